@@ -1,0 +1,62 @@
+"""Choosing where the work runs."""
+
+import re
+import sys
+import warnings
+from typing import Any
+
+from gpukm.backends import nvml
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.protocol import Backend
+
+_DLPACK_CUDA = (2, 13)  # device and managed memory
+
+
+def device_of(array: Any) -> int | None:
+    """The GPU that holds `array`, if one does."""
+    if not hasattr(array, "__dlpack_device__"):
+        return None
+    kind, device = array.__dlpack_device__()
+    return int(device) if kind in _DLPACK_CUDA else None
+
+
+def select_backend(name: str, memory_limit: int | None, data_device: int | None) -> Backend:
+    """`data_device` is the GPU that already holds the data, if one does."""
+    match = re.fullmatch(r"auto|numpy|cuda(?::(\d+))?", name) if isinstance(name, str) else None
+    if match is None:
+        raise ValueError(f"backend must be 'auto', 'numpy', 'cuda' or 'cuda:N', not {name!r}")
+    device = data_device if match[1] is None else int(match[1])
+    if data_device is not None and (name == "numpy" or device != data_device):
+        raise ValueError(
+            f"X is on cuda:{data_device} but backend={name!r}: move X there or use backend='auto'"
+        )
+    if name == "numpy":
+        return NumpyBackend(memory_limit)
+    if name != "auto" or device is not None:
+        return _cuda_backend(device, memory_limit)
+    # Without a GPU, importing CuPy to find that out would only cost time.
+    if nvml.gpu_names() or "cupy" in sys.modules:
+        try:
+            return _cuda_backend(None, memory_limit)
+        except RuntimeError as error:
+            _warn_of_idle_gpu(error)
+    return NumpyBackend(memory_limit)
+
+
+def _cuda_backend(device: int | None, memory_limit: int | None) -> Backend:
+    try:
+        from gpukm.backends.cuda import CudaBackend
+    except ImportError as error:
+        raise RuntimeError(f"CUDA needs CuPy ({error}). {nvml.cure()}") from error
+    return CudaBackend(device, memory_limit)
+
+
+_warned = False
+
+
+def _warn_of_idle_gpu(error: Exception) -> None:
+    global _warned
+    if nvml.gpu_names() and not _warned:
+        _warned = True
+        message = f"found {nvml.gpu_names()[0]} but running on the CPU: {error}"
+        warnings.warn(message, RuntimeWarning, stacklevel=4)

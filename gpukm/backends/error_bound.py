@@ -1,0 +1,38 @@
+"""The constants of the screens' error bound, which docs/design.md proves."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukm.backends.protocol import HostArray
+
+FRAME_ROWS = 256  # how many evenly spaced rows choose the frame
+
+
+class Frame(NamedTuple):
+    """Screens work on (x - origin) * scale. Any frame is correct; a good one is fast."""
+
+    origin: HostArray
+    scale: float
+
+
+def frame_rows(n: int) -> HostArray:
+    return np.arange(0, n, -(-n // FRAME_ROWS))
+
+
+def unit_scale(largest: float, dtype: DTypeLike) -> float:
+    """The power of two that brings `largest` near 1, within what `dtype` can multiply by."""
+    reach = 400 if np.dtype(dtype) == np.float64 else 110
+    return 2.0 ** min(max(-math.frexp(largest)[1], -reach), reach)
+
+
+def rounding_error(operations: int, dtype: DTypeLike) -> float:
+    """The relative error of so many roundings to nearest, in any order."""
+    return math.expm1(operations * float(np.finfo(np.dtype(dtype)).eps) / 2)
+
+
+def float64_error(d: int) -> float:
+    """Times |x|² + |c|², this covers the reference distance's rounding and a float64 norm's."""
+    return rounding_error(d + d // 4 + 64, np.float64)

@@ -1,0 +1,63 @@
+"""The fixed-point grid on which rows are summed, so that sums have no order."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+LIMB_BITS = 32
+MAX_LIMBS = 10  # enough for every finite float32
+MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
+_LOWEST_TOP = -900  # keeps the scales finite
+
+
+class Extent(NamedTuple):
+    """The largest magnitude (not finite if any value is not) and the least that is not zero."""
+
+    largest: float = 0.0
+    smallest: float = math.inf
+
+    def merge(self, other: "Extent") -> "Extent":
+        return Extent(max(self.largest, other.largest), min(self.smallest, other.smallest))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A value times its scale is limb 0, plus limb 1 / 2**32, and so on; each is at most 2**31."""
+
+    limbs: int
+    value_scale: float
+    weight_scale: float
+
+    @classmethod
+    def covering(cls, values: Extent, dtype: DTypeLike, weights: Extent | None) -> "Grid":
+        """The shortest grid that holds every weighted value exactly, up to MAX_LIMBS."""
+        digits = None if np.dtype(dtype).kind == "u" else np.finfo(np.dtype(dtype)).nmant + 1
+        weight_top, weight_bits = 0, 0
+        if weights is not None:
+            values = Extent(values.largest * weights.largest, values.smallest * weights.smallest)
+            digits = 53
+            weight_top, weight_bits = _top_and_bits(weights, digits)
+        value_top, value_bits = _top_and_bits(values, digits)
+        limbs = min(max(value_bits, weight_bits) // LIMB_BITS + 1, MAX_LIMBS)
+        return cls(limbs, 2.0 ** (31 - value_top), 2.0 ** (31 - weight_top))
+
+    def shape(self, k: int, d: int) -> tuple[int, int, int]:
+        return self.limbs, k, d + 1
+
+
+def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
+    """Magnitudes are at most 2**top and multiples of 2**(top - bits). Integers have no digits."""
+    if extent.largest == 0:
+        return 0, 0
+    fraction, top = math.frexp(extent.largest)
+    top = max(top - (fraction == 0.5), _LOWEST_TOP)
+    lowest = 0 if digits is None else math.frexp(max(extent.smallest, 5e-324))[1] - digits
+    return top, max(top - lowest, 0)
+
+
+def empty_clusters(weight_limbs: NDArray[Any]) -> NDArray[np.intp]:
+    """Removing a row takes back exactly what it added, so no weight means all limbs are zero."""
+    return np.flatnonzero(~weight_limbs.any(axis=0))

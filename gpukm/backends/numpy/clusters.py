@@ -1,0 +1,110 @@
+"""Centres from integer sums, and the decision to stop. kernels/recenter.cu is the twin."""
+
+import numpy as np
+
+from gpukm.backends.fixed_point import LIMB_BITS, Grid
+from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.reference import ordered_sum
+from gpukm.backends.protocol import HostArray, Status, Stopping, Sums
+
+Pair = tuple[HostArray, HostArray]  # a float64 and what rounding to it left over
+
+
+class NumpyClusters:
+    def __init__(self, cpu: Cpu, centers: HostArray, grid: Grid, stopping: Stopping) -> None:
+        self.centers = centers.copy()
+        self.sums = Sums(np.zeros(grid.shape(*centers.shape), np.int64), grid)
+        self._cpu = cpu
+        self._stopping = stopping
+        self._center_shifts = np.zeros(len(centers))
+        self._iteration = 0
+        self._unreported: list[float] = []
+        self._converged = self._stopped = self._waiting = False
+
+    @property
+    def halted(self) -> bool:
+        return self._stopped or self._waiting
+
+    def recenter(self) -> None:
+        if self.halted:
+            return
+        limbs, k, width = self.sums.limbs.shape
+        filled = self.sums.limbs[:, :, -1].any(axis=0)
+        self._center_shifts[:] = 0
+
+        def of_span(span: slice) -> None:
+            chosen = span.start + np.flatnonzero(filled[span])
+            self._move(chosen, _means(self.sums.limbs[:, chosen], self.sums.grid, self.centers))
+
+        self._cpu.map_spans(of_span, k, self._cpu.span_rows(16 * limbs * width))
+        self._waiting = not filled.all()
+        if not self._waiting:
+            self._conclude()
+
+    def refill(self, clusters: HostArray, rows: HostArray) -> None:
+        self._move(clusters, rows)
+        self._waiting = False
+        self._conclude()
+
+    def status(self) -> Status:
+        shifts, self._unreported = self._unreported, []
+        return Status(shifts, self._converged, self._stopped, self._waiting)
+
+    def _move(self, clusters: HostArray, targets: HostArray) -> None:
+        self._center_shifts[clusters] = squared_shifts(self.centers[clusters], targets)
+        self.centers[clusters] = targets
+
+    def _conclude(self) -> None:
+        shift = float(ordered_sum(self._center_shifts[None])[0])
+        self._unreported.append(shift)
+        self._iteration += 1
+        self._converged = shift <= self._stopping.shift
+        self._stopped = self._converged or self._iteration >= self._stopping.max_iter
+
+
+def squared_shifts(old: HostArray, new: HostArray) -> HostArray:
+    return ordered_sum(np.square(old.astype(np.float64) - new))
+
+
+def _means(limbs: HostArray, grid: Grid, like: HostArray) -> HostArray:
+    precise = like.dtype == np.float64
+    high, low = _to_float(limbs, precise)
+    weight, weight_low = high[:, -1:], low[:, -1:]
+    mean = high[:, :-1] / weight
+    if precise:  # one Newton step, as float64 has no digits to spare
+        product, error = _exact_product(mean, weight)
+        mean += ((high[:, :-1] - product - error) + (low[:, :-1] - mean * weight_low)) / weight
+    return np.asarray(mean * (grid.weight_scale / grid.value_scale), like.dtype)
+
+
+def _to_float(limbs: HostArray, precise: bool) -> Pair:
+    """The value of each column of limbs, in units of the first. Carries prevent cancellation."""
+    high, low = np.zeros(limbs.shape[1:]), np.zeros(limbs.shape[1:])
+    carry: HostArray | int = 0
+    for limb in limbs[::-1]:
+        digit = limb + carry
+        carry = (digit + (1 << (LIMB_BITS - 1))) >> LIMB_BITS
+        high, low = _add_above(digit - (carry << LIMB_BITS), high, low, precise)
+    high, low = _add_above(np.asarray(carry), high, low, precise)
+    return high * 2.0**LIMB_BITS, low * 2.0**LIMB_BITS
+
+
+def _add_above(digit: HostArray, high: HostArray, low: HostArray, precise: bool) -> Pair:
+    below = high * 2.0**-LIMB_BITS
+    total = digit + below
+    if precise:  # the digit is zero or the larger, so this recovers the rounding exactly
+        low = low * 2.0**-LIMB_BITS + (below - (total - digit))
+    return total, low
+
+
+def _exact_product(a: HostArray, b: HostArray) -> Pair:
+    """Dekker's product: what a fused multiply-add would give as the error."""
+    (a_high, a_low), (b_high, b_low) = _split(a), _split(b)
+    product = a * b
+    return product, (a_high * b_high - product + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _split(values: HostArray) -> Pair:
+    scaled = values * (2.0**27 + 1)
+    high = scaled - (scaled - values)
+    return high, values - high

@@ -1,0 +1,120 @@
+"""The CPU as a device: its threads, and how much scratch memory each may use."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import psutil
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
+_MEMORY_SHARE = 0.6
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SerialBlas:
+    """Holds BLAS at one thread while any fit runs: the setting is the whole process's."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._threads = 1
+        self._restore = ExitStack()
+
+    @contextmanager
+    def borrow_threads(self) -> Iterator[int]:
+        with self._lock:
+            if not self._users:
+                counts = [library["num_threads"] for library in _blas().info()]
+                self._threads = min(counts, default=psutil.cpu_count(logical=False) or 1)
+                self._restore.enter_context(_blas().limit(limits=1))
+            self._users += 1
+        try:
+            yield self._threads
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._restore.close()
+
+
+_serial_blas = _SerialBlas()
+
+
+def _ignore_overflow() -> None:
+    # A screen may overflow; the rows concerned go to the recheck.
+    np.seterr(over="ignore", under="ignore", invalid="ignore")
+
+
+class Cpu:
+    """Runs spans of rows on as many threads as BLAS was allowed."""
+
+    name = "numpy"
+    steps_per_look = 1
+
+    def __init__(self, memory_limit: int | None = None) -> None:
+        self.budget = memory_limit or int(_MEMORY_SHARE * psutil.virtual_memory().available)
+        self.threads = 1
+        self._pool: ThreadPoolExecutor | None = None
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        with _serial_blas.borrow_threads() as self.threads, np.errstate():
+            _ignore_overflow()
+            self._pool = ThreadPoolExecutor(self.threads, "gpukm", _ignore_overflow)
+            try:
+                yield
+            finally:
+                self._pool.shutdown(cancel_futures=True)
+                self._pool = None
+
+    def span_rows(self, row_bytes: int, scratch: int = CACHE_BYTES) -> int:
+        """How many rows of `row_bytes` fit in a thread's scratch memory."""
+        return max(1, min(scratch, self.budget // (16 * self.threads)) // max(row_bytes, 1))
+
+    def share_of(self, n: int) -> int:
+        """A thread's share of n rows, unless that is too little work to hand over."""
+        return max(-(-n // self.threads), 1024)
+
+    def map_spans(self, work: Callable[[slice], T], n: int, most_rows: int) -> list[T]:
+        """`work` on equal spans that cover n rows, in order."""
+        tasks = -(-n // most_rows)
+        if tasks <= 1 or self._pool is None:
+            return [work(span) for span in spans(n, most_rows)]
+        tasks += -tasks % self.threads
+        every = list(spans(n, -(-n // tasks)))
+        results: list[Any] = [None] * len(every)
+        queue = iter(enumerate(every))
+
+        # One future a thread: a future for each small span would cost more than its work.
+        def drain() -> None:
+            for index, span in queue:
+                results[index] = work(span)
+
+        try:
+            for future in [self._pool.submit(drain) for _ in range(self.threads)]:
+                future.result()
+        finally:
+            every.clear()  # after an error or Ctrl-C, the other threads find no more work
+        return results
+
+    def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
+        def run(times: int) -> None:
+            for _ in range(times):
+                step()
+
+        return run
+
+
+def spans(n: int, most_rows: int) -> Iterator[slice]:
+    return (slice(start, min(start + most_rows, n)) for start in range(0, n, most_rows))

@@ -1,0 +1,131 @@
+"""The BLAS or SciPy screen: scores that bracket the reference distance."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from gpukm.backends import error_bound
+from gpukm.backends.error_bound import Frame
+from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.protocol import HostArray, Rows, center_dtype
+
+# Squared norms past these could overflow a score, so their rows and centres are not ranked.
+_LARGEST_ROW = 2.0**80
+_LARGEST_CENTER = 2.0**100
+_UNDERFLOW = 2.0**-100
+_SPARE_SCORE = 2.0**120
+_FEW_COLUMNS = 256  # below this, transposing the scores would cost more than it saves
+
+Selection = slice | HostArray
+
+
+class Targets(NamedTuple):
+    """Centres as the screen multiplies them."""
+
+    vectors: HostArray  # -2c, a column each
+    bias: HostArray  # |c|² less the centre's share of the error
+    error: HostArray  # that share
+
+    def part(self, span: slice) -> "Targets":
+        return Targets(self.vectors[:, span].copy(), self.bias[span], self.error[span])
+
+
+class Screen:
+    """With s = `scores` and e the row's and centre's errors, in the frame's units:
+
+    s - row error  <=  reference distance - |x|²  <=  s + row error + 2 * centre error
+    """
+
+    def __init__(self, cpu: Cpu, rows: Rows) -> None:
+        self._rows = rows
+        self._sparse = issparse(rows)
+        self.dtype = center_dtype(rows.dtype)
+        self._frame = _frame(rows)
+        self.scale = self._frame.scale if self._frame else 1.0
+        n, d = rows.shape
+        terms = int(np.diff(rows.indptr).max()) if self._sparse else d
+        error = error_bound.rounding_error(terms + 16, self.dtype) + error_bound.float64_error(d)
+        self._error = error * (1 + 2 * error)  # it multiplies norms that are rounded themselves
+        # A product's rows are gathered into the cache, where BLAS then finds them.
+        self._product_rows = cpu.span_rows(4 * row_values(rows) + 128 * self._sparse)
+        self._norms = np.empty(n, self.dtype)
+        cpu.map_spans(self._measure, n, cpu.span_rows(4 * row_values(rows), 1 << 22))
+
+    def _measure(self, span: slice) -> None:
+        part = self._framed(span)
+        norms = part.power(2).sum(axis=1) if self._sparse else np.einsum("ij,ij->i", part, part)
+        self._norms[span] = np.where(norms < _LARGEST_ROW, norms, np.nan)
+
+    def _framed(self, chosen: Selection) -> Rows:
+        if isinstance(chosen, slice) or self._sparse:
+            part = self._rows[chosen]
+        else:
+            part = self._rows.take(chosen, axis=0)
+        if self._frame is None:
+            return part.astype(self.dtype, copy=False)
+        if self._sparse:
+            return csr_array((part.data * self.scale, part.indices, part.indptr), part.shape)
+        part = part - self._frame.origin
+        part *= self.scale
+        return part
+
+    def targets(self, centers: HostArray, k: int) -> Targets:
+        """The centres after the first k only fill spare slots, and never win."""
+        vectors = centers.astype(self.dtype)
+        if self._frame:
+            vectors -= self._frame.origin
+            vectors *= self.scale
+        norms = np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64)
+        ranked = norms < _LARGEST_CENTER
+        vectors[~ranked] = 0
+        vectors *= -2
+        bias = np.where(ranked, norms * (1 - self._error), _LARGEST_CENTER / 4)
+        error = np.where(ranked, norms * self._error, np.inf)
+        vectors[k:], bias[k:] = 0, _SPARE_SCORE
+        return Targets(vectors.T.copy(), bias.astype(self.dtype), error.astype(self.dtype))
+
+    def scores(self, chosen: Selection, targets: Targets) -> HostArray:
+        """[centre, row]: NumPy reduces fastest in that layout, as BLAS multiplies in the other."""
+        count = chosen.stop - chosen.start if isinstance(chosen, slice) else len(chosen)
+        scores = np.empty((len(targets.bias), count), self.dtype)
+        for span in spans(count, self._product_rows):
+            if isinstance(chosen, slice):
+                part = self._framed(slice(chosen.start + span.start, chosen.start + span.stop))
+            else:
+                part = self._framed(chosen[span])
+            if part.shape[1] < _FEW_COLUMNS and not self._sparse:
+                np.matmul(targets.vectors.T, part.T, out=scores[:, span])
+            else:
+                scores[:, span] = (part @ targets.vectors).T
+        scores += targets.bias[:, None]
+        return scores
+
+    def _row_error(self, chosen: Selection) -> HostArray:
+        return self._norms[chosen] * self._error + _UNDERFLOW
+
+    def doubt(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
+        """Centres that score above this are certainly farther. NaN where none is certain to be."""
+        return np.asarray(scores + 2 * (self._row_error(chosen) + error))
+
+    def at_least(self, chosen: Selection, scores: HostArray) -> HostArray:
+        """Lower bounds on squared distances. The norm's own rounding is a second row error."""
+        bounds = scores + (self._norms[chosen] - 2 * self._row_error(chosen))
+        return np.asarray(np.fmax(bounds, 0, out=bounds))
+
+    def at_most(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
+        """Upper bounds on squared distances, with room for the reference's error at later centres."""
+        return np.asarray(scores + self._norms[chosen] + (10 * self._row_error(chosen) + 2 * error))
+
+
+def _frame(rows: Rows) -> Frame | None:
+    """None where the rows can be multiplied as they are, which saves a copy in every iteration."""
+    dtype = center_dtype(rows.dtype)
+    sample = rows[error_bound.frame_rows(rows.shape[0])].astype(np.float64)
+    origin = np.zeros(rows.shape[1]) if issparse(rows) else sample.mean(axis=0)
+    largest = float(abs(sample).max())
+    off_centre = origin.any() and origin @ origin > 8 * sample.var(axis=0).sum()
+    if not off_centre and (largest == 0 or 2.0**-20 < largest < 2.0**20):
+        return None
+    return Frame(origin.astype(dtype), error_bound.unit_scale(largest, dtype))

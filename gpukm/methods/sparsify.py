@@ -1,0 +1,51 @@
+"""k-means on a random, unbiased sparsification of the rows (Sinha, 2018)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpukm import checks
+from gpukm.backends.randomness import Purpose, key_for
+from gpukm.methods.problem import Problem, Settings, Solution
+from gpukm.methods.project import projected
+from gpukm.methods.sketch import solve_on_sketch
+from gpukm.methods.survey import survey
+from gpukm.sources.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Sparsify:
+    keep: float = 0.3
+    sampling: str = "magnitude"
+    dim: int | None = None
+    refine: int = 0
+
+    def __post_init__(self) -> None:
+        checks.share("keep", self.keep)
+        checks.one_of("sampling", self.sampling, ("magnitude", "uniform"))
+        if self.dim is not None:
+            checks.whole_number("dim", self.dim)
+        checks.whole_number("refine", self.refine, least=0)
+
+    def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
+        original = Problem.of(dataset, settings, sampled=True)
+        dense = original if self.dim is None else projected(original, int(self.dim), "sign")
+        # Starts are dense rows: a sparsified row's inflated norm would leave it alone in its cluster.
+        return solve_on_sketch(original, self._sparsified(dense), dense.starts(), self.refine)
+
+    def _sparsified(self, problem: Problem) -> Problem:
+        backend, dataset, settings = problem.backend, problem.dataset, problem.settings
+        magnitude, stored = backend.magnitudes(problem.sample.rows)
+        keep = float(self.keep)
+        if self.sampling == "magnitude" and stored:
+            floor, slope = 0.0, keep / max(float(magnitude / stored), 1e-300)
+        else:
+            floor, slope = keep, 0.0
+        key = key_for(settings.seed, Purpose.SPARSIFICATION)
+        entries = keep * stored / len(problem.sample)
+        sketch = dataset.sketch(
+            lambda block: backend.sparsify(block, key, floor, slope),
+            dataset.shape[1],
+            int(entries * (dataset.center_dtype.itemsize + 4)) + 8,
+            problem.k,
+        )
+        return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0), None)
