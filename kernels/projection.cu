@@ -1,0 +1,45 @@
+// Random signs, and the two ends of a projection whose product, one of integers, is exact.
+#include "randomness.cuh"
+#include "rows.cuh"
+
+// `signs` is [row, dim].
+extern "C" __global__ void fill_signs(u64 key, i64 count, int dim, double* signs) {
+    for (i64 index = thread_index(); index < count; index += thread_count()) {
+        signs[index] = random_bits(key, index / dim, index % dim) >> 63 ? -1.0 : 1.0;
+    }
+}
+
+__device__ inline double power_of_two(int exponent) {
+    return __longlong_as_double((exponent + 1023LL) << 52);
+}
+
+// A warp to a row: it becomes `integers` of at most 2^row_bits, times its `unit`.
+extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_exponent,
+                                      double* integers, double* units) {
+    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
+        const Row row = row_of(rows, index);
+        double largest = 0;
+#pragma unroll 4
+        for (int column = lane(); column < row.length; column += WARP) {
+            largest = max(largest, fabs(widen(row.values[column])));
+        }
+        const int biased = __double_as_longlong(warp_max(largest)) >> 52;
+        const int exponent = max(biased - 1022, lowest_exponent);
+#pragma unroll 4
+        for (int column = lane(); column < row.length; column += WARP) {
+            const double scaled = multiply(widen(row.values[column]), power_of_two(row_bits - exponent));
+            integers[index * rows.width + column] = rint(scaled);
+        }
+        if (lane() == 0) units[index] = power_of_two(exponent - row_bits);
+    }
+}
+
+// `products` and `result` are [row, dim].
+extern "C" __global__ void scale_products(const double* products, const double* units, i64 count,
+                                          int dim, double scale, Real* result) {
+    for (i64 index = thread_index(); index < count; index += thread_count()) {
+        // The sign of a zero is all that the order of additions could change.
+        const double product = add(products[index], 0.0);
+        store(result + index, multiply(multiply(product, units[index / dim]), scale));
+    }
+}

@@ -1,0 +1,113 @@
+// Centres from integer sums, and the decision to stop. The variant defines Real, LIMBS, THREADS.
+#include "common.cuh"
+
+struct Progress {
+    i64* halted;  // stopped or waiting: every launch of the loop then does nothing
+    i64* waiting;  // for the host to refill an empty cluster
+    i64* converged;
+    i64* iteration;
+    double* history;  // a ring of the iterations' shifts
+    int history_length;
+};
+
+struct Pair {
+    double high, low;  // a float64, and what rounding to it left over
+};
+
+// The digit is zero or the larger, so `low` recovers the rounding exactly.
+__device__ inline Pair add_above(i64 digit, Pair lower) {
+    const double below = lower.high * 0x1p-32, total = add(digit, below);
+    return {total, add(lower.low * 0x1p-32, add(below, -add(total, -digit)))};
+}
+
+// In units of the first limb. Carries prevent cancellation.
+__device__ inline Pair value_of(const i64* limbs, i64 limb_stride) {
+    Pair value = {0, 0};
+    i64 carry = 0;
+#pragma unroll
+    for (int limb = LIMBS - 1; limb >= 0; --limb) {
+        const i64 digit = limbs[limb * limb_stride] + carry;
+        carry = (digit + (1LL << 31)) >> 32;
+        value = add_above(digit - carry * (1LL << 32), value);
+    }
+    value = add_above(carry, value);
+    return {value.high * 0x1p32, value.low * 0x1p32};
+}
+
+__device__ inline double mean_of(Pair sum, Pair weight) {
+    const double mean = sum.high / weight.high;
+    if (sizeof(Real) == 4) return mean;
+    // One Newton step, as float64 has no digits to spare.
+    const double product = multiply(mean, weight.high), error = fma(mean, weight.high, -product);
+    const double high = add(add(sum.high, -product), -error);
+    return add(mean, add(high, add(sum.low, -multiply(mean, weight.low))) / weight.high);
+}
+
+// A block to a centre. shifts[centre] becomes its squared movement, added in the reference order.
+extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, double unit,
+                                         int width, Real* centers, double* shifts) {
+    __shared__ double terms[THREADS];
+    if (*progress.halted) return;
+    const i64 limb_stride = (i64)gridDim.x * (width + 1);
+    const i64* sums = limbs + (i64)blockIdx.x * (width + 1);
+    Real* center = centers + (i64)blockIdx.x * width;
+    const Pair weight = value_of(sums + width, limb_stride);
+    const bool empty = weight.high == 0;
+    double shift = 0;
+    for (int first = 0; first < width && !empty; first += blockDim.x) {
+        const int column = first + threadIdx.x;
+        double term = 0;
+        if (column < width) {
+            const double old = widen(center[column]);
+            const double mean = mean_of(value_of(sums + column, limb_stride), weight);
+            store(center + column, multiply(mean, unit));
+            term = square(old - widen(center[column]));
+        }
+        terms[threadIdx.x] = term;
+        __syncthreads();  // the first warp reads every term
+        if (threadIdx.x < WARP) {
+            for (int i = lane(); i < blockDim.x; i += WARP) shift = add(shift, terms[i]);
+        }
+        __syncthreads();  // before the next columns overwrite them
+    }
+    shift = warp_sum(shift);
+    if (threadIdx.x == 0) {
+        shifts[blockIdx.x] = shift;
+        if (empty) *progress.waiting = 1;
+    }
+}
+
+// A warp to an empty cluster, which moves to its target. This ends the wait.
+extern "C" __global__ void refill(Progress progress, const int* clusters, const Real* targets,
+                                  int count, int width, Real* centers, double* shifts) {
+    if (thread_index() == 0) *progress.halted = *progress.waiting = 0;
+    for (i64 index = warp_index(); index < count; index += warp_count()) {
+        Real* center = centers + (i64)clusters[index] * width;
+        double shift = 0;
+        for (int column = lane(); column < width; column += WARP) {
+            const Real target = targets[index * width + column];
+            shift = add(shift, square(widen(center[column]) - widen(target)));
+            center[column] = target;
+        }
+        shift = warp_sum(shift);
+        if (lane() == 0) shifts[clusters[index]] = shift;
+    }
+}
+
+// One warp.
+extern "C" __global__ void conclude(Progress progress, const double* shifts, int count,
+                                    double tolerance, i64 max_iter) {
+    double shift = 0;
+#pragma unroll 8
+    for (int center = lane(); center < count; center += WARP) shift = add(shift, shifts[center]);
+    shift = warp_sum(shift);
+    if (lane() != 0 || *progress.halted) return;
+    if (*progress.waiting) {
+        *progress.halted = 1;
+        return;
+    }
+    const i64 iteration = (*progress.iteration)++;
+    progress.history[iteration % progress.history_length] = shift;
+    *progress.converged = shift <= tolerance;
+    *progress.halted = shift <= tolerance || iteration + 1 >= max_iter;
+}

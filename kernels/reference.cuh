@@ -1,0 +1,47 @@
+// The reference distance, which defines every label, and the cheaper estimate that spares it.
+#include "rows.cuh"
+
+// A warp's work: term i goes to lane i % 32. Sparse rows need the centre's squared norm.
+template <class Center>
+__device__ inline double reference_distance(const Row& row, const Center* center, double norm = 0) {
+    double sum = 0;
+#pragma unroll 4
+    for (int place = lane(); place < row.length; place += WARP) {
+        const double coordinate = widen(center[row.column(place)]);
+        const double term = square(widen(row.values[place]) - coordinate);
+        sum = add(sum, SPARSE ? add(term, -square(coordinate)) : term);
+    }
+    sum = warp_sum(sum);
+    return SPARSE ? add(norm, sum) : sum;
+}
+
+struct Centers {
+    const Real* values;
+    const double* norms;  // for sparse rows only
+    int count;
+};
+
+__device__ inline double distance_to(const Rows& rows, const Row& row, const Centers& centers,
+                                     int center) {
+    const Real* values = centers.values + (i64)center * rows.width;
+    return reference_distance(row, values, SPARSE ? centers.norms[center] : 0);
+}
+
+// A dense row's direct distance in the centres' type, over columns first, first + stride, ...
+template <class Center>
+__device__ inline Real estimate(const Row& row, const Center* center, int first, int stride) {
+    Real sum = 0;
+#pragma unroll 4
+    for (int column = first; column < row.length; column += stride) {
+        const Real difference = as_real(row.values[column]) - as_real(center[column]);
+        sum += difference * difference;
+    }
+    return sum;
+}
+
+constexpr Real ESTIMATE_UNDERFLOW = Real(sizeof(Real) == 4 ? 0x1p-100 : 0x1p-1000);
+
+// Whatever has an estimate above this is certainly farther. Overflow only makes it infinite.
+__device__ inline Real estimate_limit(Real distance, Real tolerance) {
+    return (distance + ESTIMATE_UNDERFLOW) * tolerance;
+}
