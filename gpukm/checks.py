@@ -43,6 +43,8 @@ def byte_count(name: str, value: Any) -> int | None:
     if isinstance(value, str):
         match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
         if match is None:
-            raise ValueError(f"{name} must be a number of bytes or a size like '2GB', not {value!r}")
+            raise ValueError(
+                f"{name} must be a number of bytes or a size like '2GB', not {value!r}"
+            )
         value = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2] or ""]
     return whole_number(name, int(non_negative(name, value)))

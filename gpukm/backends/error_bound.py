@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol import HostArray
 
-FRAME_ROWS = 256  # how many evenly spaced rows choose the frame
+FRAME_ROWS = 64  # how many evenly spaced rows choose the frame
+_OUTLIER = 1024
 
 
 class Frame(NamedTuple):
@@ -20,6 +21,13 @@ class Frame(NamedTuple):
 
 def frame_rows(n: int) -> HostArray:
     return np.arange(0, n, -(-n // FRAME_ROWS))
+
+
+def typical(sample: HostArray) -> HostArray:
+    """The rows as float64, less the outliers, for whose sake no frame should blur the rest."""
+    sizes = np.abs(sample).max(axis=1).astype(np.float64)
+    usual = np.sort(sizes[sizes > 0])[(np.count_nonzero(sizes) - 1) // 2] if sizes.any() else 0
+    return np.asarray(sample[sizes <= _OUTLIER * usual], np.float64)
 
 
 def unit_scale(largest: float, dtype: DTypeLike) -> float:

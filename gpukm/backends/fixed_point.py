@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 LIMB_BITS = 32
 MAX_LIMBS = 10  # enough for every finite float32
 MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
-_LOWEST_TOP = -900  # keeps the scales finite
+LOWEST_EXPONENT = -900  # keeps the scales finite
 
 
 class Extent(NamedTuple):
@@ -53,7 +53,7 @@ def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
     if extent.largest == 0:
         return 0, 0
     fraction, top = math.frexp(extent.largest)
-    top = max(top - (fraction == 0.5), _LOWEST_TOP)
+    top = max(top - (fraction == 0.5), LOWEST_EXPONENT)
     lowest = 0 if digits is None else math.frexp(max(extent.smallest, 5e-324))[1] - digits
     return top, max(top - lowest, 0)
 

@@ -15,6 +15,8 @@ HostArray: TypeAlias = NDArray[Any]
 Array: TypeAlias = Any  # a NumPy or CuPy array, as the backend in use holds it
 Rows: TypeAlias = Any  # a C-ordered Array of rows, or the backend's own CSR matrix
 
+STRANDS = 256  # a Potential adds row i to strand i % 256, and then the strands in order
+
 
 def center_dtype(row_dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(np.float64 if np.dtype(row_dtype) == np.float64 else np.float32)
@@ -79,6 +81,7 @@ class Assignment(Protocol):
     """The exact labels of one block, kept up to date as the centres move."""
 
     labels: Array
+    steps_per_look: int  # how many iterations are worth starting between two `Clusters.status`
 
     def relabel(self, centers: Array, sums: Sums | None = None) -> None:
         """Give each row its nearest centre, moving the rows that change cluster within `sums`."""
@@ -125,18 +128,13 @@ class Backend(Protocol):
 
     def to_host(self, array: Array) -> HostArray: ...
 
-    def load(self, pieces: Iterable[Any], shape: tuple[int, int], dtype: DTypeLike) -> Array:
-        """Consecutive pieces as one array."""
-
-    def stream(self, pieces: Iterable[Any], dtype: DTypeLike) -> Iterator[Array]:
+    def stream(
+        self, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
+    ) -> Iterator[Array]:
         """Each piece on the backend, valid until the next is asked for, and read ahead."""
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
         """A function that runs `step` so many times. `step` must never wait for the device."""
-
-    @property
-    def steps_per_look(self) -> int:
-        """How many iterations are worth starting between two calls of `Clusters.status`."""
 
     def take(self, rows: Rows, indices: HostArray) -> Array:
         """A dense copy of the chosen rows."""

@@ -67,9 +67,9 @@ class ResidentPartition:
             yield block, assignment.labels
 
     def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
-        backend = self.dataset.backend
-        repeat = backend.repeat(iteration)
-        return lambda: repeat(backend.steps_per_look)
+        repeat = self.dataset.backend.repeat(iteration)
+        steps = min(assignment.steps_per_look for _, assignment in self._parts)
+        return lambda: repeat(steps)
 
     def record(self) -> None:
         self.dataset.count_passes(1)

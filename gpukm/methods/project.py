@@ -53,7 +53,11 @@ def projected(problem: Problem, dim: int, projection: str) -> Problem:
     if projection == "sign":
         matrix, matrix_bits, scale = backend.signs(d, dim, key), 0, 1 / math.sqrt(dim)
     else:
-        matrix, matrix_bits, scale = _principal_axes(problem, dim, key), _AXIS_BITS, 2.0**-_AXIS_BITS
+        matrix, matrix_bits, scale = (
+            _principal_axes(problem, dim, key),
+            _AXIS_BITS,
+            2.0**-_AXIS_BITS,
+        )
     row_bits = 53 - matrix_bits - (d - 1).bit_length()
 
     def project(rows: Array) -> Array:
@@ -63,7 +67,9 @@ def projected(problem: Problem, dim: int, projection: str) -> Problem:
     row_bytes = width * problem.dataset.center_dtype.itemsize
     sketch = problem.dataset.sketch(lambda block: project(block.rows), width, row_bytes, problem.k)
     if not isinstance(settings.init, str):
-        settings = replace(settings, init=backend.to_host(project(backend.to_device(settings.init))))
+        settings = replace(
+            settings, init=backend.to_host(project(backend.to_device(settings.init)))
+        )
     sample = problem.sample_if_any
     sample = None if sample is None else replace(sample, rows=project(sample.rows))
     return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0), sample)

@@ -53,7 +53,9 @@ def kmeans_parallel(dataset: Dataset, sample: Block, k: int, key: int) -> HostAr
     centers, weights = backend.to_device(candidates), np.zeros(len(candidates))
     for block in dataset.blocks():
         # Added a row at a time, in order, so the blocking cannot change the rounding.
-        np.add.at(weights, backend.to_host(nearest(backend, block, centers)), _weights(dataset, block))
+        np.add.at(
+            weights, backend.to_host(nearest(backend, block, centers)), _weights(dataset, block)
+        )
     return kmeans_plus_plus(dataset, Block(centers, backend.to_device(weights)), k, key)
 
 
@@ -65,4 +67,6 @@ def _weights(dataset: Dataset, block: Block) -> HostArray | float:
 
 
 def _rows(backend: Backend, sample: Block, chosen: HostArray) -> HostArray:
-    return backend.to_host(backend.take(sample.rows, chosen)).astype(center_dtype(sample.rows.dtype))
+    return backend.to_host(backend.take(sample.rows, chosen)).astype(
+        center_dtype(sample.rows.dtype)
+    )

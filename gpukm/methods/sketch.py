@@ -22,7 +22,9 @@ def solve_on_sketch(
             partition = partition_of(original.dataset, original.k)
             stopping = original.stopping._replace(max_iter=refine)
             refined = lloyd(partition, descent.centers, original.grid, stopping)
-            later = [replace(step, number=step.number + len(descent.history)) for step in refined.history]
+            later = [
+                replace(step, number=step.number + len(descent.history)) for step in refined.history
+            ]
             descent = refined._replace(history=(*descent.history, *later))
         else:
             partition = StreamedPartition(original.dataset, original.k)

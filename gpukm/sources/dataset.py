@@ -84,12 +84,20 @@ def open_dataset(
     n, d = source.shape
     dtype = dtype or source.dtype
     row_bytes, state_bytes = d * dtype.itemsize, backend.state_bytes(d, dtype, k)
-    block_rows = max(1, min(budget // _BLOCKS_IN_FLIGHT, _STREAM_BYTES) // (row_bytes + state_bytes))
+    block_rows = max(
+        1, min(budget // _BLOCKS_IN_FLIGHT, _STREAM_BYTES) // (row_bytes + state_bytes)
+    )
     passes = Passes()
 
     def block(rows: Array, start: int) -> Block:
         span = slice(start, start + len(rows))
         return Block(rows, None if weights is None else backend.to_device(weights[span]), start)
+
+    def streamed(most_rows: int) -> Iterator[Block]:
+        start = 0
+        for rows in backend.stream(source.pieces(most_rows), (min(most_rows, n), d), dtype):
+            yield block(rows, start)
+            start += len(rows)
 
     whole: Any = source.array
     in_place = backend.holds(whole) and whole.dtype == dtype and whole.flags.c_contiguous
@@ -98,20 +106,16 @@ def open_dataset(
     copies_a_map = mapped and backend.holds(whole) and not in_place
     kept = None
     if held_bytes + n * state_bytes <= budget and n <= _MOST_ROWS and not copies_a_map:
-        pieces = source.pieces(max(1, block_rows // 4))
-        kept = block(backend.to_device(whole) if in_place else backend.load(pieces, (n, d), dtype), 0)
+        rows = backend.to_device(whole) if in_place else backend.zeros((n, d), dtype)
+        for piece in () if in_place else streamed(max(1, block_rows // 4)):
+            rows[piece.span] = piece.rows
+        kept = block(rows, 0)
     else:
         held_bytes = _BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
 
     def read() -> Iterator[Block]:
         passes.count += 1
-        if kept is not None:
-            yield kept
-            return
-        start = 0
-        for rows in backend.stream(source.pieces(block_rows), dtype):
-            yield block(rows, start)
-            start += len(rows)
+        yield from streamed(block_rows) if kept is None else [kept]
 
     resident = kept is not None
     spare = budget - held_bytes

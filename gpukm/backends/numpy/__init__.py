@@ -16,7 +16,6 @@ class NumpyBackend(Cpu):
     zeros = transfer.zeros
     to_device = transfer.to_device
     to_host = transfer.to_host
-    load = transfer.load
     stream = transfer.stream
     take = transfer.take
     extent = survey.extent

@@ -22,6 +22,8 @@ def state_bytes(_: Cpu, d: int, dtype: DTypeLike, k: int) -> int:
 
 
 class NumpyAssignment:
+    steps_per_look = 1
+
     def __init__(
         self, cpu: Cpu, block: Block, k: int, labels: HostArray | None, prune: bool
     ) -> None:
@@ -100,7 +102,9 @@ class NumpyAssignment:
             part = rows if wanted is None else positions[chosen]
             if wanted is not None and not len(positions[chosen]):
                 continue
-            scores = screen.scores(part, targets).reshape(layout.panel_groups, layout.group_size, -1)
+            scores = screen.scores(part, targets).reshape(
+                layout.panel_groups, layout.group_size, -1
+            )
             floors = scores.min(axis=1)
             ranking = _rank(scores, floors)
             for table, values in zip((seats, best, second, sibling), ranking, strict=True):
@@ -117,7 +121,9 @@ class NumpyAssignment:
         close = ~(best.min(axis=0) > screen.doubt(rows, score, error))
         self.labels[rows] = self._center_in[slots]
         if self._keep_bounds:
-            self._bounds.set_upper(rows, np.where(close, np.inf, screen.at_most(rows, score, error)))
+            self._bounds.set_upper(
+                rows, np.where(close, np.inf, screen.at_most(rows, score, error))
+            )
             own_group = slots // layout.group_size
             self._bounds.set_lower(own_group, positions, screen.at_least(rows, sibling[winner]))
         close_rows = positions[close]

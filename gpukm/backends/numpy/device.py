@@ -60,7 +60,6 @@ class Cpu:
     """Runs spans of rows on as many threads as BLAS was allowed."""
 
     name = "numpy"
-    steps_per_look = 1
 
     def __init__(self, memory_limit: int | None = None) -> None:
         self.budget = memory_limit or int(_MEMORY_SHARE * psutil.virtual_memory().available)

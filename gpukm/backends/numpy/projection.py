@@ -2,11 +2,10 @@
 
 import numpy as np
 
+from gpukm.backends.fixed_point import LOWEST_EXPONENT
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.backends.randomness import random_bits
-
-_LOWEST_EXPONENT = -900
 
 
 def signs(_: Cpu, d: int, dim: int, key: int) -> HostArray:
@@ -19,7 +18,7 @@ def project(cpu: Cpu, rows: HostArray, matrix: HostArray, row_bits: int, scale: 
 
     def of_span(span: slice) -> None:
         largest = np.abs(rows[span]).max(axis=1, keepdims=True).astype(np.float64)
-        exponent = np.maximum(np.frexp(largest)[1], _LOWEST_EXPONENT)
+        exponent = np.maximum(np.frexp(largest)[1], LOWEST_EXPONENT)
         integers = rows[span].astype(np.float64)
         integers *= np.ldexp(1.0, row_bits - exponent)
         product = np.rint(integers, out=integers) @ matrix

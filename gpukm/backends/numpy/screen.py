@@ -122,9 +122,13 @@ class Screen:
 def _frame(rows: Rows) -> Frame | None:
     """None where the rows can be multiplied as they are, which saves a copy in every iteration."""
     dtype = center_dtype(rows.dtype)
-    sample = rows[error_bound.frame_rows(rows.shape[0])].astype(np.float64)
-    origin = np.zeros(rows.shape[1]) if issparse(rows) else sample.mean(axis=0)
-    largest = float(abs(sample).max())
+    if issparse(rows):
+        sample = error_bound.typical(rows.data[: error_bound.FRAME_ROWS**2, None])
+        origin = np.zeros(rows.shape[1])
+    else:
+        sample = error_bound.typical(rows[error_bound.frame_rows(len(rows))])
+        origin = sample.mean(axis=0)
+    largest = float(np.abs(sample).max(initial=0))
     off_centre = origin.any() and origin @ origin > 8 * sample.var(axis=0).sum()
     if not off_centre and (largest == 0 or 2.0**-20 < largest < 2.0**20):
         return None

@@ -6,9 +6,7 @@ from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screen import Screen
 from gpukm.backends.numpy.transfer import take
-from gpukm.backends.protocol import Block, HostArray
-
-STRANDS = 256  # row i is in strand i % 256; a total adds along each strand, then across them
+from gpukm.backends.protocol import STRANDS, Block, HostArray
 
 
 class NumpyPotential:

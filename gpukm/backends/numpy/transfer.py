@@ -32,16 +32,9 @@ def to_host(_: Cpu, array: HostArray) -> HostArray:
     return array
 
 
-def load(_: Cpu, pieces: Iterable[Any], shape: tuple[int, int], dtype: DTypeLike) -> HostArray:
-    whole = np.empty(shape, dtype)
-    start = 0
-    for piece in pieces:
-        whole[start : start + len(piece)] = piece
-        start += len(piece)
-    return whole
-
-
-def stream(cpu: Cpu, pieces: Iterable[Any], dtype: DTypeLike) -> Iterator[HostArray]:
+def stream(
+    cpu: Cpu, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
+) -> Iterator[HostArray]:
     return read_ahead(to_device(cpu, piece, dtype) for piece in pieces)
 
 

@@ -1,0 +1,83 @@
+"""Exact labels: skip what the margins settle, screen the rest, recheck what is close."""
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukm.backends.cuda import planning
+from gpukm.backends.cuda.boundary import WORKLIST_BYTES, Boundary
+from gpukm.backends.cuda.clusters import MOST_UNSEEN_STEPS, CudaClusters
+from gpukm.backends.cuda.device import THREADS, Gpu
+from gpukm.backends.cuda.frame import SHORTLIST
+from gpukm.backends.cuda.reference import Centers, Launch, estimate_tolerance
+from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.screen import Screen
+from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
+from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
+
+
+def state_bytes(gpu: Gpu, d: int, dtype: DTypeLike, k: int) -> int:
+    dtype = np.dtype(dtype)
+    kind = planning.choose_screen(gpu.limits, d, dtype, sparse=False)
+    copy = planning.round_up(d, 8) * (2 if kind == "tensor" else 4)
+    terms_and_cost = 24
+    return (
+        WORKLIST_BYTES + MOVER_BYTES + terms_and_cost + copy * planning.copies_rows(kind, d, dtype)
+    )
+
+
+class CudaAssignment:
+    def __init__(
+        self, gpu: Gpu, block: Block, screen: Screen, labels: Array | None, prune: bool
+    ) -> None:
+        self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
+        self.steps_per_look = MOST_UNSEEN_STEPS if screen.fused else 1
+        self.boundary = Boundary(gpu, self.labels, prune and screen.fused)
+        self._gpu = gpu
+        self._block = block
+        self._screen = screen
+        self._mover: Mover | None = None
+        self._followed: Clusters | None = None
+
+    def relabel(self, centers: Array, sums: Sums | None = None) -> None:
+        for launch in self._launches(self._gpu.never_halted, centers, sums):
+            launch()
+        if sums is None and self._mover is not None:
+            self._mover.before[...] = self.labels
+
+    def follow(self, clusters: Clusters) -> None:
+        assert isinstance(clusters, CudaClusters)
+        if clusters is not self._followed:
+            self._followed = clusters
+            self._step = self._launches(clusters.halted, clusters.centers, clusters.sums)
+        for launch in self._step:
+            launch()
+
+    def margins(self) -> HostArray:
+        return self.boundary.work["margins"].get().astype(np.float64) / self._screen.scale
+
+    def _launches(self, halted: Array, centers: Array, sums: Sums | None) -> list[Launch]:
+        launches = self.boundary.launches(halted, centers, self._screen.scale)
+        launches += self._screen.launches(halted, self.boundary.work, centers)
+        launches += self._recheck(halted, centers)
+        if sums is None:
+            return launches
+        if self._mover is None:
+            self._mover = Mover(
+                self._gpu, self._block, len(centers), self.labels.copy(), self.labels
+            )
+        return launches + self._mover.launches(halted, sums)
+
+    def _recheck(self, halted: Array, centers: Array) -> list[Launch]:
+        gpu, rows = self._gpu, self._block.rows
+        targets = Centers(gpu, rows, centers)
+        recheck = module_for(gpu, "recheck.cu", rows, THREADS=THREADS, SHORTLIST=SHORTLIST).bind(
+            "recheck",
+            gpu.warps_for(len(self._block)),
+            halted=halted,
+            work=self.boundary.work,
+            rows=described(rows),
+            centers=targets.described,
+            tolerance=estimate_tolerance(rows),
+        )
+        return [*targets.refresh, recheck]

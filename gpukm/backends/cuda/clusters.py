@@ -1,0 +1,77 @@
+"""Centres from integer sums, and the decision to stop, both made on the device."""
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import THREADS, WARP, Gpu
+from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.planning import round_up
+from gpukm.backends.cuda.transfer import to_device
+from gpukm.backends.fixed_point import Grid
+from gpukm.backends.protocol import HostArray, Status, Stopping, Sums
+
+MOST_UNSEEN_STEPS = 8
+_WORDS = ("halted", "waiting", "converged", "iteration")
+
+
+class CudaClusters:
+    def __init__(self, gpu: Gpu, centers: HostArray, grid: Grid, stopping: Stopping) -> None:
+        k, d = centers.shape
+        self.centers = to_device(gpu, centers)
+        self.sums = Sums(cupy.zeros(grid.shape(k, d), np.int64), grid)
+        self._gpu = gpu
+        self._reported = 0
+        # One array, so that a look is one copy.
+        self._state = cupy.zeros(len(_WORDS) + MOST_UNSEEN_STEPS, np.int64)
+        words = {name: self._state[place : place + 1] for place, name in enumerate(_WORDS)}
+        self.halted = words["halted"]
+        history = self._state[len(_WORDS) :].view(np.float64)
+        self._common = {
+            "progress": words | {"history": history, "history_length": len(history)},
+            "shifts": cupy.empty(k, np.float64),
+        }
+        self._module = gpu.module(
+            "recenter.cu", Real=centers.dtype, LIMBS=grid.limbs, THREADS=THREADS
+        )
+        self._move_to_means = self._module.bind(
+            "move_to_means",
+            Shape(k, min(THREADS, round_up(d, WARP))),
+            **self._common,
+            limbs=self.sums.limbs,
+            unit=grid.weight_scale / grid.value_scale,
+            width=d,
+            centers=self.centers,
+        )
+        self._conclude = self._module.bind(
+            "conclude",
+            Shape(1, WARP),
+            **self._common,
+            count=k,
+            tolerance=stopping.shift,
+            max_iter=stopping.max_iter,
+        )
+
+    def recenter(self) -> None:
+        self._move_to_means()
+        self._conclude()
+
+    def refill(self, clusters: HostArray, rows: HostArray) -> None:
+        self._module.run(
+            "refill",
+            self._gpu.warps_for(len(clusters)),
+            **self._common,
+            clusters=to_device(self._gpu, clusters, np.int32),
+            targets=to_device(self._gpu, rows, self.centers.dtype),
+            count=len(clusters),
+            width=self.centers.shape[1],
+            centers=self.centers,
+        )
+        self._conclude()
+
+    def status(self) -> Status:
+        state = self._state.get()
+        halted, waiting, converged, iteration = state[: len(_WORDS)].tolist()
+        history = state[len(_WORDS) :].view(np.float64)
+        shifts = history.take(np.arange(self._reported, iteration), mode="wrap").tolist()
+        self._reported = iteration
+        return Status(shifts, bool(converged), bool(halted and not waiting), bool(waiting))

@@ -1,0 +1,115 @@
+"""One GPU: its limits, its memory budget, and how work is put on it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends import nvml
+from gpukm.backends.cuda.loader import Definition, Module, Shape, Variant, load
+from gpukm.backends.cuda.planning import Limits, ceil_div
+from gpukm.backends.protocol import Array
+
+WARP = 32
+THREADS = 256
+_BLOCKS_PER_PROCESSOR = 8
+_MEMORY_SHARE = 0.8
+_MOST_SCRATCH = 1 << 28
+
+
+@cache
+def _limits(device: int) -> Limits:
+    handle = cupy.cuda.Device(device)
+    attributes = handle.attributes
+    return Limits(
+        int(handle.compute_capability),
+        attributes["MultiProcessorCount"],
+        attributes["MaxSharedMemoryPerBlockOptin"],
+    )
+
+
+class Gpu:
+    def __init__(self, device: int | None = None, memory_limit: int | None = None) -> None:
+        try:
+            count = cupy.cuda.runtime.getDeviceCount()
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise RuntimeError(f"CuPy finds no GPU ({error}). {nvml.cure()}") from error
+        self.id: int = cupy.cuda.runtime.getDevice() if device is None else device
+        if self.id >= count:
+            raise RuntimeError(f"there is no cuda:{self.id}: CuPy finds {count} GPU(s)")
+        self.name = f"cuda:{self.id}"
+        self.limits = _limits(self.id)
+        self.budget = memory_limit or int(_MEMORY_SHARE * self._free_bytes())
+        self._library_calls = 0
+
+    def _free_bytes(self) -> int:
+        with cupy.cuda.Device(self.id) as device:
+            free = device.mem_info[0]
+            # Under WSL and Windows, CUDA's figure leaves out what other processes hold.
+            free = min(free, nvml.free_memory(device.pci_bus_id) or free)
+            return int(free + cupy.get_default_memory_pool().free_bytes())
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        with cupy.cuda.Device(self.id), np.errstate(over="ignore", under="ignore"):
+            yield
+
+    @cached_property
+    def never_halted(self) -> Array:
+        """The `halted` word of launches outside the loop."""
+        return cupy.zeros(1, np.int64)
+
+    def scratch_rows(self, row_bytes: int) -> int:
+        return max(1, min(self.budget // 16, _MOST_SCRATCH) // row_bytes)
+
+    def module(self, file: str, **definitions: Definition) -> Module:
+        return load(Variant.of(file, **definitions), self.id)
+
+    def threads_for(self, items: int, threads: int = THREADS) -> Shape:
+        """For a kernel that strides over `items`: no more blocks than the device holds at once."""
+        most = self.limits.processors * _BLOCKS_PER_PROCESSOR
+        return Shape(max(1, min(ceil_div(items, threads), most)), threads)
+
+    def warps_for(self, items: int) -> Shape:
+        return self.threads_for(items * WARP)
+
+    def library(self, name: str) -> Any:
+        """cuBLAS or cuSPARSE, for one call. They are slow to load, and many fits need neither."""
+        self._library_calls += 1
+        return import_module(name)
+
+    def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
+        return _Repeater(self, step)
+
+
+class _Repeater:
+    """Runs a step once as it is, which compiles and allocates, and from then on as a graph."""
+
+    def __init__(self, gpu: Gpu, step: Callable[[], None]) -> None:
+        self._gpu = gpu
+        self._step = step
+        self._capturable: bool | None = None
+        self._graph: Any = None
+
+    def __call__(self, times: int) -> None:
+        for _ in range(times):
+            if self._capturable:
+                self._graph = self._graph or self._capture()
+                self._graph.launch()
+            else:
+                calls = self._gpu._library_calls
+                self._step()
+                self._capturable = calls == self._gpu._library_calls  # CuPy refuses to capture them
+
+    def _capture(self) -> Any:
+        with cupy.cuda.Stream(non_blocking=True) as stream:  # the default one cannot be captured
+            stream.begin_capture()
+            try:
+                self._step()
+            finally:
+                graph = stream.end_capture()
+        return graph

@@ -1,0 +1,34 @@
+"""Random sparsification into CSR, on the device."""
+
+from fractions import Fraction
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.rows import Csr, described, module_for
+from gpukm.backends.cuda.survey import total
+from gpukm.backends.protocol import Array, Block, center_dtype
+
+
+def magnitudes(gpu: Gpu, rows: Array) -> tuple[Fraction, int]:
+    sums, stored = cupy.empty(len(rows), np.float64), cupy.zeros(1, np.uint64)
+    module_for(gpu, "sparsify.cu", rows).run(
+        "add_magnitudes", gpu.warps_for(len(rows)), rows=described(rows), sums=sums, stored=stored
+    )
+    return total(gpu, sums), int(stored.get()[0])
+
+
+def sparsify(gpu: Gpu, block: Block, key: int, floor: float, slope: float) -> Csr:
+    module, shape = module_for(gpu, "sparsify.cu", block.rows), gpu.warps_for(len(block))
+    common = {
+        "rows": described(block.rows),
+        "sampling": {"key": key, "first_row": block.start, "floor": floor, "slope": slope},
+    }
+    counts = cupy.zeros(len(block) + 1, np.int32)
+    module.run("count_kept", shape, **common, counts=counts[1:])
+    offsets = cupy.cumsum(counts, dtype=np.int32)
+    kept = int(offsets[-1:].get()[0])
+    values, columns = cupy.empty(kept, center_dtype(block.rows.dtype)), cupy.empty(kept, np.int32)
+    module.run("fill_kept", shape, **common, offsets=offsets, values=values, columns=columns)
+    return Csr(values, columns, offsets, block.rows.shape)
