@@ -14,7 +14,7 @@ struct Frame {
     double float64_error;
 };
 
-constexpr double TINY = 0x1p-100;      // covers the underflow of a score
+constexpr double TINY = 0x1p-100;       // covers the underflow of a score
 constexpr double UPWARD = 1 + 0x1p-10;  // covers the rounding of the error terms themselves
 
 // Each returns what it stored. Values out of range are clamped, and their residual shows it.
@@ -53,7 +53,8 @@ extern "C" __global__ void frame_rows(Rows rows, Frame frame, Terms terms, Facto
         const double reach = COPIES_ROWS
                                  ? max(length, sqrt(warp_sum(residual)) / frame.residual_share)
                                  : length * frame.scale;
-        const bool ranked = norm < 0x1p80 && reach < 0x1p40 && (sizeof(Real) == 8 || length < 0x1p60);
+        const bool ranked =
+            norm < 0x1p80 && reach < 0x1p40 && (sizeof(Real) == 8 || length < 0x1p60);
         if (lane() == 0) {
             terms.norms[index] = ranked ? norm : __longlong_as_double(0x7ff8LL << 48);
             terms.reaches[index] = ranked ? reach * UPWARD + TINY : 0;
@@ -101,7 +102,9 @@ extern "C" __global__ void frame_centers(const i64* halted, const Real* centers,
             for (int column = lane(); column < width; column += WARP) vector[place_of(column)] = {};
         }
         if (lane() == 0) {
-            terms.bias_and_slope[2 * slot] = ranked ? bias - slack : slot < count ? 0x1p98 : SPARE_SCORE;
+            terms.bias_and_slope[2 * slot] = ranked         ? bias - slack
+                                             : slot < count ? 0x1p98
+                                                            : SPARE_SCORE;
             terms.bias_and_slope[2 * slot + 1] = ranked ? 2 * error * UPWARD + TINY : 0;
             terms.slacks[slot] = ranked ? slack : infinity();
         }

@@ -27,7 +27,8 @@ extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_expone
         const int exponent = max(biased - 1022, lowest_exponent);
 #pragma unroll 4
         for (int column = lane(); column < row.length; column += WARP) {
-            const double scaled = multiply(widen(row.values[column]), power_of_two(row_bits - exponent));
+            const double scaled =
+                multiply(widen(row.values[column]), power_of_two(row_bits - exponent));
             integers[index * rows.width + column] = rint(scaled);
         }
         if (lane() == 0) units[index] = power_of_two(exponent - row_bits);

@@ -64,9 +64,7 @@ __device__ inline void copy_async(uint4* target, const void* source, bool real) 
                  : "memory");
 }
 
-__device__ inline void commit_copies() {
-    asm volatile("cp.async.commit_group;" : : : "memory");
-}
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" : : : "memory"); }
 
 // Waits for this thread's commits, all but the last PENDING.
 template <int PENDING>

@@ -2,7 +2,7 @@
 #include "common.cuh"
 
 struct Progress {
-    i64* halted;  // stopped or waiting: every launch of the loop then does nothing
+    i64* halted;   // stopped or waiting: every launch of the loop then does nothing
     i64* waiting;  // for the host to refill an empty cluster
     i64* converged;
     i64* iteration;

@@ -33,7 +33,8 @@ __device__ inline int best_of_shortlist(const int* shortlist, const Rows& rows, 
         for (u32 lanes = contenders; lanes; lanes &= lanes - 1) {
             const int owner = __ffs(lanes) - 1;
             const i64 chosen = __shfl_sync(ALL_LANES, center, owner);
-            const Real sum = warp_sum(estimate(row, centers.values + chosen * rows.width, lane(), WARP));
+            const Real sum =
+                warp_sum(estimate(row, centers.values + chosen * rows.width, lane(), WARP));
             if (lane() == owner) own = sum;
         }
         const Real limit = estimate_limit(warp_min(own), tolerance);
@@ -54,7 +55,8 @@ __device__ inline Nearest search(const Rows& rows, const Row& row, const Centers
         const i64 center = first + lane();
         bool contends = center < centers.count;
         if constexpr (!SPARSE) {
-            const Real own = contends ? estimate(row, centers.values + center * rows.width, 0, 1) : limit;
+            const Real own =
+                contends ? estimate(row, centers.values + center * rows.width, 0, 1) : limit;
             limit = min(limit, estimate_limit(warp_min(own), tolerance));
             contends = contends && !(own > limit);
         }
@@ -81,7 +83,8 @@ extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, 
     for (i64 place = warp_index(); place < *work.shortlisted_count; place += warp_count()) {
         const i64 index = work.doubtful[place];
         const int* shortlist = work.shortlists + index * SHORTLIST;
-        const int center = best_of_shortlist(shortlist, rows, row_of(rows, index), centers, tolerance);
+        const int center =
+            best_of_shortlist(shortlist, rows, row_of(rows, index), centers, tolerance);
         if (lane() == 0) work.labels[index] = center;
     }
 }

@@ -16,7 +16,8 @@ extern "C" __global__ void center_norms(const Real* centers, int count, int widt
 extern "C" __global__ void own_distances(Rows rows, Centers centers, const int* labels,
                                          double* costs) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
-        const double cost = distance_to(rows, row_of(rows, index), centers, labels ? labels[index] : 0);
+        const double cost =
+            distance_to(rows, row_of(rows, index), centers, labels ? labels[index] : 0);
         if (lane() == 0) costs[index] = max(cost, 0.0);  // the sparse form can round below zero
     }
 }

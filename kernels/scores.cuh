@@ -35,7 +35,8 @@ __device__ inline void decide(const Worklist& work, const Terms& terms, int row,
     if (!real) return;
 
     const Real norm = terms.norms[row], norm_error = norm * terms.norm_error;
-    const Real error = terms.reaches[row] * terms.bias_and_slope[2LL * winner + 1] + terms.slacks[winner];
+    const Real error =
+        terms.reaches[row] * terms.bias_and_slope[2LL * winner + 1] + terms.slacks[winner];
     const Real doubt = best + 2 * (error + norm_error);  // scores above it are certainly farther
     const int member = lane() % QUAD;
     if (runner_up > doubt) {

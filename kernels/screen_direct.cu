@@ -17,7 +17,8 @@ extern "C" __global__ void screen_direct(const i64* halted, Worklist work, Rows 
     for (int i = 0; i < THREAD_ROWS; ++i) {
         const Row row = row_of(rows, selection[first_place + i * blockDim.x]);
 #pragma unroll
-        for (int column = 0; column < WIDTH; ++column) values[i][column] = as_real(row.values[column]);
+        for (int column = 0; column < WIDTH; ++column)
+            values[i][column] = as_real(row.values[column]);
         best[i] = second[i] = infinity();
     }
 #pragma unroll 2
@@ -45,7 +46,8 @@ extern "C" __global__ void screen_direct(const i64* halted, Worklist work, Rows 
         if (place >= selection.count) continue;
         const Real limit = estimate_limit(best[i], tolerance);
         if (second[i] > limit) {
-            settle(work, selection[place], winners[i], limit, second[i] / tolerance - ESTIMATE_UNDERFLOW);
+            settle(work, selection[place], winners[i], limit,
+                   second[i] / tolerance - ESTIMATE_UNDERFLOW);
         } else {
             send_to_recheck(work, selection[place], false);
         }

@@ -6,8 +6,8 @@
 
 constexpr int BLOCK_THREADS = WARPS * WARP;
 constexpr int TILE_ROWS = WARPS * WARP_ROWS;
-constexpr int STRIPS = WARP_ROWS / 16;    // an mma covers 16 rows ...
-constexpr int PANES = TILE_CENTERS / 8;   // ... and 8 centres
+constexpr int STRIPS = WARP_ROWS / 16;                   // an mma covers 16 rows ...
+constexpr int PANES = TILE_CENTERS / 8;                  // ... and 8 centres
 constexpr int ROW_PIECES = CHUNK * sizeof(Stored) / 16;  // a piece is 16 bytes
 constexpr int CENTER_PIECES = CHUNK * sizeof(Half) / 16;
 constexpr int ROW_COPIES = TILE_ROWS * ROW_PIECES / BLOCK_THREADS;
@@ -77,7 +77,9 @@ __device__ inline void admit(Podium& podium, float score, u32 seat) {
 // A key that is new since `before` belongs to this tile.
 __device__ inline void name_centers(Podium& podium, const Podium& before, int lane_first_center) {
     const u32 first = __float_as_uint(podium.first), second = __float_as_uint(podium.second);
-    const auto center_of = [&](u32 key) { return lane_first_center + (key & SEAT_MASK) / 2 * 8 + key % 2; };
+    const auto center_of = [&](u32 key) {
+        return lane_first_center + (key & SEAT_MASK) / 2 * 8 + key % 2;
+    };
     const bool new_first = first != __float_as_uint(before.first);
     if (new_first) podium.first_center = center_of(first);
     if (new_first && second == __float_as_uint(before.first)) {
@@ -96,11 +98,13 @@ __device__ inline void rank_tile(Podium (&podiums)[2 * STRIPS], const float (&re
     for (int i = 0; i < 2 * STRIPS; ++i) before[i] = podiums[i];
 #pragma unroll
     for (int pane = 0; pane < PANES; ++pane) {
-        const float4 pair = *(const float4*)(terms.bias_and_slope + 2LL * (first_center + 8 * pane));
+        const float4 pair =
+            *(const float4*)(terms.bias_and_slope + 2LL * (first_center + 8 * pane));
 #pragma unroll
         for (int i = 0; i < 2 * STRIPS; ++i) {
-            const float(&c)[4] = products[i / 2][pane];
-            const float even = fmaf(-reaches[i], pair.y, pair.x), odd = fmaf(-reaches[i], pair.w, pair.z);
+            const float (&c)[4] = products[i / 2][pane];
+            const float even = fmaf(-reaches[i], pair.y, pair.x),
+                        odd = fmaf(-reaches[i], pair.w, pair.z);
             admit(podiums[i], fmaf(terms.product_scale, c[i % 2 * 2], even), 2 * pane);
             admit(podiums[i], fmaf(terms.product_scale, c[i % 2 * 2 + 1], odd), 2 * pane + 1);
         }
@@ -127,10 +131,13 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     const auto row_buffer = [&](int stage, int chunk) {
         return center_buffer(STAGES) + (rows_stay ? chunk : stage) * TILE_ROWS * ROW_PIECES;
     };
-    const auto copied_row = [&](int copy) { return (copy * BLOCK_THREADS + threadIdx.x) / ROW_PIECES; };
+    const auto copied_row = [&](int copy) {
+        return (copy * BLOCK_THREADS + threadIdx.x) / ROW_PIECES;
+    };
     int sources[ROW_COPIES];
 #pragma unroll
-    for (int copy = 0; copy < ROW_COPIES; ++copy) sources[copy] = selection[first_place + copied_row(copy)];
+    for (int copy = 0; copy < ROW_COPIES; ++copy)
+        sources[copy] = selection[first_place + copied_row(copy)];
 
     int next_tile = 0, next_chunk = 0;
     const auto fetch_next = [&](int stage) {
@@ -139,8 +146,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
 #pragma unroll
             for (int copy = 0; copy < ROW_COPIES; ++copy) {
                 const uint4* row = (const uint4*)rows + (i64)sources[copy] * row_pieces;
-                copy_async(row_buffer(stage, next_chunk) + swizzled<ROW_PIECES>(copied_row(copy), piece),
-                           row + min(along, row_pieces - 1), along < row_pieces);
+                copy_async(
+                    row_buffer(stage, next_chunk) + swizzled<ROW_PIECES>(copied_row(copy), piece),
+                    row + min(along, row_pieces - 1), along < row_pieces);
             }
         }
         if (next_tile < tiles) {

@@ -17,11 +17,13 @@ struct Potential {
 
 // Without distances, the weight alone.
 __device__ inline double mass(const Potential& potential, const double* distances, int row) {
-    return multiply(potential.weights ? potential.weights[row] : 1.0, distances ? distances[row] : 1.0);
+    return multiply(potential.weights ? potential.weights[row] : 1.0,
+                    distances ? distances[row] : 1.0);
 }
 
 // A block of STRANDS threads fills `sums`, and each gets the total.
-__device__ inline double add_strands(const Potential& potential, const double* distances, double* sums) {
+__device__ inline double add_strands(const Potential& potential, const double* distances,
+                                     double* sums) {
     double sum = 0;
 #pragma unroll 8
     for (int row = threadIdx.x; row < potential.count; row += STRANDS) {
@@ -53,8 +55,10 @@ extern "C" __global__ void draw_candidates(Potential potential, const double* un
     const double* distances = *potential.step ? potential.nearest : nullptr;
     const double total = add_strands(potential, distances, sums);
     if (threadIdx.x >= potential.candidate_count) return;
-    const double* pair = uniforms + 2 * ((i64)*potential.step * potential.candidate_count + threadIdx.x);
-    const int strand = passing_place(STRANDS, multiply(pair[0], total), [&](int i) { return sums[i]; });
+    const double* pair =
+        uniforms + 2 * ((i64)*potential.step * potential.candidate_count + threadIdx.x);
+    const int strand =
+        passing_place(STRANDS, multiply(pair[0], total), [&](int i) { return sums[i]; });
     const int length = (potential.count - strand + STRANDS - 1) / STRANDS;
     const int along = passing_place(length, multiply(pair[1], sums[strand]), [&](int i) {
         return mass(potential, distances, i * STRANDS + strand);

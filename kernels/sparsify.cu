@@ -10,7 +10,8 @@ struct Sampling {
 };
 
 // The chance that the entry had, if it is kept, and 0 if not.
-__device__ inline double chance_if_kept(const Sampling& sampling, double value, i64 row, int column) {
+__device__ inline double chance_if_kept(const Sampling& sampling, double value, i64 row,
+                                        int column) {
     if (value == 0) return 0;
     const double chance = min(add(sampling.floor, multiply(sampling.slope, fabs(value))), 1.0);
     return uniform(sampling.key, sampling.first_row + row, column) < chance ? chance : 0;

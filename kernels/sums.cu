@@ -5,13 +5,13 @@
 #include "rows.cuh"
 
 struct Moves {
-    int* before;     // each row's cluster in the sums; -1 for none
+    int* before;  // each row's cluster in the sums; -1 for none
     const int* labels;
-    u32* ranks;      // [row, in or out]: a move's place within its cluster's segment
-    u32* sizes;      // zero between uses
+    u32* ranks;  // [row, in or out]: a move's place within its cluster's segment
+    u32* sizes;  // zero between uses
     u32* starts;
     u32* total;
-    int* rows;       // by cluster; ~row for a move out
+    int* rows;  // by cluster; ~row for a move out
     int* clusters;
 };
 

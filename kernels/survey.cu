@@ -5,7 +5,9 @@
 __device__ inline u64 magnitude_bits(u8 value) { return value; }
 __device__ inline u64 magnitude_bits(Half value) { return value.bits & 0x7fff; }
 __device__ inline u64 magnitude_bits(float value) { return __float_as_uint(value) & 0x7fffffff; }
-__device__ inline u64 magnitude_bits(double value) { return __double_as_longlong(value) & (~0ull >> 1); }
+__device__ inline u64 magnitude_bits(double value) {
+    return __double_as_longlong(value) & (~0ull >> 1);
+}
 
 // From zeros, `extent` becomes the largest magnitude's bits and minus the least that are not zero.
 extern "C" __global__ void find_extent(const Value* __restrict__ values, i64 count, u64* extent) {

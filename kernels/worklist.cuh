@@ -8,8 +8,8 @@ struct Worklist {
     float* margins;  // the runner-up is at least so much farther than the row's own centre
     int* active;     // the rows to screen, unless pruning rests
     int* active_count;
-    int* resting;    // for so many more iterations, every row is screened
-    int* doubtful;   // rows with a shortlist from the front, rows without from the back
+    int* resting;   // for so many more iterations, every row is screened
+    int* doubtful;  // rows with a shortlist from the front, rows without from the back
     int* shortlisted_count;
     int* unranked_count;
     int* shortlists;  // [row, SHORTLIST]; -1 fills the unused places

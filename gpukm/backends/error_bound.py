@@ -38,7 +38,7 @@ def unit_scale(largest: float, dtype: DTypeLike) -> float:
 
 def rounding_error(operations: int, dtype: DTypeLike) -> float:
     """The relative error of so many roundings to nearest, in any order."""
-    return math.expm1(operations * float(np.finfo(np.dtype(dtype)).eps) / 2)
+    return math.expm1(operations * (2.0**-53 if np.dtype(dtype) == np.float64 else 2.0**-24))
 
 
 def float64_error(d: int) -> float:

@@ -11,6 +11,7 @@ LIMB_BITS = 32
 MAX_LIMBS = 10  # enough for every finite float32
 MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
 LOWEST_EXPONENT = -900  # keeps the scales finite
+_DIGITS = {"uint8": None, "float16": 11, "float32": 24, "float64": 53}
 
 
 class Extent(NamedTuple):
@@ -34,7 +35,7 @@ class Grid:
     @classmethod
     def covering(cls, values: Extent, dtype: DTypeLike, weights: Extent | None) -> "Grid":
         """The shortest grid that holds every weighted value exactly, up to MAX_LIMBS."""
-        digits = None if np.dtype(dtype).kind == "u" else np.finfo(np.dtype(dtype)).nmant + 1
+        digits = _DIGITS[np.dtype(dtype).name]
         weight_top, weight_bits = 0, 0
         if weights is not None:
             values = Extent(values.largest * weights.largest, values.smallest * weights.smallest)

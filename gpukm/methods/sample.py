@@ -41,7 +41,7 @@ def _choose(
         # One row from each of `size` equal runs: no shard or sorted cluster is passed over.
         edges = np.arange(size + 1) * n // size
         return edges[:-1] + (uniform(key, np.arange(size)) * np.diff(edges)).astype(np.intp), None
-    # Priority sampling: heavy rows are certain to be in, and light ones weigh in for those left out.
+    # Priority sampling: heavy rows are certainly in, and light ones weigh in for those left out.
     priorities = weights / uniform(key, np.arange(n))
     ranked = highest(priorities, size + 1)
     threshold = priorities[ranked[size]] if len(ranked) > size else 0.0

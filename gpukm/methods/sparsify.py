@@ -29,7 +29,7 @@ class Sparsify:
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         original = Problem.of(dataset, settings, sampled=True)
         dense = original if self.dim is None else projected(original, int(self.dim), "sign")
-        # Starts are dense rows: a sparsified row's inflated norm would leave it alone in its cluster.
+        # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
         return solve_on_sketch(original, self._sparsified(dense), dense.starts(), self.refine)
 
     def _sparsified(self, problem: Problem) -> Problem:

@@ -19,7 +19,8 @@ def open_source(X: Any, backend: Backend) -> Source:
     n, d = source.shape
     if not (0 < n <= MAX_ROWS and 0 < d <= MAX_COLUMNS):
         raise ValueError(
-            f"X has shape {(n, d)}, but needs 1 to {MAX_ROWS:,} rows and 1 to {MAX_COLUMNS:,} columns"
+            f"X has shape {(n, d)}, but needs 1 to {MAX_ROWS:,} rows "
+            f"and 1 to {MAX_COLUMNS:,} columns"
         )
     return source
 

@@ -1,5 +1,7 @@
 """Margins that let a row keep its label unscreened, and the lists of the rows that cannot."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 
@@ -19,7 +21,9 @@ class Boundary:
         n = len(labels)
         # Each assignment first takes one off `resting`; the first has no margins to go by.
         counters = cupy.asarray(np.array([2 if prune else 2**31 - 1, 0, 0, 0], np.int32))
-        self.work = {name: counters[place : place + 1] for place, name in enumerate(_COUNTERS)} | {
+        self.work: dict[str, Any] = {
+            name: counters[place : place + 1] for place, name in enumerate(_COUNTERS)
+        } | {
             "labels": labels,
             "margins": cupy.empty(n, np.float32),
             "active": cupy.empty(n, np.int32) if prune else None,

@@ -1,6 +1,5 @@
 """The one way to launch a kernel. CuPy checks no argument, so each is held to the signature."""
 
-import operator
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -133,7 +132,7 @@ class Module:
         if not parameter.is_pointer:
             if not isinstance(value, float if dtype.kind == "f" else int | np.integer):
                 raise TypeError(f"{where} takes a {dtype} scalar, not {type(value).__name__}")
-            return dtype.type(value if dtype.kind == "f" else operator.index(value))
+            return dtype.type(value if dtype.kind == "f" else int(value))  # overflow raises
         if value is None:
             return None
         if not isinstance(value, cupy.ndarray) or value.device.id != self._device:

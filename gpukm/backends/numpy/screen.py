@@ -115,7 +115,7 @@ class Screen:
         return np.asarray(np.fmax(bounds, 0, out=bounds))
 
     def at_most(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
-        """Upper bounds on squared distances, with room for the reference's error at later centres."""
+        """Upper bounds on squared distances, with room for the reference's later errors."""
         return np.asarray(scores + self._norms[chosen] + (10 * self._row_error(chosen) + 2 * error))
 
 

@@ -1,0 +1,60 @@
+"""CuPy's raw kernels. Arguments are passed as CuPy passes them, and then checked as it does not."""
+
+import numpy as np
+
+from tests.emulator import arrays
+from tests.emulator.compiler import KernelFault, Library
+from tests.emulator.machine import SHARED_BYTES, current, machine
+
+
+class RawModule:
+    def __init__(self, *, code=None, options=()):
+        self._library = Library(code)
+
+    def get_function(self, name):
+        return RawKernel(self._library, name)
+
+
+class RawKernel:
+    max_dynamic_shared_size_bytes = 48 << 10
+
+    def __init__(self, library, name):
+        self._library = library
+        self._name = name
+        self._sizes = library.parameter_sizes(name)
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        (blocks,), (threads,) = grid, block
+        if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0):
+            raise KernelFault(f"{self._name}: invalid launch of {blocks} x {threads} threads")
+        if not shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_BYTES:
+            raise KernelFault(f"{self._name}: too much shared memory")
+        parameters, addresses = [], []
+        for argument in args:
+            if argument is None or isinstance(argument, arrays.ndarray):
+                argument = np.uint64(0 if argument is None else argument.data.ptr)
+            elif not isinstance(argument, np.generic | np.ndarray) or argument.size != 1:
+                raise TypeError(f"Unsupported type {type(argument)}")
+            parameters.append(argument.tobytes())
+            words = argument.item() if argument.dtype.names else [argument.item()]
+            addresses += [word for word in words if isinstance(word, int) and word]
+        if [len(parameter) for parameter in parameters] != self._sizes:
+            raise KernelFault(f"{self._name}: its parameters have the sizes {self._sizes}")
+
+        def launch():
+            # Looked up now, so that memory freed since a capture counts as stray.
+            given = [(start, array) for start in addresses for array in arrays.at_address(start)]
+            ranges = {(start, start + arrays.contents(array).nbytes) for start, array in given}
+            seed = next(machine.clock)
+            done = self._library.launch(
+                self._name, blocks, threads, shared_mem, parameters, ranges, seed
+            )
+            machine.launches[self._name] += 1
+            machine.bytes_read[self._name] += done.bytes_read
+            machine.bytes_written[self._name] += done.bytes_written
+            machine.counts["bank_conflicts"] += done.bank_conflicts
+
+        if current.stream is None:
+            launch()
+        else:
+            current.stream._captured.append(launch)

@@ -1,0 +1,43 @@
+"""The emulated machine: what it offers, and what has been asked of it."""
+
+import itertools
+import threading
+from collections import Counter
+
+DEVICES = 2
+PROCESSORS = 1  # few blocks, so that kernels have to stride
+SHARED_BYTES = 99 << 10  # the least of any GPU that has the tensor-core screen
+
+
+class Machine:
+    def __init__(self):
+        self.memory = 1 << 31
+        self.used = self.peak = 0
+        self.clock = itertools.count(1)
+        self.reset_counts()
+
+    def reset_counts(self):
+        self.peak = self.used
+        self.counts = Counter()
+        self.launches = Counter()  # this and the next two are by kernel
+        self.bytes_read = Counter()
+        self.bytes_written = Counter()
+
+
+class _Current(threading.local):
+    device = 0
+    stream = None  # the default stream, whose work is done at once
+
+
+machine = Machine()
+current = _Current()
+
+
+def not_while_capturing(what):
+    if current.stream is not None:
+        raise RuntimeError(f"{what} is not permitted when a stream is capturing")
+
+
+def host_waits():
+    not_while_capturing("waiting")
+    machine.counts["waits"] += 1

@@ -1,0 +1,129 @@
+"""CuPy's devices, streams, events and graphs. Work on a side stream is put off until waited for."""
+
+import threading
+from collections import deque
+
+from tests.emulator.machine import DEVICES, PROCESSORS, SHARED_BYTES, current, host_waits, machine
+
+_draining = threading.Lock()
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+def getDeviceCount():
+    return DEVICES
+
+
+def getDevice():
+    return current.device
+
+
+class Device:
+    compute_capability = "90"
+    pci_bus_id = "0000:00:00.0"
+    mem_info = property(lambda self: (machine.memory - machine.used, machine.memory))
+    attributes = property(
+        lambda self: {
+            "MultiProcessorCount": PROCESSORS,
+            "MaxSharedMemoryPerBlockOptin": SHARED_BYTES,
+        }
+    )
+
+    def __init__(self, device=None):
+        self._id = device
+
+    def __enter__(self):
+        self._before, current.device = current.device, self._id
+        return self
+
+    def __exit__(self, *args):
+        current.device = self._before
+
+
+class MemoryPool:
+    def free_bytes(self):
+        return 0
+
+
+def get_default_memory_pool():
+    return MemoryPool()
+
+
+class Stream:
+    def __init__(self, *, non_blocking=False):
+        assert non_blocking, "a blocking stream would wait for the default one"
+        self._queue = deque()
+        self._done = 0
+        self._follows = 0  # the default stream's work up to this time comes first
+        self._captured = None
+
+    def __enter__(self):
+        assert current.stream is None
+        current.stream = self
+        return self
+
+    def __exit__(self, *args):
+        current.stream = None
+
+    def _drain(self, end=None):
+        with _draining:
+            while self._queue and (end is None or self._done < end):
+                self._queue.popleft()()
+                self._done += 1
+
+    def wait_event(self, event):
+        assert event._stream is None
+        self._follows = max(self._follows, event._time)
+
+    def synchronize(self):
+        self._drain()
+
+    def begin_capture(self):
+        self._captured = []
+
+    def end_capture(self):
+        graph, self._captured = Graph(self._captured), None
+        return graph
+
+
+class _DefaultStream:
+    def wait_event(self, event):
+        event._complete()
+
+    def synchronize(self):
+        host_waits()
+
+
+def get_current_stream():
+    return current.stream or _DefaultStream()
+
+
+class Event:
+    def __init__(self, *, disable_timing=False):
+        self._stream, self._time = None, 0
+
+    def record(self, stream=None):
+        self._stream = stream
+        with _draining:
+            self._time = (
+                next(machine.clock) if stream is None else stream._done + len(stream._queue)
+            )
+
+    def _complete(self):
+        if self._stream is not None:
+            self._stream._drain(self._time)
+
+    def synchronize(self):
+        self._complete()
+
+
+class Graph:
+    def __init__(self, launches):
+        self._launches = launches
+
+    def launch(self):
+        machine.counts["graph_launches"] += 1
+        for launch in self._launches:
+            launch()
