@@ -174,6 +174,7 @@ def asarray(a):
 def ascontiguousarray(a, dtype=None):
     values = contents(a)
     converted = np.ascontiguousarray(values, dtype)
+    assert (values.dtype, converted.dtype) != ("f4", "f8"), "CuPy's cast flushes subnormal values"
     return a if converted is values else _filled(converted)
 
 

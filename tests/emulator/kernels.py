@@ -11,6 +11,9 @@ class RawModule:
     def __init__(self, *, code=None, options=()):
         self._library = Library(code)
 
+    def compile(self):
+        pass  # done already
+
     def get_function(self, name):
         return RawKernel(self._library, name)
 

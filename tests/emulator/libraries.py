@@ -29,6 +29,7 @@ class csr_matrix:
     def __init__(self, arg1, shape=None):
         self._arrays, self.shape = arg1, shape
         data, indices, indptr = map(contents, arg1)
+        assert all(array.data.ptr % 16 == 0 for array in arg1), "cuSPARSE may fault"
         assert indices.dtype == indptr.dtype == np.int32
         assert (len(indptr), indptr[0], indptr[-1]) == (shape[0] + 1, 0, len(data))
 

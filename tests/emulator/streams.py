@@ -41,6 +41,9 @@ class Device:
     def __exit__(self, *args):
         current.device = self._before
 
+    def use(self):
+        current.device = self._id
+
 
 class MemoryPool:
     def free_bytes(self):
@@ -89,6 +92,12 @@ class Stream:
 
 
 class _DefaultStream:
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *args):
+        pass
+
     def wait_event(self, event):
         event._complete()
 
@@ -96,8 +105,11 @@ class _DefaultStream:
         host_waits()
 
 
+_default_stream = _DefaultStream()
+
+
 def get_current_stream():
-    return current.stream or _DefaultStream()
+    return current.stream or _default_stream
 
 
 class Event:

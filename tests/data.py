@@ -1,0 +1,52 @@
+"""Data for tests: made up from a seed, or real where GPUKM_DATA names its folder."""
+
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+
+def real_file(name):
+    if not os.environ.get("GPUKM_DATA"):
+        pytest.skip("GPUKM_DATA does not name the folder of real data")
+    return Path(os.environ["GPUKM_DATA"]) / name
+
+
+@cache
+def real(name, member="X"):
+    with np.load(real_file(f"{name}.npz")) as archive:
+        array = archive[member]
+    array.flags.writeable = False
+    return array
+
+
+@cache
+def mnist():
+    X = (real("mnist") / 255).astype(np.float32)
+    X.flags.writeable = False
+    return X
+
+
+def blobs(n, d, k, *, seed=0, spread=1.0, dtype=np.float32):
+    random = np.random.default_rng(seed)
+    X = random.normal(0, 3, (k, d))[random.integers(0, k, n)] + random.normal(0, spread, (n, d))
+    if dtype == np.uint8:
+        return np.clip(X * 12 + 128, 0, 255).astype(dtype)
+    return X.astype(dtype)
+
+
+def some_rows(X, k, seed=0):
+    rows = X[np.random.default_rng(seed).choice(X.shape[0], k, replace=False)]
+    return rows if rows.dtype == np.float64 else rows.astype(np.float32)
+
+
+def near_ties(n, d, k, *, seed=0, dtype=np.float32):
+    """Rows within a few roundings of halfway between two of the centres, and those centres."""
+    random = np.random.default_rng(seed)
+    centers = random.normal(size=(k, d)).astype(dtype)
+    first = random.integers(0, k, n)
+    second = (first + random.integers(1, k, n)) % k
+    lean = 0.5 + random.integers(-4, 5, (n, 1)) * np.finfo(dtype).eps
+    return (lean * centers[first] + (1 - lean) * centers[second]).astype(dtype), centers

@@ -1,0 +1,38 @@
+"""Every kernel variant compiles with NVRTC, and keeps all its values in registers."""
+
+import pytest
+
+from gpukm.backends.cuda.loader import KERNELS, signatures
+from tests.gpu_code.variants import SHARED_KIB, compile_variant, plain_variants, tensor_variants
+
+pytestmark = pytest.mark.nvrtc
+FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
+
+
+def check(file, architecture, every):
+    variants = [*plain_variants(), *tensor_variants(architecture)]
+    variants = [variant for variant in variants if variant.file == file]
+    assert variants
+    for variant in variants if every else {variants[0], variants[-1]}:
+        usages, _ = compile_variant(variant, architecture)
+        assert usages.keys() == signatures(variant.source()).keys()
+        assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
+
+
+CASES = [
+    (file, architecture)
+    for file in FILES
+    for architecture in SHARED_KIB
+    if architecture >= 80 or file != "screen_tensor.cu"
+]
+
+
+@pytest.mark.parametrize(("file", "architecture"), CASES)
+def test_the_first_and_last_variant(file, architecture):
+    check(file, architecture, every=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("file", "architecture"), CASES)
+def test_every_variant(file, architecture):
+    check(file, architecture, every=True)

@@ -1,0 +1,95 @@
+"""Labels are exact through every screen, and only because of the recheck."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+
+import gpukm
+from gpukm.backends.numpy.assignment import NumpyAssignment
+from gpukm.backends.protocol import Block
+from gpukm.methods.partition import nearest
+from tests import oracles
+from tests.data import blobs, near_ties, some_rows
+
+# On CUDA these go through the direct, tensor-core and cuBLAS screens.
+SCREENS = [(5, np.float32), (40, np.float32), (40, np.float64)]
+
+
+def labels_of(engine, X, centers):
+    block = Block(engine.to_device(X))
+    return engine.to_host(nearest(engine, block, engine.to_device(centers)))
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype"),
+    [
+        (1, 1, 1, np.float32),
+        (1030, 3, 7, np.uint8),
+        (77, 8, 77, np.float64),
+        (65, 9, 1, np.float32),
+        (63, 15, 7, np.float32),
+        (130, 65, 17, np.float32),
+        (70, 321, 7, np.float32),
+        (150, 17, 131, np.float32),
+        (100, 48, 7, np.uint8),
+        (100, 17, 7, np.uint8),
+        (100, 72, 7, np.float16),
+        (100, 33, 7, np.float64),
+    ],
+)
+def test_awkward_shapes(engine, n, d, k, dtype):
+    X = blobs(n, d, 5, dtype=dtype)
+    centers = some_rows(X, k) * np.float32(1.01)
+    np.testing.assert_array_equal(labels_of(engine, X, centers), oracles.nearest(X, centers))
+
+
+@pytest.mark.parametrize(("d", "dtype"), SCREENS)
+def test_near_ties(engine, d, dtype):
+    X, centers = near_ties(300, d, 6, dtype=dtype)
+    np.testing.assert_array_equal(labels_of(engine, X, centers), oracles.nearest(X, centers))
+
+
+@pytest.mark.parametrize(("d", "dtype"), SCREENS)
+def test_near_ties_go_wrong_without_the_recheck(engine, d, dtype, monkeypatch):
+    if engine.name == "numpy":
+        monkeypatch.setattr(NumpyAssignment, "_recheck", lambda *_: None)
+    else:
+        cuda = import_module("gpukm.backends.cuda")
+        labels_of(engine, *near_ties(300, d, 6, dtype=dtype))  # the tensor cores' trial
+        monkeypatch.setattr(cuda._assignment.CudaAssignment, "_recheck", lambda *_: [])
+    X, centers = near_ties(300, d, 6, dtype=dtype)
+    assert (labels_of(engine, X, centers) != oracles.nearest(X, centers)).sum() > 10
+
+
+@pytest.mark.parametrize(("d", "dtype"), SCREENS)
+def test_ties_among_many_centres_go_to_the_lowest(engine, d, dtype):
+    random = np.random.default_rng(0)
+    X = random.integers(0, 2, (100, d)).astype(dtype)
+    centers = random.integers(0, 2, (2, d)).astype(dtype)[random.integers(0, 2, 16)]
+    np.testing.assert_array_equal(labels_of(engine, X, centers), oracles.nearest(X, centers))
+
+
+@pytest.mark.parametrize(("d", "dtype"), SCREENS)
+def test_pruned_labels_stay_exact_as_centres_drift(engine, d, dtype):
+    random = np.random.default_rng(0)
+    X = blobs(300, d, 4, dtype=dtype)
+    centers = some_rows(X, 12)
+    assignment = engine.assignment(Block(engine.to_device(X)), 12, prune=True)
+    for step in [0.001, 0.01, 0.1, 0, 0.03, 2, 0.01, 0.01, 0.01, 0.01, 0.1]:
+        centers = (centers + step * random.normal(size=centers.shape)).astype(dtype)
+        assignment.relabel(engine.to_device(centers))
+        labels = engine.to_host(assignment.labels)
+        np.testing.assert_array_equal(labels, oracles.nearest(X, centers))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("tile", [(4, 32, 48, 3), (4, 48, 64, 2), (4, 32, 128, 2)])
+def test_the_tiles_of_large_data(cuda, tile, dtype, monkeypatch):
+    planning = import_module("gpukm.backends.cuda.planning")
+    monkeypatch.setattr(planning, "choose_tile", lambda *_: planning.Tile(*tile))
+    for d in (48, 272):
+        X = blobs(270, d, 9, dtype=dtype)
+        centers = some_rows(X, 70)
+        model = gpukm.fit(centers, 70, init=centers, backend="numpy")
+        np.testing.assert_array_equal(model.predict(X, backend=cuda), oracles.nearest(X, centers))
