@@ -114,8 +114,9 @@ __device__ inline void rank_tile(Podium (&podiums)[2 * STRIPS], const float (&re
 }
 
 // `rows` is [row, row_pieces] pieces and `centers` is [tiles * TILE_CENTERS, chunks * CHUNK].
-// Shared memory holds min(chunks, STAGES) row buffers, after the STAGES centre buffers.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+// Shared memory holds the rows' numbers, STAGES centre buffers and min(chunks, STAGES) row buffers.
+// Naming the blocks for each processor keeps the compiler from spilling to fit more.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     screen_tensor(const i64* halted, Worklist work, Terms terms, const Stored* rows, int row_pieces,
                   const Half* centers, int tiles, int chunks) {
     if (*halted) return;
@@ -126,7 +127,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     // Rows that fit the ring whole are fetched once, and stay for every tile.
     const bool rows_stay = chunks <= STAGES;
     const auto center_buffer = [&](int stage) {
-        return dynamic_shared() + stage * TILE_CENTERS * CENTER_PIECES;
+        return dynamic_shared() + TILE_ROWS / 4 + stage * TILE_CENTERS * CENTER_PIECES;
     };
     const auto row_buffer = [&](int stage, int chunk) {
         return center_buffer(STAGES) + (rows_stay ? chunk : stage) * TILE_ROWS * ROW_PIECES;
@@ -134,10 +135,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     const auto copied_row = [&](int copy) {
         return (copy * BLOCK_THREADS + threadIdx.x) / ROW_PIECES;
     };
-    int sources[ROW_COPIES];
-#pragma unroll
-    for (int copy = 0; copy < ROW_COPIES; ++copy)
-        sources[copy] = selection[first_place + copied_row(copy)];
+    int* sources = (int*)dynamic_shared();
+    for (int row = threadIdx.x; row < TILE_ROWS; row += BLOCK_THREADS) {
+        sources[row] = selection[first_place + row];
+    }
+    __syncthreads();  // every thread copies parts of several rows
 
     int next_tile = 0, next_chunk = 0;
     const auto fetch_next = [&](int stage) {
@@ -145,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
             const int piece = threadIdx.x % ROW_PIECES, along = next_chunk * ROW_PIECES + piece;
 #pragma unroll
             for (int copy = 0; copy < ROW_COPIES; ++copy) {
-                const uint4* row = (const uint4*)rows + (i64)sources[copy] * row_pieces;
+                const uint4* row = (const uint4*)rows + (i64)sources[copied_row(copy)] * row_pieces;
                 copy_async(
                     row_buffer(stage, next_chunk) + swizzled<ROW_PIECES>(copied_row(copy), piece),
                     row + min(along, row_pieces - 1), along < row_pieces);
@@ -168,11 +170,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
 #pragma unroll
     for (int stage = 0; stage < STAGES - 1; ++stage) fetch_next(stage);
 
-    const i64 own_place = first_place + threadIdx.x / WARP * WARP_ROWS + lane() / QUAD;
+    const int own_row = threadIdx.x / WARP * WARP_ROWS + lane() / QUAD;
     Podium podiums[2 * STRIPS];
     float reaches[2 * STRIPS];
 #pragma unroll
-    for (int i = 0; i < 2 * STRIPS; ++i) reaches[i] = terms.reaches[selection[own_place + 8 * i]];
+    for (int i = 0; i < 2 * STRIPS; ++i) reaches[i] = terms.reaches[sources[own_row + 8 * i]];
 
     for (int tile = 0, stage = 0; tile < tiles; ++tile) {
         float products[STRIPS][PANES][4] = {};
@@ -186,7 +188,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     }
 #pragma unroll
     for (int i = 0; i < 2 * STRIPS; ++i) {
-        const i64 place = own_place + 8 * i;
-        decide(work, terms, selection[place], place < selection.count, podiums[i]);
+        const int row = own_row + 8 * i;
+        decide(work, terms, sources[row], first_place + row < selection.count, podiums[i]);
     }
 }

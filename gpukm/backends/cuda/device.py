@@ -45,6 +45,16 @@ class Gpu:
         self.limits = _limits(self.id)
         self.budget = memory_limit or int(_MEMORY_SHARE * self._free_bytes())
         self._library_calls = 0
+        self._check_compiler()
+
+    def _check_compiler(self) -> None:
+        try:
+            with cupy.cuda.Device(self.id):
+                self.module("convert.cu", Value=np.dtype(np.float32)).compile()
+        except Exception as error:  # CuPy has a different one for each missing part
+            raise RuntimeError(
+                f"CuPy cannot compile for {self.name} ({error}). {nvml.cure()}"
+            ) from error
 
     def _free_bytes(self) -> int:
         with cupy.cuda.Device(self.id) as device:
@@ -56,7 +66,16 @@ class Gpu:
     @contextmanager
     def activate(self) -> Iterator[None]:
         with cupy.cuda.Device(self.id), np.errstate(over="ignore", under="ignore"):
-            yield
+            stream = cupy.cuda.get_current_stream()
+            try:
+                # Entered, so that inner `with` blocks return to a stream chosen by `use()`.
+                with stream:
+                    yield
+                # Another library may reuse X's memory as soon as we let go of it.
+                stream.synchronize()
+            finally:
+                if cupy.cuda.get_current_stream() != stream:
+                    stream.use()
 
     @cached_property
     def never_halted(self) -> Array:

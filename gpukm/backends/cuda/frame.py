@@ -1,6 +1,7 @@
 """Rows and centres as a screen multiplies them, with the terms of the error bound."""
 
 import math
+import os
 from typing import Any, NamedTuple
 
 import cupy
@@ -33,6 +34,10 @@ class Arithmetic(NamedTuple):
     def of_library(cls, terms: int, real: np.dtype[Any]) -> "Arithmetic":
         floor = 2.0**-480 if real == np.float64 else 2.0**-50
         product_error = error_bound.rounding_error(terms + 16, real)
+        if real == np.float32 and os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0":
+            product_error = (
+                4 * product_error + 2.0**-8
+            )  # it overrules the mode that cuBLAS is given
         return cls(real, floor, product_error, error_bound.rounding_error(8, real))
 
 

@@ -103,6 +103,9 @@ class Module:
         self._kernels: dict[str, Any] = {}
         self._module = cupy.RawModule(code=self._source, options=OPTIONS)
 
+    def compile(self) -> None:
+        self._module.compile()
+
     def bind(self, kernel: str, shape: Shape, /, **arguments: Any) -> Callable[[], None]:
         """A checked launch that can be repeated. A struct is given as a mapping."""
         parameters = self._signatures[kernel]

@@ -29,9 +29,20 @@ class Tile(NamedTuple):
     def rows(self) -> int:
         return self.warps * self.warp_rows
 
+    @property
+    def definitions(self) -> dict[str, int]:
+        return {
+            "WARPS": self.warps,
+            "WARP_ROWS": self.warp_rows,
+            "TILE_CENTERS": self.centers,
+            "CHUNK": CHUNK,
+            "STAGES": self.stages,
+        }
+
     def shared_bytes(self, d: int, itemsize: int) -> int:
         row_buffers = min(ceil_div(d, CHUNK), self.stages)
-        return CHUNK * (2 * self.stages * self.centers + itemsize * row_buffers * self.rows)
+        buffers = CHUNK * (2 * self.stages * self.centers + itemsize * row_buffers * self.rows)
+        return 4 * self.rows + buffers
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -66,8 +77,8 @@ def choose_tile(limits: Limits, n: int, d: int, k: int, itemsize: int) -> Tile:
         # Pruning leaves few rows, and short tiles spread those over the processors.
         tile = Tile(4, 16, centers, 4)
     elif k > MOST_TILE_CENTERS and d <= 2 * CHUNK:
-        # The rows stay in shared memory, whose traffic a square share for each warp keeps least.
-        tile = Tile(4, 64, 64, 3)
+        # The rows stay in shared memory, whose traffic a squarer share for each warp lessens.
+        tile = Tile(4, 48, 64, 3)
     else:
         tile = Tile(4, 32, centers, 3)
     while tile.shared_bytes(d, itemsize) > limits.shared_bytes:

@@ -46,11 +46,7 @@ class TensorScreen:
             Real=centers.dtype,
             Stored=stored,
             SHORTLIST=SHORTLIST,
-            WARPS=tile.warps,
-            WARP_ROWS=tile.warp_rows,
-            TILE_CENTERS=tile.centers,
-            CHUNK=CHUNK,
-            STAGES=tile.stages,
+            **tile.definitions,
         )
         screen = module.bind(
             "screen_tensor",
@@ -96,8 +92,12 @@ class ProductScreen:
     def _csr_tile(self, rows: Csr, offsets: Any, first: int, end: int) -> Any:
         stored = slice(int(offsets[first]), int(offsets[end]))
         indptr = cupy.asarray(offsets[first : end + 1] - offsets[first])
+        data, indices = (
+            array if array.data.ptr % 16 == 0 else array.copy()  # cuSPARSE loads 16 bytes at once
+            for array in (rows.data[stored], rows.indices[stored])
+        )
         tile = self._gpu.library("cupyx.scipy.sparse").csr_matrix(
-            (rows.data[stored], rows.indices[stored], indptr), shape=(end - first, rows.shape[1])
+            (data, indices, indptr), shape=(end - first, rows.shape[1])
         )
         tile.has_canonical_format = True
         return tile

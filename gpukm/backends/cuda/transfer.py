@@ -27,10 +27,20 @@ def zeros(_: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return cupy.zeros(shape, dtype)
 
 
-def to_device(_: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
-    if isinstance(array, cupy.ndarray):
+def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
+    if not isinstance(array, cupy.ndarray):
+        return cupy.asarray(np.ascontiguousarray(array, dtype))
+    if array.dtype != np.float32 or dtype != np.float64:
         return cupy.ascontiguousarray(array, dtype)
-    return cupy.asarray(np.ascontiguousarray(array, dtype))
+    wide = cupy.empty(array.shape, np.float64)
+    gpu.module("convert.cu", Value=array.dtype).run(
+        "widen_values",
+        gpu.threads_for(array.size),
+        values=cupy.ascontiguousarray(array),
+        count=array.size,
+        wide=wide,
+    )
+    return wide
 
 
 def to_host(_: Gpu, array: Array) -> HostArray:
@@ -82,9 +92,8 @@ def stream(
             if isinstance(piece, cupy.ndarray):
                 yield piece, None
                 continue
-            with cupy.cuda.Device(gpu.id):
-                rows = slots[index % 2].upload(piece, uploads)
-            yield rows, slots[index % 2]
+            cupy.cuda.Device(gpu.id).use()  # leaving a `with` would start a context on cuda:0
+            yield slots[index % 2].upload(piece, uploads), slots[index % 2]
 
     try:
         with closing(read_ahead(arrivals())) as arriving:
