@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukm import checks, inputs
 from gpukm.backends import device_of, select_backend
-from gpukm.backends.protocol import Array, Backend, Block
+from gpukm.backends.protocol import Array, Backend, Block, Measure
 from gpukm.methods.partition import nearest
 from gpukm.methods.problem import Iteration
 from gpukm.methods.survey import checked_extent
@@ -56,7 +56,7 @@ class Clustering:
         """The n x k Euclidean distances from the rows to the centres."""
 
         def distances(engine: Backend, block: Block, centers: Array) -> Array:
-            return engine.distances(block.rows, centers)
+            return engine.distances(block.rows, centers, Measure.EUCLIDEAN, centers.dtype)
 
         return self._by_blocks(X, distances, backend, memory_limit, per_center=True)
 

@@ -26,9 +26,9 @@ extern "C" __global__ void track_centers(const i64* halted, Worklist work, int m
     }
 }
 
-// Takes the drifts off the margins, and lists the rows that have none left.
+// Takes the drifts off the margins, and lists the rows that have no more than `reserve` left.
 extern "C" __global__ void boundary_mask(const i64* halted, Worklist work, const float* drifts,
-                                         int centers) {
+                                         int centers, float reserve) {
     constexpr int BATCH = 4 * THREADS;  // rows for each atomic on the common count
     __shared__ int spent[BATCH];
     __shared__ int spent_count, first_place;
@@ -52,7 +52,7 @@ extern "C" __global__ void boundary_mask(const i64* halted, Worklist work, const
             if (row >= work.count) continue;
             const float margin = work.margins[row] - (drifts[work.labels[row]] + farthest);
             work.margins[row] = margin * (1 - OUTWARD);
-            if (!(margin > 0)) spent[atomicAdd(&spent_count, 1)] = row;
+            if (!(margin > reserve)) spent[atomicAdd(&spent_count, 1)] = row;
         }
         __syncthreads();  // the list is whole
         const int count = spent_count;

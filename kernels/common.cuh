@@ -4,6 +4,7 @@
 
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = ~0u;
+constexpr double ZERO_ROW = 1e-290;  // a squared norm below this gives no direction
 
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }

@@ -14,6 +14,7 @@ __device__ inline double power_of_two(int exponent) {
 }
 
 // A warp to a row: it becomes `integers` of at most 2^row_bits, times its `unit`.
+// They lie as the stored values do.
 extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_exponent,
                                       double* integers, double* units) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
@@ -29,9 +30,24 @@ extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_expone
         for (int column = lane(); column < row.length; column += WARP) {
             const double scaled =
                 multiply(widen(row.values[column]), power_of_two(row_bits - exponent));
-            integers[index * rows.width + column] = rint(scaled);
+            integers[row.values - rows.values + column] = rint(scaled);
         }
         if (lane() == 0) units[index] = power_of_two(exponent - row_bits);
+    }
+}
+
+// A thread to each of `products`, [row, dim]. cuSPARSE would want the matrix transposed.
+extern "C" __global__ void multiply_sparse(Rows rows, const double* integers, const double* matrix,
+                                           int dim, double* products) {
+    for (i64 index = thread_index(); index < (i64)rows.count * dim; index += thread_count()) {
+        const Row row = row_of(rows, index / dim);
+        const double* factors = integers + (row.values - rows.values);
+        double sum = 0;
+#pragma unroll 4
+        for (int place = 0; place < row.length; ++place) {
+            sum += factors[place] * matrix[(i64)row.column(place) * dim + index % dim];
+        }
+        products[index] = sum;
     }
 }
 

@@ -1,4 +1,5 @@
-// Centres from integer sums, and the decision to stop. The variant defines Real, LIMBS, THREADS.
+// Centres from integer sums, and the decision to stop. The variant defines Real, LIMBS, THREADS
+// and SPHERICAL.
 #include "common.cuh"
 
 struct Progress {
@@ -43,7 +44,21 @@ __device__ inline double mean_of(Pair sum, Pair weight) {
     return add(mean, add(high, add(sum.low, -multiply(mean, weight.low))) / weight.high);
 }
 
-// A block to a centre. shifts[centre] becomes its squared movement, added in the reference order.
+// A block's sum of term(column), in the reference order. Every thread gets it.
+template <class Term>
+__device__ inline double ordered_sum(double* terms, int width, Term term) {
+    double sum = 0;
+    for (int first = 0; first < width; first += blockDim.x) {
+        const int column = first + threadIdx.x;
+        terms[threadIdx.x] = column < width ? term(column) : 0.0;
+        __syncthreads();  // each warp reads every term
+        for (int i = lane(); i < blockDim.x; i += WARP) sum = add(sum, terms[i]);
+        __syncthreads();  // before the next columns overwrite them
+    }
+    return warp_sum(sum);
+}
+
+// A block to a centre. shifts[centre] becomes its squared movement.
 extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, double unit,
                                          int width, Real* centers, double* shifts) {
     __shared__ double terms[THREADS];
@@ -52,25 +67,23 @@ extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, do
     const i64* sums = limbs + (i64)blockIdx.x * (width + 1);
     Real* center = centers + (i64)blockIdx.x * width;
     const Pair weight = value_of(sums + width, limb_stride);
+    const auto mean = [&](int column) {
+        Real rounded;
+        store(&rounded, multiply(mean_of(value_of(sums + column, limb_stride), weight), unit));
+        return widen(rounded);
+    };
     const bool empty = weight.high == 0;
-    double shift = 0;
-    for (int first = 0; first < width && !empty; first += blockDim.x) {
-        const int column = first + threadIdx.x;
-        double term = 0;
-        if (column < width) {
+    double norm = 1, shift = 0;
+    if (SPHERICAL && !empty)
+        norm = ordered_sum(terms, width, [&](int i) { return square(mean(i)); });
+    // Rows that cancel give no direction, so their centre stays.
+    if (!empty && norm >= ZERO_ROW) {
+        shift = ordered_sum(terms, width, [&](int column) {
             const double old = widen(center[column]);
-            const double mean = mean_of(value_of(sums + column, limb_stride), weight);
-            store(center + column, multiply(mean, unit));
-            term = square(old - widen(center[column]));
-        }
-        terms[threadIdx.x] = term;
-        __syncthreads();  // the first warp reads every term
-        if (threadIdx.x < WARP) {
-            for (int i = lane(); i < blockDim.x; i += WARP) shift = add(shift, terms[i]);
-        }
-        __syncthreads();  // before the next columns overwrite them
+            store(center + column, SPHERICAL ? mean(column) / sqrt(norm) : mean(column));
+            return square(old - widen(center[column]));
+        });
     }
-    shift = warp_sum(shift);
     if (threadIdx.x == 0) {
         shifts[blockIdx.x] = shift;
         if (empty) *progress.waiting = 1;

@@ -1,15 +1,30 @@
 // The reference distance, which defines every label, and the cheaper estimate that spares it.
+// The variant defines MANHATTAN.
 #include "rows.cuh"
 
-// A warp's work: term i goes to lane i % 32. Sparse rows need the centre's squared norm.
+__device__ inline double term_of(double difference) {
+    return MANHATTAN ? fabs(difference) : square(difference);
+}
+
+// A warp's work: a centre's reference distance from zero, which sparse rows start from.
+template <class Center>
+__device__ inline double reference_norm(const Center* center, int width) {
+    double sum = 0;
+    for (int column = lane(); column < width; column += WARP) {
+        sum = add(sum, term_of(widen(center[column])));
+    }
+    return warp_sum(sum);
+}
+
+// A warp's work: term i goes to lane i % 32. Sparse rows need the centre's norm.
 template <class Center>
 __device__ inline double reference_distance(const Row& row, const Center* center, double norm = 0) {
     double sum = 0;
 #pragma unroll 4
     for (int place = lane(); place < row.length; place += WARP) {
         const double coordinate = widen(center[row.column(place)]);
-        const double term = square(widen(row.values[place]) - coordinate);
-        sum = add(sum, SPARSE ? add(term, -square(coordinate)) : term);
+        const double term = term_of(widen(row.values[place]) - coordinate);
+        sum = add(sum, SPARSE ? add(term, -term_of(coordinate)) : term);
     }
     sum = warp_sum(sum);
     return SPARSE ? add(norm, sum) : sum;
@@ -34,7 +49,7 @@ __device__ inline Real estimate(const Row& row, const Center* center, int first,
 #pragma unroll 4
     for (int column = first; column < row.length; column += stride) {
         const Real difference = as_real(row.values[column]) - as_real(center[column]);
-        sum += difference * difference;
+        sum += MANHATTAN ? fabs(difference) : difference * difference;
     }
     return sum;
 }

@@ -5,9 +5,11 @@
 
 struct Potential {
     const double* weights;  // or none
-    double* nearest;        // each row's squared distance to its nearest seed
+    double* nearest;        // each row's reference distance to its nearest seed
     double* trials;         // [candidate, row]: the same, were the candidate a seed
     double* totals;
+    Real* dense;    // for sparse rows only, [candidate, column]: the candidates, written out
+    double* norms;  // and their norms
     int* candidates;
     int* seeds;
     int* step;
@@ -66,6 +68,21 @@ extern "C" __global__ void draw_candidates(Potential potential, const double* un
     potential.candidates[threadIdx.x] = along * STRANDS + strand;
 }
 
+// For sparse rows, between draw and try. A block to a candidate.
+extern "C" __global__ void spread_candidates(Potential potential, Rows rows) {
+    Real* center = potential.dense + (i64)blockIdx.x * rows.width;
+    for (int column = threadIdx.x; column < rows.width; column += blockDim.x) center[column] = 0;
+    __syncthreads();  // other threads write the stored values
+    const Row row = row_of(rows, potential.candidates[blockIdx.x]);
+    for (int place = threadIdx.x; place < row.length; place += blockDim.x) {
+        center[row.column(place)] = as_real(row.values[place]);
+    }
+    __syncthreads();  // the first warp reads them all
+    if (threadIdx.x >= WARP) return;
+    const double norm = reference_norm(center, rows.width);
+    if (lane() == 0) potential.norms[blockIdx.x] = norm;
+}
+
 // A warp to a row and a candidate.
 extern "C" __global__ void try_candidates(Potential potential, Rows rows, Real tolerance) {
     const int candidates = potential.candidate_count;
@@ -74,7 +91,11 @@ extern "C" __global__ void try_candidates(Potential potential, Rows rows, Real t
         const Row row = row_of(rows, index);
         const Value* center = row_of(rows, potential.candidates[candidate]).values;
         double nearest = *potential.step ? potential.nearest[index] : infinity();
-        if (!(warp_sum(estimate(row, center, lane(), WARP)) > estimate_limit(nearest, tolerance))) {
+        if constexpr (SPARSE) {
+            const Centers dense = {potential.dense, potential.norms, candidates};
+            nearest = min(nearest, max(distance_to(rows, row, dense, candidate), 0.0));
+        } else if (!(warp_sum(estimate(row, center, lane(), WARP)) >
+                     estimate_limit(nearest, tolerance))) {
             nearest = min(nearest, reference_distance(row, center));
         }
         if (lane() == 0) potential.trials[candidate * rows.count + index] = nearest;

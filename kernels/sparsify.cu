@@ -1,4 +1,4 @@
-// Random sparsification of dense rows into CSR, a warp to a row: count, then fill.
+// Random sparsification of rows into CSR, a warp to a row: count, then fill.
 #include "randomness.cuh"
 #include "rows.cuh"
 
@@ -17,30 +17,22 @@ __device__ inline double chance_if_kept(const Sampling& sampling, double value, 
     return uniform(sampling.key, sampling.first_row + row, column) < chance ? chance : 0;
 }
 
-// Each row's sum of magnitudes in the reference order, and the count of entries that are not zero.
-extern "C" __global__ void add_magnitudes(Rows rows, double* sums, u64* stored) {
-    u64 count = 0;
-    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
-        const Row row = row_of(rows, index);
-        double sum = 0;
-        for (int column = lane(); column < row.length; column += WARP) {
-            const double magnitude = fabs(widen(row.values[column]));
-            sum = add(sum, magnitude);
-            count += magnitude != 0;
-        }
-        sum = warp_sum(sum);
-        if (lane() == 0) sums[index] = sum;
+extern "C" __global__ void count_nonzero(const Value* values, i64 count, u64* total) {
+    u64 found = 0;
+    for (i64 index = thread_index(); index < count; index += thread_count()) {
+        found += widen(values[index]) != 0;
     }
-    count = warp_sum(count);
-    if (lane() == 0) atomicAdd(stored, count);
+    found = warp_sum(found);
+    if (lane() == 0) atomicAdd(total, found);
 }
 
 extern "C" __global__ void count_kept(Rows rows, Sampling sampling, int* counts) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
         const Row row = row_of(rows, index);
         int count = 0;
-        for (int column = lane(); column < row.length; column += WARP) {
-            count += chance_if_kept(sampling, widen(row.values[column]), index, column) != 0;
+        for (int place = lane(); place < row.length; place += WARP) {
+            const double value = widen(row.values[place]);
+            count += chance_if_kept(sampling, value, index, row.column(place)) != 0;
         }
         count = warp_sum(count);
         if (lane() == 0) counts[index] = count;
@@ -52,8 +44,9 @@ extern "C" __global__ void fill_kept(Rows rows, Sampling sampling, const int* of
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
         const Row row = row_of(rows, index);
         int filled = offsets[index];
-        for (int column = lane(); column - lane() < row.length; column += WARP) {
-            const double value = column < row.length ? widen(row.values[column]) : 0;
+        for (int entry = lane(); entry - lane() < row.length; entry += WARP) {
+            const double value = entry < row.length ? widen(row.values[entry]) : 0;
+            const int column = entry < row.length ? row.column(entry) : 0;
             const double chance = chance_if_kept(sampling, value, index, column);
             const u32 keepers = __ballot_sync(ALL_LANES, chance != 0);
             if (chance != 0) {

@@ -8,7 +8,6 @@ import pytest
 import gpukm
 from gpukm.backends.numpy.assignment import NumpyAssignment
 from gpukm.backends.protocol import Block
-from gpukm.methods.partition import nearest
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows
 
@@ -17,8 +16,7 @@ SCREENS = [(5, np.float32), (40, np.float32), (40, np.float64)]
 
 
 def labels_of(engine, X, centers):
-    block = Block(engine.to_device(X))
-    return engine.to_host(nearest(engine, block, engine.to_device(centers)))
+    return engine.to_host(engine.nearest(engine.to_device(X), engine.to_device(centers)))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from gpukm.backends.fixed_point import Extent, Grid
-from gpukm.backends.protocol import Block, Stopping, center_dtype
+from gpukm.backends.protocol import Block, Measure, Stopping, center_dtype
 from gpukm.backends.randomness import random_bits, uniform
 from tests import oracles
 from tests.data import blobs, some_rows
@@ -55,7 +55,9 @@ def test_costs_follow_the_written_order(engine, dtype):
 def test_distances_survive_cancellation(engine):
     X = blobs(40, 9, 3) + np.float32(1e4) * (np.arange(40)[:, None] % 2).astype(np.float32)
     centers = some_rows(X, 5)
-    distances = engine.distances(engine.to_device(X), engine.to_device(centers))
+    distances = engine.distances(
+        engine.to_device(X), engine.to_device(centers), Measure.EUCLIDEAN, X.dtype
+    )
     np.testing.assert_allclose(engine.to_host(distances), cdist(X, centers), rtol=2e-7)
 
 

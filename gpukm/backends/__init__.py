@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 from gpukm.backends import nvml
+from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Backend
 
@@ -14,6 +15,8 @@ _DLPACK_CUDA = (2, 13)  # device and managed memory
 
 def device_of(array: Any) -> int | None:
     """The GPU that holds `array`, if one does."""
+    if is_device_sparse(array):
+        array = array.data
     if not hasattr(array, "__dlpack_device__"):
         return None
     kind, device = array.__dlpack_device__()

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 LIMB_BITS = 32
 MAX_LIMBS = 10  # enough for every finite float32
@@ -37,7 +37,7 @@ class Grid:
         """The shortest grid that holds every weighted value exactly, up to MAX_LIMBS."""
         digits = _DIGITS[np.dtype(dtype).name]
         weight_top, weight_bits = 0, 0
-        if weights is not None:
+        if weights is not None and weights != (1, 1):
             values = Extent(values.largest * weights.largest, values.smallest * weights.smallest)
             digits = 53
             weight_top, weight_bits = _top_and_bits(weights, digits)
@@ -57,8 +57,3 @@ def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
     top = max(top - (fraction == 0.5), LOWEST_EXPONENT)
     lowest = 0 if digits is None else math.frexp(max(extent.smallest, 5e-324))[1] - digits
     return top, max(top - lowest, 0)
-
-
-def empty_clusters(weight_limbs: NDArray[Any]) -> NDArray[np.intp]:
-    """Removing a row takes back exactly what it added, so no weight means all limbs are zero."""
-    return np.flatnonzero(~weight_limbs.any(axis=0))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -16,6 +17,16 @@ Array: TypeAlias = Any  # a NumPy or CuPy array, as the backend in use holds it
 Rows: TypeAlias = Any  # a C-ordered Array of rows, or the backend's own CSR matrix
 
 STRANDS = 256  # a Potential adds row i to strand i % 256, and then the strands in order
+ZERO_ROW = 1e-290  # a row whose squared norm is below this has no direction
+
+
+class Measure(IntEnum):
+    """What is reported of a reference distance. kernels/reference.cu has the same numbers."""
+
+    SQUARED = 0
+    EUCLIDEAN = 1
+    COSINE = 2  # between unit rows: half the squared distance
+    MANHATTAN = 3
 
 
 def center_dtype(row_dtype: DTypeLike) -> np.dtype[Any]:
@@ -70,6 +81,9 @@ class Clusters(Protocol):
     def recenter(self) -> None:
         """Move each centre to its mean and end the iteration, unless a cluster is empty."""
 
+    def empty(self) -> HostArray:
+        """The clusters that the waiting iteration found without weight."""
+
     def refill(self, clusters: HostArray, rows: HostArray) -> None:
         """End the waiting iteration, with these empty clusters moved to these rows."""
 
@@ -94,7 +108,7 @@ class Assignment(Protocol):
 
 
 class Potential(Protocol):
-    """Each row's weighted squared distance to the nearest seed so far."""
+    """Each row's weighted squared (or Manhattan) distance to the nearest seed so far."""
 
     seeds: Array
 
@@ -108,6 +122,9 @@ class Potential(Protocol):
 class Backend(Protocol):
     name: str
     budget: int
+
+    def release(self) -> None:
+        """Give memory that is no longer in use back to the system."""
 
     def activate(self) -> AbstractContextManager[Any]:
         """The context in which every other operation is called."""
@@ -124,9 +141,9 @@ class Backend(Protocol):
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
     def to_device(self, array: Any, dtype: DTypeLike | None = None) -> Array:
-        """A C-ordered array on this backend, without a copy where `array` already is one."""
+        """A C-ordered array or canonical CSR on this backend, not copied if it is one already."""
 
-    def to_host(self, array: Array) -> HostArray: ...
+    def to_host(self, array: Rows) -> Any: ...
 
     def stream(
         self, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
@@ -139,39 +156,79 @@ class Backend(Protocol):
     def take(self, rows: Rows, indices: HostArray) -> Array:
         """A dense copy of the chosen rows."""
 
+    def select(self, rows: Rows, indices: HostArray) -> Rows:
+        """A copy of the chosen rows, sparse if they are."""
+
+    def concatenate(self, parts: list[Any]) -> Rows:
+        """Rows from this backend or from the host, one part below another."""
+
     def extent(self, rows: Rows) -> Extent: ...
 
-    def costs(self, rows: Rows, centers: Array, labels: Array | None = None) -> Array:
+    def costs(
+        self,
+        rows: Rows,
+        centers: Array,
+        labels: Array | None = None,
+        measure: Measure = Measure.SQUARED,
+    ) -> Array:
         """Each row's reference distance to its centre (the first, without labels)."""
 
     def total(self, values: Array, weights: Array | None = None) -> Fraction:
         """The exact sum of finite, non-negative float64 values, each times its weight."""
 
-    def distances(self, rows: Array, centers: Array) -> Array:
-        """The Euclidean distance from each row to each centre."""
+    def distances(
+        self, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
+    ) -> Array:
+        """`scale` times each row's distance to each centre; as float32, the reference's bits."""
+
+    def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
+        """Each row's exact label."""
+
+    def unit_rows(self, rows: Rows) -> Rows:
+        """Each row over its length, in the centres' type; zeros for a row without direction."""
+
+    def medians(
+        self, rows: Array, members: HostArray, offsets: HostArray, masses: HostArray | None
+    ) -> Array:
+        """The columns' medians over each run `members[offsets[i]:offsets[i + 1]]`, none empty.
+
+        `masses` are the members' weights, as positive int64.
+        """
 
     def add_rows(self, block: Block, labels: Array, sums: Sums) -> None: ...
 
     def assignment(
-        self, block: Block, k: int, labels: Array | None = None, *, prune: bool = False
+        self,
+        block: Block,
+        k: int,
+        labels: Array | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
     ) -> Assignment:
-        """`labels`, which it takes over, say where the rows are already summed."""
+        """`labels`, which it takes over, say where the rows are already summed.
 
-    def clusters(self, centers: HostArray, grid: Grid, stopping: Stopping) -> Clusters: ...
+        Pruning skips no row whose margin may be below `reserve`, so such margins stay sharp.
+        """
 
-    def potential(self, sample: Block, uniforms: HostArray) -> Potential:
+    def clusters(
+        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+    ) -> Clusters:
+        """`spherical` centres are their clusters' means, brought to length 1."""
+
+    def potential(self, sample: Block, uniforms: HostArray, manhattan: bool = False) -> Potential:
         """`uniforms[step, candidate]` are the two numbers in [0, 1) that decide a draw."""
 
     def signs(self, d: int, dim: int, key: int) -> Array:
         """A float64 d x dim matrix of random signs."""
 
-    def project(self, rows: Array, matrix: Array, row_bits: int, scale: float) -> Array:
+    def project(self, rows: Rows, matrix: Array, row_bits: int, scale: float) -> Array:
         """`scale * rows @ matrix`, each row first rounded to `row_bits` below its largest entry.
 
         `matrix` holds integers small enough that the product is exact, and so has no order.
         """
 
-    def magnitudes(self, rows: Array) -> tuple[Fraction, int]:
+    def magnitudes(self, rows: Rows) -> tuple[Fraction, int]:
         """The sum of the entries' absolute values, and how many are not zero."""
 
     def sparsify(self, block: Block, key: int, floor: float, slope: float) -> Rows:

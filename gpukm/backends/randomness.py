@@ -15,6 +15,9 @@ class Purpose(IntEnum):
     SEEDS = 2
     PROJECTION = 3
     SPARSIFICATION = 4
+    BATCHES = 5
+    BREATHING = 6
+    SWAPS = 7
 
 
 def key_for(seed: int, purpose: Purpose, run: int = 0) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple
 
-from gpukm.backends.fixed_point import Grid, empty_clusters
+from gpukm.backends.fixed_point import Grid
 from gpukm.backends.protocol import Clusters, HostArray, Stopping
 from gpukm.methods.partition import Partition, partition_of
 from gpukm.methods.problem import Iteration, Problem, Settings, Solution
@@ -58,7 +58,7 @@ def lloyd(partition: Partition, start: HostArray, grid: Grid, stopping: Stopping
 def _refill(partition: Partition, clusters: Clusters) -> int:
     """Move empty clusters to the rows farthest from their centres. Returns how many found none."""
     dataset, backend = partition.dataset, partition.dataset.backend
-    empty = empty_clusters(backend.to_host(clusters.sums.limbs[:, :, -1]))
+    empty = clusters.empty()
     farthest = TopRows(dataset, len(empty))
     for block, labels in partition.blocks():
         costs = backend.to_host(backend.costs(block.rows, clusters.centers, labels))

@@ -11,7 +11,7 @@ from tests.emulator.machine import machine
 STAND_INS = {
     "cupy": (
         *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.full, arrays.cumsum),
-        *(arrays.asarray, arrays.ascontiguousarray, arrays.from_dlpack),
+        *(arrays.asarray, arrays.ascontiguousarray, arrays.from_dlpack, arrays.concatenate),
         *(kernels.RawModule, kernels.RawKernel, streams.get_default_memory_pool),
     ),
     "cupy.cuda": (

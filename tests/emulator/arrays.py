@@ -178,6 +178,10 @@ def ascontiguousarray(a, dtype=None):
     return a if converted is values else _filled(converted)
 
 
+def concatenate(tup):
+    return _filled(np.concatenate([contents(array) for array in tup]))
+
+
 def cumsum(a, axis=None, dtype=None):
     return _filled(np.cumsum(contents(a), axis, dtype))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from tests.emulator.arrays import contents
+from tests.emulator.arrays import asarray, contents
 from tests.emulator.machine import machine
 
 
@@ -24,18 +24,37 @@ def gemm(transa, transb, a, b, out=None):
 
 
 class csr_matrix:
+    __module__ = "cupyx.scipy.sparse._csr"
     has_canonical_format = False
 
     def __init__(self, arg1, shape=None):
-        self._arrays, self.shape = arg1, shape
+        (self.data, self.indices, self.indptr), self.shape = arg1, shape
         data, indices, indptr = map(contents, arg1)
-        assert all(array.data.ptr % 16 == 0 for array in arg1), "cuSPARSE may fault"
         assert indices.dtype == indptr.dtype == np.int32
         assert (len(indptr), indptr[0], indptr[-1]) == (shape[0] + 1, 0, len(data))
 
+    def _arrays(self):
+        return self.data, self.indices, self.indptr
+
+    def tocsr(self):
+        return self
+
+    def copy(self):
+        return csr_matrix(tuple(array.copy() for array in self._arrays()), self.shape)
+
+    def sum_duplicates(self):
+        matrix = scipy.sparse.csr_array(tuple(map(contents, self._arrays())), self.shape)
+        matrix.sum_duplicates()
+        self.data, self.indices, self.indptr = map(
+            asarray, (matrix.data, matrix.indices, matrix.indptr)
+        )
+        self.has_canonical_format = True
+
 
 def spmm(a, b, c=None):
-    data, indices, indptr = map(contents, a._arrays)
+    assert all(array.data.ptr % 16 == 0 for array in a._arrays()), "cuSPARSE may fault"
+    data, indices, indptr = map(contents, a._arrays())
+    assert len(data), "cuSPARSE refuses null arrays"
     matrix = scipy.sparse.csr_array((_flushed(data), indices, indptr), a.shape)
     assert a.has_canonical_format
     assert matrix.has_canonical_format

@@ -46,6 +46,9 @@ class Device:
 
 
 class MemoryPool:
+    def free_all_blocks(self):
+        pass
+
     def free_bytes(self):
         return 0
 

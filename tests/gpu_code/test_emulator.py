@@ -33,10 +33,10 @@ def break_kernel(emulator, monkeypatch):
     ("old", "new", "fault"),
     [
         ("__syncthreads();  // this stage has landed", "//", "a barrier is missing"),
-        ("__syncthreads();  // the first warp reads", "//", "a barrier is missing"),
+        ("__syncthreads();  // each warp reads", "//", "a barrier is missing"),
         (
             "__syncthreads();  // before the next columns",
-            "if (lane()) __syncthreads(); //",
+            "if (threadIdx.x < WARP) __syncthreads();\nelse __syncthreads(); //",
             "diverg",
         ),
         ("min(place, count - 1LL);\n        return", "place;\n        return", "stray read"),

@@ -10,6 +10,7 @@ from gpukm.backends.cuda import planning
 from gpukm.backends.cuda.device import THREADS
 from gpukm.backends.cuda.frame import SHORTLIST
 from gpukm.backends.cuda.loader import OPTIONS, Variant
+from gpukm.backends.cuda.screen import MANHATTAN_TILE_ROWS
 from gpukm.backends.fixed_point import MAX_LIMBS
 from gpukm.backends.protocol import STRANDS, center_dtype
 
@@ -37,14 +38,24 @@ def plain_variants():
     for real in (F32, F64):
         yield Variant.of("boundary.cu", Real=real, THREADS=THREADS)
         yield Variant.of("screen_product.cu", Real=real, SHORTLIST=SHORTLIST)
-        for limbs in limb_counts:
-            yield Variant.of("recenter.cu", Real=real, LIMBS=limbs, THREADS=THREADS)
+        for limbs, spherical in itertools.product(limb_counts, (False, True)):
+            yield Variant.of(
+                "recenter.cu", Real=real, LIMBS=limbs, THREADS=THREADS, SPHERICAL=spherical
+            )
     for value, sparse in [(U8, 0), (F16, 0), (F32, 0), (F64, 0), (F32, 1), (F64, 1)]:
         real = center_dtype(value)
         rows = {"Value": value, "Real": real, "SPARSE": sparse}
         yield Variant.of("take.cu", **rows)
-        yield Variant.of("reference.cu", **rows)
-        yield Variant.of("recheck.cu", **rows, THREADS=THREADS, SHORTLIST=SHORTLIST)
+        yield Variant.of("projection.cu", **rows)
+        yield Variant.of("sparsify.cu", **rows)
+        yield Variant.of(
+            "screen_manhattan.cu", **rows, MANHATTAN=True, TILE_ROWS=MANHATTAN_TILE_ROWS
+        )
+        for manhattan in (False, True):
+            measured = rows | {"MANHATTAN": manhattan}
+            yield Variant.of("reference.cu", **measured)
+            yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLIST=SHORTLIST)
+            yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
         frames = {(real, value.itemsize < 4)}
@@ -57,11 +68,11 @@ def plain_variants():
         if sparse:
             continue
         yield Variant.of("survey.cu", Value=value, TOTAL_DIGITS=66)
-        yield Variant.of("seeding.cu", **rows, STRANDS=STRANDS)
-        yield Variant.of("projection.cu", **rows)
-        yield Variant.of("sparsify.cu", **rows)
+        yield Variant.of("medians.cu", **rows)
         for width in widths:
-            yield Variant.of("screen_direct.cu", **rows, WIDTH=width, THREAD_ROWS=4)
+            yield Variant.of(
+                "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4
+            )
 
 
 class Usage(NamedTuple):

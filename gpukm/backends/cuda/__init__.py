@@ -1,14 +1,16 @@
 """The CUDA backend: the kernels of kernels/, run through CuPy."""
 
 from gpukm.backends.cuda import assignment as _assignment
+from gpukm.backends.cuda import medians as _medians
 from gpukm.backends.cuda import projection, reference, sums, survey, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.screen import ManhattanScreen
 from gpukm.backends.cuda.screen_choice import screen_for
 from gpukm.backends.cuda.seeding import CudaPotential
 from gpukm.backends.fixed_point import Grid
-from gpukm.backends.protocol import Array, Block, HostArray, Stopping
+from gpukm.backends.protocol import Array, Block, HostArray, Measure, Rows, Stopping
 
 
 class CudaBackend(Gpu):
@@ -19,10 +21,14 @@ class CudaBackend(Gpu):
     to_host = transfer.to_host
     stream = transfer.stream
     take = transfer.take
+    select = transfer.select
+    concatenate = transfer.concatenate
     extent = survey.extent
     total = survey.total
     costs = reference.costs
+    unit_rows = reference.unit_rows
     distances = reference.distances
+    medians = _medians.medians
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes
     signs = projection.signs
@@ -31,13 +37,30 @@ class CudaBackend(Gpu):
     sparsify = _sparsify.sparsify
 
     def assignment(
-        self, block: Block, k: int, labels: Array | None = None, *, prune: bool = False
+        self,
+        block: Block,
+        k: int,
+        labels: Array | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
     ) -> _assignment.CudaAssignment:
         screen = screen_for(self, block.rows, k)
-        return _assignment.CudaAssignment(self, block, screen, labels, prune)
+        return _assignment.CudaAssignment(self, block, screen, labels, prune, reserve)
 
-    def clusters(self, centers: HostArray, grid: Grid, stopping: Stopping) -> CudaClusters:
-        return CudaClusters(self, centers, grid, stopping)
+    def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
+        manhattan = measure == Measure.MANHATTAN
+        screen = ManhattanScreen(self, rows) if manhattan else screen_for(self, rows, len(centers))
+        assignment = _assignment.CudaAssignment(self, Block(rows), screen)
+        assignment.relabel(centers)
+        return assignment.labels
 
-    def potential(self, sample: Block, uniforms: HostArray) -> CudaPotential:
-        return CudaPotential(self, sample, uniforms)
+    def clusters(
+        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+    ) -> CudaClusters:
+        return CudaClusters(self, centers, grid, stopping, spherical)
+
+    def potential(
+        self, sample: Block, uniforms: HostArray, manhattan: bool = False
+    ) -> CudaPotential:
+        return CudaPotential(self, sample, uniforms, manhattan)

@@ -9,8 +9,8 @@ from gpukm.backends.cuda.boundary import WORKLIST_BYTES, Boundary
 from gpukm.backends.cuda.clusters import MOST_UNSEEN_STEPS, CudaClusters
 from gpukm.backends.cuda.device import THREADS, Gpu
 from gpukm.backends.cuda.frame import SHORTLIST
-from gpukm.backends.cuda.reference import Centers, Launch, estimate_tolerance
-from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.reference import Centers, Launch, estimate_tolerance, reference_module
+from gpukm.backends.cuda.rows import described
 from gpukm.backends.cuda.screen import Screen
 from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
 from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
@@ -28,11 +28,17 @@ def state_bytes(gpu: Gpu, d: int, dtype: DTypeLike, k: int) -> int:
 
 class CudaAssignment:
     def __init__(
-        self, gpu: Gpu, block: Block, screen: Screen, labels: Array | None, prune: bool
+        self,
+        gpu: Gpu,
+        block: Block,
+        screen: Screen,
+        labels: Array | None = None,
+        prune: bool = False,
+        reserve: float = 0.0,
     ) -> None:
         self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
         self.steps_per_look = MOST_UNSEEN_STEPS if screen.fused else 1
-        self.boundary = Boundary(gpu, self.labels, prune and screen.fused)
+        self.boundary = Boundary(gpu, self.labels, prune and screen.fused, reserve)
         self._gpu = gpu
         self._block = block
         self._screen = screen
@@ -70,8 +76,10 @@ class CudaAssignment:
 
     def _recheck(self, halted: Array, centers: Array) -> list[Launch]:
         gpu, rows = self._gpu, self._block.rows
-        targets = Centers(gpu, rows, centers)
-        recheck = module_for(gpu, "recheck.cu", rows, THREADS=THREADS, SHORTLIST=SHORTLIST).bind(
+        targets = Centers(gpu, rows, centers, self._screen.manhattan)
+        recheck = reference_module(
+            gpu, "recheck.cu", rows, self._screen.manhattan, THREADS=THREADS, SHORTLIST=SHORTLIST
+        ).bind(
             "recheck",
             gpu.warps_for(len(self._block)),
             halted=halted,

@@ -17,7 +17,7 @@ _COUNTERS = ("resting", "active_count", "shortlisted_count", "unranked_count")
 
 
 class Boundary:
-    def __init__(self, gpu: Gpu, labels: Array, prune: bool) -> None:
+    def __init__(self, gpu: Gpu, labels: Array, prune: bool, reserve: float) -> None:
         n = len(labels)
         # Each assignment first takes one off `resting`; the first has no margins to go by.
         counters = cupy.asarray(np.array([2 if prune else 2**31 - 1, 0, 0, 0], np.int32))
@@ -33,6 +33,7 @@ class Boundary:
         }
         self._gpu = gpu
         self._prune = prune
+        self._reserve = reserve
         self._previous: Array | None = None
 
     def launches(self, halted: Array, centers: Array, scale: float) -> list[Launch]:
@@ -55,4 +56,13 @@ class Boundary:
         if not self._prune:
             return [track]
         shape = gpu.threads_for(ceil_div(n, 4))
-        return [track, module.bind("boundary_mask", shape, **common, centers=k)]
+        return [
+            track,
+            module.bind(
+                "boundary_mask",
+                shape,
+                **common,
+                centers=k,
+                reserve=min(self._reserve * scale, 1e38),
+            ),
+        ]

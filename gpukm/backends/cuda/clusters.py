@@ -15,7 +15,9 @@ _WORDS = ("halted", "waiting", "converged", "iteration")
 
 
 class CudaClusters:
-    def __init__(self, gpu: Gpu, centers: HostArray, grid: Grid, stopping: Stopping) -> None:
+    def __init__(
+        self, gpu: Gpu, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool
+    ) -> None:
         k, d = centers.shape
         self.centers = to_device(gpu, centers)
         self.sums = Sums(cupy.zeros(grid.shape(k, d), np.int64), grid)
@@ -31,7 +33,11 @@ class CudaClusters:
             "shifts": cupy.empty(k, np.float64),
         }
         self._module = gpu.module(
-            "recenter.cu", Real=centers.dtype, LIMBS=grid.limbs, THREADS=THREADS
+            "recenter.cu",
+            Real=centers.dtype,
+            LIMBS=grid.limbs,
+            THREADS=THREADS,
+            SPHERICAL=spherical,
         )
         self._move_to_means = self._module.bind(
             "move_to_means",
@@ -54,6 +60,10 @@ class CudaClusters:
     def recenter(self) -> None:
         self._move_to_means()
         self._conclude()
+
+    def empty(self) -> HostArray:
+        # Removing a row takes back exactly what it added, so no weight means all limbs are zero.
+        return np.flatnonzero(~self.sums.limbs[:, :, -1].get().any(axis=0))
 
     def refill(self, clusters: HostArray, rows: HostArray) -> None:
         self._module.run(

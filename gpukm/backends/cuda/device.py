@@ -77,6 +77,10 @@ class Gpu:
                 if cupy.cuda.get_current_stream() != stream:
                     stream.use()
 
+    def release(self) -> None:
+        with cupy.cuda.Device(self.id):
+            cupy.get_default_memory_pool().free_all_blocks()
+
     @cached_property
     def never_halted(self) -> Array:
         """The `halted` word of launches outside the loop."""

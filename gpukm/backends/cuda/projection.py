@@ -1,12 +1,12 @@
-"""Random signs, and a projection whose product, made by cuBLAS, is exact."""
+"""Random signs, and a projection whose product is exact."""
 
 import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.rows import Csr, described, module_for, row_values
 from gpukm.backends.fixed_point import LOWEST_EXPONENT
-from gpukm.backends.protocol import Array, center_dtype
+from gpukm.backends.protocol import Array, Rows, center_dtype
 
 
 def signs(gpu: Gpu, d: int, dim: int, key: int) -> Array:
@@ -22,25 +22,37 @@ def signs(gpu: Gpu, d: int, dim: int, key: int) -> Array:
     return matrix
 
 
-def project(gpu: Gpu, rows: Array, matrix: Array, row_bits: int, scale: float) -> Array:
-    (n, d), dim = rows.shape, matrix.shape[1]
+def project(gpu: Gpu, rows: Rows, matrix: Array, row_bits: int, scale: float) -> Array:
+    n, dim = rows.shape[0], matrix.shape[1]
     result = cupy.empty((n, dim), center_dtype(rows.dtype))
     module = module_for(gpu, "projection.cu", rows)
-    step = min(n, gpu.scratch_rows(8 * (d + dim + 1)))
-    scratch = [cupy.empty((step, width), np.float64) for width in (d, dim, 1)]
+    step = min(n, gpu.scratch_rows(8 * (row_values(rows) + dim + 1)))
     for first in range(0, n, step):
         part = rows[first : first + step]
-        integers, products, units = (array[: len(part)] for array in scratch)
+        count = part.shape[0]
+        shapes = described(part)["values"].shape, (count, dim), (count,)
+        integers, products, units = (cupy.empty(shape, np.float64) for shape in shapes)
         module.run(
             "round_rows",
-            gpu.warps_for(len(part)),
+            gpu.warps_for(count),
             rows=described(part),
             row_bits=row_bits,
             lowest_exponent=LOWEST_EXPONENT,
             integers=integers,
             units=units,
         )
-        gpu.library("cupy.cublas").gemm("N", "N", integers, matrix, out=products)
+        if isinstance(part, Csr):
+            module.run(
+                "multiply_sparse",
+                gpu.threads_for(products.size),
+                rows=described(part),
+                integers=integers,
+                matrix=matrix,
+                dim=dim,
+                products=products,
+            )
+        else:
+            gpu.library("cupy.cublas").gemm("N", "N", integers, matrix, out=products)
         module.run(
             "scale_products",
             gpu.threads_for(products.size),

@@ -1,28 +1,38 @@
 """The reference distance, which defines every label."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpukm.backends import error_bound
 from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.loader import Definition, Module
 from gpukm.backends.cuda.rows import Csr, described, module_for
-from gpukm.backends.protocol import Array, Rows, center_dtype
+from gpukm.backends.protocol import Array, Measure, Rows, center_dtype
 
 Launch = Callable[[], None]
+
+
+def reference_module(
+    gpu: Gpu, file: str, rows: Rows, manhattan: bool, **definitions: Definition
+) -> Module:
+    return module_for(gpu, file, rows, MANHATTAN=manhattan, **definitions)
 
 
 class Centers:
     """Centres as kernels/reference.cuh sees them. `refresh` follows each change of their values."""
 
-    def __init__(self, gpu: Gpu, rows: Rows, values: Array) -> None:
+    def __init__(self, gpu: Gpu, rows: Rows, values: Array, manhattan: bool) -> None:
         k, d = values.shape
         norms = cupy.empty(k, np.float64) if isinstance(rows, Csr) else None
         self.described = {"values": values, "norms": norms, "count": k}
         self.refresh: list[Launch] = []
         if norms is not None:
-            launch = module_for(gpu, "reference.cu", rows).bind(
+            launch = reference_module(gpu, "reference.cu", rows, manhattan).bind(
                 "center_norms", gpu.warps_for(k), centers=values, count=k, width=d, norms=norms
             )
             self.refresh.append(launch)
@@ -35,29 +45,63 @@ def estimate_tolerance(rows: Rows) -> float:
     return 1 + rounding + 2 * error_bound.float64_error(d)
 
 
-def costs(gpu: Gpu, rows: Rows, centers: Array, labels: Array | None = None) -> Array:
-    result = cupy.empty(rows.shape[0], np.float64)
-    targets = Centers(gpu, rows, centers)
+def _run(
+    gpu: Gpu,
+    kernel: str,
+    pairs: int,
+    rows: Rows,
+    centers: Array,
+    measure: Measure,
+    **arguments: Any,
+) -> None:
+    manhattan = measure == Measure.MANHATTAN
+    targets = Centers(gpu, rows, centers, manhattan)
     for launch in targets.refresh:
         launch()
-    module_for(gpu, "reference.cu", rows).run(
-        "own_distances",
-        gpu.warps_for(len(result)),
+    reference_module(gpu, "reference.cu", rows, manhattan).run(
+        kernel,
+        gpu.warps_for(pairs),
         rows=described(rows),
         centers=targets.described,
-        labels=labels,
-        costs=result,
+        measure=measure,
+        **arguments,
     )
+
+
+def costs(
+    gpu: Gpu,
+    rows: Rows,
+    centers: Array,
+    labels: Array | None = None,
+    measure: Measure = Measure.SQUARED,
+) -> Array:
+    result = cupy.empty(rows.shape[0], np.float64)
+    _run(gpu, "own_distances", result.size, rows, centers, measure, labels=labels, costs=result)
     return result
 
 
-def distances(gpu: Gpu, rows: Array, centers: Array) -> Array:
-    result = cupy.empty((len(rows), len(centers)), centers.dtype)
-    module_for(gpu, "reference.cu", rows).run(
+def distances(
+    gpu: Gpu, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
+) -> Array:
+    result = cupy.empty((rows.shape[0], len(centers)), dtype)
+    wide, narrow = (result, None) if result.dtype == np.float64 else (None, result)
+    _run(
+        gpu,
         "all_distances",
-        gpu.warps_for(result.size),
-        rows=described(rows),
-        centers=Centers(gpu, rows, centers).described,
-        distances=result,
+        result.size,
+        rows,
+        centers,
+        measure,
+        scale=scale,
+        wide=wide,
+        narrow=narrow,
     )
     return result
+
+
+def unit_rows(gpu: Gpu, rows: Rows) -> Rows:
+    units = cupy.empty(described(rows)["values"].shape, center_dtype(rows.dtype))
+    reference_module(gpu, "reference.cu", rows, manhattan=False).run(
+        "unit_rows", gpu.warps_for(rows.shape[0]), rows=described(rows), units=units
+    )
+    return replace(rows, data=units) if isinstance(rows, Csr) else units

@@ -1,13 +1,15 @@
 """Rows, dense or CSR, as kernels/rows.cuh sees them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.loader import Definition, Module
-from gpukm.backends.protocol import Array, Rows, center_dtype
+from gpukm.backends.protocol import Array, HostArray, Rows, center_dtype
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,27 @@ class Csr:
     def dtype(self) -> np.dtype[Any]:
         return self.data.dtype
 
+    @cached_property
+    def offsets(self) -> HostArray:
+        return self.indptr.get()
+
+    def __getitem__(self, span: slice) -> "Csr":
+        offsets = self.offsets[span.start : span.stop + 1]
+        if len(offsets) == len(self.offsets):
+            return self
+        stored = slice(int(offsets[0]), int(offsets[-1]))
+        indptr, shape = cupy.asarray(offsets - offsets[0]), (len(offsets) - 1, self.shape[1])
+        return Csr(self.data[stored], self.indices[stored], indptr, shape)
+
 
 def module_for(gpu: Gpu, file: str, rows: Rows, **definitions: Definition) -> Module:
     real, sparse = center_dtype(rows.dtype), isinstance(rows, Csr)
     return gpu.module(file, Value=rows.dtype, Real=real, SPARSE=sparse, **definitions)
+
+
+def row_values(rows: Rows) -> int:
+    """How many values a row stores, on average."""
+    return int(rows.data.size // rows.shape[0] + 1 if isinstance(rows, Csr) else rows.shape[1])
 
 
 def described(rows: Rows) -> dict[str, Any]:

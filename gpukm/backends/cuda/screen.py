@@ -1,4 +1,4 @@
-"""The three screens. Each settles the rows it is certain of, and lists the rest for the recheck."""
+"""The screens. Each settles the rows it is certain of, and lists the rest for the recheck."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -11,23 +11,26 @@ from gpukm.backends.cuda.device import THREADS, WARP, Gpu
 from gpukm.backends.cuda.frame import SHORTLIST, Arithmetic, Framed
 from gpukm.backends.cuda.loader import Shape
 from gpukm.backends.cuda.planning import CHUNK, Tile, ceil_div, round_up
-from gpukm.backends.cuda.reference import Launch, estimate_tolerance
-from gpukm.backends.cuda.rows import Csr, described, module_for
+from gpukm.backends.cuda.reference import Launch, estimate_tolerance, reference_module
+from gpukm.backends.cuda.rows import Csr, described
 from gpukm.backends.protocol import Array, Rows, center_dtype
 
 _THREAD_ROWS = 4
 _ROW_LANES = 4
+MANHATTAN_TILE_ROWS = 128
 
 
 class Screen(Protocol):
     scale: float  # of the margins that it leaves
     fused: bool  # made of our own kernels, which can skip rows and do nothing once halted
+    manhattan: bool
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]: ...
 
 
 class TensorScreen:
     fused = True
+    manhattan = False
 
     def __init__(self, gpu: Gpu, rows: Array, k: int, tile: Tile, copies: bool) -> None:
         d = rows.shape[1]
@@ -69,10 +72,11 @@ class ProductScreen:
     """cuBLAS or cuSPARSE multiplies as many rows at a time as the scratch memory allows."""
 
     fused = False
+    manhattan = False
 
     def __init__(self, gpu: Gpu, rows: Rows, k: int, copies: bool) -> None:
         (n, d), real = rows.shape, center_dtype(rows.dtype)
-        offsets = rows.indptr.get() if isinstance(rows, Csr) else None
+        offsets = rows.offsets if isinstance(rows, Csr) else None
         arithmetic = Arithmetic.of_library(d if offsets is None else np.diff(offsets).max(), real)
         self._framed = Framed(gpu, rows, arithmetic, d if copies else None, (k, d))
         self.scale = self._framed.scale
@@ -86,19 +90,15 @@ class ProductScreen:
             if offsets is None:
                 multiply = partial(self._gemm, self._framed.factors[first:end], products)
             else:
-                multiply = partial(self._spmm, self._csr_tile(rows, offsets, first, end), products)
+                multiply = partial(self._spmm, self._csr_tile(rows[first:end]), products)
             self._tiles.append((first, products, multiply))
 
-    def _csr_tile(self, rows: Csr, offsets: Any, first: int, end: int) -> Any:
-        stored = slice(int(offsets[first]), int(offsets[end]))
-        indptr = cupy.asarray(offsets[first : end + 1] - offsets[first])
-        data, indices = (
+    def _csr_tile(self, rows: Csr) -> Any:
+        arrays = tuple(
             array if array.data.ptr % 16 == 0 else array.copy()  # cuSPARSE loads 16 bytes at once
-            for array in (rows.data[stored], rows.indices[stored])
+            for array in (rows.data, rows.indices, rows.indptr)
         )
-        tile = self._gpu.library("cupyx.scipy.sparse").csr_matrix(
-            (data, indices, indptr), shape=(end - first, rows.shape[1])
-        )
+        tile = self._gpu.library("cupyx.scipy.sparse").csr_matrix(arrays, shape=rows.shape)
         tile.has_canonical_format = True
         return tile
 
@@ -108,7 +108,8 @@ class ProductScreen:
 
     def _spmm(self, rows: Any, products: Array) -> None:
         products.fill(0)  # cuSPARSE scales what is there, and zero times an overflow is NaN
-        self._gpu.library("cupyx.cusparse").spmm(rows, self._framed.vectors.T, c=products.T)
+        if rows.data.size:
+            self._gpu.library("cupyx.cusparse").spmm(rows, self._framed.vectors.T, c=products.T)
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         module = self._gpu.module("screen_product.cu", Real=centers.dtype, SHORTLIST=SHORTLIST)
@@ -131,6 +132,7 @@ class ProductScreen:
 
 class DirectScreen:
     fused = True
+    manhattan = False
     scale = 1.0
 
     def __init__(self, gpu: Gpu, rows: Array) -> None:
@@ -139,13 +141,46 @@ class DirectScreen:
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         n, d = self._rows.shape
-        module = module_for(
-            self._gpu, "screen_direct.cu", self._rows, WIDTH=d, THREAD_ROWS=_THREAD_ROWS
+        module = reference_module(
+            self._gpu,
+            "screen_direct.cu",
+            self._rows,
+            self.manhattan,
+            WIDTH=d,
+            THREAD_ROWS=_THREAD_ROWS,
         )
         screen = module.bind(
             "screen_direct",
             Shape(ceil_div(n, THREADS * _THREAD_ROWS), THREADS),
             halted=halted,
+            work=work,
+            rows=described(self._rows),
+            centers={"values": centers, "norms": None, "count": len(centers)},
+            tolerance=estimate_tolerance(self._rows),
+        )
+        return [screen]
+
+
+class ManhattanScreen:
+    fused = True
+    manhattan = True
+    scale = 1.0
+
+    def __init__(self, gpu: Gpu, rows: Rows) -> None:
+        self._gpu = gpu
+        self._rows = rows
+
+    def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
+        module = reference_module(
+            self._gpu,
+            "screen_manhattan.cu",
+            self._rows,
+            self.manhattan,
+            TILE_ROWS=MANHATTAN_TILE_ROWS,
+        )
+        screen = module.bind(
+            "screen_manhattan",
+            Shape(ceil_div(self._rows.shape[0], MANHATTAN_TILE_ROWS), MANHATTAN_TILE_ROWS),
             work=work,
             rows=described(self._rows),
             centers={"values": centers, "norms": None, "count": len(centers)},

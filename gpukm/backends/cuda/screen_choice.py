@@ -12,7 +12,7 @@ from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.reference import distances
 from gpukm.backends.cuda.rows import Csr
 from gpukm.backends.cuda.screen import DirectScreen, ProductScreen, Screen, TensorScreen
-from gpukm.backends.protocol import Block, Rows
+from gpukm.backends.protocol import Block, Measure, Rows
 
 _verdicts: dict[tuple[Any, ...], bool] = {}
 
@@ -41,9 +41,10 @@ def _passes_trial(
     rows = cupy.asarray(random.integers(0, 16, (61, d)).astype(dtype))
     centers = cupy.asarray(random.integers(0, 16, (tile.centers + 3, d)).astype(np.float32))
     screen = TensorScreen(gpu, rows, len(centers), tile, copies)
-    assignment = CudaAssignment(gpu, Block(rows), screen, None, prune=False)
+    assignment = CudaAssignment(gpu, Block(rows), screen)
     assignment.relabel(centers)
-    if np.array_equal(assignment.labels.get(), distances(gpu, rows, centers).get().argmin(axis=1)):
+    plain = distances(gpu, rows, centers, Measure.SQUARED, np.float64).get()
+    if np.array_equal(assignment.labels.get(), plain.argmin(axis=1)):
         return True
     warnings.warn(
         f"the tensor-core kernel gave wrong labels in its trial on {gpu.name}, so the slower "

@@ -6,17 +6,23 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.reference import costs
 from gpukm.backends.cuda.rows import Csr, described, module_for
 from gpukm.backends.cuda.survey import total
-from gpukm.backends.protocol import Array, Block, center_dtype
+from gpukm.backends.protocol import Block, Measure, Rows, center_dtype
 
 
-def magnitudes(gpu: Gpu, rows: Array) -> tuple[Fraction, int]:
-    sums, stored = cupy.empty(len(rows), np.float64), cupy.zeros(1, np.uint64)
+def magnitudes(gpu: Gpu, rows: Rows) -> tuple[Fraction, int]:
+    zero = cupy.zeros((1, rows.shape[1]), center_dtype(rows.dtype))
+    values, stored = described(rows)["values"], cupy.zeros(1, np.uint64)
     module_for(gpu, "sparsify.cu", rows).run(
-        "add_magnitudes", gpu.warps_for(len(rows)), rows=described(rows), sums=sums, stored=stored
+        "count_nonzero",
+        gpu.threads_for(values.size),
+        values=values,
+        count=values.size,
+        total=stored,
     )
-    return total(gpu, sums), int(stored.get()[0])
+    return total(gpu, costs(gpu, rows, zero, measure=Measure.MANHATTAN)), int(stored.get()[0])
 
 
 def sparsify(gpu: Gpu, block: Block, key: int, floor: float, slope: float) -> Csr:

@@ -2,25 +2,37 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import cupy
 import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, issparse, vstack
 
+from gpukm.backends.csr import canonical, check_stored_count, is_device_sparse
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.rows import Csr, described, module_for
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import Array, HostArray, Rows
 
 
 def holds(_: Gpu, array: Any) -> bool:
-    return isinstance(array, cupy.ndarray)
+    return isinstance(array, cupy.ndarray | Csr)
 
 
 def adopt(_: Gpu, array: Any) -> Array:
-    return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    if not is_device_sparse(array):
+        return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
+    matrix = array.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    check_stored_count(matrix.data.size)
+    indices, indptr = (cupy.ascontiguousarray(a, np.int32) for a in (matrix.indices, matrix.indptr))
+    return Csr(cupy.ascontiguousarray(matrix.data), indices, indptr, matrix.shape)
 
 
 def zeros(_: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -28,6 +40,13 @@ def zeros(_: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
+    if isinstance(array, Csr):
+        return replace(array, data=to_device(gpu, array.data, dtype))
+    if issparse(array):
+        matrix = canonical(array, dtype)
+        check_stored_count(matrix.nnz)
+        indices, indptr = (to_device(gpu, a, np.int32) for a in (matrix.indices, matrix.indptr))
+        return Csr(to_device(gpu, matrix.data), indices, indptr, matrix.shape)
     if not isinstance(array, cupy.ndarray):
         return cupy.asarray(np.ascontiguousarray(array, dtype))
     if array.dtype != np.float32 or dtype != np.float64:
@@ -43,7 +62,9 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
     return wide
 
 
-def to_host(_: Gpu, array: Array) -> HostArray:
+def to_host(_: Gpu, array: Rows) -> Any:
+    if isinstance(array, Csr):
+        return csr_array((array.data.get(), array.indices.get(), array.offsets), array.shape)
     return array.get() if isinstance(array, cupy.ndarray) else array
 
 
@@ -58,6 +79,34 @@ def take(gpu: Gpu, rows: Rows, indices: HostArray) -> Array:
         taken=taken,
     )
     return taken
+
+
+def select(gpu: Gpu, rows: Rows, indices: HostArray) -> Rows:
+    if not isinstance(rows, Csr):
+        return take(gpu, rows, indices)
+    ends = np.cumsum(rows.offsets[indices + 1] - rows.offsets[indices])
+    offsets, stored = to_device(gpu, np.append(0, ends), np.int32), int(ends[-1])
+    check_stored_count(stored)
+    values, columns = cupy.empty(stored, rows.dtype), cupy.empty(stored, np.int32)
+    module_for(gpu, "take.cu", rows).run(
+        "select_rows",
+        gpu.warps_for(len(indices)),
+        rows=described(rows),
+        chosen=to_device(gpu, indices, np.int32),
+        count=len(indices),
+        offsets=offsets,
+        values=values,
+        columns=columns,
+    )
+    return Csr(values, columns, offsets, (len(indices), rows.shape[1]))
+
+
+def concatenate(gpu: Gpu, parts: list[Any]) -> Rows:
+    if len(parts) == 1:
+        return to_device(gpu, parts[0])
+    if isinstance(parts[0], Csr) or issparse(parts[0]):
+        return to_device(gpu, vstack([to_host(gpu, part) for part in parts], format="csr"))
+    return cupy.concatenate([to_device(gpu, part) for part in parts])
 
 
 class _Slot:
@@ -84,12 +133,19 @@ def stream(
     gpu: Gpu, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
 ) -> Iterator[Array]:
     """Another thread reads and uploads the next piece while the device works on this one."""
+    pieces = iter(pieces)
+    first = next(pieces)
+    needs_slots = isinstance(first, np.ndarray)
+    pieces, first = chain([first], pieces), None
+    if not needs_slots:
+        yield from (to_device(gpu, piece, dtype) for piece in pieces)
+        return
     slots = _Slot(most_shape, dtype), _Slot(most_shape, dtype)
     uploads = cupy.cuda.Stream(non_blocking=True)
 
     def arrivals() -> Iterator[tuple[Array, _Slot | None]]:
         for index, piece in enumerate(pieces):
-            if isinstance(piece, cupy.ndarray):
+            if not isinstance(piece, np.ndarray):
                 yield piece, None
                 continue
             cupy.cuda.Device(gpu.id).use()  # leaving a `with` would start a context on cuda:0

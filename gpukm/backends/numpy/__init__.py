@@ -2,12 +2,14 @@
 
 from gpukm.backends.fixed_point import Grid
 from gpukm.backends.numpy import assignment as _assignment
+from gpukm.backends.numpy import distances as _distances
+from gpukm.backends.numpy import medians as _medians
 from gpukm.backends.numpy import projection, reference, sums, survey, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.seeding import NumpyPotential
-from gpukm.backends.protocol import Block, HostArray, Stopping
+from gpukm.backends.protocol import Block, HostArray, Measure, Rows, Stopping
 
 
 class NumpyBackend(Cpu):
@@ -18,10 +20,14 @@ class NumpyBackend(Cpu):
     to_host = transfer.to_host
     stream = transfer.stream
     take = transfer.take
+    select = transfer.select
+    concatenate = transfer.concatenate
     extent = survey.extent
     total = survey.total
     costs = reference.costs
-    distances = reference.distances
+    unit_rows = reference.unit_rows
+    distances = _distances.distances
+    medians = _medians.medians
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes
     signs = projection.signs
@@ -30,12 +36,31 @@ class NumpyBackend(Cpu):
     sparsify = _sparsify.sparsify
 
     def assignment(
-        self, block: Block, k: int, labels: HostArray | None = None, *, prune: bool = False
+        self,
+        block: Block,
+        k: int,
+        labels: HostArray | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
     ) -> _assignment.NumpyAssignment:
-        return _assignment.NumpyAssignment(self, block, k, labels, prune)
+        return _assignment.NumpyAssignment(self, block, k, labels, prune, reserve)
 
-    def clusters(self, centers: HostArray, grid: Grid, stopping: Stopping) -> NumpyClusters:
-        return NumpyClusters(self, centers, grid, stopping)
+    def nearest(
+        self, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
+    ) -> HostArray:
+        if measure == Measure.MANHATTAN:
+            return _distances.nearest_manhattan(self, rows, centers)
+        assignment = self.assignment(Block(rows), len(centers))
+        assignment.relabel(centers)
+        return assignment.labels
 
-    def potential(self, sample: Block, uniforms: HostArray) -> NumpyPotential:
-        return NumpyPotential(self, sample, uniforms)
+    def clusters(
+        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+    ) -> NumpyClusters:
+        return NumpyClusters(self, centers, grid, stopping, spherical)
+
+    def potential(
+        self, sample: Block, uniforms: HostArray, manhattan: bool = False
+    ) -> NumpyPotential:
+        return NumpyPotential(self, sample, uniforms, manhattan)

@@ -25,7 +25,13 @@ class NumpyAssignment:
     steps_per_look = 1
 
     def __init__(
-        self, cpu: Cpu, block: Block, k: int, labels: HostArray | None, prune: bool
+        self,
+        cpu: Cpu,
+        block: Block,
+        k: int,
+        labels: HostArray | None,
+        prune: bool,
+        reserve: float = 0.0,
     ) -> None:
         self.labels = np.full(len(block), -1, np.int32) if labels is None else labels
         self.screened_pairs = 0
@@ -35,9 +41,10 @@ class NumpyAssignment:
         self._screen = Screen(cpu, block.rows)
         row_bytes = row_values(block.rows) * block.rows.dtype.itemsize
         self._layout = Layout.plan(k, row_bytes) if prune else Layout.unpruned(k)
-        self._bounds = Bounds(len(block), self._layout.groups)
+        self._bounds = Bounds(len(block), self._layout.groups, reserve * self._screen.scale)
         self._centers: HostArray | None = None
         self._futile = 0
+        self._may_rest = prune and not reserve  # whoever asks for a reserve reads the margins
 
     def follow(self, clusters: Clusters) -> None:
         self.relabel(clusters.centers, clusters.sums)
@@ -47,7 +54,7 @@ class NumpyAssignment:
 
     def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
         self._use_bounds = self._prune and self._centers is not None and self._futile < _PATIENCE
-        self._keep_bounds = not self._prune or not _PATIENCE <= self._futile < _PATIENCE + _REST
+        self._keep_bounds = not self._may_rest or not _PATIENCE <= self._futile < _PATIENCE + _REST
         self._aim(centers)
         old, n, layout = self.labels.copy(), len(self.labels), self._layout
         row_bytes = 4 * (layout.panel_size + layout.panels + 16)

@@ -79,7 +79,8 @@ def _bisect(points: HostArray, order: HostArray, sizes: tuple[int, int]) -> None
 class Bounds:
     """Lower bounds are stored plus their group's travel so far, so they need no rewriting."""
 
-    def __init__(self, n: int, groups: int) -> None:
+    def __init__(self, n: int, groups: int, reserve: float) -> None:
+        self._reserve = reserve
         self._upper = np.full(n, np.inf, np.float32)
         self._lower = np.zeros((groups, n), np.float32)
         self._travel = np.zeros((groups, 1))
@@ -96,7 +97,7 @@ class Bounds:
         upper = self._upper[span]
         upper += self._drift[slots]
         upper *= 1 + _OUTWARD
-        return np.asarray(~(self._lower[:, span] - self._travelled(+1) > upper))
+        return np.asarray(~(self._lower[:, span] - (self._travelled(+1) + self._reserve) > upper))
 
     def set_upper(self, rows: Selection, squares: HostArray) -> None:
         self._upper[rows] = np.sqrt(squares) * (1 + _OUTWARD)

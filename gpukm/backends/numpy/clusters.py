@@ -1,80 +1,54 @@
-"""Centres from integer sums, and the decision to stop. kernels/recenter.cu is the twin."""
+"""Centres from integer sums. kernels/recenter.cu is the twin."""
+
+from typing import Any
 
 import numpy as np
 
 from gpukm.backends.fixed_point import LIMB_BITS, Grid
 from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.progress import HostClusters
 from gpukm.backends.numpy.reference import ordered_sum
-from gpukm.backends.protocol import HostArray, Status, Stopping, Sums
+from gpukm.backends.protocol import ZERO_ROW, HostArray, Stopping, Sums
 
 Pair = tuple[HostArray, HostArray]  # a float64 and what rounding to it left over
 
 
-class NumpyClusters:
-    def __init__(self, cpu: Cpu, centers: HostArray, grid: Grid, stopping: Stopping) -> None:
-        self.centers = centers.copy()
+class NumpyClusters(HostClusters):
+    def __init__(
+        self, cpu: Cpu, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool
+    ) -> None:
+        super().__init__(centers, stopping)
         self.sums = Sums(np.zeros(grid.shape(*centers.shape), np.int64), grid)
         self._cpu = cpu
-        self._stopping = stopping
-        self._center_shifts = np.zeros(len(centers))
-        self._iteration = 0
-        self._unreported: list[float] = []
-        self._converged = self._stopped = self._waiting = False
-
-    @property
-    def halted(self) -> bool:
-        return self._stopped or self._waiting
+        self._spherical = spherical
 
     def recenter(self) -> None:
-        if self.halted:
-            return
         limbs, k, width = self.sums.limbs.shape
         filled = self.sums.limbs[:, :, -1].any(axis=0)
-        self._center_shifts[:] = 0
 
         def of_span(span: slice) -> None:
-            chosen = span.start + np.flatnonzero(filled[span])
-            self._move(chosen, _means(self.sums.limbs[:, chosen], self.sums.grid, self.centers))
+            chosen = span if filled[span].all() else span.start + np.flatnonzero(filled[span])
+            means = _means(self.sums.limbs[:, chosen], self.sums.grid, self.centers.dtype)
+            if self._spherical:
+                squares = ordered_sum(np.square(means, dtype=np.float64))[:, None]
+                # Rows that cancel give no direction, so their centre stays.
+                lengths = np.sqrt(np.maximum(squares, ZERO_ROW))
+                means = np.where(squares < ZERO_ROW, self.centers[chosen], means / lengths)
+            self.move(chosen, means)
 
         self._cpu.map_spans(of_span, k, self._cpu.span_rows(16 * limbs * width))
-        self._waiting = not filled.all()
-        if not self._waiting:
-            self._conclude()
-
-    def refill(self, clusters: HostArray, rows: HostArray) -> None:
-        self._move(clusters, rows)
-        self._waiting = False
-        self._conclude()
-
-    def status(self) -> Status:
-        shifts, self._unreported = self._unreported, []
-        return Status(shifts, self._converged, self._stopped, self._waiting)
-
-    def _move(self, clusters: HostArray, targets: HostArray) -> None:
-        self._center_shifts[clusters] = squared_shifts(self.centers[clusters], targets)
-        self.centers[clusters] = targets
-
-    def _conclude(self) -> None:
-        shift = float(ordered_sum(self._center_shifts[None])[0])
-        self._unreported.append(shift)
-        self._iteration += 1
-        self._converged = shift <= self._stopping.shift
-        self._stopped = self._converged or self._iteration >= self._stopping.max_iter
+        self.end_iteration(np.flatnonzero(~filled))
 
 
-def squared_shifts(old: HostArray, new: HostArray) -> HostArray:
-    return ordered_sum(np.square(old.astype(np.float64) - new))
-
-
-def _means(limbs: HostArray, grid: Grid, like: HostArray) -> HostArray:
-    precise = like.dtype == np.float64
+def _means(limbs: HostArray, grid: Grid, dtype: np.dtype[Any]) -> HostArray:
+    precise = dtype == np.float64
     high, low = _to_float(limbs, precise)
     weight, weight_low = high[:, -1:], low[:, -1:]
     mean = high[:, :-1] / weight
     if precise:  # one Newton step, as float64 has no digits to spare
         product, error = _exact_product(mean, weight)
         mean += ((high[:, :-1] - product - error) + (low[:, :-1] - mean * weight_low)) / weight
-    return np.asarray(mean * (grid.weight_scale / grid.value_scale), like.dtype)
+    return np.asarray(mean * (grid.weight_scale / grid.value_scale), dtype)
 
 
 def _to_float(limbs: HostArray, precise: bool) -> Pair:

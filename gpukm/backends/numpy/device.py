@@ -77,6 +77,9 @@ class Cpu:
                 self._pool.shutdown(cancel_futures=True)
                 self._pool = None
 
+    def release(self) -> None:
+        pass  # NumPy keeps no pool
+
     def span_rows(self, row_bytes: int, scratch: int = CACHE_BYTES) -> int:
         """How many rows of `row_bytes` fit in a thread's scratch memory."""
         return max(1, min(scratch, self.budget // (16 * self.threads)) // max(row_bytes, 1))

@@ -1,11 +1,13 @@
 """The reference distance, which defines every label. kernels/reference.cuh is the twin."""
 
+from functools import cached_property
+
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from gpukm.backends.numpy.device import Cpu, spans
-from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import HostArray, Rows
+from gpukm.backends.numpy.transfer import row_span, row_values
+from gpukm.backends.protocol import ZERO_ROW, HostArray, Measure, Rows, center_dtype
 
 LANES = 32
 
@@ -32,14 +34,25 @@ def _fold(lanes: HostArray) -> HostArray:
     return np.asarray(lanes[0])
 
 
+def finished(distances: HostArray, measure: Measure) -> HostArray:
+    distances = np.maximum(distances, 0)  # the sparse form can round below zero
+    if measure == Measure.EUCLIDEAN:
+        return np.sqrt(distances, out=distances)
+    return distances * 0.5 if measure == Measure.COSINE else distances
+
+
 class Reference:
     """Reference distances from `rows` to `centers`, for chosen pairs."""
 
-    def __init__(self, cpu: Cpu, rows: Rows, centers: HostArray) -> None:
+    def __init__(self, cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False) -> None:
         self._rows = rows
         self._centers = centers.astype(np.float64, copy=False)
-        self._norms = ordered_sum(np.square(self._centers)) if issparse(rows) else None
-        self.span_rows = cpu.span_rows(8 * (row_values(rows) + 4))
+        self._term = np.abs if manhattan else np.square
+        self.span_rows = cpu.span_rows(8 * (row_values(rows) + 4 + 28 * issparse(rows)))
+
+    @cached_property
+    def _norms(self) -> HostArray:
+        return ordered_sum(self._term(self._centers))
 
     def of_pairs(self, rows: HostArray, centers: HostArray) -> HostArray:
         distances = np.empty(len(rows))
@@ -49,48 +62,46 @@ class Reference:
 
     def of_span(self, chosen: slice | HostArray, centers: HostArray) -> HostArray:
         """One thread's worth of rows; a single centre serves them all."""
-        rows = self._rows[chosen]
-        if self._norms is None:
+        rows = row_span(self._rows, chosen) if isinstance(chosen, slice) else self._rows[chosen]
+        if not issparse(rows):
             terms = rows.astype(np.float64)
             terms -= self._centers[centers]
-            return ordered_sum(np.square(terms, out=terms))
-        n = rows.shape[0]
-        owner = np.repeat(np.arange(n), np.diff(rows.indptr))
-        center = self._centers[np.broadcast_to(centers, n)[owner], rows.indices]
-        terms = np.square(rows.data - center) - np.square(center)
-        lane = (np.arange(rows.nnz) - rows.indptr[owner]) % LANES
-        lanes = np.bincount(owner * LANES + lane, terms, n * LANES).reshape(n, LANES)
+            return ordered_sum(self._term(terms, out=terms))
+        (n, d), lengths = rows.shape, np.diff(rows.indptr)
+        firsts = (
+            np.repeat(centers * np.intp(d), lengths) if len(centers) == n else int(centers[0]) * d
+        )
+        center = self._centers.take(firsts + rows.indices)
+        terms = self._term(rows.data - center) - self._term(center)
+        lane = (np.arange(rows.nnz) - np.repeat(rows.indptr[:-1], lengths)) & (LANES - 1)
+        lane += np.repeat(np.arange(0, n * LANES, LANES), lengths)
+        lanes = np.bincount(lane, terms, n * LANES).reshape(n, LANES)
         return np.asarray(self._norms[centers] + _fold(lanes))
 
 
-def costs(cpu: Cpu, rows: Rows, centers: HostArray, labels: HostArray | None = None) -> HostArray:
-    reference = Reference(cpu, rows, centers)
+def costs(
+    cpu: Cpu,
+    rows: Rows,
+    centers: HostArray,
+    labels: HostArray | None = None,
+    measure: Measure = Measure.SQUARED,
+) -> HostArray:
+    reference = Reference(cpu, rows, centers, measure == Measure.MANHATTAN)
     result = np.empty(rows.shape[0])
 
     def of_span(span: slice) -> None:
         own = np.zeros(1, np.intp) if labels is None else labels[span]
-        # The sparse form can round below zero.
-        np.maximum(reference.of_span(span, own), 0, out=result[span])
+        result[span] = finished(reference.of_span(span, own), measure)
 
     cpu.map_spans(of_span, len(result), reference.span_rows)
     return result
 
 
-def distances(cpu: Cpu, rows: HostArray, centers: HostArray) -> HostArray:
-    reference = Reference(cpu, rows, centers)
-    origin = centers.mean(axis=0, dtype=np.float64)
-    centred = centers - origin
-    center_norms = np.vecdot(centred, centred)
-    result = np.empty((len(rows), len(centers)), centers.dtype)
-
-    def of_span(span: slice) -> None:
-        part = rows[span] - origin
-        norms = np.vecdot(part, part)[:, None] + center_norms
-        squares = norms - 2 * (part @ centred.T)
-        # Where the product form has cancelled, take the direct one.
-        row, center = np.nonzero(squares < norms * 2.0**-10)
-        squares[row, center] = reference.of_pairs(row + span.start, center)
-        result[span] = np.sqrt(squares)
-
-    cpu.map_spans(of_span, len(rows), cpu.span_rows(8 * sum(centers.shape), 1 << 22))
-    return result
+def unit_rows(cpu: Cpu, rows: Rows) -> Rows:
+    squares = costs(cpu, rows, np.zeros((1, rows.shape[1])))
+    lengths = np.where(squares < ZERO_ROW, np.inf, np.sqrt(squares))
+    dtype = center_dtype(rows.dtype)
+    if issparse(rows):
+        values = (rows.data / np.repeat(lengths, np.diff(rows.indptr))).astype(dtype)
+        return csr_array((values, rows.indices, rows.indptr), rows.shape)
+    return np.divide(rows, lengths[:, None], out=np.empty(rows.shape, dtype), dtype=np.float64)

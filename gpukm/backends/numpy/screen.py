@@ -8,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 from gpukm.backends import error_bound
 from gpukm.backends.error_bound import Frame
 from gpukm.backends.numpy.device import Cpu, spans
-from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.numpy.transfer import row_span, row_values
 from gpukm.backends.protocol import HostArray, Rows, center_dtype
 
 # Squared norms past these could overflow a score, so their rows and centres are not ranked.
@@ -59,10 +59,10 @@ class Screen:
         self._norms[span] = np.where(norms < _LARGEST_ROW, norms, np.nan)
 
     def _framed(self, chosen: Selection) -> Rows:
-        if isinstance(chosen, slice) or self._sparse:
-            part = self._rows[chosen]
+        if isinstance(chosen, slice):
+            part = row_span(self._rows, chosen)
         else:
-            part = self._rows.take(chosen, axis=0)
+            part = self._rows[chosen] if self._sparse else self._rows.take(chosen, axis=0)
         if self._frame is None:
             return part.astype(self.dtype, copy=False)
         if self._sparse:

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse, vstack
 
+from gpukm.backends.csr import canonical
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import HostArray, Rows
 
 
 def holds(_: Cpu, array: Any) -> bool:
-    return isinstance(array, np.ndarray)
+    return isinstance(array, np.ndarray) or issparse(array)
 
 
 def adopt(_: Cpu, array: Any) -> HostArray:
@@ -24,8 +25,8 @@ def zeros(_: Cpu, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
     return np.zeros(shape, dtype)
 
 
-def to_device(_: Cpu, array: Any, dtype: DTypeLike | None = None) -> HostArray:
-    return np.ascontiguousarray(array, dtype)
+def to_device(_: Cpu, array: Any, dtype: DTypeLike | None = None) -> Rows:
+    return canonical(array, dtype) if issparse(array) else np.ascontiguousarray(array, dtype)
 
 
 def to_host(_: Cpu, array: HostArray) -> HostArray:
@@ -40,6 +41,30 @@ def stream(
 
 def take(_: Cpu, rows: Rows, indices: HostArray) -> HostArray:
     return np.asarray(rows[indices].toarray() if issparse(rows) else rows[indices])
+
+
+def select(_: Cpu, rows: Rows, indices: HostArray) -> Rows:
+    return rows[indices] if issparse(rows) else rows.take(indices, axis=0)
+
+
+def concatenate(_: Cpu, parts: list[Any]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    return vstack(parts, format="csr") if issparse(parts[0]) else np.concatenate(parts)
+
+
+def row_span(rows: Rows, span: slice) -> Rows:
+    """`rows[span]`, which for a sparse matrix SciPy would copy."""
+    if not issparse(rows):
+        return rows[span]
+    offsets = rows.indptr[span.start : span.stop + 1]
+    part, stored = csr_array((len(offsets) - 1, rows.shape[1])), slice(offsets[0], offsets[-1])
+    part.data, part.indices, part.indptr = (
+        rows.data[stored],
+        rows.indices[stored],
+        offsets - offsets[0],
+    )
+    return part
 
 
 def row_values(rows: Rows) -> int:

@@ -1,0 +1,43 @@
+# Every target but gpu-check makes the environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CUDA_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version: (12|13).*/cuda\1/p')
+# Without a GPU, CuPy's bare wheel is enough to check signatures and compile kernels.
+CUPY_EXTRA := $(or $(CUDA_EXTRA),nvrtc)
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+
+.PHONY: demo test test-slow lint bench gpu-check
+
+demo: $(VENV)/.has-demo
+	$(BIN)/gpukm demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: $(VENV)/.has-test-slow
+	$(BIN)/pytest -q -n 2 -m slow
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m bench
+
+gpu-check:
+	$(GPU_PYTHON) -m tests.gpu_check
+
+EXTRAS_demo := $(CUDA_EXTRA)
+EXTRAS_test := test,$(CUPY_EXTRA)
+EXTRAS_test-slow := test,test-slow,$(CUPY_EXTRA)
+EXTRAS_lint := lint,test
+EXTRAS_bench := bench,$(CUPY_EXTRA)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
+	touch $@

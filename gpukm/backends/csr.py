@@ -1,0 +1,29 @@
+"""What both backends ask of a sparse matrix."""
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
+
+MOST_STORED = 2**31 - 1  # in one block on a GPU, whose offsets are int32
+
+
+def is_device_sparse(array: Any) -> bool:
+    return type(array).__module__.startswith("cupyx.scipy.sparse")
+
+
+def canonical(matrix: Any, dtype: DTypeLike | None = None) -> csr_array:
+    """CSR with sorted columns and no repeats. It shares what it can, and changes nothing."""
+    rows = csr_array(matrix, dtype=dtype)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def check_stored_count(count: int) -> None:
+    if count > MOST_STORED:
+        raise ValueError(
+            f"a block of {count:,} stored values is more than the {MOST_STORED:,} that a GPU takes "
+            "at once: pass X as a list of smaller matrices, with a lower memory_limit"
+        )

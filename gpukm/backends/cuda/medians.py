@@ -1,0 +1,34 @@
+"""Weighted medians of runs of rows, by radix selection."""
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import WARP, Gpu
+from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.planning import ceil_div
+from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.transfer import to_device
+from gpukm.backends.protocol import Array, HostArray, center_dtype
+
+_MOST_THREADS = 1024
+_ROWS_PER_THREAD = 32
+
+
+def medians(
+    gpu: Gpu, rows: Array, members: HostArray, offsets: HostArray, masses: HostArray | None
+) -> Array:
+    runs, d = len(offsets) - 1, rows.shape[1]
+    result = cupy.empty((runs, d), center_dtype(rows.dtype))
+    strip = min(WARP, 1 << (d - 1).bit_length())
+    warps = ceil_div(strip * int(np.diff(offsets).max()), WARP * _ROWS_PER_THREAD)
+    module_for(gpu, "medians.cu", rows).run(
+        "select_medians",
+        Shape(runs * ceil_div(d, strip), min(WARP * warps, _MOST_THREADS)),
+        rows=described(rows),
+        members=to_device(gpu, members, np.int32),
+        offsets=to_device(gpu, offsets, np.int32),
+        masses=None if masses is None else to_device(gpu, masses),
+        strip=strip,
+        medians=result,
+    )
+    return result

@@ -1,0 +1,110 @@
+"""Every row's distance to every centre: a float64 estimate, and the reference where it matters."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import csr_array, issparse
+
+from gpukm.backends.error_bound import float64_error
+from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.reference import Reference, finished
+from gpukm.backends.numpy.transfer import row_span, row_values
+from gpukm.backends.protocol import HostArray, Measure, Rows
+
+_TOLERANCE = 2.0**-36  # of a float64 result; in float32 it is no difference at all
+_CACHED_VALUES = 1 << 15
+_UNDERFLOW = 1e-300
+
+
+class Estimate:
+    def __init__(self, rows: Rows, centers: HostArray, manhattan: bool) -> None:
+        self._rows = rows
+        self._manhattan = manhattan
+        self._error = 4 * float64_error(rows.shape[1])
+        self._centers = centers.astype(np.float64)
+        self._origin = 0.0 if manhattan or issparse(rows) else self._centers.mean(axis=0)
+        self._centers -= self._origin
+        self._norms = (np.abs if manhattan else np.square)(self._centers).sum(axis=1)
+        if issparse(rows):
+            self._centers = self._centers.T.copy()
+
+    def of_span(self, span: slice) -> tuple[HostArray, HostArray]:
+        """[row, centre], and how far the reference distance can be from it."""
+        part = row_span(self._rows, span).astype(np.float64)
+        if issparse(part):
+            sizes = (abs(part) if self._manhattan else part.power(2)).sum(axis=1)
+            sizes = sizes[:, None] + self._norms
+            value = (
+                self._sparse_manhattan(part)
+                if self._manhattan
+                else sizes - 2 * (part @ self._centers)
+            )
+        elif self._manhattan:
+            sizes = value = self._dense_manhattan(part)
+        else:
+            part -= self._origin
+            sizes = np.vecdot(part, part)[:, None] + self._norms
+            value = sizes - 2 * (part @ self._centers.T)
+        return value, sizes * self._error + _UNDERFLOW
+
+    def _dense_manhattan(self, part: HostArray) -> HostArray:
+        from scipy.spatial.distance import cdist  # slow to import, and few fits need it
+
+        chunks = spans(len(self._centers), max(1, _CACHED_VALUES // part.shape[1]))
+        return np.hstack([cdist(part, self._centers[chunk], "cityblock") for chunk in chunks])
+
+    def _sparse_manhattan(self, part: csr_array) -> HostArray:
+        owners = csr_array(
+            (np.ones(part.nnz), np.arange(part.nnz), part.indptr), (part.shape[0], part.nnz)
+        )
+        value = np.empty((part.shape[0], len(self._norms)))
+        for chunk in spans(len(self._norms), max(1, 4 * _CACHED_VALUES // (part.nnz + 1))):
+            centers = self._centers[part.indices, chunk]
+            value[:, chunk] = owners @ (np.abs(part.data[:, None] - centers) - np.abs(centers))
+        return value + self._norms
+
+
+def _span_rows(cpu: Cpu, rows: Rows, k: int) -> int:
+    row_bytes = 8 * (row_values(rows) + 4 * k)
+    return min(cpu.span_rows(row_bytes, 1 << 21), -(-rows.shape[0] // cpu.threads))
+
+
+def distances(
+    cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure, dtype: DTypeLike, scale: float = 1.0
+) -> HostArray:
+    manhattan = measure == Measure.MANHATTAN
+    estimate, reference = (
+        Estimate(rows, centers, manhattan),
+        Reference(cpu, rows, centers, manhattan),
+    )
+    result = np.empty((rows.shape[0], len(centers)), dtype)
+
+    def reported(values: HostArray) -> HostArray:
+        return (finished(values, measure) * scale).astype(dtype, copy=False)
+
+    def of_span(span: slice) -> None:
+        value, error = estimate.of_span(span)
+        low, high = reported(value - error), reported(value + error)
+        result[span] = low if low.dtype == np.float32 else reported(value)
+        row, center = np.nonzero(high > low * (1 + _TOLERANCE))
+        result[span][row, center] = reported(reference.of_pairs(row + span.start, center))
+        if measure == Measure.COSINE:
+            result[span][np.asarray(abs(row_span(rows, span)).sum(axis=1)) == 0] = scale
+
+    cpu.map_spans(of_span, len(result), _span_rows(cpu, rows, len(centers)))
+    return result
+
+
+def nearest_manhattan(cpu: Cpu, rows: Rows, centers: HostArray) -> HostArray:
+    estimate, reference = Estimate(rows, centers, True), Reference(cpu, rows, centers, True)
+    labels = np.empty(rows.shape[0], np.int32)
+
+    def of_span(span: slice) -> None:
+        value, error = estimate.of_span(span)
+        contends = value - error <= (value + error).min(axis=1, keepdims=True)
+        row, center = np.nonzero(contends & (contends.sum(axis=1, keepdims=True) > 1))
+        value[row] = np.inf
+        value[row, center] = reference.of_pairs(row + span.start, center)
+        labels[span] = value.argmin(axis=1)
+
+    cpu.map_spans(of_span, len(labels), _span_rows(cpu, rows, len(centers)))
+    return labels
