@@ -1,7 +1,35 @@
 """Fast, exact clustering: one answer, bit for bit, on a GPU or a CPU."""
 
-from gpukm.api import fit
-from gpukm.methods.problem import Iteration
-from gpukm.result import Clustering
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Clustering", "Iteration", "fit"]
+from gpukm.api import fit
+from gpukm.choice import Choice, choose_k
+from gpukm.methods.descent import Iteration
+from gpukm.result import Clustering, load
+
+if TYPE_CHECKING:
+    from gpukm import plot as plot
+    from gpukm.estimators import KMeans, KMedians, KMedoids, MiniBatchKMeans
+
+__all__ = [
+    "Choice",
+    "Clustering",
+    "Iteration",
+    "KMeans",
+    "KMedians",
+    "KMedoids",
+    "MiniBatchKMeans",
+    "choose_k",
+    "fit",
+    "load",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """scikit-learn and Matplotlib are slow to import, so they wait until they are needed."""
+    if name == "plot":
+        return import_module("gpukm.plot")
+    if name in __all__:
+        return getattr(import_module("gpukm.estimators"), name)
+    raise AttributeError(f"module 'gpukm' has no attribute {name!r}")

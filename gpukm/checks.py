@@ -6,6 +6,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -29,6 +31,12 @@ def share(name: str, value: Any) -> float:
     if not 0 < non_negative(name, value) <= 1:
         raise ValueError(f"{name} must be above 0 and at most 1, not {value}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:

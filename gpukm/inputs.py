@@ -1,27 +1,23 @@
-"""Checking the array arguments of `fit`, and planning its memory."""
+"""Checking the array arguments of `fit`."""
 
-import secrets
-import warnings
 from typing import Any
 
 import numpy as np
 
 from gpukm import checks
 from gpukm.backends import device_of, select_backend
-from gpukm.backends.protocol import Backend, HostArray, center_dtype
-from gpukm.methods.sample import sample_rows
+from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.methods.seeding import SEEDINGS
 from gpukm.methods.survey import LARGEST_VALUE
-from gpukm.sources import host_array
-from gpukm.sources.protocol import Source, working_dtype
+from gpukm.sources.arrays import host_array, plain_tensor
+from gpukm.sources.source import Source, working_dtype
 
 _WEIGHT_RANGE = 1e50
-_BYTES_PER_CENTER_VALUE = 64  # the centres, their sums and the screen's copies
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: Any) -> int | None:
     if random_state is None:
-        return secrets.randbits(64)
+        return None
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(8), "little")
     return checks.whole_number("random_state", random_state, least=0) % 2**64
@@ -59,23 +55,8 @@ def checked_init(init: Any, k: int, source: Source) -> str | HostArray:
     return centers
 
 
-def row_budget(backend: Backend, source: Source, k: int, seeded: bool) -> int:
-    """What the budget leaves for rows, after the parts of a fit that cannot be streamed."""
-    n, d = source.shape
-    fixed = k * (d + 1) * _BYTES_PER_CENTER_VALUE
-    if seeded:
-        fixed += sample_rows(n, d, k) * (d * source.dtype.itemsize + 64)
-    if fixed > backend.budget:
-        warnings.warn(
-            f"the centres and the seeding sample alone need about {fixed:,} bytes, "
-            f"more than the memory limit of {backend.budget:,}",
-            RuntimeWarning,
-            stacklevel=3,
-        )
-    return max(backend.budget - fixed, backend.budget // 4)
-
-
 def on_host(values: Any, name: str) -> HostArray:
+    values = plain_tensor(values)
     if (device := device_of(values)) is not None:
         backend = select_backend("auto", None, device)
         with backend.activate():

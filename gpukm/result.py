@@ -1,35 +1,39 @@
-"""What `fit` returns."""
+"""What `fit` returns, and `load` reads back."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gpukm import checks, inputs
-from gpukm.backends import device_of, select_backend
-from gpukm.backends.protocol import Array, Backend, Block, Measure
-from gpukm.methods.partition import nearest
-from gpukm.methods.problem import Iteration
-from gpukm.methods.survey import checked_extent
-from gpukm.sources import open_source
-from gpukm.sources.dataset import open_dataset
+from gpukm.inputs import on_host
+from gpukm.labelling import Targets
+from gpukm.methods import METHODS
+from gpukm.methods.descent import Iteration
+from gpukm.storage import model
+from gpukm.workspace import Workspace, device_holding, work_on
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Clustering:
-    """A fitted model. Its arrays are on the GPU if the data was, and NumPy otherwise.
+    """A fitted model. Its arrays are CuPy's if the data was on a GPU, and NumPy's otherwise.
 
     Attributes:
         centers: k x d; float64 for float64 data, and otherwise float32.
-        labels: Each row's nearest centre, as int32; always equal to `predict(X)`.
-        inertia: The weighted sum of squared distances from the rows to those centres.
+        labels: Each row's nearest centre, as int32; always equal to `predict(X)`. A Dask array
+            for Dask data.
+        inertia: The weighted sum of the rows' costs: squared distances for Euclidean k-means,
+            and otherwise the metric's own distances.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
-        converged: Whether `tol`, rather than the iteration limit, ended the fit.
+        converged: Whether the centres settled, rather than the iteration limit being reached.
         n_passes: How often all of X was gone over, survey and labelling included.
         backend: Where the fit ran: "numpy" or "cuda:N".
         history: One `Iteration` for each of the `n_iter`.
+        method: As given to `fit`.
+        metric: As given to `fit`, or the method's default.
+        columns: The columns' names, if the data had any.
         sketch_labels: The partition found on the sketch, for methods that use one.
+        medoid_indices: The rows that are the centres, for "medoids".
     """
 
     centers: Any = field(repr=False)
@@ -40,54 +44,57 @@ class Clustering:
     n_passes: int
     backend: str
     history: tuple[Iteration, ...] = field(repr=False)
+    method: str
+    metric: str
+    columns: tuple[str, ...] | None = field(default=None, repr=False)
     sketch_labels: Any = field(default=None, repr=False)
+    medoid_indices: Any = field(default=None, repr=False)
     _requested_backend: str = field(default="auto", repr=False)
-    _memory_limit: int | None = field(default=None, repr=False)
+    _memory_limit: int | str | None = field(default=None, repr=False)
 
     def predict(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
         """The nearest centre of each row, ties to the lowest. The options default to the fit's."""
-        return self._by_blocks(X, nearest, backend, memory_limit, per_center=False)
+        return self._on(X, backend, memory_limit, self._targets().labels)
 
     def transform(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
-        """The n x k Euclidean distances from the rows to the centres."""
+        """The n x k distances from the rows to the centres, in the metric and not squared."""
+        return self._on(X, backend, memory_limit, self._targets().distances)
 
-        def distances(engine: Backend, block: Block, centers: Array) -> Array:
-            return engine.distances(block.rows, centers, Measure.EUCLIDEAN, centers.dtype)
+    def save(self, path: str | os.PathLike[str], *, labels: bool = True) -> None:
+        """Write a file that `gpukm.load` reads on any machine; a small one, without `labels`."""
+        arrays = {
+            name: on_host(array, name)
+            for name in model.ARRAYS
+            if (array := getattr(self, name)) is not None and (labels or "labels" not in name)
+        }
+        model.write(Path(path), self, arrays)
 
-        return self._by_blocks(X, distances, backend, memory_limit, per_center=True)
+    def _targets(self) -> Targets:
+        indices = on_host(self.medoid_indices, "medoids") if self.metric == "precomputed" else None
+        measure = METHODS[self.method].metrics[self.metric]
+        return Targets(
+            on_host(self.centers, "centers"),
+            measure,
+            self.columns,
+            self.method == "medoids",
+            indices,
+        )
 
-    def _by_blocks(
+    def _on(
         self,
         X: Any,
-        work: Callable[[Backend, Block, Array], Array],
         backend: str | None,
         memory_limit: int | str | None,
-        *,
-        per_center: bool,
+        work: Callable[[Workspace], Any],
     ) -> Any:
-        device = device_of(X)
-        limit = checks.byte_count("memory_limit", memory_limit) or self._memory_limit
-        default = self._requested_backend if device is None else "auto"
-        engine = select_backend(backend or default, limit, device)
-        with engine.activate():
-            source = open_source(X, engine)
-            centers = inputs.on_host(self.centers, "centers")
-            (n, d), k = source.shape, len(centers)
-            if d != centers.shape[1]:
-                raise ValueError(f"X has {d} columns, but the centres have {centers.shape[1]}")
-            # Neither side is ever narrowed: that would change the distances.
-            dtype = centers.dtype if centers.dtype == np.float64 else source.dtype
-            budget = engine.budget // (1 + k // d + 1 if per_center else 1)
-            dataset = open_dataset(source, engine, k, budget, dtype=dtype)
-            targets = engine.to_device(centers, dataset.center_dtype)
-            shape, kind = ((n, k), dataset.center_dtype) if per_center else ((n,), np.int32)
-            result = np.empty(shape, kind) if device is None else engine.zeros(shape, kind)
-            for block in dataset.blocks():
-                checked_extent(dataset, block)
-                part = work(engine, block, targets)
-                result[block.span] = engine.to_host(part) if device is None else part
-            return result
+        default = self._requested_backend if device_holding(X) is None else "auto"
+        return work_on(X, backend or default, memory_limit or self._memory_limit, work)
+
+
+def load(path: str | os.PathLike[str]) -> Clustering:
+    """The model that `Clustering.save` wrote, with NumPy arrays. No code in the file is run."""
+    return Clustering(**model.read(Path(path)))

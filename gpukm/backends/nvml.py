@@ -15,6 +15,13 @@ def gpu_names() -> tuple[str, ...]:
         return ()
 
 
+def driver() -> str | None:
+    if not gpu_names():
+        return None
+    cuda = pynvml.nvmlSystemGetCudaDriverVersion()
+    return f"{pynvml.nvmlSystemGetDriverVersion()}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}"
+
+
 def free_memory(pci_bus_id: str) -> int:
     """0 where NVML cannot tell. Its device numbers are not CUDA's, hence the bus id."""
     if not gpu_names():

@@ -1,86 +1,51 @@
-"""Lloyd's iteration: the one loop that every k-means method runs."""
+"""Lloyd's iteration: the one loop that k-means and k-medians run, wherever the rows are."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import NamedTuple
+from dataclasses import replace
 
-from gpukm.backends.fixed_point import Grid
-from gpukm.backends.protocol import Clusters, HostArray, Stopping
-from gpukm.methods.partition import Partition, partition_of
-from gpukm.methods.problem import Iteration, Problem, Settings, Solution
-from gpukm.methods.sample import TopRows
-from gpukm.sources.dataset import Dataset
+from gpukm.backends.protocol import Clusters, Stopping
+from gpukm.methods.descent import Descent, Iteration, Watch
+from gpukm.methods.partition import Partition
 
 
-@dataclass(frozen=True)
-class Lloyd:
-    """Exact k-means."""
-
-    def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        problem = Problem.of(dataset, settings)
-        for start in problem.starts():
-            partition = partition_of(dataset, problem.k)
-            yield solution(partition, lloyd(partition, start, problem.grid, problem.stopping))
-
-
-class Descent(NamedTuple):
-    centers: HostArray
-    converged: bool
-    history: tuple[Iteration, ...]
-    unfilled: int
-
-
-def lloyd(partition: Partition, start: HostArray, grid: Grid, stopping: Stopping) -> Descent:
-    backend = partition.dataset.backend
-    clusters = backend.clusters(start, grid, stopping)
+def lloyd(
+    partition: Partition, start: Descent, stopping: Stopping, watch: Watch | None = None
+) -> Descent:
+    watch = watch or Watch()
+    descent = watch.begin(start)
+    done = len(descent.history) - len(start.history)
+    clusters = partition.clusters(descent, stopping._replace(max_iter=stopping.max_iter - done))
 
     def iteration() -> None:
         partition.reassign(clusters)
         clusters.recenter()
 
-    iterate = partition.schedule(iteration)
-    history: list[Iteration] = []
-    status = clusters.status()
-    while not status.stopped:
-        unfilled = 0
-        if status.waits_for_refill:
-            unfilled = _refill(partition, clusters)
-        else:
-            iterate()
-        status = clusters.status()
-        for shift in status.shifts:
-            partition.record()
-            history.append(Iteration(len(history) + 1, shift))
-    return Descent(backend.to_host(clusters.centers), status.converged, tuple(history), unfilled)
+    iterate = iteration if watch.every_iteration else partition.schedule(iteration)
+    while not (descent.finished or watch.stopped):
+        iterate()
+        descent = _look(partition, clusters, descent)
+        if descent.finished or watch.wants_centers:
+            centers = partition.backend.to_host(clusters.centers).copy()
+            descent = replace(descent, centers=centers, memory=partition.memory())
+        watch.report(descent)
+    return descent
 
 
-def _refill(partition: Partition, clusters: Clusters) -> int:
-    """Move empty clusters to the rows farthest from their centres. Returns how many found none."""
-    dataset, backend = partition.dataset, partition.dataset.backend
-    empty = clusters.empty()
-    farthest = TopRows(dataset, len(empty))
-    for block, labels in partition.blocks():
-        costs = backend.to_host(backend.costs(block.rows, clusters.centers, labels))
-        if dataset.weights is not None:
-            costs[dataset.weights[block.span] == 0] = 0
-        farthest.offer(block, costs)
-    clusters.refill(empty[: len(farthest.rows)], farthest.rows)
-    return len(empty) - len(farthest.rows)
-
-
-def solution(partition: Partition, descent: Descent) -> Solution:
-    """The last pass: label every row by the final centres, and add up what that costs."""
-    backend = partition.dataset.backend
-    centers = backend.to_device(descent.centers)
-    inertia = Fraction(0)
-    for block, labels in partition.blocks(centers):
-        inertia += backend.total(backend.costs(block.rows, centers, labels), block.weights)
-    return Solution(
-        descent.centers,
-        partition.labels,
-        inertia,
-        descent.converged,
-        descent.history,
-        descent.unfilled,
+def _look(partition: Partition, clusters: Clusters, descent: Descent) -> Descent:
+    """Catch up with the device. Empty clusters move to the rows farthest from their centres."""
+    status, unfilled = clusters.status(), 0
+    shifts = status.shifts
+    if status.waits_for_refill:
+        empty = clusters.empty()
+        rows = partition.farthest(clusters, len(empty))
+        clusters.refill(empty[: len(rows)], rows)
+        status, unfilled = clusters.status(), len(empty) - len(rows)
+        shifts += status.shifts
+    numbered = enumerate(shifts, len(descent.history) + 1)
+    steps = [partition.record(Iteration(number, shift)) for number, shift in numbered]
+    return replace(
+        descent,
+        history=(*descent.history, *steps),
+        converged=status.converged or partition.settled,
+        finished=status.stopped or partition.settled,
+        unfilled=unfilled,
     )

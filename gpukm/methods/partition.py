@@ -1,119 +1,95 @@
-"""Which cluster each row is in: the part of Lloyd's iteration that depends on where rows live."""
+"""The part of Lloyd's iteration that depends on where the rows live."""
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
 
-import numpy as np
+from gpukm.backends.protocol import Clusters, HostArray, Measure, Stopping
+from gpukm.methods.descent import Descent, Iteration
+from gpukm.methods.members import BoundedMembers, Members, Objective, members_of
+from gpukm.methods.sample import TopRows
+from gpukm.sources.dataset import Dataset, Here, Parts
 
-from gpukm.backends.protocol import Array, Backend, Block, Clusters, HostArray
-from gpukm.sources.dataset import Dataset
 
+class Partition:
+    """The rows in their clusters. Each part of the data sums its own, and the totals are added."""
 
-class Partition(Protocol):
-    dataset: Dataset
+    settled = False  # converged by a rule of its own
 
-    @property
-    def labels(self) -> Array: ...
+    def __init__(self, dataset: Dataset, objective: Objective, members: Parts[Members]) -> None:
+        self.dataset = dataset
+        self.backend = dataset.backend
+        self.objective = objective
+        self.members = members
+        self._labelled_by: HostArray | None = None
+
+    def clusters(self, start: Descent, stopping: Stopping) -> Clusters:
+        spherical = self.objective.measure == Measure.COSINE
+        return self.backend.clusters(start.centers, self.objective.grid, stopping, spherical)
 
     def reassign(self, clusters: Clusters) -> None:
         """Give each row to its nearest centre, so that `clusters.sums` are the clusters' sums."""
+        self._labelled_by = centers = self.backend.to_host(clusters.centers).copy()
+        total = self.members.reduce(lambda members: members.total(centers), operator.add)
+        clusters.sums.limbs[...] = self.backend.to_device(total)
 
-    def blocks(self, centers: Array | None = None) -> Iterator[tuple[Block, Array]]:
-        """A pass over the rows with their labels, first renewed for `centers` if given."""
+    def farthest(self, clusters: Clusters, count: int) -> HostArray:
+        """At most so many rows, those farthest from their centres, none weightless."""
+        task = partial(_farthest, self._labelled_by, self.backend.to_host(clusters.centers), count)
+        return self.members.reduce(task, TopRows.merge).rows
 
     def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
         """A function that runs as many iterations as are worth starting without a look."""
-
-    def record(self) -> None:
-        """An iteration has ended."""
-
-
-def partition_of(dataset: Dataset, k: int) -> Partition:
-    return ResidentPartition(dataset, k) if dataset.resident else StreamedPartition(dataset, k)
-
-
-def nearest(backend: Backend, block: Block, centers: Array) -> Array:
-    assignment = backend.assignment(block, len(centers))
-    assignment.relabel(centers)
-    return assignment.labels
-
-
-class ResidentPartition:
-    """Rows that stay on the backend keep their bounds, and most are skipped."""
-
-    def __init__(self, dataset: Dataset, k: int) -> None:
-        self.dataset = dataset
-        self._parts = [
-            (block, dataset.backend.assignment(block, k, prune=True)) for block in dataset.blocks()
-        ]
-        dataset.count_passes(-1)  # setting up is part of the first iteration's pass
-
-    @property
-    def labels(self) -> Array:
-        labels = [assignment.labels for _, assignment in self._parts]
-        if len(labels) == 1:
-            return labels[0]
-        return np.concatenate([self.dataset.backend.to_host(part) for part in labels])
-
-    def reassign(self, clusters: Clusters) -> None:
-        for _, assignment in self._parts:
-            assignment.follow(clusters)
-
-    def blocks(self, centers: Array | None = None) -> Iterator[tuple[Block, Array]]:
-        self.dataset.count_passes(1)
-        for block, assignment in self._parts:
-            if centers is not None:
-                assignment.relabel(centers)
-            yield block, assignment.labels
-
-    def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
-        repeat = self.dataset.backend.repeat(iteration)
-        steps = min(assignment.steps_per_look for _, assignment in self._parts)
-        return lambda: repeat(steps)
-
-    def record(self) -> None:
-        self.dataset.count_passes(1)
-
-
-class StreamedPartition:
-    """Rows that are read anew keep only their labels, so only those that move are summed again."""
-
-    def __init__(self, dataset: Dataset, k: int) -> None:
-        self.dataset = dataset
-        self.labels: HostArray = np.full(dataset.shape[0], -1, np.int32)
-        self._k = k
-
-    def reassign(self, clusters: Clusters) -> None:
-        backend = self.dataset.backend
-        for block, labels in self.blocks():
-            assignment = backend.assignment(block, self._k, labels)
-            assignment.follow(clusters)
-            self.labels[block.span] = backend.to_host(assignment.labels)
-
-    def blocks(self, centers: Array | None = None) -> Iterator[tuple[Block, Array]]:
-        backend = self.dataset.backend
-        for block in self.dataset.blocks():
-            if centers is None:
-                labels = backend.to_device(self.labels[block.span])
-            else:
-                labels = nearest(backend, block, centers)
-                self.labels[block.span] = backend.to_host(labels)
-            yield block, labels
-
-    def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
         return iteration
 
-    def record(self) -> None:
-        pass
+    def record(self, iteration: Iteration) -> Iteration:
+        """An iteration has ended; its line of the history may be added to."""
+        return iteration
+
+    def memory(self) -> Mapping[str, HostArray]:
+        """What a resumed fit needs beside the centres."""
+        return {}
 
 
-class GivenPartition(StreamedPartition):
-    """Labels from elsewhere, such as a sketch. One iteration over it finds its clusters' means."""
+def _farthest(
+    labelled_by: HostArray | None, moved: HostArray, count: int, members: Members
+) -> TopRows:
+    backend, measure = members.holding.backend, members.objective.measure
+    centers, top = backend.to_device(moved), TopRows.none(members.holding, count)
+    for block, labels in members.blocks(labelled_by):
+        costs = backend.to_host(backend.costs(block.rows, centers, labels, measure))
+        if block.weights is not None:
+            costs[backend.to_host(block.weights) == 0] = 0
+        top = top.with_block(backend, block, costs)
+    return top
 
-    def __init__(self, dataset: Dataset, k: int, labels: HostArray) -> None:
-        super().__init__(dataset, k)
-        self.labels[:] = labels
+
+class LocalPartition(Partition):
+    """Rows in this process move within the clusters' own sums, with no wait for the device."""
+
+    def __init__(self, dataset: Dataset, objective: Objective) -> None:
+        assert dataset.local is not None
+        self._own = members_of(dataset.local, objective)
+        super().__init__(dataset, objective, Here(self._own))
 
     def reassign(self, clusters: Clusters) -> None:
-        for block, labels in self.blocks():
-            self.dataset.backend.add_rows(block, labels, clusters.sums)
+        for _, assignment in self._own.assignments():
+            assignment.follow(clusters)
+
+    def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
+        if not isinstance(self._own, BoundedMembers):
+            return iteration
+        steps = min(assignment.steps_per_look for _, assignment in self._own.kept)
+        return partial(self.backend.repeat(iteration), steps)
+
+    def record(self, iteration: Iteration) -> Iteration:
+        # Only now is it known that a step which was started had work to do.
+        self._own.holding.passes.count += isinstance(self._own, BoundedMembers)
+        return iteration
+
+
+def partition_of(dataset: Dataset, objective: Objective) -> Partition:
+    if dataset.local is not None:
+        return LocalPartition(dataset, objective)
+    members = dataset.parts.map(partial(members_of, objective=objective, tallied=True))
+    return Partition(dataset, objective, members)

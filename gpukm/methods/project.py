@@ -1,16 +1,20 @@
 """k-means after a projection to fewer columns (Boutsidis, Zouzias and Drineas, 2010), or PCA."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from scipy.sparse import diags_array, issparse
 
 from gpukm import checks
-from gpukm.backends.protocol import Array
+from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.backends.randomness import Purpose, key_for
-from gpukm.methods.problem import Problem, Settings, Solution
+from gpukm.methods.problem import Method, Problem, Settings, Solution
+from gpukm.methods.sample import host_weights
 from gpukm.methods.sketch import solve_on_sketch
+from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
 from gpukm.sources.dataset import Dataset
 
@@ -19,7 +23,7 @@ _AXIS_BITS = 12  # principal axes are rounded to so many bits, to keep the produ
 
 
 @dataclass(frozen=True)
-class Project:
+class Project(Method):
     dim: int | None = None
     eps: float | None = None
     projection: str = "sign"
@@ -41,7 +45,7 @@ class Project:
         if self.eps is not None:
             dim = math.ceil(min(settings.k / self.eps / self.eps, dataset.shape[1]))
         sketch = projected(original, int(dim), self.projection)
-        return solve_on_sketch(original, sketch, sketch.starts(), self.refine)
+        return solve_on_sketch(original, sketch, starts(sketch), self.refine)
 
 
 def projected(problem: Problem, dim: int, projection: str) -> Problem:
@@ -50,41 +54,45 @@ def projected(problem: Problem, dim: int, projection: str) -> Problem:
     if dim >= d:
         return problem
     key = key_for(settings.seed, Purpose.PROJECTION)
-    if projection == "sign":
+    axes = None
+    if projection == "pca":
+        axes = problem.watch.recall(partial(_principal_axes, problem, dim, key))
+        dim = axes.shape[1]
+    projector = partial(_projector, d, dim, key, axes)
+    row_bytes = dim * problem.dataset.center_dtype.itemsize
+    sketch = problem.dataset.derived(
+        lambda holding: projector(holding.backend), dim, row_bytes, problem.k
+    )
+    project = projector(backend)
+    if not isinstance(settings.init, str):
+        init = project(Block(backend.to_device(settings.init))).rows
+        settings = replace(settings, init=backend.to_host(init))
+    samples = list(map(project, problem.survey.samples))
+    return Problem(
+        sketch, settings, replace(survey(sketch, variance=settings.tol > 0), samples=samples)
+    )
+
+
+def _projector(
+    d: int, dim: int, key: int, axes: HostArray | None, backend: Backend
+) -> Callable[[Block], Block]:
+    if axes is None:
         matrix, matrix_bits, scale = backend.signs(d, dim, key), 0, 1 / math.sqrt(dim)
     else:
-        matrix, matrix_bits, scale = (
-            _principal_axes(problem, dim, key),
-            _AXIS_BITS,
-            2.0**-_AXIS_BITS,
-        )
+        matrix, matrix_bits, scale = backend.to_device(axes), _AXIS_BITS, 2.0**-_AXIS_BITS
     row_bits = 53 - matrix_bits - (d - 1).bit_length()
-
-    def project(rows: Array) -> Array:
-        return backend.project(rows, matrix, row_bits, scale)
-
-    width = matrix.shape[1]
-    row_bytes = width * problem.dataset.center_dtype.itemsize
-    sketch = problem.dataset.sketch(lambda block: project(block.rows), width, row_bytes, problem.k)
-    if not isinstance(settings.init, str):
-        settings = replace(
-            settings, init=backend.to_host(project(backend.to_device(settings.init)))
-        )
-    sample = problem.sample_if_any
-    sample = None if sample is None else replace(sample, rows=project(sample.rows))
-    return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0), sample)
+    return lambda block: replace(block, rows=backend.project(block.rows, matrix, row_bits, scale))
 
 
-def _principal_axes(problem: Problem, dim: int, key: int) -> Array:
+def _principal_axes(problem: Problem, dim: int, key: int) -> HostArray:
     """The sample's leading axes, a column each, as integers of at most 2**_AXIS_BITS."""
     from sklearn.utils.extmath import randomized_svd
 
-    backend, sample = problem.backend, problem.sample
-    rows = backend.to_host(sample.rows).astype(np.float64)
-    weights = None if sample.weights is None else backend.to_host(sample.weights)
-    rows -= np.average(rows, axis=0, weights=weights)
-    if weights is not None:
-        rows *= np.sqrt(weights)[:, None]
-    rows /= np.abs(rows).max() or 1
+    rows = problem.backend.to_host(problem.sample.rows).astype(np.float64)
+    weights = host_weights(problem.backend, problem.sample)
+    if not issparse(rows):  # centring would fill a sparse matrix
+        rows -= np.average(rows, axis=0, weights=weights)
+    rows = diags_array(np.sqrt(weights)) @ rows
+    rows /= abs(rows).max() or 1
     _, _, axes = randomized_svd(rows.astype(np.float32), dim, n_iter=2, random_state=key % 2**32)
-    return backend.to_device(np.rint(axes.T * 2.0**_AXIS_BITS), np.float64)
+    return np.ascontiguousarray(np.rint(axes.T * 2.0**_AXIS_BITS), np.float64)

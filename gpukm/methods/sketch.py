@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from gpukm.backends.protocol import HostArray, Stopping
-from gpukm.methods.lloyd import Descent, lloyd, solution
-from gpukm.methods.partition import GivenPartition, StreamedPartition, partition_of
+from gpukm.backends.protocol import Array, HostArray, Stopping
+from gpukm.methods.descent import Descent
+from gpukm.methods.lloyd import lloyd
+from gpukm.methods.members import GivenMembers, Members
+from gpukm.methods.partition import Partition, partition_of
 from gpukm.methods.problem import Problem, Solution
+from gpukm.sources.dataset import Parts
 
 
 def solve_on_sketch(
@@ -17,30 +21,37 @@ def solve_on_sketch(
     for start in starts:
         on_sketch, sketch_labels = _cluster(sketch, start)
         means = _means(original, sketch_labels)
-        descent = on_sketch._replace(centers=means.centers, unfilled=means.unfilled)
-        if refine:
-            partition = partition_of(original.dataset, original.k)
-            stopping = original.stopping._replace(max_iter=refine)
-            refined = lloyd(partition, descent.centers, original.grid, stopping)
-            later = [
-                replace(step, number=step.number + len(descent.history)) for step in refined.history
-            ]
-            descent = refined._replace(history=(*descent.history, *later))
-        else:
-            partition = StreamedPartition(original.dataset, original.k)
-        yield replace(solution(partition, descent), sketch_labels=sketch_labels)
+        descent = replace(on_sketch, centers=means.centers, unfilled=means.unfilled)
+        yield replace(_refined(original, descent, refine), sketch_labels=sketch_labels)
 
 
-def _cluster(sketch: Problem, start: HostArray) -> tuple[Descent, HostArray]:
-    partition = partition_of(sketch.dataset, sketch.k)
-    descent = lloyd(partition, start, sketch.grid, sketch.stopping)
-    for _ in partition.blocks(sketch.backend.to_device(descent.centers)):
+def _cluster(sketch: Problem, start: HostArray) -> tuple[Descent, Parts[Array]]:
+    partition = partition_of(sketch.dataset, sketch.objective)
+    descent = lloyd(partition, Descent(start), sketch.stopping, sketch.watch)
+    return descent, partition.members.map(partial(_labels_for, descent.centers))
+
+
+def _labels_for(centers: HostArray, members: Members) -> Array:
+    for _ in members.blocks(centers):
         pass
-    return descent, sketch.backend.to_host(partition.labels)
+    return members.labels
 
 
-def _means(original: Problem, labels: HostArray) -> Descent:
-    dataset = original.dataset
-    start = np.zeros((original.k, dataset.shape[1]), dataset.center_dtype)
-    partition = GivenPartition(dataset, original.k, labels)
-    return lloyd(partition, start, original.grid, Stopping(max_iter=1, shift=0.0))
+def _means(original: Problem, labels: Parts[Array]) -> Descent:
+    """One iteration over given labels finds their clusters' means."""
+    dataset, objective = original.dataset, original.objective
+    members = dataset.parts.map(lambda holding, own: GivenMembers(holding, objective, own), labels)
+    start = Descent(np.zeros((original.k, dataset.shape[1]), dataset.center_dtype))
+    return lloyd(Partition(dataset, objective, members), start, Stopping(max_iter=1, shift=0.0))
+
+
+def _refined(original: Problem, descent: Descent, iterations: int) -> Solution:
+    dataset, objective = original.dataset, original.objective
+    if not iterations:
+        return original.solution(dataset.parts.map(partial(Members, objective=objective)), descent)
+    partition = partition_of(dataset, objective)
+    start, stopping = (
+        Descent(descent.centers, descent.history),
+        original.stopping._replace(max_iter=iterations),
+    )
+    return original.solution(partition.members, lloyd(partition, start, stopping, original.watch))

@@ -1,19 +1,20 @@
 """k-means on a random, unbiased sparsification of the rows (Sinha, 2018)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpukm import checks
 from gpukm.backends.randomness import Purpose, key_for
-from gpukm.methods.problem import Problem, Settings, Solution
+from gpukm.methods.problem import Method, Problem, Settings, Solution
 from gpukm.methods.project import projected
 from gpukm.methods.sketch import solve_on_sketch
+from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
 from gpukm.sources.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Sparsify:
+class Sparsify(Method):
     keep: float = 0.3
     sampling: str = "magnitude"
     dim: int | None = None
@@ -30,7 +31,7 @@ class Sparsify:
         original = Problem.of(dataset, settings, sampled=True)
         dense = original if self.dim is None else projected(original, int(self.dim), "sign")
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
-        return solve_on_sketch(original, self._sparsified(dense), dense.starts(), self.refine)
+        return solve_on_sketch(original, self._sparsified(dense), starts(dense), self.refine)
 
     def _sparsified(self, problem: Problem) -> Problem:
         backend, dataset, settings = problem.backend, problem.dataset, problem.settings
@@ -42,10 +43,14 @@ class Sparsify:
             floor, slope = keep, 0.0
         key = key_for(settings.seed, Purpose.SPARSIFICATION)
         entries = keep * stored / len(problem.sample)
-        sketch = dataset.sketch(
-            lambda block: backend.sparsify(block, key, floor, slope),
+        sketch = dataset.derived(
+            lambda holding: (
+                lambda block: replace(
+                    block, rows=holding.backend.sparsify(block, key, floor, slope)
+                )
+            ),
             dataset.shape[1],
             int(entries * (dataset.center_dtype.itemsize + 4)) + 8,
             problem.k,
         )
-        return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0), None)
+        return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0))

@@ -30,6 +30,7 @@ _BACKEND = "gpukm.backends.cuda"
 
 def _stand_in_modules():
     modules = {name: ModuleType(name) for name in STAND_INS}
+    modules["cupy"].__version__ = "emulated"
     for name, members in STAND_INS.items():
         vars(modules[name]).update({member.__name__: member for member in members})
         parent, _, child = name.rpartition(".")

@@ -45,6 +45,7 @@ class Gpu:
         self.limits = _limits(self.id)
         self.budget = memory_limit or int(_MEMORY_SHARE * self._free_bytes())
         self._library_calls = 0
+        self._scratch: Array = ()
         self._check_compiler()
 
     def _check_compiler(self) -> None:
@@ -78,6 +79,7 @@ class Gpu:
                     stream.use()
 
     def release(self) -> None:
+        self._scratch = ()
         with cupy.cuda.Device(self.id):
             cupy.get_default_memory_pool().free_all_blocks()
 
@@ -88,6 +90,13 @@ class Gpu:
 
     def scratch_rows(self, row_bytes: int) -> int:
         return max(1, min(self.budget // 16, _MOST_SCRATCH) // row_bytes)
+
+    def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
+        """Memory that every block's screen shares, as their launches follow one another."""
+        size = count * dtype.itemsize
+        if len(self._scratch) < size:
+            self._scratch = cupy.empty(size, np.uint8)
+        return self._scratch[:size].view(dtype)
 
     def module(self, file: str, **definitions: Definition) -> Module:
         return load(Variant.of(file, **definitions), self.id)

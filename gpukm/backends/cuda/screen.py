@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any, Protocol
 
-import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
@@ -82,7 +81,7 @@ class ProductScreen:
         self.scale = self._framed.scale
         self._gpu = gpu
         step = min(n, gpu.scratch_rows(k * real.itemsize))
-        scratch = cupy.empty(k * step, real)
+        scratch = gpu.scratch(k * step, real)
         self._tiles: list[tuple[int, Array, Launch]] = []
         for first in range(0, n, step):
             end = min(first + step, n)

@@ -57,18 +57,20 @@ def _ignore_overflow() -> None:
 
 
 class Cpu:
-    """Runs spans of rows on as many threads as BLAS was allowed."""
+    """Runs spans of rows on so many threads, or else on as many as BLAS was allowed."""
 
     name = "numpy"
 
-    def __init__(self, memory_limit: int | None = None) -> None:
+    def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
         self.budget = memory_limit or int(_MEMORY_SHARE * psutil.virtual_memory().available)
         self.threads = 1
+        self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        with _serial_blas.borrow_threads() as self.threads, np.errstate():
+        with _serial_blas.borrow_threads() as threads, np.errstate():
+            self.threads = self._given_threads or threads
             _ignore_overflow()
             self._pool = ThreadPoolExecutor(self.threads, "gpukm", _ignore_overflow)
             try:

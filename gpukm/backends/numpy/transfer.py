@@ -26,7 +26,9 @@ def zeros(_: Cpu, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
 
 
 def to_device(_: Cpu, array: Any, dtype: DTypeLike | None = None) -> Rows:
-    return canonical(array, dtype) if issparse(array) else np.ascontiguousarray(array, dtype)
+    if issparse(array):
+        return canonical(array, dtype)
+    return np.require(np.asarray(array), dtype, ["C", "ALIGNED"])
 
 
 def to_host(_: Cpu, array: HostArray) -> HostArray:

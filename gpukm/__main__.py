@@ -1,0 +1,3 @@
+from gpukm.cli import main
+
+main(prog_name="gpukm")

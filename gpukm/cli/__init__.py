@@ -1,0 +1,46 @@
+"""The `gpukm` command."""
+
+import errno
+import warnings
+from typing import Any
+
+import click
+
+from gpukm.cli.choose_k import choose_k
+from gpukm.cli.demo import demo
+from gpukm.cli.doctor import doctor
+from gpukm.cli.fit import fit
+from gpukm.cli.predict import predict
+
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """The library's errors name their cause, so a traceback would add nothing."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.simplefilter("always", RuntimeWarning)
+            warnings.showwarning = lambda message, *_, **__: click.echo(
+                f"Note: {message}", err=True
+            )
+            try:
+                return super().invoke(ctx)
+            except (click.exceptions.Exit, click.Abort):
+                raise
+            except KeyboardInterrupt:
+                click.echo("\nInterrupted.", err=True)
+                ctx.exit(_INTERRUPTED)
+            except OSError as error:
+                if error.errno == errno.EPIPE:
+                    raise
+                named = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+                raise click.ClickException(named) from error
+            except (ValueError, TypeError, MemoryError, ImportError, RuntimeError) as error:
+                raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, commands=[fit, predict, choose_k, demo, doctor])
+@click.version_option(package_name="gpukm")
+def main() -> None:
+    """Fast, exact clustering, on a GPU or a CPU."""

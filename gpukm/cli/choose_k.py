@@ -1,0 +1,68 @@
+"""`gpukm choose-k`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gpukm
+from gpukm.cli import options, output
+
+
+def _counts(context: click.Context, parameter: click.Parameter, text: str) -> list[int]:
+    matches = [re.fullmatch(r"\s*(\d{1,7})(?:-(\d{1,7}))?\s*", part) for part in text.split(",")]
+    spans = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
+    if len(spans) < len(matches) or not all(spans):
+        raise click.BadParameter("give numbers and rising ranges, such as 2-20 or 5,10,20")
+    return [k for span in spans for k in span]
+
+
+@click.command("choose-k")
+@click.option(
+    "-k",
+    "--clusters",
+    "ks",
+    default="2-10",
+    show_default=True,
+    callback=_counts,
+    help="The numbers to try.",
+)
+@click.option(
+    "--criterion",
+    type=click.Choice(["silhouette", "calinski_harabasz", "elbow"]),
+    default="silhouette",
+    show_default=True,
+)
+@click.option("--silhouette-size", type=int, default=5000, show_default=True)
+@click.option("--model", type=output.FILE, help="Write the best k's model.")
+@click.option("--plot", type=output.PICTURE, help="Draw the curves (.png, .svg, .pdf).")
+@click.option(
+    "--improve/--no-improve", default=True, help="Search for better optima; on by default."
+)
+@options.as_json
+@options.reading
+@options.fitting
+@options.running
+def choose_k(
+    ks: list[int], model: Path | None, plot: Path | None, as_json: bool, **rest: Any
+) -> None:
+    """Fit several numbers of clusters to FILES, and score them."""
+    output.check_distinct([*rest["files"], rest["weights"]], [model, plot])
+    rest = options.with_arrays(rest)
+    with options.opened(rest) as X:
+        found = gpukm.choose_k(X, ks, **rest)
+        if model:
+            found.fits[found.best_k].save(model)
+    if plot:
+        output.write_picture(plot, gpukm.plot.choice(found))
+    names = "inertia", "silhouette", "calinski_harabasz"
+    scores = [{"k": k} | {name: getattr(found, name)[k] for name in names} for k in found.fits]
+    facts = {"best_k": found.best_k, "elbow": found.elbow}
+    if as_json:
+        output.report(facts | {"scores": scores}, as_json)
+        return
+    click.echo(f"{'k':>6}" + "".join(f"{name:>20}" for name in names))
+    for line in scores:
+        click.echo(f"{line['k']:>6}" + "".join(f"{line[name]:>20.6g}" for name in names))
+    output.report(facts, as_json)

@@ -1,0 +1,84 @@
+"""`gpukm doctor`."""
+
+import platform
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import click
+import numpy as np
+from scipy.sparse import csr_array
+
+import gpukm
+from gpukm.backends import nvml, select_backend
+from gpukm.cli import options, output
+
+_EXTRAS = {
+    "matplotlib": "matplotlib",
+    "pyarrow": "pyarrow",
+    "distributed": "'dask[array,distributed]'",
+}
+
+
+@click.command()
+@click.option("--backend", default="cuda", help="The GPU to check: cuda or cuda:N.")
+@options.as_json
+def doctor(backend: str, as_json: bool) -> None:
+    """Report the GPU, its driver and CuPy, and check the kernels against NumPy.
+
+    The exit code is 1 if there is a GPU that cannot be used, or that gives a wrong answer.
+    """
+    facts: dict[str, Any] = {
+        "python": platform.python_version(),
+        "numpy": np.__version__,
+        "gpus": list(nvml.gpu_names()) or "none found",
+        "driver": nvml.driver(),
+        "cupy": _cupy_version(),
+    }
+    for module, package in _EXTRAS.items():
+        facts[module] = "installed" if find_spec(module) else f"optional: pip install {package}"
+    try:
+        name = select_backend(backend, None, None).name
+    except RuntimeError as error:
+        facts["kernels"], healthy = f"not checked: {error}", not nvml.gpu_names()
+    else:
+        faults = _faults(name)
+        facts["kernels"], healthy = faults or f"equal NumPy, bit for bit, on {name}", not faults
+    output.report(facts | {"healthy": healthy}, as_json)
+    if not healthy:
+        raise SystemExit(1)
+
+
+def _cupy_version() -> str:
+    try:
+        return str(import_module("cupy").__version__)
+    except ImportError:
+        return "not installed"
+
+
+def _faults(backend: str) -> list[str]:
+    values = np.random.default_rng(0).normal(size=(200, 32)) + np.arange(200)[:, None] % 4
+    X = values.astype(np.float32)
+    cases: dict[str, tuple[Any, dict[str, Any]]] = {
+        "tensor cores": (X, {}),
+        "uint8 rows": ((np.abs(X) * 20).astype(np.uint8), {}),
+        "few columns": (X[:, :3], {}),
+        "cuBLAS": (values, {}),
+        "cuSPARSE": (csr_array(X * (X > 1)), {"metric": "cosine"}),
+        "sketches": (X, {"method": "sparsify", "dim": 16}),
+        "medians": (X, {"method": "medians"}),
+    }
+    faults = []
+    for name, (rows, own) in cases.items():
+        expected = gpukm.fit(rows, 4, random_state=0, max_iter=4, backend="numpy", **own)
+        try:
+            found = gpukm.fit(rows, 4, random_state=0, max_iter=4, backend=backend, **own)
+        except Exception as error:  # reporting it is the point
+            faults.append(f"{name} FAILED ({error})")
+            continue
+        if not (
+            np.array_equal(found.centers, expected.centers)
+            and np.array_equal(found.labels, expected.labels)
+        ):
+            faults.append(f"{name} DIFFER from NumPy")
+    return faults

@@ -1,0 +1,90 @@
+"""`gpukm fit`."""
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+import gpukm
+from gpukm.cli import options, output
+
+_LEAST_IMAGE_SIDE = 8
+
+
+@click.command()
+@click.option("-k", "--clusters", "k", type=int, required=True, help="The number of clusters.")
+@click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
+@click.option("--centers", type=output.TABLE, help="Write the centres (.csv, .tsv, .npy).")
+@click.option("--model", type=output.FILE, help="Write a model for `gpukm predict`.")
+@click.option("--plot", type=output.PICTURE, help="Draw the fit (.png, .svg, .pdf).")
+@click.option("--checkpoint", type=output.FILE, help="Keep progress here, and resume from it.")
+@click.option("--improve", is_flag=True, help="Search for a better optimum.")
+@options.as_json
+@options.reading
+@options.fitting
+@options.running
+def fit(
+    k: int,
+    labels: Path | None,
+    centers: Path | None,
+    model: Path | None,
+    plot: Path | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Cluster the rows of FILES, taken one below another."""
+    inputs = [*rest["files"], rest["weights"]]
+    output.check_distinct(inputs, [labels, centers, model, plot, rest["checkpoint"]])
+    started, rest = time.perf_counter(), options.with_arrays(rest)
+    with options.opened(rest) as X:
+        result = gpukm.fit(X, k, **rest)
+        seconds, found = time.perf_counter() - started, np.asarray(result.labels)
+        if model:
+            result.save(model)
+        if labels:
+            output.write_table(labels, found, ["label"])
+        if centers:
+            output.write_table(centers, result.centers, result.columns)
+        if plot:
+            output.write_picture(plot, _overview(result, X))
+    medoids = result.medoid_indices
+    facts = {
+        "rows": len(found),
+        "columns": result.centers.shape[1],
+        "k": k,
+        **{
+            name: getattr(result, name)
+            for name in (
+                "method",
+                "metric",
+                "inertia",
+                "n_iter",
+                "converged",
+                "n_passes",
+                "backend",
+            )
+        },
+        "seconds": round(seconds, 3),
+        "sizes": output.sizes_of(found, k),
+        "medoid_indices": None if medoids is None else medoids.tolist(),
+    }
+    output.report(facts, as_json)
+
+
+def _overview(result: gpukm.Clustering, X: Any) -> Any:
+    from matplotlib import pyplot
+
+    d, placed = result.centers.shape[1], result.metric != "precomputed"
+    images = placed and d >= _LEAST_IMAGE_SIDE**2 and math.isqrt(d) ** 2 == d
+    count = 1 + placed + images
+    figure = pyplot.figure(figsize=(5.5 * count, 4.6), layout="constrained")
+    panels = list(figure.subfigures(1, count, squeeze=False)[0])
+    if placed:
+        gpukm.plot.clusters(result, X, figure=panels.pop(0))
+    gpukm.plot.convergence(result, figure=panels.pop(0))
+    if images:
+        gpukm.plot.centers(result, figure=panels.pop(0))
+    return figure

@@ -1,0 +1,109 @@
+"""What the commands write: tables, pictures and reports."""
+
+import csv
+import io
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from gpukm.backends.protocol import HostArray
+from gpukm.sources.files import find_files
+from gpukm.sources.files.options import ReadOptions
+from gpukm.storage.archive import replacing
+
+_TABLES = (".csv", ".tsv", ".npy")
+_PICTURES = (".png", ".svg", ".pdf")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_BATCH_VALUES = 1 << 18
+
+
+class Output(click.Path):
+    """Checked at once, so that no finished fit is lost for want of a place to put it."""
+
+    def __init__(self, suffixes: Sequence[str] = ()) -> None:
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
+        self._suffixes = suffixes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(os.fsdecode(super().convert(value, param, ctx)))
+        if self._suffixes and path.suffix.lower() not in self._suffixes:
+            self.fail(f"{path} must end in {', '.join(self._suffixes)}", param, ctx)
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+            self.fail(f"the folder {path.parent} does not exist, or cannot be written", param, ctx)
+        if self._suffixes == _PICTURES:
+            import_module("gpukm.plot").pyplot.switch_backend("agg")
+        return path
+
+
+TABLE, PICTURE, FILE = Output(_TABLES), Output(_PICTURES), Output()
+
+
+def check_distinct(inputs: Iterable[Any], outputs: Iterable[Path | None]) -> None:
+    files = [file for name in inputs if name for file in find_files(name, ReadOptions())]
+    taken = {file.path.resolve() for file in files}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise click.UsageError(f"{path} would overwrite an input or another output")
+        taken.add(path.resolve())
+
+
+def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
+    table: HostArray = np.asarray(values)
+    with replacing(path) as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, table)
+            return
+        # A spreadsheet takes other letters for what they are only after a byte-order mark.
+        text = io.TextIOWrapper(
+            file, "utf-8" if "".join(names or ()).isascii() else "utf-8-sig", newline=""
+        )
+        writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        if names:
+            writer.writerow(
+                f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
+                for name in names
+            )
+        rows = table.reshape(len(table), -1)
+        step = _BATCH_VALUES // rows.shape[1] + 1
+        for start in range(0, len(rows), step):
+            writer.writerows(rows[start : start + step].astype(str).tolist())
+        text.detach()
+
+
+def write_picture(path: Path, figure: Any) -> None:
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
+    import_module("matplotlib.pyplot").close(figure)
+
+
+def sizes_of(labels: Any, k: int) -> list[int]:
+    return list(np.bincount(np.asarray(labels), minlength=k).tolist())
+
+
+def report(facts: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps(_finite(facts)))
+        return
+    for name, value in facts.items():
+        if isinstance(value, list | tuple):
+            value = ", ".join(map(str, value[:30])) + ", ..." * (len(value) > 30)
+        if value is not None:
+            click.echo(
+                f"{name:<16}{value:.10g}" if isinstance(value, float) else f"{name:<16}{value}"
+            )
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN."""
+    if isinstance(value, Mapping):
+        return {name: _finite(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value

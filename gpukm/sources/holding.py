@@ -1,0 +1,251 @@
+"""The rows that one process works on: kept on its backend if they fit, and streamed if not."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.csr import MOST_STORED
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows, center_dtype
+from gpukm.sources.source import Source
+
+_STREAM_BYTES = 1 << 25  # long enough to hide a block's fixed costs, short enough to overlap
+_BLOCKS_IN_FLIGHT = 5  # being read, converted, uploaded and worked on, and that work's scratch
+_MOST_ROWS = 2**30  # within a block, row numbers and CSR offsets are int32
+_FEW_BLOCKS = 8  # so many cost little in an iteration, and little extra memory to join
+
+
+@dataclass
+class Passes:
+    """How often all the rows have been read."""
+
+    count: int = 0
+    on_progress: Callable[[int, float], None] | None = None  # a pass's number, and its share done
+
+
+@dataclass(frozen=True)
+class Holding:
+    backend: Backend
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    kept: Sequence[Block] | None  # the blocks stay on the backend, with room for Assignments
+    stream: Callable[[], Iterable[Block]] = tuple
+    spare_bytes: int = 0  # what the blocks leave of the budget
+    locate: Callable[[int, str, int], str] = "row {} has {} in column {}".format
+    remote: bool = False
+    passes: Passes = field(default_factory=Passes)
+
+    @classmethod
+    def of(cls, backend: Backend, blocks: Sequence[Block]) -> "Holding":
+        rows = blocks[0].rows
+        return cls(backend, (sum(map(len, blocks)), rows.shape[1]), rows.dtype, blocks)
+
+    def blocks(self) -> Iterator[Block]:
+        """One pass. A streamed block is valid only until the next is asked for."""
+        if self.kept is None:
+            yield from self.stream()
+        else:
+            yield from self.kept
+            self.passes.count += 1
+
+    def outgoing(self, array: Any) -> Any:
+        """An array that is for whoever runs the fit, who may have no GPU."""
+        return self.backend.to_host(array) if self.remote else array
+
+    def derived(
+        self, change: Callable[[Block], Block], d: int, row_bytes: int, k: int, keep: bool = True
+    ) -> "Holding":
+        """`change` of every row: made in one pass if it fits, and otherwise anew in each."""
+        n, dtype = self.shape[0], center_dtype(self.dtype)
+        full_bytes = row_bytes + self.backend.state_bytes(min(d, row_bytes), dtype, k)
+        fits = keep and n * full_bytes <= self.spare_bytes
+        room = max(self.spare_bytes, self.backend.budget // 8) // _BLOCKS_IN_FLIGHT
+        most_rows = max(
+            1, _MOST_ROWS // row_bytes if fits else min(room, _STREAM_BYTES) // full_bytes
+        )
+
+        def stream() -> Iterator[Block]:
+            for block in self.blocks():
+                yield from map(change, _split(block, most_rows))
+
+        derived = replace(self, shape=(n, d), dtype=dtype, kept=None, stream=stream)
+        if not fits:
+            return derived
+        pile = Pile(self.backend, min(n, _FEW_BLOCKS * most_rows))
+        for block in stream():
+            pile.add(block)
+        spare = self.spare_bytes - n * row_bytes
+        return replace(derived, kept=pile.blocks(), spare_bytes=spare, passes=Passes())
+
+
+class Pile:
+    """Blocks of about `rows` rows in all, with neighbours joined into a few."""
+
+    def __init__(self, backend: Backend, rows: int) -> None:
+        self._backend = backend
+        self._enough = rows // _FEW_BLOCKS
+        self._joined: list[Block] = []
+        self._loose: list[Block] = []
+        self._loose_rows = 0
+
+    def add(self, block: Block) -> None:
+        if self._loose and (
+            self._loose_rows >= self._enough or self._loose[-1].span.stop != block.start
+        ):
+            self._join()
+        self._loose.append(block)
+        self._loose_rows += len(block)
+
+    def blocks(self) -> list[Block]:
+        if self._loose:
+            self._join()
+        return self._joined
+
+    def _join(self) -> None:
+        backend, loose, weights = self._backend, self._loose, None
+        if any(block.weights is not None for block in loose):
+            weights = backend.concatenate(
+                [np.ones(len(block)) if block.weights is None else block.weights for block in loose]
+            )
+        rows = backend.concatenate([block.rows for block in loose])
+        self._joined.append(Block(rows, weights, loose[0].start))
+        self._loose, self._loose_rows = [], 0
+
+
+def _split(block: Block, most_rows: int) -> Iterator[Block]:
+    if len(block) <= most_rows:
+        yield block
+        return
+    for start in range(0, len(block), most_rows):
+        span = slice(start, start + most_rows)
+        weights = None if block.weights is None else block.weights[span]
+        yield Block(block.rows[span], weights, block.start + start)
+
+
+class Segment(NamedTuple):
+    """Consecutive rows of the data, from `start` on."""
+
+    source: Source
+    start: int
+    weights: HostArray | None
+
+
+class Needs(NamedTuple):
+    """What the work on the rows asks of their holding."""
+
+    k: int
+    dtype: np.dtype[Any]
+    rereads: bool = True
+    whole_for: str | None = None  # the method that cannot stream
+    other_bytes: int = 0  # of the budget, whatever the number of rows
+    other_row_bytes: int = 0  # for each row of a block
+
+
+def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
+    n, d = source.shape
+    if source.stored is None:
+        return d * dtype.itemsize
+    return 8 + (dtype.itemsize + 4) * -(-source.stored // max(n, 1))
+
+
+def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding:
+    sources, dtype = [segment.source for segment in segments], needs.dtype
+    n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
+    budget = max(backend.budget - needs.other_bytes, backend.budget // 4)
+    row_bytes = max(row_bytes_of(source, dtype) for source in sources)
+    state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
+    state_bytes += 8 * (segments[0].weights is not None)
+    block_rows = max(
+        1, min(budget // _BLOCKS_IN_FLIGHT, _STREAM_BYTES) // (row_bytes + state_bytes)
+    )
+    passes = Passes(max(source.opening_passes for source in sources))
+
+    def stream() -> Iterator[Block]:
+        done = 0
+        for segment in segments:
+            for block in _read(segment, backend, dtype, block_rows):
+                yield block
+                done += len(block)
+                if passes.on_progress:
+                    passes.on_progress(passes.count + 1, done / n)
+        passes.count += 1
+
+    def locate(row: int, value: str, column: int) -> str:
+        source, start, _ = next(each for each in reversed(segments) if each.start <= row)
+        name = repr(source.columns[column]) if source.columns else column
+        return f"{source.locate(row - start)} has {value} in column {name}"
+
+    in_place = [_lies_in_place(source, backend, dtype) for source in sources]
+    mapped = [isinstance(source.array, np.memmap) for source in sources]
+    held_bytes = sum(
+        source.shape[0] * row_bytes_of(source, dtype)
+        for source, there, is_map in zip(sources, in_place, mapped, strict=True)
+        if is_map or not there
+    )
+    needed = held_bytes + n * state_bytes
+    fits = (
+        needed <= budget
+        and n <= _MOST_ROWS
+        and all((s.stored or 0) <= MOST_STORED for s in sources)
+    )
+    if needs.whole_for and not fits:
+        raise too_large(needs.whole_for, needed + needs.other_bytes, backend)
+    would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
+    if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
+        kept = [_load(segment, backend, dtype, max(1, block_rows // 4)) for segment in segments]
+        return Holding(
+            backend, (n, d), dtype, kept, stream, budget - held_bytes, locate, passes=passes
+        )
+    spare = budget - _BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
+    return Holding(backend, (n, d), dtype, None, stream, spare, locate, passes=passes)
+
+
+def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
+    return MemoryError(
+        f"method {method!r} cannot stream: it needs {needed:,} bytes, and the memory limit is "
+        f"{backend.budget:,}. Raise memory_limit, pass fewer rows, or use method 'lloyd' or 'fekm'"
+    )
+
+
+def _lies_in_place(source: Source, backend: Backend, dtype: np.dtype[Any]) -> bool:
+    array = source.array
+    if not backend.holds(array) or array.dtype != dtype:
+        return False
+    if source.stored is None:
+        return bool(array.flags.c_contiguous and getattr(array.flags, "aligned", True))
+    return not issparse(array) or bool(array.has_canonical_format)
+
+
+def _block(segment: Segment, backend: Backend, rows: Rows, first: int) -> Block:
+    weights: Array = segment.weights
+    if weights is not None:
+        weights = backend.to_device(weights[first : first + rows.shape[0]])
+    return Block(rows, weights, segment.start + first)
+
+
+def _read(
+    segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int
+) -> Iterator[Block]:
+    (n, d), first = segment.source.shape, 0
+    for rows in backend.stream(segment.source.pieces(most_rows), (min(most_rows, n), d), dtype):
+        yield _block(segment, backend, rows, first)
+        first += rows.shape[0]
+
+
+def _load(segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int) -> Block:
+    source = segment.source
+    if source.array is not None and (
+        source.stored is not None or _lies_in_place(source, backend, dtype)
+    ):
+        rows = backend.to_device(source.array, dtype)
+    elif source.stored is not None:
+        rows = backend.concatenate(
+            [block.rows for block in _read(segment, backend, dtype, most_rows)]
+        )
+    else:
+        rows = backend.zeros(source.shape, dtype)
+        for block in _read(Segment(source, 0, None), backend, dtype, most_rows):
+            rows[block.span] = block.rows
+    return _block(segment, backend, rows, 0)

@@ -1,0 +1,1 @@
+"""Models and checkpoints on disk. docs/formats.md describes both."""
