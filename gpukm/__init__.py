@@ -9,7 +9,6 @@ from gpukm.methods.descent import Iteration
 from gpukm.result import Clustering, load
 
 if TYPE_CHECKING:
-    from gpukm import plot as plot
     from gpukm.estimators import KMeans, KMedians, KMedoids, MiniBatchKMeans
 
 __all__ = [

@@ -30,12 +30,16 @@ class Anchors(NamedTuple):
     centers: list[HostArray]
     shape: HostArray  # the clusters' allowances are this times `scale`
     scale: float
+    fleeting: bool = False  # the first serves only its own centres, and so needs no allowance
 
     def nearest(self, centers: HostArray) -> tuple[int, bool]:
         """The best anchor for these centres, and whether the stable rows keep their labels."""
-        needed = [(drifts(centers, anchor) / self.shape).max() for anchor in self.centers]
-        best = int(np.argmin(needed))
-        return best, needed[best] < self.scale or np.array_equal(centers, self.centers[best])
+        needed = np.array([(drifts(centers, anchor) / self.shape).max() for anchor in self.centers])
+        serves = needed < self.scale
+        serves[0] &= not self.fleeting
+        serves |= [np.array_equal(centers, anchor) for anchor in self.centers]
+        best = int(np.lexsort((needed, ~serves))[0])
+        return best, bool(serves[best])
 
     def scores(
         self, backend: Backend, assignment: Assignment, sums: list[Sums] | None = None
@@ -44,6 +48,8 @@ class Anchors(NamedTuple):
         least: HostArray | float = np.inf
         for index, anchor in enumerate(self.centers):
             assignment.relabel(anchor, None if sums is None else sums[index])
+            if index == 0 and self.fleeting:
+                continue
             allowances = self.shape[backend.to_host(assignment.labels)]
             least = np.minimum(least, assignment.margins() / allowances)
         return np.asarray(least)

@@ -31,6 +31,7 @@ _MOST_ANCHORS = 24
 _SPACING = 0.5  # of the allowance: how far the forecast may stray from an anchor
 _AIM = 0.93  # of the boundary's capacity, as the sample's estimate of it is rough
 _LEAST_FORECAST = 8
+_MOST_WIDENING = 4.0  # of the confidence radii, where few rows are near a boundary
 
 
 @dataclass(frozen=True)
@@ -160,8 +161,9 @@ class _Replayed(Partition):
         trial = LocalPartition(Dataset.of(self.backend, self._trial), self.objective)
         path = self._forecast(trial, centers, 4 * _MOST_ANCHORS)
         radii = self._confidence_radii(path[-1])
-        anchors = self._affordable(self._along(path, radii + radii.max(), 1.0))
-        return anchors if anchors.scale == 1 else self._here(centers)
+        published = self._along(path, radii + radii.max(), 1.0)
+        anchors = self._affordable(published._replace(scale=_MOST_WIDENING))
+        return anchors if anchors.scale >= 1 else self._here(centers)
 
     def _confidence_radii(self, centers: HostArray) -> HostArray:
         """A share of each cluster's RMS radius, and twice the error of the sample's mean."""
@@ -190,7 +192,8 @@ class _Replayed(Partition):
         for centers in path[1:]:
             if (drifts(centers, chosen[-1]) > _SPACING * scale * shape).any():
                 chosen.append(centers)
-        return Anchors(chosen[: self._most_anchors], shape, scale)
+        fleeting = len(chosen) > 1 and chosen[1] is path[1]
+        return Anchors(chosen[: self._most_anchors], shape, scale, fleeting)
 
     def _affordable(self, anchors: Anchors) -> Anchors:
         """With a scale at which, by the sample, the boundary rows fit."""

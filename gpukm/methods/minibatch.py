@@ -1,4 +1,4 @@
-"""Mini-batch k-means (Sculley, 2010): each centre is the mean of every row it was ever given.
+"""Mini-batch k-means (Sculley, 2010): each centre is the mean of the rows it has been given.
 
 An iteration is a round of batches. Rows are drawn by position, so a stream gives the same bits.
 """
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.fixed_point import MAX_ROWS
-from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Stopping
+from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Stopping, Sums
 from gpukm.backends.randomness import Purpose, key_for, random_bits
 from gpukm.methods import cosine
 from gpukm.methods.descent import Descent, Iteration
@@ -25,8 +25,9 @@ from gpukm.sources.dataset import Dataset, Here
 
 _LEAST_BATCHES = 8  # in a round
 _ROWS_PER_CENTER = 64  # in a round
-_SETTLED = 1e-3  # a centre's squared movement in a round, as a share of a row's cost
+_SETTLED = 3e-3  # a centre's squared movement in a round, as a share of a row's cost
 _ROUNDS_PER_PASS = 16
+_FORGETFUL_ROUNDS = 5  # rows given to centres that were still far off would hold them back
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ class _Rounds(Partition):
         self.most = max(1, MAX_ROWS // (self._count * batch_size))  # that the sums can hold
 
     def clusters(self, start: Descent, stopping: Stopping) -> Clusters:
-        self._batches = self._drawn(len(start.history) * self._count)
+        self._round = len(start.history)
+        self._batches = self._drawn(self._round * self._count)
         self._clusters = super().clusters(start, stopping)
         if start.memory:
             self._clusters.sums.limbs[...] = self.backend.to_device(start.memory["sums"])
@@ -89,9 +91,19 @@ class _Rounds(Partition):
             moving.recenter()
             if moving.status().waits_for_refill:  # a later batch may yet reach that centre
                 moving.refill(np.zeros(0, np.intp), np.zeros((0, self.dataset.shape[1])))
-        clusters.sums.limbs[...] = moving.sums.limbs
+        self._remember(clusters.sums, moving.sums)
         costs = backend.total(backend.costs(batch.rows, moving.centers, labels), batch.weights)
         self._row_cost = float(costs) / (np.cumsum(host_weights(backend, batch))[-1] or np.inf)
+
+    def _remember(self, sums: Sums, grown: Sums) -> None:
+        self._round += 1
+        if self._round > _FORGETFUL_ROUNDS:
+            sums.limbs[...] = grown.limbs
+            return
+        before = self.backend.to_host(sums.limbs)
+        added = self.backend.to_host(grown.limbs) - before
+        reached = added[:, :, -1:].any(axis=0)
+        sums.limbs[...] = self.backend.to_device(np.where(reached, added, before))
 
     def farthest(self, clusters: Clusters, count: int) -> HostArray:
         self._labelled_by = self.backend.to_host(clusters.centers)
