@@ -228,10 +228,6 @@ class MiniBatchKMeans(_Clusterer):
         tol = self.tol or (0.0 if self.max_no_improvement is None else 1e-300)
         return {"method": "minibatch", "batch_size": self.batch_size, "tol": tol}
 
-    def _keep(self, result: Clustering) -> Self:
-        self._masses: Any = None
-        return super()._keep(result)
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         super().fit(X, sample_weight=sample_weight)
         weights = None if sample_weight is None else on_host(sample_weight, "sample_weight")
@@ -246,7 +242,9 @@ class MiniBatchKMeans(_Clusterer):
         X = self._checked(X, reset=first)
         if first:
             step = self._fitted(X, sample_weight, method="lloyd", batch_size=None, max_iter=1)
-            self._keep(step)
+            if not (isinstance(self.init, str) or callable(self.init)):
+                step = replace(step, centers=on_host(self.init, "init"))
+            self._keep(step)._masses = np.zeros(self.n_clusters)
         result, masses = incremental.absorb(self._model(), self._masses, X, sample_weight)
         self._keep(result)._masses = masses
         return self

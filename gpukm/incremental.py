@@ -17,9 +17,9 @@ from gpukm.workspace import Workspace
 
 
 def absorb(
-    model: Clustering, masses: HostArray | None, X: Any, sample_weight: Any
+    model: Clustering, masses: HostArray, X: Any, sample_weight: Any
 ) -> tuple[Clustering, HostArray]:
-    """`masses` are the weights behind the centres; None where X itself is what they came from."""
+    """`masses` are the weights behind the centres."""
 
     def work(workspace: Workspace) -> tuple[Clustering, HostArray]:
         targets = model._targets()
@@ -28,9 +28,9 @@ def absorb(
         centers = targets.centers.astype(dataset.center_dtype)
         objective = Objective(len(centers), survey(dataset, variance=False).grid, Measure.SQUARED)
         arriving, means, _ = cluster_means(dataset, objective, centers)
-        total = arriving if masses is None else masses + arriving
-        if masses is not None:
-            centers += (means - centers) * (arriving / np.where(total > 0, total, 1))[:, None]
+        total = masses + arriving
+        share = (arriving / np.where(total > 0, total, 1))[:, None]
+        centers[:] = np.where(share == 1, means, centers + (means - centers) * share)
         inertia, labels = settle(dataset.parts.map(partial(Members, objective=objective)), centers)
         changes = {"centers": workspace.deliver(centers), "labels": workspace.deliver_rows(labels)}
         return replace(model, inertia=float(inertia), **changes), total

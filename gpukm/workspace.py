@@ -30,7 +30,7 @@ class Workspace:
             from gpukm.sources.cluster import Placement, SpreadRows
 
             chunks = dask_chunks.chunks_of(X) if self._is_dask else X.files
-            self._spread = SpreadRows(client, chunks, Placement(name, memory_limit))
+            self._spread = SpreadRows(client, chunks, Placement.on(client, name, memory_limit))
             self.source = self._spread.source
         else:
             self.source = (

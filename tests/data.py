@@ -50,3 +50,18 @@ def near_ties(n, d, k, *, seed=0, dtype=np.float32):
     second = (first + random.integers(1, k, n)) % k
     lean = 0.5 + random.integers(-4, 5, (n, 1)) * np.finfo(dtype).eps
     return (lean * centers[first] + (1 - lean) * centers[second]).astype(dtype), centers
+
+
+def shards_of(X, folder, count):
+    """Saves X as so many .npy files, and returns their paths."""
+    paths = [folder / f"part-{index}.npy" for index in range(count)]
+    for path, part in zip(paths, np.array_split(X, count), strict=True):
+        np.save(path, part)
+    return paths
+
+
+def sparse_rows(n, d, k, *, seed=0, dtype=np.float32):
+    """Dense, with most entries zero and the first row empty."""
+    X = blobs(n, d, k, seed=seed, dtype=dtype)
+    X[np.abs(X) < 3] = X[0] = 0
+    return X

@@ -75,3 +75,11 @@ def assert_same_bits(result, expected):
     assert result.centers.tobytes() == expected.centers.tobytes()
     assert (result.n_iter, result.converged) == (expected.n_iter, expected.converged)
     assert result.inertia == expected.inertia
+
+
+def missed_centers(found, true):
+    """The centroid index: how many of either set are the nearest to none of the other."""
+    distances = cdist(found, true)
+    return max(
+        len(true) - len(set(distances.argmin(1))), len(found) - len(set(distances.argmin(0)))
+    )

@@ -19,7 +19,10 @@ def device_of(array: Any) -> int | None:
         array = array.data
     if not hasattr(array, "__dlpack_device__"):
         return None
-    kind, device = array.__dlpack_device__()
+    try:
+        kind, device = array.__dlpack_device__()
+    except BufferError:  # JAX, for an array sharded over several devices: it comes through the host
+        return None
     return int(device) if kind in _DLPACK_CUDA else None
 
 

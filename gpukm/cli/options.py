@@ -41,6 +41,7 @@ def _delimiter(context: click.Context, parameter: click.Parameter, value: str | 
 
 def _encoding(context: click.Context, parameter: click.Parameter, value: str) -> str:
     try:
+        "a".encode(value)  # refuses codecs that are not for text
         name = codecs.lookup(value).name
     except LookupError as error:
         raise click.BadParameter(str(error)) from error

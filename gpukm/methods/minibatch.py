@@ -5,6 +5,7 @@ An iteration is a round of batches. Rows are drawn by position, so a stream give
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -63,13 +64,16 @@ class _Rounds(Partition):
             problem.objective,
             Here(Members(problem.dataset.local, problem.objective)),
         )
-        self._batch_size, self._key, self._settles = batch_size, key, settles
+        self._batches_from = partial(_batches, problem, batch_size, key)
+        self._settles = settles
         self._count = max(_LEAST_BATCHES, -(-_ROWS_PER_CENTER * problem.k // batch_size))
         self.most = max(1, MAX_ROWS // (self._count * batch_size))  # that the sums can hold
 
     def clusters(self, start: Descent, stopping: Stopping) -> Clusters:
         self._round = len(start.history)
-        self._batches = self._drawn(self._round * self._count)
+        self._batches = self._batches_from(
+            self._round * self._count, _ROUNDS_PER_PASS * self._count
+        )
         self._clusters = super().clusters(start, stopping)
         if start.memory:
             self._clusters.sums.limbs[...] = self.backend.to_device(start.memory["sums"])
@@ -115,26 +119,22 @@ class _Rounds(Partition):
         )
         return iteration
 
-    def _drawn(self, first: int) -> Iterator[Block]:
-        """The batches from this one on. A pass over a stream gathers as many as fit."""
-        dataset, size = self.dataset, self._batch_size
-        assert dataset.local is not None
-        ahead = 1
-        if dataset.local.kept is None:
-            fitting = dataset.spare_bytes // (3 * size * (dataset.row_bytes + 32))
-            ahead = min(max(fitting, 1), _ROUNDS_PER_PASS * self._count)
-        while True:
-            bits = random_bits(self._key, np.arange(first, first + ahead)[:, None], np.arange(size))
-            draws = np.sort((bits % np.uint64(dataset.shape[0])).astype(np.int64))
-            positions = draws[0] if ahead == 1 else np.unique(draws)
-            weights = None if dataset.weights is None else dataset.weights[positions]
-            block = Picks(positions, weights).gather(dataset)
-            if self.objective.measure == Measure.COSINE:
-                block = cosine.weighted_by_direction(self.backend, block)
-            for batch in draws:
-                yield (
-                    block
-                    if ahead == 1
-                    else subset(self.backend, block, positions.searchsorted(batch))
-                )
-            first += ahead
+
+def _batches(problem: Problem, size: int, key: int, first: int, most_ahead: int) -> Iterator[Block]:
+    """The batches from this one on. A pass over a stream gathers as many as fit."""
+    dataset, backend, ahead = problem.dataset, problem.backend, 1
+    assert dataset.local is not None
+    if dataset.local.kept is None:
+        fitting = dataset.spare_bytes // (3 * size * (dataset.row_bytes + 32))
+        ahead = min(max(fitting, 1), most_ahead)
+    while True:
+        bits = random_bits(key, np.arange(first, first + ahead)[:, None], np.arange(size))
+        draws = np.sort((bits % np.uint64(dataset.shape[0])).astype(np.int64))
+        positions = draws[0] if ahead == 1 else np.unique(draws)
+        weights = None if dataset.weights is None else dataset.weights[positions]
+        block = Picks(positions, weights).gather(dataset)
+        if problem.objective.measure == Measure.COSINE:
+            block = cosine.weighted_by_direction(backend, block)
+        for batch in draws:
+            yield block if ahead == 1 else subset(backend, block, positions.searchsorted(batch))
+        first += ahead

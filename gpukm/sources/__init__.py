@@ -52,9 +52,9 @@ def _opened_blocks(blocks: Any, backend: Backend, name: str) -> Iterator[Source]
 
 
 def _array_source(X: Any, backend: Backend, name: str) -> Source:
-    if device_of(X) is not None:
-        if backend.name == "numpy":
-            raise ValueError(f"{name} is on a GPU, but the work is on the CPU")
+    if (device := device_of(X)) is not None:
+        if backend.name != f"cuda:{device}":
+            raise ValueError(f"{name} is on cuda:{device}, but the work is on {backend.name}")
         return (SparseSource if is_device_sparse(X) else ArraySource)(backend.adopt(X), name)
     if issparse(X):
         return SparseSource(X, name)

@@ -1,9 +1,13 @@
 """Rows on the workers of a Dask cluster: one holding on each, and tasks that go to it."""
 
+import os
+import socket
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import itemgetter
@@ -37,14 +41,26 @@ class Placement:
 
     backend: str
     memory_limit: int | None
+    sharers: Mapping[str, int]  # for each worker, how many use its GPU
+
+    @classmethod
+    def on(cls, client: Client, backend: str, memory_limit: int | None) -> "Placement":
+        gpus = client.run(_default_gpu, on_error="ignore")
+        counts = Counter(gpus.values())
+        return cls(backend, memory_limit, {worker: counts[gpu] for worker, gpu in gpus.items()})
 
     def make(self, chunk: Any) -> Backend:
         backend = select_backend(self.backend, self.memory_limit, device_of(chunk))
-        if not isinstance(backend, NumpyBackend):
-            return backend
         worker = get_worker()
+        if not isinstance(backend, NumpyBackend):
+            backend.budget //= 1 if self.memory_limit else self.sharers.get(worker.address, 1)
+            return backend
         share = int(_WORKER_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0))
         return NumpyBackend(self.memory_limit or share or None, worker.state.nthreads)
+
+
+def _default_gpu() -> tuple[str, str]:
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
 
 
 class _Cache:
@@ -53,9 +69,12 @@ class _Cache:
     def __init__(self, make: Callable[..., Any], *inputs: Any) -> None:
         self._make, self._inputs = make, inputs
         self._value: Any = None
-        self._root: _Cache = inputs[0]._root if isinstance(inputs[0], _Cache) else self
         self._lock = threading.Lock()
         self._backend: Backend | None = None
+
+    @property
+    def _root(self) -> "_Cache":
+        return self._inputs[0]._root if isinstance(self._inputs[0], _Cache) else self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._make, *self._inputs)
@@ -110,16 +129,21 @@ def _on_host(cache: _Cache, array: Array) -> HostArray:
 class OnWorkers(Generic[T]):
     client: Client
     caches: list[Future]
+    workers: list[str]  # where each was put
     chunks: list[tuple[int, slice]]  # in row order: each chunk's part, and its rows there
 
+    def _on_each(self, task: Callable[..., Any], *others: "OnWorkers[Any]") -> list[Future]:
+        """Dask would take so few tasks for roots, and send the rows to wherever it put them."""
+        inputs = zip(self.workers, self.caches, *(other.caches for other in others), strict=True)
+        return [_submit(self.client, worker, task, *caches) for worker, *caches in inputs]
+
     def map(self, make: Callable[..., U], *others: Any) -> Parts[U]:
-        inputs = zip(self.caches, *(other.caches for other in others), strict=True)
-        caches = [self.client.submit(_Task(make).cache, *each, pure=False) for each in inputs]
-        return OnWorkers(self.client, caches, self.chunks)
+        caches = self._on_each(_Task(make).cache, *others)
+        return OnWorkers(self.client, caches, self.workers, self.chunks)
 
     def reduce(self, task: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
         submit = partial(self.client.submit, pure=False)
-        results = [submit(_Task(task).run_on, cache) for cache in self.caches]
+        results = self._on_each(_Task(task).run_on)
         while len(results) > 1:
             groups = [results[first : first + _FAN_IN] for first in range(0, len(results), _FAN_IN)]
             results = [submit(_Task(merge).merge, *group) for group in groups]
@@ -127,7 +151,7 @@ class OnWorkers(Generic[T]):
 
     def per_row(self, task: Callable[[T], Array], like: HostArray) -> Any:
         submit = partial(self.client.submit, pure=False)
-        parts = [submit(_Task(task).rows_of, cache) for cache in self.caches]
+        parts = self._on_each(_Task(task).rows_of)
         for part in [submit(len, part) for part in parts]:
             result_of(self.client, part)
         pieces = [
@@ -141,16 +165,19 @@ class OnWorkers(Generic[T]):
         return dask.array.concatenate(pieces)
 
 
+def _submit(client: Client, worker: str, task: Callable[..., Any], *inputs: Any) -> Future:
+    return client.submit(task, *inputs, workers=[worker], allow_other_workers=True, pure=False)
+
+
 def result_of(client: Client, future: Future) -> Any:
     """Waits for as long as there is a scheduler, and a worker to do the work."""
     last_worker = time.monotonic()
     try:
         while True:
-            try:
-                return future.result(timeout=2)
-            except TimeoutError:
-                if future.status == "error":
-                    raise
+            with suppress(TimeoutError):
+                future.exception(timeout=2)  # a timeout on `result` would cut a transfer short
+            if future.done():
+                return future.result()
             if client.status != "running" or client.nthreads():
                 last_worker = time.monotonic()
             elif time.monotonic() - last_worker > _PATIENCE:
@@ -179,23 +206,17 @@ class SpreadRows:
         starts = np.cumsum([0] + [part.shape[0] for part in self._parts]).tolist()
         places = dict.fromkeys(range(len(self._parts)), (0, slice(0, 0)))
         caches: list[Future] = []
-        for worker, indices in self._shares().items():
+        shares = self._shares()
+        for worker, indices in shares.items():
             layout, rows = [], 0
             for index in indices:
                 first, end = starts[index : index + 2]
                 layout.append((index, first, None if weights is None else weights[first:end]))
                 places[index] = len(caches), slice(rows, rows + end - first)
                 rows += end - first
-            cache = self._client.submit(
-                _Task(partial(_hold, layout, needs)).cache,
-                self._placement,
-                *(self._chunks[index] for index in indices),
-                workers=[worker],
-                allow_other_workers=True,
-                pure=False,
-            )
-            caches.append(cache)
-        return OnWorkers(self._client, caches, list(places.values()))
+            task, chunks = _Task(partial(_hold, layout, needs)), [self._chunks[i] for i in indices]
+            caches.append(_submit(self._client, worker, task.cache, self._placement, *chunks))
+        return OnWorkers(self._client, caches, list(shares), list(places.values()))
 
     def _shares(self) -> dict[str, list[int]]:
         """A chunk stays where it is, unless that worker has its share of the rows already."""

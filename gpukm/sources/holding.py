@@ -13,6 +13,7 @@ from gpukm.sources.source import Source
 
 _STREAM_BYTES = 1 << 25  # long enough to hide a block's fixed costs, short enough to overlap
 _BLOCKS_IN_FLIGHT = 5  # being read, converted, uploaded and worked on, and that work's scratch
+_STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
 _MOST_ROWS = 2**30  # within a block, row numbers and CSR offsets are int32
 _FEW_BLOCKS = 8  # so many cost little in an iteration, and little extra memory to join
 
@@ -157,9 +158,8 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
     state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
     state_bytes += 8 * (segments[0].weights is not None)
-    block_rows = max(
-        1, min(budget // _BLOCKS_IN_FLIGHT, _STREAM_BYTES) // (row_bytes + state_bytes)
-    )
+    block_bytes = min(int(_STREAM_SHARE * budget) // _BLOCKS_IN_FLIGHT, _STREAM_BYTES)
+    block_rows = max(1, block_bytes // (row_bytes + state_bytes))
     passes = Passes(max(source.opening_passes for source in sources))
 
     def stream() -> Iterator[Block]:
@@ -194,7 +194,7 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
         raise too_large(needs.whole_for, needed + needs.other_bytes, backend)
     would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
     if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
-        kept = [_load(segment, backend, dtype, max(1, block_rows // 4)) for segment in segments]
+        kept = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
         return Holding(
             backend, (n, d), dtype, kept, stream, budget - held_bytes, locate, passes=passes
         )

@@ -128,6 +128,9 @@ class ndarray:
     def set(self, arr, stream=None):
         if (arr.shape, arr.dtype) != (self.shape, self.dtype) or not self.flags.c_contiguous:
             raise ValueError("set needs a contiguous array of the same shape and dtype")
+        if stream is None:
+            machine.counts["bytes_up"] += self.nbytes
+            return np.copyto(contents(self), arr)
         if id(arr.base) not in _pinned:
             raise ValueError("a copy from pageable memory would not overlap with anything")
         if stream._follows < self._allocation.last_use:
@@ -167,6 +170,7 @@ def asarray(a):
         return a
     if not a.flags.c_contiguous:
         raise ValueError("CuPy would keep this array's order, which the kernels do not expect")
+    assert a.nbytes <= 1 << 25, "CuPy would pin this much host memory, and keep it"
     machine.counts["bytes_up"] += a.nbytes
     return _filled(a)
 

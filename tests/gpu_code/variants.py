@@ -80,8 +80,8 @@ class Usage(NamedTuple):
     local_bytes: int  # stack and spills
 
 
-def compile_variant(variant, architecture):
-    """Each kernel's use of the processor, and the cubin, as CuPy would build it."""
+def compile_variant(variant, architecture, ptx=False):
+    """Each kernel's use of the processor, and the cubin or PTX, as CuPy would build it."""
     from cupy_backends.cuda.libs import nvrtc
 
     program = nvrtc.createProgram(variant.source(), variant.file, [], [])
@@ -91,7 +91,8 @@ def compile_variant(variant, architecture):
             nvrtc.compileProgram(program, options)
         except nvrtc.NVRTCError as error:
             raise RuntimeError(nvrtc.getProgramLog(program)) from error
-        log, cubin = nvrtc.getProgramLog(program), nvrtc.getCUBIN(program)
+        log = nvrtc.getProgramLog(program)
+        code = nvrtc.getPTX(program) if ptx else nvrtc.getCUBIN(program)
     finally:
         nvrtc.destroyProgram(program)
     pattern = (
@@ -102,4 +103,4 @@ def compile_variant(variant, architecture):
         name: Usage(int(registers), int(stack) + int(spills))
         for name, stack, spills, registers in re.findall(pattern, log, re.S)
     }
-    return usages, cubin
+    return usages, code

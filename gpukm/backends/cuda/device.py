@@ -80,6 +80,7 @@ class Gpu:
 
     def release(self) -> None:
         self._scratch = ()
+        vars(self).pop("never_halted", None)
         with cupy.cuda.Device(self.id):
             cupy.get_default_memory_pool().free_all_blocks()
 

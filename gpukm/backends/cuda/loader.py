@@ -1,6 +1,7 @@
 """The one way to launch a kernel. CuPy checks no argument, so each is held to the signature."""
 
 import re
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -24,6 +25,7 @@ _TYPES: dict[str, np.dtype[Any]] = {
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _DEFAULT_SHARED_BYTES = 48 << 10
+_raising_limit = threading.Lock()  # another thread must not lower what this one has raised
 OPTIONS = ("--std=c++17",)
 
 _PACKAGE = Path(__file__).parents[2]
@@ -115,8 +117,10 @@ class Module:
             self._kernels[kernel] = self._module.get_function(kernel)
         function = self._kernels[kernel]
         shared = shape.shared_bytes
-        if shared > _DEFAULT_SHARED_BYTES and shared > function.max_dynamic_shared_size_bytes:
-            function.max_dynamic_shared_size_bytes = shared
+        if shared > _DEFAULT_SHARED_BYTES:
+            with _raising_limit:
+                if shared > function.max_dynamic_shared_size_bytes:
+                    function.max_dynamic_shared_size_bytes = shared
 
         # A struct holds bare addresses, so the launch has to keep their arrays alive.
         def launch(_alive: Any = arguments) -> None:

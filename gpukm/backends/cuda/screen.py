@@ -81,15 +81,15 @@ class ProductScreen:
         self.scale = self._framed.scale
         self._gpu = gpu
         step = min(n, gpu.scratch_rows(k * real.itemsize))
-        scratch = gpu.scratch(k * step, real)
+        scratch, vectors = gpu.scratch(k * step, real), self._framed.vectors
         self._tiles: list[tuple[int, Array, Launch]] = []
         for first in range(0, n, step):
             end = min(first + step, n)
             products = scratch[: k * (end - first)].reshape(k, end - first)
             if offsets is None:
-                multiply = partial(self._gemm, self._framed.factors[first:end], products)
+                multiply = partial(_gemm, gpu, self._framed.factors[first:end], vectors, products)
             else:
-                multiply = partial(self._spmm, self._csr_tile(rows[first:end]), products)
+                multiply = partial(_spmm, gpu, self._csr_tile(rows[first:end]), vectors, products)
             self._tiles.append((first, products, multiply))
 
     def _csr_tile(self, rows: Csr) -> Any:
@@ -100,15 +100,6 @@ class ProductScreen:
         tile = self._gpu.library("cupyx.scipy.sparse").csr_matrix(arrays, shape=rows.shape)
         tile.has_canonical_format = True
         return tile
-
-    def _gemm(self, rows: Array, products: Array) -> None:
-        # Unlike cupy.matmul, this ignores CUPY_TF32, under which the error bound would not hold.
-        self._gpu.library("cupy.cublas").gemm("N", "T", self._framed.vectors, rows, out=products)
-
-    def _spmm(self, rows: Any, products: Array) -> None:
-        products.fill(0)  # cuSPARSE scales what is there, and zero times an overflow is NaN
-        if rows.data.size:
-            self._gpu.library("cupyx.cusparse").spmm(rows, self._framed.vectors.T, c=products.T)
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         module = self._gpu.module("screen_product.cu", Real=centers.dtype, SHORTLIST=SHORTLIST)
@@ -127,6 +118,17 @@ class ProductScreen:
             )
             launches += [multiply, rank]
         return launches
+
+
+def _gemm(gpu: Gpu, rows: Array, vectors: Array, products: Array) -> None:
+    # Unlike cupy.matmul, this ignores CUPY_TF32, under which the error bound would not hold.
+    gpu.library("cupy.cublas").gemm("N", "T", vectors, rows, out=products)
+
+
+def _spmm(gpu: Gpu, rows: Any, vectors: Array, products: Array) -> None:
+    products.fill(0)  # cuSPARSE scales what is there, and zero times an overflow is NaN
+    if rows.data.size:
+        gpu.library("cupyx.cusparse").spmm(rows, vectors.T, c=products.T)
 
 
 class DirectScreen:

@@ -18,6 +18,8 @@ from gpukm.backends.cuda.rows import Csr, described, module_for
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import Array, HostArray, Rows
 
+_MOST_STAGED_BYTES = 1 << 25  # cupy.asarray pins as much host memory as it sends, for good
+
 
 def holds(_: Gpu, array: Any) -> bool:
     return isinstance(array, cupy.ndarray | Csr)
@@ -48,7 +50,7 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
         indices, indptr = (to_device(gpu, a, np.int32) for a in (matrix.indices, matrix.indptr))
         return Csr(to_device(gpu, matrix.data), indices, indptr, matrix.shape)
     if not isinstance(array, cupy.ndarray):
-        return cupy.asarray(np.ascontiguousarray(array, dtype))
+        return _upload(np.ascontiguousarray(array, dtype))
     if array.dtype != np.float32 or dtype != np.float64:
         return cupy.ascontiguousarray(array, dtype)
     wide = cupy.empty(array.shape, np.float64)
@@ -60,6 +62,14 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
         wide=wide,
     )
     return wide
+
+
+def _upload(values: HostArray) -> Array:
+    if values.nbytes <= _MOST_STAGED_BYTES:
+        return cupy.asarray(values)
+    array = cupy.empty(values.shape, values.dtype)
+    array.set(values)
+    return array
 
 
 def to_host(_: Gpu, array: Rows) -> Any:

@@ -145,7 +145,7 @@ class NumpyAssignment:
         row, center = np.nonzero(~(scores[self._slot_of] > doubt).T)
         distances = self._reference.of_pairs(rows[row], center)
         starts = np.flatnonzero(np.diff(row, prepend=-1))
-        nearest = distances == np.minimum.reduceat(distances, starts)[row]
+        nearest = ~(distances > np.minimum.reduceat(distances, starts)[row])
         self.labels[rows] = np.minimum.reduceat(np.where(nearest, center, len(scores)), starts)
 
 

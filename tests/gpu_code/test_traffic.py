@@ -1,0 +1,92 @@
+"""What an iteration asks of the GPU, counted on the emulator and read from the compiler."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import gpukm
+from gpukm.backends.cuda import planning
+from tests.data import blobs
+from tests.gpu_code.variants import SHARED_KIB, compile_variant, tensor_variants
+
+N, D, K = 256, 128, 6
+
+
+def counted(emulator, X, **options):
+    emulator.reset_counts()
+    gpukm.fit(X, options.pop("k", K), backend="cuda", tol=0, **options)
+    return emulator.counts, emulator.launches, emulator.bytes_read, emulator.bytes_written
+
+
+@pytest.mark.emulator
+def test_eight_more_iterations_cost_one_wait_and_no_allocation(emulator):
+    X = np.random.default_rng(3).random((900, 2), np.float32) @ np.ones((2, 16), np.float32)
+    assert gpukm.fit(X, K, init=X[:K], tol=0, backend="numpy").n_iter > 16
+    counted(emulator, X, init=X[:K], max_iter=1)
+    short, long = (counted(emulator, X, init=X[:K], max_iter=limit) for limit in (8, 16))
+    assert long[0] - short[0] == Counter(waits=1, graph_launches=8, bytes_down=96)
+    assert (long[1] - short[1]).total() == 8 * 11
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(("dtype", "value_bytes"), [("f4", 2), ("f2", 2), ("u1", 1)])
+def test_the_screen_reads_each_row_once_narrow_and_without_bank_conflicts(
+    emulator, dtype, value_bytes
+):
+    X = blobs(N, D, K, dtype=np.dtype(dtype).type)
+    model = gpukm.fit(X, K, backend="numpy", random_state=0)
+    model.predict(X, backend="cuda")
+    emulator.reset_counts()
+    model.predict(X, backend="cuda")
+    centers = N // 64 * 16 * D * 2  # each block reads a tile of them, which the cache holds
+    assert 0 <= emulator.bytes_read["screen_tensor"] - N * D * value_bytes - centers < 400 * N
+    assert emulator.bytes_written["screen_tensor"] < 16 * N  # no distance is stored
+    assert emulator.counts["bank_conflicts"] == 0
+
+
+@pytest.mark.emulator
+def test_settled_rows_are_neither_screened_nor_summed_again(emulator):
+    X = blobs(N, D, K)
+    start = gpukm.fit(X, K, backend="numpy", random_state=0).centers + np.float32(0.01)
+    counted(emulator, X, init=start, max_iter=1)
+    one, two = (counted(emulator, X, init=start, max_iter=limit)[2] for limit in (1, 2))
+    assert (two - one).total() < X.nbytes
+    assert (two - one)["screen_tensor"] < X.nbytes / 20
+
+
+@pytest.mark.emulator
+def test_seeding_does_not_wait_for_each_centre(emulator):
+    X = blobs(64, 3, 4)
+    few, many = (counted(emulator, X, k=k, max_iter=1, random_state=0)[0] for k in (3, 20))
+    assert many["waits"] == few["waits"]
+
+
+@pytest.mark.nvrtc
+@pytest.mark.parametrize("architecture", [80, 90])
+def test_two_blocks_of_every_tile_fit_a_processors_registers(architecture):
+    variants = list(tensor_variants(architecture))
+    for variant in variants[:: 4 if architecture == 80 else 3]:
+        (usage,) = compile_variant(variant, architecture)[0].values()
+        assert 2 * usage.registers * 32 * dict(variant.definitions)["WARPS"] <= 1 << 16
+
+
+@pytest.mark.nvrtc
+def test_tiles_are_loaded_sixteen_bytes_at_a_time():
+    ptx = compile_variant(next(tensor_variants(90)), 90, ptx=True)[1].decode()
+    copies = [line for line in ptx.splitlines() if "cp.async.cg" in line]
+    assert copies
+    assert all(", 16" in line for line in copies)
+    assert "ldmatrix.sync.aligned.m8n8.x4" in ptx
+    assert "mma.sync.aligned.m16n8k16" in ptx
+
+
+@pytest.mark.parametrize("architecture", [80, 89, 90, 120])
+@pytest.mark.parametrize("n", [1, 70_000, 2**30])
+@pytest.mark.parametrize(("d", "k"), [(9, 1), (784, 100), (128, 4096), (16_384, 1_000_000)])
+def test_every_plan_fits_the_launch_limits(architecture, n, d, k):
+    limits = planning.Limits(architecture, 132, SHARED_KIB[architecture] << 10)
+    tile = planning.choose_tile(limits, n, d, k, 2)
+    assert tile.stages >= 2
+    assert tile.shared_bytes(d, 2) <= limits.shared_bytes
+    assert planning.ceil_div(n, tile.rows) < 2**31

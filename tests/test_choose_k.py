@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.metrics import calinski_harabasz_score, silhouette_score
+
+import gpukm
+from tests.data import blobs, real, sparse_rows
+from tests.oracles import assert_same_bits
+
+
+@pytest.mark.parametrize(("name", "k"), [("s1", 15), ("s2", 15), ("a1", 20)])
+def test_every_criterion_picks_the_true_k(name, k):
+    found = gpukm.choose_k(real("sipu", name), range(k - 4, k + 5), random_state=0)
+    assert found.best_k == found.elbow == k
+    assert max(found.calinski_harabasz, key=found.calinski_harabasz.get) == k
+
+
+def test_scores_are_scikit_learns(backend):
+    X = blobs(120, 3, 4)
+    options = {"random_state": 0, "improve": False}
+    found = gpukm.choose_k(X, [4, 1, 2], silhouette_size=70, backend=backend, **options)
+    sample = found.sample_indices
+    assert list(found.fits) == [1, 2, 4]
+    assert np.isnan([found.silhouette[1], found.calinski_harabasz[1]]).all()
+    for k in (2, 4):
+        labels = found.fits[k].labels
+        assert_same_bits(found.fits[k], gpukm.fit(X, k, backend="numpy", **options))
+        assert found.silhouette[k] == pytest.approx(silhouette_score(X[sample], labels[sample]))
+        assert found.calinski_harabasz[k] == pytest.approx(calinski_harabasz_score(X, labels))
+
+
+@pytest.mark.parametrize(
+    ("options", "metric"), [({"metric": "cosine"}, "cosine"), ({"method": "medoids"}, "manhattan")]
+)
+def test_the_silhouette_is_in_the_fits_metric(options, metric):
+    X = sparse_rows(200, 30, 4)[1:]
+    found = gpukm.choose_k(csr_array(X), [3, 4], random_state=0, **options)
+    expected = silhouette_score(X, found.fits[4].labels, metric=metric)
+    assert found.silhouette[4] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.emulator
+def test_the_rows_are_uploaded_once(emulator):
+    X = blobs(400, 160, 3)
+    options = {"init": "random", "max_iter": 1, "improve": False, "silhouette_size": 4}
+    gpukm.fit(X[:3], 2, backend="cuda")
+    emulator.reset_counts()
+    gpukm.choose_k(X, [2, 3], backend="cuda", **options)
+    assert X.nbytes < emulator.counts["bytes_up"] < 1.5 * X.nbytes
+
+
+@pytest.mark.parametrize(
+    ("ks", "options", "message"),
+    [
+        (5, {}, "several numbers"),
+        ([], {}, "empty"),
+        ([2, 99], {}, "k = 99 is more"),
+        ([2, 3], {"criterion": "gap"}, "criterion must be"),
+        ([2, 3], {"colour": 1}, "colour"),
+        ([2, 3], {"init": np.zeros((2, 3))}, "init has shape"),
+    ],
+)
+def test_bad_input(ks, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        gpukm.choose_k(blobs(20, 3, 2), ks, **options)

@@ -1,0 +1,254 @@
+"""On a real cluster of worker processes, the answer is the one-machine one."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from functools import partial
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from scipy.sparse import csr_array
+
+import gpukm
+from gpukm.sources import cluster
+from gpukm.sources.holding import Holding
+from tests.data import blobs, real, shards_of, sparse_rows
+from tests.oracles import assert_same_bits
+
+X = blobs(3000, 12, 5, spread=4)
+OPTIONS = {"random_state": 0, "max_iter": 8}
+
+# Dask leaves the sockets of killed processes to the garbage collector.
+pytestmark = [
+    pytest.mark.xdist_group("dask"),
+    pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Sending large graph"),
+]
+
+
+@contextmanager
+def started(workers):
+    with (
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            memory_limit="3GB",
+            silence_logs=60,
+        ) as local,
+        Client(local, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def two_workers():
+    with started(2) as client:
+        yield client
+
+
+@pytest.fixture
+def client(two_workers):
+    with Client(two_workers.scheduler.address) as current:
+        yield current
+
+
+def chunked(rows, size=700):
+    return da.from_array(rows, (size, -1))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"init": "k-means||", "sample_weight": np.arange(3000) % 3},
+        {"init": np.vstack([X[:5], np.full(12, 99)])},
+        {"metric": "cosine", "improve": True},
+        {"method": "project", "dim": 5, "refine": 2},
+        {"method": "project", "dim": 5, "projection": "pca"},
+        {"method": "sparsify"},
+        {"method": "fekm", "sample_weight": np.arange(3000) % 3},
+    ],
+    ids=lambda options: " ".join(map(str, options)),
+)
+def test_gives_the_one_machine_bits(client, options):
+    expected, result = (gpukm.fit(rows, 6, **OPTIONS, **options) for rows in (X, chunked(X)))
+    assert isinstance(result.labels, da.Array)
+    assert result.labels.chunks == chunked(X).chunks[:1]
+    assert_same_bits(result, expected)
+    np.testing.assert_array_equal(result.predict(chunked(X, 999)), expected.labels)
+    np.testing.assert_array_equal(result.transform(chunked(X, 999)), expected.transform(X))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_mnist_on_one_two_and_three_workers(workers):
+    rows = real("mnist")
+    expected = gpukm.fit(rows, 10, random_state=0)
+    with started(workers) as own, Client(own.scheduler.address):
+        for method in ("lloyd", "fekm"):
+            result = gpukm.fit(chunked(rows, 9000), 10, method=method, random_state=0)
+            assert_same_bits(result, expected)
+
+
+def unknown_sizes():
+    padded = chunked(np.vstack([np.full((700, 12), 999, X.dtype), X]))
+    return padded[padded[:, 0] < 999]
+
+
+SHAPES = {
+    "tiles": lambda: da.from_array(X, (999, 5)),
+    "one chunk": lambda: da.from_array(X, -1),
+    "unknown sizes": unknown_sizes,
+    "frame": lambda: dd.from_pandas(pd.DataFrame(X).add_prefix("c"), npartitions=3),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("on_cluster", [False, True])
+def test_any_chunking(shape, on_cluster, request):
+    if on_cluster:
+        request.getfixturevalue("client")
+    result = gpukm.fit(SHAPES[shape](), 6, **OPTIONS)
+    assert isinstance(result.labels, da.Array)
+    assert_same_bits(result, gpukm.fit(X, 6, **OPTIONS))
+
+
+def test_sparse_chunks(client):
+    dense = sparse_rows(900, 20, 3)
+    result = gpukm.fit(chunked(dense, 400).map_blocks(csr_array), 3, **OPTIONS)
+    assert_same_bits(result, gpukm.fit(csr_array(dense), 3, **OPTIONS))
+
+
+def test_estimators_saved_models_and_choose_k(client, tmp_path):
+    rows, expected = chunked(X), gpukm.KMeans(6, **OPTIONS).fit(X)
+    model = gpukm.KMeans(6, **OPTIONS).fit(rows)
+    model.result_.save(tmp_path / "model")
+    np.testing.assert_array_equal(gpukm.load(tmp_path / "model").labels, expected.labels_)
+    assert model.score(rows) == expected.score(X)
+    choices = [gpukm.choose_k(each, [4, 5], improve=False, **OPTIONS) for each in (X, rows)]
+    assert choices[0].silhouette == choices[1].silhouette
+
+
+@pytest.mark.parametrize("method", ["medians", "medoids", "minibatch"])
+def test_other_methods_say_what_to_use(client, method):
+    with pytest.raises(ValueError, match=r"cannot run on a Dask cluster; use 'lloyd' or"):
+        gpukm.fit(chunked(X), 3, method=method)
+
+
+def held_rows():
+    import gc
+
+    every = (each for each in gc.get_objects() if type(each) is Holding)
+    return sum(holding.shape[0] for holding in every if holding.remote)
+
+
+def test_rows_stay_on_their_workers_and_are_freed(client):
+    seen = []
+    gpukm.fit(chunked(X, 750), 6, callback=lambda _: seen.append(client.run(held_rows)), **OPTIONS)
+    assert list(seen[-1].values()) == [1500, 1500]
+    deadline = time.monotonic() + 30
+    while any(client.run(held_rows).values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_fekm_exchanges_once_a_pass(client, monkeypatch):
+    exchanges, reduce = [], cluster.OnWorkers.reduce
+    monkeypatch.setattr(cluster.OnWorkers, "reduce", lambda *a: exchanges.append(1) or reduce(*a))
+    rows = blobs(20_000, 4, 3)
+    result = gpukm.fit(chunked(rows, 5000), 5, method="fekm", init=rows[:5], tol=0)
+    assert len(exchanges) <= result.n_passes + 4 < result.n_iter / 2
+
+
+def test_a_slow_transfer_is_waited_for(client):
+    class Slow:
+        def __reduce__(self):
+            time.sleep(2.5)
+            return int, (7,)
+
+    assert cluster.result_of(client, client.submit(Slow)) == 7
+
+
+def test_a_failing_read_is_an_error(client):
+    def unreadable():
+        raise OSError("the disk has gone")
+
+    broken = da.from_delayed(dask.delayed(unreadable)(), (10, 12), np.float32)
+    with pytest.raises(OSError, match="the disk has gone"):
+        gpukm.fit(da.concatenate([chunked(X), broken]), 3)
+    with pytest.raises(ValueError, match="row 0 of chunk 5 of X has NaN"):
+        gpukm.fit(da.concatenate([chunked(X), da.full((1, 12), np.nan)]), 3)
+
+
+@pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
+def test_a_killed_worker_costs_only_time(client, method):
+    def kill(step):
+        if step.number == 2:
+            os.kill(min(client.run(os.getpid).values()), 9)
+
+    client.wait_for_workers(2)
+    result = gpukm.fit(chunked(X), 6, method=method, callback=kill, **OPTIONS)
+    assert_same_bits(result, gpukm.fit(X, 6, method=method, **OPTIONS))
+    client.wait_for_workers(2)
+
+
+def test_a_lost_scheduler_is_an_error_and_the_checkpoint_resumes(two_workers, tmp_path):
+    options = OPTIONS | {"checkpoint": tmp_path / "checkpoint"}
+    with (
+        started(1) as doomed,
+        Client(doomed.scheduler.address, timeout=5),
+        pytest.raises(ConnectionError, match="scheduler"),
+    ):
+        gpukm.fit(
+            chunked(X), 6, callback=lambda step: step.number == 3 and doomed.shutdown(), **options
+        )
+    steps = []
+    with Client(two_workers.scheduler.address):
+        resumed = gpukm.fit(chunked(X), 6, callback=steps.append, **options)
+        assert_same_bits(resumed, gpukm.fit(X, 6, **OPTIONS))
+    assert steps[0].number == 4
+
+
+def test_the_command_line_reads_shards_on_the_workers(two_workers, tmp_path):
+    shards_of(X, tmp_path, 3)
+    command = "fit part-*.npy -k 6 --seed 0 --max-iter 8 --labels labels.npy --json --scheduler"
+    output = subprocess.check_output(
+        [sys.executable, "-m", "gpukm", *command.split(), two_workers.scheduler.address],
+        cwd=tmp_path,
+    )
+    expected = gpukm.fit(X, 6, **OPTIONS)
+    assert json.loads(output)["inertia"] == expected.inertia
+    np.testing.assert_array_equal(np.load(tmp_path / "labels.npy"), expected.labels)
+
+
+def emulate(on, dask_worker):
+    from tests.emulator import emulated
+
+    if on:
+        dask_worker.emulation = emulated()
+        dask_worker.emulation.__enter__()
+    else:
+        dask_worker.emulation.__exit__(None, None, None)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
+def test_the_cuda_backend_inside_workers(client, method):
+    fit = partial(gpukm.fit, k=4, method=method, random_state=0, max_iter=4)
+    client.run(emulate, True)
+    try:
+        result = fit(chunked(X[:300], 80), backend="cuda")
+        assert result.backend == "cuda:0"
+        assert_same_bits(result, fit(X[:300], backend="numpy"))
+    finally:
+        client.run(emulate, False)

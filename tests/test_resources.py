@@ -1,0 +1,117 @@
+"""Limits, memory that is given back, and fits that run side by side."""
+
+import gc
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_info
+
+import gpukm
+from gpukm.methods import METHODS
+from tests.data import blobs
+from tests.oracles import assert_same_bits
+
+X = blobs(60, 12, 3)
+
+
+@pytest.fixture
+def no_collector():
+    """A GPU's memory must not wait for the cycle collector."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (np.broadcast_to(np.float32(0), (2**32, 1)), "1 to 4,294,967,295 rows"),
+        (csr_array((2, 2**24 + 1)), "1 to 16,777,216 columns"),
+        (np.array([[1.0], [1e101]]), r"row 1 of X has 1e\+101.*at most 1e\+100"),
+        (np.array([[0], [1e-101]]), "below 1e-100 in size: scale X up"),
+    ],
+)
+def test_what_is_past_a_limit_is_refused(rows, message):
+    with pytest.raises(ValueError, match=message):
+        gpukm.fit(rows, 2)
+
+
+@pytest.mark.parametrize("scale", [1e98, 1e-98])
+def test_what_is_just_inside_them_works(backend, scale):
+    rows = X.astype(np.float64)
+    expected = gpukm.fit(rows, 3, random_state=0, backend="numpy")
+    weights = np.full(60, 1e50 if scale > 1 else 1e-50)
+    result = gpukm.fit(rows * scale, 3, random_state=0, sample_weight=weights, backend=backend)
+    np.testing.assert_allclose(result.centers / scale, expected.centers)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_fit_leaves_nothing_on_the_device(emulator, no_collector, method, dtype):
+    own = {"minibatch": {"batch_size": 8}, "project": {"dim": 4}}.get(method, {})
+    before = emulator.used
+    gpukm.fit(X.astype(dtype), 3, method=method, max_iter=2, backend="cuda", **own)
+    assert emulator.used == before
+
+
+def test_a_hundred_fits_leave_memory_flat(no_collector):
+    rows, sizes = blobs(400, 200, 3), []
+    tracemalloc.start()
+    for method in [*METHODS] * 15:
+        gpukm.fit(rows.copy(), 3, method=method, max_iter=1, backend="numpy")
+        sizes.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert sizes[-1] - sizes[13] < 3 * rows.nbytes
+
+
+@pytest.mark.gpu
+def test_a_hundred_fits_leave_a_gpus_memory_flat(no_collector):
+    import cupy
+
+    sizes = []
+    for method in [*METHODS] * 15:
+        gpukm.fit(X, 3, method=method, backend="cuda")
+        sizes.append(cupy.get_default_memory_pool().used_bytes())
+    assert len(set(sizes)) == 1
+
+
+@pytest.mark.emulator
+def test_a_small_device_streams_by_itself(emulator, monkeypatch):
+    rows = blobs(3000, 8, 3)
+    monkeypatch.setattr(emulator, "memory", emulator.used + 250_000)
+    options = {"init": rows[:3], "max_iter": 2}
+    result = gpukm.fit(rows, 3, backend="cuda", **options)
+    assert_same_bits(result, gpukm.fit(rows, 3, backend="numpy", **options))
+    assert emulator.counts["bytes_up"] > 3 * rows.nbytes
+
+
+@pytest.mark.emulator
+def test_running_out_of_device_memory_is_a_clear_error_and_no_leak(emulator, no_collector):
+    rows, before, whole = blobs(3000, 8, 3), emulator.used, emulator.memory
+    try:
+        for room in (50_000, 150_000, 300_000):
+            emulator.memory = before + room
+            with pytest.raises(MemoryError, match=r"cuda:0 ran out .* lower memory_limit"):
+                gpukm.fit(rows, 3, init=rows[:3], backend="cuda", memory_limit="1GB")
+            assert emulator.used == before
+    finally:
+        emulator.memory = whole
+
+
+@pytest.mark.parametrize("where", ["numpy", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_fits_in_several_threads_do_not_disturb_each_other(where):
+    rows, threads_before = blobs(2000, 20, 5, spread=3), threadpool_info()
+
+    def fit(method):
+        return gpukm.fit(rows, 6, method=method, random_state=0, max_iter=8, backend=where)
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fit, [*METHODS] * 2))
+    for result in together:
+        assert_same_bits(result, fit(result.method))
+    assert threadpool_info()[: len(threads_before)] == threads_before
