@@ -144,7 +144,9 @@ def test_labels_are_not_stale(fit, backend):
 def test_transform_gives_distances(fit):
     centers = np.array([[0, 0], [6, 8]], np.float32)
     result = fit(centers, 2, init=centers)
-    assert result.transform([[3, 4]]).tolist() == [[7, 7] if result.metric == "manhattan" else [5, 5]]
+    assert result.transform([[3, 4]]).tolist() == [
+        [7, 7] if result.metric == "manhattan" else [5, 5]
+    ]
 
 
 def test_a_median_is_taken_in_each_column(backend):

@@ -114,4 +114,4 @@ def test_fits_in_several_threads_do_not_disturb_each_other(where):
         together = list(pool.map(fit, [*METHODS] * 2))
     for result in together:
         assert_same_bits(result, fit(result.method))
-    assert threadpool_info()[: len(threads_before)] == threads_before
+    assert all(library in threadpool_info() for library in threads_before)

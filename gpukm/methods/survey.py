@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class Survey:
 
 @dataclass
 class _Findings:
-    """Exact totals, which have no order. Squares are about the first row, lest they cancel."""
+    """Exact totals, which have no order. The spread is that of the rows of any weight, about the
+    first of them, lest the squares cancel."""
 
     pivot: HostArray | None
     found: list[Found]
@@ -42,6 +44,7 @@ class _Findings:
     extent: Extent = field(default_factory=Extent)
     weight_extent: Extent = field(default_factory=Extent)
     weight: Fraction = Fraction(0)
+    counted: int = 0
     squares: Fraction = Fraction(0)
     marks: Fraction = Fraction(0)  # changes when rows or weights change places
 
@@ -53,6 +56,7 @@ class _Findings:
             self.extent.merge(other.extent),
             self.weight_extent.merge(other.weight_extent),
             self.weight + other.weight,
+            self.counted + other.counted,
             self.squares + other.squares,
             self.marks + other.marks,
         )
@@ -64,7 +68,7 @@ def survey(
     """Reads the data once, gathering the `picks` on the way. The result ignores the blocking."""
     spread, pivot = variance or fingerprint, None
     if spread and dataset.local is None:
-        pivot = dataset.parts.reduce(_first_row, lambda one, other: other if one is None else one)
+        pivot = dataset.parts.reduce(_first_row, partial(min, key=itemgetter(0)))[1]
     task = partial(_examine, picks, pivot, spread, fingerprint)
     findings = dataset.parts.reduce(task, _Findings.merge)
     if 0 < findings.extent.largest < _SMALLEST_RANGE:
@@ -74,7 +78,7 @@ def survey(
         findings.extent,
         Grid.covering(findings.extent, dataset.dtype, findings.weight_extent),
         findings.weight,
-        _variance(findings, *dataset.shape) if variance else 0.0,
+        _variance(findings, dataset.shape[1]) if variance and findings.counted else 0.0,
         hashlib.sha256(repr(facts).encode()).hexdigest() if fingerprint else "",
         [
             each.block(dataset.backend, found)
@@ -83,9 +87,12 @@ def survey(
     )
 
 
-def _first_row(holding: Holding) -> HostArray | None:
-    block = next(holding.blocks())
-    return None if block.start else dense_rows(holding.backend, block.rows, np.zeros(1, np.intp))
+def _first_row(holding: Holding) -> tuple[float, HostArray | None]:
+    """The first of any weight, and its position."""
+    for block in holding.blocks():
+        if len(first := np.flatnonzero(host_weights(holding.backend, block))[:1]):
+            return block.start + int(first[0]), dense_rows(holding.backend, block.rows, first)
+    return math.inf, None
 
 
 def _examine(
@@ -102,23 +109,33 @@ def _examine(
         findings.weight += len(block) if weights is None else backend.total(weights)
         for each, found in zip(picks, findings.found, strict=True):
             found += each.found_in(holding, block)
-        if not spread:
-            continue
-        if findings.pivot is None:
-            findings.pivot = dense_rows(backend, block.rows, np.zeros(1, np.intp))
-        squares = backend.costs(block.rows, backend.to_device(findings.pivot))
-        findings.squares += backend.total(squares)
-        findings.column_sums += _column_sums(backend, block, extent)
-        if marked:
-            findings.marks += _marks(backend, block, squares)
+        if spread:
+            _add_spread(findings, backend, block, extent, marked)
     return findings
 
 
+def _add_spread(
+    findings: _Findings, backend: Backend, block: Block, extent: Extent, marked: bool
+) -> None:
+    counted = host_weights(backend, block) > 0
+    if not counted.any():
+        return
+    if findings.pivot is None:
+        findings.pivot = dense_rows(backend, block.rows, counted.argmax(keepdims=True))
+    squares = backend.costs(block.rows, backend.to_device(findings.pivot))
+    mask = None if counted.all() else backend.to_device(counted, np.float64)
+    findings.counted += int(np.count_nonzero(counted))
+    findings.squares += backend.total(squares, mask)
+    findings.column_sums += _column_sums(backend, Block(block.rows, mask), extent)
+    if marked:
+        findings.marks += _marks(backend, block, squares)
+
+
 def _column_sums(backend: Backend, block: Block, extent: Extent) -> HostArray:
-    """Python integers, in units of 2**-_UNIT_BITS."""
+    """Python integers, in units of 2**-_UNIT_BITS. The weights are 0 or 1."""
     grid = Grid.covering(extent, block.rows.dtype, None)
     sums = Sums(backend.zeros(grid.shape(1, block.rows.shape[1]), np.int64), grid)
-    backend.add_rows(Block(block.rows), backend.zeros((len(block),), np.int32), sums)
+    backend.add_rows(block, backend.zeros((len(block),), np.int32), sums)
     shift = _UNIT_BITS - (math.frexp(grid.value_scale)[1] - 1)
     limbs = backend.to_host(sums.limbs)[:, 0, :-1].astype(object)
     return np.sum([limb << (shift - LIMB_BITS * place) for place, limb in enumerate(limbs)], axis=0)
@@ -130,8 +147,9 @@ def _marks(backend: Backend, block: Block, squares: Array) -> Fraction:
     return backend.total(squares, factors) + backend.total(factors)
 
 
-def _variance(findings: _Findings, n: int, d: int) -> float:
+def _variance(findings: _Findings, d: int) -> float:
     assert findings.pivot is not None
+    n = findings.counted
     mean = (findings.column_sums / (n << _UNIT_BITS)).astype(np.float64)
     offset = math.fsum(np.square(mean - findings.pivot[0]))
     return max(float(findings.squares / n) - offset, 0.0) / d

@@ -68,7 +68,7 @@ def test_what_is_skipped_is_told(run, text, note):
         ("1,x\n2,3\n4,5\n", "could be a header or a row"),
         ("NA,NA\n2,3\n4,5\n", "line 1"),
         ("7\n2,3\n4,5\n", "line 1"),
-        ("7\na,b\n2,3\n4,5\n9\n", "line 5"),
+        ("a,b\n2,3\n4,5\n9\n", "line 4"),
         ("0,1,2\n.5,.5,.5\n1.5,2,3\n", "--header or --no-header"),
         ("a;b\n1.234;2\n3;4\n", "1.234 could be a fraction or thousands"),
         ("a;b\n1,5;2.5\n3;4\n", "--decimal"),

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,29 +23,29 @@ def _blas() -> ThreadpoolController:
 
 
 class _SerialBlas:
-    """Holds BLAS at one thread while any fit runs: the setting is the whole process's."""
+    """Holds BLAS at one thread during a fit. The setting is the whole process's, and only the
+    thread that changed it can put it back, so of fits that overlap the first does both."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._users = 0
-        self._threads = 1
-        self._restore = ExitStack()
+        self._borrowed = 0
 
     @contextmanager
     def borrow_threads(self) -> Iterator[int]:
         with self._lock:
-            if not self._users:
+            first = not self._borrowed
+            if first:
                 counts = [library["num_threads"] for library in _blas().info()]
-                self._threads = min(counts, default=psutil.cpu_count(logical=False) or 1)
-                self._restore.enter_context(_blas().limit(limits=1))
-            self._users += 1
+                self._borrowed = min(counts, default=psutil.cpu_count(logical=False) or 1)
+                limit = _blas().limit(limits=1)
+            threads = self._borrowed
         try:
-            yield self._threads
+            yield threads
         finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._restore.close()
+            if first:
+                with self._lock:
+                    limit.restore_original_limits()
+                    self._borrowed = 0
 
 
 _serial_blas = _SerialBlas()
