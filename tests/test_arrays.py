@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import gpukm
@@ -13,11 +12,15 @@ X = blobs(200, 3, 4)
 NAMES = ["a", "b", "c"]
 
 
+@pytest.fixture(params=["pandas", "polars"])
+def library(request):
+    return pytest.importorskip(request.param)
+
+
 def fit(rows, **options):
     return gpukm.fit(rows, 4, random_state=0, **options)
 
 
-@pytest.mark.parametrize("library", [pd, pl])
 def test_frames(library):
     frame = library.DataFrame(dict(zip(NAMES, X.T, strict=True)))
     result = fit(frame)
@@ -27,7 +30,6 @@ def test_frames(library):
         result.predict(frame[NAMES[::-1]])
 
 
-@pytest.mark.parametrize("library", [pd, pl])
 @pytest.mark.parametrize(
     ("values", "message"),
     [(["x"] * 5, "column 'b' of X holds .* not numbers"), ([1, 2, None, 4, 5], "row 2 .* 'b'")],
@@ -40,7 +42,7 @@ def test_a_column_that_is_not_all_numbers_is_named(library, values, message):
 def test_mixed_and_nullable_columns_and_a_column_of_vectors():
     mixed = pd.DataFrame({"a": pd.array(range(200), "Int64"), "b": X[:, 1], "c": X[:, 2] > 0})
     assert_same_bits(fit(mixed), fit(mixed.to_numpy(np.float64)))
-    assert_same_bits(fit(pl.DataFrame({"embedding": X})), fit(X))
+    assert_same_bits(fit(pytest.importorskip("polars").DataFrame({"embedding": X})), fit(X))
 
 
 @pytest.mark.slow

@@ -1,4 +1,3 @@
-import kmedoids
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -75,6 +74,8 @@ def test_swaps_judged_on_a_batch_come_close(monkeypatch):
 
 @pytest.mark.slow
 def test_within_one_percent_of_fasterpam_on_mnist():
+    import kmedoids
+
     X = mnist()[:5000]
     peer = kmedoids.fasterpam(cdist(X, X, "cityblock"), 10, random_state=0)
     assert gpukm.fit(X, 10, **OPTIONS).inertia <= 1.01 * peer.loss

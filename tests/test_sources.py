@@ -2,10 +2,8 @@
 
 import os
 
-import h5py
 import numpy as np
 import pytest
-import zarr
 
 import gpukm
 from tests.data import blobs, shards_of, some_rows
@@ -22,9 +20,14 @@ def saved(folder):
 
 
 def in_hdf5(folder):
+    h5py = pytest.importorskip("h5py")
     return h5py.File(folder / "X.h5", "w", driver="core", backing_store=False).create_dataset(
         "X", data=X, chunks=(100, 7)
     )
+
+
+def in_zarr(folder):
+    return pytest.importorskip("zarr").create_array(folder / "X.zarr", data=X, chunks=(900, 40))
 
 
 def reusing_a_buffer():
@@ -43,7 +46,7 @@ SOURCES = {
     "memmap": lambda folder: np.load(saved(folder), mmap_mode="r"),
     "arrays": lambda folder: [X[:1], X[1:1], X[1:4000], X[4000:]],
     "h5py": in_hdf5,
-    "zarr": lambda folder: zarr.create_array(folder / "X.zarr", data=X, chunks=(900, 40)),
+    "zarr": in_zarr,
     "function": lambda folder: lambda: iter(np.array_split(X, 7)),
     "buffer": lambda folder: reusing_a_buffer,
 }

@@ -121,7 +121,7 @@ def _add_spread(
     if not counted.any():
         return
     if findings.pivot is None:
-        findings.pivot = dense_rows(backend, block.rows, counted.argmax(keepdims=True))
+        findings.pivot = dense_rows(backend, block.rows, np.flatnonzero(counted)[:1])
     squares = backend.costs(block.rows, backend.to_device(findings.pivot))
     mask = None if counted.all() else backend.to_device(counted, np.float64)
     findings.counted += int(np.count_nonzero(counted))

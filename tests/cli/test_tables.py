@@ -47,6 +47,7 @@ def test_gives_the_clean_rows(run, text, options):
     [
         ("Results of 2024\n\na,b\n1.5,-2\n30,0.25\n1234.5,7\n", "line 1 is taken as a title"),
         ("Results;\na;b\n1,5;-2\n30;0,25\n1234,5;7\n", "line 1 is taken as a title"),
+        ("1.5,,-2\n30,,0.25\n1234.5,,7\n", "column 2 has neither name nor values"),
         ("a,b\n1.5,-2\n,\n30,0.25\n1234.5,7\n", "1 line(s) without any value are skipped"),
     ],
 )

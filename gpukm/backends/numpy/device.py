@@ -106,8 +106,10 @@ class Cpu:
                 results[index] = work(span)
 
         try:
-            for future in [self._pool.submit(drain) for _ in range(self.threads)]:
-                future.result()
+            helpers = [self._pool.submit(drain) for _ in range(self.threads - 1)]
+            drain()
+            for helper in helpers:
+                helper.result()
         finally:
             every.clear()  # after an error or Ctrl-C, the other threads find no more work
         return results

@@ -79,6 +79,8 @@ class _Table:
         layout = self._layout
         for title in layout.titles:
             self._tell(f"line {title.number} is taken as a title: {' '.join(title.cells).strip()}")
+        for place in sorted(self._idle):
+            self._tell(f"column {place + 1} has neither name nor values, and is left out")
         # What is above the data has been read already, and need not be well formed.
         rest = chain(["\n"] * (layout.first_line - 1), islice(text, layout.first_line - 1, None))
         lines = self._rows(lines_of(rest, layout.delimiter, self._name))

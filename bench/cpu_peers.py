@@ -1,0 +1,55 @@
+"""Each takes rows, a start and a count of iterations, and gives centres and labels."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+
+import numpy as np
+
+import gpukm
+
+Fit = tuple[np.ndarray, np.ndarray]
+APPROXIMATE = "SuperKMeans (approximate, own start)"
+
+
+def ours(X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
+    result = gpukm.fit(X, len(start), init=start, max_iter=iterations, tol=0, backend="numpy")
+    assert result.n_iter == iterations
+    return result.centers, result.labels
+
+
+def _estimator(module: str, algorithm: str, X: np.ndarray, start: np.ndarray, count: int) -> Fit:
+    options = {"init": start, "n_init": 1, "max_iter": count, "tol": 0, "algorithm": algorithm}
+    model = import_module(module).KMeans(len(start), **options).fit(X)
+    assert model.n_iter_ == count
+    return model.cluster_centers_, model.labels_
+
+
+def faiss_fit(X: np.ndarray, start: np.ndarray, iterations: int, gpu: bool = False) -> Fit:
+    import faiss
+
+    limits = {"min_points_per_centroid": 1, "max_points_per_centroid": 2**31 // len(start) - 1}
+    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, gpu=gpu, **limits)
+    model.train(X, init_centroids=start)
+    return model.centroids, model.assign(X)[1]
+
+
+def _superkmeans(X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
+    from superkmeans import SuperKMeans
+
+    whole = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X)}
+    model = SuperKMeans(len(start), X.shape[1], iters=iterations, early_termination=False, **whole)
+    centers = model.train(X)
+    return centers, model.assign(X, centers)
+
+
+def installed() -> dict[str, Callable[[np.ndarray, np.ndarray, int], Fit]]:
+    peers = {
+        "scikit-learn, lloyd": ("sklearn", partial(_estimator, "sklearn.cluster", "lloyd")),
+        "scikit-learn, elkan": ("sklearn", partial(_estimator, "sklearn.cluster", "elkan")),
+        "scikit-learn-intelex": ("sklearnex", partial(_estimator, "sklearnex.cluster", "lloyd")),
+        "faiss-cpu": ("faiss", faiss_fit),
+        APPROXIMATE: ("superkmeans", _superkmeans),
+    }
+    return {name: fit for name, (module, fit) in peers.items() if find_spec(module)}

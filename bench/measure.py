@@ -1,0 +1,109 @@
+"""Clocks, a memory gauge, and the tables' printer."""
+
+import ctypes
+import gc
+import platform
+import re
+import statistics
+import threading
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from gpukm.backends import nvml
+
+REPEATS = 3
+
+Run = Callable[[], Any]
+
+
+class Unavailable(Exception):
+    pass
+
+
+def machine() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text() if cpuinfo.exists() else "")
+    return (
+        f"{named[1] if named else platform.processor()}, {psutil.cpu_count()} threads; "
+        f"GPU: {', '.join(nvml.gpu_names()) or 'none'}; NumPy {np.__version__}"
+    )
+
+
+def seconds(run: Run) -> float:
+    started = time.perf_counter()
+    run()
+    return time.perf_counter() - started
+
+
+def medians(runs: Mapping[Any, Run]) -> dict[Any, float]:
+    """Of runs that are warm already. They take turns, so that a busy spell slows them all."""
+    rounds = [[seconds(run) for run in runs.values()] for _ in range(REPEATS)]
+    return dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def over_seeds(
+    fits: Mapping[str, Callable[[int], float]], seeds: range
+) -> dict[str, tuple[float, float]]:
+    """The mean time and score of fits that take turns, as each seed makes for different work."""
+    found: dict[str, list[tuple[float, float]]] = {name: [] for name in fits}
+    for seed in seeds:
+        for name, fit in fits.items():
+            started, score = time.perf_counter(), fit(seed)
+            found[name].append((time.perf_counter() - started, score))
+    return {name: tuple(np.mean(pairs, axis=0)) for name, pairs in found.items()}
+
+
+def with_peak(run: Run) -> tuple[Any, int]:
+    """The result, and how far the process's resident memory rose."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        return run(), max(sizes) - sizes[0]
+    finally:
+        done.set()
+        watcher.join()
+
+
+def ceilings(xp: Any, dtype: Any, side: int, wait: Run) -> tuple[float, float]:
+    """Bytes a second in a large copy, read plus written, and operations in a large product."""
+    source = xp.random.default_rng(0).random(16 * side * side, np.float32)
+    target, square = xp.empty_like(source), source[: side * side].reshape(side, side).astype(dtype)
+    runs = {
+        "copy": lambda: (xp.copyto(target, source), wait()),
+        "product": lambda: (square @ square, wait()),
+    }
+    copy, product = (min(seconds(run) for _ in range(5)) for run in runs.values())
+    return 2 * source.nbytes / copy, 2 * side**3 / product
+
+
+def share_of_machine(
+    X: Any, k: int, iterations: int, elapsed: float, limits: tuple[float, float]
+) -> str:
+    """What a loop without pruning would need of the tighter ceiling to be as fast."""
+    bandwidth = X.nbytes * iterations / elapsed / limits[0]
+    rate = 2 * X.size * k * iterations / elapsed / limits[1]
+    return f"{rate:.0%} of matrix rate" if rate > bandwidth else f"{bandwidth:.0%} of bandwidth"
+
+
+def head(*columns: str) -> None:
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
