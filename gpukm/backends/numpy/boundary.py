@@ -102,7 +102,7 @@ class Bounds:
     def set_upper(self, rows: Selection, squares: HostArray) -> None:
         self._upper[rows] = np.sqrt(squares) * (1 + _OUTWARD)
 
-    def set_lower(self, groups: Selection, rows: Selection, squares: HostArray) -> None:
+    def set_lower(self, groups: Selection | int, rows: Selection, squares: HostArray) -> None:
         lower = np.sqrt(squares, out=squares)
         travel = self._travelled(-1)
         lower += travel[groups] if isinstance(groups, slice) else travel[groups, 0]

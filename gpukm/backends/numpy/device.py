@@ -1,5 +1,6 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
+
+from gpukm.backends.protocol import HostArray
 
 T = TypeVar("T")
 
@@ -66,6 +70,7 @@ class Cpu:
         self.threads = 1
         self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
+        self._buffers = threading.local()
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -80,7 +85,28 @@ class Cpu:
                 self._pool = None
 
     def release(self) -> None:
-        pass  # NumPy keeps no pool
+        self._buffers = threading.local()
+
+    def scratch(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
+        """Valid until this thread asks again for the same purpose. Fresh memory is often mapped
+        anew, in Dask's workers always, and its page faults cost more than the work."""
+        size, buffers = math.prod(shape) * np.dtype(dtype).itemsize, vars(self._buffers)
+        if len(buffers.setdefault(purpose, np.empty(0, np.uint8))) < size:
+            buffers[purpose] = np.empty(size, np.uint8)
+        return np.ndarray(shape, dtype, buffers[purpose])
+
+    def gathered(self, purpose: str, rows: HostArray, chosen: slice | HostArray) -> HostArray:
+        """`rows[chosen]`, in scratch memory unless it is a view."""
+        if isinstance(chosen, slice):
+            return rows[chosen]
+        out = self.scratch(purpose, (len(chosen), rows.shape[1]), rows.dtype)
+        return rows.take(chosen, axis=0, out=out, mode="clip")  # "raise" would buffer
+
+    def converted(self, purpose: str, values: HostArray, dtype: DTypeLike) -> HostArray:
+        """A copy in scratch memory."""
+        out = self.scratch(purpose, values.shape, dtype)
+        out[...] = values
+        return out
 
     def span_rows(self, row_bytes: int, scratch: int = CACHE_BYTES) -> int:
         """How many rows of `row_bytes` fit in a thread's scratch memory."""

@@ -21,6 +21,10 @@ _FEW_COLUMNS = 256  # below this, transposing the scores would cost more than it
 Selection = slice | HostArray
 
 
+def positions_of(chosen: Selection) -> HostArray:
+    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+
+
 class Targets(NamedTuple):
     """Centres as the screen multiplies them."""
 
@@ -39,6 +43,7 @@ class Screen:
     """
 
     def __init__(self, cpu: Cpu, rows: Rows) -> None:
+        self._cpu = cpu
         self._rows = rows
         self._sparse = issparse(rows)
         self.dtype = center_dtype(rows.dtype)
@@ -47,29 +52,34 @@ class Screen:
         n, d = rows.shape
         terms = int(np.diff(rows.indptr).max()) if self._sparse else d
         error = error_bound.rounding_error(terms + 16, self.dtype) + error_bound.float64_error(d)
-        self._error = error * (1 + 2 * error)  # it multiplies norms that are rounded themselves
+        self.error = error * (1 + 2 * error)  # it multiplies norms that are rounded themselves
         # A product's rows are gathered into the cache, where BLAS then finds them.
-        self._product_rows = cpu.span_rows(4 * row_values(rows) + 128 * self._sparse)
+        self.product_rows = cpu.span_rows(4 * row_values(rows) + 128 * self._sparse)
         self._norms = np.empty(n, self.dtype)
-        cpu.map_spans(self._measure, n, cpu.span_rows(4 * row_values(rows), 1 << 22))
+        cpu.map_spans(self._measure, n, self.product_rows)
 
     def _measure(self, span: slice) -> None:
-        part = self._framed(span)
+        part = self.framed(span)
         norms = part.power(2).sum(axis=1) if self._sparse else np.einsum("ij,ij->i", part, part)
         self._norms[span] = np.where(norms < _LARGEST_ROW, norms, np.nan)
 
-    def _framed(self, chosen: Selection) -> Rows:
-        if isinstance(chosen, slice):
-            part = row_span(self._rows, chosen)
-        else:
-            part = self._rows[chosen] if self._sparse else self._rows.take(chosen, axis=0)
-        if self._frame is None:
-            return part.astype(self.dtype, copy=False)
+    def framed(self, chosen: Selection) -> Rows:
+        """Valid until this thread's next call."""
         if self._sparse:
+            rows = self._rows
+            part = row_span(rows, chosen) if isinstance(chosen, slice) else rows[chosen]
+            if self._frame is None:
+                return part
             return csr_array((part.data * self.scale, part.indices, part.indptr), part.shape)
-        part = part - self._frame.origin
-        part *= self.scale
-        return part
+        part = self._cpu.gathered("rows", self._rows, chosen)
+        if self._frame is None:
+            return (
+                part if part.dtype == self.dtype else self._cpu.converted("wide", part, self.dtype)
+            )
+        moved = self._cpu.scratch("wide", part.shape, self.dtype)
+        np.subtract(part, self._frame.origin, out=moved)
+        moved *= self.scale
+        return moved
 
     def targets(self, centers: HostArray, k: int) -> Targets:
         """The centres after the first k only fill spare slots, and never win."""
@@ -81,29 +91,37 @@ class Screen:
         ranked = norms < _LARGEST_CENTER
         vectors[~ranked] = 0
         vectors *= -2
-        bias = np.where(ranked, norms * (1 - self._error), _LARGEST_CENTER / 4)
-        error = np.where(ranked, norms * self._error, np.inf)
+        bias = np.where(ranked, norms * (1 - self.error), _LARGEST_CENTER / 4)
+        error = np.where(ranked, norms * self.error, np.inf)
         vectors[k:], bias[k:] = 0, _SPARE_SCORE
         return Targets(vectors.T.copy(), bias.astype(self.dtype), error.astype(self.dtype))
 
     def scores(self, chosen: Selection, targets: Targets) -> HostArray:
-        """[centre, row]: NumPy reduces fastest in that layout, as BLAS multiplies in the other."""
+        """[centre, row]: NumPy reduces fastest in that layout, as BLAS multiplies in the other.
+        Valid until this thread's next call."""
         count = chosen.stop - chosen.start if isinstance(chosen, slice) else len(chosen)
-        scores = np.empty((len(targets.bias), count), self.dtype)
-        for span in spans(count, self._product_rows):
+        scores = self._cpu.scratch("scores", (len(targets.bias), count), self.dtype)
+        for span in spans(count, self.product_rows):
             if isinstance(chosen, slice):
-                part = self._framed(slice(chosen.start + span.start, chosen.start + span.stop))
+                part = self.framed(slice(chosen.start + span.start, chosen.start + span.stop))
             else:
-                part = self._framed(chosen[span])
-            if part.shape[1] < _FEW_COLUMNS and not self._sparse:
+                part = self.framed(chosen[span])
+            if self._sparse:
+                scores[:, span] = (part @ targets.vectors).T
+            elif part.shape[1] < _FEW_COLUMNS:
                 np.matmul(targets.vectors.T, part.T, out=scores[:, span])
             else:
-                scores[:, span] = (part @ targets.vectors).T
+                products = self._cpu.scratch("wide products", (len(part), len(scores)), self.dtype)
+                scores[:, span] = np.matmul(part, targets.vectors, out=products).T
         scores += targets.bias[:, None]
         return scores
 
     def _row_error(self, chosen: Selection) -> HostArray:
-        return self._norms[chosen] * self._error + _UNDERFLOW
+        return self._norms[chosen] * self.error + _UNDERFLOW
+
+    def most_norms(self, chosen: Selection) -> HostArray:
+        """Upper bounds on the rows' squared lengths. NaN for a row too large to rank."""
+        return np.asarray(self._norms[chosen] + self._row_error(chosen))
 
     def doubt(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
         """Centres that score above this are certainly farther. NaN where none is certain to be."""

@@ -9,7 +9,9 @@ from scipy.sparse import csr_array, issparse
 from gpukm.backends.fixed_point import LIMB_BITS
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import Block, HostArray, Sums
+from gpukm.backends.protocol import Block, HostArray, Rows, Sums
+
+_FEW_CLUSTERS = 32  # for so many, a dense product beats a sparse one
 
 
 def add_rows(cpu: Cpu, block: Block, labels: HostArray, sums: Sums) -> None:
@@ -18,63 +20,73 @@ def add_rows(cpu: Cpu, block: Block, labels: HostArray, sums: Sums) -> None:
 
 def move_rows(cpu: Cpu, block: Block, old: HostArray, new: HostArray, sums: Sums) -> None:
     """Take each row whose label changed out of its `old` cluster, if any, and into the `new`."""
-    arriving = np.flatnonzero(old != new)
-    leaving = arriving[old[arriving] >= 0]
-    rows = np.concatenate([arriving, leaving])
-    clusters = np.concatenate([new[arriving], old[leaving]])
+    rows = np.flatnonzero(old != new)
     # In order of cluster, a span of rows touches few sums. Narrow keys sort by radix.
-    order = np.argsort(clusters.astype(np.min_scalar_type(sums.limbs.shape[1])), kind="stable")
-    lock = threading.Lock()
+    keys = new[rows].astype(np.min_scalar_type(sums.limbs.shape[1]))
+    rows, lock = rows[np.argsort(keys, kind="stable")], threading.Lock()
 
     def of_span(span: slice) -> None:
-        chosen = order[span]
-        signs = np.where(chosen < len(arriving), 1.0, -1.0)
-        _add(block, rows[chosen], clusters[chosen], signs, sums, lock)
+        chosen = rows[span]
+        _add(cpu, block, chosen, *_moves(old[chosen], new[chosen], block), sums, lock)
 
-    span_rows = cpu.span_rows(8 * (row_values(block.rows) + 8), 1 << 21)
-    cpu.map_spans(of_span, len(rows), span_rows)
+    cpu.map_spans(of_span, len(rows), cpu.span_rows(8 * (row_values(block.rows) + 8), 1 << 21))
+
+
+def _moves(old: HostArray, new: HostArray, block: Block) -> tuple[HostArray, Rows]:
+    """The clusters concerned, and [cluster, row]: 1 where it arrives and -1 where it leaves."""
+    each, leaving = np.arange(len(new)), np.flatnonzero(old >= 0)
+    clusters, rows = np.concatenate([new, old[leaving]]), np.concatenate([each, leaving])
+    touched = np.flatnonzero(present := np.bincount(clusters) > 0)
+    places = (present.cumsum() - 1)[clusters], rows
+    signs = np.repeat([1.0, -1.0], [len(each), len(leaving)])
+    if issparse(block.rows) or len(touched) > min(_FEW_CLUSTERS, block.rows.shape[1]):
+        return touched, csr_array((signs, places), (len(touched), len(new)))
+    moves = np.zeros((len(touched), len(new)))
+    moves[places] = signs
+    return touched, moves
 
 
 def _add(
+    cpu: Cpu,
     block: Block,
     rows: HostArray,
-    clusters: HostArray,
-    signs: HostArray,
+    touched: HostArray,
+    moves: Rows,
     sums: Sums,
     lock: threading.Lock,
 ) -> None:
-    starts = np.flatnonzero(np.diff(clusters, prepend=-1))
-    touched = clusters[starts]
-    segments = csr_array((signs, np.arange(len(rows)), np.append(starts, len(rows))))
     weights = np.ones(len(rows)) if block.weights is None else block.weights[rows]
-    part = block.rows[rows]
-    sparse = issparse(part)
-    values = (part.data if sparse else part).astype(np.float64, copy=False)
+    sparse = issparse(block.rows)
+    part: Rows = block.rows[rows] if sparse else cpu.gathered("rows", block.rows, rows)
+    values = cpu.converted("wide", part.data if sparse else part, np.float64)
     if block.weights is not None:
         values *= np.repeat(weights, np.diff(part.indptr)) if sparse else weights[:, None]
     limbs, value_scale = sums.grid.limbs, sums.grid.value_scale
     # A span is short enough that float64 adds its digits exactly.
-    value_digits = _digits(values, value_scale, limbs) if limbs > 1 else [values]
-    weight_digits = _digits(weights, sums.grid.weight_scale, limbs)
+    value_digits = (
+        _digits(values, value_scale, limbs, cpu.scratch("vectors", values.shape, np.float64))
+        if limbs > 1
+        else [values]
+    )
+    weight_digits = _digits(weights, sums.grid.weight_scale, limbs, np.empty(len(rows)))
     for totals, digits, weight in zip(sums.limbs, value_digits, weight_digits, strict=True):
         if sparse:
-            total = (segments @ csr_array((digits, part.indices, part.indptr), part.shape)).tocoo()
+            total = (moves @ csr_array((digits, part.indices, part.indptr), part.shape)).tocoo()
             where, amount = (touched[total.row], total.col), total.data
         else:
-            where, amount = (touched, slice(-1)), segments @ digits
+            where, amount = (touched, slice(-1)), moves @ digits
         if limbs == 1:  # the values are their own digits but for the scale, which can come last
             amount *= value_scale
-        weight_amount = np.add.reduceat(signs * weight, starts)
+        weight_amount = moves @ weight
         with lock:
             totals[where] += amount.astype(np.int64)
             totals[touched, -1] += weight_amount.astype(np.int64)
 
 
-def _digits(values: HostArray, scale: float, limbs: int) -> Iterator[HostArray]:
-    """Each limb's integers, the highest first. `values` is used up."""
+def _digits(values: HostArray, scale: float, limbs: int, digits: HostArray) -> Iterator[HostArray]:
+    """Each limb's integers, the highest first, in `digits`. `values` is used up."""
     for _ in range(limbs):
         values *= scale
-        digits = np.rint(values)
-        yield digits
+        yield np.rint(values, out=digits)
         values -= digits
         scale = 2.0**LIMB_BITS

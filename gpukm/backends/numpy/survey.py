@@ -25,7 +25,8 @@ def extent(cpu: Cpu, rows: Rows) -> Extent:
 
     def of_span(span: slice) -> Extent:
         # Magnitudes order as their bits do, NaN last; subtracting one sends zero to the end.
-        bits = values[span].view(unsigned) & magnitude_bits
+        bits = cpu.scratch("wide", values[span].shape, unsigned)
+        np.bitwise_and(values[span].view(unsigned), magnitude_bits, out=bits)
         largest = value_of(bits.max())
         bits -= 1
         if largest == 0:

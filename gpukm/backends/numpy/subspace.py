@@ -1,0 +1,147 @@
+"""A cheaper screen for wide rows whose centres lie near a subspace, as those of images do.
+
+x·c is the product of their coordinates in it, give or take the product of their distances from
+it. A mean's distance is small, so few pairs need the whole row. docs/design.md has the bound.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.error_bound import float64_error
+from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.screen import Screen, Selection, Targets, positions_of
+from gpukm.backends.protocol import HostArray, Rows
+
+GATHER_COST = 50  # of fetching a row from memory, in products of it with a centre
+
+_WIDTHS = range(192, 8193)
+_LEAST_ROWS = 8192
+_LEAST_CENTERS = 48
+_SAMPLE_ROWS = 1024
+_EXTRA_COLUMNS = 3  # a row's distance from the subspace, its length, and 1 for the bias
+_USUAL_ACTIVE_SHARE = 0.4  # that bounds on groups of centres leave to the full screen
+_UPWARD = 1 + 2.0**-10
+
+
+def columns_for(d: int, k: int) -> int:
+    """How many values are kept for each row; none where a subspace cannot pay."""
+    return 16 * min(d // 96, 16) if d in _WIDTHS and k >= _LEAST_CENTERS else 0
+
+
+def price(rows: Rows, k: int) -> float:
+    """Of finding the coordinates, in products of a row with a centre."""
+    n, d = rows.shape
+    suits = n >= _LEAST_ROWS and columns_for(d, k) and not issparse(rows)
+    return n * columns_for(d, k) if suits else np.inf
+
+
+class Ranking(NamedTuple):
+    """Each row's best centre, with its score and error as a `Screen` means them."""
+
+    slots: HostArray
+    score: HostArray
+    error: HostArray
+    runner_up: HostArray  # no other centre scores less
+
+
+class Subspace:
+    """Spanned by the centres if they are few enough, and otherwise by the rows' main axes."""
+
+    def __init__(self, cpu: Cpu, screen: Screen, shape: tuple[int, int], k: int) -> None:
+        n, d = shape
+        self.pairs = 0  # scored in full since the last `rebase`
+        self._cpu, self._screen, self._dim = cpu, screen, columns_for(d, k) - _EXTRA_COLUMNS
+        self._sample = np.linspace(0, n - 1, _SAMPLE_ROWS).astype(np.intp)
+        rows = np.nan_to_num(screen.framed(self._sample).astype(np.float64), posinf=0, neginf=0)
+        rows /= np.abs(rows).max(axis=1, keepdims=True) + 1e-300  # lest outliers set the axes
+        self._main_axes = rows.T @ (rows @ rows[:: _SAMPLE_ROWS // self._dim][: self._dim].T)
+        self._error = (screen.error + 16 * self._dim * float64_error(d)) * _UPWARD
+        self._coordinates = np.empty((n, columns_for(d, k)), screen.dtype)
+
+    def pays(self, targets: Targets) -> bool:
+        """By a trial on the sample, with the main axes alone: the centres will move on."""
+        d, k = targets.vectors.shape
+        self._span(self._main_axes)
+        self._place(self._sample)
+        self.aim(targets)
+        self.rank(self._sample)
+        cost = k * self._dim / d + GATHER_COST * self.pairs / _SAMPLE_ROWS
+        return cost < _USUAL_ACTIVE_SHARE * (k + GATHER_COST)
+
+    def is_stale(self) -> bool:
+        """Whether the centres have left it so far behind that a `rebase` is worth its price."""
+        spans_centers = len(self._vectors) <= self._dim
+        return spans_centers and GATHER_COST * self.pairs > self._coordinates.size
+
+    def rebase(self, targets: Targets) -> None:
+        if len(targets.bias) <= self._dim:
+            self._span(np.hstack([targets.vectors, self._main_axes])[:, : self._dim])
+        self._cpu.map_spans(self._place, len(self._coordinates), self._screen.product_rows)
+        self.pairs = 0
+
+    def _span(self, vectors: HostArray) -> None:
+        self._basis = np.linalg.qr(vectors)[0]
+        self._axes = self._basis.astype(self._screen.dtype)
+
+    def _place(self, rows: Selection) -> None:
+        within, norms = self._screen.framed(rows) @ self._axes, self._screen.most_norms(rows)
+        slack = 1 + (2 * np.sqrt(within.shape[1]) + 3) * self._error
+        outside = np.maximum(norms * slack - np.vecdot(within, within), 0)
+        extra = np.sqrt(outside), np.sqrt(norms), np.ones(len(norms))
+        self._coordinates[rows] = np.column_stack([within, *extra])
+
+    def aim(self, targets: Targets) -> None:
+        vectors, bias = targets.vectors.astype(np.float64), targets.bias.astype(np.float64)
+        within = self._basis.T @ vectors
+        squares, inside = np.square(vectors).sum(axis=0), np.square(within).sum(axis=0)
+        margin = 32 * len(within) * float64_error(len(vectors))
+        outside = np.sqrt(np.maximum(squares * (1 + margin) - inside, 0))
+        rounding = self._error * (np.abs(within).sum(axis=0) + 3 * np.sqrt(squares))
+        widths = np.stack([outside, rounding, self._error * np.abs(bias)]) * _UPWARD
+        factors = np.vstack([within, -widths[:2], bias - widths[2]])
+        self._factors, self._widths = (
+            each.astype(self._screen.dtype) for each in (factors, widths.T.copy())
+        )
+        self._targets, self._vectors = targets, targets.vectors.T.copy()
+
+    def rank(self, rows: Selection) -> Ranking:
+        screen, errors, positions = self._screen, self._targets.error, positions_of(rows)
+        coordinates = self._cpu.gathered("coordinates", self._coordinates, rows)
+        scores = self._cpu.scratch("scores", (len(positions), len(errors)), screen.dtype)
+        slots, score, runner_up = _best_two(np.matmul(coordinates, self._factors, out=scores))
+        error = np.einsum("ij,ij->i", coordinates[:, -_EXTRA_COLUMNS:], self._widths.take(slots, 0))
+        error += errors[slots]
+
+        # The leader's own score settles most of the doubts, and its rivals' scores the rest.
+        doubted = np.flatnonzero(runner_up <= screen.doubt(rows, score, error))
+        score[doubted] = self._sharp(positions[doubted], slots[doubted])
+        error[doubted] = errors[slots[doubted]]
+        limits = screen.doubt(rows, score, error)
+        if len(rivalled := np.flatnonzero(runner_up <= limits)):
+            table = self._cpu.gathered("rivalled", scores, rivalled)
+            row, center = np.divmod(np.flatnonzero(table <= limits[rivalled, None]), len(errors))
+            table[row, center] = self._sharp(positions[rivalled[row]], center)
+            table[np.arange(len(rivalled)), slots[rivalled]] = score[rivalled]
+            slots[rivalled], score[rivalled], runner_up[rivalled] = _best_two(table)
+            error[rivalled] = errors[slots[rivalled]]
+        return Ranking(slots, score, error, runner_up)
+
+    def _sharp(self, rows: HostArray, centers: HostArray) -> HostArray:
+        """The full screen's scores for these pairs."""
+        self.pairs += len(rows)
+        scores = self._targets.bias[centers]
+        for span in spans(len(rows), max(1, self._screen.product_rows // 2)):
+            vectors = self._cpu.gathered("vectors", self._vectors, centers[span])
+            scores[span] += np.vecdot(self._screen.framed(rows[span]), vectors)
+        return scores
+
+
+def _best_two(scores: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """Each row's least score with its place, which is left infinite, and the next least."""
+    firsts, values = np.arange(0, scores.size, scores.shape[1]), scores.reshape(-1)
+    places = scores.argmin(axis=1)
+    least = values[firsts + places]
+    values[firsts + places] = np.inf
+    return places, least, values[firsts + scores.argmin(axis=1)]  # faster than `min`
