@@ -31,6 +31,7 @@ _MOST_ANCHORS = 24
 _SPACING = 0.5  # of the allowance: how far the forecast may stray from an anchor
 _AIM = 0.93  # of the boundary's capacity, as the sample's estimate of it is rough
 _LEAST_FORECAST = 8
+_WILD_STEP = 30  # times the allowance: no forecast of such a step lands within it
 _MOST_WIDENING = 4.0  # of the confidence radii, where few rows are near a boundary
 
 
@@ -185,6 +186,8 @@ class _Replayed(Partition):
     def _from_replay(self, replay: _Replay, centers: HostArray) -> Anchors:
         path = self._forecast(replay, centers, max(_LEAST_FORECAST, 2 * self._served))
         here = self._here(centers)
+        if (drifts(path[:2][-1], centers) > _WILD_STEP * here.scale).any():
+            return here
         return self._affordable(self._along(path, here.shape, here.scale))
 
     def _along(self, path: list[HostArray], shape: HostArray, scale: float) -> Anchors:

@@ -16,7 +16,9 @@ _LARGEST_ROW = 2.0**80
 _LARGEST_CENTER = 2.0**100
 _UNDERFLOW = 2.0**-100
 _SPARE_SCORE = 2.0**120
-_FEW_COLUMNS = 256  # below this, transposing the scores would cost more than it saves
+_FEW_COLUMNS = (
+    192  # below this, or beside many centres, transposing the scores would cost more than it saves
+)
 
 Selection = slice | HostArray
 
@@ -108,7 +110,7 @@ class Screen:
                 part = self.framed(chosen[span])
             if self._sparse:
                 scores[:, span] = (part @ targets.vectors).T
-            elif part.shape[1] < _FEW_COLUMNS:
+            elif part.shape[1] < min(_FEW_COLUMNS, 3 * len(scores)):
                 np.matmul(targets.vectors.T, part.T, out=scores[:, span])
             else:
                 products = self._cpu.scratch("wide products", (len(part), len(scores)), self.dtype)
