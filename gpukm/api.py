@@ -60,7 +60,7 @@ def fit(
         n_init: How many seeded starts to try; the least inertia wins.
         max_iter: The most iterations from one start.
         tol: Stop when the centres' squared movement is at most this times the mean variance of
-            the columns. At 0, stop when no label changes.
+            the columns, over the rows of any weight. At 0, stop when no label changes.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         improve: Also try a start found by a search out of the local optimum.

@@ -77,6 +77,8 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             **self._options(),
             **overrides,
         }
+        if isinstance(init, str) and init == "scalable-k-means++":  # cuML's name
+            init = "k-means||"
         if not callable(init):
             return fit(X, k, init=init, n_init=n_init, **options)
         random = check_random_state(self.random_state)

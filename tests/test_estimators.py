@@ -78,6 +78,11 @@ def test_files_and_other_methods(tmp_path):
     np.testing.assert_array_equal(labels, gpukm.fit(X, 3, random_state=0).labels)
 
 
+def test_takes_cumls_name_for_its_seeding():
+    model = gpukm.KMeans(5, init="scalable-k-means++", random_state=0).fit(X)
+    assert model.inertia_ == gpukm.fit(X, 5, init="k-means||", random_state=0).inertia
+
+
 def test_device_arrays_stay_on_the_device(cuda):
     import cupy
 
