@@ -91,3 +91,9 @@ def test_the_tiles_of_large_data(cuda, tile, dtype, monkeypatch):
         centers = some_rows(X, 70)
         model = gpukm.fit(centers, 70, init=centers, backend="numpy")
         np.testing.assert_array_equal(model.predict(X, backend=cuda), oracles.nearest(X, centers))
+
+
+def test_thousands_of_centres():
+    X, centers = near_ties(500, 5, 2100)
+    model = gpukm.fit(centers, 2100, init=centers, backend="numpy")
+    np.testing.assert_array_equal(model.predict(X), oracles.nearest(X, centers))

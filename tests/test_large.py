@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tracemalloc
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -54,12 +55,22 @@ def test_more_than_two_billion_values():
     assert (result.labels.sum(), result.centers[1, -1], result.inertia) == (3, 9, 0)
 
 
-def test_more_than_two_billion_pairs_and_262_144_clusters():
-    k = 270_000
-    centers = np.column_stack(np.divmod(np.arange(k), 520)).astype(np.float32)
-    result = gpukm.fit(centers + 0.25, k, init=centers, max_iter=1)
-    np.testing.assert_array_equal(result.labels, np.arange(k))
+def lattice(k):
+    return np.column_stack(np.unravel_index(np.arange(k), (65, 65, 65))).astype(np.float32)
+
+
+def test_more_than_two_billion_pairs_and_65_535_clusters():
+    centers = lattice(66_000)
+    result = gpukm.fit(centers + 0.25, 66_000, init=centers, max_iter=1)
+    np.testing.assert_array_equal(result.labels, np.arange(66_000))
     assert result.inertia == 0
+
+
+def test_more_than_262_144_clusters():
+    centers = lattice(270_000)
+    model = replace(gpukm.fit(centers[:2], 2), centers=centers)
+    labels = model.predict(centers[-9000:] + 0.25)
+    np.testing.assert_array_equal(labels, np.arange(261_000, 270_000))
 
 
 def test_twenty_thousand_clusters_inside_a_gigabyte():

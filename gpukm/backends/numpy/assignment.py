@@ -8,13 +8,14 @@ from gpukm.backends.numpy.boundary import Bounds, Layout
 from gpukm.backends.numpy.device import Cpu, spans
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screen import Screen, Selection, positions_of
-from gpukm.backends.numpy.subspace import Ranking, Subspace
+from gpukm.backends.numpy.subspace import Ranking, Subspace, best_two
 from gpukm.backends.numpy.sums import move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Sums, center_dtype
 
 _SCORE_BYTES = 1 << 22
 _WORTH_SKIPPING = 0.15  # below this share of a span, gathering the rest costs more than it saves
+_MANY_CENTERS = 2048
 _PATIENCE = 4  # after so many iterations in which pruning skipped nothing ...
 _REST = 8  # ... the bounds are dropped for so many
 
@@ -157,8 +158,11 @@ class NumpyAssignment:
         Also gives the best score among the others in the winner's group."""
         layout, screen, positions = self._layout, self._screen, positions_of(rows)
         if layout.groups == 1:
-            scores = screen.scores(rows, self._targets)
-            slots, score, second, _ = _rank(scores[None], scores.min(axis=0, keepdims=True))
+            if layout.slots > _MANY_CENTERS:
+                slots, score, second = best_two(screen.scores_by_row(rows, self._targets))
+            else:
+                scores = screen.scores(rows, self._targets)
+                slots, score, second, _ = _rank(scores[None], scores.min(axis=0, keepdims=True))
             return Ranking(slots, score, self._targets.error[slots], second), second
         best, second, sibling = np.full((3, layout.panels, len(positions)), np.inf, screen.dtype)
         seats = np.zeros(best.shape, np.intp)

@@ -118,6 +118,12 @@ class Screen:
         scores += targets.bias[:, None]
         return scores
 
+    def scores_by_row(self, chosen: Selection, targets: Targets) -> HostArray:
+        """[row, centre], for so many centres that few rows go together."""
+        scores = self.framed(chosen) @ targets.vectors
+        scores += targets.bias
+        return np.ascontiguousarray(scores)
+
     def _row_error(self, chosen: Selection) -> HostArray:
         return self._norms[chosen] * self.error + _UNDERFLOW
 

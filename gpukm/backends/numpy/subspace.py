@@ -110,7 +110,7 @@ class Subspace:
         screen, errors, positions = self._screen, self._targets.error, positions_of(rows)
         coordinates = self._cpu.gathered("coordinates", self._coordinates, rows)
         scores = self._cpu.scratch("scores", (len(positions), len(errors)), screen.dtype)
-        slots, score, runner_up = _best_two(np.matmul(coordinates, self._factors, out=scores))
+        slots, score, runner_up = best_two(np.matmul(coordinates, self._factors, out=scores))
         error = np.einsum("ij,ij->i", coordinates[:, -_EXTRA_COLUMNS:], self._widths.take(slots, 0))
         error += errors[slots]
 
@@ -124,7 +124,7 @@ class Subspace:
             row, center = np.divmod(np.flatnonzero(table <= limits[rivalled, None]), len(errors))
             table[row, center] = self._sharp(positions[rivalled[row]], center)
             table[np.arange(len(rivalled)), slots[rivalled]] = score[rivalled]
-            slots[rivalled], score[rivalled], runner_up[rivalled] = _best_two(table)
+            slots[rivalled], score[rivalled], runner_up[rivalled] = best_two(table)
             error[rivalled] = errors[slots[rivalled]]
         return Ranking(slots, score, error, runner_up)
 
@@ -138,7 +138,7 @@ class Subspace:
         return scores
 
 
-def _best_two(scores: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+def best_two(scores: HostArray) -> tuple[HostArray, HostArray, HostArray]:
     """Each row's least score with its place, which is left infinite, and the next least."""
     firsts, values = np.arange(0, scores.size, scores.shape[1]), scores.reshape(-1)
     places = scores.argmin(axis=1)
