@@ -47,9 +47,12 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             if reset:
                 self.__dict__.pop("feature_names_in_", None)
             return X
+        X = plain_tensor(X)
+        if hasattr(X, "__dlpack__"):  # or scikit-learn would widen a float32 tensor
+            X = np.asanyarray(X)
         return validate_data(
             self,
-            plain_tensor(X),
+            X,
             reset=reset,
             accept_sparse="csr" if self.__sklearn_tags__().input_tags.sparse else False,
             dtype=_TYPES,

@@ -14,6 +14,7 @@ from gpukm.sources.source import Source
 _STREAM_BYTES = 1 << 25  # long enough to hide a block's fixed costs, short enough to overlap
 _BLOCKS_IN_FLIGHT = 5  # being read, converted, uploaded and worked on, and that work's scratch
 _STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
+_SCRATCH_BYTES = 1 << 24  # that the backend works in
 _MOST_ROWS = 2**30  # within a block, row numbers and CSR offsets are int32
 _FEW_BLOCKS = 8  # so many cost little in an iteration, and little extra memory to join
 
@@ -154,7 +155,8 @@ def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
 def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding:
     sources, dtype = [segment.source for segment in segments], needs.dtype
     n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
-    budget = max(backend.budget - needs.other_bytes, backend.budget // 4)
+    reserved = needs.other_bytes + min(backend.budget // 6, _SCRATCH_BYTES)
+    budget = max(backend.budget - reserved, backend.budget // 4)
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
     state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
     state_bytes += 8 * (segments[0].weights is not None)
@@ -191,7 +193,9 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
         and all((s.stored or 0) <= MOST_STORED for s in sources)
     )
     if needs.whole_for and not fits:
-        raise too_large(needs.whole_for, needed + needs.other_bytes, backend)
+        raise too_large(
+            needs.whole_for, needed + needs.other_bytes + min(needed, _SCRATCH_BYTES), backend
+        )
     would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
     if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
         kept = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]

@@ -22,7 +22,7 @@ _REST = 8  # ... the bounds are dropped for so many
 
 def state_bytes(_: Cpu, d: int, dtype: DTypeLike, k: int) -> int:
     bounds = 4 * Layout.plan(k, d * np.dtype(dtype).itemsize).groups
-    return 48 + max(bounds, subspace.columns_for(d, k) * center_dtype(dtype).itemsize)
+    return 48 + bounds + subspace.columns_for(d, k) * center_dtype(dtype).itemsize
 
 
 class NumpyAssignment:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukm.backends.protocol import HostArray
+from gpukm.sources.files.numpy_formats import PARSE_ERRORS
 from gpukm.sources.files.options import ReadOptions
 from gpukm.sources.files.records import FileSource, reading
 from gpukm.sources.frames import FrameSource
@@ -18,10 +19,10 @@ class ParquetSource(FileSource):
         except ImportError as error:
             raise ImportError(f"reading {path} needs PyArrow: pip install pyarrow") from error
         super().__init__(path)
-        with reading(path, ArrowException, OSError), parquet.ParquetFile(path) as file:
+        with reading(path, ArrowException, *PARSE_ERRORS), parquet.ParquetFile(path) as file:
             schema, n = file.schema_arrow, file.metadata.num_rows
-        index = (schema.pandas_metadata or {}).get("index_columns", [])
-        names = [name for name in schema.names if name not in index]
+            index = dict(schema.pandas_metadata or {}).get("index_columns", [])
+            names = [name for name in schema.names if name not in index]
         self._names = [names[place] for place in options.chosen(names, len(names), self.name)]
         with closing(self._tables(1)) as tables:
             head = FrameSource(next(tables, schema.empty_table().select(self._names)), self.name)
@@ -31,7 +32,8 @@ class ParquetSource(FileSource):
         from pyarrow import ArrowException, Table, parquet
 
         self.check_unchanged()
-        with reading(self.path, ArrowException, OSError), parquet.ParquetFile(self.path) as file:
+        damage = ArrowException, OSError, UnicodeError
+        with reading(self.path, *damage), parquet.ParquetFile(self.path) as file:
             for batch in file.iter_batches(most_rows, columns=self._names):
                 self.check_unchanged()
                 yield Table.from_batches([batch]).select(self._names)
