@@ -22,7 +22,7 @@ def _duel(work: str, fits: Mapping[str, Callable[[int], float]], seeds: int) -> 
     means = measure.over_seeds(fits, range(seeds))
     peer_time = list(means.values())[-1][0]
     for name, (elapsed, score) in means.items():
-        shown = f"{score:,.0f}" if score > 1000 else f"{score:.3f}"
+        shown = f"{score:,.0f}" if score > 1000 else f"{score:.3g}"
         row(work * (name == "gpukm"), name, f"{elapsed:.2f}", f"{peer_time / elapsed:.2f}×", shown)
 
 
