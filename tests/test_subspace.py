@@ -74,6 +74,18 @@ def test_the_part_outside_the_subspace_can_decide():
     assert assignment.labels[14] == 1
 
 
+@pytest.mark.parametrize("noise", [0.05, 3])
+def test_a_single_labelling_uses_it_if_a_trial_says_so(noise, monkeypatch):
+    monkeypatch.setattr(subspace, "_LEAST_SINGLE_WORK", 0)
+    X, engine = low_rank(noise).astype(np.float32), NumpyBackend()
+    centers = some_rows(X, 200)
+    with engine.activate():
+        assignment = engine.assignment(Block(X), 200)
+        assignment.relabel(centers)
+    assert (assignment._subspace is not None) == (noise < 1)
+    np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+
+
 def test_it_is_not_used_on_shapeless_rows():
     X = np.random.default_rng(0).normal(size=(N, D)).astype(np.float32)
     assert not follow(X, some_rows(X, 60), [0, 0.1, 0.1])

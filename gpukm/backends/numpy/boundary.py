@@ -7,13 +7,18 @@ of the other centres. Groups of neighbouring centres make up *panels*, one produ
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from gpukm.backends.numpy.screen import Selection
+from gpukm.backends.numpy.device import Selection, positions_of
 from gpukm.backends.protocol import HostArray
 
 _OUTWARD = 2.0**-20  # covers every float32 rounding of a bound
 _PANEL_CENTERS = 128
 _MOST_GROUPS = 128
+_WIDE_PANEL_CENTERS = 1024  # where no panel is skipped, wide ones read the rows less often
+_FREE_GROUPS = 16  # so many are cheap beside any rows, if each is a whole panel
+_NEIGHBOURS = 5
+_FARTHEST = 2.0**100
 
 
 class Layout(NamedTuple):
@@ -24,17 +29,17 @@ class Layout(NamedTuple):
     @classmethod
     def plan(cls, k: int, row_bytes: int) -> "Layout":
         """As many groups as are cheap beside the rows themselves."""
-        groups = min(k, _MOST_GROUPS, max(1, row_bytes // 16))
         panels = -(-k // _PANEL_CENTERS)
-        if panels > groups:
-            panels = groups
+        groups = min(k, _MOST_GROUPS, max(min(panels, _FREE_GROUPS), row_bytes // 16))
+        panels = min(panels, groups)
         panel_size = -(-k // panels)
         group_size = -(-panel_size // (groups // panels))
         return cls(panels, -(-panel_size // group_size), group_size)
 
     @classmethod
     def unpruned(cls, k: int) -> "Layout":
-        return cls(1, 1, k)
+        panels = min(-(-k // _WIDE_PANEL_CENTERS), _FREE_GROUPS)
+        return cls(panels, 1, -(-k // panels))
 
     @property
     def panel_size(self) -> int:
@@ -48,11 +53,11 @@ class Layout(NamedTuple):
     def slots(self) -> int:
         return self.groups * self.group_size
 
-    def arrange(self, centers: HostArray) -> HostArray:
-        """The centre in each slot, neighbours together; -1 in the spare slots at the end."""
+    def arrange(self, centers: HostArray, by_place: bool) -> HostArray:
+        """The centre in each slot, and -1 in the spare slots at the end."""
         order = np.full(self.slots, -1)
         order[: len(centers)] = np.arange(len(centers))
-        if self.groups > 1:
+        if by_place and self.groups > 1:
             points = centers.astype(np.float64)
             points /= np.abs(points).max() or 1
             sizes = (self.panel_size, self.group_size)
@@ -85,29 +90,58 @@ class Bounds:
         self._lower = np.zeros((groups, n), np.float32)
         self._travel = np.zeros((groups, 1))
         self._drift = np.zeros(0, np.float32)
+        self._neighbourhoods: tuple[HostArray, HostArray] | None = None
 
     def advance(self, slot_drift: HostArray) -> None:
         """The centres in these slots have moved so far."""
         slot_drift = slot_drift * (1 + _OUTWARD)
         self._drift = slot_drift.astype(np.float32)
         self._travel += slot_drift.reshape(len(self._travel), -1).max(axis=1, keepdims=True)
+        self._neighbourhoods = None
 
-    def boundary_mask(self, span: slice, slots: HostArray) -> HostArray:
-        """[group, row]: whether the group may now hold a centre nearer than the row's own."""
+    def localize(self, centers: HostArray) -> None:
+        """After `advance`, for a single group. A row need fear only the drift of its centre's
+        neighbours, as long as it stays clear of the circle on which the next centre lies."""
+        apart = cdist(centers, centers)
+        np.fill_diagonal(apart, np.inf)
+        order = np.argsort(apart, axis=1)[:, : _NEIGHBOURS + 1]
+        circle = np.fmin(apart[np.arange(len(apart)), order[:, -1]], _FARTHEST)
+        feared = self._drift[order[:, :-1]].max(axis=1, initial=0) * (1 + _OUTWARD)
+        refund = np.maximum(self._drift.max() * (1 - _OUTWARD) - feared, 0)
+        ceiling = (circle + self._travel[0]) * (1 - _OUTWARD)
+        self._neighbourhoods = refund, ceiling.astype(np.float32)
+
+    def loosen(self, span: slice, slots: HostArray) -> HostArray:
+        """Bring these rows' bounds up to the last `advance`, and give the upper ones."""
         upper = self._upper[span]
-        upper += self._drift[slots]
+        upper += self._drift.take(slots)
         upper *= 1 + _OUTWARD
-        return np.asarray(~(self._lower[:, span] - (self._travelled(+1) + self._reserve) > upper))
+        if self._neighbourhoods:
+            lower, (refund, ceiling) = self._lower[0, span], self._neighbourhoods
+            local = np.minimum(lower + refund.take(slots), ceiling.take(slots) - upper)
+            local *= 1 - _OUTWARD
+            np.fmax(lower, local, out=lower)
+        return upper
 
-    def set_upper(self, rows: Selection, squares: HostArray) -> None:
-        self._upper[rows] = np.sqrt(squares) * (1 + _OUTWARD)
+    def clearances(self, span: slice, panels: int) -> HostArray:
+        """[panel, row]: a row is on the boundary with each panel that its upper bound reaches."""
+        lower = self._lower[:, span] - (self._travelled(+1) + self._reserve)
+        return lower if len(lower) == panels else lower.reshape(panels, -1, lower.shape[1]).min(1)
 
-    def set_lower(self, groups: Selection | int, rows: Selection, squares: HostArray) -> None:
-        lower = np.sqrt(squares, out=squares)
-        travel = self._travelled(-1)
-        lower += travel[groups] if isinstance(groups, slice) else travel[groups, 0]
-        lower *= 1 - _OUTWARD
-        self._lower[groups, rows] = lower
+    def set_upper(self, rows: Selection, squares: HostArray) -> HostArray:
+        self._upper[rows] = upper = np.sqrt(squares) * (1 + _OUTWARD)
+        return np.asarray(upper)
+
+    def set_lower(self, groups: slice, rows: Selection, squares: HostArray) -> None:
+        values = _stored(squares, self._travelled(-1)[groups])
+        for lower, value in zip(self._lower[groups], values, strict=True):  # faster than at once
+            lower[rows] = value
+
+    def cut_lower(self, groups: HostArray, rows: Selection, squares: HostArray) -> None:
+        """Make the bounds hold for one more centre each. A row may come more than once."""
+        values = _stored(squares, self._travelled(-1)[groups, 0]).astype(np.float32)
+        places = groups * self._lower.shape[1] + positions_of(rows)
+        np.minimum.at(self._lower.reshape(-1), places, values)
 
     def margins(self) -> HostArray:
         lower = (self._lower - self._travelled(+1)).min(axis=0)
@@ -115,3 +149,10 @@ class Bounds:
 
     def _travelled(self, rounding: int) -> HostArray:
         return (self._travel * (1 + rounding * _OUTWARD)).astype(np.float32)
+
+
+def _stored(squares: HostArray, travel: HostArray) -> HostArray:
+    lower = np.sqrt(squares, out=squares)
+    lower += travel
+    lower *= 1 - _OUTWARD
+    return lower

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from gpukm.backends.protocol import HostArray
 
 T = TypeVar("T")
+Selection = slice | HostArray  # of rows
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
 _MEMORY_SHARE = 0.6
@@ -95,7 +96,7 @@ class Cpu:
             buffers[purpose] = np.empty(size, np.uint8)
         return np.ndarray(shape, dtype, buffers[purpose])
 
-    def gathered(self, purpose: str, rows: HostArray, chosen: slice | HostArray) -> HostArray:
+    def gathered(self, purpose: str, rows: HostArray, chosen: Selection) -> HostArray:
         """`rows[chosen]`, in scratch memory unless it is a view."""
         if isinstance(chosen, slice):
             return rows[chosen]
@@ -150,3 +151,20 @@ class Cpu:
 
 def spans(n: int, most_rows: int) -> Iterator[slice]:
     return (slice(start, min(start + most_rows, n)) for start in range(0, n, most_rows))
+
+
+def count_of(chosen: Selection) -> int:
+    return int(chosen.stop - chosen.start) if isinstance(chosen, slice) else len(chosen)
+
+
+def positions_of(chosen: Selection) -> HostArray:
+    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+
+
+def part_of(whole: Selection, part: Selection) -> Selection:
+    """`positions_of(whole)[part]`, and a slice if both are, as a slice needs no gathering."""
+    if not isinstance(whole, slice):
+        return whole[part]
+    if isinstance(part, slice):
+        return slice(whole.start + part.start, whole.start + part.stop)
+    return np.asarray(part + whole.start)

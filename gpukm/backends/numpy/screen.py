@@ -7,7 +7,7 @@ from scipy.sparse import csr_array, issparse
 
 from gpukm.backends import error_bound
 from gpukm.backends.error_bound import Frame
-from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.device import Cpu, Selection, count_of, part_of, spans
 from gpukm.backends.numpy.transfer import row_span, row_values
 from gpukm.backends.protocol import HostArray, Rows, center_dtype
 
@@ -16,26 +16,33 @@ _LARGEST_ROW = 2.0**80
 _LARGEST_CENTER = 2.0**100
 _UNDERFLOW = 2.0**-100
 _SPARE_SCORE = 2.0**120
-_FEW_COLUMNS = (
-    192  # below this, or beside many centres, transposing the scores would cost more than it saves
-)
-
-Selection = slice | HostArray
+_FEW_COLUMNS = 192  # below this, transposing the scores costs more than it saves
 
 
-def positions_of(chosen: Selection) -> HostArray:
-    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+class Ranking(NamedTuple):
+    """Each row's best centre, with its score and error as a `Screen` means them."""
+
+    slots: HostArray
+    score: HostArray
+    error: HostArray
+    runner_up: HostArray  # no other centre that was screened scores less
 
 
 class Targets(NamedTuple):
     """Centres as the screen multiplies them."""
 
-    vectors: HostArray  # -2c, a column each
+    vectors: HostArray  # -2c, a row each
+    columns: HostArray  # the same, a column each
     bias: HostArray  # |c|² less the centre's share of the error
     error: HostArray  # that share
 
     def part(self, span: slice) -> "Targets":
-        return Targets(self.vectors[:, span].copy(), self.bias[span], self.error[span])
+        return Targets(
+            self.vectors[span],
+            np.ascontiguousarray(self.columns[:, span]),
+            self.bias[span],
+            self.error[span],
+        )
 
 
 class Screen:
@@ -96,53 +103,64 @@ class Screen:
         bias = np.where(ranked, norms * (1 - self.error), _LARGEST_CENTER / 4)
         error = np.where(ranked, norms * self.error, np.inf)
         vectors[k:], bias[k:] = 0, _SPARE_SCORE
-        return Targets(vectors.T.copy(), bias.astype(self.dtype), error.astype(self.dtype))
+        return Targets(vectors, vectors.T.copy(), bias.astype(self.dtype), error.astype(self.dtype))
 
     def scores(self, chosen: Selection, targets: Targets) -> HostArray:
         """[centre, row]: NumPy reduces fastest in that layout, as BLAS multiplies in the other.
         Valid until this thread's next call."""
-        count = chosen.stop - chosen.start if isinstance(chosen, slice) else len(chosen)
+        count = count_of(chosen)
         scores = self._cpu.scratch("scores", (len(targets.bias), count), self.dtype)
         for span in spans(count, self.product_rows):
-            if isinstance(chosen, slice):
-                part = self.framed(slice(chosen.start + span.start, chosen.start + span.stop))
-            else:
-                part = self.framed(chosen[span])
+            part = self.framed(part_of(chosen, span))
             if self._sparse:
-                scores[:, span] = (part @ targets.vectors).T
+                scores[:, span] = (part @ targets.columns).T
             elif part.shape[1] < min(_FEW_COLUMNS, 3 * len(scores)):
-                np.matmul(targets.vectors.T, part.T, out=scores[:, span])
+                np.matmul(targets.vectors, part.T, out=scores[:, span])
             else:
                 products = self._cpu.scratch("wide products", (len(part), len(scores)), self.dtype)
-                scores[:, span] = np.matmul(part, targets.vectors, out=products).T
+                scores[:, span] = np.matmul(part, targets.columns, out=products).T
         scores += targets.bias[:, None]
         return scores
 
-    def scores_by_row(self, chosen: Selection, targets: Targets) -> HostArray:
-        """[row, centre], for so many centres that few rows go together."""
-        scores = self.framed(chosen) @ targets.vectors
-        scores += targets.bias
-        return np.ascontiguousarray(scores)
+    def pair_scores(self, chosen: Selection, slots: HostArray, targets: Targets) -> HostArray:
+        """Each row's score for one centre."""
+        scores = targets.bias[slots]
+        for span in spans(len(slots), max(1, self.product_rows // 2)):
+            part = self.framed(part_of(chosen, span))
+            if self._sparse:
+                owners = np.repeat(np.arange(part.shape[0]), np.diff(part.indptr))
+                terms = part.data * targets.vectors[slots[span][owners], part.indices]
+                scores[span] += np.bincount(owners, terms, part.shape[0])
+            else:
+                vectors = self._cpu.gathered("vectors", targets.vectors, slots[span])
+                scores[span] += np.vecdot(part, vectors)
+        return scores
 
-    def _row_error(self, chosen: Selection) -> HostArray:
-        return self._norms[chosen] * self.error + _UNDERFLOW
+    def _norms_of(self, chosen: Selection) -> HostArray:
+        return self._norms[chosen] if isinstance(chosen, slice) else self._norms.take(chosen)
+
+    def _row_error(self, norms: HostArray) -> HostArray:
+        return norms * self.error + _UNDERFLOW
 
     def most_norms(self, chosen: Selection) -> HostArray:
         """Upper bounds on the rows' squared lengths. NaN for a row too large to rank."""
-        return np.asarray(self._norms[chosen] + self._row_error(chosen))
+        norms = self._norms_of(chosen)
+        return np.asarray(norms + self._row_error(norms))
 
     def doubt(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
         """Centres that score above this are certainly farther. NaN where none is certain to be."""
-        return np.asarray(scores + 2 * (self._row_error(chosen) + error))
+        return np.asarray(scores + 2 * (self._row_error(self._norms_of(chosen)) + error))
 
     def at_least(self, chosen: Selection, scores: HostArray) -> HostArray:
         """Lower bounds on squared distances. The norm's own rounding is a second row error."""
-        bounds = scores + (self._norms[chosen] - 2 * self._row_error(chosen))
+        norms = self._norms_of(chosen)
+        bounds = scores + (norms - 2 * self._row_error(norms))
         return np.asarray(np.fmax(bounds, 0, out=bounds))
 
     def at_most(self, chosen: Selection, scores: HostArray, error: HostArray) -> HostArray:
         """Upper bounds on squared distances, with room for the reference's later errors."""
-        return np.asarray(scores + self._norms[chosen] + (10 * self._row_error(chosen) + 2 * error))
+        norms = self._norms_of(chosen)
+        return np.asarray(scores + norms + (10 * self._row_error(norms) + 2 * error))
 
 
 def _frame(rows: Rows) -> Frame | None:

@@ -4,14 +4,12 @@ x·c is the product of their coordinates in it, give or take the product of thei
 it. A mean's distance is small, so few pairs need the whole row. docs/design.md has the bound.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.sparse import issparse
 
 from gpukm.backends.error_bound import float64_error
-from gpukm.backends.numpy.device import Cpu, spans
-from gpukm.backends.numpy.screen import Screen, Selection, Targets, positions_of
+from gpukm.backends.numpy.device import Cpu, Selection, positions_of
+from gpukm.backends.numpy.screen import Ranking, Screen, Targets
 from gpukm.backends.protocol import HostArray, Rows
 
 GATHER_COST = 50  # of fetching a row from memory, in products of it with a centre
@@ -19,6 +17,7 @@ GATHER_COST = 50  # of fetching a row from memory, in products of it with a cent
 _WIDTHS = range(192, 8193)
 _LEAST_ROWS = 8192
 _LEAST_CENTERS = 48
+_LEAST_SINGLE_WORK = 10**10  # multiplications, beside which a trial that fails is cheap
 _SAMPLE_ROWS = 1024
 _EXTRA_COLUMNS = 3  # a row's distance from the subspace, its length, and 1 for the bias
 _USUAL_ACTIVE_SHARE = 0.4  # that bounds on groups of centres leave to the full screen
@@ -30,20 +29,17 @@ def columns_for(d: int, k: int) -> int:
     return 16 * min(d // 96, 16) if d in _WIDTHS and k >= _LEAST_CENTERS else 0
 
 
-def price(rows: Rows, k: int) -> float:
-    """Of finding the coordinates, in products of a row with a centre."""
-    n, d = rows.shape
-    suits = n >= _LEAST_ROWS and columns_for(d, k) and not issparse(rows)
-    return n * columns_for(d, k) if suits else np.inf
+def trials(rows: Rows, k: int, repeated: bool) -> list[int]:
+    """When to try a subspace, in products of a row with a centre that the full screen has made.
 
-
-class Ranking(NamedTuple):
-    """Each row's best centre, with its score and error as a `Screen` means them."""
-
-    slots: HostArray
-    score: HostArray
-    error: HostArray
-    runner_up: HostArray  # no other centre scores less
+    At once if a single labelling would repay the coordinates, and then, as a start's centres
+    lie farther out than means do, when the screen has cost as much as the coordinates will.
+    """
+    (n, d), columns = rows.shape, columns_for(rows.shape[1], k)
+    if n < _LEAST_ROWS or not columns or issparse(rows):
+        return []
+    at_once = k >= 2 * columns and n * k * d >= _LEAST_SINGLE_WORK
+    return [0] * at_once + [n * columns] * repeated
 
 
 class Subspace:
@@ -62,22 +58,23 @@ class Subspace:
 
     def pays(self, targets: Targets) -> bool:
         """By a trial on the sample, with the main axes alone: the centres will move on."""
-        d, k = targets.vectors.shape
+        k, d = targets.vectors.shape
         self._span(self._main_axes)
         self._place(self._sample)
         self.aim(targets)
-        self.rank(self._sample)
-        cost = k * self._dim / d + GATHER_COST * self.pairs / _SAMPLE_ROWS
-        return cost < _USUAL_ACTIVE_SHARE * (k + GATHER_COST)
+        scores, _, limits = self._lead(self._sample, None)
+        pairs = self.pairs + np.count_nonzero(scores <= limits[:, None])
+        cost = k * self._dim / d + GATHER_COST * pairs / _SAMPLE_ROWS
+        return bool(cost < _USUAL_ACTIVE_SHARE * (k + GATHER_COST))
 
     def is_stale(self) -> bool:
         """Whether the centres have left it so far behind that a `rebase` is worth its price."""
-        spans_centers = len(self._vectors) <= self._dim
+        spans_centers = len(self._targets.bias) <= self._dim
         return spans_centers and GATHER_COST * self.pairs > self._coordinates.size
 
     def rebase(self, targets: Targets) -> None:
         if len(targets.bias) <= self._dim:
-            self._span(np.hstack([targets.vectors, self._main_axes])[:, : self._dim])
+            self._span(np.hstack([targets.columns, self._main_axes])[:, : self._dim])
         self._cpu.map_spans(self._place, len(self._coordinates), self._screen.product_rows)
         self.pairs = 0
 
@@ -93,7 +90,7 @@ class Subspace:
         self._coordinates[rows] = np.column_stack([within, *extra])
 
     def aim(self, targets: Targets) -> None:
-        vectors, bias = targets.vectors.astype(np.float64), targets.bias.astype(np.float64)
+        vectors, bias = targets.columns.astype(np.float64), targets.bias.astype(np.float64)
         within = self._basis.T @ vectors
         squares, inside = np.square(vectors).sum(axis=0), np.square(within).sum(axis=0)
         margin = 32 * len(within) * float64_error(len(vectors))
@@ -104,44 +101,55 @@ class Subspace:
         self._factors, self._widths = (
             each.astype(self._screen.dtype) for each in (factors, widths.T.copy())
         )
-        self._targets, self._vectors = targets, targets.vectors.T.copy()
+        self._targets = targets
 
-    def rank(self, rows: Selection) -> Ranking:
+    def rank(self, rows: Selection, guess: HostArray | None) -> Ranking:
+        scores, (slots, score, error, runner_up), limits = self._lead(rows, guess)
+        if len(rivalled := np.flatnonzero(runner_up <= limits)):
+            table = self._cpu.gathered("rivalled", scores, rivalled)
+            open_pairs = np.flatnonzero(table <= limits[rivalled, None])
+            row, center = np.divmod(open_pairs, table.shape[1])
+            table[row, center] = self._sharp(positions_of(rows)[rivalled[row]], center)
+            table[np.arange(len(rivalled)), slots[rivalled]] = score[rivalled]
+            slots[rivalled], score[rivalled], runner_up[rivalled] = _best_two(table, None)
+            error[rivalled] = self._targets.error[slots[rivalled]]
+        return Ranking(slots, score, error, runner_up)
+
+    def _lead(
+        self, rows: Selection, guess: HostArray | None
+    ) -> tuple[HostArray, Ranking, HostArray]:
+        """The rivals' scores, the leaders, and the score up to which a rival may yet win."""
         screen, errors, positions = self._screen, self._targets.error, positions_of(rows)
         coordinates = self._cpu.gathered("coordinates", self._coordinates, rows)
         scores = self._cpu.scratch("scores", (len(positions), len(errors)), screen.dtype)
-        slots, score, runner_up = best_two(np.matmul(coordinates, self._factors, out=scores))
+        np.matmul(coordinates, self._factors, out=scores)
+        slots, score, runner_up = _best_two(scores, guess)
         error = np.einsum("ij,ij->i", coordinates[:, -_EXTRA_COLUMNS:], self._widths.take(slots, 0))
         error += errors[slots]
 
-        # The leader's own score settles most of the doubts, and its rivals' scores the rest.
+        # The leader's own score settles most of the doubts.
         doubted = np.flatnonzero(runner_up <= screen.doubt(rows, score, error))
         score[doubted] = self._sharp(positions[doubted], slots[doubted])
         error[doubted] = errors[slots[doubted]]
-        limits = screen.doubt(rows, score, error)
-        if len(rivalled := np.flatnonzero(runner_up <= limits)):
-            table = self._cpu.gathered("rivalled", scores, rivalled)
-            row, center = np.divmod(np.flatnonzero(table <= limits[rivalled, None]), len(errors))
-            table[row, center] = self._sharp(positions[rivalled[row]], center)
-            table[np.arange(len(rivalled)), slots[rivalled]] = score[rivalled]
-            slots[rivalled], score[rivalled], runner_up[rivalled] = best_two(table)
-            error[rivalled] = errors[slots[rivalled]]
-        return Ranking(slots, score, error, runner_up)
+        return scores, Ranking(slots, score, error, runner_up), screen.doubt(rows, score, error)
 
     def _sharp(self, rows: HostArray, centers: HostArray) -> HostArray:
         """The full screen's scores for these pairs."""
         self.pairs += len(rows)
-        scores = self._targets.bias[centers]
-        for span in spans(len(rows), max(1, self._screen.product_rows // 2)):
-            vectors = self._cpu.gathered("vectors", self._vectors, centers[span])
-            scores[span] += np.vecdot(self._screen.framed(rows[span]), vectors)
-        return scores
+        return self._screen.pair_scores(rows, centers, self._targets)
 
 
-def best_two(scores: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+def _best_two(scores: HostArray, guess: HostArray | None) -> tuple[HostArray, HostArray, HostArray]:
     """Each row's least score with its place, which is left infinite, and the next least."""
     firsts, values = np.arange(0, scores.size, scores.shape[1]), scores.reshape(-1)
-    places = scores.argmin(axis=1)
+    places = scores.argmin(axis=1) if guess is None else guess.copy()
     least = values[firsts + places]
     values[firsts + places] = np.inf
-    return places, least, values[firsts + scores.argmin(axis=1)]  # faster than `min`
+    rivals = scores.argmin(axis=1)  # faster than `min`
+    second = values[firsts + rivals]
+    if len(wrong := np.flatnonzero(second < least)):
+        values[firsts[wrong] + places[wrong]] = least[wrong]
+        values[firsts[wrong] + rivals[wrong]] = np.inf
+        places[wrong], least[wrong] = rivals[wrong], second[wrong]
+        second[wrong] = values[firsts[wrong] + scores[wrong].argmin(axis=1)]
+    return places, least, second

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csc_array, csr_array, issparse
 
 from gpukm.backends.fixed_point import LIMB_BITS
 from gpukm.backends.numpy.device import Cpu
@@ -12,6 +12,7 @@ from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, HostArray, Rows, Sums
 
 _FEW_CLUSTERS = 32  # for so many, a dense product beats a sparse one
+_FEW_SUMS = 1 << 12  # so many stay in the cache, whatever the order of the rows
 
 
 def add_rows(cpu: Cpu, block: Block, labels: HostArray, sums: Sums) -> None:
@@ -20,10 +21,11 @@ def add_rows(cpu: Cpu, block: Block, labels: HostArray, sums: Sums) -> None:
 
 def move_rows(cpu: Cpu, block: Block, old: HostArray, new: HostArray, sums: Sums) -> None:
     """Take each row whose label changed out of its `old` cluster, if any, and into the `new`."""
-    rows = np.flatnonzero(old != new)
-    # In order of cluster, a span of rows touches few sums. Narrow keys sort by radix.
-    keys = new[rows].astype(np.min_scalar_type(sums.limbs.shape[1]))
-    rows, lock = rows[np.argsort(keys, kind="stable")], threading.Lock()
+    rows, lock = np.flatnonzero(old != new), threading.Lock()
+    if sums.limbs.size > _FEW_SUMS:
+        # In order of cluster, a span of rows touches few sums. Narrow keys sort by radix.
+        keys = new[rows].astype(np.min_scalar_type(sums.limbs.shape[1]))
+        rows = rows[np.argsort(keys, kind="stable")]
 
     def of_span(span: slice) -> None:
         chosen = rows[span]
@@ -34,16 +36,17 @@ def move_rows(cpu: Cpu, block: Block, old: HostArray, new: HostArray, sums: Sums
 
 def _moves(old: HostArray, new: HostArray, block: Block) -> tuple[HostArray, Rows]:
     """The clusters concerned, and [cluster, row]: 1 where it arrives and -1 where it leaves."""
-    each, leaving = np.arange(len(new)), np.flatnonzero(old >= 0)
-    clusters, rows = np.concatenate([new, old[leaving]]), np.concatenate([each, leaving])
+    clusters, signs = new, np.ones(len(new))
+    if (leaves := old >= 0).any():
+        clusters = np.column_stack([new, np.where(leaves, old, new)]).reshape(-1)
+        signs = np.column_stack([signs, -1.0 * leaves]).reshape(-1)
     touched = np.flatnonzero(present := np.bincount(clusters) > 0)
-    places = (present.cumsum() - 1)[clusters], rows
-    signs = np.repeat([1.0, -1.0], [len(each), len(leaving)])
-    if issparse(block.rows) or len(touched) > min(_FEW_CLUSTERS, block.rows.shape[1]):
-        return touched, csr_array((signs, places), (len(touched), len(new)))
-    moves = np.zeros((len(touched), len(new)))
-    moves[places] = signs
-    return touched, moves
+    starts = np.arange(0, len(signs) + 1, len(signs) // len(new))
+    moves = csc_array((signs, (present.cumsum() - 1)[clusters], starts), (len(touched), len(new)))
+    if issparse(block.rows):
+        return touched, moves.tocsr()
+    few = len(touched) <= min(_FEW_CLUSTERS, block.rows.shape[1])
+    return touched, moves.toarray() if few else moves
 
 
 def _add(

@@ -1,0 +1,103 @@
+"""The NumPy backend's bounds skip work in every layout, and never change a label."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.screen import Screen
+from gpukm.backends.protocol import Block
+from tests import oracles
+from tests.data import blobs, near_ties, some_rows, sparse_rows
+
+# (d, k): one group, groups in one panel, a group a panel, groups in panels, spare slots
+LAYOUTS = [(2, 30), (24, 30), (2, 300), (40, 300), (24, 131)]
+
+
+@pytest.fixture
+def engine():
+    backend = NumpyBackend(memory_limit=1 << 21)  # for several spans and tables
+    with backend.activate():
+        yield backend
+
+
+def wander(centers, scale=1):
+    """Small steps of all the centres, and now and then a leap of one into another's place."""
+    random = np.random.default_rng(1)
+    for step in [0, 0.001, 0.01, 0.03, 0, 0.01, 0.1, 0.01, 0.003, 0.003, 1, 0.01]:
+        centers = (centers + scale * step * random.normal(size=centers.shape)).astype(centers.dtype)
+        if step == 0.01:
+            leaper, host = random.choice(len(centers), 2, replace=False)
+            centers[leaper] = centers[host] + scale * 0.1
+        yield centers
+
+
+def follow(engine, X, path, k, rows=None):
+    assignment = engine.assignment(Block(X if rows is None else rows), k, prune=True)
+    for centers in path:
+        assignment.relabel(centers)
+        np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+        ranked = np.sort(cdist(X, centers), axis=1)
+        assert (assignment.margins() <= ranked[:, 1] - ranked[:, 0]).all()
+
+
+@pytest.mark.parametrize(("d", "k"), LAYOUTS)
+@pytest.mark.parametrize(
+    ("dtype", "scale", "offset"), [("f4", 1, 0), ("f8", 1e100, 0), ("f4", 1e-25, 0), ("f4", 1, 1e3)]
+)
+def test_labels_and_margins_hold_as_centres_wander(engine, d, k, dtype, scale, offset):
+    X = (blobs(2500, d, 20, dtype=np.float64) * scale + offset).astype(dtype)
+    follow(engine, X, wander(some_rows(X, k), scale), k)
+
+
+@pytest.mark.parametrize("k", [30, 300])
+def test_sparse_rows(engine, k):
+    X = sparse_rows(1500, 60, 20)
+    follow(engine, X, wander(some_rows(X, k) + np.float32(0.01)), k, csr_array(X))
+
+
+@pytest.mark.parametrize(("d", "k"), LAYOUTS)
+def test_a_leader_that_the_recheck_deposes_can_come_back(engine, d, k):
+    X, centers = near_ties(2000, d, k)
+    random = np.random.default_rng(2)
+    path = [centers + np.float32(1e-4) * random.standard_normal(centers.shape, "f4") for _ in "abc"]
+    follow(engine, X, [each for moved in path for each in (centers, moved)], k)
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 30), (40, 300)])
+def test_rows_and_centres_too_large_to_rank(engine, d, k):
+    X = blobs(2000, d, 20)
+    centers = some_rows(X[:-3], k)
+    X[-3:] *= np.float32([[1e8], [1e20], [1e36]])
+    centers[-2:] = X[-2:]
+    follow(engine, X, wander(centers), k)
+
+
+@pytest.mark.parametrize(("d", "k"), LAYOUTS)
+def test_one_restless_centre_leaves_most_pairs_unscreened(engine, d, k, monkeypatch):
+    X, pairs, scores = blobs(2500, d, k, spread=0.01), [], Screen.scores
+
+    def counted(*arguments):
+        pairs.append((table := scores(*arguments)).size)
+        return table
+
+    centers = np.random.default_rng(0).normal(0, 3, (k, d)).astype(np.float32)  # the blobs' own
+    assignment = engine.assignment(Block(X), k, prune=True)
+    assignment.relabel(centers)
+    monkeypatch.setattr(Screen, "scores", counted)
+    centers[0] += 2
+    assignment.relabel(centers)
+    np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+    assert sum(pairs) < 0.6 * len(X) * k
+
+
+def test_margins_among_thousands_of_centres(engine):
+    X = blobs(3000, 5, 20)
+    centers = some_rows(X, 2100) + np.float32(0.01)
+    assignment = engine.assignment(Block(X), 2100)
+    assignment.relabel(centers)
+    ranked = np.sort(cdist(X, centers), axis=1)
+    margins, true = assignment.margins(), ranked[:, 1] - ranked[:, 0]
+    assert (margins <= true).all()
+    assert margins.sum() > 0.95 * true.sum()
