@@ -18,8 +18,8 @@ from gpukm.methods.problem import Settings
 from gpukm.methods.sample import sample_rows
 from gpukm.progress import progress_bar
 from gpukm.result import Clustering
+from gpukm.sources.budget import Needs, row_bytes_of
 from gpukm.sources.dataset import Dataset
-from gpukm.sources.holding import Needs, row_bytes_of
 from gpukm.storage.checkpoint import Checkpoint
 from gpukm.workspace import Workspace
 

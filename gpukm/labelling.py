@@ -13,8 +13,9 @@ from gpukm import inputs
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, Measure, center_dtype
 from gpukm.methods import cosine
 from gpukm.methods.survey import checked_extent
+from gpukm.sources.budget import Needs
 from gpukm.sources.dataset import Dataset
-from gpukm.sources.holding import Holding, Needs
+from gpukm.sources.holding import Holding
 from gpukm.workspace import LABELS, Workspace
 
 Work = Callable[[Backend, Block, Array], Array]

@@ -10,9 +10,9 @@ from gpukm import checks
 from gpukm.backends import device_of, select_backend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.sources import check_size, dask_chunks, is_list_of_blocks, open_source
+from gpukm.sources.budget import Needs, Segment, hold, row_bytes_of
 from gpukm.sources.dataset import Dataset, Here, Parts
 from gpukm.sources.files import FilesOnCluster
-from gpukm.sources.holding import Needs, Segment, hold, row_bytes_of
 from gpukm.sources.lazy import FunctionSource
 
 T = TypeVar("T")

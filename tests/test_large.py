@@ -100,16 +100,27 @@ def test_medoids_of_all_mnist_inside_two_gigabytes():
     np.testing.assert_array_equal(result.centers, X[result.medoid_indices])
 
 
+def wide_sparse(n):
+    random = np.random.default_rng(0)
+    offsets = np.append(0, np.cumsum(np.where(np.arange(n) % 1000, 20, 0)))
+    columns = random.integers(0, 100_000, offsets[-1])  # unsorted, with repeats
+    return csr_array((random.random(len(columns), np.float32), columns, offsets), (n, 100_000))
+
+
+def test_medoids_of_a_wide_sparse_matrix_are_its_rows():
+    X = wide_sparse(9000)  # 3.6 GB if it were dense
+    with within(3 * 10**8):
+        result = gpukm.fit(X, 5, method="medoids", max_iter=1, random_state=0, memory_limit="300MB")
+    np.testing.assert_array_equal(result.centers, X[result.medoid_indices].toarray())
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"metric": "cosine"}, *({"method": m} for m in ["project", "sparsify", "minibatch"])],
     ids=str,
 )
 def test_a_huge_sparse_matrix_is_never_dense(options):
-    random, n = np.random.default_rng(0), 1_000_000
-    offsets = np.append(0, np.cumsum(np.where(np.arange(n) % 1000, 20, 0)))
-    columns = random.integers(0, 100_000, offsets[-1])  # unsorted, with repeats
-    X = csr_array((random.random(len(columns), np.float32), columns, offsets), (n, 100_000))
+    X = wide_sparse(1_000_000)
     with within(2 * 10**9):
         result = gpukm.fit(X, 5, max_iter=2, random_state=0, **options)
     np.testing.assert_array_equal(result.labels[-2000:], result.predict(X[-2000:]))

@@ -23,8 +23,8 @@ from gpukm.methods.problem import Method, Problem, Settings, Solution
 from gpukm.methods.sample import Picks, dense_rows, host_weights
 from gpukm.methods.starts import starts
 from gpukm.methods.swaps import Swaps
+from gpukm.sources.budget import too_large
 from gpukm.sources.dataset import Dataset, Here
-from gpukm.sources.holding import too_large
 
 ALL_PAIRS_ROWS = 8192
 _MOST_CANDIDATES = 1 << 17

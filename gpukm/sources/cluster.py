@@ -22,8 +22,9 @@ from gpukm.backends import device_of, select_backend
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.sources import open_source
+from gpukm.sources.budget import Needs, Segment, hold
 from gpukm.sources.dataset import Parts
-from gpukm.sources.holding import Holding, Needs, Segment, hold
+from gpukm.sources.holding import Holding
 from gpukm.sources.shards import describe, joined
 from gpukm.sources.source import Source
 

@@ -2,20 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
-from gpukm.backends.csr import MOST_STORED
-from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows, center_dtype
-from gpukm.sources.source import Source
+from gpukm.backends.protocol import Backend, Block, center_dtype
 
-_STREAM_BYTES = 1 << 25  # long enough to hide a block's fixed costs, short enough to overlap
-_BLOCKS_IN_FLIGHT = 5  # being read, converted, uploaded and worked on, and that work's scratch
-_STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
-_SCRATCH_BYTES = 1 << 24  # that the backend works in
-_MOST_ROWS = 2**30  # within a block, row numbers and CSR offsets are int32
+STREAM_BYTES = 1 << 25  # long enough to hide a block's fixed costs, short enough to overlap
+BLOCKS_IN_FLIGHT = 5  # being read, converted, uploaded and worked on, and that work's scratch
+MOST_ROWS = 2**30  # within a block, row numbers and CSR offsets are int32
 _FEW_BLOCKS = 8  # so many cost little in an iteration, and little extra memory to join
 
 
@@ -63,9 +58,9 @@ class Holding:
         n, dtype = self.shape[0], center_dtype(self.dtype)
         full_bytes = row_bytes + self.backend.state_bytes(min(d, row_bytes), dtype, k)
         fits = keep and n * full_bytes <= self.spare_bytes
-        room = max(self.spare_bytes, self.backend.budget // 8) // _BLOCKS_IN_FLIGHT
+        room = max(self.spare_bytes, self.backend.budget // 8) // BLOCKS_IN_FLIGHT
         most_rows = max(
-            1, _MOST_ROWS // row_bytes if fits else min(room, _STREAM_BYTES) // full_bytes
+            1, MOST_ROWS // row_bytes if fits else min(room, STREAM_BYTES) // full_bytes
         )
 
         def stream() -> Iterator[Block]:
@@ -124,132 +119,3 @@ def _split(block: Block, most_rows: int) -> Iterator[Block]:
         span = slice(start, start + most_rows)
         weights = None if block.weights is None else block.weights[span]
         yield Block(block.rows[span], weights, block.start + start)
-
-
-class Segment(NamedTuple):
-    """Consecutive rows of the data, from `start` on."""
-
-    source: Source
-    start: int
-    weights: HostArray | None
-
-
-class Needs(NamedTuple):
-    """What the work on the rows asks of their holding."""
-
-    k: int
-    dtype: np.dtype[Any]
-    rereads: bool = True
-    whole_for: str | None = None  # the method that cannot stream
-    other_bytes: int = 0  # of the budget, whatever the number of rows
-    other_row_bytes: int = 0  # for each row of a block
-
-
-def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
-    n, d = source.shape
-    if source.stored is None:
-        return d * dtype.itemsize
-    return 8 + (dtype.itemsize + 4) * -(-source.stored // max(n, 1))
-
-
-def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding:
-    sources, dtype = [segment.source for segment in segments], needs.dtype
-    n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
-    reserved = needs.other_bytes + min(backend.budget // 6, _SCRATCH_BYTES)
-    budget = max(backend.budget - reserved, backend.budget // 4)
-    row_bytes = max(row_bytes_of(source, dtype) for source in sources)
-    state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
-    state_bytes += 8 * (segments[0].weights is not None)
-    block_bytes = min(int(_STREAM_SHARE * budget) // _BLOCKS_IN_FLIGHT, _STREAM_BYTES)
-    block_rows = max(1, block_bytes // (row_bytes + state_bytes))
-    passes = Passes(max(source.opening_passes for source in sources))
-
-    def stream() -> Iterator[Block]:
-        done = 0
-        for segment in segments:
-            for block in _read(segment, backend, dtype, block_rows):
-                yield block
-                done += len(block)
-                if passes.on_progress:
-                    passes.on_progress(passes.count + 1, done / n)
-        passes.count += 1
-
-    def locate(row: int, value: str, column: int) -> str:
-        source, start, _ = next(each for each in reversed(segments) if each.start <= row)
-        name = repr(source.columns[column]) if source.columns else column
-        return f"{source.locate(row - start)} has {value} in column {name}"
-
-    in_place = [_lies_in_place(source, backend, dtype) for source in sources]
-    mapped = [isinstance(source.array, np.memmap) for source in sources]
-    held_bytes = sum(
-        source.shape[0] * row_bytes_of(source, dtype)
-        for source, there, is_map in zip(sources, in_place, mapped, strict=True)
-        if is_map or not there
-    )
-    needed = held_bytes + n * state_bytes
-    fits = (
-        needed <= budget
-        and n <= _MOST_ROWS
-        and all((s.stored or 0) <= MOST_STORED for s in sources)
-    )
-    if needs.whole_for and not fits:
-        raise too_large(
-            needs.whole_for, needed + needs.other_bytes + min(needed, _SCRATCH_BYTES), backend
-        )
-    would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
-    if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
-        kept = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
-        return Holding(
-            backend, (n, d), dtype, kept, stream, budget - held_bytes, locate, passes=passes
-        )
-    spare = budget - _BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
-    return Holding(backend, (n, d), dtype, None, stream, spare, locate, passes=passes)
-
-
-def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
-    return MemoryError(
-        f"method {method!r} cannot stream: it needs {needed:,} bytes, and the memory limit is "
-        f"{backend.budget:,}. Raise memory_limit, pass fewer rows, or use method 'lloyd' or 'fekm'"
-    )
-
-
-def _lies_in_place(source: Source, backend: Backend, dtype: np.dtype[Any]) -> bool:
-    array = source.array
-    if not backend.holds(array) or array.dtype != dtype:
-        return False
-    if source.stored is None:
-        return bool(array.flags.c_contiguous and getattr(array.flags, "aligned", True))
-    return not issparse(array) or bool(array.has_canonical_format)
-
-
-def _block(segment: Segment, backend: Backend, rows: Rows, first: int) -> Block:
-    weights: Array = segment.weights
-    if weights is not None:
-        weights = backend.to_device(weights[first : first + rows.shape[0]])
-    return Block(rows, weights, segment.start + first)
-
-
-def _read(
-    segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int
-) -> Iterator[Block]:
-    (n, d), first = segment.source.shape, 0
-    for rows in backend.stream(segment.source.pieces(most_rows), (min(most_rows, n), d), dtype):
-        yield _block(segment, backend, rows, first)
-        first += rows.shape[0]
-
-
-def _load(segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int) -> Block:
-    source = segment.source
-    if source.array is not None and (
-        source.stored is not None or _lies_in_place(source, backend, dtype)
-    ):
-        rows = backend.to_device(source.array, dtype)
-    elif source.stored is not None:
-        rows = backend.concatenate(
-            [block.rows for block in _read(segment, backend, dtype, most_rows)]
-        )
-    else:
-        rows = backend.zeros(source.shape, dtype)
-        for block in _read(Segment(source, 0, None), backend, dtype, most_rows):
-            rows[block.span] = block.rows
-    return _block(segment, backend, rows, 0)

@@ -13,8 +13,8 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.methods.descent import Iteration
-from gpukm.sources.files.numpy_formats import PARSE_ERRORS, check_members
-from gpukm.sources.files.records import reading
+from gpukm.sources.files.numpy_formats import check_members
+from gpukm.sources.files.records import PARSE_ERRORS, reading
 
 
 @contextmanager

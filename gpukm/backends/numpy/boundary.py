@@ -7,7 +7,6 @@ of the other centres. Groups of neighbouring centres make up *panels*, one produ
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from gpukm.backends.numpy.device import Selection, positions_of
 from gpukm.backends.protocol import HostArray
@@ -102,7 +101,7 @@ class Bounds:
     def localize(self, centers: HostArray) -> None:
         """After `advance`, for a single group. A row need fear only the drift of its centre's
         neighbours, as long as it stays clear of the circle on which the next centre lies."""
-        apart = cdist(centers, centers)
+        apart = np.linalg.norm(centers[:, None] - centers, axis=2)
         np.fill_diagonal(apart, np.inf)
         order = np.argsort(apart, axis=1)[:, : _NEIGHBOURS + 1]
         circle = np.fmin(apart[np.arange(len(apart)), order[:, -1]], _FARTHEST)

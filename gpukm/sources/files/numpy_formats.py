@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
@@ -14,12 +13,9 @@ from scipy.sparse import load_npz
 
 from gpukm.sources.arrays import ArraySource, SparseSource
 from gpukm.sources.files.options import ReadOptions
-from gpukm.sources.files.records import MOST_DEFLATION, Opener, Records, reading
+from gpukm.sources.files.records import MOST_DEFLATION, PARSE_ERRORS, Opener, Records, reading
 from gpukm.sources.lazy import SliceableSource
 from gpukm.sources.source import Source
-
-# What NumPy and zipfile raise on bytes that are not what they should be.
-PARSE_ERRORS = (ValueError, KeyError, TypeError, SyntaxError, TokenError, RuntimeError, OSError)
 
 
 class Header(NamedTuple):

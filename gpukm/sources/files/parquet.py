@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from gpukm.backends.protocol import HostArray
-from gpukm.sources.files.numpy_formats import PARSE_ERRORS
 from gpukm.sources.files.options import ReadOptions
-from gpukm.sources.files.records import FileSource, reading
+from gpukm.sources.files.records import PARSE_ERRORS, FileSource, reading
 from gpukm.sources.frames import FrameSource
 
 

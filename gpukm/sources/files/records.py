@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from gzip import BadGzipFile
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 from zipfile import BadZipFile
 
@@ -17,6 +18,8 @@ from gpukm.sources.files.options import ReadOptions
 from gpukm.sources.source import Source, working_dtype
 
 MOST_DEFLATION = 1032  # no compressed byte stands for more
+# What parsers raise on bytes that are not what they should be.
+PARSE_ERRORS = (ValueError, KeyError, TypeError, SyntaxError, TokenError, RuntimeError, OSError)
 
 Opener = Callable[[], AbstractContextManager[Any]]
 
