@@ -1,11 +1,16 @@
 """Other libraries' arrays and frames."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import gpukm
 from tests.data import blobs
+from tests.emulator.arrays import Capsule
 from tests.oracles import assert_same_bits
 
 X = blobs(200, 3, 4)
@@ -77,9 +82,11 @@ def test_a_tensor_that_another_stream_is_still_writing():
 
 
 @pytest.mark.emulator
-def test_dlpack_names_the_stream_and_makes_no_round_trip(emulator):
+@pytest.mark.parametrize(("current", "named"), [(0, 1), (2, 1), (0x5500, 0x5500)])
+def test_dlpack_names_the_stream_and_makes_no_round_trip(emulator, current, named, monkeypatch):
     import cupy
 
+    monkeypatch.setattr(type(cupy.cuda.get_current_stream()), "ptr", current)
     rows, streams = blobs(1500, 16, 3), []
     on_device = cupy.asarray(rows)
 
@@ -89,15 +96,27 @@ def test_dlpack_names_the_stream_and_makes_no_round_trip(emulator):
 
         def __dlpack__(self, *, stream):
             streams.append(stream)
-            return on_device
+            return Capsule(on_device)
 
     options = {"init": rows[:3], "max_iter": 1}
     gpukm.fit(rows, 3, backend="cuda", **options)  # the tensor cores' trial
     emulator.reset_counts()
     result = gpukm.fit(Foreign(), 3, **options)
-    assert streams == [1]
+    assert streams == [named]
     assert emulator.counts["bytes_up"] + emulator.counts["bytes_down"] < rows.nbytes / 5
     np.testing.assert_array_equal(result.labels.get(), gpukm.fit(rows, 3, **options).labels)
+
+
+@pytest.mark.gpu
+def test_a_tensor_on_the_last_gpu_with_per_thread_streams():
+    pytest.importorskip("torch")
+    script = """
+import torch, gpukm
+device = torch.cuda.device_count() - 1
+assert gpukm.fit(torch.randn(200, 3, device=device), 4).backend == f"cuda:{device}"
+"""
+    environment = os.environ | {"CUPY_CUDA_PER_THREAD_DEFAULT_STREAM": "1"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 0
 
 
 @pytest.mark.emulator

@@ -61,15 +61,35 @@ def test_streams_in_parts():
     assert_same_bits(streamed, gpukm.fit(X, 5, **options))
 
 
-def test_cupys_sparse_matrices(cuda):
+def on_device(data, indices, indptr):
     import cupy
     from cupyx.scipy.sparse import csr_matrix
 
+    arrays = data, indices.astype(np.int32), indptr.astype(np.int32)
+    return csr_matrix(tuple(map(cupy.asarray, arrays)), shape=DENSE.shape)
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_cupys_sparse_matrices(cuda, repeats):
     X = sparse.csr_array(DENSE)
-    on_device = csr_matrix(tuple(map(cupy.asarray, (X.data, X.indices, X.indptr))), shape=X.shape)
-    result = gpukm.fit(on_device, 4, init=DENSE[1:5], max_iter=3)
-    expected = gpukm.fit(X, 4, init=DENSE[1:5], max_iter=3, backend="numpy")
+    values = X.data.repeat(repeats) * np.resize(
+        np.float32([1, 1e-3, 0.7][:repeats]), X.nnz * repeats
+    )
+    arrays = values, X.indices.repeat(repeats), X.indptr * repeats
+    options = {"init": DENSE[1:5], "max_iter": 3}
+    result = gpukm.fit(on_device(*arrays), 4, **options)
+    expected = gpukm.fit(sparse.csr_array(arrays, X.shape), 4, backend="numpy", **options)
     np.testing.assert_array_equal(result.centers.get(), expected.centers)
+
+
+@pytest.mark.parametrize(
+    ("part", "place", "value"), [("indices", -1, 10**6), ("indices", 0, -1), ("indptr", 5, 10**6)]
+)
+def test_a_damaged_matrix_on_a_gpu_is_refused(cuda, part, place, value):
+    X = sparse.csr_array(DENSE)
+    getattr(X, part)[place] = value
+    with pytest.raises(ValueError, match="X is a damaged sparse matrix"):
+        gpukm.fit(on_device(X.data, X.indices, X.indptr), 4)
 
 
 @pytest.mark.parametrize("method", ["medians", "fekm"])

@@ -133,7 +133,8 @@ class Backend(Protocol):
         """Whether `array` lies in this backend's memory."""
 
     def adopt(self, array: Any) -> Array:
-        """Another library's array in this backend's memory, shared through DLPack."""
+        """Another library's array in this backend's memory, shared through DLPack. A sparse
+        matrix that needs putting in order comes back as SciPy's."""
 
     def state_bytes(self, d: int, dtype: DTypeLike, k: int) -> int:
         """The memory that an Assignment keeps for each row, beside the row itself."""

@@ -10,7 +10,7 @@ from tests.emulator.machine import machine
 
 STAND_INS = {
     "cupy": (
-        *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.full, arrays.cumsum),
+        *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.full, arrays.cumsum, arrays.array),
         *(arrays.asarray, arrays.ascontiguousarray, arrays.from_dlpack, arrays.concatenate),
         *(kernels.RawModule, kernels.RawKernel, streams.get_default_memory_pool),
     ),

@@ -4,6 +4,7 @@ import math
 import weakref
 from collections import defaultdict
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -120,10 +121,20 @@ class ndarray:
     def fill(self, value):
         contents(self).fill(value)
 
-    def get(self):
+    def min(self):
+        return _filled(np.asarray(contents(self).min()))
+
+    def max(self):
+        return _filled(np.asarray(contents(self).max()))
+
+    def get(self, out=None):
         host_waits()
         machine.counts["bytes_down"] += self.nbytes
-        return self._values.copy()
+        if out is None:
+            return self._values.copy()
+        assert (out.shape, out.dtype) == (self.shape, self.dtype)
+        np.copyto(out, self._values)
+        return out
 
     def set(self, arr, stream=None):
         if (arr.shape, arr.dtype) != (self.shape, self.dtype) or not self.flags.c_contiguous:
@@ -175,6 +186,10 @@ def asarray(a):
     return _filled(a)
 
 
+def array(obj):
+    return obj.copy() if isinstance(obj, ndarray) else asarray(obj)
+
+
 def ascontiguousarray(a, dtype=None):
     values = contents(a)
     converted = np.ascontiguousarray(values, dtype)
@@ -190,8 +205,13 @@ def cumsum(a, axis=None, dtype=None):
     return _filled(np.cumsum(contents(a), axis, dtype))
 
 
+class Capsule(NamedTuple):
+    array: ndarray
+
+
 def from_dlpack(array):
-    return array.__dlpack__(stream=1)
+    assert isinstance(array, Capsule), "CuPy would name a stream that the producer may refuse"
+    return array.array
 
 
 def empty_pinned(shape, dtype=float):

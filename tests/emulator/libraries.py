@@ -1,9 +1,11 @@
 """cuBLAS and cuSPARSE, with the demands that CuPy's wrappers make."""
 
+from functools import cached_property
+
 import numpy as np
 import scipy.sparse
 
-from tests.emulator.arrays import asarray, contents
+from tests.emulator.arrays import contents
 from tests.emulator.machine import machine
 
 
@@ -25,38 +27,33 @@ def gemm(transa, transb, a, b, out=None):
 
 class csr_matrix:
     __module__ = "cupyx.scipy.sparse._csr"
-    has_canonical_format = False
+    format = "csr"
 
     def __init__(self, arg1, shape=None):
         (self.data, self.indices, self.indptr), self.shape = arg1, shape
-        data, indices, indptr = map(contents, arg1)
-        assert indices.dtype == indptr.dtype == np.int32
-        assert (len(indptr), indptr[0], indptr[-1]) == (shape[0] + 1, 0, len(data))
+        assert self.indices.dtype == self.indptr.dtype == np.int32
+        assert len(self.indptr) == shape[0] + 1
 
     def _arrays(self):
         return self.data, self.indices, self.indptr
 
-    def tocsr(self):
-        return self
-
-    def copy(self):
-        return csr_matrix(tuple(array.copy() for array in self._arrays()), self.shape)
-
-    def sum_duplicates(self):
+    @cached_property
+    def has_canonical_format(self):
         matrix = scipy.sparse.csr_array(tuple(map(contents, self._arrays())), self.shape)
-        matrix.sum_duplicates()
-        self.data, self.indices, self.indptr = map(
-            asarray, (matrix.data, matrix.indices, matrix.indptr)
-        )
-        self.has_canonical_format = True
+        assert (np.diff(matrix.indptr) >= 0).all(), "CuPy's kernel would read out of bounds"
+        return matrix.has_canonical_format
+
+    def get(self):
+        return scipy.sparse.csr_matrix(tuple(array.get() for array in self._arrays()), self.shape)
 
 
 def spmm(a, b, c=None):
     assert all(array.data.ptr % 16 == 0 for array in a._arrays()), "cuSPARSE may fault"
     data, indices, indptr = map(contents, a._arrays())
     assert len(data), "cuSPARSE refuses null arrays"
+    assert (indptr[0], indptr[-1]) == (0, len(data))
     matrix = scipy.sparse.csr_array((_flushed(data), indices, indptr), a.shape)
-    assert a.has_canonical_format
+    assert vars(a).get("has_canonical_format"), "CuPy would wait for the device to find out"
     assert matrix.has_canonical_format
     assert b.flags.f_contiguous
     assert c.flags.f_contiguous

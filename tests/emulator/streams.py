@@ -95,6 +95,8 @@ class Stream:
 
 
 class _DefaultStream:
+    ptr = 0
+
     def __enter__(self):
         return self
 

@@ -86,6 +86,7 @@ def compile_variant(variant, architecture, ptx=False):
 
     program = nvrtc.createProgram(variant.source(), variant.file, [], [])
     options = [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
+    options.append("--device-as-default-execution-space")
     try:
         try:
             nvrtc.compileProgram(program, options)

@@ -1,7 +1,8 @@
 """Moving rows to the device and results back."""
 
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -18,23 +19,45 @@ from gpukm.backends.cuda.rows import Csr, described, module_for
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import Array, HostArray, Rows
 
-_MOST_STAGED_BYTES = 1 << 25  # cupy.asarray pins as much host memory as it sends, for good
+_MOST_STAGED_BYTES = 1 << 25  # cupy.array pins as much host memory as it sends, for good
+_LEGACY_STREAM = 1
+_DEFAULT_STREAMS = 0, 1, 2
 
 
 def holds(_: Gpu, array: Any) -> bool:
     return isinstance(array, cupy.ndarray | Csr)
 
 
-def adopt(_: Gpu, array: Any) -> Array:
+def adopt(gpu: Gpu, array: Any) -> Array:
     if not is_device_sparse(array):
-        return array if isinstance(array, cupy.ndarray) else cupy.from_dlpack(array)
-    matrix = array.tocsr()
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    check_stored_count(matrix.data.size)
-    indices, indptr = (cupy.ascontiguousarray(a, np.int32) for a in (matrix.indices, matrix.indptr))
-    return Csr(cupy.ascontiguousarray(matrix.data), indices, indptr, matrix.shape)
+        return array if isinstance(array, cupy.ndarray) else _shared(gpu, array)
+    if not _is_sound_csr(array):
+        return array.get()  # SciPy names any damage, and adds repeats in a fixed order
+    check_stored_count(array.data.size)
+    indices, indptr = (cupy.ascontiguousarray(a, np.int32) for a in (array.indices, array.indptr))
+    return Csr(cupy.ascontiguousarray(array.data), indices, indptr, array.shape)
+
+
+def _shared(gpu: Gpu, array: Any) -> Array:
+    # PyTorch refuses the per-thread stream, which waits for the legacy one anyway, and has its
+    # own idea of the current device.
+    stream = cupy.cuda.get_current_stream().ptr
+    torch = sys.modules.get("torch")
+    own = torch.cuda.device(gpu.id) if torch and torch.is_tensor(array) else nullcontext()
+    with cupy.cuda.Device(gpu.id), own:
+        capsule = array.__dlpack__(stream=_LEGACY_STREAM if stream in _DEFAULT_STREAMS else stream)
+    return cupy.from_dlpack(capsule)
+
+
+def _is_sound_csr(matrix: Any) -> bool:
+    """CuPy checks none of this, and its test of the order trusts the offsets."""
+    if matrix.format != "csr" or len(matrix.shape) != 2 or not matrix.data.size:
+        return False
+    offsets = matrix.indptr.get()
+    if offsets[0] or offsets[-1] != matrix.data.size or (np.diff(offsets) < 0).any():
+        return False
+    within = matrix.indices.min().get() >= 0 and matrix.indices.max().get() < matrix.shape[1]
+    return bool(within and matrix.has_canonical_format)
 
 
 def zeros(_: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -66,7 +89,7 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
 
 def _upload(values: HostArray) -> Array:
     if values.nbytes <= _MOST_STAGED_BYTES:
-        return cupy.asarray(values)
+        return cupy.array(values)  # where memory is unified, `asarray` would not copy
     array = cupy.empty(values.shape, values.dtype)
     array.set(values)
     return array
@@ -75,7 +98,9 @@ def _upload(values: HostArray) -> Array:
 def to_host(_: Gpu, array: Rows) -> Any:
     if isinstance(array, Csr):
         return csr_array((array.data.get(), array.indices.get(), array.offsets), array.shape)
-    return array.get() if isinstance(array, cupy.ndarray) else array
+    if not isinstance(array, cupy.ndarray):
+        return array
+    return array.get(out=np.empty(array.shape, array.dtype))  # a copy, in unified memory too
 
 
 def take(gpu: Gpu, rows: Rows, indices: HostArray) -> Array:
