@@ -69,7 +69,7 @@ class Targets:
             )
         # Neither side is ever narrowed: that would change the distances.
         dtype = self.centers.dtype if self.centers.dtype == np.float64 else source.dtype
-        dataset = workspace.dataset(Needs(k, dtype, rereads, None, 32 * k * d, row_bytes), weights)
+        dataset = workspace.dataset(Needs(k, dtype, rereads, None, 64 * k * d, row_bytes), weights)
         return (
             cosine.on_unit_sphere(dataset, k, keep=False)
             if self.measure == Measure.COSINE

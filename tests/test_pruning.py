@@ -92,6 +92,12 @@ def test_one_restless_centre_leaves_most_pairs_unscreened(engine, d, k, monkeypa
     assert sum(pairs) < 0.6 * len(X) * k
 
 
+def test_margins_hold_while_pruning_rests(engine):
+    X = np.float32([[0, 50]] * 95 + [[-5, 0]] * 5)  # ties are never skipped
+    still, moved = np.float32([[-5, 0], [5, 0]]), np.float32([[-9, 0], [1, 0]])
+    follow(engine, X, [still] * 4 + [moved] + [still] * 14, 2)
+
+
 def test_margins_among_thousands_of_centres(engine):
     X = blobs(3000, 5, 20)
     centers = some_rows(X, 2100) + np.float32(0.01)

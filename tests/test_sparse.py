@@ -61,6 +61,14 @@ def test_streams_in_parts():
     assert_same_bits(streamed, gpukm.fit(X, 5, **options))
 
 
+@pytest.mark.parametrize("layout", ["csr", "csc", "bsr", "coo"])
+def test_a_damaged_matrix_is_refused_before_it_is_converted(layout):
+    X = sparse.csr_array(DENSE).asformat(layout)
+    (X.row if layout == "coo" else X.indices)[-1] = 10**9
+    with pytest.raises(ValueError, match="X is a damaged sparse matrix"):
+        gpukm.fit(X, 4)
+
+
 def on_device(data, indices, indptr):
     import cupy
     from cupyx.scipy.sparse import csr_matrix

@@ -28,11 +28,7 @@ class SparseSource(ArraySource):
     def __init__(self, matrix: Any, name: str) -> None:
         super().__init__(matrix, name)
         if issparse(matrix):
-            self.array = csr_array(matrix)
-            try:
-                self.array.check_format(full_check=True)
-            except ValueError as error:
-                raise ValueError(f"{name} is a damaged sparse matrix: {error}") from error
+            self.array = _checked_csr(matrix, name)
         self.dtype = center_dtype(self.dtype)
         self.stored = int(self.array.data.size)
 
@@ -47,6 +43,18 @@ class SparseSource(ArraySource):
             end = max(start + 1, min(start + most_rows, fitting))
             yield self.array[start:end]
             start = end
+
+
+def _checked_csr(matrix: Any, name: str) -> csr_array:
+    """SciPy's conversions trust the indices, and its check rewrites what it is given."""
+    try:
+        if matrix.format in ("csr", "csc", "bsr", "coo"):
+            matrix = type(matrix)(matrix)  # it shares the arrays; for COO this is the check
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)
+        return csr_array(matrix)
+    except ValueError as error:
+        raise ValueError(f"{name} is a damaged sparse matrix: {error}") from error
 
 
 def plain_tensor(values: Any) -> Any:

@@ -44,7 +44,7 @@ def _shared(gpu: Gpu, array: Any) -> Array:
     stream = cupy.cuda.get_current_stream().ptr
     torch = sys.modules.get("torch")
     own = torch.cuda.device(gpu.id) if torch and torch.is_tensor(array) else nullcontext()
-    with cupy.cuda.Device(gpu.id), own:
+    with cupy.cuda.Device(gpu.id), own:  # PyTorch may leave on another device
         capsule = array.__dlpack__(stream=_LEGACY_STREAM if stream in _DEFAULT_STREAMS else stream)
     return cupy.from_dlpack(capsule)
 

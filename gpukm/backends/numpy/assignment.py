@@ -14,8 +14,7 @@ from gpukm.backends.numpy.sums import move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Sums, center_dtype
 
-_SPAN_BYTES = 1 << 23  # of a span's bounds: over long spans, threads seldom wait for the GIL
-_TABLE_BYTES = 1 << 22  # of the scores of a span in a subspace
+_SPAN_BYTES = 1 << 23  # of a span's temporaries: over long spans, threads seldom wait for the GIL
 _WORTH_SKIPPING = 0.15  # below this share of a span, gathering the rest costs more than it saves
 _PATIENCE = 4  # after so many iterations in which pruning skipped nothing ...
 _REST = 8  # ... the bounds are dropped for so many
@@ -50,13 +49,15 @@ class NumpyAssignment:
         self._futile = 0
         self._may_rest = prune and not reserve  # whoever asks for a reserve reads the margins
         self._subspace: Subspace | None = None
-        self._trials = [] if reserve else subspace.trials(block.rows, k, prune)
+        self._trials = [] if reserve else subspace.trials(cpu, block.rows, k, prune)
         self._screened = 0.0
 
     def follow(self, clusters: Clusters) -> None:
         self.relabel(clusters.centers, clusters.sums)
 
     def margins(self) -> HostArray:
+        if not self._keep_bounds:
+            return np.zeros(len(self.labels))
         return self._bounds.margins() / self._screen.scale
 
     def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
@@ -79,9 +80,8 @@ class NumpyAssignment:
             move_rows(self._cpu, self._block, old, self.labels, sums)
 
     def _span_rows(self) -> int:
-        if self._subspace:
-            return self._cpu.span_rows(4 * (self._layout.slots + 32), _TABLE_BYTES)
-        return self._cpu.span_rows(4 * (self._layout.groups + 32), _SPAN_BYTES)
+        row_bytes = self._subspace.row_bytes if self._subspace else 4 * self._layout.groups
+        return self._cpu.span_rows(row_bytes + 128, _SPAN_BYTES)
 
     def _try_subspace(self, centers: HostArray) -> None:
         del self._trials[0]
@@ -90,6 +90,7 @@ class NumpyAssignment:
         if trial.pays(targets):
             trial.rebase(targets)
             self._trials.clear()
+            vars(self).pop("_panels", None)
             # Its scores are so cheap that bounds on groups would cost more than they save.
             self._subspace, self._layout = trial, Layout(1, 1, len(centers))
             self._bounds, self._centers, self._futile = Bounds(len(self.labels), 1, 0.0), None, 0

@@ -1,4 +1,4 @@
-"""Bounds that let a row keep its label unscreened. kernels/boundary.cu is the twin.
+"""Bounds that let a row keep its label unscreened.
 
 A row has an upper bound on the distance to its own centre, and a lower bound for each *group*
 of the other centres. Groups of neighbouring centres make up *panels*, one product each.
@@ -16,8 +16,8 @@ _PANEL_CENTERS = 128
 _MOST_GROUPS = 128
 _WIDE_PANEL_CENTERS = 1024  # where no panel is skipped, wide ones read the rows less often
 _FREE_GROUPS = 16  # so many are cheap beside any rows, if each is a whole panel
-_NEIGHBOURS = 5
-_FARTHEST = 2.0**100
+_NEIGHBOURS = 5  # more drift farther, and fewer leave the next centre too near
+_FARTHEST = 2.0**100  # stands for the next centre where there is none
 
 
 class Layout(NamedTuple):
@@ -137,10 +137,10 @@ class Bounds:
             lower[rows] = value
 
     def cut_lower(self, groups: HostArray, rows: Selection, squares: HostArray) -> None:
-        """Make the bounds hold for one more centre each. A row may come more than once."""
-        values = _stored(squares, self._travelled(-1)[groups, 0]).astype(np.float32)
-        places = groups * self._lower.shape[1] + positions_of(rows)
-        np.minimum.at(self._lower.reshape(-1), places, values)
+        """Make the bounds hold for one more centre each."""
+        values = _stored(squares, self._travelled(-1)[groups, 0])
+        lower, places = self._lower.reshape(-1), groups * self._lower.shape[1] + positions_of(rows)
+        lower[places] = np.minimum(lower.take(places), values)
 
     def margins(self) -> HostArray:
         lower = (self._lower - self._travelled(+1)).min(axis=0)

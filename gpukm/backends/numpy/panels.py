@@ -4,6 +4,8 @@ Most rows keep their centre, so it leads and the others only challenge it. That 
 over the scores, and a challenger's place is sought only where it wins.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpukm.backends.numpy.boundary import Bounds, Layout
@@ -41,14 +43,22 @@ class Panels:
                 chosen = part_of(entrants, span)
                 part = part_of(rows, chosen)
                 scores = screen.scores(part, targets)
-                floors = lead.defend(chosen, panel * layout.panel_size, scores, layout.panel_groups)
-                if bounds:
-                    bounds.set_lower(groups, part, screen.at_least(part, floors))
-        if bounds and lead.deposed:
-            chosen, losers, scores = map(np.concatenate, zip(*lead.deposed, strict=True))
-            part = part_of(rows, chosen)
-            bounds.cut_lower(losers // layout.group_size, part, screen.at_least(part, scores))
+                first = panel * layout.panel_size
+                floors, lost = lead.defend(chosen, first, scores, layout.panel_groups)
+                if not bounds:
+                    continue
+                bounds.set_lower(groups, part, screen.at_least(part, floors))
+                if lost:
+                    part = part_of(rows, lost.rows)
+                    squares = screen.at_least(part, lost.score)
+                    bounds.cut_lower(lost.slots // layout.group_size, part, squares)
         return Ranking(lead.slots, lead.score, self._errors.take(lead.slots), lead.runner_up)
+
+
+class _Deposed(NamedTuple):
+    rows: Selection
+    slots: HostArray
+    score: HostArray
 
 
 class _Lead:
@@ -56,9 +66,10 @@ class _Lead:
 
     def __init__(self, slots: HostArray, score: HostArray, runner_up: HostArray) -> None:
         self.slots, self.score, self.runner_up = slots, score, runner_up
-        self.deposed: list[tuple[HostArray, HostArray, HostArray]] = []  # rows, slots and scores
 
-    def defend(self, chosen: Selection, first: int, scores: HostArray, groups: int) -> HostArray:
+    def defend(
+        self, chosen: Selection, first: int, scores: HostArray, groups: int
+    ) -> tuple[HostArray, _Deposed | None]:
         """Against scores[slot - first, row]. Gives each group's least, without the leaders'."""
         size, count = scores.shape
         seats = self.slots[chosen] - first
@@ -68,10 +79,11 @@ class _Lead:
         floors = _floors(scores, groups)
         best = floors.min(axis=0) if groups > 1 else floors[0]
         ousted = np.flatnonzero(best < self.score[chosen])
+        lost = None
         if len(ousted):
             rows = part_of(chosen, ousted)
             beaten = self.score[rows]
-            self.deposed.append((positions_of(rows), self.slots[rows], beaten))
+            lost = _Deposed(rows, self.slots[rows], beaten)
             self.score[rows] = best[ousted]
             if len(ousted) > _WORTH_GATHERING * count:
                 seats = _first(scores == best)[ousted]
@@ -86,7 +98,7 @@ class _Lead:
             self.runner_up[rows] = np.minimum(self.runner_up[rows], beaten)
             best = floors.min(axis=0)
         self.runner_up[chosen] = np.minimum(self.runner_up[chosen], best)
-        return floors
+        return floors, lost
 
 
 def _withdraw(scores: HostArray, seats: HostArray, rows: HostArray) -> HostArray:

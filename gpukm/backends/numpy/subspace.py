@@ -29,14 +29,15 @@ def columns_for(d: int, k: int) -> int:
     return 16 * min(d // 96, 16) if d in _WIDTHS and k >= _LEAST_CENTERS else 0
 
 
-def trials(rows: Rows, k: int, repeated: bool) -> list[int]:
+def trials(cpu: Cpu, rows: Rows, k: int, repeated: bool) -> list[int]:
     """When to try a subspace, in products of a row with a centre that the full screen has made.
 
     At once if a single labelling would repay the coordinates, and then, as a start's centres
     lie farther out than means do, when the screen has cost as much as the coordinates will.
     """
     (n, d), columns = rows.shape, columns_for(rows.shape[1], k)
-    if n < _LEAST_ROWS or not columns or issparse(rows):
+    sample_fits = 20 * _SAMPLE_ROWS * d <= cpu.budget // 8
+    if n < _LEAST_ROWS or not columns or issparse(rows) or not sample_fits:
         return []
     at_once = k >= 2 * columns and n * k * d >= _LEAST_SINGLE_WORK
     return [0] * at_once + [n * columns] * repeated
@@ -47,7 +48,7 @@ class Subspace:
 
     def __init__(self, cpu: Cpu, screen: Screen, shape: tuple[int, int], k: int) -> None:
         n, d = shape
-        self.pairs = 0  # scored in full since the last `rebase`
+        self._pairs = 0  # scored in full since the last `rebase`
         self._cpu, self._screen, self._dim = cpu, screen, columns_for(d, k) - _EXTRA_COLUMNS
         self._sample = np.linspace(0, n - 1, _SAMPLE_ROWS).astype(np.intp)
         rows = np.nan_to_num(screen.framed(self._sample).astype(np.float64), posinf=0, neginf=0)
@@ -55,6 +56,7 @@ class Subspace:
         self._main_axes = rows.T @ (rows @ rows[:: _SAMPLE_ROWS // self._dim][: self._dim].T)
         self._error = (screen.error + 16 * self._dim * float64_error(d)) * _UPWARD
         self._coordinates = np.empty((n, columns_for(d, k)), screen.dtype)
+        self.row_bytes = screen.dtype.itemsize * (2 * k + columns_for(d, k))  # that `rank` works in
 
     def pays(self, targets: Targets) -> bool:
         """By a trial on the sample, with the main axes alone: the centres will move on."""
@@ -63,20 +65,20 @@ class Subspace:
         self._place(self._sample)
         self.aim(targets)
         scores, _, limits = self._lead(self._sample, None)
-        pairs = self.pairs + np.count_nonzero(scores <= limits[:, None])
+        pairs = self._pairs + np.count_nonzero(scores <= limits[:, None])
         cost = k * self._dim / d + GATHER_COST * pairs / _SAMPLE_ROWS
         return bool(cost < _USUAL_ACTIVE_SHARE * (k + GATHER_COST))
 
     def is_stale(self) -> bool:
         """Whether the centres have left it so far behind that a `rebase` is worth its price."""
         spans_centers = len(self._targets.bias) <= self._dim
-        return spans_centers and GATHER_COST * self.pairs > self._coordinates.size
+        return spans_centers and GATHER_COST * self._pairs > self._coordinates.size
 
     def rebase(self, targets: Targets) -> None:
         if len(targets.bias) <= self._dim:
             self._span(np.hstack([targets.columns, self._main_axes])[:, : self._dim])
         self._cpu.map_spans(self._place, len(self._coordinates), self._screen.product_rows)
-        self.pairs = 0
+        self._pairs = 0
 
     def _span(self, vectors: HostArray) -> None:
         self._basis = np.linalg.qr(vectors)[0]
@@ -135,7 +137,7 @@ class Subspace:
 
     def _sharp(self, rows: HostArray, centers: HostArray) -> HostArray:
         """The full screen's scores for these pairs."""
-        self.pairs += len(rows)
+        self._pairs += len(rows)
         return self._screen.pair_scores(rows, centers, self._targets)
 
 
