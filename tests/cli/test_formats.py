@@ -64,17 +64,17 @@ def test_columns_can_be_left_out(run, name):
     np.testing.assert_allclose(np.load("centers.npy")[0], X[:, [0, 3]].mean(axis=0), rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("X.idx", struct.pack(">HBB2I", 0, 8, 2, 2**32 - 1, 2**20) + bytes(9)),
-        ("X.idx.gz", gzip.compress(struct.pack(">HBB2I", 0, 8, 2, 2**30, 784))),
-        ("X.fvecs", struct.pack("<i", 2**31 - 1) + bytes(8)),
-        ("X.npy", FILES["X.npy"].replace(b"(60, 4), }       ", b"(600000000, 4), }")),
-    ],
-)
-def test_a_header_that_claims_too_much_is_refused(run, name, content):
-    Path(name).write_bytes(content)
+OVERCLAIMING_FILES = {
+    "X.idx": struct.pack(">HBB2I", 0, 8, 2, 2**32 - 1, 2**20) + bytes(9),
+    "X.idx.gz": gzip.compress(struct.pack(">HBB2I", 0, 8, 2, 2**30, 784), mtime=0),
+    "X.fvecs": struct.pack("<i", 2**31 - 1) + bytes(8),
+    "X.npy": FILES["X.npy"].replace(b"(60, 4), }       ", b"(600000000, 4), }"),
+}
+
+
+@pytest.mark.parametrize("name", OVERCLAIMING_FILES)
+def test_a_header_that_claims_too_much_is_refused(run, name):
+    Path(name).write_bytes(OVERCLAIMING_FILES[name])
     assert "cut short" in run(f"fit {name} -k 1", 1).stderr
 
 
