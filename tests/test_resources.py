@@ -115,3 +115,27 @@ def test_fits_in_several_threads_do_not_disturb_each_other(where):
     for result in together:
         assert_same_bits(result, fit(result.method))
     assert all(library in threadpool_info() for library in threads_before)
+
+
+@pytest.mark.parametrize("disturbed", [False, True])
+def test_a_fit_outlives_another_threads_wait_for_the_whole_gpu(cuda, monkeypatch, disturbed):
+    import cupy
+
+    from gpukm.backends.cuda.assignment import CudaAssignment
+
+    follow, steps = CudaAssignment.follow, []
+
+    def follow_and_disturb(*arguments):
+        follow(*arguments)
+        steps.append(None)
+        if disturbed and len(steps) == 2:  # the one that is captured
+            with ThreadPoolExecutor(1) as pool:
+                assert pool.submit(lambda: cupy.cuda.Device().synchronize()).exception()
+
+    monkeypatch.setattr(CudaAssignment, "follow", follow_and_disturb)
+    rows = np.random.default_rng(0).random((300, 4), np.float32)
+    options = {"init": rows[:5], "max_iter": 6, "tol": 0}
+    result = gpukm.fit(rows, 5, backend=cuda, **options)
+    assert_same_bits(result, gpukm.fit(rows, 5, backend="numpy", **options))
+    assert result.n_iter == 6
+    assert len(steps) > 6 if disturbed else len(steps) == 2

@@ -60,4 +60,4 @@ class RawKernel:
         if current.stream is None:
             launch()
         else:
-            current.stream._captured.append(launch)
+            current.stream._capture(launch)

@@ -5,11 +5,16 @@ from collections import deque
 
 from tests.emulator.machine import DEVICES, PROCESSORS, SHARED_BYTES, current, host_waits, machine
 
+_CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 900, 901
+
 _draining = threading.Lock()
+_capturing = set()
 
 
 class CUDARuntimeError(RuntimeError):
-    pass
+    def __init__(self, status):
+        super().__init__(status)
+        self.status = status
 
 
 def getDeviceCount():
@@ -43,6 +48,14 @@ class Device:
 
     def use(self):
         current.device = self._id
+
+    def synchronize(self):
+        """From whichever thread, this fails during a capture, and spoils it."""
+        for stream in _capturing:
+            stream._captured = None
+        if _capturing:
+            raise CUDARuntimeError(_CAPTURE_UNSUPPORTED)
+        host_waits()
 
 
 class MemoryPool:
@@ -88,8 +101,17 @@ class Stream:
 
     def begin_capture(self):
         self._captured = []
+        _capturing.add(self)
+
+    def _capture(self, launch):
+        if self._captured is None:
+            raise RuntimeError("CUDA_ERROR_STREAM_CAPTURE_INVALIDATED")  # the driver's own class
+        self._captured.append(launch)
 
     def end_capture(self):
+        _capturing.remove(self)
+        if self._captured is None:
+            raise CUDARuntimeError(_CAPTURE_INVALIDATED)
         graph, self._captured = Graph(self._captured), None
         return graph
 

@@ -19,6 +19,7 @@ THREADS = 256
 _BLOCKS_PER_PROCESSOR = 8
 _MEMORY_SHARE = 0.8
 _MOST_SCRATCH = 1 << 28
+_CAPTURE_INVALIDATED = 901  # a cudaError_t
 
 
 @cache
@@ -125,13 +126,14 @@ class _Repeater:
     def __init__(self, gpu: Gpu, step: Callable[[], None]) -> None:
         self._gpu = gpu
         self._step = step
-        self._capturable: bool | None = None
+        self._capturable = self._tried = False
         self._graph: Any = None
 
     def __call__(self, times: int) -> None:
         for _ in range(times):
-            if self._capturable:
-                self._graph = self._graph or self._capture()
+            if self._capturable and not self._tried:
+                self._graph, self._tried = self._capture(), True
+            if self._graph is not None:
                 self._graph.launch()
             else:
                 calls = self._gpu._library_calls
@@ -139,10 +141,16 @@ class _Repeater:
                 self._capturable = calls == self._gpu._library_calls  # CuPy refuses to capture them
 
     def _capture(self) -> Any:
+        """None if another thread spoiled it by waiting for the whole device. Nothing has run."""
         with cupy.cuda.Stream(non_blocking=True) as stream:  # the default one cannot be captured
             stream.begin_capture()
             try:
-                self._step()
-            finally:
-                graph = stream.end_capture()
+                try:
+                    self._step()
+                finally:
+                    graph = stream.end_capture()
+            except cupy.cuda.runtime.CUDARuntimeError as error:
+                if error.status != _CAPTURE_INVALIDATED:
+                    raise
+                return None
         return graph
