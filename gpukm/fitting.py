@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks, inputs
+from gpukm.backends.protocol import center_dtype
 from gpukm.methods import checked_metric, configure, methods_that
 from gpukm.methods.descent import Iteration, Watch
 from gpukm.methods.problem import Settings
 from gpukm.methods.sample import sample_rows
 from gpukm.progress import progress_bar
 from gpukm.result import Clustering
-from gpukm.sources.budget import Needs, row_bytes_of
+from gpukm.sources.budget import Needs, least_budget, row_bytes_of
 from gpukm.sources.dataset import Dataset
+from gpukm.sources.source import Source
 from gpukm.storage.checkpoint import Checkpoint
 from gpukm.workspace import Workspace
-
-_BYTES_PER_CENTER_VALUE = 64  # the centres, their sums and the screen's copies
 
 
 class Request:
@@ -56,6 +56,7 @@ class Request:
         self._max_iter = min(checks.whole_number("max_iter", max_iter), 2**31 - 1)
         self._tol = checks.non_negative("tol", tol)
         self._improve = checks.flag("improve", improve)
+        self._sampled = self.method.needs_sample or self._improve or isinstance(init, str)
         self._progress = None if progress is None else checks.flag("progress", progress)
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r}")
@@ -82,6 +83,7 @@ class Request:
             self._tol,
             seed,
             self._improve,
+            self._sampled,
         )
 
     def dataset(self, workspace: Workspace, k: int) -> Dataset:
@@ -96,15 +98,12 @@ class Request:
                 f"method {self.name!r} cannot run on a Dask cluster; use {able}, "
                 "or pass X.compute() if it fits one machine"
             )
-        n, d = source.shape
-        weights = inputs.checked_weights(self._weights, n)
-        fixed = k * (d + 1) * _BYTES_PER_CENTER_VALUE
-        if isinstance(self._init, str):
-            fixed += sample_rows(n, d, k) * (2 * row_bytes_of(source, source.dtype) + 128)
-        if fixed > budget and method.streams:
+        weights = inputs.checked_weights(self._weights, source.shape[0])
+        fixed = self._fixed_bytes(source, k)
+        if method.streams and (least := least_budget(fixed)) > budget:
             warnings.warn(
-                f"the centres and the seeding sample alone need about {fixed:,} bytes, "
-                f"more than the memory limit of {budget:,}",
+                f"the centres and the samples cannot be streamed, so this fit may pass the memory "
+                f"limit of {budget:,} bytes; a limit of {least:,} has room for them",
                 RuntimeWarning,
                 stacklevel=5,
             )
@@ -112,6 +111,16 @@ class Request:
             k, source.dtype, whole_for=None if method.streams else self.name, other_bytes=fixed
         )
         return workspace.dataset(needs, weights)
+
+    def _fixed_bytes(self, source: Source, k: int) -> int:
+        """What a fit takes however few of the rows it holds at a time."""
+        (n, d), real = source.shape, center_dtype(source.dtype)
+        centers = k * (d + 1) * self.method.center_value_bytes
+        if real == np.float64 or self._weights is not None:  # their sums have more limbs
+            centers += centers // 2
+        row_bytes = row_bytes_of(source, real)
+        sample = self._sampled * sample_rows(n, d, k) * (2 * row_bytes + 128)
+        return centers + sample + self.method.own_bytes((n, d), row_bytes, k)
 
     def checkpoint(self, path: str | os.PathLike[str], settings: Settings) -> Checkpoint:
         init, options = settings.init, asdict(self.method)  # type: ignore[call-overload]

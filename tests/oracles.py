@@ -1,6 +1,8 @@
 """What the answers should be, from plain code that shares nothing with gpukm."""
 
 import math
+import tracemalloc
+from contextlib import contextmanager
 from fractions import Fraction
 
 import numpy as np
@@ -83,3 +85,13 @@ def missed_centers(found, true):
     return max(
         len(true) - len(set(distances.argmin(1))), len(found) - len(set(distances.argmin(0)))
     )
+
+
+@contextmanager
+def within(limit):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] <= limit
+    finally:
+        tracemalloc.stop()

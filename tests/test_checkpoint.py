@@ -145,7 +145,7 @@ def test_a_full_disk_is_named_and_leaves_the_last_checkpoint(path, monkeypatch, 
     assert rest.calls == 6
 
 
-@pytest.mark.filterwarnings("ignore:the centres and the seeding sample")
+@pytest.mark.filterwarnings("ignore:the centres and the samples")
 def test_a_file_that_changes_is_named_and_leaves_the_last_checkpoint(tmp_path, path):
     paths = shards_of(X, tmp_path, 3)
 

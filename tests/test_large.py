@@ -3,8 +3,6 @@
 import hashlib
 import subprocess
 import sys
-import tracemalloc
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -14,18 +12,9 @@ from scipy.sparse import csr_array
 import gpukm
 from tests import oracles
 from tests.data import blobs, mnist, some_rows
+from tests.oracles import within
 
 pytestmark = pytest.mark.slow
-
-
-@contextmanager
-def within(limit):
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] <= limit
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("method", ["lloyd", "fekm", "medians"])

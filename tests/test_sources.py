@@ -51,7 +51,7 @@ SOURCES = {
     "buffer": lambda folder: reusing_a_buffer,
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore:the centres and the seeding sample")
+pytestmark = pytest.mark.filterwarnings("ignore:the centres and the samples")
 
 
 @pytest.mark.parametrize("memory_limit", [None, SMALL])

@@ -43,12 +43,16 @@ class Fekm(Method):
 
     metrics = K_MEANS_METRICS
     takes_sparse = False
+    center_value_bytes = 192
 
     def __post_init__(self) -> None:
         if self.sample_size is not None:
             checks.whole_number("sample_size", self.sample_size)
         checks.non_negative("radius_factor", self.radius_factor)
         checks.share("max_boundary", self.max_boundary)
+
+    def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
+        return 2 * min(int(self.sample_size or 0), shape[0]) * row_bytes
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         usual = max(_LEAST_TRIAL_ROWS, _TRIAL_ROWS_PER_CENTER * settings.k)

@@ -28,6 +28,7 @@ _LEAST_BATCHES = 8  # in a round
 _ROWS_PER_CENTER = 64  # in a round
 _SETTLED = 3e-3  # a centre's squared movement in a round, as a share of a row's cost
 _ROUNDS_PER_PASS = 16
+_BATCH_COPIES = 3  # the last one, and the next in pieces and joined
 _FORGETFUL_ROUNDS = 5  # rows given to centres that were still far off would hold them back
 
 
@@ -37,13 +38,18 @@ class MiniBatch(Method):
 
     metrics = K_MEANS_METRICS
     spreads = False
+    center_value_bytes = 128
+    needs_sample = True
 
     def __post_init__(self) -> None:
         checks.whole_number("batch_size", self.batch_size)
 
+    def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
+        return _BATCH_COPIES * min(int(self.batch_size), shape[0]) * (row_bytes + 32)
+
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         # The variance of all the rows would cost more than the batches do.
-        problem = Problem.of(dataset, replace(settings, tol=0), sampled=True)
+        problem = Problem.of(dataset, replace(settings, tol=0))
         variance = survey(Dataset.of(dataset.backend, problem.sample), variance=True).variance
         for run, start in enumerate(starts(problem)):
             key = key_for(settings.seed, Purpose.BATCHES, run)
@@ -125,7 +131,7 @@ def _batches(problem: Problem, size: int, key: int, first: int, most_ahead: int)
     dataset, backend, ahead = problem.dataset, problem.backend, 1
     assert dataset.local is not None
     if dataset.local.kept is None:
-        fitting = dataset.spare_bytes // (3 * size * (dataset.row_bytes + 32))
+        fitting = dataset.spare_bytes // (_BATCH_COPIES * size * (dataset.row_bytes + 32))
         ahead = min(max(fitting, 1), most_ahead)
     while True:
         bits = random_bits(key, np.arange(first, first + ahead)[:, None], np.arange(size))

@@ -30,6 +30,7 @@ class Settings:
     tol: float
     seed: int
     improve: bool
+    sampled: bool  # whether seeding, the local search or the method needs a sample
     watch: Watch = field(default_factory=Watch)
 
 
@@ -49,6 +50,16 @@ class Method:
     takes_sparse: ClassVar[bool] = True
     streams: ClassVar[bool] = True
     spreads: ClassVar[bool] = True  # over a cluster
+    center_value_bytes: ClassVar[int] = 96  # float32 centres, their sums and the screen's copies
+
+    @property
+    def needs_sample(self) -> bool:
+        """Even from a given start."""
+        return False
+
+    def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
+        """What it cannot stream, beside the centres and the sample."""
+        return 0
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         """One solution for each start."""
@@ -69,14 +80,10 @@ class Problem:
         self.stopping = Stopping(settings.max_iter, settings.tol * surveyed.variance)
 
     @classmethod
-    def of(
-        cls, dataset: Dataset, settings: Settings, *, sampled: bool = False, trial_rows: int = 0
-    ) -> "Problem":
-        """Surveys the data. `sampled` asks for a sample even where seeding needs none, and
-        `trial_rows` for a second one."""
+    def of(cls, dataset: Dataset, settings: Settings, *, trial_rows: int = 0) -> "Problem":
+        """Surveys the data. `trial_rows` asks for a sample apart from the usual one."""
         (n, d), watch = dataset.shape, settings.watch
-        seeded = sampled or settings.improve or isinstance(settings.init, str)
-        sizes = [sample_rows(n, d, settings.k) * seeded, trial_rows]
+        sizes = [sample_rows(n, d, settings.k) * settings.sampled, trial_rows]
         picks = [cls.picks(dataset, settings, size, run) for run, size in enumerate(sizes) if size]
         spherical = settings.measure == Measure.COSINE
         if spherical:

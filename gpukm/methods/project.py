@@ -12,7 +12,7 @@ from gpukm import checks
 from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.backends.randomness import Purpose, key_for
 from gpukm.methods.problem import Method, Problem, Settings, Solution
-from gpukm.methods.sample import host_weights
+from gpukm.methods.sample import host_weights, sample_rows
 from gpukm.methods.sketch import solve_on_sketch
 from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
@@ -20,6 +20,7 @@ from gpukm.sources.dataset import Dataset
 
 DEFAULT_DIM = 100
 _AXIS_BITS = 12  # principal axes are rounded to so many bits, to keep the product exact
+_PCA_COPIES = 4  # of a float32 sample: two in float64
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,28 @@ class Project(Method):
         checks.one_of("projection", self.projection, ("sign", "pca"))
         checks.whole_number("refine", self.refine, least=0)
 
+    @property
+    def needs_sample(self) -> bool:
+        return self.projection == "pca"
+
+    def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
+        copies = _PCA_COPIES * self.needs_sample * sample_rows(*shape, k) * row_bytes
+        return copies + matrix_bytes(shape[1], self._columns(shape[1], k))
+
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        original = Problem.of(dataset, settings, sampled=self.projection == "pca")
-        dim = self.dim or DEFAULT_DIM
-        if self.eps is not None:
-            dim = math.ceil(min(settings.k / self.eps / self.eps, dataset.shape[1]))
-        sketch = projected(original, int(dim), self.projection)
+        original = Problem.of(dataset, settings)
+        sketch = projected(original, self._columns(dataset.shape[1], settings.k), self.projection)
         return solve_on_sketch(original, sketch, starts(sketch), self.refine)
+
+    def _columns(self, d: int, k: int) -> int:
+        if self.eps is None:
+            return int(self.dim or DEFAULT_DIM)
+        return math.ceil(min(k / self.eps / self.eps, d))
+
+
+def matrix_bytes(d: int, dim: int) -> int:
+    """A float64 matrix for the rows, and another for the start and the sample."""
+    return 16 * d * dim if dim < d else 0
 
 
 def projected(problem: Problem, dim: int, projection: str) -> Problem:

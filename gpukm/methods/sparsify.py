@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gpukm import checks
 from gpukm.backends.randomness import Purpose, key_for
 from gpukm.methods.problem import Method, Problem, Settings, Solution
-from gpukm.methods.project import projected
+from gpukm.methods.project import matrix_bytes, projected
 from gpukm.methods.sketch import solve_on_sketch
 from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
@@ -20,6 +20,8 @@ class Sparsify(Method):
     dim: int | None = None
     refine: int = 0
 
+    needs_sample = True
+
     def __post_init__(self) -> None:
         checks.share("keep", self.keep)
         checks.one_of("sampling", self.sampling, ("magnitude", "uniform"))
@@ -27,8 +29,11 @@ class Sparsify(Method):
             checks.whole_number("dim", self.dim)
         checks.whole_number("refine", self.refine, least=0)
 
+    def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
+        return 0 if self.dim is None else matrix_bytes(shape[1], int(self.dim))
+
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        original = Problem.of(dataset, settings, sampled=True)
+        original = Problem.of(dataset, settings)
         dense = original if self.dim is None else projected(original, int(self.dim), "sign")
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
         return solve_on_sketch(original, self._sparsified(dense), starts(dense), self.refine)

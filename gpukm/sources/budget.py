@@ -1,5 +1,6 @@
 """Whether the rows fit the memory budget, and the blocks in which they are loaded or streamed."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from gpukm.sources.holding import BLOCKS_IN_FLIGHT, MOST_ROWS, STREAM_BYTES, Hol
 from gpukm.sources.source import Source
 
 _STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
-_SCRATCH_BYTES = 1 << 28  # the most that is set aside for the backend to work in
+_LEAST_ROWS_SHARE = 0.25  # of the budget, whatever else wants it
+_SCRATCH_SHARE = 1 / 6  # is set aside for the backend to work in ...
+_SCRATCH_BYTES = 1 << 28  # ... up to so much
 
 
 class Segment(NamedTuple):
@@ -44,8 +47,8 @@ def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
 def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding:
     sources, dtype = [segment.source for segment in segments], needs.dtype
     n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
-    reserved = needs.other_bytes + min(backend.budget // 6, _SCRATCH_BYTES)
-    budget = max(backend.budget - reserved, backend.budget // 4)
+    reserved = needs.other_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
+    budget = max(backend.budget - reserved, int(_LEAST_ROWS_SHARE * backend.budget))
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
     state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
     state_bytes += 8 * (segments[0].weights is not None)
@@ -90,6 +93,14 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
         )
     spare = budget - BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
     return Holding(backend, (n, d), dtype, None, stream, spare, locate, passes=passes)
+
+
+def least_budget(other_bytes: int) -> int:
+    """That leaves the rows and the scratch memory their shares beside so many bytes."""
+    rest = 1 - _LEAST_ROWS_SHARE
+    return math.ceil(
+        min(other_bytes / (rest - _SCRATCH_SHARE), (other_bytes + _SCRATCH_BYTES) / rest)
+    )
 
 
 def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
