@@ -5,12 +5,14 @@ from fractions import Fraction
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.device import CACHE_BYTES, Cpu
 from gpukm.backends.numpy.reference import costs
 from gpukm.backends.numpy.survey import total
 from gpukm.backends.numpy.transfer import row_span, row_values
 from gpukm.backends.protocol import Block, HostArray, Measure, Rows, center_dtype
 from gpukm.backends.randomness import uniform
+
+_TEMPORARIES = 10  # arrays of a span's size that are alive at once
 
 
 def magnitudes(cpu: Cpu, rows: Rows) -> tuple[Fraction, int]:
@@ -38,7 +40,8 @@ def sparsify(cpu: Cpu, block: Block, key: int, floor: float, slope: float) -> cs
             np.bincount(row[kept], minlength=span.stop - span.start),
         )
 
-    parts = cpu.map_spans(of_span, n, cpu.span_rows(8 * row_values(block.rows)))
+    span_rows = cpu.span_rows(8 * _TEMPORARIES * row_values(block.rows), _TEMPORARIES * CACHE_BYTES)
+    parts = cpu.map_spans(of_span, n, span_rows)
     data, indices, counts = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
     return csr_array((data, indices, indptr), (n, d))
