@@ -28,7 +28,6 @@ _LEAST_BATCHES = 8  # in a round
 _ROWS_PER_CENTER = 64  # in a round
 _SETTLED = 3e-3  # a centre's squared movement in a round, as a share of a row's cost
 _ROUNDS_PER_PASS = 16
-_BATCH_COPIES = 3  # the last one, and the next in pieces and joined
 _FORGETFUL_ROUNDS = 5  # rows given to centres that were still far off would hold them back
 
 
@@ -45,7 +44,7 @@ class MiniBatch(Method):
         checks.whole_number("batch_size", self.batch_size)
 
     def own_bytes(self, shape: tuple[int, int], row_bytes: int, k: int) -> int:
-        return _BATCH_COPIES * min(int(self.batch_size), shape[0]) * (row_bytes + 32)
+        return _batch_bytes(min(int(self.batch_size), shape[0]), row_bytes)
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         # The variance of all the rows would cost more than the batches do.
@@ -126,12 +125,17 @@ class _Rounds(Partition):
         return iteration
 
 
+def _batch_bytes(size: int, row_bytes: int) -> int:
+    """Three copies: the last batch, and the next in pieces and joined."""
+    return 3 * size * (row_bytes + 32)
+
+
 def _batches(problem: Problem, size: int, key: int, first: int, most_ahead: int) -> Iterator[Block]:
     """The batches from this one on. A pass over a stream gathers as many as fit."""
     dataset, backend, ahead = problem.dataset, problem.backend, 1
     assert dataset.local is not None
     if dataset.local.kept is None:
-        fitting = dataset.spare_bytes // (_BATCH_COPIES * size * (dataset.row_bytes + 32))
+        fitting = dataset.spare_bytes // _batch_bytes(size, dataset.row_bytes)
         ahead = min(max(fitting, 1), most_ahead)
     while True:
         bits = random_bits(key, np.arange(first, first + ahead)[:, None], np.arange(size))

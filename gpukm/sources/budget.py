@@ -83,8 +83,8 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
         needed <= budget and n <= MOST_ROWS and all((s.stored or 0) <= MOST_STORED for s in sources)
     )
     if needs.whole_for and not fits:
-        needed += needs.other_bytes
-        raise too_large(needs.whole_for, needed + min(needed // 5 + 1, _SCRATCH_BYTES), backend)
+        least = least_budget(needed + needs.other_bytes, rows_share=0)
+        raise too_large(needs.whole_for, least, backend)
     would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
     if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
         kept = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
@@ -95,9 +95,9 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
     return Holding(backend, (n, d), dtype, None, stream, spare, locate, passes=passes)
 
 
-def least_budget(other_bytes: int) -> int:
+def least_budget(other_bytes: int, rows_share: float = _LEAST_ROWS_SHARE) -> int:
     """That leaves the rows and the scratch memory their shares beside so many bytes."""
-    rest = 1 - _LEAST_ROWS_SHARE
+    rest = 1 - rows_share
     return math.ceil(
         min(other_bytes / (rest - _SCRATCH_SHARE), (other_bytes + _SCRATCH_BYTES) / rest)
     )
