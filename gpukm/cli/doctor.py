@@ -18,15 +18,17 @@ _EXTRAS = {
     "pyarrow": "pyarrow",
     "distributed": "'dask[array,distributed]'",
 }
+_NO_GPU_ERRORS = 34, 35, 100  # cudaErrorStubLibrary, InsufficientDriver (or none), NoDevice
 
 
 @click.command()
-@click.option("--backend", default="cuda", help="The GPU to check: cuda or cuda:N.")
+@click.option("--backend", help="A GPU that must work: cuda or cuda:N.")
 @options.as_json
-def doctor(backend: str, as_json: bool) -> None:
+def doctor(backend: str | None, as_json: bool) -> None:
     """Report the GPU, its driver and CuPy, and check the kernels against NumPy.
 
     The exit code is 1 if there is a GPU that cannot be used, or that gives a wrong answer.
+    With --backend, it is also 1 if that GPU is not there.
     """
     facts: dict[str, Any] = {
         "python": platform.python_version(),
@@ -38,9 +40,10 @@ def doctor(backend: str, as_json: bool) -> None:
     for module, package in _EXTRAS.items():
         facts[module] = "installed" if find_spec(module) else f"optional: pip install {package}"
     try:
-        name = select_backend(backend, None, None).name
+        name = select_backend(backend or "cuda", None, None).name
     except RuntimeError as error:
-        facts["kernels"], healthy = f"not checked: {error}", not nvml.gpu_names()
+        facts["kernels"] = f"not checked: {error}"
+        healthy = backend is None and not nvml.gpu_names() and _cuda_finds_no_gpu()
     else:
         faults = _faults(name)
         facts["kernels"], healthy = faults or f"equal NumPy, bit for bit, on {name}", not faults
@@ -54,6 +57,18 @@ def _cupy_version() -> str:
         return str(import_module("cupy").__version__)
     except ImportError:
         return "not installed"
+
+
+def _cuda_finds_no_gpu() -> bool:
+    """A container may have CUDA without NVML, so NVML's silence does not show that."""
+    try:
+        runtime = import_module("cupy").cuda.runtime
+    except ImportError:
+        return True
+    try:
+        return bool(runtime.getDeviceCount() == 0)
+    except runtime.CUDARuntimeError as error:
+        return error.status in _NO_GPU_ERRORS
 
 
 def _faults(backend: str) -> list[str]:

@@ -2,6 +2,7 @@ import csv
 import json
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -83,6 +84,38 @@ def test_doctor_names_the_install_command(run, monkeypatch):
     output = run("doctor", status=1).stdout
     assert "pip install 'cupy-cuda13x[ctk]'" in output
     assert "580.1, for CUDA 13.0" in output
+
+
+@pytest.fixture
+def no_nvml(monkeypatch):
+    monkeypatch.setattr(nvml, "gpu_names", lambda: ())
+
+
+def test_doctor_without_cupy_fails_only_if_a_gpu_was_named(run, no_nvml, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gpukm.backends.cuda", None)
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert json.loads(run("doctor --json").stdout)["healthy"]
+    assert not json.loads(run("doctor --json --backend cuda", status=1).stdout)["healthy"]
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize(("error", "status"), [(35, 0), (100, 0), (803, 1), (999, 1)])
+def test_doctor_tells_no_gpu_from_a_broken_driver(
+    run, emulator, no_nvml, monkeypatch, error, status
+):
+    runtime = sys.modules["cupy.cuda.runtime"]
+    monkeypatch.setattr(
+        runtime, "getDeviceCount", Mock(side_effect=runtime.CUDARuntimeError(error))
+    )
+    assert "not checked" in run("doctor", status).stdout
+    assert "not checked" in run("doctor --backend cuda", status=1).stdout
+
+
+@pytest.mark.emulator
+def test_doctor_fails_on_an_unusable_gpu_that_only_cuda_sees(run, emulator, no_nvml, monkeypatch):
+    assert "there is no cuda:2" in run("doctor --backend cuda:2", status=1).stdout
+    monkeypatch.setattr("cupy.RawModule.compile", Mock(side_effect=OSError("no libnvrtc")))
+    assert "no libnvrtc" in run("doctor", status=1).stdout
 
 
 def test_names_stay_text_in_a_spreadsheet(run):
