@@ -1,11 +1,13 @@
 """Runs the real kernels and the real CUDA backend on the CPU. Never a source of timings."""
 
+import os
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 import gpukm.backends
-from tests.emulator import arrays, kernels, libraries, streams
+from tests.emulator import array_math, arrays, kernels, libraries, streams
 from tests.emulator.machine import machine
 
 STAND_INS = {
@@ -17,9 +19,13 @@ STAND_INS = {
     "cupy.cuda": (
         *(streams.Device, streams.Stream, streams.Event, streams.Graph),
         *(streams.MemoryPool, streams.get_current_stream),
+        *(streams.is_available, streams.set_allocator),
     ),
     "cupy.cuda.memory": (arrays.OutOfMemoryError,),
-    "cupy.cuda.runtime": (streams.getDevice, streams.getDeviceCount, streams.CUDARuntimeError),
+    "cupy.cuda.runtime": (
+        *(streams.getDevice, streams.getDeviceCount, streams.CUDARuntimeError),
+        *(streams.memGetInfo, streams.deviceSynchronize),
+    ),
     "cupy.cublas": (libraries.gemm,),
     "cupyx": (arrays.empty_pinned,),
     "cupyx.cusparse": (libraries.spmm,),
@@ -63,3 +69,16 @@ def emulated():
         yield machine
     finally:
         _swap()
+
+
+def emulate_process():
+    """The same for the rest of this process, with more of CuPy than the backend may use."""
+    _swap()
+    array_math.add_to(sys.modules["cupy"])
+
+
+def environment():
+    """The variables under which a new Python process calls `emulate_process` as it starts."""
+    here = Path(__file__).parent
+    paths = here / "startup", here.parents[1], os.environ.get("PYTHONPATH")
+    return {"PYTHONPATH": os.pathsep.join(str(path) for path in paths if path)}

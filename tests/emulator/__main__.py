@@ -1,12 +1,13 @@
-"""python -m tests.emulator SCRIPT [ARGUMENTS]: runs a script with the emulator as its GPU."""
+"""python -m tests.emulator ARGUMENTS: Python with the emulator as its GPU, and as its children's.
 
-import runpy
+The arguments are Python's own: a script, -m MODULE or -c CODE.
+"""
+
+import os
 import sys
 
-from tests.emulator import emulated
+from tests.emulator import environment
 
 if len(sys.argv) < 2:
     sys.exit(__doc__)
-del sys.argv[0]
-with emulated():
-    runpy.run_path(sys.argv[0], run_name="__main__")
+os.execve(sys.executable, [sys.executable, *sys.argv[1:]], os.environ | environment())

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tests.emulator.machine import current, host_waits, machine, not_while_capturing
+from tests.emulator.machine import host_waits, machine, not_while_capturing, use_device
 
 POISON = 0xFB
 _ALIGNMENT = 512
@@ -28,7 +28,7 @@ class Allocation:
             raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
         padded = np.full(size + _ALIGNMENT, POISON, np.uint8)
         self.bytes = padded[-padded.ctypes.data % _ALIGNMENT :][:nbytes]
-        self.device = current.device
+        self.device = use_device()
         self.last_use = next(machine.clock)  # the pool may hand out what queued work still uses
         self._size = size
         machine.counts["allocations"] += 1
@@ -47,7 +47,7 @@ def contents(array):
     """The values, for work on the default stream."""
     if not isinstance(array, ndarray):
         raise TypeError(f"Unsupported type {type(array)}")
-    if array._allocation.device != current.device:
+    if array._allocation.device != use_device():
         raise ValueError("the array is not on the current device")
     not_while_capturing("an array operation")
     array._allocation.last_use = next(machine.clock)
@@ -142,6 +142,8 @@ class ndarray:
         if stream is None:
             machine.counts["bytes_up"] += self.nbytes
             return np.copyto(contents(self), arr)
+        if not stream._device == self._allocation.device == use_device():
+            raise ValueError("the stream and the array must be on the current device")
         if id(arr.base) not in _pinned:
             raise ValueError("a copy from pageable memory would not overlap with anything")
         if stream._follows < self._allocation.last_use:
@@ -215,6 +217,7 @@ def from_dlpack(array):
 
 
 def empty_pinned(shape, dtype=float):
+    use_device()
     array = np.empty(shape, dtype)
     _pinned[id(array)] = array
     machine.counts["pinned_allocations"] += 1

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.emulator import arrays
 from tests.emulator.compiler import KernelFault, Library
-from tests.emulator.machine import SHARED_BYTES, current, machine
+from tests.emulator.machine import SHARED_BYTES, check_device, current, machine, use_device
 
 
 class RawModule:
@@ -12,7 +12,7 @@ class RawModule:
         self._library = Library(code)
 
     def compile(self):
-        pass  # done already
+        use_device()  # the rest is done already
 
     def get_function(self, name):
         return RawKernel(self._library, name)
@@ -24,9 +24,11 @@ class RawKernel:
     def __init__(self, library, name):
         self._library = library
         self._name = name
+        self._device = use_device()  # CuPy keeps the limit above for each device apart
         self._sizes = library.parameter_sizes(name)
 
     def __call__(self, grid, block, args, *, shared_mem=0):
+        check_device(self._name, self._device)
         (blocks,), (threads,) = grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0):
             raise KernelFault(f"{self._name}: invalid launch of {blocks} x {threads} threads")

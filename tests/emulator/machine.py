@@ -19,6 +19,7 @@ class Machine:
     def reset_counts(self):
         self.peak = self.used
         self.counts = Counter()
+        self.devices = set()  # that were given work or memory
         self.launches = Counter()  # this and the next two are by kernel
         self.bytes_read = Counter()
         self.bytes_written = Counter()
@@ -31,6 +32,17 @@ class _Current(threading.local):
 
 machine = Machine()
 current = _Current()
+
+
+def use_device():
+    """The current device, for a call that needs its context."""
+    machine.devices.add(current.device)
+    return current.device
+
+
+def check_device(what, device):
+    if device != use_device():
+        raise RuntimeError(f"{what} belongs to cuda:{device}, but cuda:{current.device} is current")
 
 
 def not_while_capturing(what):

@@ -3,7 +3,16 @@
 import threading
 from collections import deque
 
-from tests.emulator.machine import DEVICES, PROCESSORS, SHARED_BYTES, current, host_waits, machine
+from tests.emulator.machine import (
+    DEVICES,
+    PROCESSORS,
+    SHARED_BYTES,
+    check_device,
+    current,
+    host_waits,
+    machine,
+    use_device,
+)
 
 _CAPTURE_UNSUPPORTED, _CAPTURE_INVALIDATED = 900, 901
 
@@ -25,10 +34,26 @@ def getDevice():
     return current.device
 
 
+def is_available():
+    return True
+
+
+def memGetInfo():
+    use_device()
+    return machine.memory - machine.used, machine.memory
+
+
+def deviceSynchronize():
+    Device().synchronize()
+
+
+def set_allocator(allocator=None):
+    assert allocator is None, "every array here has an allocation of its own"
+
+
 class Device:
     compute_capability = "90"
     pci_bus_id = "0000:00:00.0"
-    mem_info = property(lambda self: (machine.memory - machine.used, machine.memory))
     attributes = property(
         lambda self: {
             "MultiProcessorCount": PROCESSORS,
@@ -37,7 +62,12 @@ class Device:
     )
 
     def __init__(self, device=None):
-        self._id = device
+        self._id = current.device if device is None else device
+
+    @property
+    def mem_info(self):
+        with Device(self._id):
+            return memGetInfo()
 
     def __enter__(self):
         self._before, current.device = current.device, self._id
@@ -60,9 +90,10 @@ class Device:
 
 class MemoryPool:
     def free_all_blocks(self):
-        pass
+        use_device()  # CuPy frees the current device's blocks only
 
     def free_bytes(self):
+        use_device()
         return 0
 
 
@@ -73,6 +104,7 @@ def get_default_memory_pool():
 class Stream:
     def __init__(self, *, non_blocking=False):
         assert non_blocking, "a blocking stream would wait for the default one"
+        self._device = use_device()
         self._queue = deque()
         self._done = 0
         self._follows = 0  # the default stream's work up to this time comes first
@@ -80,6 +112,7 @@ class Stream:
 
     def __enter__(self):
         assert current.stream is None
+        check_device("the stream", self._device)
         current.stream = self
         return self
 
@@ -126,9 +159,11 @@ class _DefaultStream:
         pass
 
     def wait_event(self, event):
+        use_device()
         event._complete()
 
     def synchronize(self):
+        use_device()
         host_waits()
 
 
@@ -141,9 +176,12 @@ def get_current_stream():
 
 class Event:
     def __init__(self, *, disable_timing=False):
+        self._device = use_device()
         self._stream, self._time = None, 0
 
     def record(self, stream=None):
+        if self._device != (use_device() if stream is None else stream._device):
+            raise RuntimeError("an event is recorded only on a stream of its own device")
         self._stream = stream
         with _draining:
             self._time = (
@@ -160,9 +198,11 @@ class Event:
 
 class Graph:
     def __init__(self, launches):
+        self._device = use_device()
         self._launches = launches
 
     def launch(self):
+        check_device("the graph", self._device)
         machine.counts["graph_launches"] += 1
         for launch in self._launches:
             launch()

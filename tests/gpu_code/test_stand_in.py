@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.emulator import STAND_INS
+from tests.emulator import STAND_INS, array_math
 
 MEMBERS = [(module, member) for module, members in STAND_INS.items() for member in members]
 NEED_CUDA_LIBRARIES = ("cupy.cublas", "cupyx.cusparse")
@@ -28,6 +28,13 @@ def assert_takes(stand_in, real):
     used = [name for name in inspect.signature(stand_in).parameters if name != "self"]
     if real is not None and not {"args", "kwargs"} & set(used):
         assert [name for name in real if name in used] == used
+
+
+def test_the_real_cupy_has_the_array_operations():
+    import cupy
+
+    assert not array_math.METHODS.keys() - dir(cupy.ndarray)
+    assert not array_math.FUNCTIONS.keys() - dir(cupy)
 
 
 @pytest.mark.parametrize(("module", "member"), MEMBERS, ids=lambda x: getattr(x, "__name__", x))
