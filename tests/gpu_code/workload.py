@@ -1,0 +1,93 @@
+"""python -m tests.gpu_code.workload: what compute-sanitizer watches, each case checked on NumPy.
+
+The shapes reach every kernel, several tiles, ragged edges and a second trip of each loop;
+test_workload.py holds them to that.
+"""
+
+import warnings
+from contextlib import contextmanager
+from importlib import import_module
+from unittest import mock
+
+import numpy as np
+from scipy.sparse import csr_array
+
+import gpukm
+from tests.data import blobs, near_ties, sparse_rows
+from tests.oracles import assert_same_bits
+
+
+def cases():
+    """A name, the rows, k, and the options of a fit."""
+
+    def started(name, X, k, **options):
+        start = X[:k].toarray() if isinstance(X, csr_array) else X[:k]
+        return name, X, k, {"init": start} | options
+
+    # More chunks of columns than stages, so that the rows pass through the ring as the centres do.
+    yield started("tensor cores, wide rows", blobs(139, 267, 5, spread=4), 131, max_iter=1)
+    yield started("tensor cores, rows that stay", blobs(1031, 70, 9), 133, max_iter=1)
+    yield started("tensor cores, uint8", blobs(1033, 208, 9, dtype=np.uint8), 19, max_iter=4)
+    yield started("tensor cores, float16", blobs(77, 72, 3, dtype=np.float16), 5)
+    yield started("pruning, few columns", blobs(2203, 3, 7, spread=0.3), 7, max_iter=5)
+    rows = blobs(601, 2, 7)
+    yield "many centres, some equal", rows, 531, {"init": rows[np.arange(531) % 525], "max_iter": 2}
+    rows, centers = near_ties(75, 37, 5)
+    yield "shortlists", rows, 5, {"init": centers}
+    # Equal centres send every row to the full search, and leave clusters to refill.
+    yield "empty clusters", blobs(83, 35, 3), 19, {"init": np.ones((19, 35)), "max_iter": 1}
+    weights = 1.0 + np.arange(523) % 3
+    yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
+    yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
+    sparse = csr_array(sparse_rows(71, 811, 3))
+    yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine"}
+    yield started("sparse projection", sparse, 19, method="project", dim=11, max_iter=1)
+    yield "sparse batches", sparse, 3, {"method": "minibatch", "batch_size": 19, "max_iter": 1}
+    yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
+    yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify")
+    yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
+    yield "medoids", blobs(39, 35, 3), 3, {"method": "medoids"}
+
+
+@contextmanager
+def small_grids():
+    """Launches as for one processor, so that few rows get large tiles and make kernels stride."""
+    device = import_module("gpukm.backends.cuda.device")
+    limits = device._limits
+    with (
+        mock.patch.object(device, "_limits", lambda gpu: limits(gpu)._replace(processors=1)),
+        mock.patch.object(device, "_BLOCKS_PER_PROCESSOR", 2),
+    ):
+        yield
+
+
+def check_fit(X, k, options):
+    options = {"random_state": 0, "max_iter": 3, "tol": 0} | options
+    found, expected = (gpukm.fit(X, k, backend=name, **options) for name in ("cuda", "numpy"))
+    assert_same_bits(found, expected)
+
+
+def check_device_rows(cupy):
+    """float32 rows are widened on the device for float64 centres."""
+    X = blobs(41, 35, 3)
+    model = gpukm.fit(X.astype(np.float64), 3, random_state=0, backend="numpy")
+    np.testing.assert_array_equal(model.predict(cupy.asarray(X)).get(), model.predict(X))
+
+
+def main():
+    import cupy
+
+    # Without its pool, CuPy gives each array an allocation of its own, whose ends memcheck sees.
+    cupy.cuda.set_allocator(None)
+    with small_grids(), warnings.catch_warnings():
+        # Otherwise cuBLAS would stand in for a tensor-core kernel that fails its trial.
+        warnings.filterwarnings("error", "the tensor-core kernel")
+        for name, X, k, options in cases():
+            print(name, flush=True)
+            check_fit(X, k, options)
+        check_device_rows(cupy)
+    print("Every case equals NumPy, bit for bit.")
+
+
+if __name__ == "__main__":
+    main()
