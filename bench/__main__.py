@@ -1,9 +1,12 @@
 """python -m bench [TABLE ...]: times gpukm beside its peers, and prints Markdown tables.
 
-GPUKM_DATA names the folder of real data. A table whose data, peer or GPU is missing says so.
+GPUKM_DATA names the folder of real data. A table whose data, peer or GPU is missing says so;
+if it was asked for by name, the exit code is then 1.
 """
 
 import argparse
+import math
+import sys
 from importlib import import_module
 
 from bench import measure
@@ -22,7 +25,7 @@ TABLES = {
     "choose_k": "methods",
     "cluster": "cluster",
     "gpu": "gpu",
-    "tiles": "gpu",
+    "tiles": "gpu_tiles",
 }
 
 
@@ -30,17 +33,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--repeats", type=int, default=3, help="timed runs after a warm-up")
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="the gpu table begins no work after this"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - TABLES.keys():
         parser.error(f"no such table: {', '.join(unknown)}")
     measure.REPEATS = arguments.repeats
     print(measure.machine())
+    unmeasured = False
     for name in arguments.tables or TABLES:
         print(f"\n## {name}\n", flush=True)
+        options = {"seconds": arguments.seconds} if name == "gpu" else {}
         try:
-            getattr(import_module(f"bench.{TABLES[name]}"), name)()
+            getattr(import_module(f"bench.{TABLES[name]}"), name)(**options)
         except (ModuleNotFoundError, measure.Unavailable) as reason:
             print(f"Not measured: {reason}")
+            unmeasured = True
+    if unmeasured and arguments.tables:
+        sys.exit(1)
 
 
 if __name__ == "__main__":

@@ -1,140 +1,112 @@
-"""Exact k-means on a GPU, and a sweep over the tensor-core screen's tiles."""
+"""Exact k-means on a GPU beside its peers, from one start and for one number of iterations."""
 
-import itertools
+import math
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
-from unittest import mock
+import time
+from contextlib import ExitStack, closing
 
 import cupy
 import numpy as np
 
-from bench import data, gpu_peers, measure
+from bench import gpu_peers, measure
+from bench.gpu_worker import Failure, Measurement, Mismatch, Outcome, Worker, empty_pools
+from bench.gpu_works import Work, emulated, works
 from bench.measure import head, row
-from gpukm.backends.cuda import CudaBackend, planning
 
+_COLUMNS = "Work", "Library", "ms", "ms from host", "Speed", "Extra MB", "Wrong labels", "Cost"
 _FIRST_CALL = """
 import time, numpy, gpukm
-X = numpy.random.default_rng(0).random((70_000, 784), numpy.float32)
+X = numpy.random.default_rng(0).random({shape}, numpy.float32)
 started = time.perf_counter()
 gpukm.fit(X, 10, max_iter=2, backend="cuda")
-print(f"{time.perf_counter() - started:.1f}")
+print(round(time.perf_counter() - started, 1))
 """
 
 
-def _wait() -> None:
-    cupy.cuda.runtime.deviceSynchronize()
-
-
-def _finished(run: measure.Run) -> Any:
-    result = run()
-    _wait()
-    return result
-
-
-def _shapes() -> Iterator[tuple[str, Any, int, int]]:
-    if not cupy.cuda.is_available():
-        raise measure.Unavailable("there is no GPU")
-    try:
-        digits = cupy.asarray(data.mnist())
-    except measure.Unavailable as reason:
-        print(f"MNIST is left out: {reason}", file=sys.stderr)
-    else:
-        yield from (("MNIST", digits, k, 50 if k < 1000 else 10) for k in (10, 100, 1000))
-    yield "2M × 3", cupy.asarray(data.colours()), 64, 20
-    for (d, k), kind in itertools.product(
-        [(128, 1024), (128, 4096), (768, 1000)], ("clustered", "Gaussian")
-    ):
-        blobs = k if kind == "clustered" else 1
-        yield f"1M × {d} {kind}", data.gaussian(10**6, d, blobs, xp=cupy), k, 20
-
-
-def _with_peak(run: measure.Run) -> tuple[Any, int]:
-    """Both pools keep what they have taken, so the device's free memory falls by the peak."""
-    cupy.get_default_memory_pool().free_all_blocks()
-    if "torch" in sys.modules:
-        sys.modules["torch"].cuda.empty_cache()
-    free = cupy.cuda.runtime.memGetInfo()[0]
-    return run(), free - cupy.cuda.runtime.memGetInfo()[0]
-
-
-def _from_host(fit: gpu_peers.Fit, X: np.ndarray, start: Any, iterations: int) -> list[Any]:
-    rows = X if fit is gpu_peers.ours else cupy.asarray(X)
-    return [cupy.asnumpy(array) for array in fit(rows, start, iterations)]
-
-
-def _compare(work: str, X: Any, k: int, iterations: int, limits: tuple[float, float]) -> None:
-    start, host = data.some_rows(X, k).astype(np.float32), X.get()
-    checked, on_device, from_host = {}, {}, {}
-    for name, fit in ({"gpukm": gpu_peers.ours} | gpu_peers.installed(X.dtype)).items():
-        run = partial(_finished, partial(fit, X, start, iterations))
-        try:
-            run()
-        except Exception as error:
-            if name == "gpukm":
-                raise
-            row(work, name, f"failed: {error!r:.80}", *[""] * 5)
-            continue
-        (centers, labels), peak = _with_peak(run)
-        if name in gpu_peers.LABELS_LAG:
-            labels = fit(X, centers, 1)[1]
-        checked[name] = (peak, *data.judge(X, centers, labels, cupy))
-        on_device[name], from_host[name] = run, partial(_from_host, fit, host, start, iterations)
-    assert checked["gpukm"][1] == 0, "gpukm gave a wrong label"
-    times, whole_times = measure.medians(on_device), measure.medians(from_host)
-    fastest = min((times[name] for name in times if name != "gpukm"), default=np.nan)
-    for name, (peak, wrong, cost) in checked.items():
-        speed = f"{fastest / times[name]:.2f}×"
-        if name == "gpukm":
-            speed += f" ({measure.share_of_machine(X, k, iterations, times[name], limits)})"
-        milliseconds = (f"{1000 * each[name]:.1f}" for each in (times, whole_times))
-        relative_cost = f"{cost / checked['gpukm'][2]:.4f}"
-        row(work, name, *milliseconds, speed, round(peak / 1e6), f"{wrong:.4%}", relative_cost)
-
-
-def gpu() -> None:
-    shapes = _shapes()
-    shapes = itertools.chain([next(shapes)], shapes)
-    limits = measure.ceilings(cupy, np.float16, 8192, _wait)
+def gpu(seconds: float = math.inf) -> None:
+    """No work is begun after `seconds`."""
+    deadline = time.monotonic() + seconds
+    left = [work._replace(dtype=dtype) for work in works() for dtype in ("float32", "float16")]
+    side = 32 if emulated() else 8192
+    limits = measure.ceilings(cupy, np.float16, side, cupy.cuda.runtime.deviceSynchronize)
+    empty_pools()
     print(f"Ceilings: {limits[0] / 1e9:.0f} GB/s, {limits[1] / 1e12:.0f} TFLOP/s in float16.")
+    _first_calls((40, 24) if emulated() else (70_000, 784))
+    peers = gpu_peers.installed()
+    if absent := [peer.name for peer in gpu_peers.PEERS if peer not in peers]:
+        print(f"Not installed: {'; '.join(absent)}.")
+    print()
+    head(*_COLUMNS)
+    with ExitStack() as stack:
+        workers = [stack.enter_context(closing(Worker(each))) for each in (gpu_peers.OURS, *peers)]
+        while left:
+            print_rows(*compare(workers, left.pop(0)), limits)
+            if time.monotonic() > deadline:
+                break
+    if left:
+        print(f"\nLeft out for lack of time: {'; '.join(map(str, left))}.")
+
+
+def _first_calls(shape: tuple[int, int]) -> None:
+    command = [sys.executable, "-c", _FIRST_CALL.format(shape=shape)]
     with tempfile.TemporaryDirectory() as cache:
         for state in ("compiling", "from CuPy's cache"):
-            environment = os.environ | {"CUPY_CACHE_DIR": cache}
-            took = subprocess.check_output([sys.executable, "-c", _FIRST_CALL], env=environment)
+            took = subprocess.check_output(command, env=os.environ | {"CUPY_CACHE_DIR": cache})
             print(f"A process's first call, {state}: {took.decode().strip()} s.")
-    print()
-    head("Work", "Library", "ms", "ms from host", "Speed", "Extra MB", "Wrong labels", "Cost")
-    for name, X, k, iterations in shapes:
-        for dtype in (np.float32, np.float16):
-            work = f"{name} {np.dtype(dtype)}, k = {k}, {iterations} iterations"
-            _compare(work, X.astype(dtype, copy=False), k, iterations, limits)
 
 
-def candidate_tiles(limits: planning.Limits, d: int, k: int) -> list[planning.Tile]:
-    widths = {min(planning.round_up(k, 16), width) for width in (64, planning.MOST_TILE_CENTERS)}
-    every = itertools.product((4, 8), (16, 32, 48), sorted(widths), (2, 3, 4))
-    return [
-        tile
-        for tile in itertools.starmap(planning.Tile, every)
-        if tile.shared_bytes(d, 2) <= limits.shared_bytes and tile.warp_rows * tile.centers <= 4096
-    ]
+def compare(workers: list[Worker], work: Work) -> tuple[Work, dict[str, Outcome]]:
+    """The work as it was done, and each library's outcome.
+
+    When one converges early, all start again with its count. Each may lower the count only once,
+    so that one that miscounts cannot bring it down to nothing.
+    """
+    workers = [worker for worker in workers if work.dtype in worker.library.dtypes]
+    outcomes: dict[str, Outcome] = {}
+    lowered: set[str] = set()
+    while len(outcomes) < len(workers):
+        worker = workers[len(outcomes)]
+        name, outcome = worker.library.name, worker.measure(work)
+        outcomes[name] = outcome
+        early = isinstance(outcome, Mismatch) and 0 < outcome.iterations < work.iterations
+        if early and name not in lowered:
+            lowered.add(name)
+            work, outcomes = work._replace(iterations=outcome.iterations), {}
+    return work, outcomes
 
 
-def tiles() -> None:
-    head("Work", "Planned tile", "ms", "The best three")
-    for name, X, k, iterations in _shapes():
-        (n, d), limits = X.shape, CudaBackend().limits
-        if "Gaussian" in name or d <= planning.MOST_DIRECT_COLUMNS:
+def print_rows(work: Work, outcomes: dict[str, Outcome], limits: tuple[float, float]) -> None:
+    """Speed is against the fastest peer that did the same work."""
+    ours = outcomes[gpu_peers.OURS.name]
+    if not isinstance(ours, Measurement):
+        raise RuntimeError(f"gpukm was not measured on {work}: {ours}")
+    objections = {name: _objection(outcome, ours) for name, outcome in outcomes.items()}
+    peers = [name for name in outcomes if name != gpu_peers.OURS.name and not objections[name]]
+    fastest = min((outcomes[name].seconds for name in peers), default=None)
+    for name, found in outcomes.items():
+        if objections[name]:
+            row(work, name, objections[name], *[""] * (len(_COLUMNS) - 3))
             continue
-        run = partial(_finished, partial(gpu_peers.ours, X, data.some_rows(X, k), iterations))
-        planned, expected, times = planning.choose_tile(limits, n, d, k, 2), run()[0].get(), {}
-        for tile in {planned, *candidate_tiles(limits, d, k)}:
-            with mock.patch.object(planning, "choose_tile", return_value=tile):
-                assert np.array_equal(run()[0].get(), expected), f"{tile} gave other centres"
-                times[tile] = 1000 * measure.medians({tile: run})[tile]
-        best = (f"{tuple(tile)} {times[tile]:.1f}" for tile in sorted(times, key=times.get)[:3])
-        row(f"{name}, k = {k}", tuple(planned), f"{times[planned]:.1f}", "; ".join(best))
+        speed = "no peer" if fastest is None else f"{fastest / found.seconds:.2f}×"
+        if found is ours:
+            like = np.broadcast_to(np.zeros((), work.dtype), ours.shape)
+            share = measure.share_of_machine(like, work.k, work.iterations, ours.seconds, limits)
+            speed += f" ({share})"
+        times = (f"{1000 * each:.1f}" for each in (found.seconds, found.seconds_from_host))
+        quality = f"{found.wrong_share:.4%}", f"{found.cost / ours.cost:.4f}"
+        row(work, name, *times, speed, round(found.peak_bytes / 1e6), *quality)
+    if ours.wrong_share:
+        raise RuntimeError(f"gpukm gave a wrong label on {work}")
+
+
+def _objection(outcome: Outcome, ours: Measurement) -> str | None:
+    if isinstance(outcome, Failure):
+        return " ".join(outcome.reason.replace("|", " ").split())  # it must fit a table's cell
+    if isinstance(outcome, Mismatch):
+        return f"not compared: it ran {outcome.iterations} iterations"
+    if outcome.start_checksum != ours.start_checksum:
+        return "not compared: its process made other rows"
+    return None

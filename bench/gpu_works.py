@@ -1,0 +1,61 @@
+"""What the GPU tables cluster. Every process makes the same rows from the same description."""
+
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import cupy
+
+from bench import data, measure
+
+EMULATED_NOTICE = (
+    "EMULATED: a rehearsal on the CPU emulator, at tiny sizes. "
+    "No figure here is a timing or a result of a GPU."
+)
+
+
+class Work(NamedTuple):
+    name: str
+    make: Callable[[], Any]  # float32 rows, on the host or the device
+    k: int
+    iterations: int
+    dtype: str = "float32"
+
+    def rows(self) -> Any:
+        return cupy.asarray(self.make()).astype(self.dtype, copy=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.dtype}, k = {self.k}, {self.iterations} iterations"
+
+
+def emulated() -> bool:
+    return cupy.__version__ == "emulated"
+
+
+def works() -> list[Work]:
+    if not cupy.cuda.is_available():
+        raise measure.Unavailable("there is no GPU")
+    if emulated():
+        print(EMULATED_NOTICE, end="\n\n")
+        return [
+            Work("EMULATED 200 × 3", partial(_gaussian, 200, 3, 1), 4, 3),
+            Work("EMULATED 70 × 24 clustered", partial(_gaussian, 70, 24, 5), 5, 20),
+        ]
+    found = [Work("MNIST", data.mnist, k, 50 if k < 1000 else 10) for k in (10, 100, 1000)]
+    try:
+        data.real_file("mnist.npz")
+    except measure.Unavailable as reason:
+        print(f"MNIST is left out: {reason}", end="\n\n")
+        found = []
+    found.append(Work("2M × 3", data.colours, 64, 20))
+    for (d, k), kind in itertools.product(
+        [(128, 1024), (128, 4096), (768, 1000)], ("clustered", "Gaussian")
+    ):
+        blobs = k if kind == "clustered" else 1
+        found.append(Work(f"1M × {d} {kind}", partial(_gaussian, 10**6, d, blobs), k, 20))
+    return found
+
+
+def _gaussian(n: int, d: int, blobs: int) -> Any:
+    return data.gaussian(n, d, blobs, xp=cupy)

@@ -1,0 +1,118 @@
+"""The GPU table compares only like with like, whatever a peer does."""
+
+import os
+import pickle
+import sys
+from contextlib import ExitStack, closing
+from types import SimpleNamespace
+
+import pytest
+
+from bench import gpu, gpu_peers, gpu_works, measure
+from bench.gpu_peers import OURS, Library
+from bench.gpu_worker import Failure, Measurement, Mismatch, Worker
+from bench.gpu_works import Work
+from tests import emulator
+from tests.data import blobs
+
+
+def rows():
+    return blobs(90, 3, 1)
+
+
+WORK = Work("rows", rows, 4, 3)
+
+
+def measured(seconds, **changes):
+    return Measurement(seconds, seconds, 0, 0.0, 1.0, (90, 3), 7)._replace(**changes)
+
+
+def scripted(name, outcome_for, dtypes=("float32",)):
+    return SimpleNamespace(
+        library=Library(name, name, None, dtypes), measure=lambda work: outcome_for(work.iterations)
+    )
+
+
+def converging(name, last):
+    return scripted(name, lambda count: Mismatch(last) if count > last else measured(count))
+
+
+def printed(capsys, outcomes):
+    gpu.print_rows(WORK, outcomes, (1.0, 1.0))
+    lines = [line[2:-2].split(" | ") for line in capsys.readouterr().out.splitlines()]
+    return {line[1]: line[2:] for line in lines}
+
+
+def test_all_run_as_many_iterations_as_the_first_to_converge():
+    workers = [converging("a", 9), converging("b", 99), converging("c", 6)]
+    workers.append(scripted("other type", Mismatch, ("float16",)))
+    work, outcomes = gpu.compare(workers, WORK._replace(iterations=20))
+    assert work.iterations == 6
+    assert outcomes == dict.fromkeys("abc", measured(6))
+
+
+@pytest.mark.parametrize(("error", "agreed"), [(-1, 19), (1, 20), (-20, 20)])
+def test_a_library_that_miscounts_is_set_aside(error, agreed):
+    workers = [converging("a", 99), scripted("b", lambda count: Mismatch(count + error))]
+    work, outcomes = gpu.compare(workers, WORK._replace(iterations=20))
+    assert work.iterations == agreed
+    assert outcomes == {"a": measured(agreed), "b": Mismatch(agreed + error)}
+
+
+def test_speed_is_against_the_fastest_peer_that_did_the_same_work(capsys):
+    outcomes = {
+        "gpukm": measured(2),
+        "Triton": measured(4),
+        "CuteDSL": measured(3),
+        "other rows": measured(1, start_checksum=8),
+        "other count": Mismatch(4),
+        "broken": Failure("failed: a |\nb"),
+    }
+    cells = printed(capsys, outcomes)
+    assert cells["gpukm"][2].startswith("1.50×")
+    assert (cells["Triton"][2], cells["CuteDSL"][2]) == ("0.75×", "1.00×")
+    assert cells["other rows"][0] == "not compared: its process made other rows"
+    assert cells["other count"][0] == "not compared: it ran 4 iterations"
+    assert cells["broken"][0] == "failed: a b"
+
+
+@pytest.mark.parametrize("ours", [measured(1, wrong_share=1e-6), Failure("failed"), Mismatch(4)])
+def test_a_fault_of_ours_ends_the_table(capsys, ours):
+    with pytest.raises(RuntimeError, match="gpukm"):
+        printed(capsys, {"gpukm": ours})
+
+
+def test_every_full_size_work_and_library_can_be_sent_to_a_process(monkeypatch):
+    monkeypatch.setattr(gpu_works.cupy.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(gpu_works, "emulated", lambda: False)
+    works, libraries = pickle.loads(pickle.dumps((gpu_works.works(), gpu_peers.PEERS)))
+    assert str(works[-1]) == "1M × 768 Gaussian float32, k = 1000, 20 iterations"
+    assert [each.fit.args for each in libraries if each.name == "flashlib, Triton"] == [("triton",)]
+
+
+def replaces_the_allocator(X, start, iterations):
+    sys.modules["cupy"].empty = None
+    return start, sys.modules["cupy"].zeros(len(X), "int32"), iterations
+
+
+def crashes_on_float16(X, start, iterations):
+    if X.dtype == "float16":
+        os._exit(1)
+    return gpu_peers.ours(X, start, iterations + 1)
+
+
+@pytest.mark.emulator
+@pytest.mark.slow
+def test_a_peer_cannot_harm_another_library(monkeypatch):
+    monkeypatch.setattr(measure, "REPEATS", 1)
+    for name, value in emulator.environment().items():
+        monkeypatch.setenv(name, value)
+    libraries = Library("a", "a", replaces_the_allocator), Library("b", "b", crashes_on_float16)
+    with ExitStack() as stack:
+        workers = [stack.enter_context(closing(Worker(each))) for each in (*libraries, OURS)]
+        _, first = gpu.compare(workers, WORK._replace(dtype="float16"))
+        _, second = gpu.compare(workers, WORK)
+    assert first["a"].wrong_share > 0.5
+    assert "BrokenProcessPool" in first["b"].reason
+    assert second["b"] == Mismatch(4)
+    assert first["gpukm"].wrong_share == second["gpukm"].wrong_share == 0
