@@ -1,6 +1,7 @@
 """make gpu-check: the GPU tests, compute-sanitizer and a timing table, in at most eight minutes.
 
 It installs nothing and needs no network. GPUKM_DATA adds the tests and timings on MNIST.
+To rehearse without a GPU: make gpu-check GPU_PYTHON="python -m tests.emulator"
 """
 
 import os
@@ -15,21 +16,29 @@ from gpukm.backends import select_backend
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 470
+LONGEST_WORK = 75  # seconds allowed for the timing table's last work, with its peers' tuning
+REHEARSAL = "EMULATED: this was a rehearsal on the CPU emulator. No GPU was checked or timed."
 
-# Without its pool, CuPy gives each array an allocation of its own, whose ends the sanitizer sees.
-DOCTOR = "import cupy, gpukm.cli; cupy.cuda.set_allocator(None); gpukm.cli.main(['doctor'])"
+
+def emulated():
+    return sys.modules["cupy"].__version__ == "emulated"
 
 
-def steps():
+def steps(deadline):
     """A name, the most seconds, and the command."""
-    workers = str(min(os.cpu_count() or 1, 8))
+    python = sys.executable, "-m"
+    workers = "1" if emulated() else str(min(os.cpu_count() or 1, 8))
     selection = "-q", "-n", workers, "-m", "gpu and not slow", "--ignore", "tests/test_dask.py"
-    yield "doctor", 60, [sys.executable, "-m", "gpukm", "doctor"]
-    yield "tests", 200, [sys.executable, "-m", "pytest", *selection]
+    if emulated():  # which would take far too long over them all
+        selection += "-k", "minibatch"
+    yield "doctor", 60, [*python, "gpukm", "doctor", "--backend", "cuda"]
+    yield "tests", 200, [*python, "pytest", *selection]
     for tool in ("memcheck", "racecheck"):
-        sanitizer = "compute-sanitizer", "--tool", tool, "--error-exitcode", "1"
-        yield tool, 60, [*sanitizer, sys.executable, "-c", DOCTOR]
-    yield "timings", SECONDS, [sys.executable, "-m", "bench", "gpu"]
+        # CuPy and the CUDA libraries provoke API errors and handle them; others raise in Python.
+        flags = "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"
+        yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.gpu_code.workload"]
+    seconds = deadline - time.monotonic() - LONGEST_WORK
+    yield "timings", SECONDS, [*python, "bench", "gpu", f"--seconds={seconds:.0f}"]
 
 
 def outcome_of(command, seconds):
@@ -53,10 +62,12 @@ def main():
     except RuntimeError as error:
         sys.exit(str(error))
     deadline, outcomes = time.monotonic() + SECONDS, {}
-    for name, seconds, command in steps():
+    for name, seconds, command in steps(deadline):
         print(f"\n== {name}", flush=True)
         outcomes[name] = outcome_of(command, min(seconds, deadline - time.monotonic()))
     print("", *(f"{name:<10} {outcome}" for name, outcome in outcomes.items()), sep="\n")
+    if emulated():
+        print(REHEARSAL)
     sys.exit(any("FAILED" in outcome for outcome in outcomes.values()))
 
 
