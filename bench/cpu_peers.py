@@ -26,11 +26,11 @@ def _estimator(module: str, algorithm: str, X: np.ndarray, start: np.ndarray, co
     return model.cluster_centers_, model.labels_
 
 
-def faiss_fit(X: np.ndarray, start: np.ndarray, iterations: int, gpu: bool = False) -> Fit:
+def faiss_fit(X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
     import faiss
 
     limits = {"min_points_per_centroid": 1, "max_points_per_centroid": 2**31 // len(start) - 1}
-    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, gpu=gpu, **limits)
+    model = faiss.Kmeans(X.shape[1], len(start), niter=iterations, **limits)
     model.train(X, init_centroids=start)
     return model.centroids, model.assign(X)[1]
 

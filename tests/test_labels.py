@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.backends.numpy.assignment import NumpyAssignment
+from gpukm.backends import select_backend
 from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows
@@ -49,15 +49,14 @@ def test_near_ties(engine, d, dtype):
 
 
 @pytest.mark.parametrize(("d", "dtype"), SCREENS)
-def test_near_ties_go_wrong_without_the_recheck(engine, d, dtype, monkeypatch):
-    if engine.name == "numpy":
-        monkeypatch.setattr(NumpyAssignment, "_recheck", lambda *_: None)
-    else:
-        cuda = import_module("gpukm.backends.cuda")
-        labels_of(engine, *near_ties(300, d, 6, dtype=dtype))  # the tensor cores' trial
-        monkeypatch.setattr(cuda._assignment.CudaAssignment, "_recheck", lambda *_: [])
+def test_near_ties_go_wrong_without_the_recheck(cuda, d, dtype, monkeypatch):
     X, centers = near_ties(300, d, 6, dtype=dtype)
-    assert (labels_of(engine, X, centers) != oracles.nearest(X, centers)).sum() > 10
+    engine = select_backend(cuda, None, None)
+    with engine.activate():
+        labels_of(engine, X, centers)  # the tensor cores' trial
+        assignment = import_module("gpukm.backends.cuda.assignment").CudaAssignment
+        monkeypatch.setattr(assignment, "_recheck", lambda *_: [])
+        assert (labels_of(engine, X, centers) != oracles.nearest(X, centers)).sum() > 10
 
 
 @pytest.mark.parametrize(("d", "dtype"), SCREENS)

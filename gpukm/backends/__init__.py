@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 from gpukm.backends import nvml
+from gpukm.backends.compiled import CompiledBackend, library
 from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Backend
@@ -37,7 +38,7 @@ def select_backend(name: str, memory_limit: int | None, data_device: int | None)
             f"X is on cuda:{data_device} but backend={name!r}: move X there or use backend='auto'"
         )
     if name == "numpy":
-        return NumpyBackend(memory_limit)
+        return host_backend(memory_limit)
     if name != "auto" or device is not None:
         return _cuda_backend(device, memory_limit)
     # Without a GPU, importing CuPy to find that out would only cost time.
@@ -46,7 +47,16 @@ def select_backend(name: str, memory_limit: int | None, data_device: int | None)
             return _cuda_backend(None, memory_limit)
         except RuntimeError as error:
             _warn_of_idle_gpu(error)
-    return NumpyBackend(memory_limit)
+    return host_backend(memory_limit)
+
+
+def host_backend(memory_limit: int | None = None, threads: int | None = None) -> NumpyBackend:
+    """With the compiled kernels, where they were built."""
+    path = library.chosen_path()
+    if path != library.PLAIN:
+        return CompiledBackend(path, memory_limit, threads)
+    library.warn_if_missing()
+    return NumpyBackend(memory_limit, threads)
 
 
 def _cuda_backend(device: int | None, memory_limit: int | None) -> Backend:

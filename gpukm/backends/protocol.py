@@ -1,4 +1,4 @@
-"""The seam between the algorithms and the hardware. Both backends give the same bits."""
+"""The seam between the algorithms and the hardware. Every backend gives the same bits."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -136,7 +136,9 @@ class Backend(Protocol):
         """Another library's array in this backend's memory, shared through DLPack. A sparse
         matrix that needs putting in order comes back as SciPy's."""
 
-    def state_bytes(self, d: int, dtype: DTypeLike, k: int) -> int:
+    def state_bytes(
+        self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
+    ) -> int:
         """The memory that an Assignment keeps for each row, beside the row itself."""
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...

@@ -15,9 +15,12 @@ from gpukm.sources.holding import Holding
 
 def on_unit_sphere(dataset: Dataset, k: int, keep: bool = True) -> Dataset:
     """Rows of zeros have no direction, so they lose their weight."""
-    row_bytes = dataset.row_bytes * dataset.center_dtype.itemsize // dataset.dtype.itemsize
     return dataset.derived(
-        lambda holding: partial(_unit_block, holding), dataset.shape[1], row_bytes, k, keep
+        lambda holding: partial(_unit_block, holding),
+        dataset.shape[1],
+        dataset.wide_row_bytes,
+        k,
+        keep,
     )
 
 

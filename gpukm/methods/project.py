@@ -13,7 +13,7 @@ from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.backends.randomness import Purpose, key_for
 from gpukm.methods.problem import Method, Problem, Settings, Solution
 from gpukm.methods.sample import host_weights, sample_rows
-from gpukm.methods.sketch import solve_on_sketch
+from gpukm.methods.sketch import solve_on_sketch, surveyed
 from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
 from gpukm.sources.dataset import Dataset
@@ -49,8 +49,9 @@ class Project(Method):
         return copies + matrix_bytes(shape[1], self._columns(shape[1], k))
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        original = Problem.of(dataset, settings)
-        sketch = projected(original, self._columns(dataset.shape[1], settings.k), self.projection)
+        dim = self._columns(dataset.shape[1], settings.k)
+        original = surveyed(dataset, settings, dim)
+        sketch = projected(original, dim, self.projection)
         return solve_on_sketch(original, sketch, starts(sketch), self.refine)
 
     def _columns(self, d: int, k: int) -> int:

@@ -11,8 +11,22 @@ from gpukm.methods.descent import Descent
 from gpukm.methods.lloyd import lloyd
 from gpukm.methods.members import GivenMembers, Members
 from gpukm.methods.partition import Partition, partition_of
-from gpukm.methods.problem import Problem, Solution
-from gpukm.sources.dataset import Parts
+from gpukm.methods.problem import Problem, Settings, Solution
+from gpukm.sources.dataset import Dataset, Parts
+
+
+def surveyed(dataset: Dataset, settings: Settings, dim: int = 0) -> Problem:
+    """The original rows' problem. `dim` is the number of columns that it will be projected to.
+
+    The budget has room for two copies of the sample, as its pieces are joined. After that only
+    `improve` needs the second, so the sketch may have it.
+    """
+    problem = Problem.of(dataset, settings)
+    if settings.improve or not settings.sampled:
+        return problem
+    kept = dataset.row_bytes + dim * dataset.center_dtype.itemsize
+    freed = len(problem.sample) * max(2 * dataset.wide_row_bytes - kept, 0)
+    return Problem(dataset.with_spare(freed), settings, problem.survey)
 
 
 def solve_on_sketch(

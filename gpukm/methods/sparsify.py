@@ -7,7 +7,7 @@ from gpukm import checks
 from gpukm.backends.randomness import Purpose, key_for
 from gpukm.methods.problem import Method, Problem, Settings, Solution
 from gpukm.methods.project import matrix_bytes, projected
-from gpukm.methods.sketch import solve_on_sketch
+from gpukm.methods.sketch import solve_on_sketch, surveyed
 from gpukm.methods.starts import starts
 from gpukm.methods.survey import survey
 from gpukm.sources.dataset import Dataset
@@ -33,7 +33,7 @@ class Sparsify(Method):
         return 0 if self.dim is None else matrix_bytes(shape[1], int(self.dim))
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        original = Problem.of(dataset, settings)
+        original = surveyed(dataset, settings, int(self.dim or 0))
         dense = original if self.dim is None else projected(original, int(self.dim), "sign")
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
         return solve_on_sketch(original, self._sparsified(dense), starts(dense), self.refine)

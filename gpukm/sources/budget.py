@@ -50,7 +50,13 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
     reserved = needs.other_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
     budget = max(backend.budget - reserved, int(_LEAST_ROWS_SHARE * backend.budget))
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
-    state_bytes = backend.state_bytes(min(d, row_bytes), dtype, needs.k) + needs.other_row_bytes
+    state_bytes = needs.other_row_bytes + backend.state_bytes(
+        min(d, row_bytes),
+        dtype,
+        needs.k,
+        sparse=sources[0].stored is not None,
+        prune=needs.rereads and not needs.whole_for,
+    )
     state_bytes += 8 * (segments[0].weights is not None)
     block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
     block_rows = max(1, block_bytes // (row_bytes + state_bytes))

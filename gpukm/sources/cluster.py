@@ -18,7 +18,7 @@ import numpy as np
 from distributed import Client, Future, get_worker
 from distributed.comm import CommClosedError
 
-from gpukm.backends import device_of, select_backend
+from gpukm.backends import device_of, host_backend, select_backend
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.sources import open_source
@@ -57,7 +57,7 @@ class Placement:
             backend.budget //= 1 if self.memory_limit else self.sharers.get(worker.address, 1)
             return backend
         share = int(_WORKER_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0))
-        return NumpyBackend(self.memory_limit or share or None, worker.state.nthreads)
+        return host_backend(self.memory_limit or share or None, worker.state.nthreads)
 
 
 def _default_gpu() -> tuple[str, str]:

@@ -78,6 +78,18 @@ class Dataset:
     def n_passes(self) -> int:
         return self.parts.reduce(lambda holding: holding.passes.count, max)
 
+    @property
+    def wide_row_bytes(self) -> int:
+        """Of a row in the centres' type."""
+        return self.row_bytes * self.center_dtype.itemsize // self.dtype.itemsize
+
+    def with_spare(self, freed: int) -> "Dataset":
+        """With so many more bytes of each part's budget to spare."""
+        parts = self.parts.map(
+            lambda holding: replace(holding, spare_bytes=holding.spare_bytes + freed)
+        )
+        return replace(self, parts=parts)
+
     def derived(
         self,
         prepare: Callable[[Holding], Callable[[Block], Block]],

@@ -56,7 +56,9 @@ class Holding:
     ) -> "Holding":
         """`change` of every row: made in one pass if it fits, and otherwise anew in each."""
         n, dtype = self.shape[0], center_dtype(self.dtype)
-        full_bytes = row_bytes + self.backend.state_bytes(min(d, row_bytes), dtype, k)
+        full_bytes = row_bytes + self.backend.state_bytes(
+            min(d, row_bytes), dtype, k, sparse=row_bytes != d * dtype.itemsize, prune=keep
+        )
         fits = keep and n * full_bytes <= self.spare_bytes
         room = max(self.spare_bytes, self.backend.budget // 8) // BLOCKS_IN_FLIGHT
         most_rows = max(

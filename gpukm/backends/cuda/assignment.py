@@ -16,7 +16,10 @@ from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
 from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
 
 
-def state_bytes(gpu: Gpu, d: int, dtype: DTypeLike, k: int) -> int:
+def state_bytes(
+    gpu: Gpu, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
+) -> int:
+    """That of dense rows with pruning, which covers the other cases."""
     dtype = np.dtype(dtype)
     kind = planning.choose_screen(gpu.limits, d, dtype, sparse=False)
     copy = planning.round_up(d, 8) * (2 if kind == "tensor" else 4)

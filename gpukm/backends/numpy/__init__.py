@@ -1,4 +1,6 @@
-"""The NumPy backend: blocked, threaded, and the twin that every CUDA operation must equal."""
+"""The host backend in plain NumPy: the twin that every CUDA and compiled operation must equal."""
+
+from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import Grid
 from gpukm.backends.numpy import assignment as _assignment
@@ -9,7 +11,7 @@ from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.seeding import NumpyPotential
-from gpukm.backends.protocol import Block, HostArray, Measure, Rows, Stopping
+from gpukm.backends.protocol import Assignment, Block, HostArray, Stopping
 
 
 class NumpyBackend(Cpu):
@@ -27,13 +29,18 @@ class NumpyBackend(Cpu):
     costs = reference.costs
     unit_rows = reference.unit_rows
     distances = _distances.distances
+    nearest = _assignment.nearest
     medians = _medians.medians
     add_rows = sums.add_rows
-    state_bytes = _assignment.state_bytes
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
+
+    def state_bytes(
+        self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
+    ) -> int:
+        return 48  # labels, margins and costs, old and new
 
     def assignment(
         self,
@@ -43,17 +50,8 @@ class NumpyBackend(Cpu):
         *,
         prune: bool = False,
         reserve: float = 0.0,
-    ) -> _assignment.NumpyAssignment:
-        return _assignment.NumpyAssignment(self, block, k, labels, prune, reserve)
-
-    def nearest(
-        self, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
-    ) -> HostArray:
-        if measure == Measure.MANHATTAN:
-            return _distances.nearest_manhattan(self, rows, centers)
-        assignment = self.assignment(Block(rows), len(centers))
-        assignment.relabel(centers)
-        return assignment.labels
+    ) -> Assignment:
+        return _assignment.NumpyAssignment(self, block, labels)
 
     def clusters(
         self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False

@@ -1,6 +1,5 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +9,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
-from numpy.typing import DTypeLike
 from threadpoolctl import ThreadpoolController
 
-from gpukm.backends.protocol import HostArray
-
 T = TypeVar("T")
-Selection = slice | HostArray  # of rows
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
 _MEMORY_SHARE = 0.6
@@ -57,7 +52,7 @@ _serial_blas = _SerialBlas()
 
 
 def _ignore_overflow() -> None:
-    # A screen may overflow; the rows concerned go to the recheck.
+    # Values are checked by their extent, and a distance may be too large for float32.
     np.seterr(over="ignore", under="ignore", invalid="ignore")
 
 
@@ -71,7 +66,6 @@ class Cpu:
         self.threads = 1
         self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
-        self._buffers = threading.local()
 
     @contextmanager
     def activate(self) -> Iterator[None]:
@@ -86,36 +80,11 @@ class Cpu:
                 self._pool = None
 
     def release(self) -> None:
-        self._buffers = threading.local()
-
-    def scratch(self, purpose: str, shape: tuple[int, ...], dtype: DTypeLike) -> HostArray:
-        """Valid until this thread asks again for the same purpose. Fresh memory is often mapped
-        anew, in Dask's workers always, and its page faults cost more than the work."""
-        size, buffers = math.prod(shape) * np.dtype(dtype).itemsize, vars(self._buffers)
-        if len(buffers.setdefault(purpose, np.empty(0, np.uint8))) < size:
-            buffers[purpose] = np.empty(size, np.uint8)
-        return np.ndarray(shape, dtype, buffers[purpose])
-
-    def gathered(self, purpose: str, rows: HostArray, chosen: Selection) -> HostArray:
-        """`rows[chosen]`, in scratch memory unless it is a view."""
-        if isinstance(chosen, slice):
-            return rows[chosen]
-        out = self.scratch(purpose, (len(chosen), rows.shape[1]), rows.dtype)
-        return rows.take(chosen, axis=0, out=out, mode="clip")  # "raise" would buffer
-
-    def converted(self, purpose: str, values: HostArray, dtype: DTypeLike) -> HostArray:
-        """A copy in scratch memory."""
-        out = self.scratch(purpose, values.shape, dtype)
-        out[...] = values
-        return out
+        """Nothing is pooled."""
 
     def span_rows(self, row_bytes: int, scratch: int = CACHE_BYTES) -> int:
         """How many rows of `row_bytes` fit in a thread's scratch memory."""
         return max(1, min(scratch, self.budget // (16 * self.threads)) // max(row_bytes, 1))
-
-    def share_of(self, n: int) -> int:
-        """A thread's share of n rows, unless that is too little work to hand over."""
-        return max(-(-n // self.threads), 1024)
 
     def map_spans(self, work: Callable[[slice], T], n: int, most_rows: int) -> list[T]:
         """`work` on equal spans that cover n rows, in order."""
@@ -151,20 +120,3 @@ class Cpu:
 
 def spans(n: int, most_rows: int) -> Iterator[slice]:
     return (slice(start, min(start + most_rows, n)) for start in range(0, n, most_rows))
-
-
-def count_of(chosen: Selection) -> int:
-    return int(chosen.stop - chosen.start) if isinstance(chosen, slice) else len(chosen)
-
-
-def positions_of(chosen: Selection) -> HostArray:
-    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
-
-
-def part_of(whole: Selection, part: Selection) -> Selection:
-    """`positions_of(whole)[part]`, and a slice if both are, as a slice needs no gathering."""
-    if not isinstance(whole, slice):
-        return whole[part]
-    if isinstance(part, slice):
-        return slice(whole.start + part.start, whole.start + part.stop)
-    return np.asarray(part + whole.start)

@@ -63,9 +63,10 @@ class Estimate:
         return value + self._norms
 
 
-def _span_rows(cpu: Cpu, rows: Rows, k: int) -> int:
+def estimate_rows(cpu: Cpu, rows: Rows, k: int) -> int:
+    """How many rows a thread should estimate at a time."""
     row_bytes = 8 * (row_values(rows) + 4 * k)
-    return min(cpu.span_rows(row_bytes, 1 << 21), -(-rows.shape[0] // cpu.threads))
+    return cpu.span_rows(row_bytes, 1 << 21)
 
 
 def distances(
@@ -90,21 +91,5 @@ def distances(
         if measure == Measure.COSINE:
             result[span][np.asarray(abs(row_span(rows, span)).sum(axis=1)) == 0] = scale
 
-    cpu.map_spans(of_span, len(result), _span_rows(cpu, rows, len(centers)))
+    cpu.map_spans(of_span, len(result), estimate_rows(cpu, rows, len(centers)))
     return result
-
-
-def nearest_manhattan(cpu: Cpu, rows: Rows, centers: HostArray) -> HostArray:
-    estimate, reference = Estimate(rows, centers, True), Reference(cpu, rows, centers, True)
-    labels = np.empty(rows.shape[0], np.int32)
-
-    def of_span(span: slice) -> None:
-        value, error = estimate.of_span(span)
-        contends = value - error <= (value + error).min(axis=1, keepdims=True)
-        row, center = np.nonzero(contends & (contends.sum(axis=1, keepdims=True) > 1))
-        value[row] = np.inf
-        value[row, center] = reference.of_pairs(row + span.start, center)
-        labels[span] = value.argmin(axis=1)
-
-    cpu.map_spans(of_span, len(labels), _span_rows(cpu, rows, len(centers)))
-    return labels

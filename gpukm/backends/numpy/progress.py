@@ -29,12 +29,15 @@ class HostClusters:
         self._empty = empty
         if len(empty):
             return
-        shift = float(ordered_sum(self._center_shifts[None])[0])
+        shift = self._total_shift()
         self._center_shifts[:] = 0
         self._unreported.append(shift)
         self._iteration += 1
         self._converged = shift <= self._stopping.shift
         self._stopped = self._converged or self._iteration >= self._stopping.max_iter
+
+    def _total_shift(self) -> float:
+        return float(ordered_sum(self._center_shifts[None])[0])
 
     def empty(self) -> HostArray:
         return self._empty

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpukm.backends.fixed_point import LOWEST_EXPONENT
-from gpukm.backends.numpy.device import Cpu, positions_of
+from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.transfer import row_span, row_values
 from gpukm.backends.protocol import HostArray, Rows, center_dtype
 from gpukm.backends.randomness import random_bits
@@ -14,7 +14,7 @@ def signs(cpu: Cpu, d: int, dim: int, key: int) -> HostArray:
     matrix = np.empty((d, dim))
 
     def of_span(span: slice) -> None:
-        bits = random_bits(key, positions_of(span)[:, None], np.arange(dim))
+        bits = random_bits(key, np.arange(span.start, span.stop)[:, None], np.arange(dim))
         matrix[span] = np.where(bits >> np.uint64(63), -1.0, 1.0)
 
     cpu.map_spans(of_span, d, cpu.span_rows(24 * dim))

@@ -45,11 +45,10 @@ class Reference:
     """Reference distances from `rows` to `centers`, for chosen pairs."""
 
     def __init__(self, cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False) -> None:
-        self._cpu = cpu
         self._rows = rows
         self._centers = centers.astype(np.float64, copy=False)
         self._term = np.abs if manhattan else np.square
-        self.span_rows = cpu.span_rows(16 * (row_values(rows) + 4 + 28 * issparse(rows)))
+        self.span_rows = cpu.span_rows(24 * (row_values(rows) + 4 + 28 * issparse(rows)))
 
     @cached_property
     def _norms(self) -> HostArray:
@@ -63,11 +62,8 @@ class Reference:
 
     def of_span(self, chosen: slice | HostArray, centers: HostArray) -> HostArray:
         """One thread's worth of rows; a single centre serves them all."""
-        cpu = self._cpu
         if not issparse(self._rows):
-            terms = cpu.converted("wide", cpu.gathered("rows", self._rows, chosen), np.float64)
-            terms -= cpu.gathered("vectors", self._centers, centers)
-            return ordered_sum(self._term(terms, out=terms))
+            return ordered_sum(self._term(self._rows[chosen] - self._centers[centers]))
         rows = row_span(self._rows, chosen) if isinstance(chosen, slice) else self._rows[chosen]
         (n, d), lengths = rows.shape, np.diff(rows.indptr)
         firsts = (

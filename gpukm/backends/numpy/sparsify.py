@@ -42,6 +42,11 @@ def sparsify(cpu: Cpu, block: Block, key: int, floor: float, slope: float) -> cs
 
     span_rows = cpu.span_rows(8 * _TEMPORARIES * row_values(block.rows), _TEMPORARIES * CACHE_BYTES)
     parts = cpu.map_spans(of_span, n, span_rows)
+    return joined(parts, d)
+
+
+def joined(parts: list[tuple[HostArray, HostArray, HostArray]], d: int) -> csr_array:
+    """One matrix from spans' values, their columns, and each row's count of them."""
     data, indices, counts = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    return csr_array((data, indices, indptr), (n, d))
+    return csr_array((data, indices, indptr), (len(counts), d))

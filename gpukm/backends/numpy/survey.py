@@ -16,24 +16,13 @@ _LOWEST_EXPONENT = -1073
 
 def extent(cpu: Cpu, rows: Rows) -> Extent:
     values = (rows.data if issparse(rows) else rows).reshape(-1)
-    unsigned = np.dtype(f"u{values.itemsize}")
-    all_ones = int(np.iinfo(unsigned).max)
-    magnitude_bits = all_ones if values.dtype.kind == "u" else all_ones >> 1
-
-    def value_of(bits: int) -> float:
-        return float(np.array(bits, unsigned).view(values.dtype))
 
     def of_span(span: slice) -> Extent:
-        # Magnitudes order as their bits do, NaN last; subtracting one sends zero to the end.
-        bits = cpu.scratch("wide", values[span].shape, unsigned)
-        np.bitwise_and(values[span].view(unsigned), magnitude_bits, out=bits)
-        largest = value_of(bits.max())
-        bits -= 1
-        if largest == 0:
-            return Extent()
-        return Extent(math.inf if math.isnan(largest) else largest, value_of(bits.min() + 1))
+        sizes = np.abs(values[span], dtype=np.float64)
+        largest, smallest = float(sizes.max()), float(sizes[sizes > 0].min(initial=math.inf))
+        return Extent(math.inf if math.isnan(largest) else largest, smallest)
 
-    parts = cpu.map_spans(of_span, len(values), cpu.span_rows(2 * values.itemsize))
+    parts = cpu.map_spans(of_span, len(values), cpu.span_rows(16))
     return reduce(Extent.merge, parts, Extent())
 
 

@@ -1,25 +1,17 @@
-"""The NumPy backend's bounds skip work in every layout, and never change a label."""
+"""The compiled kernels' bounds skip work in every layout, and never change a label."""
 
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
-from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.numpy.screen import Screen
 from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
-# (d, k): one group, groups in one panel, a group a panel, groups in panels, spare slots
-LAYOUTS = [(2, 30), (24, 30), (2, 300), (40, 300), (24, 131)]
-
-
-@pytest.fixture
-def engine():
-    backend = NumpyBackend(memory_limit=1 << 21)  # for several spans and tables
-    with backend.activate():
-        yield backend
+# (d, k): the fused kernel; the 8-bit screen with one group, and with a group a panel; the direct
+# screen with a group a panel, and with several panels a group
+LAYOUTS = [(2, 30), (64, 30), (64, 131), (20, 300), (3, 700)]
 
 
 def wander(centers, scale=1):
@@ -47,7 +39,7 @@ def follow(engine, X, path, k, rows=None):
     ("dtype", "scale", "offset"), [("f4", 1, 0), ("f8", 1e100, 0), ("f4", 1e-25, 0), ("f4", 1, 1e3)]
 )
 def test_labels_and_margins_hold_as_centres_wander(engine, d, k, dtype, scale, offset):
-    X = (blobs(2500, d, 20, dtype=np.float64) * scale + offset).astype(dtype)
+    X = (blobs(1000, d, 20, dtype=np.float64) * scale + offset).astype(dtype)
     follow(engine, X, wander(some_rows(X, k), scale), k)
 
 
@@ -59,7 +51,7 @@ def test_sparse_rows(engine, k):
 
 @pytest.mark.parametrize(("d", "k"), LAYOUTS)
 def test_a_leader_that_the_recheck_deposes_can_come_back(engine, d, k):
-    X, centers = near_ties(2000, d, k)
+    X, centers = near_ties(700, d, k)
     random = np.random.default_rng(2)
     path = [centers + np.float32(1e-4) * random.standard_normal(centers.shape, "f4") for _ in "abc"]
     follow(engine, X, [each for moved in path for each in (centers, moved)], k)
@@ -67,7 +59,7 @@ def test_a_leader_that_the_recheck_deposes_can_come_back(engine, d, k):
 
 @pytest.mark.parametrize(("d", "k"), [(2, 30), (40, 300)])
 def test_rows_and_centres_too_large_to_rank(engine, d, k):
-    X = blobs(2000, d, 20)
+    X = blobs(700, d, 20)
     centers = some_rows(X[:-3], k)
     X[-3:] *= np.float32([[1e8], [1e20], [1e36]])
     centers[-2:] = X[-2:]
@@ -75,24 +67,29 @@ def test_rows_and_centres_too_large_to_rank(engine, d, k):
 
 
 @pytest.mark.parametrize(("d", "k"), LAYOUTS)
-def test_one_restless_centre_leaves_most_pairs_unscreened(engine, d, k, monkeypatch):
-    X, pairs, scores = blobs(2500, d, k, spread=0.01), [], Screen.scores
-
-    def counted(*arguments):
-        pairs.append((table := scores(*arguments)).size)
-        return table
-
+def test_bounds_spare_most_pairs(engine, d, k):
+    X = blobs(2500, d, k, spread=0.001)
     centers = np.random.default_rng(0).normal(0, 3, (k, d)).astype(np.float32)  # the blobs' own
     assignment = engine.assignment(Block(X), k, prune=True)
     assignment.relabel(centers)
-    monkeypatch.setattr(Screen, "scores", counted)
-    centers[0] += 2
+    assert assignment.pair_counts.screened == len(X) * k
+    centers[0] += 0.01 if k <= 32 else 2  # with groups, a restless centre unsettles only its own
     assignment.relabel(centers)
     np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
-    assert sum(pairs) < 0.6 * len(X) * k
+    assert assignment.pair_counts.screened < 0.3 * len(X) * k
 
 
-def test_margins_hold_while_pruning_rests(engine):
+@pytest.mark.parametrize(("d", "k"), LAYOUTS)
+def test_margins_below_the_reserve_are_sharp(engine, d, k):
+    X, reserve = blobs(1000, d, 20), 0.5
+    assignment = engine.assignment(Block(X), k, prune=True, reserve=reserve)
+    for centers in wander(some_rows(X, k)):
+        assignment.relabel(centers)
+        ranked = np.sort(cdist(X, centers), axis=1)
+        assert (assignment.margins() > np.fmin(ranked[:, 1] - ranked[:, 0], reserve) - 0.01).all()
+
+
+def test_margins_hold_beside_ties(engine):
     X = np.float32([[0, 50]] * 95 + [[-5, 0]] * 5)  # ties are never skipped
     still, moved = np.float32([[-5, 0], [5, 0]]), np.float32([[-9, 0], [1, 0]])
     follow(engine, X, [still] * 4 + [moved] + [still] * 14, 2)

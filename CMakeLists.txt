@@ -1,0 +1,21 @@
+# The compiled CPU kernels. If this build fails, pyproject.toml installs gpukm without them.
+cmake_minimum_required(VERSION 3.18...4.0)
+project(gpukm LANGUAGES CXX)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+set(CMAKE_CXX_STANDARD 20)
+nanobind_add_module(
+  _gpukm_cpu NOMINSIZE
+  kernels/cpu/module.cpp
+  kernels/cpu/path_avx512.cpp
+  kernels/cpu/path_avx2.cpp
+  kernels/cpu/path_portable.cpp
+)
+# A fused or reordered operation would change the reference distance's bits.
+target_compile_options(
+  _gpukm_cpu PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math
+  -Wall -Wextra -Wno-psabi -Wno-maybe-uninitialized -Wno-uninitialized -Wno-unknown-warning-option
+)
+install(TARGETS _gpukm_cpu LIBRARY DESTINATION .)

@@ -1,0 +1,44 @@
+"""The host backend with its hot operations in C++. Each file's twin in numpy/ has the same name."""
+
+from gpukm.backends.compiled import assignment as _assignment
+from gpukm.backends.compiled import reference, sums, survey
+from gpukm.backends.compiled import sparsify as _sparsify
+from gpukm.backends.compiled.clusters import CompiledClusters
+from gpukm.backends.compiled.device import CompiledCpu
+from gpukm.backends.compiled.seeding import CompiledPotential
+from gpukm.backends.fixed_point import Grid
+from gpukm.backends.protocol import Block, HostArray, Stopping
+
+
+class CompiledBackend(CompiledCpu):
+    extent = survey.extent
+    total = survey.total
+    costs = reference.costs
+    distances = reference.distances
+    unit_rows = reference.unit_rows
+    nearest = _assignment.nearest
+    state_bytes = _assignment.state_bytes
+    add_rows = sums.add_rows
+    magnitudes = _sparsify.magnitudes
+    sparsify = _sparsify.sparsify
+
+    def assignment(
+        self,
+        block: Block,
+        k: int,
+        labels: HostArray | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
+    ) -> _assignment.CompiledAssignment:
+        return _assignment.CompiledAssignment(self, block, k, labels, prune=prune, reserve=reserve)
+
+    def clusters(
+        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+    ) -> CompiledClusters:
+        return CompiledClusters(self, centers, grid, stopping, spherical)
+
+    def potential(
+        self, sample: Block, uniforms: HostArray, manhattan: bool = False
+    ) -> CompiledPotential:
+        return CompiledPotential(self, sample, uniforms, manhattan)

@@ -1,0 +1,126 @@
+"""Exact labels by the compiled screens, with Hamerly's or Yinyang's bounds between steps."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukm.backends.compiled import planning
+from gpukm.backends.compiled.centers import Prepared, frame_of, prepare, recall
+from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
+from gpukm.backends.compiled.planning import Screen
+from gpukm.backends.compiled.sums import move_rows
+from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
+
+_BATCH_ROWS = 512  # that meet each panel of centres while it is in the cache
+_FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
+
+
+class PairCounts(NamedTuple):
+    """How many pairs of a row and a centre each step of a search worked on."""
+
+    screened: int
+    refined: int
+    rechecked: int
+
+
+def state_bytes(
+    _: CompiledCpu, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
+) -> int:
+    coded = prune and planning.tile_screen(d, dtype, sparse, manhattan=False) == Screen.INT8
+    copy = planning.code_bytes(d) + 4 * planning.TERMS
+    return 32 + 4 * planning.most_groups(d, dtype, k) + coded * copy
+
+
+def room_for_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
+    """For the rows' 8-bit copy: its codes, and each row's step and norms."""
+    if not wanted:
+        return None, None
+    n, d = shape
+    return np.empty((n, planning.code_bytes(d)), np.int8), np.empty((n, planning.TERMS), np.float32)
+
+
+def frame_for(cpu: CompiledCpu, rows: Rows, screen: Screen) -> Any:
+    if screen != Screen.SPARSE:
+        return frame_of(cpu, rows, screen)
+    return frame_of(cpu, rows.data[:, None], screen)
+
+
+def nearest(
+    cpu: CompiledCpu, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
+) -> HostArray:
+    manhattan = measure == Measure.MANHATTAN
+    assignment = CompiledAssignment(cpu, Block(rows), len(centers), manhattan=manhattan)
+    assignment.relabel(centers)
+    return assignment.labels
+
+
+class CompiledAssignment:
+    """Only if it prunes does it keep an 8-bit copy of the rows; otherwise each batch is coded anew."""
+
+    steps_per_look = 1
+
+    def __init__(
+        self,
+        cpu: CompiledCpu,
+        block: Block,
+        k: int,
+        labels: HostArray | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
+        manhattan: bool = False,
+    ) -> None:
+        rows, n = block.rows, len(block)
+        values, sparse = row_values(rows), not isinstance(rows, np.ndarray)
+        self.labels = np.full(n, -1, np.int32) if labels is None else labels
+        self._cpu, self._block, self._view = cpu, block, view_of(rows)
+        self._prune, self._reserve, self._manhattan = prune, reserve, manhattan
+        self._plan = plan = planning.plan(
+            values, rows.dtype, k, sparse=sparse, manhattan=manhattan, prune=prune
+        )
+        self._upper, self._lower = np.empty(n, np.float32), np.empty((n, plan.groups), np.float32)
+        self._codes = room_for_codes(rows.shape, prune and plan.screen == Screen.INT8)
+        self._row_nanoseconds = planning.row_nanoseconds(plan.screen, values, k)
+        # At worst, every centre is on every row's shortlist.
+        self._batch_rows = min(_BATCH_ROWS, cpu.span_rows(24 * k + values, 1 << 26))
+        self._centers: Prepared = None
+        self._counts: list[tuple[int, int, int]] = []
+
+    def follow(self, clusters: Clusters) -> None:
+        self.relabel(clusters.centers, clusters.sums)
+
+    def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
+        cpu, dtype = self._cpu, self._block.rows.dtype
+        bounded = self._prune and self._centers is not None
+        self._aim(packed(centers, center_dtype(dtype)))
+        old = None if sums is None else self.labels.copy()
+        assign, reserve = cpu.kernels_for(dtype).assign, self._reserve * self._centers.scale
+        state = self._centers, self.labels, self._upper, self._lower, min(reserve, 1e38), bounded
+        self._counts = cpu.map_tasks(
+            lambda span: assign(self._view, span, *state, *self._codes, self._batch_rows),
+            len(self.labels),
+            self._row_nanoseconds,
+        )
+        if sums is not None:
+            move_rows(cpu, self._block, old, self.labels, sums)
+
+    def margins(self) -> HostArray:
+        lead = self._lower.min(axis=1).astype(np.float64) - self._upper
+        return np.asarray(np.maximum(lead, 0) / self._centers.scale)
+
+    @property
+    def pair_counts(self) -> PairCounts:
+        """Of the last `relabel`."""
+        return PairCounts(*map(sum, zip(*self._counts, strict=True)))
+
+    def _aim(self, centers: HostArray) -> None:
+        cpu, plan = self._cpu, self._plan
+        if not self._prune and len(self.labels) <= _FEW_ROWS:
+            self._centers = recall(cpu, centers, plan, self._manhattan)
+        elif self._centers is None:
+            frame = frame_for(cpu, self._block.rows, plan.screen)
+            self._centers = prepare(cpu, centers, plan, frame, self._manhattan)
+        else:
+            self._centers.update(centers)

@@ -1,0 +1,62 @@
+"""Centres laid out for a screen: grouped by place for a fit, and remembered for small calls."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
+from gpukm.backends.compiled.planning import PANEL, Plan, Screen
+from gpukm.backends.protocol import HostArray
+
+Prepared = Any  # the extension's `Centers`
+
+# By the id of the array that they were made from, for as long as that lives.
+_remembered: dict[int, tuple[Any, Any, Prepared]] = {}
+
+
+def prepare(
+    cpu: CompiledCpu, centers: HostArray, plan: Plan, frame: Any, manhattan: bool = False
+) -> Prepared:
+    order = np.arange(len(centers), dtype=np.int32)
+    if plan.groups > 1:
+        points = centers / (np.abs(centers).max() or 1)
+        _bisect(points.astype(np.float32, copy=False), order, PANEL * plan.group_panels)
+    prepared = cpu.kernels_for(centers.dtype).Centers(
+        frame, plan.screen, manhattan, order, centers.shape[1], plan.group_panels
+    )
+    prepared.update(packed(centers))
+    return prepared
+
+
+def frame_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
+    """The origin and scale that suit these dense points. Sparse rows cannot be centred."""
+    return cpu.kernels_for(points.dtype).Frame(view_of(points), screen != Screen.SPARSE)
+
+
+def recall(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: bool) -> Prepared:
+    """`prepare`, unless it was done for this array, and the array's values are still the same."""
+    key, purpose = id(centers), (cpu.path, centers.dtype, plan, manhattan)
+    _, known_purpose, prepared = _remembered.get(key, (None, None, None))
+    if known_purpose != purpose or not prepared.equals(centers):
+        prepared = prepare(cpu, centers, plan, frame_of(cpu, centers, plan.screen), manhattan)
+        forget = _remembered.pop
+        _remembered[key] = weakref.ref(centers, lambda _: forget(key, None)), purpose, prepared
+    return prepared
+
+
+def _bisect(points: HostArray, order: HostArray, size: int) -> None:
+    """Sort `order` in place by halving along the main axis, so that each `size` are neighbours."""
+    if len(order) <= size:
+        return
+    centred = points[order]
+    centred -= centred.mean(axis=0)
+    position = centred @ centred[np.vecdot(centred, centred).argmax()]
+    for _ in range(4):  # the power method
+        position /= np.abs(position).max() or 1
+        position = centred @ (position @ centred)
+    order[:] = order[np.argsort(position)]
+    cut = -(-len(order) // size) // 2 * size
+    del centred
+    _bisect(points, order[:cut], size)
+    _bisect(points, order[cut:], size)

@@ -1,0 +1,27 @@
+"""Centres from integer sums."""
+
+import numpy as np
+
+from gpukm.backends.compiled.device import CompiledCpu
+from gpukm.backends.numpy.clusters import NumpyClusters
+
+
+class CompiledClusters(NumpyClusters):
+    _cpu: CompiledCpu
+
+    def recenter(self) -> None:
+        limbs, grid = self.sums
+        kernel = self._cpu.kernels_for(self.centers.dtype).recenter
+        totals = limbs, grid.value_scale, grid.weight_scale
+        empties = self._cpu.map_tasks(
+            lambda span: kernel(*totals, span, self._spherical, self.centers, self._center_shifts),
+            len(self.centers),
+            30 + 0.5 * grid.limbs * self.centers.shape[1],
+        )
+        if any(empties):
+            self.end_iteration(np.flatnonzero(~limbs[:, :, -1].any(axis=0)))
+        else:
+            self.end_iteration(self._empty[:0])
+
+    def _total_shift(self) -> float:
+        return float(self._cpu.kernels.ordered_total(self._center_shifts))

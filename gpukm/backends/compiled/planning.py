@@ -1,0 +1,68 @@
+"""Which screen and which bounds suit a shape. Every plan gives the same labels."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukm.backends.protocol import center_dtype
+
+PANEL = 32  # centres in a tile
+TERMS = 5  # floats that go with a row's 8-bit codes
+
+_MOST_CODED_COLUMNS = 1 << 16
+_MOST_DIRECT_BYTES = 96  # of a row: past this, the 8-bit screen repays its overhead
+_MOST_FUSED_COLUMNS = 32
+_MOST_FUSED_WORK = 12_000  # for a row, in bytes of arithmetic: past this, bounds on groups pay
+_GROUPS = 16, 128  # so many bounds are cheap beside any row; and no row has more than this
+
+
+class Screen(IntEnum):
+    """kernels/cpu/centers.h has the same numbers."""
+
+    INT8 = 0
+    DIRECT = 1
+    FEW_COLUMNS = 2
+    SPARSE = 3
+
+
+class Plan(NamedTuple):
+    screen: Screen
+    group_panels: int  # how many panels share one of a row's lower bounds
+    groups: int
+
+
+def tile_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Screen:
+    if sparse:
+        return Screen.SPARSE
+    narrow = d * center_dtype(dtype).itemsize <= _MOST_DIRECT_BYTES
+    return Screen.DIRECT if manhattan or narrow or d > _MOST_CODED_COLUMNS else Screen.INT8
+
+
+def plan(
+    d: int, dtype: DTypeLike, k: int, *, sparse: bool, manhattan: bool = False, prune: bool = False
+) -> Plan:
+    """For sparse rows, d is how many values a row stores."""
+    screen, panels = tile_screen(d, dtype, sparse, manhattan), -(-k // PANEL)
+    fused_work = k * (2 * d + 5) * center_dtype(dtype).itemsize
+    if not (sparse or manhattan) and d <= _MOST_FUSED_COLUMNS and fused_work <= _MOST_FUSED_WORK:
+        return Plan(Screen.FEW_COLUMNS, panels, 1)
+    group_panels = -(-panels // (most_groups(d, dtype, k) if prune else 1))
+    return Plan(screen, group_panels, -(-panels // group_panels))
+
+
+def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
+    """The bounds take at most a quarter of what the rows do."""
+    affordable = min(max(d * np.dtype(dtype).itemsize // 16, _GROUPS[0]), _GROUPS[1])
+    return min(-(-k // PANEL), affordable)
+
+
+def code_bytes(d: int) -> int:
+    return -(-d // 16) * 16
+
+
+def row_nanoseconds(screen: Screen, d: int, k: int) -> float:
+    """Roughly, for a row that is not skipped."""
+    per_value = {Screen.INT8: 0.005, Screen.SPARSE: 0.05}.get(screen, 0.02)
+    return 5 + (k + 8) * (d + 4) * per_value

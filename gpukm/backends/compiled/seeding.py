@@ -1,0 +1,48 @@
+"""The k-means++ potential, with a screen before the reference distances."""
+
+import numpy as np
+
+from gpukm.backends.compiled import planning
+from gpukm.backends.compiled.assignment import frame_for, room_for_codes
+from gpukm.backends.compiled.centers import prepare
+from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
+from gpukm.backends.compiled.planning import Plan, Screen
+from gpukm.backends.numpy.seeding import NumpyPotential
+from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.protocol import Block, HostArray, center_dtype
+
+
+class CompiledPotential(NumpyPotential):
+    _cpu: CompiledCpu
+
+    def __init__(
+        self, cpu: CompiledCpu, sample: Block, uniforms: HostArray, manhattan: bool
+    ) -> None:
+        super().__init__(cpu, sample, uniforms, manhattan)
+        rows, (n, d) = sample.rows, sample.rows.shape
+        screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
+        self._kernels, self._view = cpu.kernels_for(rows.dtype), view_of(rows)
+        self._plan, self._frame = Plan(screen, 1, 1), frame_for(cpu, rows, screen)
+        self._codes = room_for_codes(rows.shape, screen == Screen.INT8)
+        self._weights = packed(self._weights)
+        self._room = np.empty((uniforms.shape[1], n))
+        self._row_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), 16)
+        if screen == Screen.INT8:
+            quantize = self._kernels.quantize
+            cpu.map_tasks(
+                lambda span: quantize(self._view, span, self._frame, *self._codes), n, d / 4
+            )
+
+    def _trials(self, candidates: HostArray) -> HostArray:
+        centers = packed(candidates, center_dtype(candidates.dtype))
+        prepared = prepare(self._cpu, centers, self._plan, self._frame, self._manhattan)
+        trials, try_seeds = self._room[: len(centers)], self._kernels.try_seeds
+        self._cpu.map_tasks(
+            lambda span: try_seeds(self._view, span, prepared, *self._codes, self._nearest, trials),
+            len(self._nearest),
+            self._row_nanoseconds,
+        )
+        return trials
+
+    def _total(self, nearest: HostArray) -> float:
+        return float(self._cpu.kernels.strand_total(nearest, self._weights))

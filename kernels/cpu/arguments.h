@@ -1,0 +1,40 @@
+// NumPy's arrays as arguments. Kernels trust their pointers, so sizes are checked here.
+#pragma once
+
+#include "common.h"
+
+namespace gpukm {
+
+// An array is never converted: writes to a copy would be lost. Each is named with `array`.
+template <class T>
+using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
+using AnyArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+inline auto array(const char* name) { return nb::arg(name).noconvert(); }
+inline auto optional_array(const char* name) { return nb::arg(name).noconvert().none(); }
+
+inline void require(bool condition, const char* what) {
+    if (!condition) throw std::invalid_argument(what);
+}
+
+// The values of an array that must have so many, or null for None.
+template <class T>
+T* data_of(const Array<T>& array, size_t size) {
+    require(!array.is_valid() || array.size() == size, "an array has the wrong size");
+    return array.is_valid() ? array.data() : nullptr;
+}
+
+inline Span span_of(const nb::slice& slice, size_t size) {
+    const auto [first, end, step, count] = slice.compute(size);
+    require(step == 1, "a span must have step 1");
+    return {size_t(first), first + count};
+}
+
+// Rows, with the arrays that they lie in.
+struct HeldRows : Rows {
+    std::vector<AnyArray> arrays;
+
+    size_t stored() const { return sparse() ? offset(n) : n * d; }
+};
+
+}  // namespace gpukm

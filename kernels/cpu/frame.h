@@ -1,0 +1,74 @@
+// Screens work on (x - origin) * scale, and report distances in those units. Any origin and any
+// power of two are correct; good ones keep the error bounds small.
+
+constexpr float kTiny = 0x1p-80f;     // covers all that underflows in a screen
+constexpr float kHuge = 0x1p120f;     // no lower bound is greater, so none overflows
+constexpr float kOutward = 0x1p-20f;  // covers the few roundings in one step on a bound
+constexpr size_t kPanel = 32;         // centres in a tile
+constexpr size_t kTileRows = 8;       // rows in a tile
+
+// What a screen gives: a lower bound on each pair's reference distance, or minus infinity if it
+// knows none. A slot with no centre has plus infinity. There is no NaN.
+struct alignas(kCacheLine) Tile {
+    float lower[kTileRows][kPanel];
+};
+
+template <class Real>
+constexpr double kRoundoff = std::numeric_limits<Real>::epsilon() / 2;
+
+template <class Real>
+struct Frame {
+    Buffer<Real> origin;  // padded with zeros to whole vectors
+    Real scale = 1;
+
+    // From up to 64 evenly spaced dense rows, less those over 1,024 times the usual size.
+    Frame(const Rows& rows, bool centred) : origin(round_up(rows.d, kLanes<float>)) {
+        RowReader<Real> reader(rows);
+        const size_t d = rows.d, step = (rows.n + 63) / 64;
+        std::vector<Real> sizes, ranked;
+        for (size_t row = 0; row < rows.n; row += step) {
+            sizes.push_back(farthest_value(reader[row], d));
+            if (sizes.back() > 0) ranked.push_back(sizes.back());
+        }
+        if (ranked.empty()) return;
+        std::sort(ranked.begin(), ranked.end());
+        const double usual = ranked[(ranked.size() - 1) / 2];
+        std::vector<size_t> typical;
+        for (size_t i = 0; i < sizes.size(); i++)
+            if (sizes[i] <= 1024 * usual) typical.push_back(i * step);
+
+        double spread = 0;
+        if (centred) {
+            std::vector<double> sum(d);
+            for (size_t row : typical) {
+                const Real* x = reader[row];
+                for (size_t i = 0; i < d; i++) sum[i] += x[i];
+            }
+            for (size_t i = 0; i < d; i++) origin[i] = sum[i] / typical.size();
+            for (size_t row : typical)
+                spread = std::max<double>(spread, farthest_value(reader[row], d));
+        }
+        const int reach = std::is_same_v<Real, float> ? 110 : 400;
+        const int exponent = std::ilogb(spread > 0 ? spread : usual);
+        scale = std::ldexp(1.0, -std::clamp(exponent, -reach, reach));
+    }
+
+   private:
+    Real farthest_value(const Real* x, size_t d) const {
+        Vector<Real> most{};
+        for (size_t i = 0; i < d; i += kLanes<Real>)
+            most = maximum(absolute(load_upto(x + i, d - i) - load(&origin[i])), most);
+        Real result = 0;
+        for (size_t lane = 0; lane < kLanes<Real>; lane++)
+            result = std::max<Real>(result, most[lane]);
+        return result;
+    }
+};
+
+// A bit for each of a tile row's first `width` lanes that is at most `limit`, which is finite.
+GPUKM_INLINE u32 lanes_within(const float* lowers, size_t width, float limit) {
+    u32 bits = 0;
+    for (size_t lane = 0; lane < width; lane += kLanes<float>)
+        bits |= at_most(load(lowers + lane), broadcast(limit)) << lane;
+    return bits;
+}

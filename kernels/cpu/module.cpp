@@ -1,0 +1,91 @@
+// The extension: a submodule of kernels for each instruction set that this CPU has.
+
+#include "arguments.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace gpukm {
+
+namespace avx512 {
+void define(nb::module_ m);
+}
+namespace avx2 {
+void define(nb::module_ m);
+}
+namespace portable {
+void define(nb::module_ m);
+}
+
+namespace {
+
+Rows::Type type_of(const AnyArray& values) {
+    const nb::dlpack::dtype type = values.dtype();
+    require(reinterpret_cast<uintptr_t>(values.data()) % values.itemsize() == 0,
+            "the rows are not aligned");
+    if (type == nb::dtype<u8>()) return Rows::kUint8;
+    if (type == nb::dtype<float>()) return Rows::kFloat32;
+    if (type == nb::dtype<double>()) return Rows::kFloat64;
+    require(type.code == u8(nb::dlpack::dtype_code::Float) && type.bits == 16,
+            "rows must be uint8, float16, float32 or float64");
+    return Rows::kFloat16;
+}
+
+bool is_wide(const AnyArray& integers) {
+    require(integers.dtype() == nb::dtype<i32>() || integers.dtype() == nb::dtype<i64>(),
+            "indices must be int32 or int64");
+    return integers.itemsize() == 8;
+}
+
+HeldRows dense_rows(AnyArray values) {
+    require(values.ndim() == 2 && values.shape(1) > 0, "rows are n x d");
+    return {{type_of(values), values.shape(0), values.shape(1), values.data()}, {values}};
+}
+
+// The caller has checked that the offsets rise, and that the columns are below d.
+HeldRows sparse_rows(AnyArray values, AnyArray indices, AnyArray offsets, size_t d) {
+    require(type_of(values) >= Rows::kFloat32, "sparse rows must be float32 or float64");
+    require(offsets.size() > 0 && d > 0, "rows are n x d");
+    const HeldRows rows{{type_of(values), offsets.size() - 1, d, values.data(),
+                         static_cast<const i32*>(indices.data()), size_t{1} + is_wide(indices),
+                         offsets.data(), is_wide(offsets)},
+                        {values, indices, offsets}};
+    require(rows.stored() <= std::min(values.size(), indices.size()),
+            "the offsets pass the values");
+    return rows;
+}
+
+#ifdef __x86_64__
+
+bool has_avx2() {
+    unsigned a, b, c, d;  // older compilers have no name for F16C
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+           __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
+}
+
+bool has_avx512() {
+    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
+
+#endif
+
+}  // namespace
+}  // namespace gpukm
+
+NB_MODULE(_gpukm_cpu, m) {
+    using namespace gpukm;
+    nb::set_leak_warnings(false);  // a model that lives until exit keeps its prepared centres
+    nb::class_<HeldRows>(m, "Rows");
+    m.def("dense_rows", dense_rows, array("values"));
+    m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
+          nb::arg("d"));
+#ifdef __x86_64__
+    if (has_avx512()) avx512::define(m.def_submodule("avx512"));
+    if (has_avx2()) avx2::define(m.def_submodule("avx2"));
+#endif
+    portable::define(m.def_submodule("portable"));
+}

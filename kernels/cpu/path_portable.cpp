@@ -1,0 +1,2 @@
+#define GPUKM_PATH portable
+#include "kernels.h"

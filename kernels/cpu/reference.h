@@ -1,0 +1,152 @@
+// The reference distance: term i is added to lane i % 32, and then the lanes fold in halves.
+// gpukm/backends/numpy/reference.py is the twin.
+
+constexpr size_t kReferenceLanes = 32;
+constexpr size_t kReferenceVectors = kReferenceLanes / kLanes<double>;
+
+GPUKM_INLINE double fold(Doubles (&lanes)[kReferenceVectors]) {
+    GPUKM_UNROLL
+    for (size_t half = kReferenceVectors / 2; half; half /= 2) {
+        GPUKM_UNROLL
+        for (size_t v = 0; v < half; v++) lanes[v] += lanes[v + half];
+    }
+    return sum_lanes(lanes[0]);
+}
+
+enum class Term { kSquare, kAbsolute, kPlain };
+
+template <Term kTerm>
+GPUKM_INLINE Doubles term_of(Doubles a) {
+    return kTerm == Term::kSquare ? a * a : kTerm == Term::kAbsolute ? absolute(a) : a;
+}
+
+// The sum of term(x[i] - c[i]), or without a centre of term(x[i]).
+template <Term kTerm, bool kHasCenter, class Real>
+GPUKM_INLINE double ordered_sum(const Real* x, const Real* c, size_t d) {
+    Doubles lanes[kReferenceVectors] = {};
+    size_t first = 0;
+    for (; first + kReferenceLanes <= d; first += kReferenceLanes) {
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kReferenceVectors; v++) {
+            const size_t i = first + v * kLanes<double>;
+            Doubles a = load_doubles(x + i);
+            if constexpr (kHasCenter) a -= load_doubles(c + i);
+            lanes[v] += term_of<kTerm>(a);
+        }
+    }
+    GPUKM_UNROLL
+    for (size_t v = 0; v < kReferenceVectors; v++) {
+        const size_t i = first + v * kLanes<double>;
+        if (i >= d) break;
+        Doubles a = load_doubles_upto(x + i, d - i);
+        if constexpr (kHasCenter) a -= load_doubles_upto(c + i, d - i);
+        lanes[v] += term_of<kTerm>(a);
+    }
+    return fold(lanes);
+}
+
+template <class Real>
+GPUKM_INLINE double reference_distance(const Real* x, const Real* c, size_t d, bool manhattan) {
+    return manhattan ? ordered_sum<Term::kAbsolute, true>(x, c, d)
+                     : ordered_sum<Term::kSquare, true>(x, c, d);
+}
+
+// The reference distance from zero.
+template <class Real>
+double reference_norm(const Real* x, size_t d, bool manhattan) {
+    return manhattan ? ordered_sum<Term::kAbsolute, false>(x, x, d)
+                     : ordered_sum<Term::kSquare, false>(x, x, d);
+}
+
+// `norm` is the centre's. Cancellation can take the result below zero.
+template <class Real>
+double reference_distance(const SparseRow<Real>& x, const Real* c, double norm, bool manhattan) {
+    double terms[kReferenceLanes] = {};
+    for (size_t place = 0; place < x.size; place++) {
+        const double center = c[x.column(place)], step = x.values[place] - center;
+        terms[place % kReferenceLanes] +=
+            manhattan ? std::fabs(step) - std::fabs(center) : step * step - center * center;
+    }
+    Doubles lanes[kReferenceVectors];
+    __builtin_memcpy(lanes, terms, sizeof lanes);
+    return norm + fold(lanes);
+}
+
+// Reference distances from dense or sparse rows to k x d centres.
+template <class Real>
+class Reference {
+   public:
+    // Only sparse rows need the centres' `norms`.
+    Reference(const Rows& rows, const Real* centers, const double* norms, bool manhattan)
+        : rows_(rows), reader_(rows), centers_(centers), norms_(norms), manhattan_(manhattan) {}
+
+    GPUKM_INLINE void select(size_t row) {
+        row_ = row;
+        if (!rows_.sparse()) dense_ = reader_[row];
+    }
+
+    // From the selected row.
+    GPUKM_INLINE double to(size_t center) const {
+        const Real* c = centers_ + center * rows_.d;
+        if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan_);
+        return reference_distance(SparseRow<Real>(rows_, row_), c, norms_[center], manhattan_);
+    }
+
+   private:
+    const Rows rows_;
+    RowReader<Real> reader_;
+    const Real* centers_;
+    const double* norms_;
+    const bool manhattan_;
+    size_t row_ = 0;
+    const Real* dense_ = nullptr;
+};
+
+template <class Real>
+void norms(const Real* centers, size_t k, size_t d, bool manhattan, double* out) {
+    for (size_t center = 0; center < k; center++)
+        out[center] = reference_norm(centers + center * d, d, manhattan);
+}
+
+// Each row's distance to the centre of its label or, without labels, to the first.
+template <class Real>
+void costs(const Rows& rows, Span span, const Real* centers, const double* norms, const i32* labels,
+           Measure measure, double* out) {
+    Reference<Real> reference(rows, centers, norms, measure == kManhattan);
+    for (size_t row = span.first; row < span.end; row++) {
+        reference.select(row);
+        const double distance = std::max(reference.to(labels ? labels[row] : 0), 0.0);
+        out[row] = measure == kEuclidean ? std::sqrt(distance)
+                   : measure == kCosine  ? distance * 0.5
+                                         : distance;
+    }
+}
+
+// out[row, centre], times `scale`.
+template <class Real, class Out>
+void manhattan_distances(const Rows& rows, Span span, const Real* centers, const double* norms,
+                         size_t k, double scale, Out* out) {
+    Reference<Real> reference(rows, centers, norms, true);
+    const size_t cached = 1 + (size_t{1} << 18) / (rows.d * sizeof(Real));  // centres, in L2
+    for (size_t first = 0; first < k; first += cached) {
+        for (size_t row = span.first; row < span.end; row++) {
+            reference.select(row);
+            for (size_t center = first; center < std::min(k, first + cached); center++)
+                out[row * k + center] = std::max(reference.to(center), 0.0) * scale;
+        }
+    }
+}
+
+// Each row over its length; `out` is laid out as the rows' values are.
+template <class Real>
+void unit_rows(const Rows& rows, Span span, Real* out) {
+    RowReader<Real> reader(rows);
+    for (size_t row = span.first; row < span.end; row++) {
+        const size_t first = rows.sparse() ? rows.offset(row) : row * rows.d;
+        const size_t count = rows.sparse() ? rows.offset(row + 1) - first : rows.d;
+        const Real* x = rows.sparse() ? rows.values<Real>() + first : reader[row];
+        const double squares = reference_norm(x, count, false);
+        const double length = squares < kZeroRow ? kInfinity : std::sqrt(squares);
+        for (size_t i = 0; i < count; i++) out[first + i] = x[i] / length;
+    }
+}

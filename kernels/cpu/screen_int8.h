@@ -1,0 +1,67 @@
+// The 8-bit screen, for dense rows under the squared distance.
+//
+// Every screen has these two functions, and works in the frame's units:
+//   bound(rows, count, panel, tile)   lower bounds from the first kTileRows of `count` rows to a
+//                                     panel's centres; the rows after them may be prefetched
+//   upper(r, slot, lower)             an upper bound for row r of the last tile, or NaN
+
+template <class Real>
+class Int8Screen {
+   public:
+    static constexpr bool kCoarse = true;
+
+    Int8Screen(const Centers<Real>& centers, const CodedRows& coded)
+        : centers_(centers),
+          coded_(coded),
+          bytes_(code_bytes(centers.d)),
+          error_(quantized_error(centers.d)) {}
+
+    // x.c is within |x - x'| |c| + |x'| |c - c'| of the rounded vectors' product x'.c'.
+    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
+        const i8* codes[2 * kTileRows];
+        for (size_t r = 0; r < 2 * kTileRows; r++)
+            codes[r] = coded_.codes + (rows[std::min(r, count - 1)] - coded_.first) * bytes_;
+        count = std::min(count, kTileRows);
+        for (size_t r = 0; r < count; r++) terms_[r] = coded_.terms[rows[r] - coded_.first];
+        const size_t first = panel * kPanel, width = centers_.width(panel);
+        Products products;
+        multiply_codes(codes, codes + kTileRows, count, &centers_.codes[first * bytes_], width,
+                       bytes_, products);
+
+        for (size_t lane = 0; lane < width; lane += kLanes<float>) {
+            const size_t slot = first + lane;
+            const Floats steps = -2 * load(&centers_.steps[slot]);
+            const Floats lengths = -2 * load(&centers_.lengths[slot]);
+            const Floats residuals = -2 * load(&centers_.residuals[slot]);
+            const Floats biases = load(&centers_.biases[slot]);
+            const Floats padding = load(&centers_.padding[slot]);
+            for (size_t r = 0; r < count; r++) {
+                const Quantized& x = terms_[r];
+                const Ints product = load(&products.values[r][lane]) - kCodeOffset * x.code_sum;
+                Floats lower = biases + x.norm;
+                lower = multiply_add(broadcast(x.residual), lengths, lower);
+                lower = multiply_add(broadcast(x.length + x.residual), residuals, lower);
+                lower = multiply_add(__builtin_convertvector(product, Floats) * steps,
+                                     broadcast(x.step), lower);
+                store(&tile.lower[r][lane], maximum(lower, padding));
+            }
+        }
+    }
+
+    GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
+        if (lower == -kInfinity) return kInfinity;
+        const Quantized& x = terms_[r];
+        const float length = centers_.lengths[slot];
+        const float rounding =
+            x.residual * length + (x.length + x.residual) * centers_.residuals[slot];
+        return lower + 4 * rounding + 3 * error_ * (x.length * x.length + length * length) +
+               6 * kTiny;
+    }
+
+   private:
+    const Centers<Real>& centers_;
+    const CodedRows& coded_;
+    const size_t bytes_;
+    const float error_;
+    Quantized terms_[kTileRows];
+};

@@ -1,0 +1,92 @@
+"""Every screen brackets the reference distance, and tightly enough to be of use."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import issparse
+
+from gpukm.backends.compiled.assignment import frame_for
+from gpukm.backends.compiled.centers import frame_of, prepare
+from gpukm.backends.compiled.device import view_of
+from gpukm.backends.compiled.planning import Plan, Screen
+from gpukm.backends.numpy.reference import Reference
+from gpukm.backends.protocol import Block
+from tests import oracles
+from tests.cpu_code.strategies import problems
+from tests.data import blobs, near_ties, some_rows
+
+
+def brackets(engine, rows, centers, screen, frame, manhattan=False):
+    """The lower bounds, the reference distances and the upper bounds, each [row, centre]."""
+    shape = rows.shape[0], len(centers)
+    lower, upper = np.empty(shape), np.empty(shape)
+    prepared = prepare(engine, centers, Plan(screen, len(centers), 1), frame, manhattan)
+    engine.kernels_for(rows.dtype).bracket(view_of(rows), prepared, lower, upper)
+    pairs = np.indices(shape).reshape(2, -1)
+    return lower, Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape), upper
+
+
+@settings(max_examples=300)
+@given(problems(), st.sampled_from(["int8", "direct", "manhattan"]), st.booleans())
+def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, frame_from_rows):
+    rows, centers, _ = problem
+    screen = Screen.SPARSE if issparse(rows) else Screen.INT8 if kind == "int8" else Screen.DIRECT
+    frame = (
+        frame_for(engine, rows, screen) if frame_from_rows else frame_of(engine, centers, screen)
+    )
+    lower, exact, upper = brackets(engine, rows, centers, screen, frame, kind == "manhattan")
+    assert (lower <= exact).all()
+    assert (exact <= upper).all()
+
+
+@pytest.mark.parametrize("rounded", ["rows", "centers"])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_8_bit_bound_is_reached_where_every_rounding_leans_one_way(engine, rounded, side):
+    largest = 63 if rounded == "centers" and engine.path == "avx2" else 127
+    uneven, even = np.full((1, 256), 40 + 0.499 * side, np.float32), np.ones((1, 256), np.float32)
+    uneven[0, 0] = largest
+    rows, centers = (uneven, 50 * even) if rounded == "rows" else (50 * even, uneven)
+    frame = frame_of(engine, np.vstack([even, -even]), Screen.INT8)
+    lower, exact, upper = (a.item() for a in brackets(engine, rows, centers, Screen.INT8, frame))
+    assert 0 <= (exact - lower if side > 0 else upper - exact) < 0.02 * (upper - lower)
+
+
+def counts_of(engine, X, centers):
+    assignment = engine.assignment(Block(X), len(centers), prune=True)
+    assignment.relabel(centers)
+    np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+    return assignment.pair_counts
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.float64])
+def test_eight_bits_leave_few_candidates(engine, dtype):
+    X = blobs(2000, 128, 1, spread=3, dtype=dtype)
+    counts = counts_of(engine, X, some_rows(X, 200))
+    assert 0 < counts.refined < (3 if engine.path == "avx2" else 1.5) * len(X)  # AVX2 has 7 bits
+    assert counts.rechecked < 0.01 * len(X)
+
+
+def test_a_shortlist_grows_as_long_as_it_must(engine):
+    centers = blobs(3200, 64, 1)
+    centers[::32] = centers[0]  # one in each panel
+    X = centers[:1] + blobs(50, 64, 1, seed=1) / 100
+    assignment = engine.assignment(Block(X), len(centers))
+    assignment.relabel(centers)
+    assert not assignment.labels.any()
+    assert assignment.pair_counts.rechecked == 100 * len(X)
+
+
+def test_groups_far_apart_go_to_the_finer_screen_and_not_to_float64(engine):
+    X = blobs(2000, 64, 10)
+    X[::2] += 10_000
+    counts = counts_of(engine, X, some_rows(X, 128))
+    assert 20 * len(X) < counts.refined < 100 * len(X)
+    assert counts.rechecked < 0.01 * len(X)
+
+
+@pytest.mark.parametrize(("d", "k"), [(5, 6), (16, 300), (40, 6)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_near_ties_reach_the_reference_distance(engine, d, k, dtype):
+    X, centers = near_ties(300, d, k, dtype=dtype)
+    assert counts_of(engine, X, centers).rechecked > 50
