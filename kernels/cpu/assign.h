@@ -5,15 +5,17 @@ template <class Real>
 class Assignment {
    public:
     // `bounded` says that the bounds are those of the centres before their last update, and that
-    // `coded`, if it has memory, is filled. Otherwise rows are coded as they come.
+    // `coded`, if it has memory, is filled. Otherwise rows are coded as they come. A `mover`, if
+    // given, moves the rows that change cluster while they are still in the cache.
     Assignment(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds, bool bounded,
-               CodedRows coded, size_t batch_rows)
+               CodedRows coded, size_t batch_rows, Mover<Real>* mover)
         : rows_(rows),
           centers_(centers),
           bounds_(bounds),
           bounded_(bounded),
           coded_(coded),
-          batch_rows_(batch_rows) {}
+          batch_rows_(batch_rows),
+          mover_(mover) {}
 
     PairCounts run(Span span) {
         if (centers_.screen == kFewColumns) {
@@ -42,6 +44,25 @@ class Assignment {
         return count;
     }
 
+    void note_labels(size_t count) {
+        noted_rows_.assign(batch_.begin(), batch_.begin() + (mover_ ? count : 0));
+        old_labels_.resize(noted_rows_.size());
+        for (size_t i = 0; i < noted_rows_.size(); i++)
+            old_labels_[i] = bounds_.labels[noted_rows_[i]];
+    }
+
+    void move_changed() {
+        const i32 *labels = bounds_.labels, *old = old_labels_.data();
+        const u32* rows = noted_rows_.data();
+        moves_.resize(list_where({0, noted_rows_.size()}, batch_.data(),
+                                 [=](size_t i) { return labels[rows[i]] != old[i]; }));
+        for (size_t i = 0; i < moves_.size(); i++) {
+            const size_t changed = batch_[i];
+            moves_[i] = {rows[changed], u32(old[changed]), u32(labels[rows[changed]])};
+        }
+        if (mover_) mover_->run(moves_.data(), moves_.size());
+    }
+
     template <class Screen>
     void run_search(Span rest, Screen& screen) {
         Search<Real, Screen> search(rows_, centers_, bounds_, screen, counts_);
@@ -54,7 +75,9 @@ class Assignment {
             if (transient) coded_ = {codes.data(), terms.data(), first};
             if (Screen::kCoarse && !bounded_)
                 quantize_rows(rows_, {first, rest.first}, centers_.frame, coded_);
+            note_labels(count);
             search.run(batch_.data(), count, bounded_);
+            move_changed();
         }
     }
 
@@ -63,9 +86,12 @@ class Assignment {
         DirectScreen<Real> screen(centers_, rows_);
         Search<Real, DirectScreen<Real>> search(rows_, centers_, bounds_, screen, counts_);
         while (rest.first < rest.end) {
-            const size_t count = next_batch(rest), unsure = fused.run(batch_.data(), count);
+            const size_t count = next_batch(rest);
+            note_labels(count);
+            const size_t unsure = fused.run(batch_.data(), count);
             counts_.screened += count * centers_.k;
-            if (unsure) search.run(batch_.data(), unsure, false);
+            search.run(batch_.data(), unsure, false);
+            move_changed();
         }
     }
 
@@ -75,6 +101,9 @@ class Assignment {
     const bool bounded_;
     CodedRows coded_;
     const size_t batch_rows_;
-    std::vector<u32> batch_;
+    Mover<Real>* const mover_;
+    std::vector<u32> batch_, noted_rows_;
+    std::vector<i32> old_labels_;
+    std::vector<Move> moves_;
     PairCounts counts_;
 };

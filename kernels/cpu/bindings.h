@@ -88,21 +88,31 @@ void define_screens(nb::module_& m) {
         "assign",
         [](const HeldRows& rows, nb::slice slice, const Centers<Real>& centers, Array<i32> labels,
            Array<float> upper, Array<float> lower, float reserve, bool bounded, Array<i8> codes,
-           Array<float> terms, size_t batch_rows) {
+           Array<float> terms, size_t batch_rows, Array<const double> weights, Array<i64> limbs,
+           double value_scale, double weight_scale) {
             const Span span = span_of(slice, rows.n);
             require(batch_rows > 0, "a batch needs a row");
             require(!bounded || centers.screen != kInt8 || codes.is_valid(),
                     "the rows' codes are missing");
             const Bounds bounds{data_of(labels, rows.n), data_of(upper, rows.n),
                                 data_of(lower, rows.n * centers.groups), reserve};
+            std::optional<Mover<Real>> mover;
+            if (limbs.is_valid()) {
+                const Sums sums = sums_of(limbs, value_scale, weight_scale);
+                require(sums.k == centers.k && sums.d == rows.d, "the sums are for other centres");
+                mover.emplace(rows, data_of(weights, rows.n), sums);
+            }
             Assignment<Real> assignment(screened_by(centers, rows), centers, bounds, bounded,
-                                        coded_rows(rows, codes, terms), batch_rows);
+                                        coded_rows(rows, codes, terms), batch_rows,
+                                        mover ? &*mover : nullptr);
             nb::gil_scoped_release unlocked;
             const PairCounts counts = assignment.run(span);
             return std::tuple(counts.screened, counts.refined, counts.rechecked);
         },
         "rows"_a, "span"_a, "centers"_a, array("labels"), array("upper"), array("lower"),
-        "reserve"_a, "bounded"_a, optional_array("codes"), optional_array("terms"), "batch_rows"_a);
+        "reserve"_a, "bounded"_a, optional_array("codes"), optional_array("terms"), "batch_rows"_a,
+        optional_array("weights") = nb::none(), optional_array("limbs") = nb::none(),
+        "value_scale"_a = 0.0, "weight_scale"_a = 0.0);
 
     m.def(
         "try_seeds",

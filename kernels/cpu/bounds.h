@@ -9,7 +9,7 @@ struct Bounds {
 };
 
 GPUKM_INLINE float lower_distance(float squares) {
-    return std::sqrt(std::clamp(squares, 0.0f, kHuge)) * (1 - kOutward);
+    return std::sqrt(squares > 0 ? squares < kHuge ? squares : kHuge : 0) * (1 - kOutward);
 }
 
 GPUKM_INLINE float upper_distance(float squares) { return std::sqrt(squares) * (1 + kOutward); }
@@ -18,25 +18,27 @@ GPUKM_INLINE float upper_distance(float squares) { return std::sqrt(squares) * (
 template <class Real>
 size_t loosen(const Centers<Real>& centers, const Bounds& bounds, Span span, u32* doubtful) {
     const size_t groups = centers.groups;
-    const float *drift = centers.drift.data(), *group_drift = centers.group_drift.data();
-    const float reserve = bounds.reserve, first_drift = group_drift[0];
-    size_t count = 0;
-    for (size_t row = span.first; row < span.end; row++) {
-        const float upper = (bounds.upper[row] + drift[bounds.labels[row]]) * (1 + kOutward);
-        bounds.upper[row] = upper;
-        float* __restrict lower = bounds.lower + row * groups;
-        int reached = 0;
-        if (groups == 1) {
-            *lower = (*lower - first_drift) * (1 - kOutward);
-            reached = !(*lower > upper + reserve);
-        } else {
-            for (size_t group = 0; group < groups; group++) {
-                lower[group] = (lower[group] - group_drift[group]) * (1 - kOutward);
-                reached |= !(lower[group] > upper + reserve);
-            }
-        }
-        doubtful[count] = row;
-        count += reached;
+    const float* __restrict drift = centers.drift.data();
+    const float* __restrict group_drift = centers.group_drift.data();
+    const i32* __restrict labels = bounds.labels;
+    float* __restrict upper = bounds.upper;
+    float* __restrict lower = bounds.lower;
+    const float reserve = bounds.reserve;
+    for (size_t row = span.first; row < span.end; row++)
+        upper[row] = (upper[row] + drift[labels[row]]) * (1 + kOutward);
+    if (groups == 1) {
+        for (size_t row = span.first; row < span.end; row++)
+            lower[row] = (lower[row] - group_drift[0]) * (1 - kOutward);
+        return list_where(span, doubtful,
+                          [=](size_t row) { return !(lower[row] > upper[row] + reserve); });
     }
-    return count;
+    return list_where(span, doubtful, [=](size_t row) {
+        int reached = 0;
+        for (size_t group = 0; group < groups; group++) {
+            float& bound = lower[row * groups + group];
+            bound = (bound - group_drift[group]) * (1 - kOutward);
+            reached |= !(bound > upper[row] + reserve);
+        }
+        return reached;
+    });
 }

@@ -9,7 +9,12 @@ template <class Real>
 class FewColumns {
    public:
     FewColumns(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds)
-        : reader_(rows), centers_(centers), bounds_(bounds), bracket_(rows.d) {}
+        : rows_(rows),
+          values_(rows.type >= Rows::kFloat32 ? rows.values<Real>() : nullptr),
+          reader_(rows),
+          centers_(centers),
+          bounds_(bounds),
+          bracket_(rows.d) {}
 
     // Labels the rows that it is sure of, moves the others to the front, and counts those.
     size_t run(u32* rows, size_t count) {
@@ -34,17 +39,10 @@ class FewColumns {
     // kColumns is d, or 0 for any d.
     template <size_t kColumns>
     size_t run(u32* rows, size_t count) {
-        const size_t d = kColumns ? kColumns : centers_.d;
-        const Real scale = centers_.frame.scale;
         size_t unsure = 0;
         for (size_t first = 0; first < count; first += kRows) {
             const size_t present = std::min(kRows, count - first);
-            for (size_t r = 0; r < present; r++) {
-                const Real* x = reader_[rows[first + r]];
-                for (size_t i = 0; i < d; i++) columns_[i][r] = x[i] * scale;
-            }
-            for (size_t r = first + kRows; r < std::min(count, first + 2 * kRows); r++)
-                __builtin_prefetch(reader_.address(rows[r]));
+            transpose<kColumns>(rows + first, count - first);
             rank<kColumns>();
 
             alignas(kCacheLine) float upper[kRows], lower[kRows];
@@ -61,11 +59,50 @@ class FewColumns {
                 bounds_.labels[row] = labels_[r];
                 bounds_.upper[row] = upper[r];
                 bounds_.lower[row] = lower[r];
-                rows[unsure] = row;
-                unsure += !(lower[r] > upper[r]);
+                if (!(lower[r] > upper[r])) [[unlikely]]
+                    rows[unsure++] = row;
             }
         }
         return unsure;
+    }
+
+    // Fills `columns_` from the first of `count` rows, and prefetches the next.
+    template <size_t kColumns>
+    GPUKM_INLINE void transpose(const u32* rows, size_t count) {
+        constexpr size_t kSide = 16 / sizeof(Real);
+        const size_t d = kColumns ? kColumns : centers_.d, present = std::min(kRows, count);
+        const Real scale = centers_.frame.scale;
+        size_t r = 0;
+        for (; values_ && d >= kSide && r + kSide <= present; r += kSide) {
+            const Real* x[kSide];
+            GPUKM_UNROLL
+            for (size_t j = 0; j < kSide; j++) {
+                x[j] = values_ + rows[r + j] * d;
+                const Real* upcoming = values_ + rows[std::min(r + j + kRows, count - 1)] * d;
+                __builtin_prefetch(upcoming), __builtin_prefetch(upcoming + d - 1);
+            }
+            for (size_t next = 0; next < d; next += kSide) {
+                const size_t i = std::min(next, d - kSide);  // the last square may overlap
+                Short<Real> square[kSide];
+                GPUKM_UNROLL
+                for (size_t j = 0; j < kSide; j++) __builtin_memcpy(&square[j], x[j] + i, 16);
+                transpose_square(square);
+                GPUKM_UNROLL
+                for (size_t j = 0; j < kSide; j++) {
+                    const Short<Real> scaled = square[j] * scale;
+                    __builtin_memcpy(&columns_[i + j][r], &scaled, 16);
+                }
+            }
+        }
+        for (; r < present; r++) {
+            if (rows_.type == Rows::kUint8) {
+                for (size_t i = 0; i < d; i++)
+                    columns_[i][r] = rows_.values<u8>()[rows[r] * d + i] * scale;
+            } else {
+                const Real* x = values_ ? values_ + rows[r] * d : reader_[rows[r]];
+                for (size_t i = 0; i < d; i++) columns_[i][r] = x[i] * scale;
+            }
+        }
     }
 
     template <size_t kColumns>
@@ -97,6 +134,8 @@ class FewColumns {
         }
     }
 
+    const Rows rows_;
+    const Real* values_;  // null if the rows need widening
     RowReader<Real> reader_;
     const Centers<Real>& centers_;
     const Bounds bounds_;

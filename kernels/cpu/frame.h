@@ -11,6 +11,11 @@ constexpr size_t kTileRows = 8;       // rows in a tile
 // knows none. A slot with no centre has plus infinity. There is no NaN.
 struct alignas(kCacheLine) Tile {
     float lower[kTileRows][kPanel];
+
+    // A screen leaves the vectors past a panel's last centre as they are.
+    Tile() {
+        for (auto& row : lower) std::fill_n(row, kPanel, kInfinity);
+    }
 };
 
 template <class Real>
@@ -71,4 +76,16 @@ GPUKM_INLINE u32 lanes_within(const float* lowers, size_t width, float limit) {
     for (size_t lane = 0; lane < width; lane += kLanes<float>)
         bits |= at_most(load(lowers + lane), broadcast(limit)) << lane;
     return bits;
+}
+
+// The least of a tile row's first kWidth lanes, or of those that are above `limit`.
+template <size_t kWidth>
+GPUKM_INLINE float least_above(const float* lowers, std::optional<float> limit = {}) {
+    Floats result = broadcast(kInfinity);
+    GPUKM_UNROLL
+    for (size_t lane = 0; lane < kWidth; lane += kLanes<float>) {
+        const Floats lanes = load(lowers + lane);
+        result = !limit ? minimum(lanes, result) : lanes > *limit ? minimum(lanes, result) : result;
+    }
+    return least(result);
 }

@@ -23,6 +23,7 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 
 // Each may use those above it.
 #include "simd.h"
+#include "select.h"
 #include "rows.h"
 #include "reference.h"
 #include "frame.h"
@@ -36,9 +37,9 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "bounds.h"
 #include "search.h"
 #include "few_columns.h"
+#include "sums.h"
 #include "assign.h"
 #include "seeding.h"
-#include "sums.h"
 #include "recenter.h"
 #include "survey.h"
 #include "sparsify.h"

@@ -13,7 +13,9 @@ template <class Real>
 class RowReader {
    public:
     explicit RowReader(const Rows& rows)
-        : rows_(rows), widened_(rows.type < Rows::kFloat32 ? rows.d + kLanes<float> : 0) {}
+        : rows_(rows),
+          row_bytes_(rows.row_bytes()),
+          widened_(rows.type < Rows::kFloat32 ? rows.d + kLanes<float> : 0) {}
 
     // A dense row, valid until the next call.
     GPUKM_INLINE const Real* operator[](size_t row) {
@@ -24,14 +26,18 @@ class RowReader {
         return rows_.values<Real>() + row * d;
     }
 
-    GPUKM_INLINE const char* address(size_t row) const {
-        return rows_.values<char>() + row * rows_.row_bytes();
-    }
-
     // For rows that are read out of order, which the hardware cannot foresee.
     GPUKM_INLINE void expect(size_t row) const {
-        if (!rows_.sparse()) prefetch(address(row), std::min<size_t>(rows_.row_bytes(), 4096));
+        if (rows_.sparse()) return;
+        const char* first = rows_.values<char>() + row * row_bytes_;
+        __builtin_prefetch(first);
+        __builtin_prefetch(first + row_bytes_ - 1);
+        if (row_bytes_ > kCacheLine)
+            prefetch(first + kCacheLine, std::min<size_t>(row_bytes_, 4096) - kCacheLine);
     }
+
+    // How many rows to `expect` ahead of the one in use.
+    size_t look_ahead() const { return std::clamp<size_t>(2048 / row_bytes_, 1, 12); }
 
    private:
     const float* widened(size_t first, size_t count) {
@@ -46,5 +52,6 @@ class RowReader {
     }
 
     const Rows rows_;
+    const size_t row_bytes_;
     Buffer<float> widened_;
 };

@@ -19,10 +19,17 @@ class Int8Screen {
     // x.c is within |x - x'| |c| + |x'| |c - c'| of the rounded vectors' product x'.c'.
     GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
         const i8* codes[2 * kTileRows];
-        for (size_t r = 0; r < 2 * kTileRows; r++)
-            codes[r] = coded_.codes + (rows[std::min(r, count - 1)] - coded_.first) * bytes_;
+        const CodedRows coded = coded_;
+        GPUKM_UNROLL
+        for (size_t r = 0; r < 2 * kTileRows; r++) {
+            const size_t place = rows[std::min(r, count - 1)] - coded.first;
+            codes[r] = coded.codes + place * bytes_;
+            if (r < kTileRows)
+                terms_[r] = coded.terms + place;
+            else
+                __builtin_prefetch(coded.terms + place);
+        }
         count = std::min(count, kTileRows);
-        for (size_t r = 0; r < count; r++) terms_[r] = coded_.terms[rows[r] - coded_.first];
         const size_t first = panel * kPanel, width = centers_.width(panel);
         Products products;
         multiply_codes(codes, codes + kTileRows, count, &centers_.codes[first * bytes_], width,
@@ -35,8 +42,10 @@ class Int8Screen {
             const Floats residuals = -2 * load(&centers_.residuals[slot]);
             const Floats biases = load(&centers_.biases[slot]);
             const Floats padding = load(&centers_.padding[slot]);
-            for (size_t r = 0; r < count; r++) {
-                const Quantized& x = terms_[r];
+            GPUKM_UNROLL
+            for (size_t r = 0; r < kTileRows; r++) {
+                if (r == count) break;
+                const Quantized x = *terms_[r];
                 const Ints product = load(&products.values[r][lane]) - kCodeOffset * x.code_sum;
                 Floats lower = biases + x.norm;
                 lower = multiply_add(broadcast(x.residual), lengths, lower);
@@ -50,7 +59,7 @@ class Int8Screen {
 
     GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
         if (lower == -kInfinity) return kInfinity;
-        const Quantized& x = terms_[r];
+        const Quantized x = *terms_[r];
         const float length = centers_.lengths[slot];
         const float rounding =
             x.residual * length + (x.length + x.residual) * centers_.residuals[slot];
@@ -63,5 +72,5 @@ class Int8Screen {
     const CodedRows& coded_;
     const size_t bytes_;
     const float error_;
-    Quantized terms_[kTileRows];
+    const Quantized* terms_[kTileRows];
 };

@@ -26,20 +26,18 @@ class Search {
 
     // `bounded` says that the rows' labels and bounds hold for these centres.
     void run(const u32* batch, size_t count, bool bounded) {
+        if (!count) return;
         start(batch, count, bounded);
         const size_t groups = centers_.groups;
         // A row's own group comes first: it tightens the reach, which may spare the others.
-        for (int own_groups = bounded && groups > 1; own_groups >= 0; own_groups--) {
-            for (size_t group = 0; group < groups; group++) {
-                size_t wanted = 0;
-                for (size_t member = 0; member < count; member++) {
-                    const Member& row = members_[member];
-                    const bool own = row.own_group == group;
-                    chosen_[wanted] = member;
-                    wanted += own_groups ? own : !own & (floor(member, group) <= row.reach);
-                }
-                screen_group(group, wanted);
-            }
+        if (bounded && groups > 1) screen_own_groups(count);
+        for (size_t group = 0; group < groups; group++) {
+            const Member* members = members_.data();
+            const float* floors = &floor(0, group);
+            screen_group(group, list_where({0, count}, chosen_.data(), [=](size_t member) {
+                             return (members[member].own_group != group) &
+                                    (floors[member * groups] <= members[member].reach);
+                         }));
         }
         if (!crowds_.empty()) screen_crowds();
         settle(count);
@@ -48,7 +46,6 @@ class Search {
    private:
     static constexpr u32 kNone = UINT32_MAX;
     static constexpr int kCrowd = 12;  // so many single pairs cost as much as a panel
-    static constexpr size_t kLookAhead = 2;
 
     struct Member {
         float best;     // the least upper bound
@@ -89,9 +86,9 @@ class Search {
     void start(const u32* batch, size_t count, bool bounded) {
         const size_t groups = centers_.groups;
         batch_ = batch;
-        members_.resize(count), chosen_.resize(count + 1), chosen_rows_.resize(count);
+        members_.resize(count), chosen_.resize(count), chosen_rows_.resize(count);
         floors_.assign(count * groups, 0);
-        candidates_.clear();
+        listed_ = 0;
         for (size_t member = 0; member < count; member++) {
             const size_t row = batch[member];
             members_[member] = {kInfinity, FLT_MAX, kNone, kNone};
@@ -103,6 +100,21 @@ class Search {
                 const float distance = std::max(lower[group], 0.0f);
                 floors[group] = distance * distance * (1 - kOutward) - kTiny;
             }
+        }
+    }
+
+    void screen_own_groups(size_t count) {
+        first_of_group_.assign(centers_.groups, kNone);
+        next_of_group_.resize(count);
+        for (size_t member = count; member--;)
+            next_of_group_[member] =
+                std::exchange(first_of_group_[members_[member].own_group], member);
+        for (size_t group = 0; group < centers_.groups; group++) {
+            size_t wanted = 0;
+            for (u32 member = first_of_group_[group]; member != kNone;
+                 member = next_of_group_[member])
+                chosen_[wanted++] = member;
+            screen_group(group, wanted);
         }
     }
 
@@ -121,48 +133,60 @@ class Search {
 
     template <class AnyScreen>
     void screen_panel(AnyScreen& screen, size_t panel, size_t count) {
-        const size_t width = centers_.width(panel), group = centers_.group_of[panel * kPanel];
+        centers_.width(panel) <= kPanel / 2 ? screen_lanes<kPanel / 2>(screen, panel, count)
+                                            : screen_lanes<kPanel>(screen, panel, count);
+    }
+
+    // Puts the centres that are in reach on the chosen members' shortlists, and the others' least
+    // bound in their floors.
+    template <size_t kLanesUsed, class AnyScreen>
+    void screen_lanes(AnyScreen& screen, size_t panel, size_t count) {
+        const size_t group = centers_.group_of[panel * kPanel];
         Tile tile;
         for (size_t first = 0; first < count; first += kTileRows) {
             screen.bound(&chosen_rows_[first], count - first, panel, tile);
-            for (size_t r = 0; r < std::min(kTileRows, count - first); r++) {
-                const size_t member = chosen_[first + r];
-                const float* lowers = tile.lower[r];
-                Floats lanes = load(lowers);
-                for (size_t lane = kLanes<float>; lane < width; lane += kLanes<float>)
-                    lanes = minimum(lanes, load(lowers + lane));
-                float lower = least(lanes);
-                if (lower <= members_[member].reach)
-                    lower = shortlist(screen, r, member, panel, lowers, lower);
-                floor(member, group) = std::min(floor(member, group), lower);
+            // In stages, so that a mispredicted branch does not hold up the other rows' arithmetic.
+            const u32* members = &chosen_[first];
+            u32 hits = 0;
+            float lowest[kTileRows];
+            const size_t present = std::min(kTileRows, count - first);
+            for (size_t r = 0; r < present; r++) {
+                lowest[r] = least_above<kLanesUsed>(tile.lower[r]);
+                hits |= (lowest[r] <= members_[members[r]].reach) << r;
             }
+            u32 survivors[kTileRows];
+            float others[kTileRows];
+            for (u32 left = hits; left; left &= left - 1) {
+                const size_t r = std::countr_zero(left);
+                Member& row = members_[members[r]];
+                const int leader =
+                    std::countr_zero(lanes_within(tile.lower[r], kLanesUsed, lowest[r]));
+                tighten(row, screen.upper(r, panel * kPanel + leader, lowest[r]));
+                survivors[r] = lanes_within(tile.lower[r], kLanesUsed, row.reach);
+                others[r] = least_above<kLanesUsed>(tile.lower[r], row.reach);
+            }
+            for (u32 left = hits; left; left &= left - 1) {
+                const size_t r = std::countr_zero(left);
+                if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kCrowd) {
+                    crowds_.push_back({members[r], (u32)panel, lowest[r]});
+                    lowest[r] = kInfinity;
+                } else {
+                    shortlist(members_[members[r]], panel, tile.lower[r], survivors[r]);
+                    lowest[r] = others[r];
+                }
+            }
+            for (size_t r = 0; r < present; r++)
+                floor(members[r], group) = std::min(floor(members[r], group), lowest[r]);
         }
     }
 
-    // Takes the panel's centres that are in reach, and returns a lower bound on the others.
-    template <class AnyScreen>
-    GPUKM_INLINE float shortlist(const AnyScreen& screen, size_t r, size_t member, size_t panel,
-                                 const float* lowers, float lowest) {
-        Member& row = members_[member];
-        const size_t width = centers_.width(panel), first = panel * kPanel;
-        const int leader = std::countr_zero(lanes_within(lowers, width, lowest));
-        tighten(row, screen.upper(r, first + leader, lowest));
-        u32 survivors = lanes_within(lowers, width, row.reach);
-        if (AnyScreen::kCoarse && std::popcount(survivors) >= kCrowd) {
-            crowds_.push_back({(u32)member, (u32)panel, lowest});
-            return kInfinity;
+    GPUKM_INLINE void shortlist(Member& row, size_t panel, const float* lowers, u32 lanes) {
+        if (candidates_.size() < listed_ + kPanel) candidates_.resize(2 * listed_ + kPanel);
+        for (; lanes; lanes &= lanes - 1) {
+            const int lane = std::countr_zero(lanes);
+            candidates_[listed_] = {u32(panel * kPanel + lane), lowers[lane], row.shortlist};
+            row.shortlist = listed_++;
         }
-        for (; survivors; survivors &= survivors - 1) {
-            const int lane = std::countr_zero(survivors);
-            candidates_.push_back({u32(first + lane), lowers[lane], row.shortlist});
-            row.shortlist = candidates_.size() - 1;
-        }
-        Floats others = broadcast(kInfinity);
-        for (size_t lane = 0; lane < width; lane += kLanes<float>) {
-            const Floats lanes = load(lowers + lane);
-            others = lanes > row.reach ? minimum(lanes, others) : others;
-        }
-        return least(others);
     }
 
     // The crowds come in runs of one panel, and a run names a member at most once.
@@ -203,18 +227,18 @@ class Search {
     }
 
     void settle(size_t count) {
-        size_t doubts = 0;
-        for (size_t member = 0; member < count; member++) {
-            chosen_[doubts] = member;
-            doubts += thin(member, members_[member].reach) > 1;
-        }
-        for (size_t i = 0; i < doubts + kLookAhead; i++) {
+        const size_t doubts = list_where({0, count}, chosen_.data(), [&](size_t member) {
+            return thin(member, members_[member].reach) > 1;
+        });
+        const size_t look_ahead = reader_.look_ahead();
+        for (size_t i = 0; i < doubts + look_ahead; i++) {
             if (i < doubts) reader_.expect(batch_[chosen_[i]]);
-            if (i < kLookAhead) continue;
-            const size_t member = chosen_[i - kLookAhead];
+            if (i < look_ahead) continue;
+            const size_t member = chosen_[i - look_ahead];
             if (Screen::kCoarse) refine(member);
             if (thin(member, members_[member].best) > 1) recheck(member);
         }
+        for (float& bound : floors_) bound = lower_distance(bound);
         for (size_t member = 0; member < count; member++) record(member);
     }
 
@@ -256,8 +280,7 @@ class Search {
         bounds_.upper[row] = upper_distance(members_[member].best);
         const float* floors = &floor(member, 0);
         float* __restrict lower = bounds_.lower + row * groups;
-        for (size_t group = 0; group < groups; group++)
-            lower[group] = lower_distance(floors[group]);
+        for (size_t group = 0; group < groups; group++) lower[group] = floors[group];
     }
 
     const Rows& rows_;
@@ -274,6 +297,8 @@ class Search {
     std::vector<Member> members_;
     std::vector<float> floors_;
     std::vector<u32> chosen_, chosen_rows_;  // the members that one step works on, and their rows
-    std::vector<Candidate> candidates_;
+    std::vector<u32> first_of_group_, next_of_group_;  // the members by own group, as linked lists
+    std::vector<Candidate> candidates_;                // every shortlist, as linked lists
+    size_t listed_ = 0;
     std::vector<Crowd> crowds_;
 };

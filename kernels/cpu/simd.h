@@ -12,12 +12,14 @@ constexpr size_t kVectorBytes = 16;
 #define GPUKM_INLINE inline __attribute__((always_inline))
 #define GPUKM_UNROLL _Pragma("GCC unroll 16")
 
-template <class T>
+template <class T, size_t kBytes>
 struct VectorOf {
-    typedef T type __attribute__((vector_size(kVectorBytes)));
+    typedef T type __attribute__((vector_size(kBytes)));
 };
 template <class T>
-using Vector = typename VectorOf<T>::type;
+using Vector = typename VectorOf<T, kVectorBytes>::type;
+template <class T>
+using Short = typename VectorOf<T, 16>::type;  // the width that every CPU has
 template <class T>
 constexpr size_t kLanes = kVectorBytes / sizeof(T);
 
@@ -45,6 +47,20 @@ GPUKM_INLINE Vector<T> broadcast(T value) {
 
 GPUKM_INLINE Floats absolute(Floats a) { return (Floats)((Ints)a & INT32_MAX); }
 GPUKM_INLINE Doubles absolute(Doubles a) { return (Doubles)((Longs)a & INT64_MAX); }
+
+GPUKM_INLINE void transpose_square(Short<double> (&rows)[2]) {
+    const Short<double> a = rows[0], b = rows[1];
+    rows[0] = Short<double>{a[0], b[0]}, rows[1] = Short<double>{a[1], b[1]};
+}
+
+GPUKM_INLINE void transpose_square(Short<float> (&rows)[4]) {
+#ifdef __x86_64__
+    _MM_TRANSPOSE4_PS(rows[0], rows[1], rows[2], rows[3]);
+#else
+    const Short<float> a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    for (int i = 0; i < 4; i++) rows[i] = Short<float>{a[i], b[i], c[i], d[i]};
+#endif
+}
 
 GPUKM_INLINE void prefetch(const void* from, size_t bytes) {
     for (size_t at = 0; at < bytes; at += kCacheLine)

@@ -51,7 +51,7 @@ template <class Real>
 size_t sparsify(const Rows& rows, Span span, const Sampling sampling, Real* values, i32* columns,
                 i32* counts) {
     RowReader<Real> reader(rows);
-    std::vector<u64> kept;
+    std::vector<u32> kept;
     size_t total = 0;
     for (size_t row = span.first; row < span.end; row++) {
         Real* own_values = values + total;
@@ -59,13 +59,12 @@ size_t sparsify(const Rows& rows, Span span, const Sampling sampling, Real* valu
         const size_t stored = nonzeros(rows, reader, row, own_values, own_columns);
         const u64 state = advance(sampling.key, sampling.start + row);
         if (kept.size() < stored) kept.resize(stored);
-        for (size_t i = 0; i < stored; i++) {
+        const size_t count = list_where({0, stored}, kept.data(), [=](size_t i) {
             const double uniform = (u32(advance(state, own_columns[i]) >> 32) + 0.5) * 0x1p-32;
-            kept[i] = uniform < sampling.chance(own_values[i]);
-        }
-        size_t count = 0;
-        for (size_t i = 0; i < stored; count += kept[i++])
-            own_values[count] = own_values[i], own_columns[count] = own_columns[i];
+            return uniform < sampling.chance(own_values[i]);
+        });
+        for (size_t i = 0; i < count; i++)
+            own_values[i] = own_values[kept[i]], own_columns[i] = own_columns[kept[i]];
         for (size_t i = 0; i < count; i++)
             own_values[i] = own_values[i] / sampling.chance(own_values[i]);
         counts[row] = count;

@@ -9,11 +9,12 @@ from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.centers import Prepared, frame_of, prepare, recall
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
-from gpukm.backends.compiled.sums import move_rows
+from gpukm.backends.compiled.sums import ThreadSums, move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
 _BATCH_ROWS = 512  # that meet each panel of centres while it is in the cache
+_LARGEST_RESERVE = 1e38  # it is a float32
 _FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
 
 
@@ -57,7 +58,7 @@ def nearest(
 
 
 class CompiledAssignment:
-    """Only if it prunes does it keep an 8-bit copy of the rows; otherwise each batch is coded anew."""
+    """If it prunes, it keeps an 8-bit copy of the rows; otherwise it codes each batch anew."""
 
     steps_per_look = 1
 
@@ -92,19 +93,30 @@ class CompiledAssignment:
         self.relabel(clusters.centers, clusters.sums)
 
     def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
-        cpu, dtype = self._cpu, self._block.rows.dtype
         bounded = self._prune and self._centers is not None
-        self._aim(packed(centers, center_dtype(dtype)))
-        old = None if sums is None else self.labels.copy()
-        assign, reserve = cpu.kernels_for(dtype).assign, self._reserve * self._centers.scale
-        state = self._centers, self.labels, self._upper, self._lower, min(reserve, 1e38), bounded
-        self._counts = cpu.map_tasks(
-            lambda span: assign(self._view, span, *state, *self._codes, self._batch_rows),
-            len(self.labels),
-            self._row_nanoseconds,
-        )
-        if sums is not None:
-            move_rows(cpu, self._block, old, self.labels, sums)
+        self._aim(packed(centers, center_dtype(self._block.rows.dtype)))
+        if sums is None:
+            self._assign(bounded)
+        elif ThreadSums.suit(self._cpu, sums, len(self.labels)):
+            totals = ThreadSums(sums)
+            self._assign(bounded, totals)
+            totals.gather()
+        else:
+            old = self.labels.copy()
+            self._assign(bounded)
+            move_rows(self._cpu, self._block, old, self.labels, sums)
+
+    def _assign(self, bounded: bool, totals: ThreadSums | None = None) -> None:
+        """`bounded` says that the bounds are those of the last centres."""
+        kernel = self._cpu.kernels_for(self._block.rows.dtype).assign
+        reserve = min(self._reserve * self._centers.scale, _LARGEST_RESERVE)
+        state = self.labels, self._upper, self._lower, reserve, bounded, *self._codes
+
+        def of_span(span: slice) -> tuple[int, int, int]:
+            moves = (packed(self._block.weights), *totals.own()) if totals else ()
+            return kernel(self._view, span, self._centers, *state, self._batch_rows, *moves)
+
+        self._counts = self._cpu.map_tasks(of_span, len(self.labels), self._row_nanoseconds)
 
     def margins(self) -> HostArray:
         lead = self._lower.min(axis=1).astype(np.float64) - self._upper

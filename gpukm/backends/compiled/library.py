@@ -3,10 +3,11 @@
 import os
 import warnings
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 try:
-    import _gpukm_cpu as extension
+    extension: Any = import_module("_gpukm_cpu")
 except ImportError as error:
     extension, _missing = None, str(error)
 

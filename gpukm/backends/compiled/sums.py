@@ -1,6 +1,7 @@
 """Moving rows between clusters' integer sums."""
 
 import threading
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,33 @@ from gpukm.backends.numpy.device import spans
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, HostArray, Sums
 
-_PRIVATE_BYTES = 1 << 21  # sums this small are cheap for each thread to have its own of
+_PRIVATE_BYTES = 1 << 21
+_PRIVATE_VALUES = 8  # of all the threads' sums, for each row: clearing and adding them is cheap
+
+
+class ThreadSums:
+    """Sums that threads add to without a lock: each has its own, which `gather` adds up."""
+
+    def __init__(self, sums: Sums) -> None:
+        self._sums = sums
+        self._limbs = {threading.get_ident(): sums.limbs}
+
+    @staticmethod
+    def suit(cpu: CompiledCpu, sums: Sums, n: int) -> bool:
+        small = sums.limbs.nbytes <= cpu.span_rows(1, _PRIVATE_BYTES)
+        return cpu.threads == 1 or (small and sums.limbs.size * cpu.threads <= _PRIVATE_VALUES * n)
+
+    def own(self) -> tuple[HostArray, float, float]:
+        """This thread's limbs and their scales, as a kernel takes them."""
+        limbs, grid = self._sums
+        if (thread := threading.get_ident()) not in self._limbs:
+            self._limbs[thread] = np.zeros_like(limbs)
+        return self._limbs[thread], grid.value_scale, grid.weight_scale
+
+    def gather(self) -> None:
+        total, *others = self._limbs.values()
+        for limbs in others:
+            total += limbs
 
 
 def add_rows(cpu: CompiledCpu, block: Block, labels: HostArray, sums: Sums) -> None:
@@ -23,30 +50,21 @@ def move_rows(
     (limbs, grid), n, k = sums, len(block), sums.limbs.shape[1]
     kernel, view = cpu.kernels_for(block.rows.dtype).move_rows, view_of(block.rows)
     weights = packed(block.weights)
-
-    def move(span: slice, clusters: slice, totals: HostArray) -> None:
-        kernel(view, span, weights, old, new, clusters, totals, grid.value_scale, grid.weight_scale)
-
     moved = n if old is None else int(np.count_nonzero(old != new))
-    values = moved * (row_values(block.rows) + 8) * grid.limbs
-    task_rows = cpu.task_rows(n, 0.5 + 0.2 * values / n)
-    if task_rows >= n:
-        move(slice(n), slice(k), limbs)
-    elif cpu.span_rows(limbs.nbytes // 2, _PRIVATE_BYTES) > 1 and values > 8 * limbs.size:
-        private: dict[int, HostArray] = {}
+    task_rows = cpu.task_rows(n, 1 + 0.2 * (row_values(block.rows) + 8) * grid.limbs * moved / n)
+    if task_rows >= n or ThreadSums.suit(cpu, sums, n):
+        totals = ThreadSums(sums)
+        cpu.map_spans(
+            lambda span: kernel(view, span, weights, old, new, slice(k), *totals.own()),
+            n,
+            task_rows,
+        )
+        totals.gather()
+        return
 
-        def of_span(span: slice) -> None:
-            if (thread := threading.get_ident()) not in private:
-                private[thread] = np.zeros_like(limbs)
-            move(span, slice(k), private[thread])
+    def of_clusters(span: slice, clusters: slice) -> None:
+        kernel(view, span, weights, old, new, clusters, limbs, grid.value_scale, grid.weight_scale)
 
-        cpu.map_spans(of_span, n, task_rows)
-        for totals in private.values():
-            limbs += totals
-    else:  # each thread has some of the clusters, and looks at every row's labels
-        for span in spans(n, 16 * cpu.threads * task_rows):
-            cpu.map_spans(
-                lambda clusters, span=span: move(span, clusters, limbs),  # type: ignore[misc]
-                k,
-                -(-k // cpu.threads),
-            )
+    # Each thread has some of the clusters, and looks at every row's labels.
+    for span in spans(n, 16 * cpu.threads * task_rows):
+        cpu.map_spans(partial(of_clusters, span), k, -(-k // cpu.threads))
