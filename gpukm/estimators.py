@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,10 +24,11 @@ from gpukm.result import Clustering
 from gpukm.sources import is_list_of_blocks
 from gpukm.sources.arrays import plain_tensor
 from gpukm.sources.dask_chunks import is_dask
-from gpukm.workspace import device_holding, work_on
+from gpukm.workspace import device_holding
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
 _RANDOM_STARTS = 10
+_SMALL_VALUES = 1 << 18
 
 
 class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -41,6 +43,8 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """scikit-learn checks what it can take. It would load or refuse the rest."""
+        if self._is_plain(X, reset=reset):
+            return X
         elsewhere = device_holding(X) is not None or is_dask(X) or is_list_of_blocks(X)
         lazy = isinstance(X, str | os.PathLike | np.memmap) or hasattr(X, "chunks") or callable(X)
         if elsewhere or lazy:
@@ -56,6 +60,18 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
             reset=reset,
             accept_sparse="csr" if self.__sklearn_tags__().input_tags.sparse else False,
             dtype=_TYPES,
+        )
+
+    def _is_plain(self, X: Any, *, reset: bool) -> bool:
+        """Whether scikit-learn would pass X as it is. Its check takes longer than a small call."""
+        return (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.dtype in _TYPES
+            and 0 < X.size <= _SMALL_VALUES
+            and not hasattr(self, "feature_names_in_")
+            and (reset or X.shape[1] == self.n_features_in_)
+            and bool(np.isfinite(X).all())
         )
 
     def _fitted(self, X: Any, sample_weight: Any, **overrides: Any) -> Clustering:
@@ -101,7 +117,10 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def _model(self) -> Clustering:
         """With the centres as they are now: users of scikit-learn do set them."""
-        check_is_fitted(self)
+        if not hasattr(self, "result_"):
+            check_is_fitted(self, "result_")
+        if self.cluster_centers_ is self.result_.centers:
+            return self.result_
         return replace(self.result_, centers=self.cluster_centers_)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -125,10 +144,10 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The inertia of X, negated."""
-        targets, X = self._model()._targets(), self._checked(X, reset=False)
-        return -work_on(
-            X, self.backend, self.memory_limit, lambda space: targets.inertia(space, sample_weight)
-        )
+        model, X = self._model(), self._checked(X, reset=False)
+        inertia = partial(model._targets().inertia, sample_weight=sample_weight)
+        backend = self.backend if device_holding(X) is None else None
+        return -float(model._on(X, backend, self.memory_limit, inertia))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

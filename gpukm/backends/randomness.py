@@ -1,11 +1,15 @@
 """Random numbers as a function of (key, row, column). kernels/randomness.cuh is the twin."""
 
 from enum import IntEnum
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_STEP = 0x9E3779B97F4A7C15
+_WORD = 2**64 - 1
+
+Bits = TypeVar("Bits", int, NDArray[np.uint64])
 
 
 class Purpose(IntEnum):
@@ -21,11 +25,12 @@ class Purpose(IntEnum):
 
 
 def key_for(seed: int, purpose: Purpose, run: int = 0) -> int:
-    return int(random_bits(seed, [purpose], [run])[0])
+    return _advance(_advance(seed, int(purpose)), run)
 
 
 def random_bits(key: int, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.uint64]:
-    return _advance(_advance(np.uint64(key), rows), columns)
+    by_row = _advance(key, np.asarray(rows, np.uint64))
+    return _advance(by_row, np.asarray(columns, np.uint64))
 
 
 def uniform(key: int, rows: ArrayLike, columns: ArrayLike = (0,)) -> NDArray[np.float64]:
@@ -33,12 +38,10 @@ def uniform(key: int, rows: ArrayLike, columns: ArrayLike = (0,)) -> NDArray[np.
     return ((random_bits(key, rows, columns) >> np.uint64(32)) + 0.5) * 2.0**-32
 
 
-def _advance(state: np.uint64 | NDArray[np.uint64], steps: ArrayLike) -> NDArray[np.uint64]:
-    """SplitMix64's output `steps + 1` places after `state`."""
-    bits = state + (np.asarray(steps, np.uint64) + np.uint64(1)) * _STEP
-    bits ^= bits >> np.uint64(30)
-    bits *= np.uint64(0xBF58476D1CE4E5B9)
-    bits ^= bits >> np.uint64(27)
-    bits *= np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return bits
+def _advance(state: int | Bits, steps: Bits) -> Bits:
+    """SplitMix64's output `steps + 1` places after `state`. Arrays wrap at 64 bits by themselves."""
+    wrapped = (lambda bits: bits & _WORD) if isinstance(steps, int) else np.asarray
+    bits = wrapped(state + (steps + 1) * _STEP)
+    bits = wrapped((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9)
+    bits = wrapped((bits ^ bits >> 27) * 0x94D049BB133111EB)
+    return bits ^ bits >> 31

@@ -34,6 +34,8 @@ class Picks(NamedTuple):
     def draw(cls, n: int, size: int, weights: HostArray | None, key: int) -> "Picks":
         """At most `size` rows, none weightless."""
         if weights is None or weights.min() == weights.max():
+            if size == n:
+                return cls(np.arange(n), None)
             # One row from each of `size` equal runs: no shard or sorted cluster is passed over.
             edges = (np.arange(size + 1, dtype=np.uint64) * n // size).astype(np.int64)
             return cls(

@@ -59,6 +59,8 @@ def _checked_csr(matrix: Any, name: str) -> csr_array:
 
 def plain_tensor(values: Any) -> Any:
     """Without a gradient, and in a type that NumPy and CuPy have."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return values
     if getattr(values, "requires_grad", False):
         values = values.detach()
     if str(getattr(values, "dtype", "")).endswith("bfloat16"):

@@ -273,6 +273,16 @@ inline void define_totals(nb::module_& m) {
         array("values"));
 
     m.def(
+        "draw_rows",
+        [](Array<const double> values, Array<const double> weights, Array<const double> uniforms,
+           Array<i64> rows) {
+            require(weights.size() > 0, "there is no row to draw");
+            draw_rows(data_of(values, weights.size()), weights.data(), weights.size(),
+                      data_of(uniforms, 2 * rows.size()), rows.size(), rows.data());
+        },
+        optional_array("values"), array("weights"), array("uniforms"), array("rows"));
+
+    m.def(
         "strand_total",
         [](Array<const double> values, Array<const double> weights) {
             return strand_total(values.data(), data_of(weights, values.size()), values.size());

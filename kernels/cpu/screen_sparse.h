@@ -11,10 +11,14 @@ class SparseScreen {
         : centers_(centers),
           columns_(centers.columns()),
           rows_(rows),
-          reference_error_((5 * centers.d + 256) * kRoundoff<double>) {}
+          reference_error_((5 * centers.d + 256) * kRoundoff<double>),
+          underflow_(std::max<double>(
+              2.0 * centers.d * centers.frame.scale * std::numeric_limits<Real>::denorm_min(),
+              kTiny)) {}
 
     GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
         for (size_t r = 0; r < std::min(count, kTileRows); r++) {
+            if (r + kLookAhead < count) expect(SparseRow<Real>(rows_, rows[r + kLookAhead]));
             const SparseRow<Real> x(rows_, rows[r]);
             centers_.manhattan ? bound_row<true>(x, r, panel) : bound_row<false>(x, r, panel);
             for (size_t lane = 0; lane < centers_.width(panel); lane += kLanes<float>) {
@@ -31,21 +35,30 @@ class SparseScreen {
     // inequality, is clear of the reference distance's own cancellation too.
     GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
         if (lower == -kInfinity) return kInfinity;
-        const float error = errors_[r] * (norms_[r] + centers_.slot_norms[slot]);
+        const float error = error_of(r, centers_.slot_norms[slot]);
         return (lower + 4 * error + 3 * kTiny) * (1 + 2 * kOutward);
     }
 
    private:
+    static constexpr size_t kLookAhead = 3;
+
+    GPUKM_INLINE static void expect(const SparseRow<Real>& x) {
+        constexpr size_t kValues = 64;  // after so many, the hardware has noticed
+        prefetch(x.values, kValues * sizeof(Real));
+        prefetch(x.indices, kValues * sizeof(i32));
+    }
+
+    template <class V>
+    GPUKM_INLINE V error_of(size_t r, V center_norms) const {
+        return errors_[r] * (center_norms + norms_[r]) + underflow_;
+    }
+
     template <bool kManhattan>
     GPUKM_INLINE void bound_row(const SparseRow<Real>& x, size_t r, size_t panel) {
-        if (scaled_.size() < x.size + kLanes<Real>) scaled_.resize(x.size + kLanes<Real>);
         Vector<Real> norms{};
-        for (size_t place = 0; place < x.size; place += kLanes<Real>) {
-            const Vector<Real> values =
-                load_upto(x.values + place, x.size - place) * centers_.frame.scale;
-            store(&scaled_[place], values);
-            norms = add_term<kManhattan>(norms, values);
-        }
+        for (size_t place = 0; place < x.size; place += kLanes<Real>)
+            norms = add_term<kManhattan>(
+                norms, load_upto(x.values + place, x.size - place) * centers_.frame.scale);
         norms_[r] = sum_lanes(norms);
         errors_[r] = 4 * (x.size + 8) * kRoundoff<Real> + reference_error_;
 
@@ -61,23 +74,27 @@ class SparseScreen {
 
     template <bool kManhattan, size_t kVectors>
     GPUKM_INLINE void add_up(const SparseRow<Real>& x, size_t r, size_t panel, size_t lane) {
-        const Real *columns = columns_ + panel * kPanel * centers_.d + lane,
-                   *values = scaled_.data();
+        const Real* columns = columns_ + panel * kPanel * centers_.d + lane;
+        const Real scale = centers_.frame.scale, factor = kManhattan ? scale : 1;
         const size_t lanes = centers_.stride(panel);
         Vector<Real> even[kVectors] = {}, odd[kVectors] = {};  // two chains hide the latency
         size_t place = 0;
         for (; place + 2 <= x.size; place += 2) {
-            add_value<kManhattan>(even, values[place], columns + x.column(place) * lanes);
-            add_value<kManhattan>(odd, values[place + 1], columns + x.column(place + 1) * lanes);
+            add_value<kManhattan>(even, x.values[place] * factor,
+                                  columns + x.column(place) * lanes);
+            add_value<kManhattan>(odd, x.values[place + 1] * factor,
+                                  columns + x.column(place + 1) * lanes);
         }
         if (place < x.size)
-            add_value<kManhattan>(even, values[place], columns + x.column(place) * lanes);
+            add_value<kManhattan>(even, x.values[place] * factor,
+                                  columns + x.column(place) * lanes);
         GPUKM_UNROLL
         for (size_t v = 0; v < kVectors; v++, lane += kLanes<Real>) {
             const Vector<Real> center_norms = load(&centers_.slot_norms[panel * kPanel + lane]);
-            const Vector<Real> sum = even[v] + odd[v], both = center_norms + norms_[r];
+            const Vector<Real> sum = even[v] + odd[v];
             store(&lower_[lane],
-                  (kManhattan ? center_norms + sum : both - 2 * sum) - errors_[r] * both);
+                  (kManhattan ? center_norms + sum : center_norms + norms_[r] - 2 * scale * sum) -
+                      error_of(r, center_norms));
         }
     }
 
@@ -96,7 +113,7 @@ class SparseScreen {
     const Real* columns_;
     const Rows rows_;
     const Real reference_error_;
-    Buffer<Real> scaled_;  // one row's values
+    const Real underflow_;  // of a row's products, which are scaled only once they are added
     Real norms_[kTileRows], errors_[kTileRows];
     alignas(kCacheLine) Real lower_[kPanel] = {};
 };

@@ -41,12 +41,43 @@ void try_seeds(const Rows& rows, Span span, const Centers<Real>& candidates, con
     });
 }
 
-// Row i's weighted value goes to strand i % 256, and then the strands are added in order.
-inline double strand_total(const double* values, const double* weights, size_t n) {
-    double strands[kStrands] = {};
+// Row i's weighted value, or without values its weight, goes to strand i % 256. Writes the
+// strands' running totals.
+inline void add_strands(const double* values, const double* weights, size_t n,
+                        double (&totals)[kStrands]) {
+    std::fill_n(totals, kStrands, 0);
     for (size_t first = 0; first < n; first += kStrands) {
         const size_t count = std::min(kStrands, n - first);
-        for (size_t i = 0; i < count; i++) strands[i] += weights[first + i] * values[first + i];
+        for (size_t i = 0; i < count; i++)
+            totals[i] += weights[first + i] * (values ? values[first + i] : 1);
     }
-    return std::accumulate(strands, strands + kStrands, 0.0);
+    std::partial_sum(totals, totals + kStrands, totals);
+}
+
+inline double strand_total(const double* values, const double* weights, size_t n) {
+    double totals[kStrands];
+    add_strands(values, weights, n, totals);
+    return totals[kStrands - 1];
+}
+
+// Draws `count` rows in proportion to their weighted values. Of each pair of `uniforms`, the first
+// picks a strand and the second a row in it; where nothing has weight, the first is picked.
+inline void draw_rows(const double* values, const double* weights, size_t n, const double* uniforms,
+                      size_t count, i64* rows) {
+    double totals[kStrands];
+    add_strands(values, weights, n, totals);
+    std::vector<double> along;
+    for (size_t draw = 0; draw < count; draw++) {
+        const double first = uniforms[2 * draw], second = uniforms[2 * draw + 1];
+        const size_t strand =
+            (std::upper_bound(totals, totals + kStrands, first * totals[kStrands - 1]) - totals) %
+            kStrands;
+        along.clear();
+        for (size_t row = strand; row < n; row += kStrands)
+            along.push_back(weights[row] * (values ? values[row] : 1));
+        std::partial_sum(along.begin(), along.end(), along.begin());
+        const size_t place =
+            std::upper_bound(along.begin(), along.end(), second * along.back()) - along.begin();
+        rows[draw] = place % along.size() * kStrands + strand;
+    }
 }

@@ -172,6 +172,11 @@ def test_an_estimator_of_device_rows_scores_host_rows(device):
     assert model.score(X) == -model.inertia_
 
 
+def test_an_estimator_scores_rows_on_the_gpu_that_has_them(device):
+    model = gpukm.KMeans(3, random_state=0, backend="cuda:0").fit(X)
+    assert model.score(device.put(X)) == -model.inertia_
+
+
 def test_a_pickled_estimator_keeps_its_gpu():
     model = gpukm.KMeans(3, random_state=0, backend="cuda:1").fit(X)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)

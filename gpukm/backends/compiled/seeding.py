@@ -33,6 +33,14 @@ class CompiledPotential(NumpyPotential):
                 lambda span: quantize(self._view, span, self._frame, *self._codes), n, d / 4
             )
 
+    def draw(self) -> None:
+        uniforms, nearest = (
+            packed(self._uniforms[self._step]),
+            self._nearest if self._step else None,
+        )
+        self._candidates = np.empty(len(uniforms), np.int64)
+        self._cpu.kernels.draw_rows(nearest, self._weights, uniforms, self._candidates)
+
     def _trials(self, candidates: HostArray) -> HostArray:
         centers = packed(candidates, center_dtype(candidates.dtype))
         prepared = prepare(self._cpu, centers, self._plan, self._frame, self._manhattan)

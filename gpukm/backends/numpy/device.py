@@ -1,10 +1,11 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,11 +16,18 @@ T = TypeVar("T")
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
 _MEMORY_SHARE = 0.6
+_MOMENT_SECONDS = 0.1
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+@lru_cache(maxsize=1)
+def _available_memory(moment: int) -> int:
+    """Asking takes as long as a small call, so calls in the same `moment` share the answer."""
+    return int(psutil.virtual_memory().available)
 
 
 class _SerialBlas:
@@ -30,30 +38,28 @@ class _SerialBlas:
         self._lock = threading.Lock()
         self._borrowed = 0
 
-    @contextmanager
-    def borrow_threads(self) -> Iterator[int]:
+    def borrow(self) -> tuple[int, list[int] | None]:
+        """How many threads BLAS had and, for the first fit, what to `give_back`."""
         with self._lock:
-            first = not self._borrowed
-            if first:
-                counts = [library["num_threads"] for library in _blas().info()]
-                self._borrowed = min(counts, default=psutil.cpu_count(logical=False) or 1)
-                limit = _blas().limit(limits=1)
-            threads = self._borrowed
-        try:
-            yield threads
-        finally:
-            if first:
-                with self._lock:
-                    limit.restore_original_limits()
-                    self._borrowed = 0
+            if self._borrowed:
+                return self._borrowed, None
+            counts = [library.num_threads for library in _blas_libraries()]
+            self._borrowed = min(counts) if counts else psutil.cpu_count(logical=False) or 1
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+            return self._borrowed, counts
+
+    def give_back(self, counts: list[int]) -> None:
+        with self._lock:
+            for library, count in zip(_blas_libraries(), counts, strict=True):
+                library.set_num_threads(count)
+            self._borrowed = 0
 
 
 _serial_blas = _SerialBlas()
 
-
-def _ignore_overflow() -> None:
-    # Values are checked by their extent, and a distance may be too large for float32.
-    np.seterr(over="ignore", under="ignore", invalid="ignore")
+# Values are checked by their extent, and a distance may be too large for float32.
+_UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "ignore"}
 
 
 class Cpu:
@@ -62,22 +68,26 @@ class Cpu:
     name = "numpy"
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
-        self.budget = memory_limit or int(_MEMORY_SHARE * psutil.virtual_memory().available)
+        moment = int(time.monotonic() / _MOMENT_SECONDS)
+        self.budget = memory_limit or int(_MEMORY_SHARE * _available_memory(moment))
         self.threads = 1
         self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        with _serial_blas.borrow_threads() as threads, np.errstate():
+        """No thread outlives it, so a process may fork between fits."""
+        threads, borrowed = _serial_blas.borrow()
+        try:
             self.threads = self._given_threads or threads
-            _ignore_overflow()
-            self._pool = ThreadPoolExecutor(self.threads, "gpukm", _ignore_overflow)
-            try:
+            with np.errstate(**_UNCHECKED):
                 yield
-            finally:
-                self._pool.shutdown(cancel_futures=True)
-                self._pool = None
+        finally:
+            pool, self._pool, self.threads = self._pool, None, 1
+            if borrowed is not None:
+                _serial_blas.give_back(borrowed)
+            if pool:
+                pool.shutdown(cancel_futures=True)
 
     def release(self) -> None:
         """Nothing is pooled."""
@@ -88,9 +98,11 @@ class Cpu:
 
     def map_spans(self, work: Callable[[slice], T], n: int, most_rows: int) -> list[T]:
         """`work` on equal spans that cover n rows, in order."""
-        tasks = -(-n // most_rows)
-        if tasks <= 1 or self._pool is None:
+        if 0 < n <= most_rows:
+            return [work(slice(0, n))]
+        if not n or self.threads == 1:
             return [work(span) for span in spans(n, most_rows)]
+        tasks = -(-n // most_rows)
         tasks += -tasks % self.threads
         every = list(spans(n, -(-n // tasks)))
         results: list[Any] = [None] * len(every)
@@ -98,14 +110,17 @@ class Cpu:
 
         # One future a thread: a future for each small span would cost more than its work.
         def drain() -> None:
-            for index, span in queue:
-                results[index] = work(span)
+            with np.errstate(**_UNCHECKED):
+                for index, span in queue:
+                    results[index] = work(span)
 
+        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "gpukm")
         try:
-            helpers = [self._pool.submit(drain) for _ in range(self.threads - 1)]
+            helpers = [self._pool.submit(drain) for _ in range(min(self.threads, len(every)) - 1)]
             drain()
             for helper in helpers:
-                helper.result()
+                if not helper.cancel():  # one that has not woken yet is not worth waiting for
+                    helper.result()
         finally:
             every.clear()  # after an error or Ctrl-C, the other threads find no more work
         return results
