@@ -42,8 +42,8 @@ class FewColumns {
         size_t unsure = 0;
         for (size_t first = 0; first < count; first += kRows) {
             const size_t present = std::min(kRows, count - first);
-            transpose<kColumns>(rows + first, count - first);
-            rank<kColumns>();
+            transpose<kColumns>(rows + first, present);
+            rank<kColumns>(rows + first + present, std::min(kRows, count - first - present));
 
             alignas(kCacheLine) float upper[kRows], lower[kRows];
             for (size_t r = 0; r < kRows; r += kLanes<float>) {
@@ -66,21 +66,16 @@ class FewColumns {
         return unsure;
     }
 
-    // Fills `columns_` from the first of `count` rows, and prefetches the next.
     template <size_t kColumns>
-    GPUKM_INLINE void transpose(const u32* rows, size_t count) {
+    GPUKM_INLINE void transpose(const u32* rows, size_t present) {
         constexpr size_t kSide = 16 / sizeof(Real);
-        const size_t d = kColumns ? kColumns : centers_.d, present = std::min(kRows, count);
+        const size_t d = kColumns ? kColumns : centers_.d;
         const Real scale = centers_.frame.scale;
         size_t r = 0;
         for (; values_ && d >= kSide && r + kSide <= present; r += kSide) {
             const Real* x[kSide];
             GPUKM_UNROLL
-            for (size_t j = 0; j < kSide; j++) {
-                x[j] = values_ + rows[r + j] * d;
-                const Real* upcoming = values_ + rows[std::min(r + j + kRows, count - 1)] * d;
-                __builtin_prefetch(upcoming), __builtin_prefetch(upcoming + d - 1);
-            }
+            for (size_t j = 0; j < kSide; j++) x[j] = values_ + rows[r + j] * d;
             for (size_t next = 0; next < d; next += kSide) {
                 const size_t i = std::min(next, d - kSide);  // the last square may overlap
                 Short<Real> square[kSide];
@@ -105,14 +100,19 @@ class FewColumns {
         }
     }
 
+    // The `upcoming` rows are prefetched a few with each centre, so that memory and arithmetic
+    // overlap.
     template <size_t kColumns>
-    GPUKM_INLINE void rank() {
+    GPUKM_INLINE void rank(const u32* upcoming, size_t count) {
         using Reals = Vector<Real>;
         const size_t d = kColumns ? kColumns : centers_.d, k = centers_.k;
         Reals best[kVectors], second[kVectors], labels[kVectors] = {}, label{};
         for (size_t v = 0; v < kVectors; v++) best[v] = second[v] = broadcast<Real>(kInfinity);
         const Real* c = centers_.scaled.data();
+        const size_t share = kRows / k + 1;
         for (size_t center = 0; center < k; center++, c += d, label += 1) {
+            for (size_t r = center * share; r < std::min(count, (center + 1) * share); r++)
+                reader_.expect(upcoming[r]);
             Reals sums[kVectors] = {};
             for (size_t i = 0; i < d; i++) {
                 GPUKM_UNROLL

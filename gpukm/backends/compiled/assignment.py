@@ -13,7 +13,6 @@ from gpukm.backends.compiled.sums import ThreadSums, move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
-_BATCH_ROWS = 512  # that meet each panel of centres while it is in the cache
 _LARGEST_RESERVE = 1e38  # it is a float32
 _FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
 
@@ -85,7 +84,9 @@ class CompiledAssignment:
         self._codes = room_for_codes(rows.shape, prune and plan.screen == Screen.INT8)
         self._row_nanoseconds = planning.row_nanoseconds(plan.screen, values, k)
         # At worst, every centre is on every row's shortlist.
-        self._batch_rows = min(_BATCH_ROWS, cpu.span_rows(24 * k + values, 1 << 26))
+        self._batch_rows = min(
+            planning.batch_rows(plan.screen), cpu.span_rows(24 * k + values, 1 << 26)
+        )
         self._centers: Prepared = None
         self._counts: list[tuple[int, int, int]] = []
 

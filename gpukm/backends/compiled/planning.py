@@ -14,7 +14,7 @@ TERMS = 5  # floats that go with a row's 8-bit codes
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # of a row: past this, the 8-bit screen repays its overhead
 _MOST_FUSED_COLUMNS = 32
-_MOST_FUSED_WORK = 12_000  # for a row, in bytes of arithmetic: past this, bounds on groups pay
+_MOST_FUSED_WORK = 32_000  # for a row, in bytes of arithmetic: past this, bounds on groups pay
 _GROUPS = 16, 128  # so many bounds are cheap beside any row; and no row has more than this
 
 
@@ -56,6 +56,11 @@ def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
     """The bounds take at most a quarter of what the rows do."""
     affordable = min(max(d * np.dtype(dtype).itemsize // 16, _GROUPS[0]), _GROUPS[1])
     return min(-(-k // PANEL), affordable)
+
+
+def batch_rows(screen: Screen) -> int:
+    """How many rows meet each panel of centres while both are in the cache."""
+    return 4096 if screen == Screen.FEW_COLUMNS else 512
 
 
 def code_bytes(d: int) -> int:
