@@ -15,6 +15,8 @@ TABLES = {
     "lloyd": "lloyd",
     "growth": "lloyd",
     "seeding": "lloyd",
+    "small": "small",
+    "sparsify": "sketches",
     "sketches": "sketches",
     "out_of_core": "out_of_core",
     "minibatch": "methods",

@@ -23,6 +23,20 @@ def mnist() -> np.ndarray:
         return archive["X"].astype(np.float32) / 255
 
 
+def tokens() -> np.ndarray:
+    """A multilingual MiniLM's 250,037 × 384 word embeddings, downloaded from Hugging Face."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    try:
+        path = hf_hub_download(model, "model.safetensors")
+    except OSError as error:
+        raise Unavailable(f"{model} could not be downloaded") from error
+    with safe_open(path, "np") as weights:
+        return weights.get_tensor("embeddings.word_embeddings.weight")
+
+
 def colours() -> np.ndarray:
     """Two million pixels drawn from scikit-learn's two photos, dithered within their steps."""
     from sklearn.datasets import load_sample_images
@@ -38,6 +52,13 @@ def gaussian(n: int, d: int, blobs: int, seed: int = 0, xp: Any = np, apart: flo
     random = xp.random.default_rng(seed + 1)
     X = random.standard_normal((n, d), dtype=np.float32)
     X += middles[random.integers(0, blobs, n)]
+    return X
+
+
+def far_halves() -> np.ndarray:
+    """No one origin suits both halves, so products of the rows cancel."""
+    X = gaussian(100_000, 128, 20)
+    X[::2] += 10_000
     return X
 
 

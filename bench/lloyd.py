@@ -1,56 +1,77 @@
 """Exact k-means on the CPU."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn.cluster import KMeans
 
 import gpukm
 from bench import cpu_peers, data, measure
+from bench.cpu_ceilings import Ceilings, ceilings
 from bench.measure import head, row
+from gpukm.backends.compiled import library
+
+
+WORKS = [  # a name, the rows, k and the iterations
+    ("MNIST", data.mnist, 10, 50),
+    ("MNIST", data.mnist, 100, 30),
+    ("MNIST", data.mnist, 1000, 10),
+    ("TOKENS", data.tokens, 1024, 6),
+    ("Noise, 200,000 × 128", partial(data.gaussian, 200_000, 128, 1, apart=0), 256, 20),
+    ("Colours, 2M × 3", data.colours, 64, 20),
+    ("Blobs, 1M × 8", partial(data.gaussian, 1_000_000, 8, 32, apart=3), 32, 20),
+    ("Blobs, 500,000 × 16", partial(data.gaussian, 500_000, 16, 100, apart=3), 256, 20),
+    ("Overlapping blobs, 1M × 12", partial(data.gaussian, 1_000_000, 12, 10), 10, 20),
+    ("Overlapping blobs, 500,000 × 32", partial(data.gaussian, 500_000, 32, 50), 100, 20),
+    ("Halves 10,000 apart, 100,000 × 128", data.far_halves, 100, 15),
+]
+_MOST_ELKAN_BOUNDS = 10**8  # it keeps n × k of them
 
 
 def lloyd() -> None:
-    limits = measure.ceilings(np, np.float32, 2048, tuple)
-    print(f"Ceilings: {limits[0] / 1e9:.0f} GB/s on one thread, {limits[1] / 1e9:.0f} GFLOP/s.\n")
-    head("Work", "Library", "Seconds", "Speed", "Extra MB", "Wrong labels", "Cost")
-    for name, load, k, iterations in [
-        ("MNIST", data.mnist, 10, 50),
-        ("MNIST", data.mnist, 100, 30),
-        ("MNIST", data.mnist, 1000, 10),
-        ("2M × 3", data.colours, 64, 20),
-    ]:
-        _compare(f"{name}, k = {k}, {iterations} iterations", load(), k, iterations, limits)
+    limits, peers = ceilings(), cpu_peers.installed()
+    paths = [path for path in library.available_paths() if path != library.PLAIN]
+    fits = {f"gpukm, {path}": partial(cpu_peers.ours, path=path) for path in paths} | peers
+    print(f"{limits}\n")
+    times = []
+    head("Work", "Speed", *paths[1:], "Share of ceilings", "Extra MB", "Peers' wrong labels")
+    for name, load, k, iterations in WORKS:
+        work = f"{name}, k = {k:,}, {iterations} iterations"
+        try:
+            times.append((work, _compare(work, load(), k, iterations, fits, limits)))
+        except (ModuleNotFoundError, measure.Unavailable) as reason:
+            row(work, f"not measured: {reason}")
+    print()
+    head("Seconds", *fits)
+    for work, seconds in times:
+        row(work, *(f"{seconds[name]:.2f}" if name in seconds else "" for name in fits))
 
 
 def _compare(
-    work: str, X: np.ndarray, k: int, iterations: int, limits: tuple[float, float]
-) -> None:
-    fits = {"gpukm": cpu_peers.ours} | cpu_peers.installed()
-    runs = {name: partial(fit, X, data.some_rows(X, k), iterations) for name, fit in fits.items()}
-    checked = {}
-    for name, run in runs.items():
-        run()  # imports are no part of the memory
-        result, peak = measure.with_peak(run)
-        checked[name] = (peak, *data.judge(X, *result))
-    assert checked["gpukm"][1] == 0, "gpukm gave a wrong label"
-    times = measure.medians(runs)
-    fastest = min(times[name] for name in times.keys() - {"gpukm", cpu_peers.APPROXIMATE})
-    for name, (peak, wrong, cost) in checked.items():
-        speed = f"{fastest / times[name]:.2f}×"
-        if name == "gpukm":
-            speed = (
-                f"**{speed}** ({measure.share_of_machine(X, k, iterations, times[name], limits)})"
-            )
-        row(
-            work * (name == "gpukm"),
-            name,
-            f"{times[name]:.2f}",
-            speed,
-            round(peak / 1e6),
-            f"{wrong:.4%}" if wrong else 0,
-            f"{cost / checked['gpukm'][2]:.4f}",
-        )
+    work: str, X: np.ndarray, k: int, iterations: int, fits: dict[str, Any], limits: Ceilings
+) -> dict[str, float]:
+    runs = {
+        name: partial(fit, X, data.some_rows(X, k), iterations)
+        for name, fit in fits.items()
+        if "elkan" not in name or len(X) * k <= _MOST_ELKAN_BOUNDS
+    }
+    ours = [name for name in runs if name.startswith("gpukm")]
+    exact = runs.keys() - {*ours, cpu_peers.APPROXIMATE}
+    wrong = {name: data.judge(X, *run())[0] for name, run in runs.items()}
+    assert not any(wrong[name] for name in ours), "gpukm gave a wrong label"
+    peak, times = measure.with_peak(runs[ours[0]])[1], measure.medians(runs)
+    speed, *others = (min(times[peer] for peer in exact) / times[name] for name in ours)
+    least, most = (f"{pick(wrong[peer] for peer in exact):.4%}" for pick in (min, max))
+    row(
+        work,
+        f"**{speed:.1f}×**",
+        *(f"{other:.1f}×" for other in others),
+        limits.shares(X, k, iterations + 1, times[ours[0]]),
+        round(peak / 1e6),
+        f"{least} to {most}" if any(wrong[peer] for peer in exact) else 0,
+    )
+    return times
 
 
 def growth() -> None:
@@ -78,4 +99,4 @@ def seeding() -> None:
     head("MNIST, k = 100, default call", "Seconds", "Speed", "Cost")
     for name, (elapsed, cost) in means.items():
         peer_time, peer_cost = means["scikit-learn"]
-        row(name, f"{elapsed:.1f}", f"{peer_time / elapsed:.2f}×", f"{cost / peer_cost:.4f}")
+        row(name, f"{elapsed:.2f}", f"{peer_time / elapsed:.2f}×", f"{cost / peer_cost:.4f}")

@@ -1,8 +1,11 @@
 """Time against cost for each sketch, as a table and as build/sketches.png."""
 
+import tempfile
 from functools import partial
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 import gpukm
@@ -39,3 +42,35 @@ def sketches() -> None:
     measure.head("Time, speed, cost (30 iterations)", *(f"k = {k}" for k in KS))
     for name, line in cells.items():
         measure.row(name, *line)
+
+
+def sparsify() -> None:
+    """Beside our own Lloyd, over seeds."""
+    X, seeds = data.mnist(), range(3 * measure.REPEATS)
+    calls = {
+        "From one start, 30 iterations": {"init": data.some_rows(X, 100), "max_iter": 30, "tol": 0},
+        "The default call": {},
+    }
+
+    def cost(method: str, options: dict[str, Any], seed: int) -> float:
+        fit = gpukm.fit(X, 100, method=method, random_state=seed, backend="numpy", **options)
+        return fit.inertia
+
+    measure.head("MNIST, k = 100", "Lloyd, seconds", "Sparsify", "Speed", "Cost")
+    for name, options in calls.items():
+        fits = {method: partial(cost, method, options) for method in ("lloyd", "sparsify")}
+        (exact, least), (sketched, found) = measure.over_seeds(fits, seeds).values()
+        cells = (
+            f"{exact:.2f}",
+            f"{sketched:.2f}",
+            f"{exact / sketched:.2f}×",
+            f"{found / least:.3f}",
+        )
+        measure.row(name, *cells)
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "mnist.npy"), X)
+        options = {"method": "sparsify", "memory_limit": "80MB", "backend": "numpy"}
+        result, peak = measure.with_peak(partial(gpukm.fit, path, 100, random_state=0, **options))
+    print(
+        f"\nFrom a .npy with a limit of 80 MB: {result.n_passes} passes, {peak / 1e6:.0f} MB extra."
+    )

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from gpukm.backends import select_backend
+from gpukm.backends.compiled import library
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 470
@@ -46,6 +47,8 @@ def outcome_of(command, seconds):
         return f"not run: {command[0]} is not on the PATH"
     paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": paths, "PYTHONUNBUFFERED": "1"}
+    # A bare checkout has no compiled CPU kernels, and their warning would fail a test.
+    environment[library.VARIABLE] = library.chosen_path()
     with subprocess.Popen(command, cwd=ROOT, env=environment, process_group=0) as process:
         try:
             return "FAILED" if process.wait(seconds) else "passed"

@@ -122,3 +122,23 @@ def test_eps_sets_the_dimension():
         for size in ({"eps": 0.5}, {"dim": 20})
     )
     assert_same_bits(by_eps, by_dim)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_mnists_sketch_stays_in_80_mb(dtype, tmp_path):
+    X = mnist() if dtype == np.float32 else real("mnist")
+    np.save(tmp_path / "X.npy", X)
+    options = {"method": "sparsify", "random_state": 0, "max_iter": 10, "backend": "numpy"}
+    expected = gpukm.fit(X, 100, **options)
+    with oracles.within(80e6):
+        streamed = gpukm.fit(tmp_path / "X.npy", 100, memory_limit="80MB", **options)
+    assert streamed.n_passes == 4
+    assert_same_bits(streamed, expected)
+
+
+def test_a_sketch_may_have_the_room_that_joining_the_sample_took(tmp_path):
+    X = blobs(20_000, 784, 10) * (np.random.default_rng(0).random((20_000, 784), "f4") < 0.5)
+    np.save(tmp_path / "X.npy", X)
+    options = {"method": "sparsify", "max_iter": 4, "backend": "numpy", "memory_limit": "66MB"}
+    with oracles.within(66e6):
+        assert gpukm.fit(tmp_path / "X.npy", 10, **options).n_passes == 4

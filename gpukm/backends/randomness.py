@@ -39,7 +39,7 @@ def uniform(key: int, rows: ArrayLike, columns: ArrayLike = (0,)) -> NDArray[np.
 
 
 def _advance(state: int | Bits, steps: Bits) -> Bits:
-    """SplitMix64's output `steps + 1` places after `state`. Arrays wrap at 64 bits by themselves."""
+    """SplitMix64's output `steps + 1` places after `state`. Arrays wrap by themselves."""
     wrapped = (lambda bits: bits & _WORD) if isinstance(steps, int) else np.asarray
     bits = wrapped(state + (steps + 1) * _STEP)
     bits = wrapped((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9)

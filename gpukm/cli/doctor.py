@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.backends import nvml, select_backend
+from gpukm.backends.compiled import library
 from gpukm.cli import options, output
 
 _EXTRAS = {
@@ -25,7 +26,7 @@ _NO_GPU_ERRORS = 34, 35, 100  # cudaErrorStubLibrary, InsufficientDriver (or non
 @click.option("--backend", help="A GPU that must work: cuda or cuda:N.")
 @options.as_json
 def doctor(backend: str | None, as_json: bool) -> None:
-    """Report the GPU, its driver and CuPy, and check the kernels against NumPy.
+    """Report the CPU kernels in use, the GPU, its driver and CuPy, and check the GPU's kernels.
 
     The exit code is 1 if there is a GPU that cannot be used, or that gives a wrong answer.
     With --backend, it is also 1 if that GPU is not there.
@@ -33,6 +34,7 @@ def doctor(backend: str | None, as_json: bool) -> None:
     facts: dict[str, Any] = {
         "python": platform.python_version(),
         "numpy": np.__version__,
+        "cpu": library.describe(),
         "gpus": list(nvml.gpu_names()) or "none found",
         "driver": nvml.driver(),
         "cupy": _cupy_version(),

@@ -33,7 +33,7 @@ CASES = {
     "few columns": (lambda: rows(3000, 3), 20, {}),
     "few columns, uint8": (lambda: rows(3000, 3, np.uint8), 64, {}),
     "few columns, float64, many centres": (lambda: rows(3000, 2, np.float64), 400, {}),
-    "direct": (lambda: rows(3000, 20), 150, {}),
+    "direct": (lambda: rows(3000, 20), 200, {}),
     "wide": (lambda: rows(3000, 100), 70, {}),
     "wide, float16": (lambda: rows(3000, 49, np.float16), 10, {}),
     "wide, float64, weights": (lambda: rows(3000, 65, np.float64), 40, {"sample_weight": WEIGHTS}),

@@ -5,13 +5,25 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
+from gpukm.backends.compiled.planning import plan
 from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
 # (d, k): the fused kernel; the 8-bit screen with one group, and with a group a panel; the direct
 # screen with a group a panel, and with several panels a group
-LAYOUTS = [(2, 30), (64, 30), (64, 131), (20, 300), (3, 700)]
+LAYOUTS = [(2, 30), (64, 30), (64, 131), (20, 300), (8, 600)]
+
+
+def test_the_layouts_are_those():
+    plans = [plan(d, np.float32, k, sparse=False, prune=True) for d, k in LAYOUTS]
+    assert [(each.screen.name, each.groups) for each in plans] == [
+        ("FEW_COLUMNS", 1),
+        ("INT8", 1),
+        ("INT8", 5),
+        ("DIRECT", 10),
+        ("DIRECT", 10),
+    ]
 
 
 def wander(centers, scale=1):

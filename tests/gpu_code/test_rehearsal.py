@@ -40,13 +40,16 @@ def test_gpu_check(tmp_path):
     sanitizer = tmp_path / "compute-sanitizer"
     sanitizer.write_text(SANITIZER)
     sanitizer.chmod(0o755)
+    (tmp_path / "_gpukm_cpu.py").write_text("raise ImportError('a bare checkout has no build')")
     output = run(
         ["make", "gpu-check", f"GPU_PYTHON={shlex.join(EMULATED_PYTHON)}"],
         PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
+        PYTHONPATH=str(tmp_path),
     )
     for step in ("doctor", "tests", "memcheck", "racecheck", "timings"):
         assert re.search(rf"^{step} +passed$", output, re.M)
     assert "equal NumPy, bit for bit, on cuda:0" in output
+    assert "a bare checkout has no build" in output
     assert re.search(r"^\d+ passed in", output, re.M)
     assert output.count("Every case equals NumPy") == 2
     assert sanitizer.with_suffix(".log").read_text().splitlines() == [

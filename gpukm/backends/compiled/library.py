@@ -20,6 +20,9 @@ DESCRIPTIONS = {  # the fastest first
     PLAIN: "plain NumPy",
 }
 
+_CURE = "Install g++ or clang and then install gpukm again"
+_warned = False
+
 Kernels = Any  # a submodule of the extension
 
 
@@ -38,17 +41,20 @@ def chosen_path() -> str:
     return path
 
 
+def describe() -> str:
+    if extension is None:
+        return f"{DESCRIPTIONS[PLAIN]}, as the compiled kernels are missing ({_missing}). {_CURE}"
+    return DESCRIPTIONS[chosen_path()] + (f", by {VARIABLE}" if os.environ.get(VARIABLE) else "")
+
+
 def warn_if_missing() -> None:
-    if extension is None and not os.environ.get(VARIABLE):
-        _warn_once()
-
-
-@cache
-def _warn_once() -> None:
-    warnings.warn(
-        f"gpukm's compiled CPU kernels are missing ({_missing}), so it runs on plain NumPy: the "
-        "results are the same, but it is many times slower. Install g++ or clang, and then "
-        f"install gpukm again; or set {VARIABLE}={PLAIN} to go on without this warning",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+    global _warned
+    if extension is None and not os.environ.get(VARIABLE) and not _warned:
+        _warned = True
+        warnings.warn(
+            f"gpukm's compiled CPU kernels are missing ({_missing}), so it runs on plain NumPy: "
+            f"the same results, but many times slower. {_CURE}, or set {VARIABLE}={PLAIN} to "
+            "do without this warning",
+            RuntimeWarning,
+            stacklevel=2,
+        )
