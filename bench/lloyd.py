@@ -12,7 +12,6 @@ from bench.cpu_ceilings import Ceilings, ceilings
 from bench.measure import head, row
 from gpukm.backends.compiled import library
 
-
 WORKS = [  # a name, the rows, k and the iterations
     ("MNIST", data.mnist, 10, 50),
     ("MNIST", data.mnist, 100, 30),

@@ -1,7 +1,7 @@
 """Random numbers as a function of (key, row, column). kernels/randomness.cuh is the twin."""
 
 from enum import IntEnum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,9 +39,13 @@ def uniform(key: int, rows: ArrayLike, columns: ArrayLike = (0,)) -> NDArray[np.
 
 
 def _advance(state: int | Bits, steps: Bits) -> Bits:
-    """SplitMix64's output `steps + 1` places after `state`. Arrays wrap by themselves."""
-    wrapped = (lambda bits: bits & _WORD) if isinstance(steps, int) else np.asarray
-    bits = wrapped(state + (steps + 1) * _STEP)
-    bits = wrapped((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9)
-    bits = wrapped((bits ^ bits >> 27) * 0x94D049BB133111EB)
+    """SplitMix64's output `steps + 1` places after `state`."""
+    bits = _wrapped(state + (steps + 1) * _STEP)
+    bits = _wrapped((bits ^ bits >> 30) * 0xBF58476D1CE4E5B9)
+    bits = _wrapped((bits ^ bits >> 27) * 0x94D049BB133111EB)
     return bits ^ bits >> 31
+
+
+def _wrapped(bits: Any) -> Any:
+    """To 64 bits, as an array is already."""
+    return bits & _WORD if isinstance(bits, int) else bits
