@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ from gpukm.result import Clustering
 from gpukm.sources import is_list_of_blocks
 from gpukm.sources.arrays import plain_tensor
 from gpukm.sources.dask_chunks import is_dask
-from gpukm.workspace import device_holding
+from gpukm.workspace import device_holding, work_on
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
 _RANDOM_STARTS = 10
@@ -144,10 +143,11 @@ class _Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The inertia of X, negated."""
-        model, X = self._model(), self._checked(X, reset=False)
-        inertia = partial(model._targets().inertia, sample_weight=sample_weight)
-        backend = self.backend if device_holding(X) is None else None
-        return -float(model._on(X, backend, self.memory_limit, inertia))
+        targets, X = self._model()._targets(), self._checked(X, reset=False)
+        backend = self.backend if device_holding(X) is None else "auto"
+        return -work_on(
+            X, backend, self.memory_limit, lambda space: targets.inertia(space, sample_weight)
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -67,3 +67,23 @@ def test_the_limit_that_the_warning_names_is_kept(make, options):
     limit = int(re.search(r"a limit of ([\d,]+)", str(warning.value))[1].replace(",", ""))
     with within(limit + LABEL_BYTES * X.shape[0]):
         gpukm.fit(X, k, memory_limit=limit, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "sparsify", "keep": 0.13},
+        {"method": "sparsify", "keep": 0.13, "refine": 2},
+        {"method": "project", "dim": 60, "refine": 2},
+        {"method": "fekm"},
+        {"method": "fekm", "metric": "cosine"},
+    ],
+    ids=str,
+)
+def test_limits_about_which_the_rows_and_their_copies_just_fit(options):
+    X = blobs(300_000, 256, 8)
+    options = options | {"init": X[:8], "max_iter": 3, "random_state": 0, "backend": "numpy"}
+    for limit in (150e6, 158e6, 165e6, 180e6, 220e6, 260e6, 490e6, 520e6):
+        with within(limit + LABEL_BYTES * len(X)):
+            gpukm.fit(X, 8, memory_limit=limit, **options)

@@ -50,7 +50,7 @@ class Project(Method):
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
         dim = self._columns(dataset.shape[1], settings.k)
-        original = surveyed(dataset, settings, dim)
+        original = surveyed(dataset, settings, dim, self.refine)
         sketch = projected(original, dim, self.projection)
         return solve_on_sketch(original, sketch, starts(sketch), self.refine)
 
@@ -78,7 +78,7 @@ def projected(problem: Problem, dim: int, projection: str) -> Problem:
     projector = partial(_projector, d, dim, key, axes)
     row_bytes = dim * problem.dataset.center_dtype.itemsize
     sketch = problem.dataset.derived(
-        lambda holding: projector(holding.backend), dim, row_bytes, problem.k
+        lambda holding: projector(holding.backend), dim, row_bytes, problem.k, sparse=False
     )
     project = projector(backend)
     if not isinstance(settings.init, str):

@@ -15,18 +15,17 @@ from gpukm.methods.problem import Problem, Settings, Solution
 from gpukm.sources.dataset import Dataset, Parts
 
 
-def surveyed(dataset: Dataset, settings: Settings, dim: int = 0) -> Problem:
-    """The original rows' problem. `dim` is the number of columns that it will be projected to.
+def surveyed(dataset: Dataset, settings: Settings, dim: int, refine: int) -> Problem:
+    """The original rows' problem. `dim` is how many columns it will be projected to, or 0.
 
     The budget has room for two copies of the sample, as its pieces are joined. After that only
     `improve` needs the second, so the sketch may have it.
     """
-    problem = Problem.of(dataset, settings)
-    if settings.improve or not settings.sampled:
-        return problem
-    kept = dataset.row_bytes + dim * dataset.center_dtype.itemsize
-    freed = len(problem.sample) * max(2 * dataset.wide_row_bytes - kept, 0)
-    return Problem(dataset.with_spare(freed), settings, problem.survey)
+    problem, freed = Problem.of(dataset, settings), 0
+    if settings.sampled and not settings.improve:
+        kept = dataset.row_bytes + dim * dataset.center_dtype.itemsize
+        freed = len(problem.sample) * max(2 * dataset.wide_row_bytes - kept, 0)
+    return Problem(dataset.with_budget(freed, assigned=refine > 0), settings, problem.survey)
 
 
 def solve_on_sketch(

@@ -33,7 +33,7 @@ class Sparsify(Method):
         return 0 if self.dim is None else matrix_bytes(shape[1], int(self.dim))
 
     def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        original = surveyed(dataset, settings, int(self.dim or 0))
+        original = surveyed(dataset, settings, int(self.dim or 0), self.refine)
         dense = original if self.dim is None else projected(original, int(self.dim), "sign")
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
         return solve_on_sketch(original, self._sparsified(dense), starts(dense), self.refine)
@@ -57,5 +57,6 @@ class Sparsify(Method):
             dataset.shape[1],
             int(entries * (dataset.center_dtype.itemsize + 4)) + 8,
             problem.k,
+            sparse=True,
         )
         return Problem(sketch, settings, survey(sketch, variance=settings.tol > 0))

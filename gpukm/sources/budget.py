@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +51,12 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
     reserved = needs.other_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
     budget = max(backend.budget - reserved, int(_LEAST_ROWS_SHARE * backend.budget))
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
+    sparse = sources[0].stored is not None
     state_bytes = needs.other_row_bytes + backend.state_bytes(
         min(d, row_bytes),
         dtype,
         needs.k,
-        sparse=sources[0].stored is not None,
+        sparse=sparse,
         prune=needs.rereads and not needs.whole_for,
     )
     state_bytes += 8 * (segments[0].weights is not None)
@@ -91,14 +93,15 @@ def hold(segments: Sequence[Segment], backend: Backend, needs: Needs) -> Holding
     if needs.whole_for and not fits:
         least = least_budget(needed + needs.other_bytes, rows_share=0)
         raise too_large(needs.whole_for, least, backend)
+    holding = partial(
+        Holding, backend, (n, d), dtype, stream=stream, locate=locate, passes=passes, sparse=sparse
+    )
     would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
     if needs.whole_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
         kept = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
-        return Holding(
-            backend, (n, d), dtype, kept, stream, budget - held_bytes, locate, passes=passes
-        )
+        return holding(kept=kept, spare_bytes=budget - needed, assignment_bytes=n * state_bytes)
     spare = budget - BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
-    return Holding(backend, (n, d), dtype, None, stream, spare, locate, passes=passes)
+    return holding(kept=None, spare_bytes=spare)
 
 
 def least_budget(other_bytes: int, rows_share: float = _LEAST_ROWS_SHARE) -> int:

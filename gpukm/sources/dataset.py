@@ -83,12 +83,15 @@ class Dataset:
         """Of a row in the centres' type."""
         return self.row_bytes * self.center_dtype.itemsize // self.dtype.itemsize
 
-    def with_spare(self, freed: int) -> "Dataset":
-        """With so many more bytes of each part's budget to spare."""
-        parts = self.parts.map(
-            lambda holding: replace(holding, spare_bytes=holding.spare_bytes + freed)
-        )
-        return replace(self, parts=parts)
+    def with_budget(self, freed: int, assigned: bool) -> "Dataset":
+        """With so many more bytes of each part's budget to spare. Rows that will be `assigned`
+        themselves do not give up that room to rows derived from them."""
+
+        def changed(holding: Holding) -> Holding:
+            lent = 0 if assigned else holding.assignment_bytes
+            return replace(holding, spare_bytes=holding.spare_bytes + freed, assignment_bytes=lent)
+
+        return replace(self, parts=self.parts.map(changed))
 
     def derived(
         self,
@@ -97,10 +100,11 @@ class Dataset:
         row_bytes: int,
         k: int,
         keep: bool = True,
+        sparse: bool | None = None,
     ) -> "Dataset":
         """The rows as changed by the function that `prepare` gives for each part."""
         parts = self.parts.map(
-            lambda holding: holding.derived(prepare(holding), d, row_bytes, k, keep)
+            lambda holding: holding.derived(prepare(holding), d, row_bytes, k, keep, sparse)
         )
         shape = self.shape[0], d
         return replace(self, shape=shape, dtype=self.center_dtype, row_bytes=row_bytes, parts=parts)

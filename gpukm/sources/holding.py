@@ -29,10 +29,12 @@ class Holding:
     dtype: np.dtype[Any]
     kept: Sequence[Block] | None  # the blocks stay on the backend, with room for Assignments
     stream: Callable[[], Iterable[Block]] = tuple
-    spare_bytes: int = 0  # what the blocks leave of the budget
+    spare_bytes: int = 0  # what the blocks and their Assignments leave of the budget
     locate: Callable[[int, str, int], str] = "row {} has {} in column {}".format
     remote: bool = False
     passes: Passes = field(default_factory=Passes)
+    sparse: bool = False
+    assignment_bytes: int = 0  # the kept blocks' room, which rows derived from them may take
 
     @classmethod
     def of(cls, backend: Backend, blocks: Sequence[Block]) -> "Holding":
@@ -52,31 +54,51 @@ class Holding:
         return self.backend.to_host(array) if self.remote else array
 
     def derived(
-        self, change: Callable[[Block], Block], d: int, row_bytes: int, k: int, keep: bool = True
+        self,
+        change: Callable[[Block], Block],
+        d: int,
+        row_bytes: int,
+        k: int,
+        keep: bool = True,
+        sparse: bool | None = None,
     ) -> "Holding":
-        """`change` of every row: made in one pass if it fits, and otherwise anew in each."""
+        """`change` of every row: made in one pass if it fits, and otherwise anew in each.
+
+        `sparse` says whether the new rows are, if they differ from these in that.
+        """
         n, dtype = self.shape[0], center_dtype(self.dtype)
-        full_bytes = row_bytes + self.backend.state_bytes(
-            min(d, row_bytes), dtype, k, sparse=row_bytes != d * dtype.itemsize, prune=keep
+        sparse, spare = (
+            self.sparse if sparse is None else sparse,
+            self.spare_bytes + self.assignment_bytes,
         )
-        fits = keep and n * full_bytes <= self.spare_bytes
-        room = max(self.spare_bytes, self.backend.budget // 8) // BLOCKS_IN_FLIGHT
-        most_rows = max(
-            1, MOST_ROWS // row_bytes if fits else min(room, STREAM_BYTES) // full_bytes
+        state_bytes = self.backend.state_bytes(
+            min(d, row_bytes), dtype, k, sparse=sparse, prune=keep
         )
+        fits = keep and n * (row_bytes + state_bytes) <= spare
+        if fits:  # a block may be copied once while it is made
+            most_rows = min(MOST_ROWS // row_bytes, max(spare // row_bytes - n, n // 16))
+        else:
+            room = max(spare, self.backend.budget // 8) // BLOCKS_IN_FLIGHT
+            most_rows = min(room, STREAM_BYTES) // (row_bytes + state_bytes)
+        most_rows = max(most_rows, 1)
 
         def stream() -> Iterator[Block]:
             for block in self.blocks():
                 yield from map(change, _split(block, most_rows))
 
-        derived = replace(self, shape=(n, d), dtype=dtype, kept=None, stream=stream)
+        derived = replace(self, shape=(n, d), dtype=dtype, kept=None, stream=stream, sparse=sparse)
         if not fits:
-            return derived
+            return replace(derived, spare_bytes=spare, assignment_bytes=0)
         pile = Pile(self.backend, min(n, _FEW_BLOCKS * most_rows))
         for block in stream():
             pile.add(block)
-        spare = self.spare_bytes - n * row_bytes
-        return replace(derived, kept=pile.blocks(), spare_bytes=spare, passes=Passes())
+        return replace(
+            derived,
+            kept=pile.blocks(),
+            spare_bytes=spare - n * (row_bytes + state_bytes),
+            assignment_bytes=n * state_bytes,
+            passes=Passes(),
+        )
 
 
 class Pile:

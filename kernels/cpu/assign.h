@@ -45,22 +45,24 @@ class Assignment {
     }
 
     void note_labels(size_t count) {
-        noted_rows_.assign(batch_.begin(), batch_.begin() + (mover_ ? count : 0));
-        old_labels_.resize(noted_rows_.size());
+        if (!mover_) return;
+        noted_rows_.assign(batch_.begin(), batch_.begin() + count);
+        old_labels_.resize(count), changed_.resize(count);
         for (size_t i = 0; i < noted_rows_.size(); i++)
             old_labels_[i] = bounds_.labels[noted_rows_[i]];
     }
 
     void move_changed() {
+        if (!mover_) return;
         const i32 *labels = bounds_.labels, *old = old_labels_.data();
         const u32* rows = noted_rows_.data();
-        moves_.resize(list_where({0, noted_rows_.size()}, batch_.data(),
+        moves_.resize(list_where({0, noted_rows_.size()}, changed_.data(),
                                  [=](size_t i) { return labels[rows[i]] != old[i]; }));
         for (size_t i = 0; i < moves_.size(); i++) {
-            const size_t changed = batch_[i];
+            const size_t changed = changed_[i];
             moves_[i] = {rows[changed], u32(old[changed]), u32(labels[rows[changed]])};
         }
-        if (mover_) mover_->run(moves_.data(), moves_.size());
+        mover_->run(moves_.data(), moves_.size());
     }
 
     template <class Screen>
@@ -82,13 +84,13 @@ class Assignment {
     }
 
     void run_few_columns(Span rest) {
-        FewColumns<Real> fused(rows_, centers_, bounds_);
+        FewColumns<Real> kernel(rows_, centers_, bounds_);
         DirectScreen<Real> screen(centers_, rows_);
         Search<Real, DirectScreen<Real>> search(rows_, centers_, bounds_, screen, counts_);
         while (rest.first < rest.end) {
             const size_t count = next_batch(rest);
             note_labels(count);
-            const size_t unsure = fused.run(batch_.data(), count);
+            const size_t unsure = kernel.run(batch_.data(), count);
             counts_.screened += count * centers_.k;
             search.run(batch_.data(), unsure, false);
             move_changed();
@@ -102,7 +104,7 @@ class Assignment {
     CodedRows coded_;
     const size_t batch_rows_;
     Mover<Real>* const mover_;
-    std::vector<u32> batch_, noted_rows_;
+    std::vector<u32> batch_, noted_rows_, changed_;
     std::vector<i32> old_labels_;
     std::vector<Move> moves_;
     PairCounts counts_;

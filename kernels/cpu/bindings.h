@@ -49,7 +49,7 @@ void define_centers(nb::module_& m) {
                              (d <= kMostFewColumns &&
                               order.size() <= std::min<size_t>(group_panels * kPanel, 1 << 24) &&
                               !manhattan),
-                         "the fused kernel cannot take these centres");
+                         "the kernel for few columns cannot take these centres");
                  new (self) Centers<Real>(frame, ScreenKind(screen), manhattan, order.data(),
                                           order.size(), d, group_panels);
              })

@@ -16,16 +16,16 @@ class Centers {
     const size_t k, d, panels, group_panels, groups;
     std::vector<i32> center_in, slot_of, group_of;  // by slot, by centre and by slot
     Buffer<Real> values;                            // [centre, column], as they were given
-    Buffer<float> padding;  // [slot]: plus infinity if it is empty, or minus
+    Buffer<float> padding;  // [slot]: the least bound, infinite if it is empty
 
     // How far each centre, and the farthest mover of each group, went in the last `update`.
     Buffer<float> drift, group_drift;
 
-    Buffer<CenterCode> codes;                         // kInt8: a panel after another
-    Buffer<float> steps, biases, lengths, residuals;  // kInt8: `Quantized`, by slot
-    Buffer<Real> scaled;                              // kFewColumns: [centre, column]
-    Buffer<double> norms;                             // kSparse: the reference's, by centre
-    Buffer<Real> slot_norms;                          // kSparse: in the frame's units, by slot
+    Buffer<CenterCode> codes;                                  // kInt8: a panel after another
+    Buffer<float> steps, squared_lengths, lengths, residuals;  // kInt8: `Quantized`, by slot
+    Buffer<Real> scaled;                                       // kFewColumns: [centre, column]
+    Buffer<double> norms;     // kSparse: the reference's, by centre
+    Buffer<Real> slot_norms;  // kSparse: in the frame's units, by slot
 
     Centers(const Frame<Real>& frame, ScreenKind screen, bool manhattan, const i32* order, size_t k,
             size_t d, size_t group_panels)
@@ -53,7 +53,7 @@ class Centers {
         if (screen == kInt8) {
             codes.resize(slots * code_bytes(d));
             steps = lengths = residuals = Buffer<float>(slots);
-            biases.assign(slots, 0);
+            squared_lengths.assign(slots, 0);
         }
         if (screen == kFewColumns) scaled.resize(k * d);
         if (screen == kSparse) norms.resize(k), slot_norms.resize(slots);
@@ -90,7 +90,7 @@ class Centers {
                 const Quantized terms = quantize(c, kLargestCenterCode, own_codes.data());
                 pack_center(own_codes.data(), code_bytes(d), slot % kPanel,
                             &codes[slot / kPanel * kPanel * code_bytes(d)]);
-                steps[slot] = terms.step, biases[slot] = terms.norm;
+                steps[slot] = terms.step, squared_lengths[slot] = terms.squared_length;
                 lengths[slot] = terms.length, residuals[slot] = terms.residual;
             } else if (screen == kFewColumns) {
                 for (size_t i = 0; i < d; i++) scaled[center * d + i] = c[i] * frame.scale;
@@ -102,25 +102,31 @@ class Centers {
         filled_ = true;
     }
 
-    // A panel of `columns` has this many lanes: its centres, rounded up to whole vectors.
-    size_t stride(size_t panel) const { return round_up(width(panel), kLanes<Real>); }
+    // A panel's centres, rounded up to whole vectors.
+    size_t lanes(size_t panel) const { return round_up(width(panel), kLanes<Real>); }
+
+    // From one of a panel's `columns` to the next. Less than a vector of centres is not padded:
+    // the spare lanes then read the next column, and `padding` masks their results.
+    size_t stride(size_t panel) const {
+        return width(panel) < kLanes<Real> ? width(panel) : lanes(panel);
+    }
 
     // [panel][column][lane], times the frame's scale. Made at first use, as most fits by the
     // 8-bit screen never need it.
     const Real* columns() const {
         const std::lock_guard<std::mutex> lock(transposing_);
         if (transposed_) return columns_.data();
-        columns_.resize(round_up(k, kLanes<Real>) * d);
+        columns_.resize(((panels - 1) * kPanel + stride(panels - 1)) * d + kLanes<Real>);
         constexpr size_t kBlock = 64;  // columns, so that the writes stay in L1
         for (size_t panel = 0; panel < panels; panel++) {
             Real* to = &columns_[panel * kPanel * d];
-            const size_t lanes = stride(panel);
+            const size_t step = stride(panel);
             const Real scale = frame.scale;
             for (size_t first = 0; first < d; first += kBlock) {
                 for (size_t lane = 0; lane < width(panel); lane++) {
                     const Real* c = &values[center_in[panel * kPanel + lane] * d];
                     for (size_t i = first; i < std::min(d, first + kBlock); i++)
-                        to[i * lanes + lane] = c[i] * scale;
+                        to[i * step + lane] = c[i] * scale;
                 }
             }
         }

@@ -6,9 +6,9 @@ constexpr float kLargestNorm = 0x1p80f;        // a longer vector is left to the
 
 struct Quantized {
     float step;
-    float norm;      // at most the squared length, or minus infinity
-    float length;    // at least the length
-    float residual;  // at least the distance from codes * step
+    float squared_length;  // at most that, or minus infinity
+    float length;          // at least the length
+    float residual;        // at least the distance from codes * step
     i32 code_sum;
 };
 
@@ -48,14 +48,16 @@ class Quantizer {
 
         const bool coded = size > 0x1p-60f;
         const float step = coded ? size / largest : 0, inverse = coded ? largest / size : 0;
-        constexpr float kRounder = 0x1.8p23f;  // adding it leaves the nearest integer in the bits
+        constexpr float kFloatRounder =
+            0x1.8p23f;  // adding it leaves the nearest integer in the bits
         Floats lost{};
         Ints code_sums{};
         for (size_t i = 0; i < padded; i += kLanes<float>) {
             const Floats values = load_floats(framed + i);
-            const Floats shifted = multiply_add(values, broadcast(inverse), broadcast(kRounder));
-            const Ints integers = (Ints)shifted - std::bit_cast<i32>(kRounder);
-            const Floats error = multiply_add(shifted - kRounder, broadcast(-step), values);
+            const Floats shifted =
+                multiply_add(values, broadcast(inverse), broadcast(kFloatRounder));
+            const Ints integers = (Ints)shifted - std::bit_cast<i32>(kFloatRounder);
+            const Floats error = multiply_add(shifted - kFloatRounder, broadcast(-step), values);
             lost = multiply_add(error, error, lost);
             code_sums += integers;
             store_bytes(codes + i, integers);

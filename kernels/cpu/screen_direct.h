@@ -92,15 +92,15 @@ class DirectScreen {
     template <bool kManhattan>
     void add_up(size_t panel) {
         const Real* columns = columns_ + panel * kPanel * centers_.d;
-        const size_t lanes = centers_.stride(panel);
+        const size_t lanes = centers_.lanes(panel), step = centers_.stride(panel);
         size_t lane = 0;
         for (; lane + 2 * kLanes<Real> <= lanes; lane += 2 * kLanes<Real>)
-            add_in_registers<kManhattan, 2>(columns, lanes, lane);
-        if (lane < lanes) add_in_registers<kManhattan, 1>(columns, lanes, lane);
+            add_in_registers<kManhattan, 2>(columns, step, lane);
+        if (lane < lanes) add_in_registers<kManhattan, 1>(columns, step, lane);
     }
 
     template <bool kManhattan, size_t kVectors>
-    GPUKM_INLINE void add_in_registers(const Real* columns, size_t lanes, size_t lane) {
+    GPUKM_INLINE void add_in_registers(const Real* columns, size_t step, size_t lane) {
         const Real* rows = scaled_.data();
         const size_t d = centers_.d, stride = stride_;
         Vector<Real> sums[kRows][kVectors] = {};
@@ -111,7 +111,7 @@ class DirectScreen {
                 GPUKM_UNROLL
                 for (size_t v = 0; v < kVectors; v++)
                     sums[r][v] = add_term<kManhattan>(
-                        sums[r][v], x - load(columns + i * lanes + lane + v * kLanes<Real>));
+                        sums[r][v], x - load(columns + i * step + lane + v * kLanes<Real>));
             }
         }
         GPUKM_UNROLL

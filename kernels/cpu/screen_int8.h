@@ -40,14 +40,14 @@ class Int8Screen {
             const Floats steps = -2 * load(&centers_.steps[slot]);
             const Floats lengths = -2 * load(&centers_.lengths[slot]);
             const Floats residuals = -2 * load(&centers_.residuals[slot]);
-            const Floats biases = load(&centers_.biases[slot]);
+            const Floats squared_lengths = load(&centers_.squared_lengths[slot]);
             const Floats padding = load(&centers_.padding[slot]);
             GPUKM_UNROLL
             for (size_t r = 0; r < kTileRows; r++) {
                 if (r == count) break;
                 const Quantized x = *terms_[r];
                 const Ints product = load(&products.values[r][lane]) - kCodeOffset * x.code_sum;
-                Floats lower = biases + x.norm;
+                Floats lower = squared_lengths + x.squared_length;
                 lower = multiply_add(broadcast(x.residual), lengths, lower);
                 lower = multiply_add(broadcast(x.length + x.residual), residuals, lower);
                 lower = multiply_add(__builtin_convertvector(product, Floats) * steps,

@@ -62,7 +62,7 @@ class SparseScreen {
         norms_[r] = sum_lanes(norms);
         errors_[r] = 4 * (x.size + 8) * kRoundoff<Real> + reference_error_;
 
-        const size_t lanes = centers_.stride(panel);
+        const size_t lanes = centers_.lanes(panel);
         size_t lane = 0;
         for (; lane + 4 * kLanes<Real> <= lanes; lane += 4 * kLanes<Real>)
             add_up<kManhattan, 4>(x, r, panel, lane);
@@ -76,18 +76,16 @@ class SparseScreen {
     GPUKM_INLINE void add_up(const SparseRow<Real>& x, size_t r, size_t panel, size_t lane) {
         const Real* columns = columns_ + panel * kPanel * centers_.d + lane;
         const Real scale = centers_.frame.scale, factor = kManhattan ? scale : 1;
-        const size_t lanes = centers_.stride(panel);
+        const size_t step = centers_.stride(panel);
         Vector<Real> even[kVectors] = {}, odd[kVectors] = {};  // two chains hide the latency
         size_t place = 0;
         for (; place + 2 <= x.size; place += 2) {
-            add_value<kManhattan>(even, x.values[place] * factor,
-                                  columns + x.column(place) * lanes);
+            add_value<kManhattan>(even, x.values[place] * factor, columns + x.column(place) * step);
             add_value<kManhattan>(odd, x.values[place + 1] * factor,
-                                  columns + x.column(place + 1) * lanes);
+                                  columns + x.column(place + 1) * step);
         }
         if (place < x.size)
-            add_value<kManhattan>(even, x.values[place] * factor,
-                                  columns + x.column(place) * lanes);
+            add_value<kManhattan>(even, x.values[place] * factor, columns + x.column(place) * step);
         GPUKM_UNROLL
         for (size_t v = 0; v < kVectors; v++, lane += kLanes<Real>) {
             const Vector<Real> center_norms = load(&centers_.slot_norms[panel * kPanel + lane]);

@@ -1,7 +1,7 @@
 // The exact nearest centre of each row in a batch.
 //
 // A screen bounds the distances a tile at a time. A centre joins a row's shortlist if its lower
-// bound is within the row's *reach*, the least upper bound so far. Where the 8-bit screen leaves
+// bound is within the row's threshold, the least upper bound so far. Where the 8-bit screen leaves
 // much of a panel, the direct screen goes over that panel again. A shortlist of several is
 // narrowed by direct sums, and what still ties is decided by the reference distance.
 
@@ -29,76 +29,80 @@ class Search {
         if (!count) return;
         start(batch, count, bounded);
         const size_t groups = centers_.groups;
-        // A row's own group comes first: it tightens the reach, which may spare the others.
+        // A row's own group comes first: it tightens the threshold, which may spare the others.
         if (bounded && groups > 1) screen_own_groups(count);
         for (size_t group = 0; group < groups; group++) {
-            const Member* members = members_.data();
-            const float* floors = &floor(0, group);
-            screen_group(group, list_where({0, count}, chosen_.data(), [=](size_t member) {
-                             return (members[member].own_group != group) &
-                                    (floors[member * groups] <= members[member].reach);
+            const RowState* states = states_.data();
+            const float* group_lowers = &group_lower(0, group);
+            screen_group(group, list_where({0, count}, chosen_.data(), [=](size_t position) {
+                             return (states[position].own_group != group) &
+                                    (group_lowers[position * groups] <= states[position].threshold);
                          }));
         }
-        if (!crowds_.empty()) screen_crowds();
+        if (!retries_.empty()) screen_retries();
         settle(count);
     }
 
    private:
     static constexpr u32 kNone = UINT32_MAX;
-    static constexpr int kCrowd = 12;  // so many single pairs cost as much as a panel
+    static constexpr int kTooMany = 12;  // so many single pairs cost as much as a panel
+    // So many panels skip the 8-bit screen after one on which it failed nearly every row.
+    static constexpr int kBypass = 7;
 
-    struct Member {
-        float best;     // the least upper bound
-        float reach;    // that, widened by the reserve; finite, so that no empty slot is in reach
-        u32 own_group;  // or kNone
-        u32 shortlist;  // its last candidate, or kNone
+    // Of the row at one position in the batch.
+    struct RowState {
+        float best;       // the least upper bound
+        float threshold;  // that, widened by the reserve; finite, so no empty slot is within it
+        u32 own_group;    // or kNone
+        u32 shortlist;    // its last candidate, or kNone
     };
     struct Candidate {
         u32 slot;
         float lower;
         u32 previous;
     };
-    struct Crowd {
-        u32 member, panel;
+    // A panel on which the 8-bit screen left a row too many centres.
+    struct Retry {
+        u32 position, panel;
         float lower;
     };
 
-    // A lower bound on the group's centres that are not on the member's shortlist.
-    GPUKM_INLINE float& floor(size_t member, size_t group) {
-        return floors_[member * centers_.groups + group];
+    // A lower bound on the group's centres that are not on the row's shortlist.
+    GPUKM_INLINE float& group_lower(size_t position, size_t group) {
+        return group_lowers_[position * centers_.groups + group];
     }
 
-    GPUKM_INLINE void rule_out(size_t member, size_t slot, float lower) {
-        float& bound = floor(member, centers_.group_of[slot]);
+    GPUKM_INLINE void rule_out(size_t position, size_t slot, float lower) {
+        float& bound = group_lower(position, centers_.group_of[slot]);
         bound = std::min(bound, lower);
     }
 
-    GPUKM_INLINE void tighten(Member& row, float upper) const {
+    GPUKM_INLINE void tighten(RowState& row, float upper) const {
         row.best = std::min(row.best, upper);
-        float reach = row.best;
+        float threshold = row.best;
         if (bounds_.reserve > 0) {
-            reach = upper_distance(reach) + bounds_.reserve;
-            reach *= reach;
+            threshold = upper_distance(threshold) + bounds_.reserve;
+            threshold *= threshold;
         }
-        row.reach = std::min(reach, FLT_MAX);
+        row.threshold = std::min(threshold, FLT_MAX);
     }
 
     void start(const u32* batch, size_t count, bool bounded) {
         const size_t groups = centers_.groups;
         batch_ = batch;
-        members_.resize(count), chosen_.resize(count), chosen_rows_.resize(count);
-        floors_.assign(count * groups, 0);
+        states_.resize(count), chosen_.resize(count), chosen_rows_.resize(count);
+        group_lowers_.assign(count * groups, 0);
         listed_ = 0;
-        for (size_t member = 0; member < count; member++) {
-            const size_t row = batch[member];
-            members_[member] = {kInfinity, FLT_MAX, kNone, kNone};
+        for (size_t position = 0; position < count; position++) {
+            const size_t row = batch[position];
+            states_[position] = {kInfinity, FLT_MAX, kNone, kNone};
             if (!bounded || groups == 1) continue;
-            members_[member].own_group = centers_.group_of[centers_.slot_of[bounds_.labels[row]]];
+            states_[position].own_group = centers_.group_of[centers_.slot_of[bounds_.labels[row]]];
             const float* lower = bounds_.lower + row * groups;
-            float* __restrict floors = &floor(member, 0);
+            float* __restrict group_lowers = &group_lower(position, 0);
             for (size_t group = 0; group < groups; group++) {
                 const float distance = std::max(lower[group], 0.0f);
-                floors[group] = distance * distance * (1 - kOutward) - kTiny;
+                group_lowers[group] = distance * distance * (1 - kOutward) - kTiny;
             }
         }
     }
@@ -106,29 +110,43 @@ class Search {
     void screen_own_groups(size_t count) {
         first_of_group_.assign(centers_.groups, kNone);
         next_of_group_.resize(count);
-        for (size_t member = count; member--;)
-            next_of_group_[member] =
-                std::exchange(first_of_group_[members_[member].own_group], member);
+        for (size_t position = count; position--;)
+            next_of_group_[position] =
+                std::exchange(first_of_group_[states_[position].own_group], position);
         for (size_t group = 0; group < centers_.groups; group++) {
             size_t wanted = 0;
-            for (u32 member = first_of_group_[group]; member != kNone;
-                 member = next_of_group_[member])
-                chosen_[wanted++] = member;
+            for (u32 position = first_of_group_[group]; position != kNone;
+                 position = next_of_group_[position])
+                chosen_[wanted++] = position;
             screen_group(group, wanted);
         }
     }
 
     void screen_group(size_t group, size_t count) {
         for (size_t i = 0; i < count; i++) {
-            floor(chosen_[i], group) = kInfinity;
+            group_lower(chosen_[i], group) = kInfinity;
             chosen_rows_[i] = batch_[chosen_[i]];
         }
         const size_t first = group * centers_.group_panels;
         for (size_t panel = first; panel < std::min(centers_.panels, first + centers_.group_panels);
              panel++) {
-            screen_panel(screen_, panel, count);
+            if (panels_to_bypass_ && count) {
+                panels_to_bypass_--;
+                screen_finely(panel, count);
+            } else {
+                const size_t before = retries_.size();
+                screen_panel(screen_, panel, count);
+                if (count >= 2 * kTileRows && 8 * (retries_.size() - before) >= 7 * count)
+                    panels_to_bypass_ = kBypass;
+            }
             counts_.screened += count * centers_.width(panel);
         }
+    }
+
+    void screen_finely(size_t panel, size_t count) {
+        if (!finer_) finer_.emplace(centers_, rows_);
+        screen_panel(*finer_, panel, count);
+        counts_.refined += count * centers_.width(panel);
     }
 
     template <class AnyScreen>
@@ -137,8 +155,8 @@ class Search {
                                             : screen_lanes<kPanel>(screen, panel, count);
     }
 
-    // Puts the centres that are in reach on the chosen members' shortlists, and the others' least
-    // bound in their floors.
+    // Puts the centres that are within the threshold on the chosen rows' shortlists, and the
+    // others' least bound in their group bounds.
     template <size_t kLanesUsed, class AnyScreen>
     void screen_lanes(AnyScreen& screen, size_t panel, size_t count) {
         const size_t group = centers_.group_of[panel * kPanel];
@@ -146,41 +164,42 @@ class Search {
         for (size_t first = 0; first < count; first += kTileRows) {
             screen.bound(&chosen_rows_[first], count - first, panel, tile);
             // In stages, so that a mispredicted branch does not hold up the other rows' arithmetic.
-            const u32* members = &chosen_[first];
+            const u32* positions = &chosen_[first];
             u32 hits = 0;
             float lowest[kTileRows];
             const size_t present = std::min(kTileRows, count - first);
             for (size_t r = 0; r < present; r++) {
                 lowest[r] = least_above<kLanesUsed>(tile.lower[r]);
-                hits |= (lowest[r] <= members_[members[r]].reach) << r;
+                hits |= (lowest[r] <= states_[positions[r]].threshold) << r;
             }
             u32 survivors[kTileRows];
             float others[kTileRows];
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
-                Member& row = members_[members[r]];
+                RowState& row = states_[positions[r]];
                 const int leader =
                     std::countr_zero(lanes_within(tile.lower[r], kLanesUsed, lowest[r]));
                 tighten(row, screen.upper(r, panel * kPanel + leader, lowest[r]));
-                survivors[r] = lanes_within(tile.lower[r], kLanesUsed, row.reach);
-                others[r] = least_above<kLanesUsed>(tile.lower[r], row.reach);
+                survivors[r] = lanes_within(tile.lower[r], kLanesUsed, row.threshold);
+                others[r] = least_above<kLanesUsed>(tile.lower[r], row.threshold);
             }
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
-                if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kCrowd) {
-                    crowds_.push_back({members[r], (u32)panel, lowest[r]});
+                if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kTooMany) {
+                    retries_.push_back({positions[r], (u32)panel, lowest[r]});
                     lowest[r] = kInfinity;
                 } else {
-                    shortlist(members_[members[r]], panel, tile.lower[r], survivors[r]);
+                    shortlist(states_[positions[r]], panel, tile.lower[r], survivors[r]);
                     lowest[r] = others[r];
                 }
             }
             for (size_t r = 0; r < present; r++)
-                floor(members[r], group) = std::min(floor(members[r], group), lowest[r]);
+                group_lower(positions[r], group) =
+                    std::min(group_lower(positions[r], group), lowest[r]);
         }
     }
 
-    GPUKM_INLINE void shortlist(Member& row, size_t panel, const float* lowers, u32 lanes) {
+    GPUKM_INLINE void shortlist(RowState& row, size_t panel, const float* lowers, u32 lanes) {
         if (candidates_.size() < listed_ + kPanel) candidates_.resize(2 * listed_ + kPanel);
         for (; lanes; lanes &= lanes - 1) {
             const int lane = std::countr_zero(lanes);
@@ -189,34 +208,32 @@ class Search {
         }
     }
 
-    // The crowds come in runs of one panel, and a run names a member at most once.
-    void screen_crowds() {
-        if (!finer_) finer_.emplace(centers_, rows_);
-        for (size_t next = 0; next < crowds_.size();) {
-            const size_t panel = crowds_[next].panel;
+    // The retries come in runs of one panel, and a run names a row at most once.
+    void screen_retries() {
+        for (size_t next = 0; next < retries_.size();) {
+            const size_t panel = retries_[next].panel;
             size_t count = 0;
-            for (; next < crowds_.size() && crowds_[next].panel == panel; next++) {
-                const Crowd& crowd = crowds_[next];
-                if (crowd.lower > members_[crowd.member].reach) {
-                    rule_out(crowd.member, panel * kPanel, crowd.lower);
+            for (; next < retries_.size() && retries_[next].panel == panel; next++) {
+                const Retry& retry = retries_[next];
+                if (retry.lower > states_[retry.position].threshold) {
+                    rule_out(retry.position, panel * kPanel, retry.lower);
                 } else {
-                    chosen_[count] = crowd.member;
-                    chosen_rows_[count++] = batch_[crowd.member];
+                    chosen_[count] = retry.position;
+                    chosen_rows_[count++] = batch_[retry.position];
                 }
             }
-            screen_panel(*finer_, panel, count);
-            counts_.refined += count * centers_.width(panel);
+            screen_finely(panel, count);
         }
-        crowds_.clear();
+        retries_.clear();
     }
 
     // Takes the candidates above `limit` off the shortlist, and says how many are left.
-    GPUKM_INLINE size_t thin(size_t member, float limit) {
+    GPUKM_INLINE size_t thin(size_t position, float limit) {
         size_t left = 0;
-        for (u32* link = &members_[member].shortlist; *link != kNone;) {
+        for (u32* link = &states_[position].shortlist; *link != kNone;) {
             Candidate& candidate = candidates_[*link];
             if (candidate.lower > limit) {
-                rule_out(member, candidate.slot, candidate.lower);
+                rule_out(position, candidate.slot, candidate.lower);
                 *link = candidate.previous;
             } else {
                 link = &candidate.previous;
@@ -227,24 +244,26 @@ class Search {
     }
 
     void settle(size_t count) {
-        const size_t doubts = list_where({0, count}, chosen_.data(), [&](size_t member) {
-            return thin(member, members_[member].reach) > 1;
+        const size_t doubts = list_where({0, count}, chosen_.data(), [&](size_t position) {
+            return thin(position, states_[position].threshold) > 1;
         });
         const size_t look_ahead = reader_.look_ahead();
         for (size_t i = 0; i < doubts + look_ahead; i++) {
             if (i < doubts) reader_.expect(batch_[chosen_[i]]);
             if (i < look_ahead) continue;
-            const size_t member = chosen_[i - look_ahead];
-            if (Screen::kCoarse) refine(member);
-            if (thin(member, members_[member].best) > 1) recheck(member);
+            const size_t position = chosen_[i - look_ahead];
+            if (Screen::kCoarse) refine(position);
+            if (thin(position, states_[position].best) > 1) recheck(position);
         }
-        for (float& bound : floors_) bound = lower_distance(bound);
-        for (size_t member = 0; member < count; member++) record(member);
+        distances_.resize(group_lowers_.size());
+        for (size_t i = 0; i < group_lowers_.size(); i++)
+            distances_[i] = lower_distance(group_lowers_[i]);
+        for (size_t position = 0; position < count; position++) record(position);
     }
 
-    void refine(size_t member) {
-        Member& row = members_[member];
-        const Real* x = reader_[batch_[member]];
+    void refine(size_t position) {
+        RowState& row = states_[position];
+        const Real* x = reader_[batch_[position]];
         for (u32 at = row.shortlist; at != kNone; at = candidates_[at].previous) {
             Candidate& candidate = candidates_[at];
             const Real* c = &centers_.values[centers_.center_in[candidate.slot] * rows_.d];
@@ -254,33 +273,35 @@ class Search {
         }
     }
 
-    // Leaves one candidate: the nearest by the reference distance, ties to the lowest index.
-    void recheck(size_t member) {
-        reference_.select(batch_[member]);
+    // Leaves one candidate: the nearest by the reference distance, ties to the lowest index. A
+    // centre that a user has set to NaN counts as infinitely far.
+    void recheck(size_t position) {
+        reference_.select(batch_[position]);
         u32 winner = kNone;
         std::pair<double, i32> nearest;
-        for (u32 at = members_[member].shortlist; at != kNone; at = candidates_[at].previous) {
+        for (u32 at = states_[position].shortlist; at != kNone; at = candidates_[at].previous) {
             const i32 center = centers_.center_in[candidates_[at].slot];
-            const std::pair<double, i32> rival{reference_.to(center), center};
+            const std::pair<double, i32> rival{std::fmin(reference_.to(center), kInfinity), center};
             u32 loser = at;
             if (winner == kNone || rival < nearest) nearest = rival, std::swap(winner, loser);
-            if (loser != kNone) rule_out(member, candidates_[loser].slot, candidates_[loser].lower);
+            if (loser != kNone)
+                rule_out(position, candidates_[loser].slot, candidates_[loser].lower);
             counts_.rechecked++;
         }
-        members_[member].shortlist = winner;
+        states_[position].shortlist = winner;
     }
 
-    GPUKM_INLINE void record(size_t member) {
-        const size_t row = batch_[member], groups = centers_.groups;
-        const u32 winner = members_[member].shortlist;
+    GPUKM_INLINE void record(size_t position) {
+        const size_t row = batch_[position], groups = centers_.groups;
+        const u32 winner = states_[position].shortlist;
         // There is none only if the row has changed since its bounds or codes were made.
         if (winner == kNone)
             throw std::invalid_argument("X changed during the fit: it must stay as it is");
         bounds_.labels[row] = centers_.center_in[candidates_[winner].slot];
-        bounds_.upper[row] = upper_distance(members_[member].best);
-        const float* floors = &floor(member, 0);
+        bounds_.upper[row] = upper_distance(states_[position].best);
+        const float* distances = &distances_[position * groups];
         float* __restrict lower = bounds_.lower + row * groups;
-        for (size_t group = 0; group < groups; group++) lower[group] = floors[group];
+        for (size_t group = 0; group < groups; group++) lower[group] = distances[group];
     }
 
     const Rows& rows_;
@@ -294,11 +315,13 @@ class Search {
     std::optional<DirectScreen<Real>> finer_;
 
     const u32* batch_ = nullptr;
-    std::vector<Member> members_;
-    std::vector<float> floors_;
-    std::vector<u32> chosen_, chosen_rows_;  // the members that one step works on, and their rows
-    std::vector<u32> first_of_group_, next_of_group_;  // the members by own group, as linked lists
-    std::vector<Candidate> candidates_;                // every shortlist, as linked lists
+    std::vector<RowState> states_;
+    std::vector<float> group_lowers_, distances_;  // [position, group]: squared, and their roots
+    std::vector<u32> chosen_, chosen_rows_;  // the positions that one step works on, and their rows
+    std::vector<u32> first_of_group_,
+        next_of_group_;                  // the positions by own group, as linked lists
+    std::vector<Candidate> candidates_;  // every shortlist, as linked lists
     size_t listed_ = 0;
-    std::vector<Crowd> crowds_;
+    int panels_to_bypass_ = 0;
+    std::vector<Retry> retries_;
 };

@@ -90,3 +90,12 @@ def test_groups_far_apart_go_to_the_finer_screen_and_not_to_float64(engine):
 def test_near_ties_reach_the_reference_distance(engine, d, k, dtype):
     X, centers = near_ties(300, d, k, dtype=dtype)
     assert counts_of(engine, X, centers).rechecked > 50
+
+
+def test_labels_hold_where_eight_bits_tell_no_centres_apart(engine):
+    X = blobs(600, 64, 1)
+    X[:, 0] = 1e4 * np.random.default_rng(0).permutation(600) % 2e4
+    centers, assignment = X[:300].copy(), engine.assignment(Block(X), 300)
+    assignment.relabel(centers)
+    np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+    assert assignment.pair_counts.refined > 0.8 * len(X) * 300

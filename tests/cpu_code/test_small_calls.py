@@ -3,6 +3,7 @@
 import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.sparse import csr_array
 from sklearn.exceptions import NotFittedError
 
 import gpukm
-from gpukm.backends.compiled import centers
+from gpukm.backends.compiled import assignment, centers, library
 from tests import oracles
 from tests.data import blobs
 
@@ -75,3 +76,25 @@ def test_a_small_array_still_gets_scikit_learns_checks(model):
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.predict(X[:1])
     assert not hasattr(model.fit(X), "feature_names_in_")
+
+
+@pytest.mark.parametrize("d", [3, 40])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize("cpu", library.available_paths())
+def test_a_centre_set_to_nan_gets_no_row(d, form, cpu, monkeypatch):
+    monkeypatch.setenv(library.VARIABLE, cpu)
+    rows = X[:, :d]
+    for lost in (0, 2, 4):
+        model = gpukm.KMeans(5, init=rows[:5], max_iter=1, backend="numpy").fit(rows)
+        others = np.delete(np.arange(5), lost)
+        expected = others[oracles.nearest(rows, model.cluster_centers_[others])]
+        model.cluster_centers_[lost, 0] = np.nan
+        np.testing.assert_array_equal(model.predict(form(rows)), expected)
+
+
+def test_large_centres_are_not_kept(monkeypatch):
+    model = gpukm.fit(X, 50, random_state=0, backend="numpy")
+    model = replace(model, centers=model.centers.copy())
+    monkeypatch.setattr(assignment, "_KEPT_BYTES", model.centers.nbytes - 1)
+    np.testing.assert_array_equal(model.predict(X), model.labels)
+    assert id(model.centers) not in centers._remembered

@@ -1,4 +1,4 @@
-"""The host backend with its hot operations in C++. Each file's twin in numpy/ has the same name."""
+"""The host backend with its hot operations in C++. Each has a plain twin in numpy/."""
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import reference, sums, survey

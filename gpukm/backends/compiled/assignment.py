@@ -14,6 +14,7 @@ from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
 _LARGEST_RESERVE = 1e38  # it is a float32
+_KEPT_BYTES = 1 << 25  # larger centres are not worth holding a second time between calls
 _FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
 
 
@@ -130,7 +131,7 @@ class CompiledAssignment:
 
     def _aim(self, centers: HostArray) -> None:
         cpu, plan = self._cpu, self._plan
-        if not self._prune and len(self.labels) <= _FEW_ROWS:
+        if not self._prune and len(self.labels) <= _FEW_ROWS and centers.nbytes <= _KEPT_BYTES:
             self._centers = recall(cpu, centers, plan, self._manhattan)
         elif self._centers is None:
             frame = frame_for(cpu, self._block.rows, plan.screen)

@@ -1,5 +1,6 @@
 """Centres laid out for a screen: grouped by place for a fit, and remembered for small calls."""
 
+import os
 import weakref
 from typing import Any
 
@@ -13,6 +14,8 @@ Prepared = Any  # the extension's `Centers`
 
 # By the id of the array that they were made from, for as long as that lives.
 _remembered: dict[int, tuple[Any, Any, Prepared]] = {}
+if hasattr(os, "register_at_fork"):  # another thread may hold the lock of one of them
+    os.register_at_fork(after_in_child=_remembered.clear)
 
 
 def prepare(

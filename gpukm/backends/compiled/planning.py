@@ -13,8 +13,8 @@ TERMS = 5  # floats that go with a row's 8-bit codes
 
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # of a row: past this, the 8-bit screen repays its overhead
-_MOST_FUSED_COLUMNS = 32
-_MOST_FUSED_WORK = 32_000  # for a row, in bytes of arithmetic: past this, bounds on groups pay
+_MOST_FEW_COLUMNS = 32
+_MOST_FEW_COLUMNS_WORK = 32_000  # operations a row, times their bytes: past this, groups pay
 _GROUPS = 16, 128  # so many bounds are cheap beside any row; and no row has more than this
 
 
@@ -45,8 +45,8 @@ def plan(
 ) -> Plan:
     """For sparse rows, d is how many values a row stores."""
     screen, panels = tile_screen(d, dtype, sparse, manhattan), -(-k // PANEL)
-    fused_work = k * (2 * d + 5) * center_dtype(dtype).itemsize
-    if not (sparse or manhattan) and d <= _MOST_FUSED_COLUMNS and fused_work <= _MOST_FUSED_WORK:
+    work = k * (2 * d + 5) * center_dtype(dtype).itemsize
+    if not (sparse or manhattan) and d <= _MOST_FEW_COLUMNS and work <= _MOST_FEW_COLUMNS_WORK:
         return Plan(Screen.FEW_COLUMNS, panels, 1)
     group_panels = -(-panels // (most_groups(d, dtype, k) if prune else 1))
     return Plan(screen, group_panels, -(-panels // group_panels))

@@ -10,8 +10,10 @@ from gpukm.backends.numpy.device import spans
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, HostArray, Sums
 
+# Each thread has its own sums if they fit its cache, and if clearing and adding up all the copies
+# touches only a few values for each row.
 _PRIVATE_BYTES = 1 << 21
-_PRIVATE_VALUES = 8  # of all the threads' sums, for each row: clearing and adding them is cheap
+_PRIVATE_VALUES = 8
 
 
 class ThreadSums:
@@ -51,7 +53,9 @@ def move_rows(
     kernel, view = cpu.kernels_for(block.rows.dtype).move_rows, view_of(block.rows)
     weights = packed(block.weights)
     moved = n if old is None else int(np.count_nonzero(old != new))
-    task_rows = cpu.task_rows(n, 1 + 0.2 * (row_values(block.rows) + 8) * grid.limbs * moved / n)
+    task_rows = cpu.task_rows(
+        n, 1 + 0.2 * (row_values(block.rows) + 8) * grid.limbs * moved / max(n, 1)
+    )
     if task_rows >= n or ThreadSums.suit(cpu, sums, n):
         totals = ThreadSums(sums)
         cpu.map_spans(

@@ -19,6 +19,8 @@ def nearest_with_margins(
 
     def of_span(span: slice) -> None:
         value, error = estimate.of_span(span)
+        lost = ~np.isfinite(value)  # a centre that a user has set to NaN is nearest to no row
+        value[lost], error[lost] = np.inf, 0
         lower, least_upper = value - error, (value + error).min(axis=1)
         contends = lower <= least_upper[:, None]
         row, center = np.nonzero(contends & (contends.sum(axis=1, keepdims=True) > 1))

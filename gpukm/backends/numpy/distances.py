@@ -21,7 +21,8 @@ class Estimate:
         self._manhattan = manhattan
         self._error = 4 * float64_error(rows.shape[1])
         self._centers = centers.astype(np.float64)
-        self._origin = 0.0 if manhattan or issparse(rows) else self._centers.mean(axis=0)
+        middle = np.nan_to_num(self._centers.mean(axis=0), posinf=0, neginf=0)
+        self._origin = 0.0 if manhattan or issparse(rows) else middle
         self._centers -= self._origin
         self._norms = (np.abs if manhattan else np.square)(self._centers).sum(axis=1)
         if issparse(rows):
@@ -66,7 +67,7 @@ class Estimate:
 def estimate_rows(cpu: Cpu, rows: Rows, k: int) -> int:
     """How many rows a thread should estimate at a time."""
     row_bytes = 8 * (row_values(rows) + 4 * k)
-    return cpu.span_rows(row_bytes, 1 << 21)
+    return min(cpu.span_rows(row_bytes, 1 << 21), -(-rows.shape[0] // cpu.threads))
 
 
 def distances(
