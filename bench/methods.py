@@ -91,12 +91,12 @@ def _finds_all(X: np.ndarray, true: np.ndarray, options: dict[str, object], seed
 def improve() -> None:
     sets = np.load(data.real_file("sipu.npz"))
     variants = {"plain": {}, "n_init=10": {"n_init": 10}, "improve=True": {"improve": True}}
-    head("Seeds of 20 that find every cluster; seconds", *variants)
+    head("Seeds of 20 that find every cluster; milliseconds", *variants)
     for name in (name for name in sets if not name.endswith("_centers")):
         trial = partial(_finds_all, sets[name], sets[f"{name}_centers"])
         fits = {variant: partial(trial, options) for variant, options in variants.items()}
         means = measure.over_seeds(fits, range(20)).values()
-        row(name, *(f"{20 * share:.0f}; {elapsed:.2f}" for elapsed, share in means))
+        row(name, *(f"{20 * share:.0f}; {elapsed * 1e3:.0f}" for elapsed, share in means))
 
 
 def choose_k() -> None:
