@@ -173,7 +173,7 @@ def test_an_estimator_of_device_rows_scores_host_rows(device):
 
 
 def test_an_estimator_scores_rows_on_the_gpu_that_has_them(device):
-    model = gpukm.KMeans(3, random_state=0, backend="cuda:0").fit(X)
+    model = gpukm.KMeans(3, random_state=0, backend="numpy").fit(X)
     assert model.score(device.put(X)) == -model.inertia_
 
 
