@@ -5,10 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
+
+from tests.bare import bare_python
 
 pytestmark = pytest.mark.slow
 
@@ -41,8 +42,8 @@ def install(package, folder, **environment):
     site = folder / "site"
     pip = sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target", site
     run(*pip, package, folder=folder, **QUICK_BUILD, **environment)
-    paths = os.pathsep.join([str(site), sysconfig.get_path("purelib")])
-    return lambda *given: run(sys.executable, "-S", *given, folder=folder, PYTHONPATH=paths)
+    python = bare_python(folder / "bare")
+    return lambda *given: run(python, *given, folder=folder, PYTHONPATH=str(site))
 
 
 @pytest.mark.parametrize("route", ["wheel", "sdist", "git"])

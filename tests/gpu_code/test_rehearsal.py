@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.bare import bare_python
+
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
 
 ROOT = Path(__file__).parents[2]
@@ -40,16 +42,15 @@ def test_gpu_check(tmp_path):
     sanitizer = tmp_path / "compute-sanitizer"
     sanitizer.write_text(SANITIZER)
     sanitizer.chmod(0o755)
-    (tmp_path / "_gpukm_cpu.py").write_text("raise ImportError('a bare checkout has no build')")
+    python = [bare_python(tmp_path / "bare"), *EMULATED_PYTHON[1:]]
     output = run(
-        ["make", "gpu-check", f"GPU_PYTHON={shlex.join(EMULATED_PYTHON)}"],
+        ["make", "gpu-check", f"GPU_PYTHON={shlex.join(python)}"],
         PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
-        PYTHONPATH=str(tmp_path),
     )
     for step in ("doctor", "tests", "memcheck", "racecheck", "timings"):
         assert re.search(rf"^{step} +passed$", output, re.M)
     assert "equal NumPy, bit for bit, on cuda:0" in output
-    assert "a bare checkout has no build" in output
+    assert "the compiled kernels are missing" in output
     assert re.search(r"^\d+ passed in", output, re.M)
     assert output.count("Every case equals NumPy") == 2
     assert sanitizer.with_suffix(".log").read_text().splitlines() == [
