@@ -19,7 +19,6 @@ class CompiledBackend(CompiledCpu):
     nearest = _assignment.nearest
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
-    magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
 
     def assignment(

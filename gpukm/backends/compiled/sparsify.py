@@ -1,23 +1,12 @@
 """Random sparsification into CSR."""
 
-from fractions import Fraction
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from gpukm.backends.compiled.device import CompiledCpu, view_of
-from gpukm.backends.compiled.reference import costs
-from gpukm.backends.compiled.survey import total
 from gpukm.backends.numpy.sparsify import joined
 from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import Block, HostArray, Measure, Rows, center_dtype
-
-
-def magnitudes(cpu: CompiledCpu, rows: Rows) -> tuple[Fraction, int]:
-    zero = np.zeros((1, rows.shape[1]), center_dtype(rows.dtype))
-    values = rows if isinstance(rows, np.ndarray) else rows.data
-    row_sums = costs(cpu, rows, zero, measure=Measure.MANHATTAN)
-    return total(cpu, row_sums), int(np.count_nonzero(values != 0))
+from gpukm.backends.protocol import Block, HostArray, center_dtype
 
 
 def sparsify(cpu: CompiledCpu, block: Block, key: int, floor: float, slope: float) -> csr_array:

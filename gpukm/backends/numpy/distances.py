@@ -21,8 +21,9 @@ class Estimate:
         self._manhattan = manhattan
         self._error = 4 * float64_error(rows.shape[1])
         self._centers = centers.astype(np.float64)
-        middle = np.nan_to_num(self._centers.mean(axis=0), posinf=0, neginf=0)
-        self._origin = 0.0 if manhattan or issparse(rows) else middle
+        self._origin: HostArray | float = 0.0
+        if not (manhattan or issparse(rows)):
+            self._origin = np.nan_to_num(self._centers.mean(axis=0), posinf=0, neginf=0)
         self._centers -= self._origin
         self._norms = (np.abs if manhattan else np.square)(self._centers).sum(axis=1)
         if issparse(rows):

@@ -6,18 +6,18 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from gpukm.backends.numpy.device import CACHE_BYTES, Cpu
-from gpukm.backends.numpy.reference import costs
-from gpukm.backends.numpy.survey import total
 from gpukm.backends.numpy.transfer import row_span, row_values
-from gpukm.backends.protocol import Block, HostArray, Measure, Rows, center_dtype
+from gpukm.backends.protocol import Backend, Block, HostArray, Measure, Rows, center_dtype
 from gpukm.backends.randomness import uniform
 
 _TEMPORARIES = 10  # arrays of a span's size that are alive at once
 
 
-def magnitudes(cpu: Cpu, rows: Rows) -> tuple[Fraction, int]:
-    row_sums = costs(cpu, rows, np.zeros((1, rows.shape[1])), measure=Measure.MANHATTAN)
-    return total(cpu, row_sums), int(np.count_nonzero(rows.data if issparse(rows) else rows))
+def magnitudes(backend: Backend, rows: Rows) -> tuple[Fraction, int]:
+    zero = np.zeros((1, rows.shape[1]), center_dtype(rows.dtype))
+    values = rows.data if issparse(rows) else rows
+    row_sums = backend.costs(rows, zero, measure=Measure.MANHATTAN)
+    return backend.total(row_sums), int(np.count_nonzero(values != 0))
 
 
 def sparsify(cpu: Cpu, block: Block, key: int, floor: float, slope: float) -> csr_array:
