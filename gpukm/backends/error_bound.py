@@ -8,19 +8,19 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol import HostArray
 
-FRAME_ROWS = 64  # how many evenly spaced rows choose the frame
+CENTERING_ROWS = 64  # how many evenly spaced rows choose the frame
 _OUTLIER = 1024
 
 
-class Frame(NamedTuple):
+class Centering(NamedTuple):
     """Screens work on (x - origin) * scale. Any frame is correct; a good one is fast."""
 
     origin: HostArray
     scale: float
 
 
-def frame_rows(n: int) -> HostArray:
-    return np.arange(0, n, -(-n // FRAME_ROWS))
+def centering_rows(n: int) -> HostArray:
+    return np.arange(0, n, -(-n // CENTERING_ROWS))
 
 
 def typical(sample: HostArray) -> HostArray:

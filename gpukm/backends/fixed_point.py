@@ -25,7 +25,7 @@ class Extent(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class FixedPointFormat:
     """A value times its scale is limb 0, plus limb 1 / 2**32, and so on; each is at most 2**31."""
 
     limbs: int
@@ -33,7 +33,9 @@ class Grid:
     weight_scale: float
 
     @classmethod
-    def covering(cls, values: Extent, dtype: DTypeLike, weights: Extent | None) -> "Grid":
+    def covering(
+        cls, values: Extent, dtype: DTypeLike, weights: Extent | None
+    ) -> "FixedPointFormat":
         """The shortest grid that holds every weighted value exactly, up to MAX_LIMBS."""
         digits = _DIGITS[np.dtype(dtype).name]
         weight_top, weight_bits = 0, 0

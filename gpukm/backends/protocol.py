@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gpukm.backends.fixed_point import Extent, Grid
+from gpukm.backends.fixed_point import Extent, FixedPointFormat
 
 HostArray: TypeAlias = NDArray[Any]
 Array: TypeAlias = Any  # a NumPy or CuPy array, as the backend in use holds it
@@ -53,7 +53,7 @@ class Sums(NamedTuple):
     """Each cluster's weighted row sum in fixed point: int64 [limb, cluster, column or weight]."""
 
     limbs: Array
-    grid: Grid
+    grid: FixedPointFormat
 
 
 class Stopping(NamedTuple):
@@ -95,7 +95,7 @@ class Assignment(Protocol):
     """The exact labels of one block, kept up to date as the centres move."""
 
     labels: Array
-    steps_per_look: int  # how many iterations are worth starting between two `Clusters.status`
+    steps_per_sync: int  # how many iterations are worth starting between two `Clusters.status`
 
     def relabel(self, centers: Array, sums: Sums | None = None) -> None:
         """Give each row its nearest centre, moving the rows that change cluster within `sums`."""
@@ -215,7 +215,11 @@ class Backend(Protocol):
         """
 
     def clusters(
-        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+        self,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool = False,
     ) -> Clusters:
         """`spherical` centres are their clusters' means, brought to length 1."""
 

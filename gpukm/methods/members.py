@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Array, Assignment, Backend, Block, HostArray, Measure, Sums
 from gpukm.sources.holding import Holding
 
@@ -13,7 +13,7 @@ from gpukm.sources.holding import Holding
 @dataclass(frozen=True)
 class Objective:
     k: int
-    grid: Grid
+    grid: FixedPointFormat
     measure: Measure
 
     def zero_sums(self, backend: Backend, d: int) -> Sums:

@@ -79,7 +79,7 @@ class LocalPartition(Partition):
     def schedule(self, iteration: Callable[[], None]) -> Callable[[], None]:
         if not isinstance(self._own, BoundedMembers):
             return iteration
-        steps = min(assignment.steps_per_look for _, assignment in self._own.kept)
+        steps = min(assignment.steps_per_sync for _, assignment in self._own.kept)
         return partial(self.backend.repeat(iteration), steps)
 
     def record(self, iteration: Iteration) -> Iteration:

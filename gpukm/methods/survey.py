@@ -10,7 +10,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from gpukm.backends.fixed_point import LIMB_BITS, Extent, Grid
+from gpukm.backends.fixed_point import LIMB_BITS, Extent, FixedPointFormat
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, Sums
 from gpukm.backends.randomness import uniform
 from gpukm.methods.sample import Found, Picks, dense_rows, host_weights
@@ -26,7 +26,7 @@ _SEARCH_VALUES = 1 << 20
 @dataclass(frozen=True)
 class Survey:
     extent: Extent
-    grid: Grid
+    grid: FixedPointFormat
     weight: Fraction
     variance: float  # the mean of the columns' variances, or 0 if it was not asked for
     fingerprint: str
@@ -76,7 +76,7 @@ def survey(
     facts = dataset.shape, dataset.center_dtype.name, findings.marks, findings.column_sums.tolist()
     return Survey(
         findings.extent,
-        Grid.covering(findings.extent, dataset.dtype, findings.weight_extent),
+        FixedPointFormat.covering(findings.extent, dataset.dtype, findings.weight_extent),
         findings.weight,
         _variance(findings, dataset.shape[1]) if variance and findings.counted else 0.0,
         hashlib.sha256(repr(facts).encode()).hexdigest() if fingerprint else "",
@@ -133,7 +133,7 @@ def _add_spread(
 
 def _column_sums(backend: Backend, block: Block, extent: Extent) -> HostArray:
     """Python integers, in units of 2**-_UNIT_BITS. The weights are 0 or 1."""
-    grid = Grid.covering(extent, block.rows.dtype, None)
+    grid = FixedPointFormat.covering(extent, block.rows.dtype, None)
     sums = Sums(backend.zeros(grid.shape(1, block.rows.shape[1]), np.int64), grid)
     backend.add_rows(block, backend.zeros((len(block),), np.int32), sums)
     shift = _UNIT_BITS - (math.frexp(grid.value_scale)[1] - 1)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import issparse
 
 from gpukm.backends.compiled import device
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Block, Measure, Stopping
 from tests.cpu_code.strategies import problems
@@ -50,7 +50,7 @@ def test_pruned_labels_and_sums_as_the_centres_move(engine, twin, problem, reser
     rows, centers, random = problem
     block = Block(rows, some_weights(random, rows.shape[0]))
     weights = None if block.weights is None else twin.extent(block.weights[:, None])
-    grid = Grid.covering(twin.extent(rows), rows.dtype, weights)
+    grid = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
     both = [
         (
             backend.assignment(block, len(centers), prune=True, reserve=reserve),
@@ -103,7 +103,7 @@ def test_recentering(engine, twin, problem, spherical):
     rows, centers, random = problem
     block = Block(rows, some_weights(random, rows.shape[0]))
     weights = None if block.weights is None else twin.extent(block.weights[:, None])
-    grid = Grid.covering(twin.extent(rows), rows.dtype, weights)
+    grid = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
     labels = random.integers(0, len(centers), len(block), np.int32)
     outcomes = []
     for backend in (engine, twin):

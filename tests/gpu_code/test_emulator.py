@@ -76,7 +76,7 @@ def test_the_loader_holds_arguments_to_the_signature(emulator):
 
     loader = import_module("gpukm.backends.cuda.loader")
     gpu = import_module("gpukm.backends.cuda.device").Gpu()
-    module = gpu.module("survey.cu", Value=np.dtype(np.float32), TOTAL_DIGITS=66)
+    module = gpu.module("stats.cu", Value=np.dtype(np.float32), TOTAL_DIGITS=66)
     good = {"values": cupy.zeros(8, np.float32), "count": 8, "extent": cupy.zeros(2, np.uint64)}
     for change, message in [
         ({"values": cupy.zeros(8, np.float64)}, "takes float32, not float64"),
@@ -86,7 +86,7 @@ def test_the_loader_holds_arguments_to_the_signature(emulator):
         ({"size": 8}, "takes values, count, extent"),
     ]:
         with pytest.raises(TypeError, match=message):
-            module.run("find_extent", loader.Shape(1, 32), **good | change)
+            module.run("find_extent", loader.LaunchConfig(1, 32), **good | change)
 
 
 def test_any_script_runs_on_it(tmp_path):

@@ -67,7 +67,7 @@ def plain_variants():
             )
         if sparse:
             continue
-        yield Variant.of("survey.cu", Value=value, TOTAL_DIGITS=66)
+        yield Variant.of("stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
         for width in widths:
             yield Variant.of(

@@ -1,18 +1,18 @@
 """The host backend with its hot operations in C++. Each has a plain twin in numpy/."""
 
 from gpukm.backends.compiled import assignment as _assignment
-from gpukm.backends.compiled import reference, sums, survey
+from gpukm.backends.compiled import reference, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled.clusters import CompiledClusters
 from gpukm.backends.compiled.device import CompiledCpu
 from gpukm.backends.compiled.seeding import CompiledPotential
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Block, HostArray, Stopping
 
 
 class CompiledBackend(CompiledCpu):
-    extent = survey.extent
-    total = survey.total
+    extent = stats.extent
+    total = stats.total
     costs = reference.costs
     distances = reference.distances
     unit_rows = reference.unit_rows
@@ -33,7 +33,11 @@ class CompiledBackend(CompiledCpu):
         return _assignment.CompiledAssignment(self, block, k, labels, prune=prune, reserve=reserve)
 
     def clusters(
-        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+        self,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool = False,
     ) -> CompiledClusters:
         return CompiledClusters(self, centers, grid, stopping, spherical)
 

@@ -60,7 +60,7 @@ def nearest(
 class CompiledAssignment:
     """If it prunes, it keeps an 8-bit copy of the rows; otherwise it codes each batch anew."""
 
-    steps_per_look = 1
+    steps_per_sync = 1
 
     def __init__(
         self,

@@ -2,14 +2,14 @@
 
 from gpukm.backends.cuda import assignment as _assignment
 from gpukm.backends.cuda import medians as _medians
-from gpukm.backends.cuda import projection, reference, sums, survey, transfer
+from gpukm.backends.cuda import projection, reference, stats, sums, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.screen import ManhattanScreen
 from gpukm.backends.cuda.screen_choice import screen_for
 from gpukm.backends.cuda.seeding import CudaPotential
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Array, Block, HostArray, Measure, Rows, Stopping
 
 
@@ -23,8 +23,8 @@ class CudaBackend(Gpu):
     take = transfer.take
     select = transfer.select
     concatenate = transfer.concatenate
-    extent = survey.extent
-    total = survey.total
+    extent = stats.extent
+    total = stats.total
     costs = reference.costs
     unit_rows = reference.unit_rows
     distances = reference.distances
@@ -56,7 +56,11 @@ class CudaBackend(Gpu):
         return assignment.labels
 
     def clusters(
-        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+        self,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool = False,
     ) -> CudaClusters:
         return CudaClusters(self, centers, grid, stopping, spherical)
 

@@ -40,7 +40,7 @@ class CudaAssignment:
         reserve: float = 0.0,
     ) -> None:
         self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
-        self.steps_per_look = MOST_UNSEEN_STEPS if screen.fused else 1
+        self.steps_per_sync = MOST_UNSEEN_STEPS if screen.fused else 1
         self.boundary = Boundary(gpu, self.labels, prune and screen.fused, reserve)
         self._gpu = gpu
         self._block = block

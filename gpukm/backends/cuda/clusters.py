@@ -4,10 +4,10 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
-from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.loader import LaunchConfig
 from gpukm.backends.cuda.planning import round_up
 from gpukm.backends.cuda.transfer import to_device
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import HostArray, Status, Stopping, Sums
 
 MOST_UNSEEN_STEPS = 8
@@ -16,7 +16,12 @@ _WORDS = ("halted", "waiting", "converged", "iteration")
 
 class CudaClusters:
     def __init__(
-        self, gpu: Gpu, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool
+        self,
+        gpu: Gpu,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool,
     ) -> None:
         k, d = centers.shape
         self.centers = to_device(gpu, centers)
@@ -41,7 +46,7 @@ class CudaClusters:
         )
         self._move_to_means = self._module.bind(
             "move_to_means",
-            Shape(k, min(THREADS, round_up(d, WARP))),
+            LaunchConfig(k, min(THREADS, round_up(d, WARP))),
             **self._common,
             limbs=self.sums.limbs,
             unit=grid.weight_scale / grid.value_scale,
@@ -50,7 +55,7 @@ class CudaClusters:
         )
         self._conclude = self._module.bind(
             "conclude",
-            Shape(1, WARP),
+            LaunchConfig(1, WARP),
             **self._common,
             count=k,
             tolerance=stopping.shift,

@@ -10,7 +10,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends import nvml
-from gpukm.backends.cuda.loader import Definition, Module, Shape, Variant, load
+from gpukm.backends.cuda.loader import Definition, LaunchConfig, Module, Variant, load
 from gpukm.backends.cuda.planning import Limits, ceil_div
 from gpukm.backends.protocol import Array
 
@@ -103,12 +103,12 @@ class Gpu:
     def module(self, file: str, **definitions: Definition) -> Module:
         return load(Variant.of(file, **definitions), self.id)
 
-    def threads_for(self, items: int, threads: int = THREADS) -> Shape:
+    def threads_for(self, items: int, threads: int = THREADS) -> LaunchConfig:
         """For a kernel that strides over `items`: no more blocks than the device holds at once."""
         most = self.limits.processors * _BLOCKS_PER_PROCESSOR
-        return Shape(max(1, min(ceil_div(items, threads), most)), threads)
+        return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads)
 
-    def warps_for(self, items: int) -> Shape:
+    def warps_for(self, items: int) -> LaunchConfig:
         return self.threads_for(items * WARP)
 
     def library(self, name: str) -> Any:

@@ -106,13 +106,13 @@ class Framed:
         )
 
 
-def _choose_frame(gpu: Gpu, rows: Rows) -> error_bound.Frame:
+def _choose_frame(gpu: Gpu, rows: Rows) -> error_bound.Centering:
     if isinstance(rows, Csr):
-        sample = error_bound.typical(rows.data[: error_bound.FRAME_ROWS**2].get()[:, None])
+        sample = error_bound.typical(rows.data[: error_bound.CENTERING_ROWS**2].get()[:, None])
         origin = np.zeros(rows.shape[1])
     else:
-        sample = error_bound.typical(take(gpu, rows, error_bound.frame_rows(len(rows))).get())
+        sample = error_bound.typical(take(gpu, rows, error_bound.centering_rows(len(rows))).get())
         origin = sample.mean(axis=0)
         sample -= origin
     scale = error_bound.unit_scale(np.abs(sample).max(initial=0), center_dtype(rows.dtype))
-    return error_bound.Frame(origin, scale * _HEADROOM)
+    return error_bound.Centering(origin, scale * _HEADROOM)

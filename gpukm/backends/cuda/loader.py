@@ -33,7 +33,7 @@ _PACKAGE = Path(__file__).parents[2]
 KERNELS = _PACKAGE / "kernels" if (_PACKAGE / "kernels").is_dir() else _PACKAGE.parent / "kernels"
 
 
-class Shape(NamedTuple):
+class LaunchConfig(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int = 0
@@ -108,7 +108,7 @@ class Module:
     def compile(self) -> None:
         self._module.compile()
 
-    def bind(self, kernel: str, shape: Shape, /, **arguments: Any) -> Callable[[], None]:
+    def bind(self, kernel: str, shape: LaunchConfig, /, **arguments: Any) -> Callable[[], None]:
         """A checked launch that can be repeated. A struct is given as a mapping."""
         parameters = self._signatures[kernel]
         _check_names(kernel, parameters, arguments)
@@ -128,7 +128,7 @@ class Module:
 
         return launch
 
-    def run(self, kernel: str, shape: Shape, /, **arguments: Any) -> None:
+    def run(self, kernel: str, shape: LaunchConfig, /, **arguments: Any) -> None:
         self.bind(kernel, shape, **arguments)()
 
     def _convert(self, owner: str, parameter: Parameter, value: Any) -> Any:

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import WARP, Gpu
-from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.loader import LaunchConfig
 from gpukm.backends.cuda.planning import ceil_div
 from gpukm.backends.cuda.rows import described, module_for
 from gpukm.backends.cuda.transfer import to_device
@@ -23,7 +23,7 @@ def medians(
     warps = ceil_div(strip * int(np.diff(offsets).max()), WARP * _ROWS_PER_THREAD)
     module_for(gpu, "medians.cu", rows).run(
         "select_medians",
-        Shape(runs * ceil_div(d, strip), min(WARP * warps, _MOST_THREADS)),
+        LaunchConfig(runs * ceil_div(d, strip), min(WARP * warps, _MOST_THREADS)),
         rows=described(rows),
         members=to_device(gpu, members, np.int32),
         offsets=to_device(gpu, offsets, np.int32),

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
 from gpukm.backends.cuda.frame import SHORTLIST, Arithmetic, Framed
-from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.loader import LaunchConfig
 from gpukm.backends.cuda.planning import CHUNK, Tile, ceil_div, round_up
 from gpukm.backends.cuda.reference import Launch, estimate_tolerance, reference_module
 from gpukm.backends.cuda.rows import Csr, described
@@ -52,7 +52,7 @@ class TensorScreen:
         )
         screen = module.bind(
             "screen_tensor",
-            Shape(
+            LaunchConfig(
                 ceil_div(n, tile.rows), tile.warps * WARP, tile.shared_bytes(pitch, stored.itemsize)
             ),
             halted=halted,
@@ -152,7 +152,7 @@ class DirectScreen:
         )
         screen = module.bind(
             "screen_direct",
-            Shape(ceil_div(n, THREADS * _THREAD_ROWS), THREADS),
+            LaunchConfig(ceil_div(n, THREADS * _THREAD_ROWS), THREADS),
             halted=halted,
             work=work,
             rows=described(self._rows),
@@ -181,7 +181,7 @@ class ManhattanScreen:
         )
         screen = module.bind(
             "screen_manhattan",
-            Shape(ceil_div(self._rows.shape[0], MANHATTAN_TILE_ROWS), MANHATTAN_TILE_ROWS),
+            LaunchConfig(ceil_div(self._rows.shape[0], MANHATTAN_TILE_ROWS), MANHATTAN_TILE_ROWS),
             work=work,
             rows=described(self._rows),
             centers={"values": centers, "norms": None, "count": len(centers)},

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.loader import Shape
+from gpukm.backends.cuda.loader import LaunchConfig
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
 from gpukm.backends.cuda.rows import Csr, described
 from gpukm.backends.protocol import STRANDS, Block, HostArray
@@ -31,7 +31,7 @@ class CudaPotential:
         module = reference_module(gpu, "seeding.cu", sample.rows, manhattan, STRANDS=STRANDS)
         self._draw = module.bind(
             "draw_candidates",
-            Shape(1, STRANDS),
+            LaunchConfig(1, STRANDS),
             potential=potential,
             uniforms=cupy.asarray(uniforms),
         )
@@ -43,13 +43,13 @@ class CudaPotential:
                 rows=described(sample.rows),
                 tolerance=estimate_tolerance(sample.rows),
             ),
-            module.bind("total_trials", Shape(candidates, STRANDS), potential=potential),
+            module.bind("total_trials", LaunchConfig(candidates, STRANDS), potential=potential),
             module.bind("keep_best", gpu.threads_for(n), potential=potential),
         ]
         if sparse:
             spread = module.bind(
                 "spread_candidates",
-                Shape(candidates, STRANDS),
+                LaunchConfig(candidates, STRANDS),
                 potential=potential,
                 rows=described(sample.rows),
             )

@@ -8,7 +8,7 @@ import numpy as np
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.reference import costs
 from gpukm.backends.cuda.rows import Csr, described, module_for
-from gpukm.backends.cuda.survey import total
+from gpukm.backends.cuda.stats import total
 from gpukm.backends.protocol import Block, Measure, Rows, center_dtype
 
 

@@ -2,11 +2,11 @@
 
 from numpy.typing import DTypeLike
 
-from gpukm.backends.fixed_point import Grid
+from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
 from gpukm.backends.numpy import distances as _distances
 from gpukm.backends.numpy import medians as _medians
-from gpukm.backends.numpy import projection, reference, sums, survey, transfer
+from gpukm.backends.numpy import projection, reference, stats, sums, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
@@ -24,8 +24,8 @@ class NumpyBackend(Cpu):
     take = transfer.take
     select = transfer.select
     concatenate = transfer.concatenate
-    extent = survey.extent
-    total = survey.total
+    extent = stats.extent
+    total = stats.total
     costs = reference.costs
     unit_rows = reference.unit_rows
     distances = _distances.distances
@@ -54,7 +54,11 @@ class NumpyBackend(Cpu):
         return _assignment.NumpyAssignment(self, block, labels)
 
     def clusters(
-        self, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool = False
+        self,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool = False,
     ) -> NumpyClusters:
         return NumpyClusters(self, centers, grid, stopping, spherical)
 

@@ -44,7 +44,7 @@ def nearest(
 class NumpyAssignment:
     """It skips no row."""
 
-    steps_per_look = 1
+    steps_per_sync = 1
 
     def __init__(self, cpu: Cpu, block: Block, labels: HostArray | None) -> None:
         self.labels = np.full(len(block), -1, np.int32) if labels is None else labels

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.fixed_point import LIMB_BITS, Grid
+from gpukm.backends.fixed_point import LIMB_BITS, FixedPointFormat
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.progress import HostClusters
 from gpukm.backends.numpy.reference import ordered_sum
@@ -15,7 +15,12 @@ Pair = tuple[HostArray, HostArray]  # a float64 and what rounding to it left ove
 
 class NumpyClusters(HostClusters):
     def __init__(
-        self, cpu: Cpu, centers: HostArray, grid: Grid, stopping: Stopping, spherical: bool
+        self,
+        cpu: Cpu,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool,
     ) -> None:
         super().__init__(centers, stopping)
         self.sums = Sums(np.zeros(grid.shape(*centers.shape), np.int64), grid)
@@ -40,7 +45,7 @@ class NumpyClusters(HostClusters):
         self.end_iteration(np.flatnonzero(~filled))
 
 
-def _means(limbs: HostArray, grid: Grid, dtype: np.dtype[Any]) -> HostArray:
+def _means(limbs: HostArray, grid: FixedPointFormat, dtype: np.dtype[Any]) -> HostArray:
     precise = dtype == np.float64
     high, low = _to_float(limbs, precise)
     weight, weight_low = high[:, -1:], low[:, -1:]
