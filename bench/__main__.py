@@ -27,7 +27,8 @@ TABLES = {
     "choose_k": "methods",
     "cluster": "cluster",
     "gpu": "gpu",
-    "tiles": "gpu_tiles",
+    "paths": "gpu_paths",
+    "kernels": "gpu_kernels",
 }
 
 
@@ -36,7 +37,7 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--repeats", type=int, default=3, help="timed runs after a warm-up")
     parser.add_argument(
-        "--seconds", type=float, default=math.inf, help="the gpu table begins no work after this"
+        "--seconds", type=float, default=math.inf, help="a GPU table begins no work after this"
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - TABLES.keys():
@@ -46,7 +47,7 @@ def main() -> None:
     unmeasured = False
     for name in arguments.tables or TABLES:
         print(f"\n## {name}\n", flush=True)
-        options = {"seconds": arguments.seconds} if name == "gpu" else {}
+        options = {"seconds": arguments.seconds} if name in ("gpu", "paths") else {}
         try:
             getattr(import_module(f"bench.{TABLES[name]}"), name)(**options)
         except (ModuleNotFoundError, measure.Unavailable) as reason:

@@ -23,17 +23,21 @@ def mnist() -> np.ndarray:
         return archive["X"].astype(np.float32) / 255
 
 
-def tokens() -> np.ndarray:
-    """A multilingual MiniLM's 250,037 × 384 word embeddings, downloaded from Hugging Face."""
+def tokens_file() -> str:
     from huggingface_hub import hf_hub_download
-    from safetensors import safe_open
 
     model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     try:
-        path = hf_hub_download(model, "model.safetensors")
+        return hf_hub_download(model, "model.safetensors")
     except OSError as error:
         raise Unavailable(f"{model} could not be downloaded") from error
-    with safe_open(path, "np") as weights:
+
+
+def tokens() -> np.ndarray:
+    """A multilingual MiniLM's 250,037 × 384 word embeddings, downloaded from Hugging Face."""
+    from safetensors import safe_open
+
+    with safe_open(tokens_file(), "np") as weights:
         return weights.get_tensor("embeddings.word_embeddings.weight")
 
 

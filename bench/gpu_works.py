@@ -18,6 +18,7 @@ EMULATED_NOTICE = (
 class Work(NamedTuple):
     name: str
     make: Callable[[], Any]  # float32 rows, on the host or the device
+    columns: int
     k: int
     iterations: int
     dtype: str = "float32"
@@ -39,22 +40,25 @@ def works() -> list[Work]:
     if emulated():
         print(EMULATED_NOTICE, end="\n\n")
         return [
-            Work("EMULATED 200 × 3", partial(_gaussian, 200, 3, 1), 4, 3),
-            Work("EMULATED 70 × 24 clustered", partial(_gaussian, 70, 24, 5), 5, 20),
+            Work("EMULATED 200 × 3", partial(_gaussian, 200, 3, 1), 3, 4, 3),
+            Work("EMULATED 70 × 24 clustered", partial(_gaussian, 70, 24, 5), 24, 5, 20),
         ]
-    found = [Work("MNIST", data.mnist, k, 50 if k < 1000 else 10) for k in (10, 100, 1000)]
+    found = [Work("MNIST", data.mnist, 784, k, 50 if k < 1000 else 10) for k in (10, 100, 1000)]
     try:
         data.real_file("mnist.npz")
     except measure.Unavailable as reason:
         print(f"MNIST is left out: {reason}", end="\n\n")
         found = []
-    found.append(Work("2M × 3", data.colours, 64, 20))
-    for (d, k), kind in itertools.product(
-        [(128, 1024), (128, 4096), (768, 1000)], ("clustered", "Gaussian")
-    ):
+    found.append(Work("2M × 3", data.colours, 3, 64, 20))
+    for d, k, kind in itertools.product((128, 768), (1024, 4096), ("clustered", "Gaussian")):
         blobs = k if kind == "clustered" else 1
-        found.append(Work(f"1M × {d} {kind}", partial(_gaussian, 10**6, d, blobs), k, 20))
-    return found
+        found.append(Work(f"1M × {d} {kind}", partial(_gaussian, 10**6, d, blobs), d, k, 20))
+    try:
+        data.tokens_file()
+    except (measure.Unavailable, ImportError) as reason:
+        print(f"TOKENS is left out: {reason}", end="\n\n")
+        return found
+    return found + [Work("TOKENS", data.tokens, 384, k, 20) for k in (1024, 4096)]
 
 
 def _gaussian(n: int, d: int, blobs: int) -> Any:

@@ -20,10 +20,10 @@ __device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); 
 __device__ inline double square(double a) { return __dmul_rn(a, a); }
 
 // The reference order: lane i + 16 is added to lane i, then i + 8, and so on. Every lane gets it.
-template <class T>
+template <int LANES = WARP, class T>
 __device__ inline T warp_sum(T value) {
 #pragma unroll
-    for (int half = WARP / 2; half; half /= 2) value += __shfl_xor_sync(ALL_LANES, value, half);
+    for (int half = LANES / 2; half; half /= 2) value += __shfl_xor_sync(ALL_LANES, value, half);
     return value;
 }
 

@@ -2,7 +2,7 @@
 #ifndef GPUKM_PTX
 #define GPUKM_PTX
 
-// CuPy compiles with -ftz=true. These four are spelled out so that subnormal floats survive.
+// CuPy compiles with -ftz=true. These two are spelled out so that subnormal floats survive.
 
 __device__ inline double float_to_double(float value) {
     double result;
@@ -13,18 +13,6 @@ __device__ inline double float_to_double(float value) {
 __device__ inline float double_to_float(double value) {
     float result;
     asm("cvt.rn.f32.f64 %0, %1;" : "=f"(result) : "d"(value));
-    return result;
-}
-
-__device__ inline float min_unflushed(float a, float b) {
-    float result;
-    asm("min.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-    return result;
-}
-
-__device__ inline float max_unflushed(float a, float b) {
-    float result;
-    asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
     return result;
 }
 
@@ -46,8 +34,12 @@ __device__ inline u32 subtract_half_pairs(u32 a, u32 b) {
     return result;
 }
 
+// No instruction: it keeps the compiler from moving a use of the value to before this point.
+__device__ inline void pin(float& value) { asm volatile("" : "+f"(value) : : "memory"); }
+__device__ inline void pin(int& value) { asm volatile("" : "+r"(value) : : "memory"); }
+
 __device__ inline uint4* dynamic_shared() {
-    extern __shared__ __align__(128) uint4 memory[];
+    extern __shared__ __align__(1024) uint4 memory[];
     return memory;
 }
 
@@ -64,12 +56,41 @@ __device__ inline void copy_async(uint4* target, const void* source, bool real) 
                  : "memory");
 }
 
-__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" : : : "memory"); }
+__device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" : : : "memory"); }
 
-// Waits for this thread's commits, all but the last PENDING.
-template <int PENDING>
-__device__ inline void wait_for_copies() {
-    asm volatile("cp.async.wait_group %0;" : : "n"(PENDING) : "memory");
+// An mbarrier's phase ends when it has had `arrivals` arrivals, and the next begins. From sm_80.
+__device__ inline void init_barrier(u64* barrier, u32 arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;"
+                 :
+                 : "r"(shared_address(barrier)), "r"(arrivals)
+                 : "memory");
+}
+
+__device__ inline void arrive(u64* barrier) {
+    asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
+}
+
+// Counts as one arrival once this thread's copy_async calls so far have landed.
+__device__ inline void arrive_after_copies(u64* barrier) {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];"
+                 :
+                 : "r"(shared_address(barrier))
+                 : "memory");
+}
+
+#if __CUDA_ARCH__ >= 900
+#define BARRIER_TEST "try_wait"  // which sleeps for a while, where test_wait spins
+#else
+#define BARRIER_TEST "test_wait"
+#endif
+
+// Waits until the phase of this parity has ended. On a fresh barrier, parity 1 passes at once.
+__device__ inline void wait_for_phase(u64* barrier, u32 parity) {
+    asm volatile("{ .reg .pred done; again: mbarrier." BARRIER_TEST
+                 ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
+                 :
+                 : "r"(shared_address(barrier)), "r"(parity)
+                 : "memory");
 }
 
 // Lane 8m + g names 16-byte row g of matrix m. Lane 4g + t receives word t of that row.
@@ -87,10 +108,10 @@ __device__ inline void load_matrices(u32 (&words)[2], const uint4* row) {
                  : "memory");
 }
 
-// c += a b for a 16 x 16 and a 16 x 8 matrix of halves. From sm_80. Lane 4g + t holds
-//   a: rows g, g + 8, g, g + 8, the first two at columns 2t and 2t + 1, the others 8 further on
-//   b: column g, at rows 2t and 2t + 1, then 8 further on
-//   c: rows g, g, g + 8, g + 8 at columns 2t, 2t + 1, 2t, 2t + 1
+// c += a b for 16 rows and 8 columns, 32 bytes deep. From sm_80. Lane 4g + t holds
+//   a: rows g, g + 8, g, g + 8; the first two words are bytes 4t to 4t + 3, the others 16 further
+//   on b: column g, bytes 4t to 4t + 3, then 16 further on c: rows g, g, g + 8, g + 8 at columns
+//   2t, 2t + 1, 2t, 2t + 1
 __device__ inline void multiply_add(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
@@ -98,5 +119,86 @@ __device__ inline void multiply_add(float (&c)[4], const u32 (&a)[4], u32 b0, u3
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
+
+__device__ inline void multiply_add(int (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// The rest is for sm_90a only.
+
+// Starts a copy by the copy engine. The barrier's present phase cannot end before it has landed.
+__device__ inline void copy_bulk(uint4* target, const void* source, u32 bytes, u64* barrier) {
+    asm volatile(
+        "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;"
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+        :
+        : "r"(shared_address(target)), "l"(__cvta_generic_to_global(source)), "r"(bytes),
+          "r"(shared_address(barrier))
+        : "memory");
+}
+
+// Lets wgmma and the copy engine see what threads, and their copy_async, wrote to shared memory.
+__device__ inline void fence_async_proxy() {
+    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
+}
+
+// A warpgroup gives registers back to its block, or waits to take them.
+template <int COUNT>
+__device__ inline void lower_registers() {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT));
+}
+
+template <int COUNT>
+__device__ inline void raise_registers() {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT));
+}
+
+// Comes between any other use of the accumulators and a wgmma.
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" : : : "memory"); }
+
+__device__ inline void wgmma_commit() {
+    asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory");
+}
+
+// Waits for this warp's commits, all but the last PENDING.
+template <int PENDING>
+__device__ inline void wgmma_wait() {
+    asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(PENDING) : "memory");
+}
+
+// clang-format off
+#define OPERANDS_64 \
+    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, " \
+    "%19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, " \
+    "%36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, %52, " \
+    "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63 "
+#define OPERANDS_128 OPERANDS_64 \
+    ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, " \
+    "%81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, " \
+    "%98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
+    "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127 "
+#define BIND_4(R, i) R(c[i][0]), R(c[i][1]), R(c[i][2]), R(c[i][3])
+#define BIND_16(R, i) BIND_4(R, i), BIND_4(R, i + 1), BIND_4(R, i + 2), BIND_4(R, i + 3)
+#define BIND_64(R, i) BIND_16(R, i), BIND_16(R, i + 4), BIND_16(R, i + 8), BIND_16(R, i + 12)
+#define BIND_128(R, i) BIND_64(R, i), BIND_64(R, i + 16)
+
+// A warpgroup starts c = a b, or c += a b, for 64 rows, 32 bytes deep; `a` and `b` describe shared
+// memory. Warp w has rows 16w and on, and c[i] is columns 8i and on, laid out as in multiply_add.
+#define WGMMA(Sum, R, COUNT, SHAPE, A_AND_B, ADDS, TAIL)                                   \
+    __device__ inline void wgmma(Sum (&c)[COUNT / 4][4], u64 a, u64 b, bool adds) {        \
+        asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " ADDS ", 0;"                   \
+                     "wgmma.mma_async.sync.aligned." SHAPE " {" OPERANDS_##COUNT "}, "     \
+                     A_AND_B ", adds" TAIL "; }"                                           \
+                     : BIND_##COUNT(R, 0) : "l"(a), "l"(b), "r"((int)adds));               \
+    }
+WGMMA(float, "+f", 64, "m64n128k16.f32.f16.f16", "%64, %65", "%66", ", 1, 1, 0, 0")
+WGMMA(float, "+f", 128, "m64n256k16.f32.f16.f16", "%128, %129", "%130", ", 1, 1, 0, 0")
+WGMMA(int, "+r", 64, "m64n128k32.s32.s8.s8", "%64, %65", "%66", "")
+WGMMA(int, "+r", 128, "m64n256k32.s32.s8.s8", "%128, %129", "%130", "")
+// clang-format on
 
 #endif

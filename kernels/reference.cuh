@@ -42,14 +42,17 @@ __device__ inline double distance_to(const Rows& rows, const Row& row, const Cen
     return reference_distance(row, values, SPARSE ? centers.norms[center] : 0);
 }
 
+__device__ inline Real estimate_term(Real difference) {
+    return MANHATTAN ? fabs(difference) : difference * difference;
+}
+
 // A dense row's direct distance in the centres' type, over columns first, first + stride, ...
 template <class Center>
 __device__ inline Real estimate(const Row& row, const Center* center, int first, int stride) {
     Real sum = 0;
 #pragma unroll 4
     for (int column = first; column < row.length; column += stride) {
-        const Real difference = as_real(row.values[column]) - as_real(center[column]);
-        sum += MANHATTAN ? fabs(difference) : difference * difference;
+        sum += estimate_term(as_real(row.values[column]) - as_real(center[column]));
     }
     return sum;
 }

@@ -1,5 +1,6 @@
 // The types that the loader knows. It includes this first, then a variant's own definitions.
 
+using i8 = signed char;
 using u8 = unsigned char;
 using u32 = unsigned int;
 using u64 = unsigned long long;

@@ -1,33 +1,46 @@
-// What passes between the steps of an assignment: boundary mask, screen and recheck.
+// What passes between the steps of an assignment: Hamerly's test, the screens and the recheck.
 #include "common.cuh"
 
 constexpr float OUTWARD = 0x1p-20f;  // covers every float32 rounding of a margin
 
+// The places in Worklist::counters. screens/bounds.py sets the first two.
+enum Counter {
+    BOUNDS_RESTING,  // for so many more assignments, every row is screened
+    COARSE_RESTING,  // for so many more, the 8-bit screen is skipped
+    ACTIVE,          // this and the next three are the lengths of the lists
+    DEFERRED,
+    SHORTLISTED,
+    UNRANKED,
+};
+
 struct Worklist {
     int* labels;
     float* margins;  // the runner-up is at least so much farther than the row's own centre
-    int* active;     // the rows to screen, unless pruning rests
-    int* active_count;
-    int* resting;   // for so many more iterations, every row is screened
-    int* doubtful;  // rows with a shortlist from the front, rows without from the back
-    int* shortlisted_count;
-    int* unranked_count;
-    int* shortlists;  // [row, SHORTLIST]; -1 fills the unused places
+    int* counters;
+    u64* coarse_load;  // the work that the 8-bit screen left to later steps, in vectors read
+    int* active;       // the rows to screen, unless the bounds rest
+    int* deferred;     // rows that the 8-bit screen leaves to the float16 one
+    int* doubtful;     // shortlisted rows from the front, unranked rows from the back
+    u64* shortlists;   // [row, lane of its quad]
     int count;
+    int centers;
+    int fine_cost;  // the float16 screen takes as long for a row as the recheck to read so many
 };
 
 // The rows that a screen is to go over.
 struct Selection {
-    const int* rows;
+    const int* rows;  // none means all
     int count;
 
-    __device__ Selection(const Worklist& work)
-        : rows(*work.resting ? nullptr : work.active),
-          count(*work.resting ? work.count : *work.active_count) {}
+    __device__ Selection(const int* rows, int count) : rows(rows), count(count) {}
+
+    __device__ Selection(const Worklist& work) : rows(work.active), count(work.counters[ACTIVE]) {
+        if (work.counters[BOUNDS_RESTING]) rows = nullptr, count = work.count;
+    }
 
     // Places past the end repeat the last row.
-    __device__ int operator[](i64 place) const {
-        const int within = min(place, count - 1LL);
+    __device__ int operator[](int place) const {
+        const int within = min(place, count - 1);
         return rows ? rows[within] : within;
     }
 };
@@ -43,9 +56,20 @@ __device__ inline void settle(const Worklist& work, int row, int center, T own, 
 
 __device__ inline void send_to_recheck(const Worklist& work, int row, bool shortlisted) {
     if (shortlisted) {
-        work.doubtful[atomicAdd(work.shortlisted_count, 1)] = row;
+        work.doubtful[atomicAdd(work.counters + SHORTLISTED, 1)] = row;
     } else {
-        work.doubtful[work.count - 1 - atomicAdd(work.unranked_count, 1)] = row;
+        work.doubtful[work.count - 1 - atomicAdd(work.counters + UNRANKED, 1)] = row;
     }
     work.margins[row] = 0;
+}
+
+// The whole warp calls this, with -1 for no row. Each row goes the cheaper way.
+__device__ inline void send_on_from_coarse(const Worklist& work, int row, int candidates) {
+    const int recheck_cost = min(candidates, work.fine_cost) + 2;  // the row itself comes from DRAM
+    if (row >= 0 && recheck_cost <= work.fine_cost) send_to_recheck(work, row, true);
+    if (row >= 0 && recheck_cost > work.fine_cost) {
+        work.deferred[atomicAdd(work.counters + DEFERRED, 1)] = row;
+    }
+    const int load = warp_sum(row >= 0 ? min(recheck_cost, work.fine_cost) : 0);
+    if (lane() == 0) atomicAdd(work.coarse_load, (u64)load);
 }

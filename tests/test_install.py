@@ -65,7 +65,7 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
     assert json.loads(python("-m", "gpukm", "doctor", "--json").stdout)["cpu"].startswith(
         "compiled"
     )
-    script = "from gpukm.backends.cuda.loader import KERNELS; print(KERNELS)"
+    script = "from gpukm.backends.cuda.launch.loader import KERNELS; print(KERNELS)"
     kernels = Path(python("-c", script).stdout.strip())
     assert kernels == site / "gpukm" / "kernels"
     assert set(os.listdir(kernels)) == set(os.listdir(ROOT / "kernels")) - {"cpu"}

@@ -80,18 +80,6 @@ def test_pruned_labels_stay_exact_as_centres_drift(engine, d, dtype):
         np.testing.assert_array_equal(labels, oracles.nearest(X, centers))
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-@pytest.mark.parametrize("tile", [(4, 32, 48, 3), (4, 48, 64, 2), (4, 32, 128, 2)])
-def test_the_tiles_of_large_data(cuda, tile, dtype, monkeypatch):
-    planning = import_module("gpukm.backends.cuda.planning")
-    monkeypatch.setattr(planning, "choose_tile", lambda *_: planning.Tile(*tile))
-    for d in (48, 272):
-        X = blobs(270, d, 9, dtype=dtype)
-        centers = some_rows(X, 70)
-        model = gpukm.fit(centers, 70, init=centers, backend="numpy")
-        np.testing.assert_array_equal(model.predict(X, backend=cuda), oracles.nearest(X, centers))
-
-
 def test_thousands_of_centres():
     X, centers = near_ties(500, 5, 2100)
     model = gpukm.fit(centers, 2100, init=centers, backend="numpy")

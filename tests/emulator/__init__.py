@@ -21,6 +21,7 @@ STAND_INS = {
         *(streams.MemoryPool, streams.get_current_stream),
         *(streams.is_available, streams.set_allocator),
     ),
+    "cupy.cuda.compiler": (kernels.CompileException,),
     "cupy.cuda.memory": (arrays.OutOfMemoryError,),
     "cupy.cuda.runtime": (
         *(streams.getDevice, streams.getDeviceCount, streams.CUDARuntimeError),

@@ -7,6 +7,10 @@ from tests.emulator.compiler import KernelFault, Library
 from tests.emulator.machine import SHARED_BYTES, check_device, current, machine, use_device
 
 
+class CompileException(Exception):
+    pass
+
+
 class RawModule:
     def __init__(self, *, code=None, options=()):
         self._library = Library(code)

@@ -6,7 +6,7 @@ from collections import Counter
 
 DEVICES = 2
 PROCESSORS = 1  # few blocks, so that kernels have to stride
-SHARED_BYTES = 99 << 10  # the least of any GPU that has the tensor-core screen
+SHARED_BYTES = 227 << 10  # as sm_90 has
 
 
 class Machine:

@@ -2,21 +2,23 @@
 
 import pytest
 
-from gpukm.backends.cuda.loader import KERNELS, signatures
-from tests.gpu_code.variants import SHARED_KIB, compile_variant, plain_variants, tensor_variants
+from bench.gpu_kernels import compile_variant
+from gpukm.backends.cuda.launch.loader import KERNELS, signatures
+from tests.gpu_code.variants import SHARED_KIB, plain_variants, tensor_variants
 
 pytestmark = pytest.mark.nvrtc
 FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
 
 
 def check(file, architecture, every):
-    variants = [*plain_variants(), *tensor_variants(architecture)]
+    variants = [*plain_variants(), *(tensor_variants(architecture) if architecture >= 80 else ())]
     variants = [variant for variant in variants if variant.file == file]
     assert variants
     for variant in variants if every else {variants[0], variants[-1]}:
-        usages, _ = compile_variant(variant, architecture)
+        usages, log, _ = compile_variant(variant, architecture)
         assert usages.keys() == signatures(variant.source()).keys()
         assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
+        assert "C75" not in log, "ptxas serialised wgmma, or ignored setmaxnreg"
 
 
 CASES = [

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.emulator
 @pytest.fixture
 def break_kernel(emulator, monkeypatch):
     """Changes a piece of the real kernels' text."""
-    loader = import_module("gpukm.backends.cuda.loader")
+    loader = import_module("gpukm.backends.cuda.launch.loader")
     source = loader.Variant.source
 
     def change(old, new):
@@ -32,27 +32,33 @@ def break_kernel(emulator, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "fault"),
     [
-        ("__syncthreads();  // this stage has landed", "//", "a barrier is missing"),
+        ("__syncthreads();  // the barriers exist", "//", "a barrier is missing"),
+        ("wait_for_phase(shared.full + at.stage, at.parity);", "", "a wait is missing"),
+        ("wait_for_phase(shared.empty + at.stage, at.parity ^ 1);", "", "a wait is missing"),
+        ("wgmma_wait<1>();", "", "a wait is missing"),
+        ("if (fresh_rows || !BULK) fence_async_proxy();", "", "a proxy fence is missing"),
+        ("    wgmma_fence();\n", "", "a fence is missing"),
+        ("arrive_after_copies(full);", "", "deadlock"),
         ("__syncthreads();  // each warp reads", "//", "a barrier is missing"),
         (
             "__syncthreads();  // before the next columns",
             "if (threadIdx.x < WARP) __syncthreads();\nelse __syncthreads(); //",
             "diverg",
         ),
-        ("min(place, count - 1LL);\n        return", "place;\n        return", "stray read"),
+        ("min(place, count - 1);\n        return", "place;\n        return", "stray read"),
         ("if (row >= work.count) continue;", "", "stray read"),
     ],
 )
 def test_a_broken_kernel_is_caught(break_kernel, old, new, fault):
-    X = blobs(70, 330, 3, spread=9)
+    X = blobs(70, 600, 3, spread=9)
     break_kernel(old, new)
     with pytest.raises(KernelFault, match=fault):
-        gpukm.fit(X, 5, init=X[:5], backend="cuda")
+        gpukm.fit(X, 67, init=X[:67], backend="cuda")
 
 
 def test_a_tensor_kernel_that_fails_its_trial_is_not_used(break_kernel, emulator, monkeypatch):
-    monkeypatch.setattr(import_module("gpukm.backends.cuda.screen_choice"), "_verdicts", {})
-    break_kernel("a[strip], b[0], b[1]", "a[strip], b[1], b[0]")
+    monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
+    break_kernel("a, b[0], b[1]", "a, b[1], b[0]")
     X = blobs(70, 20, 3)
     with pytest.warns(RuntimeWarning, match="wrong labels in its trial"):
         result = gpukm.fit(X, 5, init=X[:5], backend="cuda")
@@ -74,7 +80,7 @@ def test_host_and_device_arrays_do_not_mix(emulator):
 def test_the_loader_holds_arguments_to_the_signature(emulator):
     import cupy
 
-    loader = import_module("gpukm.backends.cuda.loader")
+    loader = import_module("gpukm.backends.cuda.launch.loader")
     gpu = import_module("gpukm.backends.cuda.device").Gpu()
     module = gpu.module("stats.cu", Value=np.dtype(np.float32), TOTAL_DIGITS=66)
     good = {"values": cupy.zeros(8, np.float32), "count": 8, "extent": cupy.zeros(2, np.uint64)}

@@ -20,7 +20,7 @@ def rows():
     return blobs(90, 3, 1)
 
 
-WORK = Work("rows", rows, 4, 3)
+WORK = Work("rows", rows, 3, 4, 3)
 
 
 def measured(seconds, **changes):

@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.backends.cuda import planning
+from bench import gpu_kernels
+from gpukm.backends.cuda.launch.limits import Limits
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
 from tests.data import blobs
-from tests.gpu_code.variants import SHARED_KIB, compile_variant, tensor_variants
+from tests.gpu_code.variants import SHARED_KIB
 
 N, D, K = 256, 128, 6
 
@@ -39,7 +42,7 @@ def test_the_screen_reads_each_row_once_narrow_and_without_bank_conflicts(
     model.predict(X, backend="cuda")
     emulator.reset_counts()
     model.predict(X, backend="cuda")
-    centers = N // 64 * 16 * D * 2  # each block reads a tile of them, which the cache holds
+    centers = N // 128 * 16 * D * 2  # each tile of rows reads a tile of them, which the cache holds
     assert 0 <= emulator.bytes_read["screen_tensor"] - N * D * value_bytes - centers < 400 * N
     assert emulator.bytes_written["screen_tensor"] < 16 * N  # no distance is stored
     assert emulator.counts["bank_conflicts"] == 0
@@ -63,30 +66,37 @@ def test_seeding_does_not_wait_for_each_centre(emulator):
 
 
 @pytest.mark.nvrtc
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_two_blocks_of_every_tile_fit_a_processors_registers(architecture):
-    variants = list(tensor_variants(architecture))
-    for variant in variants[:: 4 if architecture == 80 else 3]:
-        (usage,) = compile_variant(variant, architecture)[0].values()
-        assert 2 * usage.registers * 32 * dict(variant.definitions)["WARPS"] <= 1 << 16
-
-
-@pytest.mark.nvrtc
-def test_tiles_are_loaded_sixteen_bytes_at_a_time():
-    ptx = compile_variant(next(tensor_variants(90)), 90, ptx=True)[1].decode()
-    copies = [line for line in ptx.splitlines() if "cp.async.cg" in line]
+@pytest.mark.parametrize(
+    ("factor", "wgmma", "product"),
+    [
+        (FLOAT16, True, "HGMMA.64x128x16.F32"),
+        (INT8, True, "IGMMA.64x128x32.S8.S8"),
+        (FLOAT16, False, "HMMA.16816.F32"),
+        (INT8, False, "IMMA.16832.S8.S8"),
+    ],
+)
+def test_the_loop_over_tiles_stays_out_of_global_memory(factor, wgmma, product):
+    tile = planning.choose_tile(gpu_kernels.H100, (10**6, 128), 1024, factor, factor, wgmma)
+    cubin = gpu_kernels.compile_variant(gpu_kernels.tensor_variant(tile), 90).cubin
+    code = gpu_kernels.disassemble(cubin, "screen_tensor")
+    loop = {each.name for each in gpu_kernels.tile_loops(code)[-1]}
+    assert product in loop
+    assert not [name for name in loop if name.startswith(("LDG", "ST", "ATOM", "BAR"))]
+    copies = {each.name for each in code if each.name.startswith("LDGSTS")}
     assert copies
-    assert all(", 16" in line for line in copies)
-    assert "ldmatrix.sync.aligned.m8n8.x4" in ptx
-    assert "mma.sync.aligned.m16n8k16" in ptx
+    assert all(".128" in name for name in copies)
+    if factor == FLOAT16 and wgmma:
+        assert gpu_kernels.instructions_a_score(tile, code, 128)[0] < 4.5
 
 
 @pytest.mark.parametrize("architecture", [80, 89, 90, 120])
+@pytest.mark.parametrize("factor", [FLOAT16, INT8])
 @pytest.mark.parametrize("n", [1, 70_000, 2**30])
 @pytest.mark.parametrize(("d", "k"), [(9, 1), (784, 100), (128, 4096), (16_384, 1_000_000)])
-def test_every_plan_fits_the_launch_limits(architecture, n, d, k):
-    limits = planning.Limits(architecture, 132, SHARED_KIB[architecture] << 10)
-    tile = planning.choose_tile(limits, n, d, k, 2)
-    assert tile.stages >= 2
-    assert tile.shared_bytes(d, 2) <= limits.shared_bytes
-    assert planning.ceil_div(n, tile.rows) < 2**31
+def test_every_plan_keeps_the_kernels_assumptions(architecture, factor, n, d, k):
+    limits = Limits(architecture, 132, SHARED_KIB[architecture] << 10)
+    tile = planning.choose_tile(limits, (n, d), k, factor, factor, planning.has_wgmma(limits))
+    assert 2 <= tile.stages <= tile.row_buffers
+    assert tile.shared_bytes <= limits.shared_bytes
+    assert tile.centers % planning.GROUP == 0 or k <= tile.centers
+    assert tile.wgmma == (architecture == 90 and k > 64)

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.emulator, pytest.mark.slow]
 
 @pytest.fixture
 def loader(emulator):
-    loader = import_module("gpukm.backends.cuda.loader")
+    loader = import_module("gpukm.backends.cuda.launch.loader")
     loader.load.cache_clear()
     yield loader
     loader.load.cache_clear()
@@ -34,4 +34,5 @@ def test_it_launches_every_kernel_and_repeats_every_loop(emulator, loader, monke
     workload.main()
     assert emulator.launches.keys() == {*names, "gemm", "spmm"}
     assert emulator.counts["graph_launches"]
-    assert coverage.never_repeated(library._library for library in libraries) == []
+    missed = coverage.never_repeated(library._library for library in libraries)
+    assert not missed, " ".join(missed)

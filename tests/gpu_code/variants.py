@@ -1,16 +1,16 @@
-"""The kernel variants that the backend can ask for, and compiling one without a GPU."""
+"""The kernel variants that the backend can ask for."""
 
 import itertools
-import re
-from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.cuda import planning
+from bench.gpu_kernels import tensor_variant
 from gpukm.backends.cuda.device import THREADS
-from gpukm.backends.cuda.frame import SHORTLIST
-from gpukm.backends.cuda.loader import OPTIONS, Variant
-from gpukm.backends.cuda.screen import MANHATTAN_TILE_ROWS
+from gpukm.backends.cuda.launch.limits import Limits
+from gpukm.backends.cuda.launch.loader import Variant
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.direct import MANHATTAN_TILE_ROWS
+from gpukm.backends.cuda.screens.planning import INT8
 from gpukm.backends.fixed_point import MAX_LIMBS
 from gpukm.backends.protocol import STRANDS, center_dtype
 
@@ -19,16 +19,20 @@ SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
 
 
 def tensor_variants(architecture):
-    limits = planning.Limits(architecture, 100, SHARED_KIB[architecture] << 10)
-    shapes = itertools.product((10**3, 10**7), (64, 1024), (*range(16, 129, 16), 1024), (U8, F16))
-    tiles = {
-        (planning.choose_tile(limits, n, d, k, stored.itemsize), stored)
-        for n, d, k, stored in shapes
-    }
-    for tile, stored in sorted(tiles):
-        yield Variant.of(
-            "screen_tensor.cu", Real=F32, Stored=stored, SHORTLIST=SHORTLIST, **tile.definitions
-        )
+    limits, tiles = Limits(architecture, 100, SHARED_KIB[architecture] << 10), set()
+    for n, d, k, dtype, wgmma in itertools.product(
+        (10**3, 10**7),
+        (64, 256, 384, 512, 768, 1536),
+        (16, 32, 64, 128, 1024, 4096),
+        (U8, F16),
+        {False, planning.has_wgmma(limits)},
+    ):
+        stored = F16 if planning.copies_rows(d, dtype, k, wgmma) else dtype
+        for pair in [(F16, stored), *[(INT8, INT8)] * planning.uses_coarse_screen(d, k)]:
+            tiles.add(planning.choose_tile(limits, (n, d), k, *pair, wgmma)._replace(row_buffers=0))
+    return [
+        tensor_variant(tile) for tile in sorted(tiles, key=lambda tile: (tile.wgmma, str(tile)))
+    ]
 
 
 def plain_variants():
@@ -36,8 +40,8 @@ def plain_variants():
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("convert.cu", Value=F32)
     for real in (F32, F64):
-        yield Variant.of("boundary.cu", Real=real, THREADS=THREADS)
-        yield Variant.of("screen_product.cu", Real=real, SHORTLIST=SHORTLIST)
+        yield Variant.of("bounds.cu", Real=real, THREADS=THREADS)
+        yield Variant.of("screen_product.cu", Real=real, TERMS=2)
         for limbs, spherical in itertools.product(limb_counts, (False, True)):
             yield Variant.of(
                 "recenter.cu", Real=real, LIMBS=limbs, THREADS=THREADS, SPHERICAL=spherical
@@ -54,18 +58,19 @@ def plain_variants():
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
             yield Variant.of("reference.cu", **measured)
-            yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLIST=SHORTLIST)
+            yield Variant.of("recheck.cu", **measured, THREADS=THREADS)
             yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
-        frames = {(real, value.itemsize < 4)}
+        factors = {(real, value.itemsize < 4)}
         if not sparse and real == F32:
-            frames |= {(F16, True), (F16, value == F32)}
-        for factor, copies in sorted(frames):
-            yield Variant.of(
-                "frame.cu", **rows, Factor=factor, COPIES_ROWS=copies, SHORTLIST=SHORTLIST
-            )
+            factors |= {(INT8, True), (F16, True), (F16, value == F32)}
+        for factor, copies in sorted(factors, key=str):
+            terms = 4 if factor == INT8 else 2
+            yield Variant.of("operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms)
         if sparse:
+            for tile in (16, 32, planning.GROUP):
+                yield Variant.of("screen_sparse.cu", **rows, TILE_CENTERS=tile, TERMS=2)
             continue
         yield Variant.of("stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
@@ -73,35 +78,3 @@ def plain_variants():
             yield Variant.of(
                 "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4
             )
-
-
-class Usage(NamedTuple):
-    registers: int
-    local_bytes: int  # stack and spills
-
-
-def compile_variant(variant, architecture, ptx=False):
-    """Each kernel's use of the processor, and the cubin or PTX, as CuPy would build it."""
-    from cupy_backends.cuda.libs import nvrtc
-
-    program = nvrtc.createProgram(variant.source(), variant.file, [], [])
-    options = [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"]
-    options.append("--device-as-default-execution-space")
-    try:
-        try:
-            nvrtc.compileProgram(program, options)
-        except nvrtc.NVRTCError as error:
-            raise RuntimeError(nvrtc.getProgramLog(program)) from error
-        log = nvrtc.getProgramLog(program)
-        code = nvrtc.getPTX(program) if ptx else nvrtc.getCUBIN(program)
-    finally:
-        nvrtc.destroyProgram(program)
-    pattern = (
-        r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill stores"
-        r".*?Used (\d+) registers"
-    )
-    usages = {
-        name: Usage(int(registers), int(stack) + int(spills))
-        for name, stack, spills, registers in re.findall(pattern, log, re.S)
-    }
-    return usages, code

@@ -4,7 +4,6 @@ The shapes reach every kernel, several tiles, ragged edges and a second trip of 
 test_workload.py holds them to that.
 """
 
-import warnings
 from contextlib import contextmanager
 from importlib import import_module
 from unittest import mock
@@ -13,20 +12,23 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import gpukm
+from bench.gpu_paths import DENSE, SPARSE, Path, forced
 from tests.data import blobs, near_ties, sparse_rows
 from tests.oracles import assert_same_bits
 
 
 def cases():
-    """A name, the rows, k, and the options of a fit."""
+    """A name, the rows, k, and the options of a fit, which may force a `path`."""
 
     def started(name, X, k, **options):
         start = X[:k].toarray() if isinstance(X, csr_array) else X[:k]
         return name, X, k, {"init": start} | options
 
-    # More chunks of columns than stages, so that the rows pass through the ring as the centres do.
-    yield started("tensor cores, wide rows", blobs(139, 267, 5, spread=4), 131, max_iter=1)
-    yield started("tensor cores, rows that stay", blobs(1031, 70, 9), 133, max_iter=1)
+    # So wide that the rows pass through the ring as the centres do.
+    yield started("wgmma, wide rows", blobs(267, 811, 5, spread=4), 259, max_iter=1)
+    yield started("wgmma, rows that stay", blobs(2203, 70, 9), 133, max_iter=1)
+    for name, path in DENSE.items():
+        yield started(name, blobs(299, 131, 40), 267, max_iter=1, path=path)
     yield started("tensor cores, uint8", blobs(1033, 208, 9, dtype=np.uint8), 19, max_iter=4)
     yield started("tensor cores, float16", blobs(77, 72, 3, dtype=np.float16), 5)
     yield started("pruning, few columns", blobs(2203, 3, 7, spread=0.3), 7, max_iter=5)
@@ -34,13 +36,16 @@ def cases():
     yield "many centres, some equal", rows, 531, {"init": rows[np.arange(531) % 525], "max_iter": 2}
     rows, centers = near_ties(75, 37, 5)
     yield "shortlists", rows, 5, {"init": centers}
-    # Equal centres send every row to the full search, and leave clusters to refill.
-    yield "empty clusters", blobs(83, 35, 3), 19, {"init": np.ones((19, 35)), "max_iter": 1}
+    # Equal centres make long shortlists, and leave clusters to refill. One is too far to rank.
+    equal = np.append(np.ones((66, 35)), np.full((1, 35), 1e30), axis=0)
+    yield "empty clusters", blobs(83, 35, 3), 67, {"init": equal, "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
     yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
     sparse = csr_array(sparse_rows(71, 811, 3))
-    yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine"}
+    yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine", "path": SPARSE["cuSPARSE"]}
+    for name, path in SPARSE.items():
+        yield started(name, csr_array(sparse_rows(301, 23, 9)), 131, max_iter=1, path=path)
     yield started("sparse projection", sparse, 19, method="project", dim=11, max_iter=1)
     yield "sparse batches", sparse, 3, {"method": "minibatch", "batch_size": 19, "max_iter": 1}
     yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
@@ -63,8 +68,9 @@ def small_grids():
 
 def check_fit(X, k, options):
     options = {"random_state": 0, "max_iter": 3, "tol": 0} | options
-    found, expected = (gpukm.fit(X, k, backend=name, **options) for name in ("cuda", "numpy"))
-    assert_same_bits(found, expected)
+    with forced(options.pop("path", Path())):
+        found = gpukm.fit(X, k, backend="cuda", **options)
+    assert_same_bits(found, gpukm.fit(X, k, backend="numpy", **options))
 
 
 def check_device_rows(cupy):
@@ -79,9 +85,7 @@ def main():
 
     # Without its pool, CuPy gives each array an allocation of its own, whose ends memcheck sees.
     cupy.cuda.set_allocator(None)
-    with small_grids(), warnings.catch_warnings():
-        # Otherwise cuBLAS would stand in for a tensor-core kernel that fails its trial.
-        warnings.filterwarnings("error", "the tensor-core kernel")
+    with small_grids():
         for name, X, k, options in cases():
             print(name, flush=True)
             check_fit(X, k, options)

@@ -6,8 +6,8 @@ from gpukm.backends.cuda import projection, reference, stats, sums, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.screen import ManhattanScreen
-from gpukm.backends.cuda.screen_choice import screen_for
+from gpukm.backends.cuda.screens.choice import screen_for
+from gpukm.backends.cuda.screens.direct import ManhattanScreen
 from gpukm.backends.cuda.seeding import CudaPotential
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Array, Block, HostArray, Measure, Rows, Stopping
@@ -46,12 +46,12 @@ class CudaBackend(Gpu):
         reserve: float = 0.0,
     ) -> _assignment.CudaAssignment:
         screen = screen_for(self, block.rows, k)
-        return _assignment.CudaAssignment(self, block, screen, labels, prune, reserve)
+        return _assignment.CudaAssignment(self, block, k, screen, labels, prune, reserve)
 
     def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
         manhattan = measure == Measure.MANHATTAN
         screen = ManhattanScreen(self, rows) if manhattan else screen_for(self, rows, len(centers))
-        assignment = _assignment.CudaAssignment(self, Block(rows), screen)
+        assignment = _assignment.CudaAssignment(self, Block(rows), len(centers), screen)
         assignment.relabel(centers)
         return assignment.labels
 

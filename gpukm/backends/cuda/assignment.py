@@ -4,14 +4,14 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukm.backends.cuda import planning
-from gpukm.backends.cuda.boundary import WORKLIST_BYTES, Boundary
 from gpukm.backends.cuda.clusters import MOST_UNSEEN_STEPS, CudaClusters
 from gpukm.backends.cuda.device import THREADS, Gpu
-from gpukm.backends.cuda.frame import SHORTLIST
-from gpukm.backends.cuda.reference import Centers, Launch, estimate_tolerance, reference_module
-from gpukm.backends.cuda.rows import described
-from gpukm.backends.cuda.screen import Screen
+from gpukm.backends.cuda.launch.limits import round_up
+from gpukm.backends.cuda.launch.loader import Launch
+from gpukm.backends.cuda.launch.rows import described
+from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
+from gpukm.backends.cuda.screens import Screen, planning
+from gpukm.backends.cuda.screens.bounds import WORKLIST_BYTES, Bounds
 from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
 from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
 
@@ -21,12 +21,15 @@ def state_bytes(
 ) -> int:
     """That of dense rows with pruning, which covers the other cases."""
     dtype = np.dtype(dtype)
-    kind = planning.choose_screen(gpu.limits, d, dtype, sparse=False)
-    copy = planning.round_up(d, 8) * (2 if kind == "tensor" else 4)
+    kind = planning.choose_screen(gpu.limits, d, dtype)
+    copies = 4 * d if kind == "product" and dtype.itemsize < 4 else 0
+    if kind == "tensor":
+        copies = (
+            2 * round_up(d, 8) * planning.copies_rows(d, dtype, k, planning.has_wgmma(gpu.limits))
+        )
+        copies += (round_up(d, 16) + 12) * planning.uses_coarse_screen(d, k)
     terms_and_cost = 24
-    return (
-        WORKLIST_BYTES + MOVER_BYTES + terms_and_cost + copy * planning.copies_rows(kind, d, dtype)
-    )
+    return WORKLIST_BYTES + MOVER_BYTES + terms_and_cost + copies
 
 
 class CudaAssignment:
@@ -34,6 +37,7 @@ class CudaAssignment:
         self,
         gpu: Gpu,
         block: Block,
+        k: int,
         screen: Screen,
         labels: Array | None = None,
         prune: bool = False,
@@ -41,7 +45,7 @@ class CudaAssignment:
     ) -> None:
         self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
         self.steps_per_sync = MOST_UNSEEN_STEPS if screen.fused else 1
-        self.boundary = Boundary(gpu, self.labels, prune and screen.fused, reserve)
+        self.bounds = Bounds(gpu, self.labels, k, screen.coarse, prune and screen.fused, reserve)
         self._gpu = gpu
         self._block = block
         self._screen = screen
@@ -63,11 +67,11 @@ class CudaAssignment:
             launch()
 
     def margins(self) -> HostArray:
-        return self.boundary.work["margins"].get().astype(np.float64) / self._screen.scale
+        return self.bounds.work["margins"].get().astype(np.float64) / self._screen.scale
 
     def _launches(self, halted: Array, centers: Array, sums: Sums | None) -> list[Launch]:
-        launches = self.boundary.launches(halted, centers, self._screen.scale)
-        launches += self._screen.launches(halted, self.boundary.work, centers)
+        launches = self.bounds.launches(halted, centers, self._screen.scale)
+        launches += self._screen.launches(halted, self.bounds.work, centers)
         launches += self._recheck(halted, centers)
         if sums is None:
             return launches
@@ -81,12 +85,16 @@ class CudaAssignment:
         gpu, rows = self._gpu, self._block.rows
         targets = Centers(gpu, rows, centers, self._screen.manhattan)
         recheck = reference_module(
-            gpu, "recheck.cu", rows, self._screen.manhattan, THREADS=THREADS, SHORTLIST=SHORTLIST
+            gpu,
+            "recheck.cu",
+            rows,
+            self._screen.manhattan,
+            THREADS=THREADS,
         ).bind(
             "recheck",
             gpu.warps_for(len(self._block)),
             halted=halted,
-            work=self.boundary.work,
+            work=self.bounds.work,
             rows=described(rows),
             centers=targets.described,
             tolerance=estimate_tolerance(rows),

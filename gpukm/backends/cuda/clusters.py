@@ -4,8 +4,8 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
-from gpukm.backends.cuda.loader import LaunchConfig
-from gpukm.backends.cuda.planning import round_up
+from gpukm.backends.cuda.launch.limits import round_up
+from gpukm.backends.cuda.launch.loader import LaunchConfig
 from gpukm.backends.cuda.transfer import to_device
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import HostArray, Status, Stopping, Sums

@@ -10,8 +10,8 @@ import cupy
 import numpy as np
 
 from gpukm.backends import nvml
-from gpukm.backends.cuda.loader import Definition, LaunchConfig, Module, Variant, load
-from gpukm.backends.cuda.planning import Limits, ceil_div
+from gpukm.backends.cuda.launch.limits import Limits, ceil_div
+from gpukm.backends.cuda.launch.loader import Definition, LaunchConfig, Module, Variant, load
 from gpukm.backends.protocol import Array
 
 WARP = 32

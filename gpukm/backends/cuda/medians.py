@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import WARP, Gpu
-from gpukm.backends.cuda.loader import LaunchConfig
-from gpukm.backends.cuda.planning import ceil_div
-from gpukm.backends.cuda.rows import described, module_for
+from gpukm.backends.cuda.launch.limits import ceil_div
+from gpukm.backends.cuda.launch.loader import LaunchConfig
+from gpukm.backends.cuda.launch.rows import described, module_for
 from gpukm.backends.cuda.transfer import to_device
 from gpukm.backends.protocol import Array, HostArray, center_dtype
 

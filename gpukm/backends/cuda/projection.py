@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.rows import Csr, described, module_for, row_values
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for, row_values
 from gpukm.backends.fixed_point import LOWEST_EXPONENT
 from gpukm.backends.protocol import Array, Rows, center_dtype
 

@@ -1,6 +1,5 @@
 """The reference distance, which defines every label."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +9,9 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends import error_bound
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.loader import Definition, Module
-from gpukm.backends.cuda.rows import Csr, described, module_for
+from gpukm.backends.cuda.launch.loader import Definition, Launch, Module
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.protocol import Array, Measure, Rows, center_dtype
-
-Launch = Callable[[], None]
 
 
 def reference_module(

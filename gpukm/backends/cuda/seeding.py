@@ -4,9 +4,9 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.loader import LaunchConfig
+from gpukm.backends.cuda.launch.loader import LaunchConfig
+from gpukm.backends.cuda.launch.rows import Csr, described
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
-from gpukm.backends.cuda.rows import Csr, described
 from gpukm.backends.protocol import STRANDS, Block, HostArray
 
 

@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.cuda.reference import costs
-from gpukm.backends.cuda.rows import Csr, described, module_for
 from gpukm.backends.cuda.stats import total
 from gpukm.backends.protocol import Block, Measure, Rows, center_dtype
 

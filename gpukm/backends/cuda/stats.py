@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.rows import described
+from gpukm.backends.cuda.launch.rows import described
 from gpukm.backends.fixed_point import Extent
 from gpukm.backends.protocol import Array, Rows
 

@@ -4,8 +4,8 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import WARP, Gpu
-from gpukm.backends.cuda.reference import Launch
-from gpukm.backends.cuda.rows import Csr, described, module_for
+from gpukm.backends.cuda.launch.loader import Launch
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.protocol import Array, Block, Sums
 
 MOVER_BYTES = 28  # for each row

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, issparse, vstack
 
 from gpukm.backends.csr import canonical, check_stored_count, is_device_sparse
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.rows import Csr, described, module_for
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import Array, HostArray, Rows
 

@@ -94,6 +94,13 @@ inline unsigned __ballot_sync(unsigned mask, bool vote, int line = __builtin_LIN
     return emulator::ballot(vote, line);
 }
 
+inline void __syncwarp(int line = __builtin_LINE()) { emulator::ballot(false, line); }
+
+template <class T>
+inline T __ldg(const T* address) {
+    return *address;
+}
+
 #define ATOMIC_ADD(T)                                           \
     inline T atomicAdd(T* address, T value) {                   \
         return emulator::atomic_add(address, value, sizeof(T)); \

@@ -1,14 +1,14 @@
 // Checks every load and store. Kernels are compiled with -fsanitize=thread, which calls the hooks
 // at the end of this file; the sanitizer's own library is not linked.
 #include <cstring>
-#include <deque>
+#include <initializer_list>
 
 #include "launch.h"
 
 namespace emulator {
 namespace {
 
-constexpr int MOST_STATIC = 48 << 10, MOST_DYNAMIC = 228 << 10;
+constexpr int MOST_STATIC = 48 << 10;
 constexpr int SEVERAL = -1;
 
 struct Visit {
@@ -16,16 +16,8 @@ struct Visit {
     int thread;
 };
 
-struct Copy {
-    void* target;
-    const void* source;
-    int group;
-};
-
-alignas(128) char dynamic_memory[MOST_DYNAMIC];
+alignas(1024) char dynamic_memory[MOST_DYNAMIC];
 Visit visits[(MOST_STATIC + MOST_DYNAMIC) / 4][3];  // [word of shared memory, kind of access]
-std::deque<Copy> copies[MOST_THREADS];
-int commits[MOST_THREADS];
 
 // -1 outside shared memory.
 long shared_offset(const char* begin, unsigned long size) {
@@ -66,10 +58,16 @@ bool is_given(const char* begin, unsigned long size) {
 void reset_shared_memory() {
     memset(launch->shared_begin, POISON, launch->shared_end - launch->shared_begin);
     memset(dynamic_memory, POISON, launch->dynamic_bytes);
-    for (Bits thread = 0; thread < launch->threads; ++thread) copies[thread].clear();
+    reset_barriers();
+    reset_wgmma();
 }
 
 void* dynamic_shared() { return dynamic_memory; }
+
+long dynamic_offset(const void* address, unsigned long size) {
+    const long offset = shared_offset((const char*)address, size);
+    return offset < MOST_STATIC ? -1 : offset - MOST_STATIC;
+}
 
 bool is_shared(const void* address) { return shared_offset((const char*)address, 1) >= 0; }
 
@@ -77,6 +75,7 @@ void touch(const void* address, unsigned long size, unsigned long alignment, Acc
     if (is_private(address)) return;
     if ((Bits)address & (alignment - 1)) fail("misaligned access of %lu bytes", size);
     if (const long offset = shared_offset((const char*)address, size); offset >= 0) {
+        if (offset >= MOST_STATIC && touch_copied(address, access)) return;
         for (Bits word = offset / 4; word * 4 < offset + size; ++word)
             visit_word(visits[word], access);
     } else if (is_given((const char*)address, size)) {
@@ -100,27 +99,6 @@ Bits atomic_max(Bits* address, Bits value) {
     const Bits old = *address;
     *address = value > old ? value : old;
     return old;
-}
-
-// The target is spoilt at once and filled only by the wait: both extremes of what a GPU may do.
-void copy_async(void* target, const void* source, bool real) {
-    if (!is_shared(target) || is_shared(source))
-        fail("cp.async copies from global to shared memory");
-    touch(source, 16, 16, Access::read);
-    touch(target, 16, 16, Access::write);
-    memset(target, POISON, 16);
-    copies[place().thread].push_back({target, real ? source : nullptr, commits[place().thread]});
-}
-
-void commit_copies() { ++commits[place().thread]; }
-
-void wait_for_copies(int pending) {
-    auto& own = copies[place().thread];
-    for (; !own.empty() && own.front().group < commits[place().thread] - pending; own.pop_front()) {
-        const Copy& copy = own.front();
-        touch(copy.target, 16, 16, Access::write);
-        copy.source ? memcpy(copy.target, copy.source, 16) : memset(copy.target, 0, 16);
-    }
 }
 
 #define HOOKS(kind)                                                      \

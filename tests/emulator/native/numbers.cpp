@@ -1,8 +1,10 @@
-// Conversions and comparisons that keep subnormals while the processor flushes them.
+// Conversions that keep subnormals while the processor flushes them, and tensor cores' sums.
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
-#include "runtime.h"
+#include "launch.h"
 
 namespace emulator {
 
@@ -34,13 +36,35 @@ unsigned short float_to_half(float value) {
     return sign | (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
 }
 
-float select_unflushed(float a, float b, bool greater) {
-    if (std::isnan(a) || std::isnan(b)) return std::isnan(a) ? b : a;
-    const auto rank = [](float value) {
-        const int bits = std::bit_cast<int>(value);
-        return bits < 0 ? bits ^ 0x7fffffff : bits;
-    };
-    return (rank(a) > rank(b)) == greater ? a : b;
+// As coarse as the coarsest tensor cores: eight products at a time are aligned to the largest term
+// and cut to 25 bits, and their sum is cut to a float.
+static float accumulate(float c, const float* a, const float* b) {
+    double terms[9] = {c}, largest = std::fabs(c), sum = 0;
+    for (int i = 0; i < 8; ++i) {
+        terms[i + 1] = (double)a[i] * b[i];
+        largest = std::max(largest, std::fabs(terms[i + 1]));
+    }
+    if (largest == 0) return 0;
+    const double power = std::bit_cast<double>(std::bit_cast<Bits>(largest) & 0x7ffull << 52);
+    const double unit = power * 0x1p-24, per_unit = 1 / unit;
+    for (double term : terms) sum += std::trunc(term * per_unit);
+    return std::bit_cast<double>(std::bit_cast<Bits>(sum * unit) >> 29 << 29);
+}
+
+Slice::Slice(const void* bytes) {
+    memcpy(codes, bytes, sizeof codes);
+    for (int i = 0; i < 16; ++i) halves[i] = half_to_float(((const unsigned short*)bytes)[i]);
+    is_zero = std::all_of(codes, codes + 32, [](int code) { return code == 0; });
+}
+
+Word add_product(Word sum, const Slice& a, const Slice& b, bool integers) {
+    if (integers) {
+        for (int i = 0; i < 32; ++i) sum += a.codes[i] * b.codes[i];
+        return sum;
+    }
+    if (a.is_zero || b.is_zero) return sum;  // most of a small test's tile is padding
+    const float half = accumulate(std::bit_cast<float>(sum), a.halves, b.halves);
+    return std::bit_cast<Word>(accumulate(half, a.halves + 8, b.halves + 8));
 }
 
 }  // namespace emulator

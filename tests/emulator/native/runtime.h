@@ -20,7 +20,7 @@ void meet_warp(void* slot, void (*resolve)(void* const* slots), int line);
 Bits shuffle(Bits value, int source, int line);
 Word ballot(bool vote, int line);
 void load_matrices(Word* words, int count, const void* row, int line);
-void multiply_add(float* c, const Word* a, Word b0, Word b1, int line);
+void multiply_add(Word* c, const Word* a, Word b0, Word b1, bool integers, int line);
 
 enum class Access { read, write, atomic };
 void touch(const void* address, unsigned long size, unsigned long alignment, Access access);
@@ -31,15 +31,24 @@ Bits atomic_add(void* address, Bits value, int size);
 Bits atomic_max(Bits* address, Bits value);
 
 void copy_async(void* target, const void* source, bool real);
-void commit_copies();
-void wait_for_copies(int pending);
+void copy_bulk(void* target, const void* source, Word bytes, const Bits* barrier);
+void wait_for_copies();
+void init_barrier(Bits* barrier, Word arrivals);
+void arrive(const Bits* barrier);
+void arrive_after_copies(const Bits* barrier);
+void wait_for_phase(const Bits* barrier, Word parity, int line);
+void fence_async_proxy();
+
+void wgmma_fence();
+void wgmma(Word* c, int columns, Bits a, Bits b, bool adds, bool integers, int line);
+void wgmma_commit();
+void wgmma_wait(int pending, int line);
 
 // These keep subnormals, whatever the processor has been told.
 double float_to_double(float value);
 float double_to_float(double value);
 float half_to_float(unsigned short bits);
 unsigned short float_to_half(float value);
-float select_unflushed(float a, float b, bool greater);
 
 constexpr int PARAMETER_BYTES = 128;
 

@@ -19,7 +19,7 @@ Bits epoch;
 
 namespace {
 
-enum class State { fresh, ready, at_collective, at_barrier, done };
+enum class State { fresh, ready, at_collective, at_mbarrier, at_barrier, done };
 
 struct Fiber {
     jmp_buf home, paused;
@@ -28,6 +28,7 @@ struct Fiber {
     int line;
     void* slot;
     void (*resolve)(void* const*);
+    bool (*ready)(const void*);
 };
 
 struct {
@@ -36,6 +37,7 @@ struct {
 } private_memory;
 
 Fiber fibers[MOST_THREADS];
+Bits warp_times[MOST_WARPS];
 Place current;
 jmp_buf scheduler, abandon;
 std::minstd_rand order;
@@ -80,17 +82,21 @@ bool together(const Fiber* group, int count) {
     });
 }
 
-void run_warp(unsigned first) {
+// Returns whether the warp got any further.
+bool run_warp(unsigned first) {
     Fiber* lanes = fibers + first;
     const unsigned flip = order() % WARP;
-    while (true) {
+    for (bool moved = false;; moved = true) {
+        current.thread = first;
+        if (lanes->state == State::at_barrier || lanes->state == State::done) return moved;
+        if (lanes->state == State::at_mbarrier && !lanes->ready(lanes->slot)) return moved;
         for (unsigned lane = 0; lane < WARP; ++lane) resume(first + (lane ^ flip));
-        const auto meets = [](const Fiber& fiber) { return fiber.state == State::at_collective; };
-        if (std::none_of(lanes, lanes + WARP, meets)) return;
-        if (!together(lanes, WARP)) fail("divergent warp collective");
+        if (!together(lanes, WARP)) fail("divergent warp collective or barrier");
+        if (lanes->state != State::at_collective) continue;
         void* slots[WARP];
         for (int lane = 0; lane < WARP; ++lane) slots[lane] = lanes[lane].slot;
         lanes->resolve(slots);
+        ++warp_times[first / WARP];
     }
 }
 
@@ -105,12 +111,20 @@ void run_block() {
     reset_shared_memory();
     for (unsigned thread = 0; thread < current.threads; ++thread)
         fibers[thread].state = State::fresh;
-    do {
+    while (true) {
         ++epoch;
-        shuffled(warps, current.threads / WARP);
-        for (unsigned warp : warps) run_warp(warp * WARP);
+        for (bool moved = true; moved;) {
+            moved = false;
+            shuffled(warps, current.threads / WARP);
+            for (unsigned warp : warps) moved |= run_warp(warp * WARP);
+        }
+        const auto stuck = [](const Fiber& fiber) { return fiber.state == State::at_mbarrier; };
+        if (std::any_of(fibers, fibers + current.threads, stuck)) fail("deadlock at an mbarrier");
         if (!together(fibers, current.threads)) fail("divergent barrier");
-    } while (fibers->state != State::done);
+        if (fibers->state == State::done) return check_block_end();
+        for (unsigned thread = 0; thread < current.threads; ++thread)
+            fibers[thread].state = State::ready;
+    }
 }
 
 // CuPy compiles with -ftz=true. The processor's switch flushes doubles too, which a GPU does not.
@@ -137,6 +151,14 @@ void meet_warp(void* slot, void (*resolve)(void* const*), int line) {
     fibers[current.thread].resolve = resolve;
     pause(State::at_collective, line);
 }
+
+void block_warp(bool (*ready)(const void*), const void* slot, int line) {
+    fibers[current.thread].slot = (void*)slot;
+    fibers[current.thread].ready = ready;
+    pause(State::at_mbarrier, line);
+}
+
+Bits warp_time(int warp) { return warp_times[warp] + 1; }
 
 void fail(const char* format, ...) {
     va_list values;

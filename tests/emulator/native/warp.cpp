@@ -1,9 +1,6 @@
-// A warp's collectives. The layouts are those of the PTX manual's figures for ldmatrix and
-// m16n8k16.
-#include <algorithm>
-#include <bit>
-#include <cmath>
-#include <cstring>
+// A warp's collectives. The layouts are those of the PTX manual's figures for ldmatrix, m16n8k16
+// and m16n8k32; word for word, the last two are the same.
+#include <vector>
 
 #include "launch.h"
 
@@ -13,24 +10,6 @@ namespace {
 template <class Slot>
 Slot& slot_of(void* const* slots, int lane) {
     return *(Slot*)slots[lane];
-}
-
-double power_below(double value) {
-    return std::bit_cast<double>(std::bit_cast<Bits>(value) & 0x7ffull << 52);
-}
-
-// As coarse as the coarsest tensor cores: eight products at a time are aligned to the largest term
-// and cut to 25 bits, and their sum is cut to a float.
-float accumulate(float c, const float* a, const float* b) {
-    double terms[9] = {c}, largest = std::fabs(c), sum = 0;
-    for (int i = 0; i < 8; ++i) {
-        terms[i + 1] = (double)a[i] * b[i];
-        largest = std::max(largest, std::fabs(terms[i + 1]));
-    }
-    if (largest == 0) return 0;
-    const double unit = power_below(largest) * 0x1p-24, per_unit = 1 / unit;
-    for (double term : terms) sum += std::trunc(term * per_unit);
-    return std::bit_cast<double>(std::bit_cast<Bits>(sum * unit) >> 29 << 29);
 }
 
 }  // namespace
@@ -90,34 +69,30 @@ void load_matrices(Word* words, int count, const void* row, int line) {
         line);
 }
 
-void multiply_add(float* c, const Word* a, Word b0, Word b1, int line) {
+void multiply_add(Word* c, const Word* a, Word b0, Word b1, bool integers, int line) {
     struct Slot {
-        float* c;
+        Word* c;
         const Word* a;
         Word b[2];
-    } own = {c, a, {b0, b1}};
+        bool integers;
+    } own = {c, a, {b0, b1}, integers};
     meet_warp(
         &own,
         [](void* const* slots) {
-            float left[16][16], right[8][16];  // each is [row or column, depth]
+            Word left[16][8], right[8][8];  // each is [row or column, word of the depth]
             for (int lane = 0; lane < WARP; ++lane) {
                 const Slot& slot = slot_of<Slot>(slots, lane);
                 const int group = lane / 4, member = lane % 4;
-                for (int i = 0; i < 8; ++i) {
-                    const float value = half_to_float(slot.a[i / 2] >> 16 * (i % 2));
-                    left[group + 8 * (i / 2 % 2)][2 * member + i % 2 + 8 * (i / 4)] = value;
-                }
-                for (int i = 0; i < 4; ++i) {
-                    right[group][2 * member + i % 2 + 8 * (i / 2)] =
-                        half_to_float(slot.b[i / 2] >> 16 * (i % 2));
-                }
+                for (int i = 0; i < 4; ++i)
+                    left[group + 8 * (i % 2)][member + 4 * (i / 2)] = slot.a[i];
+                for (int i = 0; i < 2; ++i) right[group][member + 4 * i] = slot.b[i];
             }
+            const std::vector<Slice> rows(left, left + 16), columns(right, right + 8);
             for (int lane = 0; lane < WARP; ++lane) {
+                const Slot& slot = slot_of<Slot>(slots, lane);
                 for (int i = 0; i < 4; ++i) {
-                    const float *row = left[lane / 4 + 8 * (i / 2)],
-                                *column = right[lane % 4 * 2 + i % 2];
-                    float& sum = slot_of<Slot>(slots, lane).c[i];
-                    sum = accumulate(accumulate(sum, row, column), row + 8, column + 8);
+                    slot.c[i] = add_product(slot.c[i], rows[lane / 4 + 8 * (i / 2)],
+                                            columns[lane % 4 * 2 + i % 2], slot.integers);
                 }
             }
         },

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.loader import Definition, Module
+from gpukm.backends.cuda.launch.loader import Definition, Module
 from gpukm.backends.protocol import Array, HostArray, Rows, center_dtype
 
 

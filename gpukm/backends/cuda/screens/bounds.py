@@ -1,0 +1,65 @@
+"""Hamerly's bounds, and the lists of the rows that they do not settle."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import THREADS, Gpu
+from gpukm.backends.cuda.launch.limits import ceil_div
+from gpukm.backends.cuda.launch.loader import Launch
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.protocol import Array
+
+WORKLIST_BYTES = 52  # for each row
+_ALWAYS = 2**31 - 1
+
+
+class Bounds:
+    """`work` is the `Worklist` of kernels/worklist.cuh."""
+
+    def __init__(
+        self, gpu: Gpu, labels: Array, k: int, coarse: bool, prune: bool, reserve: float
+    ) -> None:
+        n = len(labels)
+        # Each assignment first takes one off each rest. The first has no margins to go by.
+        rests = [2 if prune else _ALWAYS, 1 if coarse else _ALWAYS]
+        counters = cupy.asarray(np.array(rests + [0] * 6, np.int32))
+        self.work: dict[str, Any] = {
+            "labels": labels,
+            "margins": cupy.empty(n, np.float32),
+            "counters": counters,
+            "coarse_load": counters[6:].view(np.uint64),
+            "active": cupy.empty(n, np.int32) if prune else None,
+            "deferred": cupy.empty(n, np.int32) if coarse else None,
+            "doubtful": cupy.empty(n, np.int32),
+            "shortlists": cupy.empty((n, planning.QUAD), np.uint64),
+            "count": n,
+            "centers": k,
+            "fine_cost": planning.fine_cost(k),
+        }
+        self._gpu = gpu
+        self._prune = prune
+        self._reserve = reserve
+        self._previous: Array | None = None
+
+    def launches(self, halted: Array, centers: Array, scale: float) -> list[Launch]:
+        gpu, (k, d) = self._gpu, centers.shape
+        if self._previous is None:
+            self._previous = cupy.zeros((k, d), centers.dtype)
+        module = gpu.module("bounds.cu", Real=centers.dtype, THREADS=THREADS)
+        common = {"halted": halted, "work": self.work, "drifts": cupy.empty(k, np.float32)}
+        track = module.bind(
+            "track_centers",
+            gpu.warps_for(k),
+            **common,
+            centers=centers,
+            width=d,
+            scale=scale,
+            previous=self._previous,
+        )
+        if not self._prune:
+            return [track]
+        config = gpu.threads_for(ceil_div(self.work["count"], 4))
+        reserve = min(self._reserve * scale, 1e38)
+        return [track, module.bind("test_bounds", config, **common, reserve=reserve)]

@@ -1,0 +1,77 @@
+"""The screen for a block of rows. A tensor-core kernel is trusted only after a trial on the GPU."""
+
+import warnings
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.assignment import CudaAssignment
+from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.launch.rows import Csr
+from gpukm.backends.cuda.screens import Screen, planning
+from gpukm.backends.cuda.screens.direct import DirectScreen
+from gpukm.backends.cuda.screens.planning import FLOAT16, INT8, Tile
+from gpukm.backends.cuda.screens.product import ProductScreen
+from gpukm.backends.cuda.screens.sparse import SparseScreen
+from gpukm.backends.cuda.screens.tensor import TensorScreen
+from gpukm.backends.protocol import Array, Block, Rows
+
+_verdicts: dict[tuple[Any, ...], bool] = {}
+
+
+def screen_for(gpu: Gpu, rows: Rows, k: int) -> Screen:
+    if isinstance(rows, Csr):
+        return (ProductScreen if planning.uses_cusparse(k) else SparseScreen)(gpu, rows, k)
+    kind = planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype)
+    if kind == "direct":
+        return DirectScreen(gpu, rows)
+    if kind == "tensor":
+        for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
+            tiles, copies = _plan(gpu, rows, k, wgmma)
+            variant = gpu.id, rows.dtype, tiles, copies
+            if variant not in _verdicts:
+                _verdicts[variant] = _passes_trial(gpu, rows, k, tiles, copies)
+            if _verdicts[variant]:
+                return TensorScreen(gpu, rows, k, tiles, copies)
+    return ProductScreen(gpu, rows, k)
+
+
+def _plan(gpu: Gpu, rows: Array, k: int, wgmma: bool) -> tuple[tuple[Tile, ...], bool]:
+    """The screens' tiles, and whether the float16 one needs a copy of the rows."""
+    d = rows.shape[1]
+    copies = rows.data.ptr % 16 != 0 or planning.copies_rows(d, rows.dtype, k, wgmma)
+    types = [(INT8, INT8)] * planning.uses_coarse_screen(d, k)
+    types.append((FLOAT16, FLOAT16 if copies else rows.dtype))
+    tiles = (planning.choose_tile(gpu.limits, rows.shape, k, *pair, wgmma) for pair in types)
+    return tuple(tiles), copies
+
+
+def _passes_trial(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies: bool) -> bool:
+    random, d = np.random.default_rng(0), min(like.shape[1], 272)
+    count = tiles[-1].centers + 3 * (k > tiles[-1].centers)
+    # Small integers, so that these scores are exact, and tie just where the distances do.
+    X, C = (random.integers(0, 16, (n, d)).astype(np.float32) for n in (tiles[-1].rows + 3, count))
+    expected = (np.square(C).sum(axis=1) - 2 * X @ C.T).argmin(axis=1)
+    rows, centers = cupy.asarray(X.astype(like.dtype)), cupy.asarray(C)
+
+    def agrees(steps: tuple[Tile, ...]) -> bool:
+        screen = TensorScreen(gpu, rows, count, steps, copies)
+        assignment = CudaAssignment(gpu, Block(rows), count, screen)
+        assignment.relabel(centers)
+        return np.array_equal(assignment.labels.get(), expected)
+
+    fault = "gave wrong labels in its trial"
+    try:
+        # The 8-bit screen may leave nothing to the float16 one, so that is also tried alone.
+        if all(agrees(tiles[first:]) for first in range(len(tiles))):
+            return True
+    except cupy.cuda.compiler.CompileException as error:  # an old NVRTC cannot be asked for sm_90a
+        fault = f"did not compile ({error})"
+    warnings.warn(
+        f"the tensor-core kernel {fault} on {gpu.name}, so a slower screen is used instead; "
+        "results are not affected",
+        RuntimeWarning,
+        stacklevel=2,
+    )
+    return False

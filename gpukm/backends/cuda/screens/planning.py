@@ -1,0 +1,132 @@
+"""Which screen, and which tile: pure functions of the shape and the device's limits."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
+
+CHUNK_BYTES = 128  # of each centre, that are in shared memory together
+MOST_DIRECT_COLUMNS = 8
+QUAD, GROUP = 4, 64  # lanes to a row, and centres to a group, as in kernels/shortlist.cuh
+LEAD = 2
+BULK = 1
+INT8: np.dtype[Any] = np.dtype(np.int8)
+FLOAT16: np.dtype[Any] = np.dtype(np.float16)
+_FIRST_TENSOR_CAPABILITY = 80
+_WGMMA_CAPABILITY = 90  # later GPUs do not have the instruction
+_MOST_TENSOR_COLUMNS = 1 << 14  # past this, the bound on accumulation leaves little certain
+_MOST_STAGES = 8
+
+ScreenKind = Literal["tensor", "product", "direct"]
+
+
+class Tile(NamedTuple):
+    """A variant of kernels/tile_product.cuh, and how it is launched."""
+
+    factor: np.dtype[Any]
+    stored: np.dtype[Any]
+    wgmma: bool
+    strips: int  # of 64 rows, to each of two warpgroups
+    centers: int
+    stages: int = 0
+    row_buffers: int = 0
+
+    @property
+    def rows(self) -> int:
+        return 128 * self.strips
+
+    @property
+    def terms(self) -> int:
+        return 4 if self.factor == INT8 else 2
+
+    @property
+    def definitions(self) -> dict[str, Any]:
+        return {
+            "Factor": self.factor,
+            "Stored": self.stored,
+            "WGMMA": self.wgmma,
+            "STRIPS": self.strips,
+            "TILE_CENTERS": self.centers,
+            "STAGES": self.stages,
+            "TERMS": self.terms,
+            "LEAD": LEAD,
+            "BULK": BULK,
+        }
+
+    @property
+    def shared_bytes(self) -> int:
+        stage = CHUNK_BYTES * self.centers + 4 * self.terms * self.centers + 16
+        fixed = round_up((self.stages + 1) * stage - CHUNK_BYTES * self.centers, 1024)
+        row_chunk = CHUNK_BYTES * self.stored.itemsize // self.factor.itemsize
+        return fixed + self.row_buffers * self.rows * row_chunk
+
+    def chunks(self, d: int) -> int:
+        return ceil_div(d * self.factor.itemsize, CHUNK_BYTES)
+
+    def fitted(self, limits: Limits, d: int, k: int) -> "Tile":
+        """With the most stages that fit; as few as three, if rows can then stay between tiles."""
+        chunks = self.chunks(d)
+        staying = [(stages, max(stages, chunks)) for stages in range(_MOST_STAGES, 2, -1)]
+        passing = [(stages, stages) for stages in range(_MOST_STAGES, 1, -1)]
+        tiles = (
+            self._replace(stages=stages, row_buffers=buffers)
+            for stages, buffers in (staying if k > self.centers else []) + passing
+        )
+        return next(tile for tile in tiles if tile.shared_bytes <= limits.shared_bytes)
+
+
+def choose_screen(limits: Limits, d: int, dtype: np.dtype[Any]) -> ScreenKind:
+    """For dense rows."""
+    if d <= MOST_DIRECT_COLUMNS:
+        return "direct"
+    has_tensor_cores = limits.capability >= _FIRST_TENSOR_CAPABILITY
+    suits = dtype != np.float64 and d <= _MOST_TENSOR_COLUMNS
+    return "tensor" if has_tensor_cores and suits else "product"
+
+
+def uses_cusparse(k: int) -> bool:
+    """In place of the fused CSR screen, which goes over a row once for each group of centres."""
+    return k > 16 * GROUP
+
+
+def has_wgmma(limits: Limits) -> bool:
+    return limits.capability == _WGMMA_CAPABILITY
+
+
+def uses_coarse_screen(d: int, k: int) -> bool:
+    """Eight bits halve the product, but leave more to the recheck and add to the epilogue."""
+    return k >= 2048 and d >= 256
+
+
+def fine_cost(k: int) -> int:
+    """The float16 screen takes as long for a row as the recheck takes to read so many centres."""
+    return max(k // 300, 4)
+
+
+def copies_rows(d: int, dtype: np.dtype[Any], k: int, wgmma: bool) -> bool:
+    """Whether the float16 screen needs a copy of the rows. Only mma.sync can convert uint8."""
+    readable = dtype == FLOAT16 or (dtype == np.uint8 and not (wgmma and k > 64))
+    return not readable or d * dtype.itemsize % 16 != 0
+
+
+def tile_centers(k: int, most: int) -> int:
+    return min(max(1 << (k - 1).bit_length(), 16), most)
+
+
+def choose_tile(
+    limits: Limits,
+    shape: tuple[int, int],
+    k: int,
+    factor: np.dtype[Any],
+    stored: np.dtype[Any],
+    wgmma: bool,
+) -> Tile:
+    n, d = shape
+    # Without wgmma a thread has fewer registers, and the 8-bit epilogue needs more of them.
+    centers = tile_centers(k, 256 if wgmma else 64 if factor == INT8 else 128)
+    tile = Tile(factor, stored, wgmma and centers >= 128, 1, centers)
+    # Twice the rows halve the centres' traffic, if they can stay and still fill every processor.
+    if centers == 256 and tile.chunks(d) <= 4 and n >= 2048 * limits.processors:
+        tile = tile._replace(strips=2, centers=128)
+    return tile.fitted(limits, d, k)

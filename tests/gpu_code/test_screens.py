@@ -1,0 +1,208 @@
+"""Every path of the GPU's screens gives exact labels and true margins, however long a shortlist."""
+
+from importlib import import_module
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+
+import gpukm
+from bench.gpu_paths import DENSE, SPARSE, forced
+from gpukm.backends import select_backend
+from gpukm.backends.protocol import Block
+from tests import oracles
+from tests.data import blobs, near_ties, some_rows, sparse_rows
+from tests.gpu_code.workload import small_grids
+
+PATHS = DENSE | SPARSE
+COARSE = ["mma.sync, 8 bits", "wgmma, 8 bits"]
+COUNTERS = "bounds_resting", "coarse_resting", "active", "deferred", "shortlisted", "unranked"
+
+
+@pytest.fixture
+def gpu(cuda):
+    gpu = select_backend(cuda, None, None)
+    with gpu.activate(), small_grids():
+        yield gpu
+
+
+@pytest.fixture(params=PATHS)
+def path(request, gpu):
+    with forced(PATHS[request.param]):
+        yield request.param
+
+
+def counters_of(assignment):
+    return dict(zip(COUNTERS, assignment.bounds.work["counters"].get().tolist(), strict=False))
+
+
+def check(gpu, path, X, centers):
+    """Returns the assignment, once its labels and margins have proved true."""
+    rows = gpu.to_device(csr_array(X) if path in SPARSE else X)
+    assignment = gpu.assignment(Block(rows), len(centers))
+    assignment.relabel(gpu.to_device(centers))
+    if path in SPARSE:  # whose reference distance rounds otherwise
+        expected = select_backend("numpy", None, None).nearest(csr_array(X), centers)
+    else:
+        expected = oracles.nearest(X, centers)
+    np.testing.assert_array_equal(assignment.labels.get(), expected)
+    nearest_two = np.sort(cdist(X, centers), axis=1)[:, :2]
+    assert (assignment.margins() <= np.diff(nearest_two)[:, 0]).all()
+    return assignment
+
+
+@pytest.mark.parametrize(
+    ("n", "d", "k", "dtype"),
+    [
+        (530, 24, 67, np.float32),  # a block takes several tiles of rows
+        (70, 129, 259, np.float32),  # the rows stay for several tiles of centres
+        (35, 1203, 259, np.float32),  # they do not fit
+        (70, 48, 70, np.uint8),
+        (70, 272, 33, np.uint8),
+        (70, 72, 130, np.float16),
+    ],
+)
+def test_awkward_shapes(gpu, path, n, d, k, dtype):
+    X = sparse_rows(n + k, d, 9) if path in SPARSE else blobs(n + k, d, 9, dtype=dtype, spread=3)
+    assignment = check(gpu, path, X[:n], X[n:].astype(np.float32))
+    assert np.mean(assignment.margins() > 0) > 0.25, "the screen should settle rows by itself"
+
+
+# A lane holds centres 0, 1, 8, 9 and so on of each group of 64.
+@pytest.mark.parametrize(
+    "close",
+    [
+        pytest.param([0, 2], id="two lanes"),
+        pytest.param([3, 11], id="two slots"),
+        pytest.param([5, 69], id="two groups"),
+        pytest.param([8, 65], id="two slots in two groups"),
+        pytest.param([9, 73, 137], id="more groups than a lane names"),
+        pytest.param([1, 72, 144, 193], id="more groups, and other slots"),
+        pytest.param(range(3, 200, 2), id="more than a warp checks at once"),
+    ],
+)
+def test_centres_that_no_screen_can_tell_apart(gpu, path, close):
+    random, close = np.random.default_rng(0), list(close)
+    centers = random.normal(size=(200, 24)).astype(np.float32)
+    X = centers[close[0]] + random.normal(0, 0.3, (24, 24)).astype(np.float32)
+    centers[close] = centers[close[0]] + random.normal(0, 3e-7, (len(close), 24))
+    assignment = check(gpu, path, X, centers)
+    assert len(set(assignment.labels.get())) > 1
+    assert counters_of(assignment)["shortlisted"] == len(X)
+
+    centers[close] = centers[close[0]]
+    assert set(check(gpu, path, X, centers).labels.get()) == {close[0]}
+
+
+def test_a_tie_does_not_borrow_another_centres_error(gpu, path):
+    """Centres 8 and 64 tie. Centre 0, where their group and slot meet, has hardly any error."""
+    X, centers = near_ties(40, 24, 2)
+    many = np.full((70, 24), 50, np.float32)
+    many[[8, 64, 2]] = centers[[0, 0, 1]]
+    many[0] = 0
+    far = centers.mean(axis=0) * 20
+    many[[8, 64, 2]] += far
+    check(
+        gpu, path, np.concatenate([X + far, -X - far])[np.arange(80).reshape(2, 40).T.ravel()], many
+    )
+
+
+def test_halfway_rows(gpu, path):
+    check(gpu, path, *near_ties(130, 40, 131))
+
+
+@pytest.mark.parametrize("name", COARSE)
+@pytest.mark.parametrize("rounded", ["rows", "centers", "both"])
+def test_every_code_rounds_towards_the_farther_centre(gpu, name, rounded):
+    """The first column fixes each step at 1."""
+    sides = np.resize([1.0, -1.0], 64)
+    centers = np.full((70, 65), 120.0)
+    centers[:2, 1:] = 60 + 30 * sides, 60 - 30 * sides
+    centers[0, 1:] += 0.49 * (rounded != "rows")
+    centers[1, 1:] -= 0.49 * (rounded != "rows")
+    X = np.tile(np.append(0, 60 + 0.49 * sides * (rounded != "centers")), (32, 1))
+    X[:, 0] = centers[:, 0] = 127
+    X[:, 1] -= np.arange(-16, 16) * 3
+    X = (
+        np.stack([X, -X], axis=1).reshape(-1, 65).astype(np.float32)
+    )  # so that centring moves nothing
+    with forced(PATHS[name]):
+        assert len(set(check(gpu, name, X, centers.astype(np.float32)).labels.get()[::2])) > 1
+
+
+@pytest.mark.parametrize("name", COARSE)
+@pytest.mark.parametrize("size", [2.0**-135, 2.0**-70, 2.0**13, 2.0**50, 2.0**120])
+def test_codes_of_extreme_rows_and_centres(gpu, name, size):
+    random = np.random.default_rng(0)
+    X, centers = random.normal(size=(32, 32)), random.normal(size=(70, 32))
+    X[26:] *= size
+    centers[60:] *= size
+    with forced(PATHS[name]):
+        check(gpu, name, X.astype(np.float32), centers.astype(np.float32))
+
+
+@pytest.mark.parametrize("name", COARSE)
+def test_eight_bits_defer_their_hard_rows_and_rest_when_those_are_many(gpu, name):
+    X = blobs(140, 32, 70, spread=0.1)
+    centers = np.unique(blobs(2000, 32, 70, spread=0), axis=0)
+    with forced(PATHS[name]):
+        easy = check(gpu, name, X, centers)
+        easy.relabel(gpu.to_device(centers))
+        assert counters_of(easy) | {"bounds_resting": 0} == dict.fromkeys(COUNTERS, 0)
+
+        X[:, 0] = centers[:, 0] = 0
+        X[::2, 0] = centers[::2, 0] = 1000  # a step now spans most of the other columns
+        hard = check(gpu, name, X, centers)
+        assert counters_of(hard)["deferred"] > 100
+        hard.relabel(gpu.to_device(centers[::-1]))
+        assert counters_of(hard)["coarse_resting"]
+        assert not counters_of(hard)["deferred"]
+        np.testing.assert_array_equal(hard.labels.get(), oracles.nearest(X, centers[::-1]))
+
+
+def test_a_fit_that_prunes(gpu, path):
+    X = sparse_rows(400, 24, 70) if path in SPARSE else blobs(400, 24, 70)
+    options = {"init": some_rows(X, 70), "max_iter": 7, "tol": 0}
+    X = csr_array(X) if path in SPARSE else X
+    found, expected = (gpukm.fit(X, 70, backend=name, **options) for name in ("cuda", "numpy"))
+    oracles.assert_same_bits(found, expected)
+
+
+def test_bounds_list_just_the_rows_whose_margins_are_spent(gpu):
+    """Over several batches of a block."""
+    X = blobs(9000, 2, 5)
+    centers = some_rows(X, 5)
+    assignment = gpu.assignment(Block(gpu.to_device(X)), 5, prune=True)
+    assignment.relabel(gpu.to_device(centers))
+    margins, moved = assignment.margins(), centers + np.float32([0.3, 0.4])
+    assignment.relabel(gpu.to_device(moved))
+    active = assignment.bounds.work["active"].get()[: counters_of(assignment)["active"]]
+    assert len(set(active)) == len(active)
+    assert (
+        set(np.flatnonzero(margins < 0.999)) <= set(active) <= set(np.flatnonzero(margins < 1.001))
+    )
+    np.testing.assert_array_equal(assignment.labels.get(), oracles.nearest(X, moved))
+
+
+@pytest.mark.emulator
+def test_without_a_compiler_for_wgmma_mma_sync_stands_in(emulator, monkeypatch):
+    import cupy
+
+    loader = import_module("gpukm.backends.cuda.launch.loader")
+    monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
+    real = cupy.RawModule
+
+    def old_compiler(*, code, options):
+        if "-arch=sm_90a" in options:
+            raise cupy.cuda.compiler.CompileException("-arch defined more than once")
+        return real(code=code, options=options)
+
+    monkeypatch.setattr(cupy, "RawModule", old_compiler)
+    loader.load.cache_clear()
+    X = blobs(80, 24, 3)
+    with pytest.warns(RuntimeWarning, match="did not compile .-arch defined"):
+        found = gpukm.fit(X, 70, init=X[:70], backend="cuda")
+    assert emulator.launches["screen_tensor"]
+    assert not emulator.launches["gemm"]
+    oracles.assert_same_bits(found, gpukm.fit(X, 70, init=X[:70], backend="numpy"))
