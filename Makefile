@@ -7,7 +7,7 @@ CUDA_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version:
 CUPY_EXTRA := $(or $(CUDA_EXTRA),nvrtc)
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: demo test test-slow lint bench gpu-check
+.PHONY: demo test test-slow lint bench gpu-check mutate
 
 demo: $(VENV)/.has-demo
 	$(BIN)/gpukm demo
@@ -25,6 +25,9 @@ lint: $(VENV)/.has-lint
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench
+
+mutate: $(VENV)/.has-test
+	$(BIN)/python -m tests.mutate
 
 gpu-check:
 	$(GPU_PYTHON) -m tests.gpu_check

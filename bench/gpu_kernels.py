@@ -135,7 +135,9 @@ def kernels() -> None:
         "screen_direct": Variant.of(
             "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=3, THREAD_ROWS=4
         ),
-        "recheck": Variant.of("recheck.cu", **rows, MANHATTAN=False, THREADS=THREADS),
+        "recheck": Variant.of(
+            "recheck.cu", **rows, MANHATTAN=False, THREADS=THREADS, SHORTLISTED=True
+        ),
         "add_segments": Variant.of("sums.cu", **rows, LIMBS=2),
     }.items():
         usage, code = _built(variant, kernel)

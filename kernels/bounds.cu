@@ -16,7 +16,7 @@ __device__ inline void open_assignment(const Worklist& work) {
     const bool coarse_paid = *work.coarse_load <= MOST_COARSE_LOAD * fine_load;
     counters[BOUNDS_RESTING] = bounds_rest ? bounds_rest - 1 : bounds_paid ? 0 : BOUNDS_REST;
     counters[COARSE_RESTING] = coarse_rest ? coarse_rest - 1 : coarse_paid ? 0 : COARSE_REST;
-    counters[ACTIVE] = counters[DEFERRED] = counters[SHORTLISTED] = counters[UNRANKED] = 0;
+    counters[ACTIVE] = counters[DEFERRED] = counters[FOR_WARPS] = counters[FOR_BLOCKS] = 0;
     *work.coarse_load = 0;
 }
 

@@ -17,7 +17,6 @@ struct Terms {
 };
 
 constexpr Real SPARE_SCORE = 0x1p120;  // above that of any real centre
-constexpr int NO_CENTER = 0x7fffffff;
 
 __device__ inline Real score_of(const Terms& terms, i64 center, Real reach, Real product) {
     const Real* own = terms.centers + TERMS * center;
@@ -61,27 +60,43 @@ struct Ranking {
     }
 };
 
+// The best centre is in `group`, at one of the `tied` slots of lane `member`; most often the only
+// one.
 struct Top2 {
     Real best, runner_up;
-    int winner;  // a centre that scores `best`, or NO_CENTER if ties hide which does
+    int member, group;
+    u32 tied;
 };
 
 // Over the quad's four rankings of one row.
 __device__ inline Top2 top_two(const Ranking& own) {
-    int best_slot = 0;
-    Real least = own.slots[0], second_slot = SPARE_SCORE;
+    u32 tied = 0;
+    Real second = own.second;
 #pragma unroll
-    for (int slot = 1; slot < SLOTS; ++slot) {
-        if (own.slots[slot] < least) best_slot = slot;
-        second_slot = min(second_slot, max(least, own.slots[slot]));
-        least = min(least, own.slots[slot]);
+    for (int slot = 0; slot < SLOTS; ++slot) {
+        if (own.slots[slot] > own.first) {
+            second = min(second, own.slots[slot]);
+        } else {
+            tied |= 1u << slot;
+        }
     }
     const Real best = warp_min<QUAD>(own.first);
-    const bool known = !(own.first > best) && max(own.second, second_slot) > best;
-    const int center = known ? center_at(own.first_group, best_slot, lane() % QUAD) : NO_CENTER;
-    const int winner = warp_min<QUAD>(center);
-    const bool holds_winner = known && center == winner;
-    return {best, warp_min<QUAD>(holds_winner ? min(own.second, second_slot) : own.first), winner};
+    const int member = warp_min<QUAD>(own.first > best ? QUAD : lane() % QUAD);
+    const int holder = lane() / QUAD * QUAD + member;
+    const Real runner_up =
+        warp_min<QUAD>(lane() == holder && __popc(tied) == 1 ? second : own.first);
+    return {best, runner_up, member, __shfl_sync(ALL_LANES, own.first_group, holder),
+            __shfl_sync(ALL_LANES, tied, holder)};
+}
+
+// At least the best centre's error, whichever of the tied slots holds it.
+__device__ inline Real error_of_best(const Top2& top, const Terms& terms, Real reach, int centers) {
+    Real error = 0;
+    for (u32 left = top.tied; left; left &= left - 1) {
+        const i64 center = min(center_at(top.group, __ffs(left) - 1, top.member), centers - 1);
+        error = max(error, reach * terms.centers[TERMS * center + 1] + terms.slacks[center]);
+    }
+    return error;
 }
 
 // The whole warp calls this. A quad has ranked ROWS rows, and its lane i names row i as `row`;
@@ -96,13 +111,13 @@ __device__ inline void decide(const Worklist& work, const Terms& terms,
         const Top2 top = top_two(rankings[i]);
         if (member == i) own = top;
     }
-    Real limit = infinity();  // scores above it are certainly farther than the winner
-    if (row >= 0 && own.winner != NO_CENTER) {
+    Real limit = 0;  // scores above it are certainly farther than the best
+    if (row >= 0) {
         const Real norm = terms.norms[row], norm_error = norm * terms.norm_error;
-        const Real slope = terms.centers[(i64)TERMS * own.winner + 1];
-        limit = own.best + 2 * (reach * slope + terms.slacks[own.winner] + norm_error);
+        limit = own.best + 2 * (error_of_best(own, terms, reach, work.centers) + norm_error);
         if (own.runner_up > limit) {
-            settle(work, row, own.winner, norm + limit, norm - norm_error + own.runner_up);
+            const int winner = center_at(own.group, __ffs(own.tied) - 1, own.member);
+            settle(work, row, winner, norm + limit, norm - norm_error + own.runner_up);
             row = -1;
         }
     }
@@ -114,14 +129,9 @@ __device__ inline void decide(const Worklist& work, const Terms& terms,
         const i64 listed = __shfl_sync(ALL_LANES, row, quad + i);
         const Shortlist list = rankings[i].within(__shfl_sync(ALL_LANES, limit, quad + i));
         if (listed >= 0) work.shortlists[listed * QUAD + member] = list.bits;
-        if constexpr (COARSE) {
-            const int count = warp_sum<QUAD>(list.length(work.centers));
-            if (member == i) candidates = count;
-        }
+        const int count = warp_sum<QUAD>(list.length(work.centers));
+        if (member == i) candidates = count;
     }
-    if constexpr (COARSE) {
-        send_on_from_coarse(work, row, candidates);
-    } else if (row >= 0) {
-        send_to_recheck(work, row, true);
-    }
+    if constexpr (COARSE) row = defer_if_cheaper(work, row, candidates);
+    if (row >= 0) send_to_recheck(work, row, candidates);
 }

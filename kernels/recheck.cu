@@ -1,5 +1,6 @@
 // Exact labels for the rows that a screen left in doubt. Direct estimates come first, because most
 // GPUs are slow at float64; the reference distance decides among the centres that they leave.
+// The variant defines THREADS and SHORTLISTED: if not, every centre is a candidate.
 #include "reference.cuh"
 #include "shortlist.cuh"
 #include "worklist.cuh"
@@ -64,54 +65,49 @@ __device__ inline int listed_center(const u64* shortlists, int place, int center
     return center < centers ? center : -1;
 }
 
-// A warp's work, with a lane to each of 32 places of the shortlist at a time.
-__device__ inline int best_of_shortlist(const u64* shortlists, const Rows& rows, const Row& row,
-                                        const Centers& centers, Real tolerance) {
-    const int length = warp_sum<QUAD>(Shortlist{shortlists[lane() % QUAD]}.length(centers.count));
+// The nearest of one warp's share of the candidates, when WARPS warps deal them out, a lane to
+// each. A warp that has them all may leave the distance out.
+template <int WARPS>
+__device__ inline Nearest search(const Worklist& work, i64 index, const Rows& rows,
+                                 const Centers& centers, Real tolerance) {
+    const Row row = row_of(rows, index);
+    const u64* shortlists = work.shortlists + index * QUAD;
+    int length = centers.count;
+    if (SHORTLISTED) length = warp_sum<QUAD>(Shortlist{shortlists[lane() % QUAD]}.length(length));
     Nearest nearest = {infinity(), 0};
     Real limit = infinity();
-    for (int first = 0; first < length; first += WARP) {
-        const int center = listed_center(shortlists, first + lane(), centers.count);
+    for (i64 first = threadIdx.x / WARP % WARPS; first < length; first += WARPS * WARP) {
+        const int place = min(first + lane() * WARPS, (i64)length);
+        const int center = SHORTLISTED      ? listed_center(shortlists, place, centers.count)
+                           : place < length ? place
+                                            : -1;
         u32 contenders = __ballot_sync(ALL_LANES, center >= 0);
-        if constexpr (!SPARSE && sizeof(Real) == 4) {
-            const Real own = estimates(contenders, center, row, centers);
+        if constexpr (!SPARSE && (sizeof(Real) == 4 || !SHORTLISTED)) {
+            Real own = infinity();
+            if (row.length >= WARP) {
+                own = estimates(contenders, center, row, centers);
+            } else if (center >= 0) {  // too few columns to share among the lanes
+                own = estimate(row, centers.values + (i64)center * row.length, 0, 1);
+            }
             limit = min(limit, estimate_limit(warp_min(own), tolerance));
             contenders &= __ballot_sync(ALL_LANES, !(own > limit));
         }
-        if (length <= WARP && __popc(contenders) == 1) {
-            return __shfl_sync(ALL_LANES, center, __ffs(contenders) - 1);
+        if (WARPS == 1 && __popc(contenders) == 1) {
+            return {0, __shfl_sync(ALL_LANES, center, __ffs(contenders) - 1)};
         }
         offer_exactly(nearest, contenders, center, rows, row, centers);
-    }
-    return nearest.center;
-}
-
-// A warp's part of a block's search through every centre, with a lane to each.
-__device__ inline Nearest search(const Rows& rows, const Row& row, const Centers& centers,
-                                 Real tolerance) {
-    Nearest nearest = {infinity(), 0};
-    Real limit = infinity();
-    for (i64 first = threadIdx.x - lane(); first < centers.count; first += THREADS) {
-        const i64 center = first + lane();
-        bool contends = center < centers.count;
-        if constexpr (!SPARSE) {
-            const Real own =
-                contends ? estimate(row, centers.values + center * rows.width, 0, 1) : limit;
-            limit = min(limit, estimate_limit(warp_min(own), tolerance));
-            contends = contends && !(own > limit);
-        }
-        offer_exactly(nearest, __ballot_sync(ALL_LANES, contends), center, rows, row, centers);
     }
     return nearest;
 }
 
 extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, Centers centers,
                                    Real tolerance) {
+    static_assert(MOST_FOR_A_WARP <= WARP, "a lone warp sees all its candidates at once");
     __shared__ Nearest found[THREADS / WARP];
     if (*halted) return;
-    for (i64 place = blockIdx.x; place < work.counters[UNRANKED]; place += gridDim.x) {
+    for (i64 place = blockIdx.x; place < work.counters[FOR_BLOCKS]; place += gridDim.x) {
         const int index = work.doubtful[work.count - 1 - place];
-        Nearest nearest = search(rows, row_of(rows, index), centers, tolerance);
+        Nearest nearest = search<THREADS / WARP>(work, index, rows, centers, tolerance);
         if (lane() == 0) found[threadIdx.x / WARP] = nearest;
         __syncthreads();  // the first thread reads every warp's find
         if (threadIdx.x == 0) {
@@ -120,11 +116,9 @@ extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, 
         }
         __syncthreads();  // before the next row overwrites them
     }
-    for (i64 place = warp_index(); place < work.counters[SHORTLISTED]; place += warp_count()) {
-        const i64 index = work.doubtful[place];
-        const u64* shortlist = work.shortlists + index * QUAD;
-        const int center =
-            best_of_shortlist(shortlist, rows, row_of(rows, index), centers, tolerance);
+    for (i64 place = warp_index(); place < work.counters[FOR_WARPS]; place += warp_count()) {
+        const int index = work.doubtful[place];
+        const int center = search<1>(work, index, rows, centers, tolerance).center;
         if (lane() == 0) work.labels[index] = center;
     }
 }

@@ -49,7 +49,7 @@ extern "C" __global__ void screen_direct(const i64* halted, Worklist work, Rows 
             settle(work, selection[place], winners[i], limit,
                    second[i] / tolerance - ESTIMATE_UNDERFLOW);
         } else {
-            send_to_recheck(work, selection[place], false);
+            send_to_recheck(work, selection[place], centers.count);
         }
     }
 }

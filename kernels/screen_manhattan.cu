@@ -28,7 +28,7 @@ extern "C" __global__ void __launch_bounds__(TILE_ROWS, 2)
     const i64 first_row = (i64)blockIdx.x * TILE_ROWS;
     if (SPARSE) {  // the reference distance costs no more than an estimate would
         const i64 row = first_row + threadIdx.x;
-        if (row < rows.count) send_to_recheck(work, row, false);
+        if (row < rows.count) send_to_recheck(work, row, centers.count);
         return;
     }
     __shared__ Real row_tile[TILE_ROWS][CHUNK + 1], center_tile[TILE_CENTERS][CHUNK + 1];
@@ -76,7 +76,7 @@ extern "C" __global__ void __launch_bounds__(TILE_ROWS, 2)
         if (runner_up > estimate_limit(least, tolerance)) {
             work.labels[row] = winner;
         } else {
-            send_to_recheck(work, row, false);
+            send_to_recheck(work, row, centers.count);
         }
     }
 }

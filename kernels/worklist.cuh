@@ -2,6 +2,7 @@
 #include "common.cuh"
 
 constexpr float OUTWARD = 0x1p-20f;  // covers every float32 rounding of a margin
+constexpr int MOST_FOR_A_WARP = 12;  // candidates; more would hold up the whole recheck
 
 // The places in Worklist::counters. screens/bounds.py sets the first two.
 enum Counter {
@@ -9,8 +10,8 @@ enum Counter {
     COARSE_RESTING,  // for so many more, the 8-bit screen is skipped
     ACTIVE,          // this and the next three are the lengths of the lists
     DEFERRED,
-    SHORTLISTED,
-    UNRANKED,
+    FOR_WARPS,
+    FOR_BLOCKS,
 };
 
 struct Worklist {
@@ -20,7 +21,7 @@ struct Worklist {
     u64* coarse_load;  // the work that the 8-bit screen left to later steps, in vectors read
     int* active;       // the rows to screen, unless the bounds rest
     int* deferred;     // rows that the 8-bit screen leaves to the float16 one
-    int* doubtful;     // shortlisted rows from the front, unranked rows from the back
+    int* doubtful;     // rows for a warp to recheck from the front, and for a block from the back
     u64* shortlists;   // [row, lane of its quad]
     int count;
     int centers;
@@ -54,22 +55,22 @@ __device__ inline void settle(const Worklist& work, int row, int center, T own, 
     work.margins[row] = max(margin, T(0));
 }
 
-__device__ inline void send_to_recheck(const Worklist& work, int row, bool shortlisted) {
-    if (shortlisted) {
-        work.doubtful[atomicAdd(work.counters + SHORTLISTED, 1)] = row;
+__device__ inline void send_to_recheck(const Worklist& work, int row, int candidates) {
+    if (candidates <= MOST_FOR_A_WARP) {
+        work.doubtful[atomicAdd(work.counters + FOR_WARPS, 1)] = row;
     } else {
-        work.doubtful[work.count - 1 - atomicAdd(work.counters + UNRANKED, 1)] = row;
+        work.doubtful[work.count - 1 - atomicAdd(work.counters + FOR_BLOCKS, 1)] = row;
     }
     work.margins[row] = 0;
 }
 
-// The whole warp calls this, with -1 for no row. Each row goes the cheaper way.
-__device__ inline void send_on_from_coarse(const Worklist& work, int row, int candidates) {
+// The whole warp calls this, with -1 for no row. Returns -1 for a row that it leaves to the
+// float16 screen.
+__device__ inline int defer_if_cheaper(const Worklist& work, int row, int candidates) {
     const int recheck_cost = min(candidates, work.fine_cost) + 2;  // the row itself comes from DRAM
-    if (row >= 0 && recheck_cost <= work.fine_cost) send_to_recheck(work, row, true);
-    if (row >= 0 && recheck_cost > work.fine_cost) {
-        work.deferred[atomicAdd(work.counters + DEFERRED, 1)] = row;
-    }
     const int load = warp_sum(row >= 0 ? min(recheck_cost, work.fine_cost) : 0);
     if (lane() == 0) atomicAdd(work.coarse_load, (u64)load);
+    if (row < 0 || recheck_cost <= work.fine_cost) return row;
+    work.deferred[atomicAdd(work.counters + DEFERRED, 1)] = row;
+    return -1;
 }

@@ -17,7 +17,7 @@ from tests.gpu_code.workload import small_grids
 
 PATHS = DENSE | SPARSE
 COARSE = ["mma.sync, 8 bits", "wgmma, 8 bits"]
-COUNTERS = "bounds_resting", "coarse_resting", "active", "deferred", "shortlisted", "unranked"
+COUNTERS = "bounds_resting", "coarse_resting", "active", "deferred", "for_warps", "for_blocks"
 
 
 @pytest.fixture
@@ -79,17 +79,17 @@ def test_awkward_shapes(gpu, path, n, d, k, dtype):
         pytest.param([8, 65], id="two slots in two groups"),
         pytest.param([9, 73, 137], id="more groups than a lane names"),
         pytest.param([1, 72, 144, 193], id="more groups, and other slots"),
-        pytest.param(range(3, 200, 2), id="more than a warp checks at once"),
+        pytest.param(range(3, 300), id="more than a block checks at once"),
     ],
 )
 def test_centres_that_no_screen_can_tell_apart(gpu, path, close):
     random, close = np.random.default_rng(0), list(close)
-    centers = random.normal(size=(200, 24)).astype(np.float32)
-    X = centers[close[0]] + random.normal(0, 0.3, (24, 24)).astype(np.float32)
-    centers[close] = centers[close[0]] + random.normal(0, 3e-7, (len(close), 24))
+    centers = random.normal(size=(300, 40)).astype(np.float32)
+    X = centers[close[0]] + random.normal(0, 0.3, (24, 40)).astype(np.float32)
+    centers[close] = centers[close[0]] + random.normal(0, 3e-7, (len(close), 40))
     assignment = check(gpu, path, X, centers)
     assert len(set(assignment.labels.get())) > 1
-    assert counters_of(assignment)["shortlisted"] == len(X)
+    assert counters_of(assignment)["for_blocks" if len(close) > 3 else "for_warps"] == len(X)
 
     centers[close] = centers[close[0]]
     assert set(check(gpu, path, X, centers).labels.get()) == {close[0]}

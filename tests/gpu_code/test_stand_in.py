@@ -26,8 +26,8 @@ def real_parameters(function, name):
 
 def assert_takes(stand_in, real):
     used = [name for name in inspect.signature(stand_in).parameters if name != "self"]
-    if real is not None and not {"args", "kwargs"} & set(used):
-        assert [name for name in real if name in used] == used
+    assert real is not None, f"the real {stand_in.__name__} shows no signature to compare with"
+    assert [name for name in real if name in used] == used
 
 
 def test_the_real_cupy_has_the_array_operations():

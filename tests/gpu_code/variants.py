@@ -58,7 +58,8 @@ def plain_variants():
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
             yield Variant.of("reference.cu", **measured)
-            yield Variant.of("recheck.cu", **measured, THREADS=THREADS)
+            for listed in {False, not manhattan}:
+                yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
             yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)

@@ -37,8 +37,8 @@ def cases():
     rows, centers = near_ties(75, 37, 5)
     yield "shortlists", rows, 5, {"init": centers}
     # Equal centres make long shortlists, and leave clusters to refill. One is too far to rank.
-    equal = np.append(np.ones((66, 35)), np.full((1, 35), 1e30), axis=0)
-    yield "empty clusters", blobs(83, 35, 3), 67, {"init": equal, "max_iter": 1}
+    equal = np.append(np.ones((266, 35)), np.full((1, 35), 1e30), axis=0)
+    yield "empty clusters", blobs(271, 35, 3), 267, {"init": equal, "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
     yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")

@@ -90,6 +90,7 @@ class CudaAssignment:
             rows,
             self._screen.manhattan,
             THREADS=THREADS,
+            SHORTLISTED=self._screen.shortlists,
         ).bind(
             "recheck",
             gpu.warps_for(len(self._block)),

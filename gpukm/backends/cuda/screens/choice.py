@@ -57,6 +57,7 @@ def _passes_trial(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies
 
     def agrees(steps: tuple[Tile, ...]) -> bool:
         screen = TensorScreen(gpu, rows, count, steps, copies)
+        screen.most_blocks = 1  # which then takes a second tile of rows
         assignment = CudaAssignment(gpu, Block(rows), count, screen)
         assignment.relabel(centers)
         return np.array_equal(assignment.labels.get(), expected)

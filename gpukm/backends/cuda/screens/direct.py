@@ -17,7 +17,7 @@ MANHATTAN_TILE_ROWS = 128
 class DirectScreen:
     fused = True
     manhattan = False
-    coarse = False
+    shortlists = coarse = False
     scale = 1.0
 
     def __init__(self, gpu: Gpu, rows: Array) -> None:
@@ -49,7 +49,7 @@ class DirectScreen:
 class ManhattanScreen:
     fused = True
     manhattan = True
-    coarse = False
+    shortlists = coarse = False
     scale = 1.0
 
     def __init__(self, gpu: Gpu, rows: Rows) -> None:

@@ -50,7 +50,7 @@ class Tile(NamedTuple):
             "TILE_CENTERS": self.centers,
             "STAGES": self.stages,
             "TERMS": self.terms,
-            "LEAD": LEAD,
+            "LEAD": min(LEAD, self.stages - 2),
             "BULK": BULK,
         }
 

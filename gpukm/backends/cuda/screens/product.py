@@ -17,6 +17,7 @@ class ProductScreen:
 
     fused = False
     manhattan = False
+    shortlists = True
     coarse = False
 
     def __init__(self, gpu: Gpu, rows: Rows, k: int) -> None:

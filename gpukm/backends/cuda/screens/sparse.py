@@ -15,6 +15,7 @@ from gpukm.backends.protocol import Array
 class SparseScreen:
     fused = True
     manhattan = False
+    shortlists = True
     coarse = False
 
     def __init__(self, gpu: Gpu, rows: Csr, k: int) -> None:

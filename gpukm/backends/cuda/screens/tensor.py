@@ -21,11 +21,13 @@ class TensorScreen:
 
     fused = True
     manhattan = False
+    shortlists = True
 
     def __init__(self, gpu: Gpu, rows: Array, k: int, tiles: Sequence[Tile], copies: bool) -> None:
         centering, d = choose_centering(gpu, rows), rows.shape[1]
         self.scale = centering.scale
         self.coarse = len(tiles) > 1
+        self.most_blocks = gpu.limits.processors
         self._gpu = gpu
         self._steps = []
         for tile in tiles:
@@ -46,7 +48,7 @@ class TensorScreen:
         for tile, operands in self._steps:
             n, pitch = operands.factors.shape
             module = self._gpu.module("screen_tensor.cu", Real=centers.dtype, **tile.definitions)
-            blocks = min(ceil_div(n, tile.rows), self._gpu.limits.processors)
+            blocks = min(ceil_div(n, tile.rows), self.most_blocks)
             screen = module.bind(
                 "screen_tensor",
                 LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes),

@@ -1,0 +1,139 @@
+"""make mutate: plants one bug at a time in the kernels, and lists those that no test notices.
+
+It takes about a quarter of an hour. `python -m tests.mutate WORD` keeps the mutants that name WORD.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[1]
+KERNELS = ROOT / "kernels"
+VARIABLE = "GPUKM_MUTANT_KERNELS"
+# The quick tests that run kernels on the emulator, the likeliest to notice first.
+TESTS = "tests/gpu_code/test_screens.py", "tests/test_error_bound.py", "tests"
+SECONDS = 600
+
+# Every barrier, wait and fence is left out in turn.
+SYNCHRONISATION = re.compile(
+    r"\b(?:__syncthreads|__syncwarp|wait_for_phase|wgmma_wait<\d>|wgmma_fence|wgmma_commit"
+    r"|fence_async_proxy|warp_arrives|arrive_after_copies)\([^;{]*\);"
+)
+CHANGES = {
+    "ranking.cuh": [
+        ("if (!(third > limit)) return", "if (false) return"),
+        ("second > limit ? first_group : second_group", "first_group"),
+        ("follows ? second : min(third, least)", "min(third, least)"),
+        ("leads ? first_group : follows ? group", "follows ? group"),
+        ("Real second = own.second;", "Real second = SPARE_SCORE;"),
+        ("second = min(second, own.slots[slot]);", ""),
+        (" && __popc(tied) == 1", ""),
+        ("left; left &= left - 1", "left; left = 0"),
+        ("reach * terms.centers[TERMS * center + 1] + ", ""),
+        ("send_to_recheck(work, row, candidates)", "send_to_recheck(work, row, 1)"),
+        ("norm + limit, norm", "norm + own.best, norm"),
+        ("own[0] - reach * own[1]", "own[0]"),
+        ("own.runner_up > limit", "!(own.runner_up <= limit)"),
+    ],
+    "screen_tensor.cu": [
+        ("max(reach, terms.reaches[row])", "terms.reaches[row]"),
+        ("fmaf(-reach, own.y, own.x)", "own.x"),
+        ("fmaf(-reach, own.w, own.z)", "own.z"),
+        (" && place < selected.count", ""),
+        ("rankings[i].clear();", "if (first == 0) rankings[i].clear();"),
+    ],
+    "tile_product.cuh": [
+        ("TERM_BUFFERS = STAGES + 1", "TERM_BUFFERS = STAGES"),
+        ("operands.chunks <= operands.row_buffers", "operands.chunks <= operands.row_buffers + 1"),
+        ("along < pitch);", "true);"),
+        ("min(along, pitch - 1)", "along"),
+    ],
+    "operands.cu": [
+        ("rounding.residual_share * length + residual +", "residual +"),
+        ("rounding.residual_share * length + residual +", "rounding.residual_share * length +"),
+        ("max(length, sqrt(warp_sum(residual)) / rounding.residual_share)", "length"),
+        ("(rounding.product_error + rounding.score_error)", "rounding.score_error"),
+        ("slot < count && norm < 0x1p100", "slot < count"),
+    ],
+    "recheck.cu": [
+        ("other.center < center", "other.center > center"),
+        ("WARPS == 1 && ", ""),
+        ("first < length; first +=", "first < min(length, WARPS); first +="),
+        ("estimate_limit(warp_min(own), tolerance)", "warp_min(own)"),
+        ("center < centers ? center : -1", "center"),
+    ],
+    "bounds.cu": [
+        ("drifts[work.labels[row]] + farthest", "farthest"),
+        ("drifts[work.labels[row]] + farthest", "drifts[work.labels[row]]"),
+        ("work.margins[row] = margin * (1 - OUTWARD);", ""),
+    ],
+    "worklist.cuh": [("    work.margins[row] = 0;", "")],
+    "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
+    "screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
+}  # fmt: skip
+
+
+class Mutant(NamedTuple):
+    file: str
+    start: int
+    old: str
+    new: str
+
+    def __str__(self):
+        line = (KERNELS / self.file).read_text().count("\n", 0, self.start) + 1
+        return f"{self.file}:{line}: {self.old!r} -> {self.new!r}"
+
+
+def mutants():
+    for path in sorted(KERNELS.glob("*.cu*")):
+        text = path.read_text()
+        if path.name != "ptx.cuh":  # which the emulator replaces
+            for found in SYNCHRONISATION.finditer(text):
+                yield Mutant(path.name, found.start(), found[0], ";")
+        for old, new in CHANGES.get(path.name, ()):
+            yield Mutant(path.name, text.index(old), old, new)
+
+
+def survives(mutant):
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(KERNELS, folder, dirs_exist_ok=True)
+        path, end = Path(folder, mutant.file), mutant.start + len(mutant.old)
+        text = path.read_text()
+        path.write_text(text[: mutant.start] + mutant.new + text[end:])
+        command = [sys.executable, "-m", "pytest", "-qx", "-p", __spec__.name, *TESTS]
+        command += "-m", "emulator and not slow", "-k", "not test_emulator and not dask"
+        environment = os.environ | {VARIABLE: folder}
+        done = subprocess.run(
+            command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=SECONDS
+        )
+    if "error: " in done.stdout and "<stdin>:" in done.stdout:
+        raise RuntimeError(f"{mutant} does not compile")
+    return done.returncode == 0
+
+
+def pytest_configure():
+    """As a plugin of the tests that `survives` runs, points the emulator at the mutant."""
+    from tests.emulator import emulated
+
+    with emulated():
+        from gpukm.backends.cuda.launch import loader
+
+        loader.KERNELS = Path(os.environ[VARIABLE])
+
+
+def main():
+    chosen = [mutant for mutant in mutants() if all(word in str(mutant) for word in sys.argv[1:])]
+    survivors = []
+    for mutant in chosen:
+        survivors += [mutant] * survives(mutant)
+        print("SURVIVED" if mutant in survivors else "caught  ", mutant, flush=True)
+    print(f"\n{len(survivors)} of {len(chosen)} survived", *survivors, sep="\n")
+
+
+if __name__ == "__main__":
+    main()
