@@ -1,15 +1,12 @@
 """Fast, exact clustering: one answer, bit for bit, on a GPU or a CPU."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from gpukm.api import fit
+from gpukm.api import fit, load
 from gpukm.choice import Choice, choose_k
-from gpukm.methods.descent import Iteration
-from gpukm.result import Clustering, load
-
-if TYPE_CHECKING:
-    from gpukm.estimators import KMeans, KMedians, KMedoids, MiniBatchKMeans
+from gpukm.models.clustering import Clustering
+from gpukm.run.state import Iteration
 
 __all__ = [
     "Choice",

@@ -7,12 +7,18 @@ from typing import Any, Literal
 import numpy as np
 
 from gpukm import checks
+from gpukm.api import data_for
 from gpukm.backends.protocol import HostArray, Measure
-from gpukm.fitting import Request
-from gpukm.methods import cosine, scores
-from gpukm.methods.problem import Problem
-from gpukm.result import Clustering
-from gpukm.workspace import Workspace, work_on
+from gpukm.data import cosine
+from gpukm.data.dataset import Dataset
+from gpukm.data.session import open_session
+from gpukm.methods import METHODS
+from gpukm.methods.centroid import scores
+from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.problem import Problem, draw_sample
+from gpukm.models.clustering import Clustering
+from gpukm.options import DEFAULT_METHOD, configure
+from gpukm.run import Run
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,6 +34,8 @@ class Choice:
         fits: Each `Clustering`.
         sample_indices: The rows of the silhouette's sample.
     """
+
+    __module__ = "gpukm"  # pickles name the public path
 
     best_k: int
     elbow: int
@@ -63,31 +71,36 @@ def choose_k(
         raise ValueError("ks is empty")
     checks.one_of("criterion", criterion, ("silhouette", "calinski_harabasz", "elbow"))
     size = checks.whole_number("silhouette_size", silhouette_size, least=2)
-    options.setdefault("improve", True)
-    request = Request(**options)
-    if request.metric == "precomputed":
+    name, metric = options.pop("method", DEFAULT_METHOD), options.pop("metric", None)
+    backend, memory_limit = options.pop("backend", "auto"), options.pop("memory_limit", None)
+    weights = options.pop("sample_weight", None)
+    run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
+    checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], CentroidMethod)])
+    if "k" in options:
+        raise TypeError("choose_k takes ks, and not k")
+    method = configure(name, metric, {"improve": True, **options, "k": counts[-1]})
+    assert isinstance(method, CentroidMethod)
+    if method.metric == "precomputed":
         raise ValueError("choose_k needs the rows themselves, not precomputed distances")
-    return work_on(
-        X,
-        request.backend,
-        request.memory_limit,
-        lambda workspace: _choose(workspace, request, counts, criterion, size),
-    )
+    with open_session(X, backend, memory_limit) as session:
+        largest = method.checked_against(session.source)
+        methods = {k: replace(method, k=k).checked_against(session.source) for k in counts}
+        return _choose(methods, data_for(largest, session, weights, run), run, criterion, size)
 
 
 def _choose(
-    workspace: Workspace, request: Request, ks: list[int], criterion: str, size: int
+    methods: dict[int, CentroidMethod], data: Dataset, run: Run, criterion: str, size: int
 ) -> Choice:
-    backend, settings = workspace.backend, request.settings(workspace, ks[-1])
-    dataset = request.dataset(workspace, ks[-1])
-    fits = {}
-    for k in ks:
-        before = dataset.n_passes
-        model = request.solve(workspace, dataset, request.settings(workspace, k))
+    backend, ks, fits = data.backend, list(methods), {}
+    for k, method in methods.items():
+        before = data.n_passes
+        with run.fitting(method.max_iter):
+            model = method.fit(data, run)
+        assert isinstance(model, Clustering)
         fits[k] = replace(model, n_passes=model.n_passes - before)
 
-    problem = Problem.of(dataset, replace(settings, tol=0), trial_rows=size)
-    sample, measure = problem.survey.samples[-1], settings.measure
+    problem = Problem.of(replace(methods[ks[-1]], tol=0), data, run, second_sample=size)
+    sample, measure = problem.stats.samples[-1], problem.objective.measure
     centers = {k: backend.to_host(model.centers) for k, model in fits.items()}
     if measure == Measure.COSINE:
         centers = {k: cosine.unit_centers(backend, each) for k, each in centers.items()}
@@ -101,16 +114,14 @@ def _choose(
             zip(ks, scores.silhouettes(backend, sample, measure, labelings), strict=True)
         ),
         "calinski_harabasz": {
-            k: scores.calinski_harabasz(
-                problem.dataset, replace(problem.objective, k=k), centers[k]
-            )
+            k: scores.calinski_harabasz(problem.data, replace(problem.objective, k=k), centers[k])
             for k in ks
         },
     }
     best = elbow = _elbow(inertia)
     if criterion in found:
         best = ks[int(np.nan_to_num(list(found[criterion].values()), nan=-np.inf).argmax())]
-    indices = Problem.picks(dataset, settings, size, run=1).positions
+    indices = draw_sample(data, run, size, 1).positions  # as `second_sample` drew them
     return Choice(
         best_k=best, elbow=elbow, inertia=inertia, fits=fits, sample_indices=indices, **found
     )

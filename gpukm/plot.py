@@ -8,10 +8,10 @@ from scipy.sparse import issparse
 
 from gpukm.backends.protocol import HostArray
 from gpukm.choice import Choice
-from gpukm.inputs import on_host
-from gpukm.methods.sample import Picks
-from gpukm.result import Clustering
-from gpukm.workspace import Workspace
+from gpukm.data.inputs import on_host
+from gpukm.data.sample import SampleIndices
+from gpukm.data.session import Session
+from gpukm.models.clustering import Clustering
 
 try:
     from matplotlib import colormaps, pyplot
@@ -55,20 +55,11 @@ def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: 
 
 
 def clusters(model: Clustering, X: Any, *, sample_size: int = 5000, figure: Any = None) -> Any:
-    """A sample of X, coloured by cluster. Past two columns, in the plane that parts them most."""
+    """A sample of X, coloured by cluster. Past two columns, in the centres' principal plane."""
     if model.metric == "precomputed":
         raise ValueError("precomputed distances give the rows no place in a plane")
-
-    def sampled(workspace: Workspace) -> tuple[Any, HostArray]:
-        targets, backend, (n, _) = model._targets(), workspace.backend, workspace.source.shape
-        dataset = targets.dataset(workspace)
-        size = max(1, min(n, sample_size, 8 * _SAMPLE_VALUES // dataset.row_bytes))
-        rows = Picks.draw(n, size, None, 0).gather(dataset).rows
-        aimed = targets.aimed(backend).astype(dataset.center_dtype)
-        labels = backend.nearest(rows, backend.to_device(aimed), targets.measure)
-        return (backend.to_host(rows), aimed.astype(np.float64)), backend.to_host(labels)
-
-    (rows, middles), labels = model._on(X, None, None, sampled)
+    with model._session(X) as session:
+        rows, labels, middles = _labelled_sample(model, session, sample_size)
     basis, names = _plane(rows, middles, model.columns)
     points, marks = np.asarray(rows @ basis), middles @ basis
     if rows.shape[1] == 1:
@@ -86,6 +77,21 @@ def clusters(model: Clustering, X: Any, *, sample_size: int = 5000, figure: Any 
     axes.set_xlabel(names[0], parse_math=False)
     axes.set_ylabel(names[1], parse_math=False)
     return figure
+
+
+def _labelled_sample(
+    model: Clustering, session: Session, sample_size: int
+) -> tuple[Any, HostArray, HostArray]:
+    """Some rows, their labels and the centres, on the host and as the metric compares them."""
+    labeller, backend, n = model._labeller(), session.backend, session.source.shape[0]
+    data = labeller.load(session)
+    size = max(1, min(n, sample_size, 8 * _SAMPLE_VALUES // data.row_bytes))
+    rows, middles = (
+        data.gather(SampleIndices.draw(n, size, None, 0)).rows,
+        labeller.centers_for(data),
+    )
+    labels = backend.nearest(rows, backend.to_device(middles), labeller.measure)
+    return backend.to_host(rows), backend.to_host(labels), middles.astype(np.float64)
 
 
 def _plane(

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.storage import checkpoint
+from gpukm.run import checkpoint, progress
 from tests.data import blobs, shards_of
 from tests.oracles import assert_same_bits
 
@@ -184,6 +184,6 @@ def test_the_bar_shows_on_request_and_is_silent_in_a_pipe(capsys):
 
 def test_the_bar_shows_by_itself_on_a_terminal(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    monkeypatch.setattr(gpukm.progress, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     gpukm.fit(X, 7, **OPTIONS)
     assert "gpukm: iteration" in capsys.readouterr().err

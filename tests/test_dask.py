@@ -18,8 +18,8 @@ from distributed import Client, LocalCluster
 from scipy.sparse import csr_array
 
 import gpukm
-from gpukm.sources import cluster
-from gpukm.sources.holding import Holding
+from gpukm.data import cluster
+from gpukm.data.local import LocalData
 from tests.data import blobs, real, shards_of, sparse_rows
 from tests.oracles import assert_same_bits
 
@@ -148,8 +148,8 @@ def test_other_methods_say_what_to_use(client, method):
 def held_rows():
     import gc
 
-    every = (each for each in gc.get_objects() if type(each) is Holding)
-    return sum(holding.shape[0] for holding in every if holding.remote)
+    every = (each for each in gc.get_objects() if type(each) is LocalData)
+    return sum(local.shape[0] for local in every if local.remote)
 
 
 def test_rows_stay_on_their_workers_and_are_freed(client):

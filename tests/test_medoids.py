@@ -4,7 +4,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gpukm
-from gpukm.methods import medoids
+from gpukm.methods.medoids import method as medoids
 from tests.data import blobs, mnist, sparse_rows
 from tests.oracles import assert_same_bits
 

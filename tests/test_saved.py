@@ -80,7 +80,8 @@ def rewrite(path, header=(), **arrays):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 2}}, "format version 2.*upgrade gpukm"),
+        ({"header": {"version": 3}}, "format version 3.*upgrade gpukm"),
+        ({"header": {"kind": "tree"}}, "damaged.*kind 'tree'"),
         ({"header": {"format": "gpukm checkpoint"}}, "is not a gpukm model"),
         ({"header": {"method": "magic"}}, "damaged"),
         ({"centers": np.full((3, 5), np.nan)}, "damaged.*finite"),

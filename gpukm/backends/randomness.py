@@ -1,6 +1,6 @@
 """Random numbers as a function of (key, row, column). kernels/randomness.cuh is the twin."""
 
-from enum import IntEnum
+import zlib
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,20 +12,22 @@ _WORD = 2**64 - 1
 Bits = TypeVar("Bits", int, NDArray[np.uint64])
 
 
-class Purpose(IntEnum):
-    """Each use of one seed has a key of its own."""
+# A stream's number is part of a seeded fit's result. Other names are numbered by their checksum.
+_STREAMS = {
+    "sample": 1,
+    "seeds": 2,
+    "projection": 3,
+    "sparsification": 4,
+    "batches": 5,
+    "breathing": 6,
+    "swaps": 7,
+}
 
-    SAMPLE = 1
-    SEEDS = 2
-    PROJECTION = 3
-    SPARSIFICATION = 4
-    BATCHES = 5
-    BREATHING = 6
-    SWAPS = 7
 
-
-def key_for(seed: int, purpose: Purpose, run: int = 0) -> int:
-    return _advance(_advance(seed, int(purpose)), run)
+def key_for(seed: int, name: str, index: int = 0) -> int:
+    """The key of an independent stream of random numbers, one for each name and index."""
+    stream = _STREAMS.get(name) or zlib.crc32(name.encode())
+    return _advance(_advance(seed, stream), index)
 
 
 def random_bits(key: int, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.uint64]:

@@ -42,14 +42,14 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> li
 )
 @options.as_json
 @options.reading
-@options.fitting
+@options.fitting("k", "improve")
 @options.running
 def choose_k(
     ks: list[int], model: Path | None, plot: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct([*rest["files"], rest["weights"]], [model, plot])
-    rest = options.with_arrays(rest)
+    rest = options.fit_arguments(rest)
     with options.opened(rest) as X:
         found = gpukm.choose_k(X, ks, **rest)
         if model:

@@ -17,7 +17,7 @@ from gpukm.methods import METHODS
 @click.option("--plot", type=output.PICTURE, help="Draw the k-means centres (.png, .svg, .pdf).")
 @options.as_json
 def demo(backend: str, plot: Path | None, as_json: bool) -> None:
-    """Cluster scikit-learn's 1,797 digits with each method."""
+    """Cluster scikit-learn's 1,797 digits with each method that has centres."""
     from sklearn.datasets import load_digits
 
     X, lines = load_digits().data.astype(np.float32), []
@@ -25,7 +25,7 @@ def demo(backend: str, plot: Path | None, as_json: bool) -> None:
         click.echo(
             f"{'method':<11}{'metric':<11}{'cost':>12}{'iterations':>12}{'seconds':>9}  backend"
         )
-    for method in METHODS:
+    for method in (name for name in METHODS if METHODS[name].model is gpukm.Clustering):
         own: dict[str, Any] = {"method": method} | ({"dim": 32} if method == "project" else {})
         for _ in range(2):  # on a GPU, the first call compiles
             started = time.perf_counter()

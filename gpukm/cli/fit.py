@@ -10,24 +10,22 @@ import numpy as np
 
 import gpukm
 from gpukm.cli import options, output
+from gpukm.methods import METHODS
 
 _LEAST_IMAGE_SIDE = 8
 
 
 @click.command()
-@click.option("-k", "--clusters", "k", type=int, required=True, help="The number of clusters.")
 @click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
 @click.option("--centers", type=output.TABLE, help="Write the centres (.csv, .tsv, .npy).")
 @click.option("--model", type=output.FILE, help="Write a model for `gpukm predict`.")
 @click.option("--plot", type=output.PICTURE, help="Draw the fit (.png, .svg, .pdf).")
 @click.option("--checkpoint", type=output.FILE, help="Keep progress here, and resume from it.")
-@click.option("--improve", is_flag=True, help="Search for a better optimum.")
 @options.as_json
 @options.reading
-@options.fitting
+@options.fitting()
 @options.running
 def fit(
-    k: int,
     labels: Path | None,
     centers: Path | None,
     model: Path | None,
@@ -36,11 +34,13 @@ def fit(
     **rest: Any,
 ) -> None:
     """Cluster the rows of FILES, taken one below another."""
+    if (centers or plot) and METHODS[rest["method"]].model is not gpukm.Clustering:
+        raise click.UsageError(f"--centers and --plot need centres, and {rest['method']} has none")
     inputs = [*rest["files"], rest["weights"]]
     output.check_distinct(inputs, [labels, centers, model, plot, rest["checkpoint"]])
-    started, rest = time.perf_counter(), options.with_arrays(rest)
+    started, rest = time.perf_counter(), options.fit_arguments(rest)
     with options.opened(rest) as X:
-        result = gpukm.fit(X, k, **rest)
+        result = gpukm.fit(X, **rest)
         seconds, found = time.perf_counter() - started, np.asarray(result.labels)
         if model:
             result.save(model)
@@ -50,27 +50,9 @@ def fit(
             output.write_table(centers, result.centers, result.columns)
         if plot:
             output.write_picture(plot, _overview(result, X))
-    medoids = result.medoid_indices
-    facts = {
-        "rows": len(found),
-        "columns": result.centers.shape[1],
-        "k": k,
-        **{
-            name: getattr(result, name)
-            for name in (
-                "method",
-                "metric",
-                "inertia",
-                "n_iter",
-                "converged",
-                "n_passes",
-                "backend",
-            )
-        },
-        "seconds": round(seconds, 3),
-        "sizes": output.sizes_of(found, k),
-        "medoid_indices": None if medoids is None else medoids.tolist(),
-    }
+    summary = result._summary()
+    sizes = output.sizes_of(found, summary.get("k", 0))
+    facts = {"rows": len(found), **summary, "seconds": round(seconds, 3), "sizes": sizes}
     output.report(facts, as_json)
 
 

@@ -2,8 +2,8 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -12,15 +12,17 @@ import numpy as np
 
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
+from gpukm.data import check_size, open_source
+from gpukm.data.files import FilesOnCluster, find_files
+from gpukm.data.files.options import ReadOptions
 from gpukm.methods import METHODS
-from gpukm.methods.medoids import Medoids
-from gpukm.methods.seeding import SEEDINGS
-from gpukm.sources import check_size, open_source
-from gpukm.sources.files import FilesOnCluster, find_files
-from gpukm.sources.files.options import ReadOptions
+from gpukm.methods.option import Option, options_of
+from gpukm.metrics import METRICS
+from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_help
 
 Decorator = Callable[[Any], Any]
 _CONNECT_SECONDS = 15
+_SHORT_FLAGS = {"k": ("-k",)}
 
 
 def _together(*decorators: Decorator) -> Decorator:
@@ -73,29 +75,46 @@ running = _together(
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
-fitting = _together(
-    click.option("--method", type=click.Choice(list(METHODS)), default="lloyd", show_default=True),
-    click.option("--metric", type=click.Choice(list(Medoids.metrics))),
-    click.option(
-        "--init", default="k-means++", help="k-means++, 'k-means||', random, or a file of centres."
-    ),
-    click.option("--n-init", type=int, default=1, help="How many starts to try."),
-    click.option("--max-iter", type=int, default=300, show_default=True),
-    click.option("--tol", type=float, default=1e-4, show_default=True),
-    click.option("--seed", "random_state", type=int, help="Makes the result repeatable."),
-    click.option("--weights", metavar="FILE", help="One column, with a weight for each row."),
-    click.option("--progress/--no-progress", default=None, help="By default, on a terminal."),
-    click.option("--dim", type=int, help="(project, sparsify) Columns to project to."),
-    click.option("--eps", type=float, help="(project) Sets dim to k / eps²."),
-    click.option("--projection", type=click.Choice(["sign", "pca"]), help="(project)"),
-    click.option("--keep", type=float, help="(sparsify) The share of entries to keep."),
-    click.option("--sampling", type=click.Choice(["magnitude", "uniform"]), help="(sparsify)"),
-    click.option("--refine", type=int, help="(project, sparsify) Exact iterations afterwards."),
-    click.option("--sample-size", type=int, help="(fekm) Rows of the trial run."),
-    click.option("--radius-factor", type=float, help="(fekm) Of the confidence radii."),
-    click.option("--max-boundary", type=float, help="(fekm) The share of rows to keep."),
-    click.option("--batch-size", type=int, help="(minibatch)"),
-)
+
+def fitting(*but: str) -> Decorator:
+    """The flags of a fit, with one for each option of any method `but` those named."""
+    return _together(
+        click.option(
+            "--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True
+        ),
+        click.option("--metric", type=click.Choice(list(METRICS))),
+        click.option("--seed", "random_state", type=int, help="Makes the result repeatable."),
+        click.option("--weights", metavar="FILE", help="One column, with a weight for each row."),
+        click.option("--progress/--no-progress", default=None, help="By default, on a terminal."),
+        *(_flag(name, meanings) for name, meanings in all_options().items() if name not in but),
+    )
+
+
+def _flag(name: str, meanings: Mapping[str, Option]) -> Decorator:
+    """Its value is None unless it is given, so that each method's own default holds."""
+    flag, help = _flag_name(name), option_help(meanings)
+    kinds = {option.type for option in meanings.values()}
+    choices = option_choices(meanings)
+    if kinds == {bool}:
+        return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=help)
+    if Any in kinds:
+        return click.option(flag, name, metavar=f"[{' | '.join([*choices, 'FILE'])}]", help=help)
+    kind: Any = click.Choice(choices) if kinds == {str} and choices else _number_or_text
+    if kinds in ({int}, {float}):
+        (kind,) = kinds
+    return click.option(*_SHORT_FLAGS.get(name, ()), flag, name, type=kind, help=help)
+
+
+def _flag_name(option: str) -> str:
+    return "--clusters" if option == "k" else "--" + option.replace("_", "-")
+
+
+def _number_or_text(text: str) -> Any:
+    """For a name that is of different types in different methods, each of which checks it."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 @contextmanager
@@ -121,22 +140,26 @@ def opened(options: dict[str, Any], known_columns: tuple[str, ...] | None = None
         yield FilesOnCluster([replace(file, path=file.path.absolute()) for file in files])
 
 
-def with_arrays(options: dict[str, Any]) -> dict[str, Any]:
-    """The `fitting` options, with the files that they name read."""
+def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """The `fitting` flags as the arguments of `gpukm.fit`, with the files that they name read."""
     weights = options.pop("weights")
     if weights is not None:
         weights = _small_table(weights)
         if weights.shape[1] != 1:
             raise ValueError(f"the weights must be one column, not {weights.shape[1]}")
         weights = weights[:, 0]
-    init = options["init"]
-    if init not in SEEDINGS:
-        if not os.path.exists(init):
-            raise click.BadParameter(
-                f"{init!r} is neither a file nor one of {', '.join(SEEDINGS)}", param_hint="--init"
-            )
-        init = _small_table(init)
-    return options | {"init": init, "sample_weight": weights}
+    for name, option in options_of(METHODS[options["method"]]).items():
+        value, flag = options.get(name), _flag_name(name)
+        if option.required and name in options and value is None:
+            raise click.UsageError(f"Missing option '{flag}', which {options['method']} needs.")
+        if option.type is Any and value is not None and value not in option.choices:
+            if not os.path.exists(value):
+                names = f"neither a file nor one of {', '.join(option.choices)}"
+                raise click.BadParameter(
+                    f"{value!r} is {names if option.choices else 'not a file'}", param_hint=flag
+                )
+            options[name] = _small_table(value)
+    return options | {"sample_weight": weights}
 
 
 def _small_table(path: str) -> HostArray:

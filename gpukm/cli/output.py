@@ -14,9 +14,10 @@ import click
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.sources.files import find_files
-from gpukm.sources.files.options import ReadOptions
-from gpukm.storage.archive import replacing
+from gpukm.backends.spans import spans
+from gpukm.data.archive import replacing
+from gpukm.data.files import find_files
+from gpukm.data.files.options import ReadOptions
 
 _TABLES = (".csv", ".tsv", ".npy")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -60,7 +61,7 @@ def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
         if path.suffix.lower() == ".npy":
             np.save(file, table)
             return
-        # A spreadsheet takes other letters for what they are only after a byte-order mark.
+        # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
         text = io.TextIOWrapper(
             file, "utf-8" if "".join(names or ()).isascii() else "utf-8-sig", newline=""
         )
@@ -71,9 +72,8 @@ def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
                 for name in names
             )
         rows = table.reshape(len(table), -1)
-        step = _BATCH_VALUES // rows.shape[1] + 1
-        for start in range(0, len(rows), step):
-            writer.writerows(rows[start : start + step].astype(str).tolist())
+        for span in spans(len(rows), _BATCH_VALUES // rows.shape[1]):
+            writer.writerows(rows[span].astype(str).tolist())
         text.detach()
 
 
@@ -83,8 +83,9 @@ def write_picture(path: Path, figure: Any) -> None:
     import_module("matplotlib.pyplot").close(figure)
 
 
-def sizes_of(labels: Any, k: int) -> list[int]:
-    return list(np.bincount(np.asarray(labels), minlength=k).tolist())
+def sizes_of(labels: HostArray, k: int) -> list[int]:
+    """Of at least k clusters. A negative label is of no cluster."""
+    return list(np.bincount(labels[labels >= 0], minlength=k).tolist())
 
 
 def report(facts: Mapping[str, Any], as_json: bool) -> None:

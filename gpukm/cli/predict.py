@@ -7,6 +7,7 @@ import click
 import numpy as np
 
 import gpukm
+from gpukm.backends.spans import spans
 from gpukm.cli import options, output
 
 _PRINTED_ROWS = 1 << 16
@@ -21,14 +22,14 @@ _PRINTED_ROWS = 1 << 16
 @options.reading
 @options.running
 def predict(model: Path, labels: Path | None, as_json: bool, **rest: Any) -> None:
-    """Give each row of FILES the nearest centre of MODEL. Named columns are found by name."""
+    """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
     output.check_distinct([model, *rest["files"]], [labels])
     fitted = gpukm.load(model)
     with options.opened(rest, fitted.columns) as X:
         found = np.asarray(fitted.predict(X, **rest))
     facts: dict[str, Any] = {
         "rows": len(found),
-        "sizes": output.sizes_of(found, len(fitted.centers)),
+        "sizes": output.sizes_of(found, fitted._summary().get("k", 0)),
     }
     if labels:
         output.write_table(labels, found, ["label"])
@@ -36,5 +37,5 @@ def predict(model: Path, labels: Path | None, as_json: bool, **rest: Any) -> Non
     elif as_json:
         output.report(facts | {"labels": found.tolist()}, as_json)
     else:
-        for start in range(0, len(found), _PRINTED_ROWS):
-            click.echo("\n".join(map(str, found[start : start + _PRINTED_ROWS].tolist())))
+        for span in spans(len(found), _PRINTED_ROWS):
+            click.echo("\n".join(map(str, found[span].tolist())))

@@ -1,52 +1,61 @@
 """k-medians: Lloyd's iteration with Manhattan distances, and medians in place of means."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gpukm.backends.numpy.progress import HostClusters
-from gpukm.backends.protocol import Backend, Block, Clusters, HostArray, Measure, Stopping
-from gpukm.methods.descent import Descent
-from gpukm.methods.lloyd import lloyd
-from gpukm.methods.members import Members, Objective
-from gpukm.methods.partition import Partition
-from gpukm.methods.problem import Method, Problem, Settings, Solution
-from gpukm.methods.sample import integer_masses
-from gpukm.methods.starts import starts
-from gpukm.sources.dataset import Dataset, Here
+from gpukm.backends.numpy.clusters import HostClusters
+from gpukm.backends.protocol import Backend, Block, Clusters, HostArray, Stopping
+from gpukm.data.dataset import Dataset
+from gpukm.data.parts import LocalPart
+from gpukm.data.sample import integer_masses
+from gpukm.methods.centroid.labels import Labels, Objective
+from gpukm.methods.centroid.lloyd import lloyd
+from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.problem import Problem, better, clustering
+from gpukm.methods.centroid.starts import starts
+from gpukm.methods.centroid.step import LloydStep
+from gpukm.models.clustering import Clustering
+from gpukm.run import Run
+from gpukm.run.state import FitState
 
 
-@dataclass(frozen=True)
-class Medians(Method):
-    metrics = {"manhattan": Measure.MANHATTAN}  # noqa: RUF012
-    takes_sparse = streams = spreads = False
+@dataclass(frozen=True, kw_only=True)
+class Medians(CentroidMethod):
+    """k-medians, which withstands outliers."""
 
-    def solve(self, dataset: Dataset, settings: Settings) -> Iterator[Solution]:
-        problem = Problem.of(dataset, settings)
-        for start in starts(problem, _MedianPartition):
-            partition = _MedianPartition(dataset, problem.objective)
-            descent = lloyd(partition, Descent(start), problem.stopping, problem.watch)
-            yield problem.solution(partition.members, descent)
+    name = "medians"
+    metrics = ("manhattan",)
+    takes_sparse = streams = runs_on_cluster = False
+
+    def fit(self, data: Dataset, run: Run) -> Clustering:
+        problem, best = Problem.of(self, data, run), None
+        for start in starts(problem, _MedianStep):
+            step = _MedianStep(data, problem.objective)
+            state = lloyd(step, FitState(start), problem.stopping, run)
+            best = better(best, problem.solution(step.labels, state))
+        return clustering(self, data, best)
 
 
-class _MedianPartition(Partition):
-    def __init__(self, dataset: Dataset, objective: Objective) -> None:
-        assert dataset.local is not None
-        self._own = Members(dataset.local, objective)
-        super().__init__(dataset, objective, Here(self._own))
+class _MedianStep(LloydStep):
+    def __init__(self, data: Dataset, objective: Objective) -> None:
+        assert data.local is not None
+        self._labels = Labels(data.local, objective)
+        super().__init__(data, objective, LocalPart(self._labels))
 
-    def clusters(self, start: Descent, stopping: Stopping) -> Clusters:
-        (block,) = self._own.holding.kept or ()
+    def begin(self, start: FitState, stopping: Stopping) -> Clusters:
+        (block,) = self._labels.local.resident or ()
         return _MedianClusters(self.backend, block, start.centers, stopping)  # type: ignore[return-value]
 
-    def reassign(self, clusters: Clusters) -> None:
+    def assign(self, clusters: Clusters) -> None:
         assert isinstance(clusters, _MedianClusters)
-        for _ in self._own.blocks(clusters.centers):
-            clusters.labels = self._own.labels
+        self._labels.relabel(clusters.centers)
+        clusters.labels = self._labels.array
 
 
 class _MedianClusters(HostClusters):
+    """`Clusters` without sums: centres move to the medians of the rows that `labels` gives them."""
+
     labels: HostArray
 
     def __init__(
@@ -55,7 +64,7 @@ class _MedianClusters(HostClusters):
         super().__init__(centers, stopping)
         self._backend, self._rows = backend, block.rows
         self._before = np.full(len(block), -1, np.int32)
-        self._counted: HostArray = np.arange(len(block))
+        self._counted: HostArray = np.arange(len(block))  # the rows of non-zero weight
         self._masses = None
         if block.weights is not None:
             weights = backend.to_host(block.weights)
@@ -64,14 +73,11 @@ class _MedianClusters(HostClusters):
 
     def recenter(self) -> None:
         """Only clusters that have gained or lost a row get new medians."""
-        k, labels, before = (
-            len(self.centers),
-            self.labels[self._counted],
-            self._before[self._counted],
-        )
+        k = len(self.centers)
+        labels, before = self.labels[self._counted], self._before[self._counted]
         self._before = self.labels.copy()
         sizes, moved = np.bincount(labels, minlength=k), labels != before
-        changed = np.zeros(k + 1, bool)  # the last stands for no cluster
+        changed = np.zeros(k + 1, bool)  # the last is for label -1
         changed[labels[moved]] = changed[before[moved]] = True
         if len(clusters := np.flatnonzero(changed[:k] & (sizes > 0))):
             among = np.flatnonzero(changed[labels])

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array
 
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.numpy import distances as plain
+from gpukm.backends.numpy import reference as plain
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, Measure, Rows, center_dtype
 

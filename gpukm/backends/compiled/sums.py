@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.numpy.device import spans
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, HostArray, Sums
+from gpukm.backends.spans import spans
 
 # Each thread has its own sums if they fit its cache, and if clearing and adding up all the copies
 # touches only a few values for each row.

@@ -4,7 +4,6 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
-from gpukm.backends.numpy import distances as _distances
 from gpukm.backends.numpy import medians as _medians
 from gpukm.backends.numpy import projection, reference, stats, sums, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
@@ -28,7 +27,7 @@ class NumpyBackend(Cpu):
     total = stats.total
     costs = reference.costs
     unit_rows = reference.unit_rows
-    distances = _distances.distances
+    distances = reference.distances
     nearest = _assignment.nearest
     medians = _medians.medians
     add_rows = sums.add_rows

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpukm.backends.numpy.device import Cpu
-from gpukm.backends.numpy.distances import Estimate, estimate_rows
 from gpukm.backends.numpy.reference import Reference
+from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.sums import move_rows
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums
 
@@ -13,12 +13,12 @@ def nearest_with_margins(
     cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False
 ) -> tuple[HostArray, HostArray]:
     """The labels, and for squared distances the rows' `Assignment.margins`."""
-    estimate = Estimate(rows, centers, manhattan)
+    screen = ProductScreen(rows, centers, manhattan)
     reference = Reference(cpu, rows, centers, manhattan)
     labels, margins = np.empty(rows.shape[0], np.int32), np.empty(rows.shape[0])
 
     def of_span(span: slice) -> None:
-        value, error = estimate.of_span(span)
+        value, error = screen.of_span(span)
         lost = ~np.isfinite(value)  # a centre that a user has set to NaN is nearest to no row
         value[lost], error[lost] = np.inf, 0
         lower, least_upper = value - error, (value + error).min(axis=1)
@@ -31,7 +31,7 @@ def nearest_with_margins(
         runner_up = np.maximum(lower.min(axis=1), least_upper)
         margins[span] = np.sqrt(runner_up) - np.sqrt(least_upper)
 
-    cpu.map_spans(of_span, len(labels), estimate_rows(cpu, rows, len(centers)))
+    cpu.map_spans(of_span, len(labels), screen_rows(cpu, rows, len(centers)))
     return labels, margins
 
 

@@ -12,6 +12,8 @@ import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
 
+from gpukm.backends.spans import spans
+
 T = TypeVar("T")
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
@@ -131,7 +133,3 @@ class Cpu:
                 step()
 
         return run
-
-
-def spans(n: int, most_rows: int) -> Iterator[slice]:
-    return (slice(start, min(start + most_rows, n)) for start in range(0, n, most_rows))

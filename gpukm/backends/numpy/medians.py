@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.protocol import HostArray, center_dtype
+from gpukm.backends.spans import spans
 
 
 def medians(

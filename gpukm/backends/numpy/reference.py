@@ -3,13 +3,17 @@
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse
 
-from gpukm.backends.numpy.device import Cpu, spans
+from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import row_span, row_values
 from gpukm.backends.protocol import ZERO_ROW, HostArray, Measure, Rows, center_dtype
+from gpukm.backends.spans import spans
 
 LANES = 32
+_TOLERANCE = 2.0**-36  # of a float64 distance; in float32 it is no difference at all
 
 
 def ordered_sum(terms: HostArray) -> HostArray:
@@ -103,3 +107,29 @@ def unit_rows(cpu: Cpu, rows: Rows) -> Rows:
         values = (rows.data / np.repeat(lengths, np.diff(rows.indptr))).astype(dtype)
         return csr_array((values, rows.indices, rows.indptr), rows.shape)
     return np.divide(rows, lengths[:, None], out=np.empty(rows.shape, dtype), dtype=np.float64)
+
+
+def distances(
+    cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure, dtype: DTypeLike, scale: float = 1.0
+) -> HostArray:
+    manhattan = measure == Measure.MANHATTAN
+    screen, reference = (
+        ProductScreen(rows, centers, manhattan),
+        Reference(cpu, rows, centers, manhattan),
+    )
+    result = np.empty((rows.shape[0], len(centers)), dtype)
+
+    def reported(values: HostArray) -> HostArray:
+        return (finished(values, measure) * scale).astype(dtype, copy=False)
+
+    def of_span(span: slice) -> None:
+        value, error = screen.of_span(span)
+        low, high = reported(value - error), reported(value + error)
+        result[span] = low if low.dtype == np.float32 else reported(value)
+        row, center = np.nonzero(high > low * (1 + _TOLERANCE))
+        result[span][row, center] = reported(reference.of_pairs(row + span.start, center))
+        if measure == Measure.COSINE:
+            result[span][np.asarray(abs(row_span(rows, span)).sum(axis=1)) == 0] = scale
+
+    cpu.map_spans(of_span, len(result), screen_rows(cpu, rows, len(centers)))
+    return result

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpukm.backends.numpy.device import Cpu
-from gpukm.backends.numpy.distances import Estimate, estimate_rows
 from gpukm.backends.numpy.reference import Reference
+from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import take
 from gpukm.backends.protocol import STRANDS, Block, HostArray
 
@@ -38,18 +38,18 @@ class NumpyPotential:
 
     def _trials(self, candidates: HostArray) -> HostArray:
         """[candidate, row]: the distance to the nearest seed, if that candidate became one."""
-        estimate = Estimate(self._rows, candidates, self._manhattan)
+        screen = ProductScreen(self._rows, candidates, self._manhattan)
         reference = Reference(self._cpu, self._rows, candidates, self._manhattan)
         trials = np.tile(self._nearest, (len(candidates), 1))
 
         def of_span(span: slice) -> None:
-            value, error = estimate.of_span(span)
+            value, error = screen.of_span(span)
             row, candidate = np.nonzero(value - error <= self._nearest[span, None])
             row += span.start
             distances = np.maximum(reference.of_pairs(row, candidate), 0)
             trials[candidate, row] = np.minimum(self._nearest[row], distances)
 
-        span_rows = estimate_rows(self._cpu, self._rows, len(candidates))
+        span_rows = screen_rows(self._cpu, self._rows, len(candidates))
         self._cpu.map_spans(of_span, len(self._nearest), span_rows)
         return trials
 

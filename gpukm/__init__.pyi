@@ -1,0 +1,118 @@
+# Written by `python -m tests.stub` from the table of methods. Do not edit.
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from gpukm import plot as plot
+from gpukm.choice import Choice as Choice
+from gpukm.choice import choose_k as choose_k
+from gpukm.estimators import KMeans as KMeans
+from gpukm.estimators import KMedians as KMedians
+from gpukm.estimators import KMedoids as KMedoids
+from gpukm.estimators import MiniBatchKMeans as MiniBatchKMeans
+from gpukm.models.clustering import Clustering as Clustering
+from gpukm.run.state import Iteration as Iteration
+
+__all__ = [
+    "Choice",
+    "Clustering",
+    "Iteration",
+    "KMeans",
+    "KMedians",
+    "KMedoids",
+    "MiniBatchKMeans",
+    "choose_k",
+    "fit",
+    "load",
+]
+
+def fit(
+    X: Any,
+    k: int,
+    *,
+    method: Literal[
+        "lloyd", "project", "sparsify", "fekm", "minibatch", "medians", "medoids"
+    ] = "lloyd",
+    metric: Literal["euclidean", "cosine", "manhattan", "precomputed"] | None = None,
+    init: Any = "k-means++",
+    n_init: int = 1,
+    max_iter: int = 300,
+    tol: float = 0.0001,
+    improve: bool = False,
+    refine: int | None = None,
+    dim: int | None = None,
+    eps: float | None = None,
+    projection: Literal["sign", "pca"] | None = None,
+    keep: float | None = None,
+    sampling: Literal["magnitude", "uniform"] | None = None,
+    sample_size: int | None = None,
+    radius_factor: float | None = None,
+    max_boundary: float | None = None,
+    batch_size: int | None = None,
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | None = None,
+    callback: Callable[[Iteration], object] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Clustering:
+    """Cluster the rows of `X`.
+
+    Args:
+        X: n x d numbers: an array or tensor on the host or a GPU, a sparse matrix, a data frame,
+            a path or glob, a list of paths or of arrays, anything that slices by rows, a function
+            that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
+        method: One of the methods below.
+        metric: One of that method's metrics.
+        sample_weight: A weight for each row, none negative.
+        random_state: Fixes seeding, sketches and batches.
+        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
+        progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
+        callback: Called with each `Iteration`. If it returns True, the fit ends there.
+        checkpoint: A file that keeps the fit's progress; the same call resumes from it.
+
+    Methods, each with its default metric first:
+        lloyd: Exact k-means. Metrics: euclidean, cosine.
+        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
+        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
+        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
+            cosine.
+        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
+        medians: k-medians, which withstands outliers. Metrics: manhattan.
+        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
+            precomputed.
+
+    Options:
+        k: The number of clusters.
+        init: How to seed the centres, or the k x d centres to start from. Default: k-means++.
+            Choices: k-means++, k-means||, random.
+        n_init: How many seeded starts to try; the least inertia wins. Default: 1.
+        max_iter: The most iterations from one start. Default: 300.
+        tol: Stop when the centres' squared movement is at most this times the mean variance of the
+            columns, over the rows of non-zero weight. At 0, stop when no label changes. Default:
+            0.0001.
+        improve: Also try a start found by breathing k-means, which escapes local optima.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
+            Default: 0.
+        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
+            Project to so many columns first.
+        eps: (project) Sets dim to k / eps².
+        projection: (project) Project on random signs, or on the principal axes of a sample.
+            Default: sign. Choices: sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
+            Choices: magnitude, uniform.
+        sample_size: (fekm) The rows of the trial run.
+        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
+            Default: 0.05.
+        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
+        batch_size: (minibatch) The rows of a batch. Default: 1024.
+    """
+
+def load(path: str | os.PathLike[str]) -> Clustering:
+    """The model that `save` wrote, with NumPy arrays. No code in the file is run."""

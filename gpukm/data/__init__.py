@@ -1,0 +1,83 @@
+"""Turning what a user passes as X into rows that can be read in blocks."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends import device_of
+from gpukm.backends.csr import is_device_sparse
+from gpukm.backends.fixed_point import MAX_ROWS
+from gpukm.backends.protocol import Backend
+from gpukm.data.arrays import ArraySource, SparseSource, host_array, plain_tensor
+from gpukm.data.files import File, find_files
+from gpukm.data.files.options import ReadOptions
+from gpukm.data.frames import FrameSource, is_frame
+from gpukm.data.lazy import FunctionSource, SliceableSource
+from gpukm.data.shards import Shards
+from gpukm.data.source import Source
+
+MAX_COLUMNS = 2**24
+
+
+def open_source(X: Any, backend: Backend, name: str = "X") -> Source:
+    if isinstance(X, Source):
+        return X
+    if isinstance(X, File):
+        return X.open()
+    if isinstance(X, str | os.PathLike):
+        return open_source(find_files(X, ReadOptions()), backend, name)
+    if is_list_of_blocks(X):
+        parts = [open_source(part, backend, f"{name}[{index}]") for index, part in enumerate(X)]
+        return parts[0] if len(parts) == 1 else Shards(parts, name)
+    if isinstance(X, Iterator):
+        raise TypeError(
+            f"{name} is an iterator, which can be read only once: pass a function that returns "
+            "a fresh one for each pass"
+        )
+    if callable(X):
+        return FunctionSource(lambda: _opened_blocks(X(), backend, name), name)
+    return _array_source(plain_tensor(X), backend, name)
+
+
+def _opened_blocks(blocks: Any, backend: Backend, name: str) -> Iterator[Source]:
+    for index, block in enumerate(blocks):
+        if device_of(block) is not None:
+            raise TypeError(
+                f"block {index} of {name} is on a GPU: a function must give host arrays"
+            )
+        yield open_source(block, backend, f"block {index} of {name}")
+
+
+def _array_source(X: Any, backend: Backend, name: str) -> Source:
+    if (device := device_of(X)) is not None:
+        if backend.name != f"cuda:{device}":
+            raise ValueError(f"{name} is on cuda:{device}, but the work is on {backend.name}")
+        return (SparseSource if is_device_sparse(X) else ArraySource)(backend.adopt(X), name)
+    if issparse(X):
+        return SparseSource(X, name)
+    if is_frame(X):
+        return FrameSource(X, name)
+    in_memory = hasattr(X, "__dlpack__") or not hasattr(X, "__getitem__")
+    sliceable = hasattr(X, "shape") and isinstance(getattr(X, "dtype", None), np.dtype)
+    if isinstance(X, np.memmap) or (sliceable and not in_memory):
+        return SliceableSource(X, name)
+    return ArraySource(host_array(X, name), name)
+
+
+def is_list_of_blocks(X: Any) -> bool:
+    """As opposed to a list of rows."""
+    if not isinstance(X, list | tuple) or not X:
+        return False
+    return isinstance(X[0], str | os.PathLike | File) or len(getattr(X[0], "shape", ())) == 2
+
+
+def check_size(source: Source) -> None:
+    n, d = source.shape
+    if not (0 < n <= MAX_ROWS and 0 < d <= MAX_COLUMNS):
+        raise ValueError(
+            f"{source.name} has shape {(n, d)}, but needs 1 to {MAX_ROWS:,} rows "
+            f"and 1 to {MAX_COLUMNS:,} columns"
+        )

@@ -1,0 +1,184 @@
+"""Whether the rows fit the memory budget, and the blocks in which they are loaded or streamed."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.csr import MOST_STORED
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows
+from gpukm.data.local import (
+    BLOCKS_IN_FLIGHT,
+    MOST_ROWS,
+    STREAM_BYTES,
+    LocalData,
+    Passes,
+    assignment_row_bytes,
+)
+from gpukm.data.source import Source
+
+_STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
+_LEAST_ROWS_SHARE = 0.25  # of the budget, whatever else wants it
+_SCRATCH_SHARE = 1 / 6  # of the budget, set aside for the backend's temporary arrays
+_SCRATCH_BYTES = 1 << 28  # the most that is set aside so
+
+
+class Segment(NamedTuple):
+    """Consecutive rows of the data, from `start` on."""
+
+    source: Source
+    start: int
+    weights: HostArray | None
+
+
+class DataShape(NamedTuple):
+    """What a method knows of X when it says how much memory it needs."""
+
+    n: int
+    d: int
+    dtype: np.dtype[Any]  # float32 or float64: the type in which rows are computed with
+    row_bytes: int  # in that type; on average, for sparse rows
+    weighted: bool
+
+
+class MemoryNeeds(NamedTuple):
+    """What the work on the rows takes of the budget, beside the rows themselves."""
+
+    fixed_bytes: int = 0  # whatever the number of rows in memory: centres, sums and samples
+    row_bytes: int = 0  # for each row in memory
+    k: int = 0  # how many centres the rows are assigned to, if any
+    rereads: bool = True  # rows that are read only once are not worth loading
+    resident_for: str | None = None  # the name of a method that cannot stream
+
+
+def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
+    n, d = source.shape
+    if source.stored is None:
+        return d * dtype.itemsize
+    return 8 + (dtype.itemsize + 4) * -(-source.stored // max(n, 1))
+
+
+def load_or_stream(
+    segments: Sequence[Segment], backend: Backend, dtype: np.dtype[Any], needs: MemoryNeeds
+) -> LocalData:
+    """Loads the rows onto the backend if they fit its budget, and otherwise plans their blocks."""
+    sources = [segment.source for segment in segments]
+    n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
+    reserved = needs.fixed_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
+    budget = max(backend.budget - reserved, int(_LEAST_ROWS_SHARE * backend.budget))
+    row_bytes = max(row_bytes_of(source, dtype) for source in sources)
+    sparse = sources[0].stored is not None
+    state_bytes = needs.row_bytes + assignment_row_bytes(
+        backend, d, row_bytes, dtype, needs.k, sparse, needs.rereads and not needs.resident_for
+    )
+    state_bytes += 8 * (segments[0].weights is not None)
+    block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
+    block_rows = max(1, block_bytes // (row_bytes + state_bytes))
+    passes = Passes(max(source.opening_passes for source in sources))
+
+    def stream() -> Iterator[Block]:
+        done = 0
+        for segment in segments:
+            for block in _read(segment, backend, dtype, block_rows):
+                yield block
+                done += len(block)
+                if passes.on_progress:
+                    passes.on_progress(passes.count + 1, done / n)
+        passes.count += 1
+
+    def locate(row: int, value: str, column: int) -> str:
+        source, start, _ = next(each for each in reversed(segments) if each.start <= row)
+        name = repr(source.columns[column]) if source.columns else column
+        return f"{source.locate(row - start)} has {value} in column {name}"
+
+    in_place = [_lies_in_place(source, backend, dtype) for source in sources]
+    mapped = [isinstance(source.array, np.memmap) for source in sources]
+    held_bytes = sum(
+        source.shape[0] * row_bytes_of(source, dtype)
+        for source, there, is_map in zip(sources, in_place, mapped, strict=True)
+        if is_map or not there
+    )
+    needed = held_bytes + n * state_bytes
+    fits = (
+        needed <= budget and n <= MOST_ROWS and all((s.stored or 0) <= MOST_STORED for s in sources)
+    )
+    if needs.resident_for and not fits:
+        least = least_budget(needed + needs.fixed_bytes, rows_share=0)
+        raise too_large(needs.resident_for, least, backend)
+    local = partial(
+        LocalData,
+        backend,
+        (n, d),
+        dtype,
+        stream=stream,
+        locate=locate,
+        passes=passes,
+        sparse=sparse,
+    )
+    would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
+    if needs.resident_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
+        blocks = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
+        return local(resident=blocks, spare_bytes=budget - needed, assignment_bytes=n * state_bytes)
+    spare = budget - BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
+    return local(resident=None, spare_bytes=spare)
+
+
+def least_budget(fixed_bytes: int, rows_share: float = _LEAST_ROWS_SHARE) -> int:
+    """The least budget that holds `fixed_bytes` beside the shares of the rows and the scratch."""
+    rest = 1 - rows_share
+    return math.ceil(
+        min(fixed_bytes / (rest - _SCRATCH_SHARE), (fixed_bytes + _SCRATCH_BYTES) / rest)
+    )
+
+
+def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
+    return MemoryError(
+        f"method {method!r} cannot stream: it needs {needed:,} bytes, and the memory limit is "
+        f"{backend.budget:,}. Raise memory_limit, pass fewer rows, or use a method that streams"
+    )
+
+
+def _lies_in_place(source: Source, backend: Backend, dtype: np.dtype[Any]) -> bool:
+    """Whether the backend can work on the user's own array, without a copy."""
+    array = source.array
+    if not backend.holds(array) or array.dtype != dtype:
+        return False
+    if source.stored is None:
+        return bool(array.flags.c_contiguous and getattr(array.flags, "aligned", True))
+    return not issparse(array) or bool(array.has_canonical_format)
+
+
+def _block(segment: Segment, backend: Backend, rows: Rows, first: int) -> Block:
+    weights: Array = segment.weights
+    if weights is not None:
+        weights = backend.to_device(weights[first : first + rows.shape[0]])
+    return Block(rows, weights, segment.start + first)
+
+
+def _read(
+    segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int
+) -> Iterator[Block]:
+    (n, d), first = segment.source.shape, 0
+    for rows in backend.stream(segment.source.pieces(most_rows), (min(most_rows, n), d), dtype):
+        yield _block(segment, backend, rows, first)
+        first += rows.shape[0]
+
+
+def _load(segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int) -> Block:
+    source = segment.source
+    if source.array is not None and (
+        source.stored is not None or _lies_in_place(source, backend, dtype)
+    ):
+        rows = backend.to_device(source.array, dtype)
+    elif source.stored is not None:
+        rows = backend.concatenate(
+            [block.rows for block in _read(segment, backend, dtype, most_rows)]
+        )
+    else:
+        rows = backend.zeros(source.shape, dtype)
+        for block in _read(Segment(source, 0, None), backend, dtype, most_rows):
+            rows[block.span] = block.rows
+    return _block(segment, backend, rows, 0)

@@ -1,0 +1,271 @@
+"""Rows on the workers of a Dask cluster: a `LocalData` on each, and the tasks sent to it."""
+
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+import dask.array
+import numpy as np
+from distributed import Client, Future, get_worker
+from distributed.comm import CommClosedError
+
+from gpukm.backends import device_of, host_backend, select_backend
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.protocol import Array, Backend, HostArray
+from gpukm.data import open_source
+from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
+from gpukm.data.local import LocalData
+from gpukm.data.parts import Parts
+from gpukm.data.shards import describe, joined
+from gpukm.data.source import Source
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_FAN_IN = 4  # results merged by one task of the reduction tree
+_PATIENCE = 60  # seconds to wait while there is no worker
+_WORKER_MEMORY_SHARE = 0.3  # the chunks are in that memory too
+
+
+@dataclass(frozen=True)
+class Placement:
+    """How each worker makes its backend."""
+
+    backend: str
+    memory_limit: int | None
+    sharers: Mapping[str, int]  # for each worker, how many use its GPU
+
+    @classmethod
+    def on(cls, client: Client, backend: str, memory_limit: int | None) -> "Placement":
+        gpus = client.run(_default_gpu, on_error="ignore")
+        counts = Counter(gpus.values())
+        return cls(backend, memory_limit, {worker: counts[gpu] for worker, gpu in gpus.items()})
+
+    def make(self, chunk: Any) -> Backend:
+        backend = select_backend(self.backend, self.memory_limit, device_of(chunk))
+        worker = get_worker()
+        if not isinstance(backend, NumpyBackend):
+            backend.budget //= 1 if self.memory_limit else self.sharers.get(worker.address, 1)
+            return backend
+        share = int(_WORKER_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0))
+        return host_backend(self.memory_limit or share or None, worker.state.nthreads)
+
+
+def _default_gpu() -> tuple[str, str]:
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+
+
+class _Cache:
+    """A value on a worker, made when first used.
+
+    Only the recipe is pickled, so Dask can move or spill it without copying device memory.
+    """
+
+    def __init__(self, make: Callable[..., Any], *inputs: Any) -> None:
+        self._make, self._inputs = make, inputs
+        self._value: Any = None
+        self._lock = threading.Lock()
+        self._backend: Backend | None = None
+
+    @property
+    def _root(self) -> "_Cache":
+        return self._inputs[0]._root if isinstance(self._inputs[0], _Cache) else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._make, *self._inputs)
+
+    def run(self, task: Callable[[Any], U]) -> U:
+        root = self._root
+        with root._lock:
+            if root._backend is None:
+                placement, first_chunk = root._inputs[:2]
+                root._backend = placement.make(first_chunk)
+            try:
+                with root._backend.activate():
+                    return task(self._get(root._backend))
+            except BaseException:
+                self._value = None  # it may be half changed
+                raise
+
+    def _get(self, backend: Backend) -> Any:
+        if self._value is None:
+            if self._root is self:
+                self._value = self._make(backend, *self._inputs[1:])
+            else:
+                self._value = self._make(*(each._get(backend) for each in self._inputs))
+        return self._value
+
+
+class _Task:
+    """Hides a function from Dask, which would search its arguments for more tasks."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def run_on(self, cache: _Cache) -> Any:
+        return cache.run(self.function)
+
+    def rows_of(self, cache: _Cache) -> HostArray:
+        return cache.run(lambda value: _on_host(cache, self.function(value)))
+
+    def cache(self, *inputs: Any) -> _Cache:
+        return _Cache(self.function, *inputs)
+
+    def merge(self, *values: Any) -> Any:
+        return reduce(self.function, values)
+
+
+def _on_host(cache: _Cache, array: Array) -> HostArray:
+    assert cache._root._backend is not None
+    return np.array(cache._root._backend.to_host(array))
+
+
+@dataclass(frozen=True)
+class OnWorkers(Generic[T]):
+    """`Parts` on a cluster: one value on each worker."""
+
+    client: Client
+    caches: list[Future]
+    workers: list[str]  # where each was put
+    chunks: list[tuple[int, slice]]  # in row order: each chunk's part, and its rows there
+
+    def _on_each(self, task: Callable[..., Any], *others: "OnWorkers[Any]") -> list[Future]:
+        """Pinned to the workers, or Dask would place the tasks freely and move the rows there."""
+        inputs = zip(self.workers, self.caches, *(other.caches for other in others), strict=True)
+        return [_submit(self.client, worker, task, *caches) for worker, *caches in inputs]
+
+    def map(self, make: Callable[..., U], *others: Any) -> Parts[U]:
+        caches = self._on_each(_Task(make).cache, *others)
+        return OnWorkers(self.client, caches, self.workers, self.chunks)
+
+    def reduce(self, task: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        submit = partial(self.client.submit, pure=False)
+        results = self._on_each(_Task(task).run_on)
+        while len(results) > 1:
+            groups = [results[first : first + _FAN_IN] for first in range(0, len(results), _FAN_IN)]
+            results = [submit(_Task(merge).merge, *group) for group in groups]
+        return result_of(self.client, results[0])
+
+    def per_row(self, task: Callable[[T], Array], like: HostArray) -> Any:
+        submit = partial(self.client.submit, pure=False)
+        parts = self._on_each(_Task(task).rows_of)
+        for part in [submit(len, part) for part in parts]:
+            result_of(self.client, part)
+        pieces = [
+            dask.array.from_delayed(
+                submit(itemgetter(span), parts[part]),
+                (span.stop - span.start, *like.shape[1:]),
+                meta=like,
+            )
+            for part, span in self.chunks
+        ]
+        return dask.array.concatenate(pieces)
+
+
+def _submit(client: Client, worker: str, task: Callable[..., Any], *inputs: Any) -> Future:
+    return client.submit(task, *inputs, workers=[worker], allow_other_workers=True, pure=False)
+
+
+def result_of(client: Client, future: Future) -> Any:
+    """Waits for as long as there is a scheduler, and a worker to do the work."""
+    last_worker = time.monotonic()
+    try:
+        while True:
+            with suppress(TimeoutError):
+                future.exception(timeout=2)  # a timeout on `result` would cut a transfer short
+            if future.done():
+                return future.result()
+            if client.status != "running" or client.nthreads():
+                last_worker = time.monotonic()
+            elif time.monotonic() - last_worker > _PATIENCE:
+                raise ConnectionError(f"the Dask cluster has had no worker for {_PATIENCE} seconds")
+    except (CancelledError, CommClosedError) as error:
+        raise ConnectionError(
+            f"the Dask scheduler was lost, or cancelled the work: {error}"
+        ) from error
+
+
+class ClusterRows:
+    """Chunks (Delayed arrays or frames, or files) that the workers have made and described."""
+
+    def __init__(self, client: Client, chunks: Sequence[Any], placement: Placement) -> None:
+        self._client, self._placement = client, placement
+        computes = dask.is_dask_collection(chunks[0])
+        self._chunks = client.compute(list(chunks)) if computes else list(chunks)
+        described = [
+            client.submit(_describe, placement, chunk, index, pure=False)
+            for index, chunk in enumerate(self._chunks)
+        ]
+        self._parts: list[Source] = result_of(client, client.submit(list, described))
+        self.source = joined(self._parts, "X")
+
+    def load(
+        self, weights: HostArray | None, dtype: np.dtype[Any], needs: MemoryNeeds
+    ) -> OnWorkers[LocalData]:
+        """Shares the chunks among the workers, each of which loads or streams its own."""
+        starts = np.cumsum([0] + [part.shape[0] for part in self._parts]).tolist()
+        places = dict.fromkeys(range(len(self._parts)), (0, slice(0, 0)))
+        caches: list[Future] = []
+        shares = self._shares()
+        for worker, indices in shares.items():
+            layout, rows = [], 0
+            for index in indices:
+                first, end = starts[index : index + 2]
+                layout.append((index, first, None if weights is None else weights[first:end]))
+                places[index] = len(caches), slice(rows, rows + end - first)
+                rows += end - first
+            task, chunks = (
+                _Task(partial(_load, layout, dtype, needs)),
+                [self._chunks[i] for i in indices],
+            )
+            caches.append(_submit(self._client, worker, task.cache, self._placement, *chunks))
+        return OnWorkers(self._client, caches, list(shares), list(places.values()))
+
+    def _shares(self) -> dict[str, list[int]]:
+        """A chunk stays where it is, unless that worker has its share of the rows already."""
+        loads = dict.fromkeys(self._client.nthreads(), 0) or {"anywhere": 0}
+        made = [chunk for chunk in self._chunks if isinstance(chunk, Future)]
+        owners = self._client.who_has(made) if made else {}
+        shares: dict[str, list[int]] = {}
+        for index, (chunk, part) in enumerate(zip(self._chunks, self._parts, strict=True)):
+            if not part.shape[0]:
+                continue
+            near = [
+                worker
+                for worker in owners.get(getattr(chunk, "key", None), ())
+                if worker in loads
+                and loads[worker] + part.shape[0] / 2 <= self.source.shape[0] / len(loads)
+            ]
+            worker = min(near or loads, key=loads.__getitem__)
+            loads[worker] += part.shape[0]
+            shares.setdefault(worker, []).append(index)
+        return shares
+
+
+def _describe(placement: Placement, chunk: Any, index: int) -> Source:
+    backend = placement.make(chunk)
+    with backend.activate():
+        return describe(open_source(chunk, backend, f"chunk {index} of X"))
+
+
+def _load(
+    layout: list[tuple[int, int, Any]],
+    dtype: np.dtype[Any],
+    needs: MemoryNeeds,
+    backend: Backend,
+    *chunks: Any,
+) -> LocalData:
+    segments = [
+        Segment(open_source(chunk, backend, f"chunk {index} of X"), start, weights)
+        for (index, start, weights), chunk in zip(layout, chunks, strict=True)
+    ]
+    return replace(load_or_stream(segments, backend, dtype, needs), remote=True)

@@ -1,0 +1,105 @@
+"""Rows of one size, stored one after another: what every binary format comes down to."""
+
+import math
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from gzip import BadGzipFile
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from gpukm.backends.protocol import HostArray
+from gpukm.data.files.options import ReadOptions
+from gpukm.data.source import Source, working_dtype
+
+MOST_DEFLATION = 1032  # no compressed byte stands for more
+# What parsers raise on bytes that are not what they should be.
+PARSE_ERRORS = (ValueError, KeyError, TypeError, SyntaxError, TokenError, RuntimeError, OSError)
+
+Opener = Callable[[], AbstractContextManager[Any]]
+
+
+@contextmanager
+def reading(path: Path | str, *errors: type[BaseException]) -> Iterator[None]:
+    """Names the file in what a decompressor or a parser says about it."""
+    damage: tuple[type[BaseException], ...] = EOFError, BadGzipFile, BadZipFile, zlib.error, *errors
+    try:
+        yield
+    except damage as error:
+        raise ValueError(f"{path} is damaged or cut short: {error}") from error
+
+
+class FileSource(Source):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self.path = path
+        self._stamp = self._look()
+
+    def _look(self) -> tuple[int, int]:
+        status = os.stat(self.path)
+        return status.st_size, status.st_mtime_ns
+
+    def check_unchanged(self) -> None:
+        if self._look() != self._stamp:
+            raise self.changed()
+
+
+class Records(FileSource):
+    """`opener` gives the bytes, of which there are at most `room`; the rows start at `offset`.
+
+    Axes after the first are flattened, as for images.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        opener: Opener,
+        *,
+        offset: int,
+        room: int,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        options: ReadOptions,
+    ) -> None:
+        super().__init__(path)
+        self.dtype = working_dtype(dtype, self.name)
+        if not shape or min(shape) < 0:
+            raise ValueError(f"{path} holds no rows: its shape is {shape}")
+        n, width = shape[0], math.prod(shape[1:])
+        if offset + n * width * dtype.itemsize > room:
+            raise ValueError(
+                f"{path} is cut short: its header promises {n:,} rows of {width:,} values, "
+                "which is more than it holds"
+            )
+        chooses = options.columns or options.exclude
+        self._chosen = options.chosen(None, width, self.name) if chooses else None
+        self.shape = n, width if self._chosen is None else len(self._chosen)
+        self._opener, self._offset, self._stored_type = opener, offset, dtype
+        self._record_bytes = width * dtype.itemsize
+
+    def pieces(self, most_rows: int) -> Iterator[HostArray]:
+        n = self.shape[0]
+        # Fresh memory would cost as much in page faults as the read itself.
+        buffers = np.empty((2, min(most_rows, n), self._record_bytes), np.uint8)
+        self.check_unchanged()
+        with reading(self.path), self._opener() as file:
+            file.seek(self._offset)
+            for index, start in enumerate(range(0, n, most_rows)):
+                records = buffers[index % 2, : n - start]
+                count = file.readinto(records.reshape(-1).data)
+                self.check_unchanged()
+                if count != records.size:
+                    row = start + count // self._record_bytes
+                    raise ValueError(f"{self.path} is cut short at row {row:,} of {n:,}")
+                rows = self._values(records, start)
+                yield rows if self._chosen is None else rows[:, self._chosen]
+            if file.read(1):  # this also makes a decompressor check its sum
+                raise ValueError(f"{self.path} holds more than the {n:,} rows of its header")
+
+    def _values(self, records: HostArray, start: int) -> HostArray:
+        return records.view(self._stored_type)

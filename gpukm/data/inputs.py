@@ -1,0 +1,42 @@
+"""Arrays that a user passes beside X, such as weights and centres."""
+
+from typing import Any
+
+import numpy as np
+
+from gpukm.backends import device_of, select_backend
+from gpukm.backends.protocol import HostArray
+from gpukm.data.arrays import host_array, plain_tensor
+from gpukm.data.source import working_dtype
+
+_WEIGHT_RANGE = 1e50
+
+
+def checked_weights(sample_weight: Any, n: int) -> HostArray | None:
+    if sample_weight is None:
+        return None
+    weights = on_host(sample_weight, "sample_weight").astype(np.float64)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n} rows")
+    usable = (weights == 0) | ((weights >= 1 / _WEIGHT_RANGE) & (weights <= _WEIGHT_RANGE))
+    if not usable.all():
+        row = int(usable.argmin())
+        raise ValueError(
+            f"sample_weight is {weights[row]:g} at row {row}; a weight cannot be negative, and "
+            f"must be 0 or between {1 / _WEIGHT_RANGE:g} and {_WEIGHT_RANGE:g}"
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row")
+    return weights
+
+
+def on_host(values: Any, name: str) -> HostArray:
+    """Any library's array of numbers as NumPy's, copied from a GPU if it is on one."""
+    values = plain_tensor(values)
+    if (device := device_of(values)) is not None:
+        backend = select_backend("auto", None, device)
+        with backend.activate():
+            values = backend.to_host(backend.adopt(values))
+    array = host_array(values, name)
+    working_dtype(array.dtype, name)
+    return array

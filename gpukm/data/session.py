@@ -1,0 +1,121 @@
+"""The user's X on the hardware that they chose, for the length of one call."""
+
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from gpukm import checks
+from gpukm.backends import device_of, select_backend
+from gpukm.backends.protocol import Array, Backend, HostArray
+from gpukm.data import check_size, dask_chunks, is_list_of_blocks, open_source
+from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream, row_bytes_of
+from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.files import FilesOnCluster
+from gpukm.data.lazy import FunctionSource
+from gpukm.data.parts import LocalPart, Parts
+
+
+class Session:
+    """Opens X, loads it as a `Dataset`, and returns results as the kind of array that X is."""
+
+    def __init__(
+        self, X: Any, backend: Backend, requested_backend: str, memory_limit: int | None
+    ) -> None:
+        self.backend = backend
+        self.backend_name = backend.name  # on a cluster, it becomes the workers'
+        self.requested_backend, self.memory_limit = requested_backend, memory_limit
+        self.on_device = device_holding(X) is not None
+        self._is_dask = dask_chunks.is_dask(X)
+        self._cluster = None
+        if (client := _client(X)) is not None:
+            from gpukm.data.cluster import ClusterRows, Placement
+
+            chunks = dask_chunks.chunks_of(X) if self._is_dask else X.files
+            placement = Placement.on(client, requested_backend, memory_limit)
+            self._cluster = ClusterRows(client, chunks, placement)
+            self.source = self._cluster.source
+        elif self._is_dask:
+            self.source = dask_chunks.local_source(X, backend)
+        else:
+            self.source = open_source(X, backend)
+        check_size(self.source)
+
+    @property
+    def on_cluster(self) -> bool:
+        return self._cluster is not None
+
+    def load(
+        self,
+        needs: MemoryNeeds,
+        weights: HostArray | None = None,
+        dtype: np.dtype[Any] | None = None,
+        on_progress: Callable[[int, float], None] | None = None,
+    ) -> Dataset:
+        """The rows, as `dtype` if given: resident where they fit beside `needs`, or streamed."""
+        source = self.source
+        dtype = source.dtype if dtype is None else dtype
+        parts: Parts[Any]
+        if self._cluster is None:
+            local = load_or_stream([Segment(source, 0, weights)], self.backend, dtype, needs)
+            local.passes.on_progress = on_progress
+            parts = LocalPart(local)
+        else:
+            parts = self._cluster.load(weights, dtype, needs)
+            self.backend_name = parts.reduce(lambda local: local.backend.name, max)
+        row_bytes = row_bytes_of(source, dtype)
+        return Dataset(self.backend, source.shape, dtype, row_bytes, weights, parts, self)
+
+    def output(self, array: Array) -> Any:
+        """For the user: a CuPy array if X was on a GPU, and otherwise a NumPy array."""
+        return self.backend.to_device(array) if self.on_device else self.backend.to_host(array)
+
+    def output_rows(self, parts: Parts[Array], like: HostArray = LABELS) -> Any:
+        """The same for a result of each row, which for a Dask collection is a Dask array."""
+        values = parts.per_row(lambda array: array, like)
+        if self.on_cluster:
+            return values
+        if self._is_dask:
+            assert isinstance(self.source, FunctionSource)
+            return dask_chunks.chunked_like(self.backend.to_host(values), self.source)
+        return self.output(values)
+
+    def close(self) -> None:
+        """Lets go of the rows, even if a traceback keeps this object alive."""
+        del self.source, self._cluster
+
+
+@contextmanager
+def open_session(X: Any, backend: str, memory_limit: int | str | None) -> Iterator[Session]:
+    """Whatever ends the work, Ctrl-C included, the memory of the functions it called is freed.
+
+    The caller's own variables cannot be cleared, so it must keep no `Dataset` in one.
+    """
+    limit = checks.byte_count("memory_limit", memory_limit)
+    # On a cluster the name is for the workers: this process need not have a GPU.
+    for_workers = _client(X) is not None and str(backend).startswith("cuda")
+    engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
+    try:
+        with engine.activate(), closing(Session(X, engine, backend, limit)) as session:
+            yield session
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        engine.release()
+        if isinstance(error, MemoryError) and type(error) is not MemoryError:  # a library's own
+            raise MemoryError(
+                f"{engine.name} ran out of memory within a budget of {engine.budget:,} bytes: "
+                f"set a lower memory_limit, and X is read in smaller blocks ({error})"
+            ) from error
+        raise
+
+
+def device_holding(X: Any) -> int | None:
+    """The number of the GPU that X is on, if it is on one."""
+    return device_of(X[0] if is_list_of_blocks(X) else X)
+
+
+def _client(X: Any) -> Any | None:
+    distributed = dask_chunks.is_dask(X) or isinstance(X, FilesOnCluster)
+    return dask_chunks.current_client() if distributed else None

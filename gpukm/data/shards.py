@@ -1,0 +1,59 @@
+"""Several sources, one below another."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpukm.data.source import Source
+
+
+def describe(source: Source) -> Source:
+    """What `source` is like, without its rows."""
+    bare = Source()
+    for fact in ("name", "shape", "dtype", "stored", "columns", "opening_passes"):
+        setattr(bare, fact, getattr(source, fact))
+    return bare
+
+
+def joined(parts: Sequence[Source], name: str) -> Source:
+    """What the parts are like together, or an error that names the one that does not fit."""
+    if not parts:
+        raise ValueError(f"{name} has no rows")
+    first, named = parts[0], [part for part in parts if part.columns is not None]
+    for part in parts:
+        if part.shape[1] != first.shape[1]:
+            raise ValueError(
+                f"{part.name} has {part.shape[1]} columns, but {first.name} has {first.shape[1]}"
+            )
+        if (part.stored is None) != (first.stored is None):
+            raise ValueError(f"one of {first.name} and {part.name} is sparse, and one is dense")
+    for part in named:
+        if part.columns != named[0].columns:
+            raise ValueError(
+                f"{part.name} has the columns {part.columns}, "
+                f"but {named[0].name} has {named[0].columns}"
+            )
+    whole = Source()
+    whole.name = name
+    whole.shape = sum(part.shape[0] for part in parts), first.shape[1]
+    whole.dtype = np.result_type(*{part.dtype for part in parts if part.shape[0]} or {first.dtype})
+    whole.stored = None if first.stored is None else sum(part.stored or 0 for part in parts)
+    whole.columns = named[0].columns if named else None
+    whole.opening_passes = max(part.opening_passes for part in parts)
+    return whole
+
+
+class Shards(Source):
+    def __init__(self, parts: Sequence[Source], name: str) -> None:
+        vars(self).update(vars(joined(parts, name)))
+        self._parts = parts
+        self._starts = np.cumsum([0] + [part.shape[0] for part in parts])
+
+    def pieces(self, most_rows: int) -> Iterator[Any]:
+        for part in self._parts:
+            yield from part.pieces(most_rows)
+
+    def locate(self, row: int) -> str:
+        index = int(self._starts.searchsorted(row, "right")) - 1
+        return self._parts[index].locate(row - int(self._starts[index]))

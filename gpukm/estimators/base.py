@@ -1,0 +1,63 @@
+"""What every estimator shares: checking X as scikit-learn does."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from gpukm.data import is_list_of_blocks
+from gpukm.data.arrays import plain_tensor
+from gpukm.data.dask_chunks import is_dask
+from gpukm.data.session import device_holding
+from gpukm.methods import METHODS
+
+_TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
+_SMALL_VALUES = 1 << 18
+
+
+class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    _method: ClassVar[str]  # its name in METHODS
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """X after scikit-learn's check, unless that would load it into memory or refuse it."""
+        if self._is_plain(X, reset=reset):
+            return X
+        elsewhere = device_holding(X) is not None or is_dask(X) or is_list_of_blocks(X)
+        lazy = isinstance(X, str | os.PathLike | np.memmap) or hasattr(X, "chunks") or callable(X)
+        if elsewhere or lazy:
+            if reset:
+                self.__dict__.pop("feature_names_in_", None)
+            return X
+        X = plain_tensor(X)
+        if hasattr(X, "__dlpack__"):  # or scikit-learn would widen a float32 tensor
+            X = np.asanyarray(X)
+        return validate_data(
+            self,
+            X,
+            reset=reset,
+            accept_sparse="csr" if self.__sklearn_tags__().input_tags.sparse else False,
+            dtype=_TYPES,
+        )
+
+    def _is_plain(self, X: Any, *, reset: bool) -> bool:
+        """Whether scikit-learn would pass X as it is. Its check takes longer than a small call."""
+        return (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and X.dtype in _TYPES
+            and 0 < X.size <= _SMALL_VALUES
+            and not hasattr(self, "feature_names_in_")
+            and (reset or X.shape[1] == self.n_features_in_)
+            and bool(np.isfinite(X).all())
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = (
+            getattr(self, "metric", "") == "precomputed"
+        )
+        tags.input_tags.sparse = METHODS[self._method].takes_sparse and not tags.input_tags.pairwise
+        return tags

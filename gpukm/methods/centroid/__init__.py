@@ -1,0 +1,1 @@
+"""What the methods with centres share: their options, seeding, and Lloyd's loop."""

@@ -1,0 +1,1 @@
+"""Exact k-means in few passes over the data."""

@@ -1,0 +1,1 @@
+"""k-means on the rows themselves: exact, and from mini-batches."""

@@ -1,0 +1,161 @@
+"""Mini-batch k-means (Sculley, 2010): each centre is the mean of the rows it has been given.
+
+An iteration is a round of batches. Rows are drawn by position, so a stream gives the same bits.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from gpukm.backends.fixed_point import MAX_ROWS
+from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Stopping, Sums
+from gpukm.backends.randomness import random_bits
+from gpukm.data import cosine
+from gpukm.data.budget import DataShape
+from gpukm.data.dataset import Dataset
+from gpukm.data.parts import LocalPart
+from gpukm.data.sample import SampleIndices, host_weights, subset
+from gpukm.methods.centroid.labels import Labels
+from gpukm.methods.centroid.lloyd import lloyd
+from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.problem import (
+    Problem,
+    better,
+    clustering,
+)
+from gpukm.methods.centroid.starts import starts
+from gpukm.methods.centroid.step import LloydStep
+from gpukm.methods.option import option
+from gpukm.models.clustering import Clustering
+from gpukm.run import Run
+from gpukm.run.state import FitState, Iteration
+
+_LEAST_BATCHES = 8  # in a round
+_ROWS_PER_CENTER = 64  # in a round
+_SMALL_SHIFT = 3e-3  # stop once a centre's squared shift in a round is this share of a row's cost
+_ROUNDS_PER_PASS = 16  # the most that one pass over a stream gathers batches for
+_FORGETFUL_ROUNDS = 5  # the first rounds forget earlier rows, which would hold the centres back
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiniBatch(CentroidMethod):
+    """Approximate k-means from random batches of rows."""
+
+    name = "minibatch"
+    metrics = "euclidean", "cosine"
+    runs_on_cluster = False
+    center_value_bytes = 128
+    needs_sample = True  # for the variance
+
+    batch_size: int = option("The rows of a batch.", default=1024)
+
+    def extra_bytes(self, shape: DataShape) -> int:
+        return _batch_bytes(min(self.batch_size, shape.n), shape.row_bytes)
+
+    def fit(self, data: Dataset, run: Run) -> Clustering:
+        # The variance is the sample's: that of all the rows would cost more than the batches do.
+        problem, best = Problem.of(replace(self, tol=0), data, run), None
+        variance = Dataset.of(data.backend, problem.sample).stats(variance=True).variance
+        batch_size = min(self.batch_size, data.shape[0])
+        for index, start in enumerate(starts(problem)):
+            step = _MiniBatchStep(problem, batch_size, run.rng("batches", index), self.tol > 0)
+            stopping = Stopping(min(self.max_iter, step.most_rounds), self.tol * variance)
+            state = lloyd(step, FitState(start), stopping, run)
+            best = better(best, problem.solution(step.labels, state))
+        return clustering(self, data, best)
+
+
+class _MiniBatchStep(LloydStep):
+    """One round of batches. The clusters' sums are of the rows given to them in all rounds."""
+
+    def __init__(self, problem: Problem, batch_size: int, key: int, stops_early: bool) -> None:
+        assert problem.data.local is not None
+        super().__init__(
+            problem.data,
+            problem.objective,
+            LocalPart(Labels(problem.data.local, problem.objective)),
+        )
+        self._batches_from = partial(_batches, problem, batch_size, key)
+        self._stops_early = stops_early
+        self._per_round = max(_LEAST_BATCHES, -(-_ROWS_PER_CENTER * problem.k // batch_size))
+        self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # or sums overflow
+
+    def begin(self, start: FitState, stopping: Stopping) -> Clusters:
+        self._round = len(start.history)
+        self._batches = self._batches_from(
+            self._round * self._per_round, _ROUNDS_PER_PASS * self._per_round
+        )
+        self._clusters = super().begin(start, stopping)
+        if start.arrays:
+            self._clusters.sums.limbs[...] = self.backend.to_device(start.arrays["sums"])
+        return self._clusters
+
+    def state_arrays(self) -> Mapping[str, HostArray]:
+        return {"sums": self.backend.to_host(self._clusters.sums.limbs).copy()}
+
+    def assign(self, clusters: Clusters) -> None:
+        backend = self.backend
+        # Centres of its own move after each batch, and never stop.
+        moving = super().begin(
+            FitState(backend.to_host(clusters.centers)), Stopping(MAX_ROWS, -1.0)
+        )
+        moving.sums.limbs[...] = clusters.sums.limbs
+        for _ in range(self._per_round):
+            batch = next(self._batches)
+            labels = backend.nearest(batch.rows, moving.centers)
+            backend.add_rows(batch, labels, moving.sums)
+            moving.recenter()
+            if moving.status().waits_for_refill:  # a later batch may yet reach that centre
+                moving.refill(np.zeros(0, np.intp), np.zeros((0, self.data.shape[1])))
+        self._remember(clusters.sums, moving.sums)
+        costs = backend.total(backend.costs(batch.rows, moving.centers, labels), batch.weights)
+        self._row_cost = float(costs) / (np.cumsum(host_weights(backend, batch))[-1] or np.inf)
+
+    def _remember(self, sums: Sums, grown: Sums) -> None:
+        """Puts this round's rows in `sums`: at first instead of earlier ones, later as well."""
+        self._round += 1
+        if self._round > _FORGETFUL_ROUNDS:
+            sums.limbs[...] = grown.limbs
+            return
+        before = self.backend.to_host(sums.limbs)
+        added = self.backend.to_host(grown.limbs) - before
+        reached = added[:, :, -1:].any(axis=0)
+        sums.limbs[...] = self.backend.to_device(np.where(reached, added, before))
+
+    def farthest_rows(self, clusters: Clusters, count: int) -> HostArray:
+        self._assigned_to = self.backend.to_host(clusters.centers)
+        return super().farthest_rows(clusters, count)
+
+    def end_iteration(self, iteration: Iteration) -> Iteration:
+        self.converged = (
+            self._stops_early
+            and iteration.shift <= _SMALL_SHIFT * self._row_cost * self.objective.k
+        )
+        return iteration
+
+
+def _batch_bytes(size: int, row_bytes: int) -> int:
+    """Three copies: the last batch, and the next in pieces and joined."""
+    return 3 * size * (row_bytes + 32)
+
+
+def _batches(problem: Problem, size: int, key: int, first: int, most_ahead: int) -> Iterator[Block]:
+    """The batches from number `first` on. A pass over a stream gathers as many as fit."""
+    data, backend, ahead = problem.data, problem.backend, 1
+    assert data.local is not None
+    if data.local.resident is None:
+        fitting = data.spare_bytes // _batch_bytes(size, data.row_bytes)
+        ahead = min(max(fitting, 1), most_ahead)
+    while True:
+        bits = random_bits(key, np.arange(first, first + ahead)[:, None], np.arange(size))
+        draws = np.sort((bits % np.uint64(data.shape[0])).astype(np.int64))
+        positions = draws[0] if ahead == 1 else np.unique(draws)
+        weights = None if data.weights is None else data.weights[positions]
+        block = data.gather(SampleIndices(positions, weights))
+        if problem.objective.measure == Measure.COSINE:
+            block = cosine.unweight_zero_rows(backend, block)
+        for batch in draws:
+            yield block if ahead == 1 else subset(backend, block, positions.searchsorted(batch))
+        first += ahead

@@ -1,0 +1,75 @@
+"""What a clustering method is. docs/design.md shows how to add one."""
+
+import hashlib
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gpukm.data.budget import DataShape, MemoryNeeds
+from gpukm.data.dataset import Dataset
+from gpukm.data.source import Source
+from gpukm.models.model import Model
+from gpukm.run import Run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """A frozen dataclass whose fields, each declared with `option`, are the method's options.
+
+    The first line of a subclass's docstring describes it in `help(gpukm.fit)`. Options arrive
+    checked one by one; a rule about several belongs in `__post_init__`.
+    """
+
+    name: ClassVar[str]  # as users give it
+    model: ClassVar[type[Model]]  # what `fit` returns
+    metrics: ClassVar[tuple[str, ...]] = ("euclidean",)  # of metrics.METRICS, the default first
+    takes_sparse: ClassVar[bool] = True
+    streams: ClassVar[bool] = True  # if not, `data.local.resident` holds all the rows
+    runs_on_cluster: ClassVar[bool] = True
+
+    metric: str
+
+    def checked_against(self, source: Source) -> Self:
+        """The method, with the options that depend on X's shape or type checked and converted."""
+        return self
+
+    def memory(self, shape: DataShape) -> MemoryNeeds:
+        """What the fit takes beside the rows, which decides whether they are loaded or streamed."""
+        return MemoryNeeds()
+
+    def fit(self, data: Dataset, run: Run) -> Model:
+        raise NotImplementedError
+
+    def result(self, data: Dataset, **values: Any) -> Any:
+        """The `model` with these fields, and those that every model has.
+
+        Arrays may be on the host or the backend; labels are `Parts`, as `data.map_rows` gives.
+        """
+        session = data.session
+        assert session is not None
+        for name, value in values.items():
+            if value is not None and name in self.model._arrays:
+                values[name] = session.output(value)
+            elif value is not None and name in self.model._row_arrays:
+                values[name] = session.output_rows(value)
+        return self.model(
+            method=self.name,
+            metric=self.metric,
+            backend=session.backend_name,
+            n_passes=data.n_passes,
+            columns=session.source.columns,
+            _requested_backend=session.requested_backend,
+            _memory_limit=session.memory_limit,
+            **values,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """The options as a checkpoint stores them: as JSON, with a hash in place of an array."""
+        settings: dict[str, Any] = {"method": self.name}
+        for each in fields(self):
+            value = getattr(self, each.name)
+            if isinstance(value, np.ndarray):
+                value = hashlib.sha256(value.tobytes()).hexdigest()[:16]
+            settings[each.name] = value
+        return settings

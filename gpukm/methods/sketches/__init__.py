@@ -1,0 +1,1 @@
+"""k-means on a smaller, random stand-in for the rows."""

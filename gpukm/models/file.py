@@ -1,0 +1,26 @@
+"""The model file, which docs/formats.md describes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gpukm.backends.protocol import HostArray
+from gpukm.data import archive
+
+VERSION = 2
+
+
+def write(
+    path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, HostArray]
+) -> None:
+    archive.write(path, "model", VERSION, {"kind": kind, **header, "arrays": list(arrays)}, arrays)
+
+
+@contextmanager
+def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
+    """The header, as of the current version, and the arrays. Errors within are called damage."""
+    with archive.read(path, "model", VERSION) as (header, arrays):
+        if header["version"] == 1:  # which had only one kind
+            header["kind"] = "clustering"
+        yield header, {name: arrays[name] for name in header["arrays"]}

@@ -1,0 +1,56 @@
+"""Passing a fit's progress to its callback, its progress bar and its checkpoint."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from gpukm.backends.protocol import HostArray
+from gpukm.run.checkpoint import Checkpoint
+from gpukm.run.progress import Bar
+from gpukm.run.state import FitState, Iteration
+
+
+class Monitor:
+    """An inner loop, such as a trial on a sample, has a bare one, which nobody watches.
+
+    A checkpoint knows its entries by their order, so every run of one fit must make the same
+    calls of `resume` and `checkpoint`.
+    """
+
+    def __init__(self, callback: Callable[[Iteration], object] | None = None) -> None:
+        self.stopped = False  # the callback has returned True
+        self._callback = callback
+        self._checkpoint: Checkpoint | None = None
+        self._bar: Bar | None = None
+
+    @property
+    def has_callback(self) -> bool:
+        return self._callback is not None
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self._checkpoint is not None
+
+    def resume(self, start: FitState) -> FitState:
+        """Begins a loop: from where an interrupted fit left it, or else from `start`."""
+        stored = self._checkpoint.next_entry() if self._checkpoint and not self.stopped else None
+        return stored or start
+
+    def report(self, state: FitState) -> None:
+        """The loop has done one or more iterations."""
+        if self._checkpoint:
+            self._checkpoint.record(state)
+        if self._bar:
+            self._bar.show_iteration(state.history[-1])
+        if self._callback:
+            answer = self._callback(replace(state.history[-1], centers=state.centers.copy()))
+            self.stopped = isinstance(answer, bool | np.bool_) and bool(answer)
+
+    def checkpoint(self, compute: Callable[[], HostArray]) -> HostArray:
+        """`compute()`, stored so that a resumed fit need not compute it again."""
+        if self._checkpoint is None or self.stopped:
+            return compute()
+        state = self._checkpoint.next_entry() or FitState(compute())
+        self._checkpoint.record(state)
+        return state.centers
