@@ -1,4 +1,4 @@
-"""The fixed-point grid on which rows are summed, so that sums have no order."""
+"""The fixed-point format in which rows are summed, so that a sum does not depend on its order."""
 
 import math
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ class FixedPointFormat:
     def covering(
         cls, values: Extent, dtype: DTypeLike, weights: Extent | None
     ) -> "FixedPointFormat":
-        """The shortest grid that holds every weighted value exactly, up to MAX_LIMBS."""
+        """The format of fewest limbs that holds every weighted value exactly, up to MAX_LIMBS."""
         digits = _DIGITS[np.dtype(dtype).name]
         weight_top, weight_bits = 0, 0
         if weights is not None and weights != (1, 1):
@@ -48,11 +48,13 @@ class FixedPointFormat:
         return cls(limbs, 2.0 ** (31 - value_top), 2.0 ** (31 - weight_top))
 
     def shape(self, k: int, d: int) -> tuple[int, int, int]:
+        """Of the sums of k clusters: each has d columns, and its weight."""
         return self.limbs, k, d + 1
 
 
 def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
-    """Magnitudes are at most 2**top and multiples of 2**(top - bits). Integers have no digits."""
+    """Magnitudes are at most 2**top and multiples of 2**(top - bits). `digits` is the type's
+    precision in bits, or None for integers."""
     if extent.largest == 0:
         return 0, 0
     fraction, top = math.frexp(extent.largest)

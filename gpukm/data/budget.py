@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from gpukm.backends.csr import MOST_STORED
-from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows, TransferOps
 from gpukm.data.local import (
     BLOCKS_IN_FLIGHT,
     MOST_ROWS,
@@ -141,7 +141,7 @@ def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
     )
 
 
-def _lies_in_place(source: Source, backend: Backend, dtype: np.dtype[Any]) -> bool:
+def _lies_in_place(source: Source, backend: TransferOps, dtype: np.dtype[Any]) -> bool:
     """Whether the backend can work on the user's own array, without a copy."""
     array = source.array
     if not backend.holds(array) or array.dtype != dtype:
@@ -151,7 +151,7 @@ def _lies_in_place(source: Source, backend: Backend, dtype: np.dtype[Any]) -> bo
     return not issparse(array) or bool(array.has_canonical_format)
 
 
-def _block(segment: Segment, backend: Backend, rows: Rows, first: int) -> Block:
+def _block(segment: Segment, backend: TransferOps, rows: Rows, first: int) -> Block:
     weights: Array = segment.weights
     if weights is not None:
         weights = backend.to_device(weights[first : first + rows.shape[0]])
@@ -159,7 +159,7 @@ def _block(segment: Segment, backend: Backend, rows: Rows, first: int) -> Block:
 
 
 def _read(
-    segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int
+    segment: Segment, backend: TransferOps, dtype: np.dtype[Any], most_rows: int
 ) -> Iterator[Block]:
     (n, d), first = segment.source.shape, 0
     for rows in backend.stream(segment.source.pieces(most_rows), (min(most_rows, n), d), dtype):
@@ -167,7 +167,7 @@ def _read(
         first += rows.shape[0]
 
 
-def _load(segment: Segment, backend: Backend, dtype: np.dtype[Any], most_rows: int) -> Block:
+def _load(segment: Segment, backend: TransferOps, dtype: np.dtype[Any], most_rows: int) -> Block:
     source = segment.source
     if source.array is not None and (
         source.stored is not None or _lies_in_place(source, backend, dtype)

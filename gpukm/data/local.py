@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.protocol import Backend, Block, center_dtype
+from gpukm.backends.protocol import Backend, Block, CentroidOps, TransferOps, center_dtype
 from gpukm.backends.spans import spans
 
 STREAM_BYTES = 1 << 25  # of a block: enough to hide its fixed costs, few enough to overlap
@@ -106,7 +106,7 @@ class LocalData:
 
 
 def assignment_row_bytes(
-    backend: Backend,
+    backend: CentroidOps,
     d: int,
     row_bytes: int,
     dtype: np.dtype[Any],
@@ -122,7 +122,7 @@ def assignment_row_bytes(
 class BlockJoiner:
     """Collects small blocks, of about `rows` rows in all, and joins neighbours into a few."""
 
-    def __init__(self, backend: Backend, rows: int) -> None:
+    def __init__(self, backend: TransferOps, rows: int) -> None:
         self._backend = backend
         self._enough = rows // _FEW_BLOCKS
         self._joined: list[Block] = []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.protocol import Backend, Block, HostArray, Rows, center_dtype
+from gpukm.backends.protocol import Block, HostArray, Rows, TransferOps, center_dtype
 from gpukm.backends.randomness import uniform
 from gpukm.data.local import LocalData
 
@@ -54,23 +54,23 @@ class SampleIndices(NamedTuple):
         rows = local.backend.select(block.rows, self.positions[first:end] - block.start)
         return [(first, local.outgoing(rows))]
 
-    def block(self, backend: Backend, found: FoundRows) -> Block:
+    def block(self, backend: TransferOps, found: FoundRows) -> Block:
         rows = backend.concatenate([rows for _, rows in sorted(found, key=operator.itemgetter(0))])
         return Block(rows, None if self.weights is None else backend.to_device(self.weights))
 
 
-def subset(backend: Backend, block: Block, chosen: HostArray) -> Block:
+def subset(backend: TransferOps, block: Block, chosen: HostArray) -> Block:
     weights = block.weights
     if weights is not None:
         weights = backend.to_device(backend.to_host(weights)[chosen])
     return Block(backend.select(block.rows, chosen), weights)
 
 
-def host_weights(backend: Backend, block: Block) -> HostArray:
+def host_weights(backend: TransferOps, block: Block) -> HostArray:
     return np.ones(len(block)) if block.weights is None else backend.to_host(block.weights)
 
 
-def dense_rows(backend: Backend, rows: Rows, chosen: HostArray) -> HostArray:
+def dense_rows(backend: TransferOps, rows: Rows, chosen: HostArray) -> HostArray:
     """The chosen rows as centres: dense, on the host, and of the centres' type."""
     return backend.to_host(backend.take(rows, chosen)).astype(center_dtype(rows.dtype), copy=False)
 
@@ -102,7 +102,7 @@ class TopRows:
         rows = np.zeros((0, local.shape[1]), center_dtype(local.dtype))
         return cls(count, np.zeros(0), np.zeros(0, np.int64), rows)
 
-    def with_block(self, backend: Backend, block: Block, keys: HostArray) -> "TopRows":
+    def with_block(self, backend: TransferOps, block: Block, keys: HostArray) -> "TopRows":
         chosen = highest(keys, self.count)
         if len(self.keys) == self.count:
             chosen = chosen[keys[chosen] >= self.keys[-1]]

@@ -31,7 +31,7 @@ inline Span span_of(const nb::slice& slice, size_t size) {
 }
 
 // Rows, with the arrays that they lie in.
-struct HeldRows : Rows {
+struct OwnedRows : Rows {
     std::vector<AnyArray> arrays;
 
     size_t stored() const { return sparse() ? offset(n) : n * d; }

@@ -1,4 +1,5 @@
-// One assignment step over a span of rows: skip what the bounds settle, and search for the rest.
+// One assignment step over a span of rows: rows that pass Hamerly's or Yinyang's test keep
+// their label, and the others are searched.
 // gpukm/backends/numpy/assignment.py is the twin.
 
 template <class Real>
@@ -8,7 +9,7 @@ class Assignment {
     // `coded`, if it has memory, is filled. Otherwise rows are coded as they come. A `mover`, if
     // given, moves the rows that change cluster while they are still in the cache.
     Assignment(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds, bool bounded,
-               CodedRows coded, size_t batch_rows, Mover<Real>* mover)
+               CodedRows coded, size_t batch_rows, RowMover<Real>* mover)
         : rows_(rows),
           centers_(centers),
           bounds_(bounds),
@@ -38,7 +39,7 @@ class Assignment {
         size_t count = 0;
         while (rest.first < rest.end && 8 * count < 7 * batch_.size()) {
             const size_t end = std::min(rest.end, rest.first + batch_.size() - count);
-            count += loosen(centers_, bounds_, {rest.first, end}, &batch_[count]);
+            count += update_bounds(centers_, bounds_, {rest.first, end}, &batch_[count]);
             rest.first = end;
         }
         return count;
@@ -71,12 +72,12 @@ class Assignment {
         const bool transient = Screen::kCoarse && !coded_.codes;
         const size_t scratch_rows = transient ? std::min(batch_rows_, rest.end - rest.first) : 0;
         Buffer<i8> codes(scratch_rows * code_bytes(rows_.d));
-        std::vector<Quantized> terms(scratch_rows);
+        std::vector<QuantizedTerms> terms(scratch_rows);
         while (rest.first < rest.end) {
             const size_t first = rest.first, count = next_batch(rest);
             if (transient) coded_ = {codes.data(), terms.data(), first};
             if (Screen::kCoarse && !bounded_)
-                quantize_rows(rows_, {first, rest.first}, centers_.frame, coded_);
+                quantize_rows(rows_, {first, rest.first}, centers_.centering, coded_);
             note_labels(count);
             search.run(batch_.data(), count, bounded_);
             move_changed();
@@ -103,7 +104,7 @@ class Assignment {
     const bool bounded_;
     CodedRows coded_;
     const size_t batch_rows_;
-    Mover<Real>* const mover_;
+    RowMover<Real>* const mover_;
     std::vector<u32> batch_, noted_rows_, changed_;
     std::vector<i32> old_labels_;
     std::vector<Move> moves_;

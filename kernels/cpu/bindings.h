@@ -1,15 +1,15 @@
-// The Python face of one instruction set's kernels. Each call checks its arguments, and then
+// The Python bindings of one instruction set's kernels. Each call checks its arguments, and then
 // works without the GIL.
 
 template <class Real>
-const Rows& typed(const HeldRows& rows) {
+const Rows& typed(const OwnedRows& rows) {
     require((rows.type == Rows::kFloat64) == std::is_same_v<Real, double>,
             "the rows' type does not go with the centres'");
     return rows;
 }
 
 template <class Real>
-const Rows& screened_by(const Centers<Real>& centers, const HeldRows& rows) {
+const Rows& screened_by(const Centers<Real>& centers, const OwnedRows& rows) {
     require(rows.d == centers.d && rows.sparse() == (centers.screen == kSparse),
             "the centres were not laid out for these rows");
     return typed<Real>(rows);
@@ -17,9 +17,9 @@ const Rows& screened_by(const Centers<Real>& centers, const HeldRows& rows) {
 
 inline CodedRows coded_rows(const Rows& rows, const Array<i8>& codes, const Array<float>& terms) {
     require(codes.is_valid() == terms.is_valid(), "codes and terms go together");
-    return {
-        data_of(codes, rows.n * code_bytes(rows.d)),
-        reinterpret_cast<Quantized*>(data_of(terms, rows.n * sizeof(Quantized) / sizeof(float)))};
+    return {data_of(codes, rows.n * code_bytes(rows.d)),
+            reinterpret_cast<QuantizedTerms*>(
+                data_of(terms, rows.n * sizeof(QuantizedTerms) / sizeof(float)))};
 }
 
 template <class T>
@@ -31,29 +31,30 @@ Sums sums_of(const Array<T>& limbs, double value_scale, double weight_scale) {
 
 template <class Real>
 void define_centers(nb::module_& m) {
-    nb::class_<Frame<Real>>(m, "Frame")
-        .def("__init__", [](Frame<Real>* self, const HeldRows& rows, bool centred) {
-            require(!rows.sparse(), "a frame is chosen from dense rows");
-            new (self) Frame<Real>(typed<Real>(rows), centred);
+    nb::class_<Centering<Real>>(m, "Centering")
+        .def("__init__", [](Centering<Real>* self, const OwnedRows& rows, bool centred) {
+            require(!rows.sparse(), "a centring is chosen from dense rows");
+            new (self) Centering<Real>(typed<Real>(rows), centred);
         });
 
     nb::class_<Centers<Real>>(m, "Centers")
         .def("__init__",
-             [](Centers<Real>* self, const Frame<Real>& frame, int screen, bool manhattan,
-                Array<const i32> order, size_t d, size_t group_panels) {
-                 require(order.size() && group_panels, "there must be a centre and a group");
+             [](Centers<Real>* self, const Centering<Real>& centering, int screen, bool manhattan,
+                Array<const i32> order, size_t d, size_t tiles_per_group) {
+                 require(order.size() && tiles_per_group, "there must be a centre and a group");
                  require(screen != kInt8 ||
-                             (d <= kMostCodedColumns && frame.origin.size() >= d && !manhattan),
+                             (d <= kMostCodedColumns && centering.origin.size() >= d && !manhattan),
                          "the 8-bit screen cannot take these centres");
                  require(screen != kFewColumns ||
                              (d <= kMostFewColumns &&
-                              order.size() <= std::min<size_t>(group_panels * kPanel, 1 << 24) &&
+                              order.size() <=
+                                  std::min<size_t>(tiles_per_group * kTileCenters, 1 << 24) &&
                               !manhattan),
                          "the kernel for few columns cannot take these centres");
-                 new (self) Centers<Real>(frame, ScreenKind(screen), manhattan, order.data(),
-                                          order.size(), d, group_panels);
+                 new (self) Centers<Real>(centering, ScreenKind(screen), manhattan, order.data(),
+                                          order.size(), d, tiles_per_group);
              })
-        .def_prop_ro("scale", [](const Centers<Real>& self) { return self.frame.scale; })
+        .def_prop_ro("scale", [](const Centers<Real>& self) { return self.centering.scale; })
         .def(
             "update",
             [](Centers<Real>& self, Array<const Real> centers) {
@@ -75,18 +76,19 @@ template <class Real>
 void define_screens(nb::module_& m) {
     m.def(
         "quantize",
-        [](const HeldRows& rows, nb::slice slice, const Frame<Real>& frame, Array<i8> codes,
-           Array<float> terms) {
-            require(!rows.sparse() && frame.origin.size() >= rows.d, "the frame is for other rows");
+        [](const OwnedRows& rows, nb::slice slice, const Centering<Real>& centering,
+           Array<i8> codes, Array<float> terms) {
+            require(!rows.sparse() && centering.origin.size() >= rows.d,
+                    "the centring is for other rows");
             const Span span = span_of(slice, rows.n);
             nb::gil_scoped_release unlocked;
-            quantize_rows(typed<Real>(rows), span, frame, coded_rows(rows, codes, terms));
+            quantize_rows(typed<Real>(rows), span, centering, coded_rows(rows, codes, terms));
         },
-        "rows"_a, "span"_a, "frame"_a, array("codes"), array("terms"));
+        "rows"_a, "span"_a, "centering"_a, array("codes"), array("terms"));
 
     m.def(
         "assign",
-        [](const HeldRows& rows, nb::slice slice, const Centers<Real>& centers, Array<i32> labels,
+        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers, Array<i32> labels,
            Array<float> upper, Array<float> lower, float reserve, bool bounded, Array<i8> codes,
            Array<float> terms, size_t batch_rows, Array<const double> weights, Array<i64> limbs,
            double value_scale, double weight_scale) {
@@ -96,7 +98,7 @@ void define_screens(nb::module_& m) {
                     "the rows' codes are missing");
             const Bounds bounds{data_of(labels, rows.n), data_of(upper, rows.n),
                                 data_of(lower, rows.n * centers.groups), reserve};
-            std::optional<Mover<Real>> mover;
+            std::optional<RowMover<Real>> mover;
             if (limbs.is_valid()) {
                 const Sums sums = sums_of(limbs, value_scale, weight_scale);
                 require(sums.k == centers.k && sums.d == rows.d, "the sums are for other centres");
@@ -116,9 +118,9 @@ void define_screens(nb::module_& m) {
 
     m.def(
         "try_seeds",
-        [](const HeldRows& rows, nb::slice slice, const Centers<Real>& candidates, Array<i8> codes,
+        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& candidates, Array<i8> codes,
            Array<float> terms, Array<const double> nearest, Array<double> trials) {
-            require(candidates.panels == 1, "there are too many candidates");
+            require(candidates.center_tiles == 1, "there are too many candidates");
             require(candidates.screen != kInt8 || codes.is_valid(), "the rows' codes are missing");
             const Span span = span_of(slice, rows.n);
             nb::gil_scoped_release unlocked;
@@ -130,11 +132,11 @@ void define_screens(nb::module_& m) {
         array("nearest"), array("trials"));
 
     m.def(
-        "bracket",
-        [](const HeldRows& rows, const Centers<Real>& centers, Array<double> lower,
+        "pair_bounds",
+        [](const OwnedRows& rows, const Centers<Real>& centers, Array<double> lower,
            Array<double> upper) {
-            bracket(screened_by(centers, rows), centers, data_of(lower, rows.n * centers.k),
-                    data_of(upper, rows.n * centers.k));
+            pair_bounds(screened_by(centers, rows), centers, data_of(lower, rows.n * centers.k),
+                        data_of(upper, rows.n * centers.k));
         },
         "rows"_a, "centers"_a, array("lower"), array("upper"));
 }
@@ -143,7 +145,7 @@ template <class Real, class Out>
 void define_manhattan_distances(nb::module_& m) {
     m.def(
         "manhattan_distances",
-        [](const HeldRows& rows, nb::slice slice, Array<const Real> centers,
+        [](const OwnedRows& rows, nb::slice slice, Array<const Real> centers,
            Array<const double> norms, double scale, Array<Out> out) {
             require(!rows.sparse() || norms.is_valid(), "sparse rows need the centres' norms");
             const Span span = span_of(slice, rows.n);
@@ -168,7 +170,7 @@ void define_reference(nb::module_& m) {
 
     m.def(
         "costs",
-        [](const HeldRows& rows, nb::slice slice, Array<const Real> centers,
+        [](const OwnedRows& rows, nb::slice slice, Array<const Real> centers,
            Array<const double> norms, Array<const i32> labels, int measure, Array<double> out) {
             require(!rows.sparse() || norms.is_valid(), "sparse rows need the centres' norms");
             const Span span = span_of(slice, rows.n);
@@ -190,7 +192,7 @@ void define_reference(nb::module_& m) {
 
     m.def(
         "unit_rows",
-        [](const HeldRows& rows, nb::slice slice, Array<Real> out) {
+        [](const OwnedRows& rows, nb::slice slice, Array<Real> out) {
             const Span span = span_of(slice, rows.n);
             nb::gil_scoped_release unlocked;
             unit_rows(typed<Real>(rows), span, data_of(out, rows.stored()));
@@ -202,9 +204,9 @@ template <class Real>
 void define_sums(nb::module_& m) {
     m.def(
         "move_rows",
-        [](const HeldRows& rows, nb::slice slice, Array<const double> weights, Array<const i32> old,
-           Array<const i32> labels, nb::slice clusters, Array<i64> limbs, double value_scale,
-           double weight_scale) {
+        [](const OwnedRows& rows, nb::slice slice, Array<const double> weights,
+           Array<const i32> old, Array<const i32> labels, nb::slice clusters, Array<i64> limbs,
+           double value_scale, double weight_scale) {
             const Sums sums = sums_of(limbs, value_scale, weight_scale);
             require(sums.d == rows.d, "the sums are for other rows");
             const Span span = span_of(slice, rows.n), owned = span_of(clusters, sums.k);
@@ -233,7 +235,7 @@ template <class Real>
 void define_sparsify(nb::module_& m) {
     m.def(
         "sparsify",
-        [](const HeldRows& rows, nb::slice slice, u64 key, u64 start, double floor, double slope,
+        [](const OwnedRows& rows, nb::slice slice, u64 key, u64 start, double floor, double slope,
            Array<Real> values, Array<i32> columns, Array<i32> counts) {
             const Span span = span_of(slice, rows.n);
             const size_t entries = rows.sparse() ? rows.offset(span.end) - rows.offset(span.first)
@@ -248,7 +250,7 @@ void define_sparsify(nb::module_& m) {
 }
 
 inline void define_totals(nb::module_& m) {
-    m.def("extent_bits", [](const HeldRows& rows, nb::slice slice) {
+    m.def("extent_bits", [](const OwnedRows& rows, nb::slice slice) {
         const Span span = span_of(slice, rows.stored());
         nb::gil_scoped_release unlocked;
         return extent_bits(rows, span);

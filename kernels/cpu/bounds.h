@@ -1,22 +1,26 @@
 // The bounds that let a row keep its label unscreened: Hamerly's with one group, and Yinyang's
-// with several. They are distances, not squared, in the frame's units.
+// with several. They are distances, not squared, in centred units.
 
 struct Bounds {
     i32* labels;
     float* upper;   // [row]: on the distance to its own centre
     float* lower;   // [row, group]: on the distances to the group's other centres
-    float reserve;  // a row whose margin may be below this is not skipped, and gets sharp bounds
+    float reserve;  // a row whose margin may be below this is never skipped, for FEKM's sake
 };
 
 GPUKM_INLINE float lower_distance(float squares) {
-    return std::sqrt(squares > 0 ? squares < kHuge ? squares : kHuge : 0) * (1 - kOutward);
+    return std::sqrt(squares > 0 ? squares < kHuge ? squares : kHuge : 0) * (1 - kRoundingSlack);
 }
 
-GPUKM_INLINE float upper_distance(float squares) { return std::sqrt(squares) * (1 + kOutward); }
+GPUKM_INLINE float upper_distance(float squares) {
+    return std::sqrt(squares) * (1 + kRoundingSlack);
+}
 
-// Widens the rows' bounds by the centres' drift, and lists the rows whose label is now in doubt.
+// Widens the rows' bounds by how far the centres moved. Lists and counts the rows that fail the
+// test, upper < every lower, and so may change cluster.
 template <class Real>
-size_t loosen(const Centers<Real>& centers, const Bounds& bounds, Span span, u32* doubtful) {
+size_t update_bounds(const Centers<Real>& centers, const Bounds& bounds, Span span,
+                     u32* undecided) {
     const size_t groups = centers.groups;
     const float* __restrict drift = centers.drift.data();
     const float* __restrict group_drift = centers.group_drift.data();
@@ -25,18 +29,18 @@ size_t loosen(const Centers<Real>& centers, const Bounds& bounds, Span span, u32
     float* __restrict lower = bounds.lower;
     const float reserve = bounds.reserve;
     for (size_t row = span.first; row < span.end; row++)
-        upper[row] = (upper[row] + drift[labels[row]]) * (1 + kOutward);
+        upper[row] = (upper[row] + drift[labels[row]]) * (1 + kRoundingSlack);
     if (groups == 1) {
         for (size_t row = span.first; row < span.end; row++)
-            lower[row] = (lower[row] - group_drift[0]) * (1 - kOutward);
-        return list_where(span, doubtful,
+            lower[row] = (lower[row] - group_drift[0]) * (1 - kRoundingSlack);
+        return list_where(span, undecided,
                           [=](size_t row) { return !(lower[row] > upper[row] + reserve); });
     }
-    return list_where(span, doubtful, [=](size_t row) {
+    return list_where(span, undecided, [=](size_t row) {
         int reached = 0;
         for (size_t group = 0; group < groups; group++) {
             float& bound = lower[row * groups + group];
-            bound = (bound - group_drift[group]) * (1 - kOutward);
+            bound = (bound - group_drift[group]) * (1 - kRoundingSlack);
             reached |= !(bound > upper[row] + reserve);
         }
         return reached;

@@ -61,9 +61,9 @@ template <class T>
 struct CacheAligned {
     using value_type = T;
     T* allocate(size_t n) {
-        return static_cast<T*>(::operator new (n * sizeof(T), std::align_val_t{kCacheLine}));
+        return static_cast<T*>(::operator new(n * sizeof(T), std::align_val_t{kCacheLine}));
     }
-    void deallocate(T* data, size_t) { ::operator delete (data, std::align_val_t{kCacheLine}); }
+    void deallocate(T* data, size_t) { ::operator delete(data, std::align_val_t{kCacheLine}); }
     bool operator==(const CacheAligned&) const = default;
     template <class U>
     struct rebind {

@@ -1,7 +1,8 @@
-// The fused kernel for few columns and few centres, where ranking costs more than measuring.
+// The fused kernel for few columns and few centres, where finding the least distance costs more
+// than computing the distances.
 //
 // Each lane holds one row, and every centre is broadcast in turn, so the best two are kept with
-// no work across lanes. A row whose best two are too close to call is left to the search.
+// no work across lanes. A row whose best two are within the rounding error is left to search.h.
 
 constexpr size_t kMostFewColumns = 32;
 
@@ -14,7 +15,7 @@ class FewColumns {
           reader_(rows),
           centers_(centers),
           bounds_(bounds),
-          bracket_(rows.d) {}
+          direct_bounds_(rows.d) {}
 
     // Labels the rows that it is sure of, moves the others to the front, and counts those.
     size_t run(u32* rows, size_t count) {
@@ -47,12 +48,13 @@ class FewColumns {
 
             alignas(kCacheLine) float upper[kRows], lower[kRows];
             for (size_t r = 0; r < kRows; r += kLanes<float>) {
-                const Floats best = bracket_.upper(bracket_.lower(load_floats(best_ + r)));
+                const Floats best =
+                    direct_bounds_.upper(direct_bounds_.lower(load_floats(best_ + r)));
                 // A sum that overflowed stands for one at least this large.
                 const Floats second =
-                    bracket_.lower(minimum(broadcast(kHuge / 2), load_floats(second_ + r)));
-                store(upper + r, square_root(best) * (1 + kOutward));
-                store(lower + r, square_root(maximum(second, Floats{})) * (1 - kOutward));
+                    direct_bounds_.lower(minimum(broadcast(kHuge / 2), load_floats(second_ + r)));
+                store(upper + r, square_root(best) * (1 + kRoundingSlack));
+                store(lower + r, square_root(maximum(second, Floats{})) * (1 - kRoundingSlack));
             }
             for (size_t r = 0; r < present; r++) {
                 const u32 row = rows[first + r];
@@ -70,7 +72,7 @@ class FewColumns {
     GPUKM_INLINE void transpose(const u32* rows, size_t present) {
         constexpr size_t kSide = 16 / sizeof(Real);
         const size_t d = kColumns ? kColumns : centers_.d;
-        const Real scale = centers_.frame.scale;
+        const Real scale = centers_.centering.scale;
         size_t r = 0;
         for (; values_ && d >= kSide && r + kSide <= present; r += kSide) {
             const Real* x[kSide];
@@ -112,7 +114,7 @@ class FewColumns {
         const size_t share = kRows / k + 1;
         for (size_t center = 0; center < k; center++, c += d, label += 1) {
             for (size_t r = center * share; r < std::min(count, (center + 1) * share); r++)
-                reader_.expect(upcoming[r]);
+                reader_.prefetch_row(upcoming[r]);
             Reals sums[kVectors] = {};
             for (size_t i = 0; i < d; i++) {
                 GPUKM_UNROLL
@@ -139,7 +141,7 @@ class FewColumns {
     RowReader<Real> reader_;
     const Centers<Real>& centers_;
     const Bounds bounds_;
-    const DirectBracket<Real> bracket_;
+    const DirectBounds<Real> direct_bounds_;
     alignas(kCacheLine) Real columns_[kMostFewColumns][kRows] = {};
     alignas(kCacheLine) Real best_[kRows], second_[kRows], labels_[kRows];
 };

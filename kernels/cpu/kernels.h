@@ -26,7 +26,7 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "select.h"
 #include "rows.h"
 #include "reference.h"
-#include "frame.h"
+#include "centering.h"
 #include "quantize.h"
 #include "product_int8.h"
 #include "centers.h"
@@ -41,7 +41,7 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "assign.h"
 #include "seeding.h"
 #include "recenter.h"
-#include "survey.h"
+#include "stats.h"
 #include "sparsify.h"
 
 #ifdef GPUKM_FEATURES

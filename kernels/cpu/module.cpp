@@ -38,19 +38,19 @@ bool is_wide(const AnyArray& integers) {
     return integers.itemsize() == 8;
 }
 
-HeldRows dense_rows(AnyArray values) {
+OwnedRows dense_rows(AnyArray values) {
     require(values.ndim() == 2 && values.shape(1) > 0, "rows are n x d");
     return {{type_of(values), values.shape(0), values.shape(1), values.data()}, {values}};
 }
 
 // The caller has checked that the offsets rise, and that the columns are below d.
-HeldRows sparse_rows(AnyArray values, AnyArray indices, AnyArray offsets, size_t d) {
+OwnedRows sparse_rows(AnyArray values, AnyArray indices, AnyArray offsets, size_t d) {
     require(type_of(values) >= Rows::kFloat32, "sparse rows must be float32 or float64");
     require(offsets.size() > 0 && d > 0, "rows are n x d");
-    const HeldRows rows{{type_of(values), offsets.size() - 1, d, values.data(),
-                         static_cast<const i32*>(indices.data()), size_t{1} + is_wide(indices),
-                         offsets.data(), is_wide(offsets)},
-                        {values, indices, offsets}};
+    const OwnedRows rows{{type_of(values), offsets.size() - 1, d, values.data(),
+                          static_cast<const i32*>(indices.data()), size_t{1} + is_wide(indices),
+                          offsets.data(), is_wide(offsets)},
+                         {values, indices, offsets}};
     require(rows.stored() <= std::min(values.size(), indices.size()),
             "the offsets pass the values");
     return rows;
@@ -79,7 +79,7 @@ bool has_avx512() {
 NB_MODULE(_gpukm_cpu, m) {
     using namespace gpukm;
     nb::set_leak_warnings(false);  // a model that lives until exit keeps its prepared centres
-    nb::class_<HeldRows>(m, "Rows");
+    nb::class_<OwnedRows>(m, "Rows");
     m.def("dense_rows", dense_rows, array("values"));
     m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
           nb::arg("d"));

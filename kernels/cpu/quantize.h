@@ -4,11 +4,11 @@
 constexpr size_t kMostCodedColumns = 1 << 16;  // so that a product fits in 32 bits
 constexpr float kLargestNorm = 0x1p80f;        // a longer vector is left to the finer steps
 
-struct Quantized {
+struct QuantizedTerms {
     float step;
-    float squared_length;  // at most that, or minus infinity
-    float length;          // at least the length
-    float residual;        // at least the distance from codes * step
+    float squared_length;  // a lower bound on it, or minus infinity
+    float length;          // an upper bound on it
+    float residual;        // an upper bound on the distance from codes * step
     i32 code_sum;
 };
 
@@ -20,23 +20,23 @@ constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 template <class Real>
 class Quantizer {
    public:
-    Quantizer(const Frame<Real>& frame, size_t d)
-        : frame_(frame), d_(d), framed_(round_up(d, kLanes<float>)) {}
+    Quantizer(const Centering<Real>& centering, size_t d)
+        : centering_(centering), d_(d), centered_(round_up(d, kLanes<float>)) {}
 
     // Writes code_bytes(d) codes from -`largest` to `largest`, the spare ones zero.
-    Quantized operator()(const Real* x, int largest, i8* codes) {
-        const size_t d = d_, padded = framed_.size();
-        const Real *origin = frame_.origin.data(), scale = frame_.scale;
-        Real* framed = framed_.data();
+    QuantizedTerms operator()(const Real* x, int largest, i8* codes) {
+        const size_t d = d_, padded = centered_.size();
+        const Real *origin = centering_.origin.data(), scale = centering_.scale;
+        Real* centered = centered_.data();
         Floats squares{}, most{};
         for (size_t first = 0; first < d; first += kLanes<float>) {
             GPUKM_UNROLL
             for (size_t part = 0; part < kLanes<float>; part += kLanes<Real>) {
                 const size_t i = std::min(first + part, d);
-                store(framed + first + part,
+                store(centered + first + part,
                       (load_upto(x + i, d - i) - load(origin + first + part)) * scale);
             }
-            const Floats values = load_floats(framed + first);
+            const Floats values = load_floats(centered + first);
             squares = multiply_add(values, values, squares);
             most = maximum(absolute(values), most);
         }
@@ -48,12 +48,12 @@ class Quantizer {
 
         const bool coded = size > 0x1p-60f;
         const float step = coded ? size / largest : 0, inverse = coded ? largest / size : 0;
-        constexpr float kFloatRounder =
-            0x1.8p23f;  // adding it leaves the nearest integer in the bits
+        // Adding it leaves the nearest integer in the low bits.
+        constexpr float kFloatRounder = 0x1.8p23f;
         Floats lost{};
         Ints code_sums{};
         for (size_t i = 0; i < padded; i += kLanes<float>) {
-            const Floats values = load_floats(framed + i);
+            const Floats values = load_floats(centered + i);
             const Floats shifted =
                 multiply_add(values, broadcast(inverse), broadcast(kFloatRounder));
             const Ints integers = (Ints)shifted - std::bit_cast<i32>(kFloatRounder);
@@ -70,22 +70,22 @@ class Quantizer {
     }
 
    private:
-    const Frame<Real>& frame_;
+    const Centering<Real>& centering_;
     const size_t d_;
-    Buffer<Real> framed_;
+    Buffer<Real> centered_;
 };
 
 // The 8-bit copy of the rows from `first` on.
 struct CodedRows {
-    i8* codes = nullptr;         // [row, code_bytes(d)]
-    Quantized* terms = nullptr;  // [row]
+    i8* codes = nullptr;              // [row, code_bytes(d)]
+    QuantizedTerms* terms = nullptr;  // [row]
     size_t first = 0;
 };
 
 template <class Real>
-void quantize_rows(const Rows& rows, Span span, const Frame<Real>& frame, CodedRows to) {
+void quantize_rows(const Rows& rows, Span span, const Centering<Real>& centering, CodedRows to) {
     RowReader<Real> reader(rows);
-    Quantizer<Real> quantize(frame, rows.d);
+    Quantizer<Real> quantize(centering, rows.d);
     for (size_t row = span.first; row < span.end; row++) {
         const size_t place = row - to.first;
         to.terms[place] = quantize(reader[row], 127, to.codes + place * code_bytes(rows.d));

@@ -27,7 +27,7 @@ class RowReader {
     }
 
     // For rows that are read out of order, which the hardware cannot foresee.
-    GPUKM_INLINE void expect(size_t row) const {
+    GPUKM_INLINE void prefetch_row(size_t row) const {
         if (rows_.sparse()) return;
         const char* first = rows_.values<char>() + row * row_bytes_;
         __builtin_prefetch(first);
@@ -36,7 +36,7 @@ class RowReader {
             prefetch(first + kCacheLine, std::min<size_t>(row_bytes_, 4096) - kCacheLine);
     }
 
-    // How many rows to `expect` ahead of the one in use.
+    // How many rows to `prefetch_row` ahead of the one in use.
     size_t look_ahead() const { return std::clamp<size_t>(2048 / row_bytes_, 1, 12); }
 
    private:

@@ -6,11 +6,11 @@
 
 // Turns a direct sum over d columns into bounds on the reference distance.
 template <class Real>
-class DirectBracket {
+class DirectBounds {
    public:
-    explicit DirectBracket(size_t d)
-        : shrink_(std::exp(-1.001 * (d + 16) * kRoundoff<Real>) * (1 - kOutward)),
-          widen_((1 + kOutward) / (shrink_ * shrink_)) {}
+    explicit DirectBounds(size_t d)
+        : shrink_(std::exp(-1.001 * (d + 16) * kRoundoff<Real>) * (1 - kRoundingSlack)),
+          widen_((1 + kRoundingSlack) / (shrink_ * shrink_)) {}
 
     // A sum that overflowed, or is NaN, bounds nothing.
     template <class V>
@@ -32,7 +32,7 @@ GPUKM_INLINE V add_term(V sum, V difference) {
     return kManhattan ? sum + absolute(difference) : multiply_add(difference, difference, sum);
 }
 
-// One pair's direct sum of squares, in the frame's units.
+// One pair's direct sum of squares, in centred units.
 template <class Real>
 GPUKM_INLINE float direct_squares(const Real* x, const Real* c, size_t d, Real scale) {
     constexpr size_t kStep = kLanes<Real>;
@@ -59,40 +59,42 @@ class DirectScreen {
         : centers_(centers),
           columns_(centers.columns()),
           reader_(rows),
-          bracket_(centers.d),
+          direct_bounds_(centers.d),
           stride_(round_up(centers.d, kLanes<Real>)),
           scaled_(kRows * stride_) {}
 
-    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
-        const size_t d = centers_.d, width = centers_.width(panel);
-        const Real scale = centers_.frame.scale;
+    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t center_tile, Tile& tile) {
+        const size_t d = centers_.d, width = centers_.width(center_tile);
+        const Real scale = centers_.centering.scale;
         for (size_t first = 0; first < std::min(count, kTileRows); first += kRows) {
             const size_t present = std::min(kRows, count - first);
             for (size_t r = 0; r < present; r++) {
-                if (first + r + kRows < count) reader_.expect(rows[first + r + kRows]);
+                if (first + r + kRows < count) reader_.prefetch_row(rows[first + r + kRows]);
                 const Real* x = reader_[rows[first + r]];
                 for (size_t i = 0; i < d; i += kLanes<Real>)
                     store(&scaled_[r * stride_ + i], load_upto(x + i, d - i) * scale);
             }
-            centers_.manhattan ? add_up<true>(panel) : add_up<false>(panel);
+            centers_.manhattan ? add_up<true>(center_tile) : add_up<false>(center_tile);
             for (size_t lane = 0; lane < width; lane += kLanes<float>) {
-                const Floats padding = load(&centers_.padding[panel * kPanel + lane]);
+                const Floats padding = load(&centers_.padding[center_tile * kTileCenters + lane]);
                 for (size_t r = 0; r < present; r++)
                     store(&tile.lower[first + r][lane],
-                          maximum(bracket_.lower(load_floats(&sums_[r][lane])), padding));
+                          maximum(direct_bounds_.lower(load_floats(&sums_[r][lane])), padding));
             }
         }
     }
 
-    GPUKM_INLINE float upper(size_t, size_t, float lower) const { return bracket_.upper(lower); }
+    GPUKM_INLINE float upper(size_t, size_t, float lower) const {
+        return direct_bounds_.upper(lower);
+    }
 
    private:
     static constexpr size_t kRows = 4;
 
     template <bool kManhattan>
-    void add_up(size_t panel) {
-        const Real* columns = columns_ + panel * kPanel * centers_.d;
-        const size_t lanes = centers_.lanes(panel), step = centers_.stride(panel);
+    void add_up(size_t center_tile) {
+        const Real* columns = columns_ + center_tile * kTileCenters * centers_.d;
+        const size_t lanes = centers_.lanes(center_tile), step = centers_.stride(center_tile);
         size_t lane = 0;
         for (; lane + 2 * kLanes<Real> <= lanes; lane += 2 * kLanes<Real>)
             add_in_registers<kManhattan, 2>(columns, step, lane);
@@ -125,8 +127,8 @@ class DirectScreen {
     const Centers<Real>& centers_;
     const Real* columns_;
     RowReader<Real> reader_;
-    const DirectBracket<Real> bracket_;
+    const DirectBounds<Real> direct_bounds_;
     const size_t stride_;
     Buffer<Real> scaled_;  // [row, column]
-    alignas(kCacheLine) Real sums_[kRows][kPanel] = {};
+    alignas(kCacheLine) Real sums_[kRows][kTileCenters] = {};
 };

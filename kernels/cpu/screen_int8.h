@@ -1,9 +1,11 @@
 // The 8-bit screen, for dense rows under the squared distance.
 //
-// Every screen has these two functions, and works in the frame's units:
-//   bound(rows, count, panel, tile)   lower bounds from the first kTileRows of `count` rows to a
-//                                     panel's centres; the rows after them may be prefetched
-//   upper(r, slot, lower)             an upper bound for row r of the last tile, or NaN
+// Every screen has these two functions, and works in centred units:
+//   bound(rows, count, center_tile, tile)
+//       Lower bounds from the first kTileRows of `count` rows to those centres. The later rows
+//       may be prefetched.
+//   upper(r, slot, lower)
+//       An upper bound for row r of the last tile, or NaN.
 
 template <class Real>
 class Int8Screen {
@@ -17,7 +19,7 @@ class Int8Screen {
           error_(quantized_error(centers.d)) {}
 
     // x.c is within |x - x'| |c| + |x'| |c - c'| of the rounded vectors' product x'.c'.
-    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
+    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t center_tile, Tile& tile) {
         const i8* codes[2 * kTileRows];
         const CodedRows coded = coded_;
         GPUKM_UNROLL
@@ -30,7 +32,7 @@ class Int8Screen {
                 __builtin_prefetch(coded.terms + place);
         }
         count = std::min(count, kTileRows);
-        const size_t first = panel * kPanel, width = centers_.width(panel);
+        const size_t first = center_tile * kTileCenters, width = centers_.width(center_tile);
         Products products;
         multiply_codes(codes, codes + kTileRows, count, &centers_.codes[first * bytes_], width,
                        bytes_, products);
@@ -45,7 +47,7 @@ class Int8Screen {
             GPUKM_UNROLL
             for (size_t r = 0; r < kTileRows; r++) {
                 if (r == count) break;
-                const Quantized x = *terms_[r];
+                const QuantizedTerms x = *terms_[r];
                 const Ints product = load(&products.values[r][lane]) - kCodeOffset * x.code_sum;
                 Floats lower = squared_lengths + x.squared_length;
                 lower = multiply_add(broadcast(x.residual), lengths, lower);
@@ -59,7 +61,7 @@ class Int8Screen {
 
     GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
         if (lower == -kInfinity) return kInfinity;
-        const Quantized x = *terms_[r];
+        const QuantizedTerms x = *terms_[r];
         const float length = centers_.lengths[slot];
         const float rounding =
             x.residual * length + (x.length + x.residual) * centers_.residuals[slot];
@@ -72,5 +74,5 @@ class Int8Screen {
     const CodedRows& coded_;
     const size_t bytes_;
     const float error_;
-    const Quantized* terms_[kTileRows];
+    const QuantizedTerms* terms_[kTileRows];
 };

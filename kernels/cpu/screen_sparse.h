@@ -13,20 +13,21 @@ class SparseScreen {
           rows_(rows),
           reference_error_((5 * centers.d + 256) * kRoundoff<double>),
           underflow_(std::max<double>(
-              2.0 * centers.d * centers.frame.scale * std::numeric_limits<Real>::denorm_min(),
+              2.0 * centers.d * centers.centering.scale * std::numeric_limits<Real>::denorm_min(),
               kTiny)) {}
 
-    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t panel, Tile& tile) {
+    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t center_tile, Tile& tile) {
         for (size_t r = 0; r < std::min(count, kTileRows); r++) {
-            if (r + kLookAhead < count) expect(SparseRow<Real>(rows_, rows[r + kLookAhead]));
+            if (r + kLookAhead < count) prefetch_row(SparseRow<Real>(rows_, rows[r + kLookAhead]));
             const SparseRow<Real> x(rows_, rows[r]);
-            centers_.manhattan ? bound_row<true>(x, r, panel) : bound_row<false>(x, r, panel);
-            for (size_t lane = 0; lane < centers_.width(panel); lane += kLanes<float>) {
+            centers_.manhattan ? bound_row<true>(x, r, center_tile)
+                               : bound_row<false>(x, r, center_tile);
+            for (size_t lane = 0; lane < centers_.width(center_tile); lane += kLanes<float>) {
                 const Floats lower = load_floats(&lower_[lane]);
                 store(&tile.lower[r][lane],
-                      maximum(absolute(lower) < kHuge ? lower * (1 - kOutward) - kTiny
+                      maximum(absolute(lower) < kHuge ? lower * (1 - kRoundingSlack) - kTiny
                                                       : broadcast(-kInfinity),
-                              load(&centers_.padding[panel * kPanel + lane])));
+                              load(&centers_.padding[center_tile * kTileCenters + lane])));
             }
         }
     }
@@ -36,13 +37,13 @@ class SparseScreen {
     GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
         if (lower == -kInfinity) return kInfinity;
         const float error = error_of(r, centers_.slot_norms[slot]);
-        return (lower + 4 * error + 3 * kTiny) * (1 + 2 * kOutward);
+        return (lower + 4 * error + 3 * kTiny) * (1 + 2 * kRoundingSlack);
     }
 
    private:
     static constexpr size_t kLookAhead = 3;
 
-    GPUKM_INLINE static void expect(const SparseRow<Real>& x) {
+    GPUKM_INLINE static void prefetch_row(const SparseRow<Real>& x) {
         constexpr size_t kValues = 64;  // after so many, the hardware has noticed
         prefetch(x.values, kValues * sizeof(Real));
         prefetch(x.indices, kValues * sizeof(i32));
@@ -54,29 +55,29 @@ class SparseScreen {
     }
 
     template <bool kManhattan>
-    GPUKM_INLINE void bound_row(const SparseRow<Real>& x, size_t r, size_t panel) {
+    GPUKM_INLINE void bound_row(const SparseRow<Real>& x, size_t r, size_t center_tile) {
         Vector<Real> norms{};
         for (size_t place = 0; place < x.size; place += kLanes<Real>)
             norms = add_term<kManhattan>(
-                norms, load_upto(x.values + place, x.size - place) * centers_.frame.scale);
+                norms, load_upto(x.values + place, x.size - place) * centers_.centering.scale);
         norms_[r] = sum_lanes(norms);
         errors_[r] = 4 * (x.size + 8) * kRoundoff<Real> + reference_error_;
 
-        const size_t lanes = centers_.lanes(panel);
+        const size_t lanes = centers_.lanes(center_tile);
         size_t lane = 0;
         for (; lane + 4 * kLanes<Real> <= lanes; lane += 4 * kLanes<Real>)
-            add_up<kManhattan, 4>(x, r, panel, lane);
+            add_up<kManhattan, 4>(x, r, center_tile, lane);
         const size_t left = (lanes - lane) / kLanes<Real>;
-        if (left == 3) add_up<kManhattan, 3>(x, r, panel, lane);
-        if (left == 2) add_up<kManhattan, 2>(x, r, panel, lane);
-        if (left == 1) add_up<kManhattan, 1>(x, r, panel, lane);
+        if (left == 3) add_up<kManhattan, 3>(x, r, center_tile, lane);
+        if (left == 2) add_up<kManhattan, 2>(x, r, center_tile, lane);
+        if (left == 1) add_up<kManhattan, 1>(x, r, center_tile, lane);
     }
 
     template <bool kManhattan, size_t kVectors>
-    GPUKM_INLINE void add_up(const SparseRow<Real>& x, size_t r, size_t panel, size_t lane) {
-        const Real* columns = columns_ + panel * kPanel * centers_.d + lane;
-        const Real scale = centers_.frame.scale, factor = kManhattan ? scale : 1;
-        const size_t step = centers_.stride(panel);
+    GPUKM_INLINE void add_up(const SparseRow<Real>& x, size_t r, size_t center_tile, size_t lane) {
+        const Real* columns = columns_ + center_tile * kTileCenters * centers_.d + lane;
+        const Real scale = centers_.centering.scale, factor = kManhattan ? scale : 1;
+        const size_t step = centers_.stride(center_tile);
         Vector<Real> even[kVectors] = {}, odd[kVectors] = {};  // two chains hide the latency
         size_t place = 0;
         for (; place + 2 <= x.size; place += 2) {
@@ -88,7 +89,8 @@ class SparseScreen {
             add_value<kManhattan>(even, x.values[place] * factor, columns + x.column(place) * step);
         GPUKM_UNROLL
         for (size_t v = 0; v < kVectors; v++, lane += kLanes<Real>) {
-            const Vector<Real> center_norms = load(&centers_.slot_norms[panel * kPanel + lane]);
+            const Vector<Real> center_norms =
+                load(&centers_.slot_norms[center_tile * kTileCenters + lane]);
             const Vector<Real> sum = even[v] + odd[v];
             store(&lower_[lane],
                   (kManhattan ? center_norms + sum : center_norms + norms_[r] - 2 * scale * sum) -
@@ -113,5 +115,5 @@ class SparseScreen {
     const Real reference_error_;
     const Real underflow_;  // of a row's products, which are scaled only once they are added
     Real norms_[kTileRows], errors_[kTileRows];
-    alignas(kCacheLine) Real lower_[kPanel] = {};
+    alignas(kCacheLine) Real lower_[kTileCenters] = {};
 };

@@ -17,13 +17,13 @@ void with_screen(const Rows& rows, const Centers<Real>& centers, const CodedRows
 }
 
 template <class Real, class Screen>
-void bracket_by(Screen& screen, size_t n, const Centers<Real>& centers, double* lower,
-                double* upper) {
+void pair_bounds_by(Screen& screen, size_t n, const Centers<Real>& centers, double* lower,
+                    double* upper) {
     Tile tile;
     for (u32 row = 0; row < n; row++) {
         for (size_t slot = 0; slot < centers.k; slot++) {
-            if (slot % kPanel == 0) screen.bound(&row, 1, slot / kPanel, tile);
-            const float bound = tile.lower[0][slot % kPanel];
+            if (slot % kTileCenters == 0) screen.bound(&row, 1, slot / kTileCenters, tile);
+            const float bound = tile.lower[0][slot % kTileCenters];
             const size_t pair = row * centers.k + centers.center_in[slot];
             lower[pair] = bound / centers.unit();
             upper[pair] = screen.upper(0, slot, bound) / centers.unit();
@@ -34,11 +34,11 @@ void bracket_by(Screen& screen, size_t n, const Centers<Real>& centers, double* 
 // Every pair's bounds, [row, centre], in the reference distance's units. A fit never stores
 // these: they are for the tests that hold the screens to their error bounds.
 template <class Real>
-void bracket(const Rows& rows, const Centers<Real>& centers, double* lower, double* upper) {
+void pair_bounds(const Rows& rows, const Centers<Real>& centers, double* lower, double* upper) {
     Buffer<i8> codes(rows.n * code_bytes(rows.d));
-    std::vector<Quantized> terms(rows.n);
+    std::vector<QuantizedTerms> terms(rows.n);
     const CodedRows coded{codes.data(), terms.data()};
-    if (centers.screen == kInt8) quantize_rows(rows, {0, rows.n}, centers.frame, coded);
+    if (centers.screen == kInt8) quantize_rows(rows, {0, rows.n}, centers.centering, coded);
     with_screen(rows, centers, coded,
-                [&](auto& screen) { bracket_by(screen, rows.n, centers, lower, upper); });
+                [&](auto& screen) { pair_bounds_by(screen, rows.n, centers, lower, upper); });
 }

@@ -2,8 +2,8 @@
 //
 // A screen bounds the distances a tile at a time. A centre joins a row's shortlist if its lower
 // bound is within the row's threshold, the least upper bound so far. Where the 8-bit screen leaves
-// much of a panel, the direct screen goes over that panel again. A shortlist of several is
-// narrowed by direct sums, and what still ties is decided by the reference distance.
+// much of a centre tile, the direct screen goes over that centre tile again. A shortlist of several
+// is narrowed by direct sums, and what still ties is decided by the reference distance.
 
 // How many pairs of a row and a centre each step worked on.
 struct PairCounts {
@@ -21,7 +21,7 @@ class Search {
           screen_(screen),
           counts_(counts),
           reader_(rows),
-          bracket_(rows.d),
+          direct_bounds_(rows.d),
           reference_(rows, centers.values.data(), centers.norms.data(), centers.manhattan) {}
 
     // `bounded` says that the rows' labels and bounds hold for these centres.
@@ -40,18 +40,18 @@ class Search {
                          }));
         }
         if (!retries_.empty()) screen_retries();
-        settle(count);
+        decide(count);
     }
 
    private:
     static constexpr u32 kNone = UINT32_MAX;
-    static constexpr int kTooMany = 12;  // so many single pairs cost as much as a panel
-    // So many panels skip the 8-bit screen after one on which it failed nearly every row.
+    static constexpr int kTooMany = 12;  // so many single pairs cost as much as a centre tile
+    // So many centre tiles skip the 8-bit screen after one on which it failed nearly every row.
     static constexpr int kBypass = 7;
 
     // Of the row at one position in the batch.
     struct RowState {
-        float best;       // the least upper bound
+        float best;       // the least upper bound so far
         float threshold;  // that, widened by the reserve; finite, so no empty slot is within it
         u32 own_group;    // or kNone
         u32 shortlist;    // its last candidate, or kNone
@@ -61,9 +61,9 @@ class Search {
         float lower;
         u32 previous;
     };
-    // A panel on which the 8-bit screen left a row too many centres.
+    // A centre tile on which the 8-bit screen left a row too many centres.
     struct Retry {
-        u32 position, panel;
+        u32 position, center_tile;
         float lower;
     };
 
@@ -102,7 +102,7 @@ class Search {
             float* __restrict group_lowers = &group_lower(position, 0);
             for (size_t group = 0; group < groups; group++) {
                 const float distance = std::max(lower[group], 0.0f);
-                group_lowers[group] = distance * distance * (1 - kOutward) - kTiny;
+                group_lowers[group] = distance * distance * (1 - kRoundingSlack) - kTiny;
             }
         }
     }
@@ -127,42 +127,44 @@ class Search {
             group_lower(chosen_[i], group) = kInfinity;
             chosen_rows_[i] = batch_[chosen_[i]];
         }
-        const size_t first = group * centers_.group_panels;
-        for (size_t panel = first; panel < std::min(centers_.panels, first + centers_.group_panels);
-             panel++) {
-            if (panels_to_bypass_ && count) {
-                panels_to_bypass_--;
-                screen_finely(panel, count);
+        const size_t first = group * centers_.tiles_per_group;
+        for (size_t center_tile = first;
+             center_tile < std::min(centers_.center_tiles, first + centers_.tiles_per_group);
+             center_tile++) {
+            if (tiles_to_bypass_ && count) {
+                tiles_to_bypass_--;
+                screen_finely(center_tile, count);
             } else {
                 const size_t before = retries_.size();
-                screen_panel(screen_, panel, count);
+                screen_center_tile(screen_, center_tile, count);
                 if (count >= 2 * kTileRows && 8 * (retries_.size() - before) >= 7 * count)
-                    panels_to_bypass_ = kBypass;
+                    tiles_to_bypass_ = kBypass;
             }
-            counts_.screened += count * centers_.width(panel);
+            counts_.screened += count * centers_.width(center_tile);
         }
     }
 
-    void screen_finely(size_t panel, size_t count) {
+    void screen_finely(size_t center_tile, size_t count) {
         if (!finer_) finer_.emplace(centers_, rows_);
-        screen_panel(*finer_, panel, count);
-        counts_.refined += count * centers_.width(panel);
+        screen_center_tile(*finer_, center_tile, count);
+        counts_.refined += count * centers_.width(center_tile);
     }
 
     template <class AnyScreen>
-    void screen_panel(AnyScreen& screen, size_t panel, size_t count) {
-        centers_.width(panel) <= kPanel / 2 ? screen_lanes<kPanel / 2>(screen, panel, count)
-                                            : screen_lanes<kPanel>(screen, panel, count);
+    void screen_center_tile(AnyScreen& screen, size_t center_tile, size_t count) {
+        centers_.width(center_tile) <= kTileCenters / 2
+            ? screen_lanes<kTileCenters / 2>(screen, center_tile, count)
+            : screen_lanes<kTileCenters>(screen, center_tile, count);
     }
 
     // Puts the centres that are within the threshold on the chosen rows' shortlists, and the
     // others' least bound in their group bounds.
     template <size_t kLanesUsed, class AnyScreen>
-    void screen_lanes(AnyScreen& screen, size_t panel, size_t count) {
-        const size_t group = centers_.group_of[panel * kPanel];
+    void screen_lanes(AnyScreen& screen, size_t center_tile, size_t count) {
+        const size_t group = centers_.group_of[center_tile * kTileCenters];
         Tile tile;
         for (size_t first = 0; first < count; first += kTileRows) {
-            screen.bound(&chosen_rows_[first], count - first, panel, tile);
+            screen.bound(&chosen_rows_[first], count - first, center_tile, tile);
             // In stages, so that a mispredicted branch does not hold up the other rows' arithmetic.
             const u32* positions = &chosen_[first];
             u32 hits = 0;
@@ -177,19 +179,19 @@ class Search {
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
                 RowState& row = states_[positions[r]];
-                const int leader =
+                const int nearest_lane =
                     std::countr_zero(lanes_within(tile.lower[r], kLanesUsed, lowest[r]));
-                tighten(row, screen.upper(r, panel * kPanel + leader, lowest[r]));
+                tighten(row, screen.upper(r, center_tile * kTileCenters + nearest_lane, lowest[r]));
                 survivors[r] = lanes_within(tile.lower[r], kLanesUsed, row.threshold);
                 others[r] = least_above<kLanesUsed>(tile.lower[r], row.threshold);
             }
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
                 if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kTooMany) {
-                    retries_.push_back({positions[r], (u32)panel, lowest[r]});
+                    retries_.push_back({positions[r], (u32)center_tile, lowest[r]});
                     lowest[r] = kInfinity;
                 } else {
-                    shortlist(states_[positions[r]], panel, tile.lower[r], survivors[r]);
+                    shortlist(states_[positions[r]], center_tile, tile.lower[r], survivors[r]);
                     lowest[r] = others[r];
                 }
             }
@@ -199,36 +201,38 @@ class Search {
         }
     }
 
-    GPUKM_INLINE void shortlist(RowState& row, size_t panel, const float* lowers, u32 lanes) {
-        if (candidates_.size() < listed_ + kPanel) candidates_.resize(2 * listed_ + kPanel);
+    GPUKM_INLINE void shortlist(RowState& row, size_t center_tile, const float* lowers, u32 lanes) {
+        if (candidates_.size() < listed_ + kTileCenters)
+            candidates_.resize(2 * listed_ + kTileCenters);
         for (; lanes; lanes &= lanes - 1) {
             const int lane = std::countr_zero(lanes);
-            candidates_[listed_] = {u32(panel * kPanel + lane), lowers[lane], row.shortlist};
+            candidates_[listed_] = {u32(center_tile * kTileCenters + lane), lowers[lane],
+                                    row.shortlist};
             row.shortlist = listed_++;
         }
     }
 
-    // The retries come in runs of one panel, and a run names a row at most once.
+    // The retries come in runs of one centre tile, and a run names a row at most once.
     void screen_retries() {
         for (size_t next = 0; next < retries_.size();) {
-            const size_t panel = retries_[next].panel;
+            const size_t center_tile = retries_[next].center_tile;
             size_t count = 0;
-            for (; next < retries_.size() && retries_[next].panel == panel; next++) {
+            for (; next < retries_.size() && retries_[next].center_tile == center_tile; next++) {
                 const Retry& retry = retries_[next];
                 if (retry.lower > states_[retry.position].threshold) {
-                    rule_out(retry.position, panel * kPanel, retry.lower);
+                    rule_out(retry.position, center_tile * kTileCenters, retry.lower);
                 } else {
                     chosen_[count] = retry.position;
                     chosen_rows_[count++] = batch_[retry.position];
                 }
             }
-            screen_finely(panel, count);
+            screen_finely(center_tile, count);
         }
         retries_.clear();
     }
 
     // Takes the candidates above `limit` off the shortlist, and says how many are left.
-    GPUKM_INLINE size_t thin(size_t position, float limit) {
+    GPUKM_INLINE size_t prune_shortlist(size_t position, float limit) {
         size_t left = 0;
         for (u32* link = &states_[position].shortlist; *link != kNone;) {
             Candidate& candidate = candidates_[*link];
@@ -243,22 +247,22 @@ class Search {
         return left;
     }
 
-    void settle(size_t count) {
-        const size_t doubts = list_where({0, count}, chosen_.data(), [&](size_t position) {
-            return thin(position, states_[position].threshold) > 1;
+    void decide(size_t count) {
+        const size_t undecided = list_where({0, count}, chosen_.data(), [&](size_t position) {
+            return prune_shortlist(position, states_[position].threshold) > 1;
         });
         const size_t look_ahead = reader_.look_ahead();
-        for (size_t i = 0; i < doubts + look_ahead; i++) {
-            if (i < doubts) reader_.expect(batch_[chosen_[i]]);
+        for (size_t i = 0; i < undecided + look_ahead; i++) {
+            if (i < undecided) reader_.prefetch_row(batch_[chosen_[i]]);
             if (i < look_ahead) continue;
             const size_t position = chosen_[i - look_ahead];
             if (Screen::kCoarse) refine(position);
-            if (thin(position, states_[position].best) > 1) recheck(position);
+            if (prune_shortlist(position, states_[position].best) > 1) recheck(position);
         }
         distances_.resize(group_lowers_.size());
         for (size_t i = 0; i < group_lowers_.size(); i++)
             distances_[i] = lower_distance(group_lowers_[i]);
-        for (size_t position = 0; position < count; position++) record(position);
+        for (size_t position = 0; position < count; position++) write_result(position);
     }
 
     void refine(size_t position) {
@@ -267,8 +271,9 @@ class Search {
         for (u32 at = row.shortlist; at != kNone; at = candidates_[at].previous) {
             Candidate& candidate = candidates_[at];
             const Real* c = &centers_.values[centers_.center_in[candidate.slot] * rows_.d];
-            candidate.lower = bracket_.lower(direct_squares(x, c, rows_.d, centers_.frame.scale));
-            row.best = std::min(row.best, bracket_.upper(candidate.lower));
+            candidate.lower =
+                direct_bounds_.lower(direct_squares(x, c, rows_.d, centers_.centering.scale));
+            row.best = std::min(row.best, direct_bounds_.upper(candidate.lower));
             counts_.refined++;
         }
     }
@@ -281,9 +286,11 @@ class Search {
         std::pair<double, i32> nearest;
         for (u32 at = states_[position].shortlist; at != kNone; at = candidates_[at].previous) {
             const i32 center = centers_.center_in[candidates_[at].slot];
-            const std::pair<double, i32> rival{std::fmin(reference_.to(center), kInfinity), center};
+            const std::pair<double, i32> candidate{std::fmin(reference_.to(center), kInfinity),
+                                                   center};
             u32 loser = at;
-            if (winner == kNone || rival < nearest) nearest = rival, std::swap(winner, loser);
+            if (winner == kNone || candidate < nearest)
+                nearest = candidate, std::swap(winner, loser);
             if (loser != kNone)
                 rule_out(position, candidates_[loser].slot, candidates_[loser].lower);
             counts_.rechecked++;
@@ -291,7 +298,7 @@ class Search {
         states_[position].shortlist = winner;
     }
 
-    GPUKM_INLINE void record(size_t position) {
+    GPUKM_INLINE void write_result(size_t position) {
         const size_t row = batch_[position], groups = centers_.groups;
         const u32 winner = states_[position].shortlist;
         // There is none only if the row has changed since its bounds or codes were made.
@@ -310,7 +317,7 @@ class Search {
     Screen& screen_;
     PairCounts& counts_;
     RowReader<Real> reader_;
-    const DirectBracket<Real> bracket_;
+    const DirectBounds<Real> direct_bounds_;
     Reference<Real> reference_;
     std::optional<DirectScreen<Real>> finer_;
 
@@ -318,10 +325,10 @@ class Search {
     std::vector<RowState> states_;
     std::vector<float> group_lowers_, distances_;  // [position, group]: squared, and their roots
     std::vector<u32> chosen_, chosen_rows_;  // the positions that one step works on, and their rows
-    std::vector<u32> first_of_group_,
-        next_of_group_;                  // the positions by own group, as linked lists
+    // The positions by their own group, as linked lists.
+    std::vector<u32> first_of_group_, next_of_group_;
     std::vector<Candidate> candidates_;  // every shortlist, as linked lists
     size_t listed_ = 0;
-    int panels_to_bypass_ = 0;
+    int tiles_to_bypass_ = 0;
     std::vector<Retry> retries_;
 };

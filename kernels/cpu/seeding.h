@@ -11,7 +11,7 @@ void try_seeds_by(Screen& screen, const Rows& rows, Span span, const Centers<Rea
     for (size_t candidate = 0; candidate < candidates.k; candidate++)
         std::copy(nearest + span.first, nearest + span.end,
                   trials + candidate * rows.n + span.first);
-    const double unit = candidates.unit() * (1 + kOutward);
+    const double unit = candidates.unit() * (1 + kRoundingSlack);
     Tile tile;
     for (size_t first = span.first; first < span.end; first += kTileRows) {
         u32 upcoming[2 * kTileRows];
@@ -32,7 +32,7 @@ void try_seeds_by(Screen& screen, const Rows& rows, Span span, const Centers<Rea
     }
 }
 
-// trials[candidate, row] = min(nearest[row], their distance), for one panel of candidates.
+// trials[candidate, row] = min(nearest[row], their distance), for one centre tile of candidates.
 template <class Real>
 void try_seeds(const Rows& rows, Span span, const Centers<Real>& candidates, const CodedRows& coded,
                const double* nearest, double* trials) {

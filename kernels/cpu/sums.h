@@ -41,9 +41,9 @@ struct Move {
 constexpr u32 kNoCluster = UINT32_MAX;  // the label -1
 
 template <class Real>
-class Mover {
+class RowMover {
    public:
-    Mover(const Rows& rows, const double* weights, const Sums& sums)
+    RowMover(const Rows& rows, const double* weights, const Sums& sums)
         : rows_(rows), reader_(rows), weights_(weights), sums_(sums) {}
 
     void run(const Move* moves, size_t count) {
@@ -65,7 +65,7 @@ class Mover {
     void run(const Move* moves, size_t count) {
         const size_t look_ahead = reader_.look_ahead();
         for (size_t i = 0; i < count; i++) {
-            if (i + look_ahead < count) reader_.expect(moves[i + look_ahead].row);
+            if (i + look_ahead < count) reader_.prefetch_row(moves[i + look_ahead].row);
             const auto [row, from, to] = moves[i];
             const double weight = weights_ ? weights_[row] : 1;
             if (from != kNoCluster && to != kNoCluster) {
@@ -116,7 +116,7 @@ template <class Real>
 void move_rows(const Rows& rows, Span span, const double* weights, const i32* old,
                const i32* labels, Span clusters, const Sums& sums) {
     constexpr size_t kChunk = 1024;
-    Mover<Real> mover(rows, weights, sums);
+    RowMover<Real> mover(rows, weights, sums);
     const u32 lowest = clusters.first, owned = clusters.end - clusters.first;
     const auto move_of = [=](size_t row) {
         const u32 from = old ? old[row] : kNoCluster, to = labels[row];

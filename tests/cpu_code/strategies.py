@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 
 from gpukm.backends.protocol import center_dtype
 
-# Either side of a vector, a tile, a panel, the reference's lanes and each change of screen.
+# Either side of a vector, a tile, a centre tile, the reference's lanes and each change of screen.
 ROWS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 63, 64, 65, 130, 600]
 COLUMNS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 13, 15, 16, 17, 24, 25, 31, 32, 33, 47, 63, 64, 65, 100, 257]
 CENTERS = [1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 25, 31, 32, 33, 48, 63, 65, 100, 290]

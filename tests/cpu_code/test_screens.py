@@ -1,4 +1,4 @@
-"""Every screen brackets the reference distance, and tightly enough to be of use."""
+"""Every screen pair_bounds the reference distance, and tightly enough to be of use."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 
-from gpukm.backends.compiled.assignment import frame_for
-from gpukm.backends.compiled.centers import frame_of, prepare
+from gpukm.backends.compiled.assignment import centering_for
+from gpukm.backends.compiled.centers import centering_of, prepare
 from gpukm.backends.compiled.device import view_of
 from gpukm.backends.compiled.planning import Plan, Screen
 from gpukm.backends.numpy.reference import Reference
@@ -17,25 +17,27 @@ from tests.cpu_code.strategies import problems
 from tests.data import blobs, near_ties, some_rows
 
 
-def brackets(engine, rows, centers, screen, frame, manhattan=False):
+def pair_bounds(engine, rows, centers, screen, centering, manhattan=False):
     """The lower bounds, the reference distances and the upper bounds, each [row, centre]."""
     shape = rows.shape[0], len(centers)
     lower, upper = np.empty(shape), np.empty(shape)
-    prepared = prepare(engine, centers, Plan(screen, len(centers), 1), frame, manhattan)
-    engine.kernels_for(rows.dtype).bracket(view_of(rows), prepared, lower, upper)
+    prepared = prepare(engine, centers, Plan(screen, len(centers), 1), centering, manhattan)
+    engine.kernels_for(rows.dtype).pair_bounds(view_of(rows), prepared, lower, upper)
     pairs = np.indices(shape).reshape(2, -1)
     return lower, Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape), upper
 
 
 @settings(max_examples=300)
 @given(problems(), st.sampled_from(["int8", "direct", "manhattan"]), st.booleans())
-def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, frame_from_rows):
+def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, centering_from_rows):
     rows, centers, _ = problem
     screen = Screen.SPARSE if issparse(rows) else Screen.INT8 if kind == "int8" else Screen.DIRECT
-    frame = (
-        frame_for(engine, rows, screen) if frame_from_rows else frame_of(engine, centers, screen)
+    centering = (
+        centering_for(engine, rows, screen)
+        if centering_from_rows
+        else centering_of(engine, centers, screen)
     )
-    lower, exact, upper = brackets(engine, rows, centers, screen, frame, kind == "manhattan")
+    lower, exact, upper = pair_bounds(engine, rows, centers, screen, centering, kind == "manhattan")
     assert (lower <= exact).all()
     assert (exact <= upper).all()
 
@@ -47,8 +49,10 @@ def test_the_8_bit_bound_is_reached_where_every_rounding_leans_one_way(engine, r
     uneven, even = np.full((1, 256), 40 + 0.499 * side, np.float32), np.ones((1, 256), np.float32)
     uneven[0, 0] = largest
     rows, centers = (uneven, 50 * even) if rounded == "rows" else (50 * even, uneven)
-    frame = frame_of(engine, np.vstack([even, -even]), Screen.INT8)
-    lower, exact, upper = (a.item() for a in brackets(engine, rows, centers, Screen.INT8, frame))
+    centering = centering_of(engine, np.vstack([even, -even]), Screen.INT8)
+    lower, exact, upper = (
+        a.item() for a in pair_bounds(engine, rows, centers, Screen.INT8, centering)
+    )
     assert 0 <= (exact - lower if side > 0 else upper - exact) < 0.02 * (upper - lower)
 
 
@@ -69,7 +73,7 @@ def test_eight_bits_leave_few_candidates(engine, dtype):
 
 def test_a_shortlist_grows_as_long_as_it_must(engine):
     centers = blobs(3200, 64, 1)
-    centers[::32] = centers[0]  # one in each panel
+    centers[::32] = centers[0]  # one in each centre tile
     X = centers[:1] + blobs(50, 64, 1, seed=1) / 100
     assignment = engine.assignment(Block(X), len(centers))
     assignment.relabel(centers)

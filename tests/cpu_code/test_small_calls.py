@@ -50,11 +50,11 @@ def test_they_are_forgotten_with_the_model_and_never_pickled():
     model = gpukm.fit(X, 50, random_state=0, backend="numpy")
     stored, key = pickle.dumps(model), id(model.centers)
     model.predict(X[:1])
-    assert key in centers._remembered
+    assert key in centers._cache
     assert pickle.dumps(model) == stored
     del model
     gc.collect()
-    assert key not in centers._remembered
+    assert key not in centers._cache
 
 
 def test_threads_share_them(model):
@@ -97,4 +97,4 @@ def test_large_centres_are_not_kept(monkeypatch):
     model = replace(model, centers=model.centers.copy())
     monkeypatch.setattr(assignment, "_KEPT_BYTES", model.centers.nbytes - 1)
     np.testing.assert_array_equal(model.predict(X), model.labels)
-    assert id(model.centers) not in centers._remembered
+    assert id(model.centers) not in centers._cache

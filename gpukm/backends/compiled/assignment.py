@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.centers import Prepared, frame_of, prepare, recall
+from gpukm.backends.compiled.centers import Prepared, centering_of, prepare, prepare_cached
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.compiled.sums import ThreadSums, move_rows
@@ -34,7 +34,7 @@ def state_bytes(
     return 32 + 4 * planning.most_groups(d, dtype, k) + coded * copy
 
 
-def room_for_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
+def allocate_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
     """For the rows' 8-bit copy: its codes, and each row's step and norms."""
     if not wanted:
         return None, None
@@ -42,10 +42,10 @@ def room_for_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
     return np.empty((n, planning.code_bytes(d)), np.int8), np.empty((n, planning.TERMS), np.float32)
 
 
-def frame_for(cpu: CompiledCpu, rows: Rows, screen: Screen) -> Any:
+def centering_for(cpu: CompiledCpu, rows: Rows, screen: Screen) -> Any:
     if screen != Screen.SPARSE:
-        return frame_of(cpu, rows, screen)
-    return frame_of(cpu, rows.data[:, None], screen)
+        return centering_of(cpu, rows, screen)
+    return centering_of(cpu, rows.data[:, None], screen)
 
 
 def nearest(
@@ -58,7 +58,7 @@ def nearest(
 
 
 class CompiledAssignment:
-    """If it prunes, it keeps an 8-bit copy of the rows; otherwise it codes each batch anew."""
+    """If it prunes, it keeps an 8-bit copy of the rows; otherwise it quantises each batch anew."""
 
     steps_per_sync = 1
 
@@ -82,7 +82,7 @@ class CompiledAssignment:
             values, rows.dtype, k, sparse=sparse, manhattan=manhattan, prune=prune
         )
         self._upper, self._lower = np.empty(n, np.float32), np.empty((n, plan.groups), np.float32)
-        self._codes = room_for_codes(rows.shape, prune and plan.screen == Screen.INT8)
+        self._codes = allocate_codes(rows.shape, prune and plan.screen == Screen.INT8)
         self._row_nanoseconds = planning.row_nanoseconds(plan.screen, values, k)
         # At worst, every centre is on every row's shortlist.
         self._batch_rows = min(
@@ -96,7 +96,7 @@ class CompiledAssignment:
 
     def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
         bounded = self._prune and self._centers is not None
-        self._aim(packed(centers, center_dtype(self._block.rows.dtype)))
+        self._prepare_centers(packed(centers, center_dtype(self._block.rows.dtype)))
         if sums is None:
             self._assign(bounded)
         elif ThreadSums.suit(self._cpu, sums, len(self.labels)):
@@ -121,20 +121,20 @@ class CompiledAssignment:
         self._counts = self._cpu.map_tasks(of_span, len(self.labels), self._row_nanoseconds)
 
     def margins(self) -> HostArray:
-        lead = self._lower.min(axis=1).astype(np.float64) - self._upper
-        return np.asarray(np.maximum(lead, 0) / self._centers.scale)
+        gap = self._lower.min(axis=1).astype(np.float64) - self._upper
+        return np.asarray(np.maximum(gap, 0) / self._centers.scale)
 
     @property
     def pair_counts(self) -> PairCounts:
         """Of the last `relabel`."""
         return PairCounts(*map(sum, zip(*self._counts, strict=True)))
 
-    def _aim(self, centers: HostArray) -> None:
+    def _prepare_centers(self, centers: HostArray) -> None:
         cpu, plan = self._cpu, self._plan
         if not self._prune and len(self.labels) <= _FEW_ROWS and centers.nbytes <= _KEPT_BYTES:
-            self._centers = recall(cpu, centers, plan, self._manhattan)
+            self._centers = prepare_cached(cpu, centers, plan, self._manhattan)
         elif self._centers is None:
-            frame = frame_for(cpu, self._block.rows, plan.screen)
-            self._centers = prepare(cpu, centers, plan, frame, self._manhattan)
+            centering = centering_for(cpu, self._block.rows, plan.screen)
+            self._centers = prepare(cpu, centers, plan, centering, self._manhattan)
         else:
             self._centers.update(centers)

@@ -1,4 +1,4 @@
-"""Centres laid out for a screen: grouped by place for a fit, and remembered for small calls."""
+"""Centres laid out for a screen: neighbours grouped for a fit, and cached for small calls."""
 
 import os
 import weakref
@@ -7,49 +7,49 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.compiled.planning import PANEL, Plan, Screen
+from gpukm.backends.compiled.planning import TILE_CENTERS, Plan, Screen
 from gpukm.backends.protocol import HostArray
 
 Prepared = Any  # the extension's `Centers`
 
 # By the id of the array that they were made from, for as long as that lives.
-_remembered: dict[int, tuple[Any, Any, Prepared]] = {}
+_cache: dict[int, tuple[Any, Any, Prepared]] = {}
 if hasattr(os, "register_at_fork"):  # another thread may hold the lock of one of them
-    os.register_at_fork(after_in_child=_remembered.clear)
+    os.register_at_fork(after_in_child=_cache.clear)
 
 
 def prepare(
-    cpu: CompiledCpu, centers: HostArray, plan: Plan, frame: Any, manhattan: bool = False
+    cpu: CompiledCpu, centers: HostArray, plan: Plan, centering: Any, manhattan: bool = False
 ) -> Prepared:
     order = np.arange(len(centers), dtype=np.int32)
     if plan.groups > 1:
         points = centers / (np.abs(centers).max() or 1)
-        _bisect(points.astype(np.float32, copy=False), order, PANEL * plan.group_panels)
+        _bisect(points.astype(np.float32, copy=False), order, TILE_CENTERS * plan.tiles_per_group)
     prepared = cpu.kernels_for(centers.dtype).Centers(
-        frame, plan.screen, manhattan, order, centers.shape[1], plan.group_panels
+        centering, plan.screen, manhattan, order, centers.shape[1], plan.tiles_per_group
     )
     prepared.update(packed(centers))
     return prepared
 
 
-def frame_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
+def centering_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
     """The origin and scale that suit these dense points. Sparse rows cannot be centred."""
-    return cpu.kernels_for(points.dtype).Frame(view_of(points), screen != Screen.SPARSE)
+    return cpu.kernels_for(points.dtype).Centering(view_of(points), screen != Screen.SPARSE)
 
 
-def recall(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: bool) -> Prepared:
+def prepare_cached(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: bool) -> Prepared:
     """`prepare`, unless it was done for this array, and the array's values are still the same."""
     key, purpose = id(centers), (cpu.path, centers.dtype, plan, manhattan)
-    _, known_purpose, prepared = _remembered.get(key, (None, None, None))
+    _, known_purpose, prepared = _cache.get(key, (None, None, None))
     if known_purpose != purpose or not prepared.equals(centers):
-        prepared = prepare(cpu, centers, plan, frame_of(cpu, centers, plan.screen), manhattan)
-        forget = _remembered.pop
-        _remembered[key] = weakref.ref(centers, lambda _: forget(key, None)), purpose, prepared
+        prepared = prepare(cpu, centers, plan, centering_of(cpu, centers, plan.screen), manhattan)
+        forget = _cache.pop
+        _cache[key] = weakref.ref(centers, lambda _: forget(key, None)), purpose, prepared
     return prepared
 
 
 def _bisect(points: HostArray, order: HostArray, size: int) -> None:
-    """Sort `order` in place by halving along the main axis, so that each `size` are neighbours."""
+    """Sort `order` in place by halving along the main axis, so each run of `size` is compact."""
     if len(order) <= size:
         return
     centred = points[order]

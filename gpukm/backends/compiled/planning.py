@@ -8,14 +8,14 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol import center_dtype
 
-PANEL = 32  # centres in a tile
+TILE_CENTERS = 32  # kTileCenters in kernels/cpu/centering.h
 TERMS = 5  # floats that go with a row's 8-bit codes
 
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # of a row: past this, the 8-bit screen repays its overhead
 _MOST_FEW_COLUMNS = 32
-_MOST_FEW_COLUMNS_WORK = 32_000  # operations a row, times their bytes: past this, groups pay
-_GROUPS = 16, 128  # so many bounds are cheap beside any row; and no row has more than this
+_MOST_FEW_COLUMNS_WORK = 32_000  # operations a row x their bytes; past this Yinyang pays
+_GROUPS = 16, 128  # the least and the most lower bounds that a row may keep
 
 
 class Screen(IntEnum):
@@ -29,7 +29,7 @@ class Screen(IntEnum):
 
 class Plan(NamedTuple):
     screen: Screen
-    group_panels: int  # how many panels share one of a row's lower bounds
+    tiles_per_group: int  # how many centre tiles share one of a row's lower bounds
     groups: int
 
 
@@ -44,22 +44,22 @@ def plan(
     d: int, dtype: DTypeLike, k: int, *, sparse: bool, manhattan: bool = False, prune: bool = False
 ) -> Plan:
     """For sparse rows, d is how many values a row stores."""
-    screen, panels = tile_screen(d, dtype, sparse, manhattan), -(-k // PANEL)
+    screen, tiles = tile_screen(d, dtype, sparse, manhattan), -(-k // TILE_CENTERS)
     work = k * (2 * d + 5) * center_dtype(dtype).itemsize
     if not (sparse or manhattan) and d <= _MOST_FEW_COLUMNS and work <= _MOST_FEW_COLUMNS_WORK:
-        return Plan(Screen.FEW_COLUMNS, panels, 1)
-    group_panels = -(-panels // (most_groups(d, dtype, k) if prune else 1))
-    return Plan(screen, group_panels, -(-panels // group_panels))
+        return Plan(Screen.FEW_COLUMNS, tiles, 1)
+    tiles_per_group = -(-tiles // (most_groups(d, dtype, k) if prune else 1))
+    return Plan(screen, tiles_per_group, -(-tiles // tiles_per_group))
 
 
 def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
     """The bounds take at most a quarter of what the rows do."""
     affordable = min(max(d * np.dtype(dtype).itemsize // 16, _GROUPS[0]), _GROUPS[1])
-    return min(-(-k // PANEL), affordable)
+    return min(-(-k // TILE_CENTERS), affordable)
 
 
 def batch_rows(screen: Screen) -> int:
-    """How many rows meet each panel of centres while both are in the cache."""
+    """How many rows are screened against each centre tile while both are in the cache."""
     return 4096 if screen == Screen.FEW_COLUMNS else 512
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.assignment import frame_for, room_for_codes
+from gpukm.backends.compiled.assignment import allocate_codes, centering_for
 from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Plan, Screen
@@ -22,15 +22,15 @@ class CompiledPotential(NumpyPotential):
         rows, (n, d) = sample.rows, sample.rows.shape
         screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
         self._kernels, self._view = cpu.kernels_for(rows.dtype), view_of(rows)
-        self._plan, self._frame = Plan(screen, 1, 1), frame_for(cpu, rows, screen)
-        self._codes = room_for_codes(rows.shape, screen == Screen.INT8)
+        self._plan, self._centering = Plan(screen, 1, 1), centering_for(cpu, rows, screen)
+        self._codes = allocate_codes(rows.shape, screen == Screen.INT8)
         self._weights = packed(self._weights)
-        self._room = np.empty((uniforms.shape[1], n))
+        self._trial_buffer = np.empty((uniforms.shape[1], n))
         self._row_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), 16)
         if screen == Screen.INT8:
             quantize = self._kernels.quantize
             cpu.map_tasks(
-                lambda span: quantize(self._view, span, self._frame, *self._codes), n, d / 4
+                lambda span: quantize(self._view, span, self._centering, *self._codes), n, d / 4
             )
 
     def draw(self) -> None:
@@ -43,8 +43,8 @@ class CompiledPotential(NumpyPotential):
 
     def _trials(self, candidates: HostArray) -> HostArray:
         centers = packed(candidates, center_dtype(candidates.dtype))
-        prepared = prepare(self._cpu, centers, self._plan, self._frame, self._manhattan)
-        trials, try_seeds = self._room[: len(centers)], self._kernels.try_seeds
+        prepared = prepare(self._cpu, centers, self._plan, self._centering, self._manhattan)
+        trials, try_seeds = self._trial_buffer[: len(centers)], self._kernels.try_seeds
         self._cpu.map_tasks(
             lambda span: try_seeds(self._view, span, prepared, *self._codes, self._nearest, trials),
             len(self._nearest),

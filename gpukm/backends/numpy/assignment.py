@@ -1,4 +1,4 @@
-"""Exact labels: estimate every distance, and let the reference decide among the close ones."""
+"""Exact labels: screen every distance, and recheck the close ones by the reference distance."""
 
 import numpy as np
 
@@ -22,14 +22,14 @@ def nearest_with_margins(
         lost = ~np.isfinite(value)  # a centre that a user has set to NaN is nearest to no row
         value[lost], error[lost] = np.inf, 0
         lower, least_upper = value - error, (value + error).min(axis=1)
-        contends = lower <= least_upper[:, None]
-        row, center = np.nonzero(contends & (contends.sum(axis=1, keepdims=True) > 1))
+        is_candidate = lower <= least_upper[:, None]
+        row, center = np.nonzero(is_candidate & (is_candidate.sum(axis=1, keepdims=True) > 1))
         value[row] = np.inf
         value[row, center] = reference.of_pairs(row + span.start, center)
         labels[span] = value.argmin(axis=1)
         lower[np.arange(len(lower)), labels[span]] = np.inf
-        runner_up = np.maximum(lower.min(axis=1), least_upper)
-        margins[span] = np.sqrt(runner_up) - np.sqrt(least_upper)
+        second = np.maximum(lower.min(axis=1), least_upper)
+        margins[span] = np.sqrt(second) - np.sqrt(least_upper)
 
     cpu.map_spans(of_span, len(labels), screen_rows(cpu, rows, len(centers)))
     return labels, margins
@@ -42,7 +42,7 @@ def nearest(
 
 
 class NumpyAssignment:
-    """It skips no row."""
+    """Keeps no bounds, and so screens every row each time."""
 
     steps_per_sync = 1
 

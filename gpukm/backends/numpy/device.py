@@ -28,13 +28,16 @@ def _blas_libraries() -> list[Any]:
 
 @lru_cache(maxsize=1)
 def _available_memory(moment: int) -> int:
-    """Asking takes as long as a small call, so calls in the same `moment` share the answer."""
+    """Asking takes as long as a small fit, so calls in the same `moment` share the answer."""
     return int(psutil.virtual_memory().available)
 
 
 class _SerialBlas:
-    """Holds BLAS at one thread during a fit. The setting is the whole process's, and only the
-    thread that changed it can put it back, so of fits that overlap the first does both."""
+    """Holds BLAS at one thread during a fit, as the fit runs threads of its own.
+
+    The setting is the whole process's, and only the thread that changed it can put it back. So
+    where fits overlap, the first to begin does both.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -65,7 +68,7 @@ _UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "i
 
 
 class Cpu:
-    """Runs spans of rows on so many threads, or else on as many as BLAS was allowed."""
+    """Runs spans of rows on `threads` threads; by default, on as many as BLAS was allowed."""
 
     name = "numpy"
 

@@ -39,6 +39,7 @@ def _fold(lanes: HostArray) -> HostArray:
 
 
 def finished(distances: HostArray, measure: Measure) -> HostArray:
+    """The `measure`, from sums of squared or absolute differences."""
     distances = np.maximum(distances, 0)  # the sparse form can round below zero
     if measure == Measure.EUCLIDEAN:
         return np.sqrt(distances, out=distances)
@@ -65,7 +66,7 @@ class Reference:
         return distances
 
     def of_span(self, chosen: slice | HostArray, centers: HostArray) -> HostArray:
-        """One thread's worth of rows; a single centre serves them all."""
+        """From at most `span_rows` rows, each to its own centre or all to a single one."""
         if not issparse(self._rows):
             return ordered_sum(self._term(self._rows[chosen] - self._centers[centers]))
         rows = row_span(self._rows, chosen) if isinstance(chosen, slice) else self._rows[chosen]

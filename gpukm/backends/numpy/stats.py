@@ -1,4 +1,4 @@
-"""Order-free summaries of many values."""
+"""Summaries that do not depend on the order of the values. kernels/stats.cu is the twin."""
 
 import math
 from fractions import Fraction

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukm.backends.fixed_point import FixedPointFormat
-from gpukm.backends.protocol import Array, Assignment, Backend, Block, HostArray, Measure, Sums
+from gpukm.backends.protocol import Array, Assignment, Block, HostArray, Measure, Sums, TransferOps
 from gpukm.data.local import LocalData
 
 
@@ -18,7 +18,7 @@ class Objective:
     sum_format: FixedPointFormat
     measure: Measure
 
-    def zero_sums(self, backend: Backend, d: int) -> Sums:
+    def zero_sums(self, backend: TransferOps, d: int) -> Sums:
         return Sums(backend.zeros(self.sum_format.shape(self.k, d), np.int64), self.sum_format)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal
 
 from gpukm import checks
-from gpukm.backends.protocol import Backend, Block
+from gpukm.backends.protocol import Block, SketchOps
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.methods.centroid.problem import Problem, better, clustering
@@ -61,5 +61,5 @@ class Sparsify(SketchMethod):
         return Problem(problem.method, sketch, problem.run, sketch.stats(variance=self.tol > 0))
 
 
-def _sparsify(backend: Backend, key: int, floor: float, slope: float, block: Block) -> Block:
+def _sparsify(backend: SketchOps, key: int, floor: float, slope: float, block: Block) -> Block:
     return replace(block, rows=backend.sparsify(block, key, floor, slope))

@@ -28,7 +28,7 @@ class ProductScreen:
             self._centers = self._centers.T.copy()
 
     def of_span(self, span: slice) -> tuple[HostArray, HostArray]:
-        """[row, centre], and how far the reference distance can be from it."""
+        """Estimates [row, centre], and how far each reference distance can be from its own."""
         part = row_span(self._rows, span).astype(np.float64)
         if issparse(part):
             sizes = (abs(part) if self._manhattan else part.power(2)).sum(axis=1)

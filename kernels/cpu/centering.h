@@ -1,20 +1,20 @@
-// Screens work on (x - origin) * scale, and report distances in those units. Any origin and any
-// power of two are correct; good ones keep the error bounds small.
+// Screens work on (x - origin) * scale, and report distances in those *centred units*. Any origin
+// and any power of two give the right labels; good ones keep the error bounds small.
 
-constexpr float kTiny = 0x1p-80f;     // covers all that underflows in a screen
-constexpr float kHuge = 0x1p120f;     // no lower bound is greater, so none overflows
-constexpr float kOutward = 0x1p-20f;  // covers the few roundings in one step on a bound
-constexpr size_t kPanel = 32;         // centres in a tile
-constexpr size_t kTileRows = 8;       // rows in a tile
+constexpr float kTiny = 0x1p-80f;           // covers all that underflows in a screen
+constexpr float kHuge = 0x1p120f;           // no lower bound is greater, so none overflows
+constexpr float kRoundingSlack = 0x1p-20f;  // covers the roundings of one update of a bound
+constexpr size_t kTileCenters = 32;         // centres in a tile
+constexpr size_t kTileRows = 8;             // rows in a tile
 
 // What a screen gives: a lower bound on each pair's reference distance, or minus infinity if it
 // knows none. A slot with no centre has plus infinity. There is no NaN.
 struct alignas(kCacheLine) Tile {
-    float lower[kTileRows][kPanel];
+    float lower[kTileRows][kTileCenters];
 
-    // A screen leaves the vectors past a panel's last centre as they are.
+    // A screen leaves the vectors past a centre tile's last centre as they are.
     Tile() {
-        for (auto& row : lower) std::fill_n(row, kPanel, kInfinity);
+        for (auto& row : lower) std::fill_n(row, kTileCenters, kInfinity);
     }
 };
 
@@ -22,12 +22,12 @@ template <class Real>
 constexpr double kRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 
 template <class Real>
-struct Frame {
+struct Centering {
     Buffer<Real> origin;  // padded with zeros to whole vectors
     Real scale = 1;
 
     // From up to 64 evenly spaced dense rows, less those over 1,024 times the usual size.
-    Frame(const Rows& rows, bool centred) : origin(round_up(rows.d, kLanes<float>)) {
+    Centering(const Rows& rows, bool centred) : origin(round_up(rows.d, kLanes<float>)) {
         RowReader<Real> reader(rows);
         const size_t d = rows.d, step = (rows.n + 63) / 64;
         std::vector<Real> sizes, ranked;

@@ -1,4 +1,5 @@
-// Order-free summaries of many values. gpukm/backends/numpy/survey.py is the twin.
+// Summaries that do not depend on the order of the values.
+// gpukm/backends/numpy/stats.py is the twin.
 
 // The bits of the largest magnitude, and of the least that is not zero (or 0 if all are zero).
 // Magnitudes order as their bits do, NaN last; subtracting one sends zero to the end.

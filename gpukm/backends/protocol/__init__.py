@@ -1,0 +1,47 @@
+"""What algorithms ask of the hardware, as small protocols. Every backend gives the same bits."""
+
+from typing import Protocol
+
+from gpukm.backends.protocol.centroid import (
+    STRANDS,
+    Assignment,
+    CentroidOps,
+    Clusters,
+    Potential,
+    Status,
+    Stopping,
+    Sums,
+)
+from gpukm.backends.protocol.device import DeviceOps, TransferOps
+from gpukm.backends.protocol.distances import ZERO_ROW, DistanceOps, Measure
+from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
+from gpukm.backends.protocol.sketches import SketchOps
+from gpukm.backends.protocol.stats import StatsOps
+
+__all__ = [
+    "STRANDS",
+    "ZERO_ROW",
+    "Array",
+    "Assignment",
+    "Backend",
+    "Block",
+    "CentroidOps",
+    "Clusters",
+    "DeviceOps",
+    "DistanceOps",
+    "HostArray",
+    "Measure",
+    "Potential",
+    "Rows",
+    "SketchOps",
+    "StatsOps",
+    "Status",
+    "Stopping",
+    "Sums",
+    "TransferOps",
+    "center_dtype",
+]
+
+
+class Backend(DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SketchOps, Protocol):
+    """All the operations. A function that needs only one group asks for that."""

@@ -1,0 +1,130 @@
+"""The steps of the methods with centres.
+
+Each backend has these in assignment.py, sums.py, clusters.py, medians.py and seeding.py.
+"""
+
+from typing import NamedTuple, Protocol
+
+from numpy.typing import DTypeLike
+
+from gpukm.backends.fixed_point import FixedPointFormat
+from gpukm.backends.protocol.rows import Array, Block, HostArray
+
+# A Potential is summed in a fixed order: row i goes to partial sum, or strand, i % STRANDS, and
+# then the strands are added in turn.
+STRANDS = 256
+
+
+class Sums(NamedTuple):
+    """Each cluster's weighted row sum in fixed point: int64 [limb, cluster, column or weight]."""
+
+    limbs: Array
+    grid: FixedPointFormat
+
+
+class Stopping(NamedTuple):
+    """Stop after `max_iter` iterations, or once the centres' squared shift is at most `shift`."""
+
+    max_iter: int
+    shift: float
+
+
+class Status(NamedTuple):
+    """What happened since the last sync: one squared shift for each finished iteration."""
+
+    shifts: list[float]
+    converged: bool
+    stopped: bool
+    waits_for_refill: bool
+
+
+class Clusters(Protocol):
+    """k centres and their sums. Once stopped or waiting for a refill, further steps do nothing."""
+
+    centers: Array
+    sums: Sums
+
+    def recenter(self) -> None:
+        """Move each centre to its mean and end the iteration, unless a cluster is empty."""
+
+    def empty(self) -> HostArray:
+        """The clusters that the waiting iteration found without weight."""
+
+    def refill(self, clusters: HostArray, rows: HostArray) -> None:
+        """End the waiting iteration, with these empty clusters moved to these rows."""
+
+    def status(self) -> Status:
+        """The one call that waits for the device."""
+
+
+class Assignment(Protocol):
+    """The exact labels of one block, kept up to date as the centres move."""
+
+    labels: Array
+    steps_per_sync: int  # how many iterations are worth starting between two `Clusters.status`
+
+    def relabel(self, centers: Array, sums: Sums | None = None) -> None:
+        """Give each row its nearest centre, moving the rows that change cluster within `sums`."""
+
+    def follow(self, clusters: Clusters) -> None:
+        """`relabel` as a step of the loop: it does nothing once `clusters` has stopped."""
+
+    def margins(self) -> HostArray:
+        """For each row, a lower bound on how much farther the second nearest centre is."""
+
+
+class Potential(Protocol):
+    """For k-means++: each row's weighted squared (or Manhattan) distance to its nearest seed."""
+
+    seeds: Array
+
+    def draw(self) -> None:
+        """Draw this step's candidate rows in proportion to their potential."""
+
+    def keep_best(self) -> None:
+        """Make the candidate that lowers the total potential most the next seed."""
+
+
+class CentroidOps(Protocol):
+    def state_bytes(
+        self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
+    ) -> int:
+        """The memory that an Assignment keeps for each row, beside the row itself."""
+
+    def medians(
+        self, rows: Array, members: HostArray, offsets: HostArray, masses: HostArray | None
+    ) -> Array:
+        """The columns' medians over each run `members[offsets[i]:offsets[i + 1]]`, none empty.
+
+        `masses` are the members' weights, as positive int64.
+        """
+
+    def add_rows(self, block: Block, labels: Array, sums: Sums) -> None:
+        """Add each row, times its weight, to the sums of its cluster."""
+
+    def assignment(
+        self,
+        block: Block,
+        k: int,
+        labels: Array | None = None,
+        *,
+        prune: bool = False,
+        reserve: float = 0.0,
+    ) -> Assignment:
+        """`labels` are the clusters whose sums hold the rows already. They may be overwritten.
+
+        With `prune`, Hamerly's or Yinyang's bounds skip the rows that cannot change cluster, but
+        no row whose margin may be below `reserve`: FEKM needs those margins computed.
+        """
+
+    def clusters(
+        self,
+        centers: HostArray,
+        grid: FixedPointFormat,
+        stopping: Stopping,
+        spherical: bool = False,
+    ) -> Clusters:
+        """`spherical` centres are their clusters' means, brought to length 1."""
+
+    def potential(self, sample: Block, uniforms: HostArray, manhattan: bool = False) -> Potential:
+        """`uniforms[step, candidate]` are the two numbers in [0, 1) that decide a draw."""

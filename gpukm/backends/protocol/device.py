@@ -1,0 +1,58 @@
+"""A device and its memory. Each backend has these in device.py and transfer.py."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from numpy.typing import DTypeLike
+
+from gpukm.backends.protocol.rows import Array, HostArray, Rows
+
+
+class DeviceOps(Protocol):
+    name: str  # "numpy" or "cuda:N"
+    budget: int  # the bytes that a call may use
+
+    def release(self) -> None:
+        """Give memory that is no longer in use back to the system."""
+
+    def activate(self) -> AbstractContextManager[Any]:
+        """The context in which every other operation is called."""
+
+    def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
+        """A function that runs `step` so many times, on a GPU as a CUDA graph.
+
+        `step` must therefore never wait for the device.
+        """
+
+
+class TransferOps(Protocol):
+    def holds(self, array: Any) -> bool:
+        """Whether `array` lies in this backend's memory."""
+
+    def adopt(self, array: Any) -> Array:
+        """Another library's array in this backend's memory, shared through DLPack.
+
+        A sparse matrix with unsorted or repeated columns comes back as SciPy's, on the host.
+        """
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    def to_device(self, array: Any, dtype: DTypeLike | None = None) -> Array:
+        """A C-ordered array or canonical CSR on this backend, not copied if it is one already."""
+
+    def to_host(self, array: Rows) -> Any: ...
+
+    def stream(
+        self, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
+    ) -> Iterator[Array]:
+        """Each piece on the backend, valid until the next is asked for. It reads one ahead."""
+
+    def take(self, rows: Rows, indices: HostArray) -> Array:
+        """A dense copy of the chosen rows."""
+
+    def select(self, rows: Rows, indices: HostArray) -> Rows:
+        """A copy of the chosen rows, sparse if they are."""
+
+    def concatenate(self, parts: list[Any]) -> Rows:
+        """Rows from this backend or from the host, one part below another."""

@@ -1,0 +1,41 @@
+"""Exact distances. Each backend has these in reference.py, and `nearest` in assignment.py."""
+
+from enum import IntEnum
+from typing import Protocol
+
+from numpy.typing import DTypeLike
+
+from gpukm.backends.protocol.rows import Array, Rows
+
+ZERO_ROW = 1e-290  # a row whose squared norm is below this has no direction
+
+
+class Measure(IntEnum):
+    """Which distance is computed. The CUDA and C++ kernels have the same numbers."""
+
+    SQUARED = 0
+    EUCLIDEAN = 1
+    COSINE = 2  # between unit rows: half the squared distance
+    MANHATTAN = 3
+
+
+class DistanceOps(Protocol):
+    def costs(
+        self,
+        rows: Rows,
+        centers: Array,
+        labels: Array | None = None,
+        measure: Measure = Measure.SQUARED,
+    ) -> Array:
+        """Each row's reference distance to its centre (the first, without labels)."""
+
+    def distances(
+        self, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
+    ) -> Array:
+        """`scale` times each row's distance to each centre; as float32, the reference's bits."""
+
+    def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
+        """Each row's nearest centre by the reference distance, ties to the lowest index."""
+
+    def unit_rows(self, rows: Rows) -> Rows:
+        """Each row over its length, in the centres' type; zeros for a row without direction."""
