@@ -28,6 +28,7 @@ def non_negative(name: str, value: Any) -> float:
 
 
 def share(name: str, value: Any) -> float:
+    """Above 0, and at most 1."""
     if not 0 < non_negative(name, value) <= 1:
         raise ValueError(f"{name} must be above 0 and at most 1, not {value}")
     return float(value)

@@ -17,18 +17,24 @@ DEFAULT_METHOD = "lloyd"
 
 
 def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Method:
-    """The method of this name, with its options checked. None stands for an option's default."""
+    """The method of this name, with its options checked."""
     checks.one_of("method", name, METHODS)
     known, given = options_of(METHODS[name]), {}
     for option, value in options.items():
         if option not in known:
             _check_unused(option, value, name)
-        elif value is not None:
+        elif value is not None or _default_in_fit(option) is not None:
             given[option] = known[option].checked(value)
     for each in known.values():
         if each.required and each.name not in given:
             raise TypeError(f"method {name!r} needs the option {each.name}. {each.help}")
     return METHODS[name](metric=checked_metric(name, metric), **given)
+
+
+def _default_in_fit(name: str) -> Any:
+    """That of the default method. For other options it is None, which stands for the method's."""
+    option = options_of(METHODS[DEFAULT_METHOD]).get(name)
+    return None if option is None or option.required else option.default
 
 
 def _check_unused(option: str, value: Any, name: str) -> None:
@@ -89,8 +95,7 @@ def with_options(fit: Function) -> Function:
     }
     lines = []
     for name, meanings in table.items():
-        usual = meanings.get(DEFAULT_METHOD)
-        default = None if usual is None or usual.required else usual.default
+        default = _default_in_fit(name)
         argument = inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=_type(meanings)
         )

@@ -43,6 +43,8 @@ X = blobs(20, 3, 2)
         ({"sample_weight": np.zeros(20)}, ValueError, "zero for every row"),
         ({"sample_weight": np.ones(19)}, ValueError, r"shape \(19,\), but X has 20 rows"),
         ({"tol": -1}, ValueError, "tol must be finite and not negative"),
+        ({"tol": None}, TypeError, "tol must be a number"),
+        ({"k": None}, TypeError, "method 'lloyd' needs the option k"),
         ({"max_iter": 0}, ValueError, "max_iter must be at least 1"),
         ({"n_init": "many"}, TypeError, "n_init must be an integer"),
         ({"random_state": "x"}, TypeError, "random_state"),
@@ -67,7 +69,7 @@ def test_says_where_a_bad_value_is_and_the_next_fit_works(backend, value, name):
 
 
 @pytest.mark.emulator
-def test_only_the_survey_sees_a_bad_value(emulator):
+def test_only_the_first_pass_sees_a_bad_value(emulator):
     with pytest.raises(ValueError, match="NaN"):
         gpukm.fit(X * np.nan, 2, backend="cuda")
     assert set(emulator.launches) == {"find_extent", "take_rows"}

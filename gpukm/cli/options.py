@@ -159,6 +159,9 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
                     f"{value!r} is {names if option.choices else 'not a file'}", param_hint=flag
                 )
             options[name] = _small_table(value)
+    for name in all_options().keys() & options.keys():
+        if options[name] is None:
+            del options[name]
     return options | {"sample_weight": weights}
 
 

@@ -68,7 +68,7 @@ def _array_source(X: Any, backend: Backend, name: str) -> Source:
 
 
 def is_list_of_blocks(X: Any) -> bool:
-    """As opposed to a list of rows."""
+    """Whether X is a list of files or 2-D arrays, and not a list of rows."""
     if not isinstance(X, list | tuple) or not X:
         return False
     return isinstance(X[0], str | os.PathLike | File) or len(getattr(X[0], "shape", ())) == 2

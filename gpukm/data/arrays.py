@@ -33,7 +33,7 @@ class SparseSource(ArraySource):
         self.stored = int(self.array.data.size)
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
-        """Where rows are unusually full, a piece has fewer."""
+        """A piece has fewer rows where they store unusually many values."""
         offsets = self.array.indptr if issparse(self.array) else self.array.offsets
         start, n = 0, self.shape[0]
         most_stored = 2 * most_rows * (int(offsets[-1]) // max(n, 1) + 1)
@@ -46,7 +46,7 @@ class SparseSource(ArraySource):
 
 
 def _checked_csr(matrix: Any, name: str) -> csr_array:
-    """SciPy's conversions trust the indices, and its check rewrites what it is given."""
+    """Checked first, as SciPy's conversions trust the indices; on a view, as its check writes."""
     try:
         if matrix.format in ("csr", "csc", "bsr", "coo"):
             matrix = type(matrix)(matrix)  # it shares the arrays; for COO this is the check
@@ -58,7 +58,7 @@ def _checked_csr(matrix: Any, name: str) -> csr_array:
 
 
 def plain_tensor(values: Any) -> Any:
-    """Without a gradient, and in a type that NumPy and CuPy have."""
+    """A tensor without its gradient, and as float32 if it is bfloat16, which NumPy lacks."""
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values
     if getattr(values, "requires_grad", False):

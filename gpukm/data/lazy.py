@@ -1,4 +1,4 @@
-"""Rows that other code hands over on request. A checksum holds each pass to the first."""
+"""Rows that other code hands over on request. A checksum shows if they change between passes."""
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator

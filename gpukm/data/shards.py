@@ -9,7 +9,7 @@ from gpukm.data.source import Source
 
 
 def describe(source: Source) -> Source:
-    """What `source` is like, without its rows."""
+    """The name, shape and type of `source`, without its rows."""
     bare = Source()
     for fact in ("name", "shape", "dtype", "stored", "columns", "opening_passes"):
         setattr(bare, fact, getattr(source, fact))
@@ -17,7 +17,7 @@ def describe(source: Source) -> Source:
 
 
 def joined(parts: Sequence[Source], name: str) -> Source:
-    """What the parts are like together, or an error that names the one that does not fit."""
+    """The parts' shape and type together, or an error that names the one that does not fit."""
     if not parts:
         raise ValueError(f"{name} has no rows")
     first, named = parts[0], [part for part in parts if part.columns is not None]

@@ -1,4 +1,4 @@
-"""Where rows come from."""
+"""A `Source` is X as the user gave it, before any of it is on a backend."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,12 +13,12 @@ class Source:
     shape: tuple[int, int]
     dtype: np.dtype[Any]  # the type in which the rows are worked on
     array: Any = None  # all the rows, where they are one array already
-    stored: int | None = None  # how many values sparse rows hold
+    stored: int | None = None  # for sparse rows, how many values they store
     columns: tuple[str, ...] | None = None
     opening_passes = 0  # the reads that it took to learn the shape
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
-        """A piece stays valid while the next one is read, and no longer."""
+        """The rows in order. A piece stays valid while the next one is read, and no longer."""
         raise NotImplementedError
 
     def locate(self, row: int) -> str:

@@ -37,7 +37,7 @@ def room_of(member: ZipInfo, path: Path) -> int:
 
 
 def check_members(archive: ZipFile, path: Path) -> None:
-    """NumPy takes the memory that a header asks for before it reads anything."""
+    """Refuses a header that claims more than the file holds, as NumPy would allocate it all."""
     for member in archive.infolist():
         with archive.open(member) as file:
             header = read_header(file)

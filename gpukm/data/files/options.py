@@ -9,14 +9,14 @@ class ReadOptions:
     array: str | None = None  # of an .npz file
     columns: tuple[str, ...] = ()  # each a name, a number from 1, or a range such as 2-5
     exclude: tuple[str, ...] = ()
-    known_columns: tuple[str, ...] = ()  # taken if the file has them all, and none are chosen
+    known_columns: tuple[str, ...] = ()  # a model's; used if the file has them, and none are chosen
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
-        """The places of the columns to read."""
+        """The indices of the columns to read."""
 
         def places(wanted: Sequence[str]) -> list[int]:
             return [place for item in wanted for place in _places(item, names or (), width, file)]

@@ -1,4 +1,4 @@
-"""Rows of one size, stored one after another: what every binary format comes down to."""
+"""Rows of a fixed size, stored one after another, as in every binary format here."""
 
 import math
 import os
@@ -17,7 +17,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.source import Source, working_dtype
 
-MOST_DEFLATION = 1032  # no compressed byte stands for more
+MOST_DEFLATION = 1032  # DEFLATE's largest ratio, which bounds what a compressed file can hold
 # What parsers raise on bytes that are not what they should be.
 PARSE_ERRORS = (ValueError, KeyError, TypeError, SyntaxError, TokenError, RuntimeError, OSError)
 
@@ -26,7 +26,7 @@ Opener = Callable[[], AbstractContextManager[Any]]
 
 @contextmanager
 def reading(path: Path | str, *errors: type[BaseException]) -> Iterator[None]:
-    """Names the file in what a decompressor or a parser says about it."""
+    """Turns these errors of a decompressor or a parser into one that names the file."""
     damage: tuple[type[BaseException], ...] = EOFError, BadGzipFile, BadZipFile, zlib.error, *errors
     try:
         yield
@@ -84,7 +84,7 @@ class Records(FileSource):
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         n = self.shape[0]
-        # Fresh memory would cost as much in page faults as the read itself.
+        # Buffers are reused: fresh memory would cost as much in page faults as the read.
         buffers = np.empty((2, min(most_rows, n), self._record_bytes), np.uint8)
         self.check_unchanged()
         with reading(self.path), self._opener() as file:
@@ -98,7 +98,7 @@ class Records(FileSource):
                     raise ValueError(f"{self.path} is cut short at row {row:,} of {n:,}")
                 rows = self._values(records, start)
                 yield rows if self._chosen is None else rows[:, self._chosen]
-            if file.read(1):  # this also makes a decompressor check its sum
+            if file.read(1):  # this also makes a decompressor verify its checksum
                 raise ValueError(f"{self.path} holds more than the {n:,} rows of its header")
 
     def _values(self, records: HostArray, start: int) -> HostArray:

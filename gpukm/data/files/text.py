@@ -1,4 +1,4 @@
-"""CSV and its kin. The text is parsed once, into a temporary file that the passes then read."""
+"""CSV, TSV and the like. The text is parsed once, into a temporary file that the passes then read."""
 
 import csv
 import gzip

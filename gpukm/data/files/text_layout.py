@@ -88,7 +88,7 @@ def _usual_width(lines: list[Line]) -> int:
 
 
 def _delimiter(head: list[str]) -> str:
-    """The first that splits most lines alike, leaving a number in them."""
+    """The first delimiter that splits most lines into as many fields, a number among them."""
     for delimiter in _DELIMITERS:
         lines = _filled_lines(head, delimiter)
         widths = Counter(
@@ -139,12 +139,12 @@ def _is_header(line: Line, width: int) -> bool:
 
 
 def _has_index_names(line: Line) -> bool:
-    """As pandas writes a frame that has no names."""
+    """Whether the cells count up from 0, as pandas names the columns of a frame without names."""
     return len(line.cells) > 2 and line.cells == ["", *map(str, range(len(line.cells) - 1))]
 
 
 def _may_be_header(line: Line, below: list[Line]) -> bool:
-    """Text where the next line has numbers, or numbers that count up, as places and years do."""
+    """A header has text where the next line has numbers, or numbers that count up, like years."""
     places = _numbers(line)
     words = {place for place, cell in enumerate(line.cells) if cell.strip().lower() not in _MISSING}
     if (words - set(places)) & set(_numbers(below[0])):

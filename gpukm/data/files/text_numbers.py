@@ -22,7 +22,7 @@ class NumberReader:
         self._stated = decimal
         self._mark = decimal
         self._unclear: str | None = None  # a number like 1,234, if all with a mark are like it
-        # Semicolons go with decimal commas, beside which 1.234 is a thousand and more.
+        # Semicolons usually go with decimal commas, where 1.234 would mean 1234.
         self._clear_marks = set() if delimiter == ";" else {"."}
 
     def read(self, cells: list[str]) -> HostArray:
@@ -66,7 +66,7 @@ class NumberReader:
 
 
 def _floats(cells: list[str], check_each: bool) -> HostArray:
-    """Python reads more than numbers, such as 2020_01, so some cells need a closer look."""
+    """Python's `float` also accepts such text as 2020_01, so some cells need a closer check."""
     if not check_each:
         try:
             values = np.array(cells, np.float64)

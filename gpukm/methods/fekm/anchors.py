@@ -1,7 +1,7 @@
 """FEKM's pass: a table of anchors, their clusters' sums, and the rows near their boundaries.
 
-An *anchor* is a set of k centres, with an *allowance* for each cluster: the paper's confidence
-radius. A row's *margin* is how much farther its second nearest centre is than its nearest. A row is
+An *anchor* is a set of k centres, with an *allowance* for each cluster.
+A row's *margin* is how much farther its second nearest centre is than its nearest. A row is
 *stable* if at every anchor its margin is at least its cluster's allowance, and otherwise it is a
 *boundary* row. By the triangle inequality, centres near enough to an anchor give a stable row the
 label that it has at that anchor, so only the boundary rows need to be kept.
@@ -32,9 +32,7 @@ class Anchors(NamedTuple):
     centers: list[HostArray]
     radii: HostArray  # the clusters' allowances are these times `scale`
     scale: float
-    first_is_exact: bool = (
-        False  # the first anchor serves only equal centres: it needs no allowance
-    )
+    first_is_exact: bool = False  # the first serves only equal centres, so needs no allowance
 
     def nearest(self, centers: HostArray) -> tuple[int, bool]:
         """The best anchor for these centres, and whether the stable rows keep their labels."""

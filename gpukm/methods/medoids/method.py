@@ -1,8 +1,8 @@
 """k-medoids: the centres are rows, found by swaps.
 
-Up to a size, every row is tried against all the rows. Past it, swaps are first judged on one batch
-of rows (as in OneBatchPAM), and the best candidates then on all. Only n decides which, so that the
-memory limit changes the time and never the answer.
+Up to ALL_PAIRS_ROWS, every row is tried against all the rows. Past that, swaps are first evaluated
+on one batch of rows (as in OneBatchPAM), and the best candidates then on all. Only n decides which,
+so that the memory limit changes the time and never the answer.
 """
 
 from collections.abc import Callable
@@ -117,13 +117,10 @@ class _Search:
         if self._all_pairs:
             return DistanceTable(self._distances, rows, rows, self._budget), weights
         n = len(rows)
-        candidates = SampleIndices.draw(
-            n, min(n, max(_MOST_CANDIDATES, 4 * k)), None, self._key
-        ).positions
+        candidates = SampleIndices.draw(n, min(n, max(_MOST_CANDIDATES, 4 * k)), None, self._key)
         batch = SampleIndices.draw(n, min(n, max(_BATCH_ROWS, 16 * k)), weights, self._key ^ 1)
-        return DistanceTable(
-            self._distances, rows[candidates], rows[batch.positions], self._budget
-        ), batch.weights
+        chosen = rows[candidates.positions], rows[batch.positions]
+        return DistanceTable(self._distances, *chosen, self._budget), batch.weights
 
     def _weights_of(self, rows: HostArray) -> HostArray | None:
         return None if self._weights is None else self._weights[rows]

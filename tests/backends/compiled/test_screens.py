@@ -13,7 +13,7 @@ from gpukm.backends.compiled.planning import Plan, Screen
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.protocol import Block
 from tests import oracles
-from tests.cpu_code.strategies import problems
+from tests.backends.compiled.strategies import problems
 from tests.data import blobs, near_ties, some_rows
 
 

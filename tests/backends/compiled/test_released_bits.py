@@ -9,7 +9,7 @@ from gpukm import backends
 from gpukm.backends.compiled import device, library
 from tests.released import bits
 
-RECORDED = json.loads((Path(__file__).parents[1] / "fixtures" / "released-bits.json").read_text())
+RECORDED = json.loads((Path(__file__).parents[2] / "fixtures" / "released-bits.json").read_text())
 
 
 @pytest.mark.parametrize("name", bits.CASES)

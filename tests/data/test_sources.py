@@ -96,7 +96,7 @@ def test_a_sketch_that_fits_is_made_in_one_pass():
     options = {"method": "project", "dim": 8, "init": some_rows(wide, 9), "memory_limit": "4MB"}
     result = gpukm.fit(blocks, 9, **options)
     assert result.n_iter > 5
-    assert result.n_passes == len(reads) == 5  # shape, survey, sketch, means, labels
+    assert result.n_passes == len(reads) == 5  # shape, statistics, sketch, means, labels
 
 
 @pytest.mark.parametrize("init", ["k-means++", "k-means||"])

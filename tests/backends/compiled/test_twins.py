@@ -10,7 +10,7 @@ from gpukm.backends.compiled import device
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Block, Measure, Stopping
-from tests.cpu_code.strategies import problems
+from tests.backends.compiled.strategies import problems
 
 measures = st.sampled_from([Measure.SQUARED, Measure.MANHATTAN])
 

@@ -1,4 +1,7 @@
-"""Data for tests: made up from a seed, or real where GPUKM_DATA names its folder."""
+"""Data for every test: made up from a seed, or real where GPUKM_DATA names its folder.
+
+The modules beside this one test gpukm.data.
+"""
 
 import os
 from functools import cache

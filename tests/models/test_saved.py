@@ -19,7 +19,7 @@ from tests.data import blobs
 from tests.oracles import assert_same_bits
 
 X = blobs(200, 5, 3)
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 FIXTURE_ROWS = (np.arange(120).reshape(40, 3) ** 2 % 23).astype(np.float32)
 
 
@@ -39,6 +39,14 @@ def test_comes_back_whole(method, path):
     np.testing.assert_array_equal(loaded.predict(X), model.labels)
     model.save(path, labels=False)
     assert gpukm.load(path).labels is None
+
+
+def test_the_header_is_as_documented(path):
+    with np.load(path) as archive:
+        header = json.loads(archive["header"].tobytes())
+    assert (header["format"], header["version"], header["kind"]) == ("gpukm model", 2, "clustering")
+    facts = "method metric backend n_passes columns arrays inertia n_iter converged history"
+    assert header.keys() == {"format", "version", "kind", *facts.split()}
 
 
 def test_a_model_of_version_1_opens():

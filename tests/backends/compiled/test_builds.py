@@ -11,7 +11,7 @@ import pytest
 
 pytestmark = [pytest.mark.slow, pytest.mark.toolchain]
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
 # The build takes the installed extension's place before gpukm is imported.
 RUN_TESTS = """
@@ -53,7 +53,7 @@ def build(compiler, flags, folder):
 
 
 def passes_the_kernel_tests(extension, **variables):
-    files = (f"tests/cpu_code/test_{name}.py" for name in KERNEL_TESTS)
+    files = (f"tests/backends/compiled/test_{name}.py" for name in KERNEL_TESTS)
     return " passed" in run(sys.executable, "-c", RUN_TESTS, extension, *files, **variables)
 
 
