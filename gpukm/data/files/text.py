@@ -1,4 +1,4 @@
-"""CSV, TSV and the like. The text is parsed once, into a temporary file that the passes then read."""
+"""CSV and TSV. The text is parsed once, into a temporary file that the passes then read."""
 
 import csv
 import gzip
