@@ -70,6 +70,7 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
     assert kernels == site / "gpukm" / "kernels"
     assert set(os.listdir(kernels)) == set(os.listdir(ROOT / "kernels")) - {"cpu"}
     assert (site / "gpukm" / "py.typed").exists()
+    assert (site / "gpukm" / "__init__.pyi").exists()
     assert list(site.glob("gpukm-*.dist-info/licenses/LICENSE"))
 
 
