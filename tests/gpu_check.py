@@ -29,7 +29,7 @@ def steps(deadline):
     """A name, the most seconds, and the command."""
     python = sys.executable, "-m"
     workers = "1" if emulated() else str(min(os.cpu_count() or 1, 8))
-    selection = "-q", "-n", workers, "-m", "gpu and not slow", "--ignore", "tests/test_dask.py"
+    selection = "-q", "-n", workers, "-m", "gpu and not slow", "--ignore", "tests/data/test_dask.py"
     if emulated():  # which would take far too long over them all
         selection += "-k", "minibatch"
     yield "doctor", 60, [*python, "gpukm", "doctor", "--backend", "cuda"]
@@ -37,7 +37,7 @@ def steps(deadline):
     for tool in ("memcheck", "racecheck"):
         # CuPy and the CUDA libraries provoke API errors and handle them; others raise in Python.
         flags = "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"
-        yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.gpu_code.workload"]
+        yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.backends.cuda.workload"]
     seconds = deadline - time.monotonic() - LONGEST_WORK
     yield "timings", SECONDS, [*python, "bench", "gpu", f"--seconds={seconds:.0f}"]
 

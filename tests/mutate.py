@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 KERNELS = ROOT / "kernels"
 VARIABLE = "GPUKM_MUTANT_KERNELS"
 # The quick tests that run kernels on the emulator, the likeliest to notice first.
-TESTS = "tests/gpu_code/test_screens.py", "tests/test_error_bound.py", "tests"
+TESTS = "tests/backends/cuda/test_screens.py", "tests/backends/test_error_bound.py", "tests"
 SECONDS = 600
 
 # Every barrier, wait and fence is left out in turn.

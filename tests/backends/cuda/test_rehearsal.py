@@ -13,7 +13,7 @@ from tests.bare import bare_python
 
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 EMULATED_PYTHON = [sys.executable, "-m", "tests.emulator"]
 # It notes its flags and runs the program, whose accesses and barriers the emulator checks itself.
 SANITIZER = """#!/bin/sh

@@ -99,5 +99,5 @@ def test_any_script_runs_on_it(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("import gpukm\nprint(gpukm.fit([[0.], [1.]], 1, init=[[0.]]).backend)")
     command = [sys.executable, "-m", "tests.emulator", script]
-    output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[3], text=True)
     assert output == "cuda:0\n"

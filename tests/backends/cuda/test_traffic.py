@@ -11,7 +11,7 @@ from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
 from tests.data import blobs
-from tests.gpu_code.variants import SHARED_KIB
+from tests.backends.cuda.variants import SHARED_KIB
 
 N, D, K = 256, 128, 6
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.emulator import compiler, kernels
 from tests.emulator.loops import LoopCoverage
-from tests.gpu_code import workload
+from tests.backends.cuda import workload
 
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
 

@@ -4,7 +4,7 @@ import pytest
 
 from bench.gpu_kernels import compile_variant
 from gpukm.backends.cuda.launch.loader import KERNELS, signatures
-from tests.gpu_code.variants import SHARED_KIB, plain_variants, tensor_variants
+from tests.backends.cuda.variants import SHARED_KIB, plain_variants, tensor_variants
 
 pytestmark = pytest.mark.nvrtc
 FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
