@@ -26,7 +26,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
     __shared__ u64 histogram[DIGITS][WARP];
     __shared__ u64 next_complement[WARP];
     const int strips = (rows.width + strip - 1) / strip, run = blockIdx.x / strips;
-    const int seat = threadIdx.x % strip, column = blockIdx.x % strips * strip + seat;
+    const int slot = threadIdx.x % strip, column = blockIdx.x % strips * strip + slot;
     const int first = offsets[run] + threadIdx.x / strip, stride = blockDim.x / strip;
     const int end = column < rows.width ? offsets[run + 1] : 0;
     const auto key_at = [&](int place) {
@@ -48,19 +48,19 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
             const u64 head = key_at(place) >> shift;
             if (head >> DIGIT_BITS != lower) continue;
             if (head % DIGITS != streak_digit && streak) {
-                atomicAdd(&histogram[streak_digit][seat], streak);
+                atomicAdd(&histogram[streak_digit][slot], streak);
                 streak = 0;
             }
             streak_digit = head % DIGITS;
             streak += masses ? masses[place] : 1;
         }
-        if (streak) atomicAdd(&histogram[streak_digit][seat], streak);
+        if (streak) atomicAdd(&histogram[streak_digit][slot], streak);
         __syncthreads();  // it is whole
         if (shift == KEY_BITS - DIGIT_BITS) {
-            for (int digit = 0; digit < DIGITS; ++digit) total += histogram[digit][seat];
+            for (int digit = 0; digit < DIGITS; ++digit) total += histogram[digit][slot];
         }
         int digit = 0;
-        while (at = histogram[digit][seat], 2 * (below + at) < total) below += at, ++digit;
+        while (at = histogram[digit][slot], 2 * (below + at) < total) below += at, ++digit;
         lower = lower << DIGIT_BITS | digit;
         __syncthreads();  // all have read it
     }
@@ -72,10 +72,10 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
         const u64 key = key_at(place);
         if (key > lower) complement = max(complement, ~key);
     }
-    if (complement) atomicMax(&next_complement[seat], complement);
+    if (complement) atomicMax(&next_complement[slot], complement);
     __syncthreads();  // every thread's part is in
     if (threadIdx.x < strip && column < rows.width) {
-        const double sum = add(value_of(lower), value_of(even ? ~next_complement[seat] : lower));
+        const double sum = add(value_of(lower), value_of(even ? ~next_complement[slot] : lower));
         // Adding zero leaves no sign on it.
         store(medians + (i64)run * rows.width + column, add(multiply(sum, 0.5), 0.0));
     }

@@ -70,8 +70,8 @@ def test_a_centre_is_within_an_ulp_of_the_mean_beside_an_outlier(engine, dtype, 
     weights = 2.0 ** np.random.default_rng(0).integers(-3, 3, 300) if weighted else np.ones(300)
     block = Block(engine.to_device(X), engine.to_device(weights) if weighted else None)
     weight_extent = Extent(weights.max(), weights.min()) if weighted else None
-    grid = FixedPointFormat.covering(engine.extent(block.rows), dtype, weight_extent)
-    clusters = engine.clusters(np.zeros((3, 3), dtype), grid, Stopping(1, 0.0))
+    sum_format = FixedPointFormat.covering(engine.extent(block.rows), dtype, weight_extent)
+    clusters = engine.clusters(np.zeros((3, 3), dtype), sum_format, Stopping(1, 0.0))
     engine.add_rows(block, engine.to_device(labels), clusters.sums)
     clusters.recenter()
     means = [
@@ -84,8 +84,8 @@ def test_a_centre_is_within_an_ulp_of_the_mean_beside_an_outlier(engine, dtype, 
 def test_sums_of_moved_rows_equal_sums_made_afresh(engine):
     X = blobs(400, 5, 4)
     block = Block(engine.to_device(X))
-    grid = FixedPointFormat.covering(engine.extent(block.rows), X.dtype, None)
-    moved, fresh = (engine.clusters(X[:4], grid, Stopping(1, 0.0)).sums for _ in range(2))
+    sum_format = FixedPointFormat.covering(engine.extent(block.rows), X.dtype, None)
+    moved, fresh = (engine.clusters(X[:4], sum_format, Stopping(1, 0.0)).sums for _ in range(2))
     assignment = engine.assignment(block, 4, prune=True)
     for seed in range(4):
         assignment.relabel(engine.to_device(some_rows(X, 4, seed)), moved)

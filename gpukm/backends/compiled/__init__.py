@@ -35,11 +35,11 @@ class CompiledBackend(CompiledCpu):
     def clusters(
         self,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool = False,
     ) -> CompiledClusters:
-        return CompiledClusters(self, centers, grid, stopping, spherical)
+        return CompiledClusters(self, centers, sum_format, stopping, spherical)
 
     def potential(
         self, sample: Block, uniforms: HostArray, manhattan: bool = False

@@ -10,13 +10,13 @@ class CompiledClusters(NumpyClusters):
     _cpu: CompiledCpu
 
     def recenter(self) -> None:
-        limbs, grid = self.sums
+        limbs, sum_format = self.sums
         kernel = self._cpu.kernels_for(self.centers.dtype).recenter
-        totals = limbs, grid.value_scale, grid.weight_scale
+        totals = limbs, sum_format.value_scale, sum_format.weight_scale
         empties = self._cpu.map_tasks(
             lambda span: kernel(*totals, span, self._spherical, self.centers, self._center_shifts),
             len(self.centers),
-            30 + 0.5 * grid.limbs * self.centers.shape[1],
+            30 + 0.5 * sum_format.limbs * self.centers.shape[1],
         )
         if any(empties):
             self.end_iteration(np.flatnonzero(~limbs[:, :, -1].any(axis=0)))

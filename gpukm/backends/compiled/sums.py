@@ -30,10 +30,10 @@ class ThreadSums:
 
     def own(self) -> tuple[HostArray, float, float]:
         """This thread's limbs and their scales, as a kernel takes them."""
-        limbs, grid = self._sums
+        limbs, sum_format = self._sums
         if (thread := threading.get_ident()) not in self._limbs:
             self._limbs[thread] = np.zeros_like(limbs)
-        return self._limbs[thread], grid.value_scale, grid.weight_scale
+        return self._limbs[thread], sum_format.value_scale, sum_format.weight_scale
 
     def gather(self) -> None:
         total, *others = self._limbs.values()
@@ -49,12 +49,12 @@ def move_rows(
     cpu: CompiledCpu, block: Block, old: HostArray | None, new: HostArray, sums: Sums
 ) -> None:
     """Take each row whose label changed out of its `old` cluster, if any, and into the `new`."""
-    (limbs, grid), n, k = sums, len(block), sums.limbs.shape[1]
+    (limbs, sum_format), n, k = sums, len(block), sums.limbs.shape[1]
     kernel, view = cpu.kernels_for(block.rows.dtype).move_rows, view_of(block.rows)
     weights = packed(block.weights)
     moved = n if old is None else int(np.count_nonzero(old != new))
     task_rows = cpu.task_rows(
-        n, 1 + 0.2 * (row_values(block.rows) + 8) * grid.limbs * moved / max(n, 1)
+        n, 1 + 0.2 * (row_values(block.rows) + 8) * sum_format.limbs * moved / max(n, 1)
     )
     if task_rows >= n or ThreadSums.suit(cpu, sums, n):
         totals = ThreadSums(sums)
@@ -67,7 +67,17 @@ def move_rows(
         return
 
     def of_clusters(span: slice, clusters: slice) -> None:
-        kernel(view, span, weights, old, new, clusters, limbs, grid.value_scale, grid.weight_scale)
+        kernel(
+            view,
+            span,
+            weights,
+            old,
+            new,
+            clusters,
+            limbs,
+            sum_format.value_scale,
+            sum_format.weight_scale,
+        )
 
     # Each thread has some of the clusters, and looks at every row's labels.
     for span in spans(n, 16 * cpu.threads * task_rows):

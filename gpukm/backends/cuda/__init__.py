@@ -58,11 +58,11 @@ class CudaBackend(Gpu):
     def clusters(
         self,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool = False,
     ) -> CudaClusters:
-        return CudaClusters(self, centers, grid, stopping, spherical)
+        return CudaClusters(self, centers, sum_format, stopping, spherical)
 
     def potential(
         self, sample: Block, uniforms: HostArray, manhattan: bool = False

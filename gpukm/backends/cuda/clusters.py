@@ -19,16 +19,16 @@ class CudaClusters:
         self,
         gpu: Gpu,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool,
     ) -> None:
         k, d = centers.shape
         self.centers = to_device(gpu, centers)
-        self.sums = Sums(cupy.zeros(grid.shape(k, d), np.int64), grid)
+        self.sums = Sums(cupy.zeros(sum_format.shape(k, d), np.int64), sum_format)
         self._gpu = gpu
         self._reported = 0
-        # One array, so that a look is one copy.
+        # One array, so that a sync is one copy.
         self._state = cupy.zeros(len(_WORDS) + MOST_UNSEEN_STEPS, np.int64)
         words = {name: self._state[place : place + 1] for place, name in enumerate(_WORDS)}
         self.halted = words["halted"]
@@ -40,7 +40,7 @@ class CudaClusters:
         self._module = gpu.module(
             "recenter.cu",
             Real=centers.dtype,
-            LIMBS=grid.limbs,
+            LIMBS=sum_format.limbs,
             THREADS=THREADS,
             SPHERICAL=spherical,
         )
@@ -49,7 +49,7 @@ class CudaClusters:
             LaunchConfig(k, min(THREADS, round_up(d, WARP))),
             **self._common,
             limbs=self.sums.limbs,
-            unit=grid.weight_scale / grid.value_scale,
+            unit=sum_format.weight_scale / sum_format.value_scale,
             width=d,
             centers=self.centers,
         )

@@ -30,9 +30,9 @@ class Mover:
         }
 
     def launches(self, halted: Array, sums: Sums) -> list[Launch]:
-        gpu, rows, grid = self._gpu, self._block.rows, sums.grid
+        gpu, rows, sum_format = self._gpu, self._block.rows, sums.sum_format
         (n, d), k = rows.shape, sums.limbs.shape[1]
-        module = module_for(gpu, "sums.cu", rows, LIMBS=grid.limbs)
+        module = module_for(gpu, "sums.cu", rows, LIMBS=sum_format.limbs)
         common = {"halted": halted, "moves": self._moves}
         return [
             module.bind("count_moves", gpu.threads_for(n), **common, count=n),
@@ -47,8 +47,8 @@ class Mover:
                 sums={
                     "limbs": sums.limbs,
                     "clusters": k,
-                    "value_scale": grid.value_scale,
-                    "weight_scale": grid.weight_scale,
+                    "value_scale": sum_format.value_scale,
+                    "weight_scale": sum_format.weight_scale,
                 },
             ),
         ]

@@ -55,11 +55,11 @@ class NumpyBackend(Cpu):
     def clusters(
         self,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool = False,
     ) -> NumpyClusters:
-        return NumpyClusters(self, centers, grid, stopping, spherical)
+        return NumpyClusters(self, centers, sum_format, stopping, spherical)
 
     def potential(
         self, sample: Block, uniforms: HostArray, manhattan: bool = False

@@ -62,12 +62,12 @@ class NumpyClusters(HostClusters):
         self,
         cpu: Cpu,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool,
     ) -> None:
         super().__init__(centers, stopping)
-        self.sums = Sums(np.zeros(grid.shape(*centers.shape), np.int64), grid)
+        self.sums = Sums(np.zeros(sum_format.shape(*centers.shape), np.int64), sum_format)
         self._cpu = cpu
         self._spherical = spherical
 
@@ -77,7 +77,7 @@ class NumpyClusters(HostClusters):
 
         def of_span(span: slice) -> None:
             chosen = span if filled[span].all() else span.start + np.flatnonzero(filled[span])
-            means = _means(self.sums.limbs[:, chosen], self.sums.grid, self.centers.dtype)
+            means = _means(self.sums.limbs[:, chosen], self.sums.sum_format, self.centers.dtype)
             if self._spherical:
                 squares = ordered_sum(np.square(means, dtype=np.float64))[:, None]
                 # Rows that cancel give no direction, so their centre stays.
@@ -89,7 +89,7 @@ class NumpyClusters(HostClusters):
         self.end_iteration(np.flatnonzero(~filled))
 
 
-def _means(limbs: HostArray, grid: FixedPointFormat, dtype: np.dtype[Any]) -> HostArray:
+def _means(limbs: HostArray, sum_format: FixedPointFormat, dtype: np.dtype[Any]) -> HostArray:
     precise = dtype == np.float64
     high, low = _to_float(limbs, precise)
     weight, weight_low = high[:, -1:], low[:, -1:]
@@ -97,7 +97,7 @@ def _means(limbs: HostArray, grid: FixedPointFormat, dtype: np.dtype[Any]) -> Ho
     if precise:  # one Newton step, as float64 has no digits to spare
         product, error = _exact_product(mean, weight)
         mean += ((high[:, :-1] - product - error) + (low[:, :-1] - mean * weight_low)) / weight
-    return np.asarray(mean * (grid.weight_scale / grid.value_scale), dtype)
+    return np.asarray(mean * (sum_format.weight_scale / sum_format.value_scale), dtype)
 
 
 def _to_float(limbs: HostArray, precise: bool) -> Pair:

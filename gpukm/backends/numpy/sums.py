@@ -18,7 +18,7 @@ def add_rows(cpu: Cpu, block: Block, labels: HostArray, sums: Sums) -> None:
 
 def move_rows(cpu: Cpu, block: Block, old: HostArray, new: HostArray, sums: Sums) -> None:
     """Take each row whose label changed out of its `old` cluster, if any, and into the `new`."""
-    moved, grid, lock = np.flatnonzero(old != new), sums.grid, threading.Lock()
+    moved, sum_format, lock = np.flatnonzero(old != new), sums.sum_format, threading.Lock()
 
     def of_span(span: slice) -> None:
         chosen = moved[span]
@@ -31,8 +31,8 @@ def move_rows(cpu: Cpu, block: Block, old: HostArray, new: HostArray, sums: Sums
             values = rows * weights[:, None]
         for totals, digits, weight in zip(
             sums.limbs,
-            _digits(values * grid.value_scale, grid.limbs),
-            _digits(weights * grid.weight_scale, grid.limbs),
+            _digits(values * sum_format.value_scale, sum_format.limbs),
+            _digits(weights * sum_format.weight_scale, sum_format.limbs),
             strict=True,
         ):
             if sparse:

@@ -19,7 +19,7 @@ class Sums(NamedTuple):
     """Each cluster's weighted row sum in fixed point: int64 [limb, cluster, column or weight]."""
 
     limbs: Array
-    grid: FixedPointFormat
+    sum_format: FixedPointFormat
 
 
 class Stopping(NamedTuple):
@@ -120,7 +120,7 @@ class CentroidOps(Protocol):
     def clusters(
         self,
         centers: HostArray,
-        grid: FixedPointFormat,
+        sum_format: FixedPointFormat,
         stopping: Stopping,
         spherical: bool = False,
     ) -> Clusters:

@@ -50,11 +50,11 @@ def test_pruned_labels_and_sums_as_the_centres_move(engine, twin, problem, reser
     rows, centers, random = problem
     block = Block(rows, some_weights(random, rows.shape[0]))
     weights = None if block.weights is None else twin.extent(block.weights[:, None])
-    grid = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
+    sum_format = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
     both = [
         (
             backend.assignment(block, len(centers), prune=True, reserve=reserve),
-            backend.clusters(centers, grid, Stopping(1, 0.0)).sums,
+            backend.clusters(centers, sum_format, Stopping(1, 0.0)).sums,
         )
         for backend in (engine, twin)
     ]
@@ -103,11 +103,11 @@ def test_recentering(engine, twin, problem, spherical):
     rows, centers, random = problem
     block = Block(rows, some_weights(random, rows.shape[0]))
     weights = None if block.weights is None else twin.extent(block.weights[:, None])
-    grid = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
+    sum_format = FixedPointFormat.covering(twin.extent(rows), rows.dtype, weights)
     labels = random.integers(0, len(centers), len(block), np.int32)
     outcomes = []
     for backend in (engine, twin):
-        clusters = backend.clusters(centers, grid, Stopping(5, 0.0), spherical)
+        clusters = backend.clusters(centers, sum_format, Stopping(5, 0.0), spherical)
         backend.add_rows(block, labels, clusters.sums)
         clusters.recenter()
         if len(empty := clusters.empty()):

@@ -12,8 +12,8 @@ from bench.gpu_paths import DENSE, SPARSE, forced
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Block
 from tests import oracles
-from tests.data import blobs, near_ties, some_rows, sparse_rows
 from tests.backends.cuda.workload import small_grids
+from tests.data import blobs, near_ties, some_rows, sparse_rows
 
 PATHS = DENSE | SPARSE
 COARSE = ["mma.sync, 8 bits", "wgmma, 8 bits"]

@@ -10,8 +10,8 @@ from bench import gpu_kernels
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
-from tests.data import blobs
 from tests.backends.cuda.variants import SHARED_KIB
+from tests.data import blobs
 
 N, D, K = 256, 128, 6
 

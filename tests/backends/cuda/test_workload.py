@@ -4,9 +4,9 @@ from importlib import import_module
 
 import pytest
 
+from tests.backends.cuda import workload
 from tests.emulator import compiler, kernels
 from tests.emulator.loops import LoopCoverage
-from tests.backends.cuda import workload
 
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
 

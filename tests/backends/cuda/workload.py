@@ -1,4 +1,4 @@
-"""python -m tests.backends.cuda.workload: what compute-sanitizer watches, each case checked on NumPy.
+"""python -m tests.backends.cuda.workload: what compute-sanitizer watches, checked against NumPy.
 
 The shapes reach every kernel, several tiles, ragged edges and a second trip of each loop;
 test_workload.py holds them to that.
