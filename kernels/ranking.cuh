@@ -24,7 +24,7 @@ __device__ inline Real score_of(const Terms& terms, i64 center, Real reach, Real
 }
 
 // One lane's scores for one row, as a table of groups by slots (see shortlist.cuh), of which it
-// keeps each slot's minimum and the three least groups' minima: two instructions a score, and no
+// keeps each slot's minimum and the three least groups' minima: two minima a score, and no
 // branch. The best score is where the least group meets the least slot. Every other score is in
 // another group or another slot, so the second of these minima is the runner-up.
 struct Ranking {
@@ -48,6 +48,12 @@ struct Ranking {
         second = leads ? first : min(second, least);
         first_group = leads ? group : first_group;
         first = min(first, least);
+    }
+
+    __device__ void raise_to_zero() {
+#pragma unroll
+        for (int slot = 0; slot < SLOTS; ++slot) slots[slot] = max(slots[slot], Real(0));
+        first = max(first, Real(0)), second = max(second, Real(0)), third = max(third, Real(0));
     }
 
     // Where every score that is not above `limit` may be.
@@ -81,8 +87,9 @@ __device__ inline Top2 top_two(const Ranking& own) {
         }
     }
     const Real best = warp_min<QUAD>(own.first);
-    const int member = warp_min<QUAD>(own.first > best ? QUAD : lane() % QUAD);
-    const int holder = lane() / QUAD * QUAD + member;
+    const int quad = lane() / QUAD * QUAD;
+    const int member = __ffs(__ballot_sync(ALL_LANES, !(own.first > best)) >> quad) - 1;
+    const int holder = quad + member;
     const Real runner_up =
         warp_min<QUAD>(lane() == holder && __popc(tied) == 1 ? second : own.first);
     return {best, runner_up, member, __shfl_sync(ALL_LANES, own.first_group, holder),
@@ -101,10 +108,13 @@ __device__ inline Real error_of_best(const Top2& top, const Terms& terms, Real r
 
 // The whole warp calls this. A quad has ranked ROWS rows, and its lane i names row i as `row`;
 // -1 stands for none. Each row is labelled, or listed with the centres that may be its nearest.
+// `lift` has been added to every score.
 template <bool COARSE, int ROWS>
 __device__ inline void decide(const Worklist& work, const Terms& terms,
-                              const Ranking (&rankings)[ROWS], Real reach, int row) {
-    const int member = lane() % QUAD, quad = lane() - member;
+                              const Ranking (&rankings)[ROWS], Real reach, int row, Real lift = 0) {
+    int own_lane = lane();
+    pin(own_lane);  // or `member` would be worked out before the caller's loop, and spill
+    const int member = own_lane % QUAD, quad = own_lane - member;
     Top2 own = {};
 #pragma unroll
     for (int i = 0; i < ROWS; ++i) {
@@ -113,7 +123,8 @@ __device__ inline void decide(const Worklist& work, const Terms& terms,
     }
     Real limit = 0;  // scores above it are certainly farther than the best
     if (row >= 0) {
-        const Real norm = terms.norms[row], norm_error = norm * terms.norm_error;
+        const Real norm = terms.norms[row] - lift;
+        const Real norm_error = (terms.norms[row] + lift) * terms.norm_error;
         limit = own.best + 2 * (error_of_best(own, terms, reach, work.centers) + norm_error);
         if (own.runner_up > limit) {
             const int winner = center_at(own.group, __ffs(own.tied) - 1, own.member);

@@ -100,9 +100,11 @@ __device__ inline void produce(Shared& shared, const Operands& operands,
     Cursor at;
     for (int first = blockIdx.x * TILE_ROWS; first < selected.count;
          first += gridDim.x * TILE_ROWS) {
-        int rows[COPIES];
+        int rows[STRIPS];  // the threads that copy the same rows each hold some of their indices
 #pragma unroll
-        for (int i = 0; i < COPIES; ++i) rows[i] = selected[first + own_row + i * STRIDE];
+        for (int i = 0; i < STRIPS; ++i) {
+            rows[i] = selected[first + own_row + (i * ROW_PIECES + piece) * STRIDE];
+        }
         const uint4* centers = (const uint4*)operands.centers;
         for (int tile = 0; tile < operands.tiles; ++tile) {
             int row_buffer = at.first_row_buffer;
@@ -120,9 +122,9 @@ __device__ inline void produce(Shared& shared, const Operands& operands,
                     uint4* target = shared.rows(row_buffer) + swizzled<ROW_PIECES>(own_row, piece);
 #pragma unroll
                     for (int i = 0; i < COPIES; ++i) {
-                        pin(rows[i]);  // or each would be kept as a 64-bit offset, and spill
-                        copy_async(target + i * WARPGROUP, source + (i64)rows[i] * pitch,
-                                   along < pitch);
+                        const int holder = lane() - piece + i % ROW_PIECES;
+                        const i64 row = __shfl_sync(ALL_LANES, rows[i / ROW_PIECES], holder);
+                        copy_async(target + i * WARPGROUP, source + row * pitch, along < pitch);
                     }
                 }
                 arrive_after_copies(full);
@@ -260,9 +262,9 @@ __device__ inline void consume(Shared& shared, const Operands& operands, const S
     const int consumer = consumer_index();
     u32 turn = consumer == 0;
     Cursor at;
-    Products products = {};
     for (int first = blockIdx.x * TILE_ROWS; first < selected.count;
          first += gridDim.x * TILE_ROWS) {
+        Products products = {};  // here, so that end_rows has their registers
         epilogue.begin_rows(first);
         for (int tile = 0; tile < operands.tiles; ++tile, turn ^= 1) {
             if (LEAD) wait_for_phase(shared.turns + consumer, turn);
@@ -292,10 +294,10 @@ __device__ inline void multiply_tiles(const Operands& operands, const Selection&
     }
     __syncthreads();  // the barriers exist
     if (threadIdx.x < WARPGROUP) {
-        if constexpr (WGMMA) lower_registers<40>();
+        if constexpr (WGMMA) lower_registers<24>();
         produce(shared, operands, selected);
     } else {
-        if constexpr (WGMMA) raise_registers<232>();
+        if constexpr (WGMMA) raise_registers<240>();
         consume(shared, operands, selected, epilogue);
     }
 }

@@ -1,4 +1,4 @@
-"""make gpu-check: the GPU tests, compute-sanitizer and a timing table, in at most eight minutes.
+"""make gpu-check: the GPU tests, compute-sanitizer and the timing tables, in at most eight minutes.
 
 It installs nothing and needs no network. GPUKM_DATA adds the tests and timings on MNIST.
 To rehearse without a GPU: make gpu-check GPU_PYTHON="python -m tests.emulator"
@@ -17,7 +17,8 @@ from gpukm.backends.compiled import library
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 470
-LONGEST_WORK = 75  # seconds allowed for the timing table's last work, with its peers' tuning
+LONGEST_WORK = 75  # seconds allowed for the peers' table's last work, with its peers' tuning
+PATHS_SECONDS = 60
 REHEARSAL = "EMULATED: this was a rehearsal on the CPU emulator. No GPU was checked or timed."
 
 
@@ -38,6 +39,8 @@ def steps(deadline):
         # CuPy and the CUDA libraries provoke API errors and handle them; others raise in Python.
         flags = "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"
         yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.backends.cuda.workload"]
+    seconds = min(PATHS_SECONDS, (deadline - time.monotonic()) / 4)
+    yield "paths", SECONDS, [*python, "bench", "paths", f"--seconds={seconds:.0f}"]
     seconds = deadline - time.monotonic() - LONGEST_WORK
     yield "timings", SECONDS, [*python, "bench", "gpu", f"--seconds={seconds:.0f}"]
 

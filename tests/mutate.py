@@ -38,6 +38,8 @@ CHANGES = {
         ("send_to_recheck(work, row, candidates)", "send_to_recheck(work, row, 1)"),
         ("norm + limit, norm", "norm + own.best, norm"),
         ("own[0] - reach * own[1]", "own[0]"),
+        ("(terms.norms[row] + lift) *", "terms.norms[row] *"),
+        ("terms.norms[row] - lift;", "terms.norms[row];"),
         ("own.runner_up > limit", "!(own.runner_up <= limit)"),
     ],
     "screen_tensor.cu": [
@@ -45,6 +47,8 @@ CHANGES = {
         ("fmaf(-reach, own.y, own.x)", "own.x"),
         ("fmaf(-reach, own.w, own.z)", "own.z"),
         (" && place < selected.count", ""),
+        ("rankings[i].raise_to_zero();", ";"),
+        ("max(lift, terms.norms[row])", "0"),
         ("rankings[i].clear();", "if (first == 0) rankings[i].clear();"),
     ],
     "tile_product.cuh": [

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from bench.gpu_paths import DENSE, SPARSE
 from tests.bare import bare_python
 
 pytestmark = [pytest.mark.emulator, pytest.mark.slow]
@@ -47,7 +48,7 @@ def test_gpu_check(tmp_path):
         ["make", "gpu-check", f"GPU_PYTHON={shlex.join(python)}"],
         PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
     )
-    for step in ("doctor", "tests", "memcheck", "racecheck", "timings"):
+    for step in ("doctor", "tests", "memcheck", "racecheck", "paths", "timings"):
         assert re.search(rf"^{step} +passed$", output, re.M)
     assert "equal NumPy, bit for bit, on cuda:0" in output
     assert "the compiled kernels are missing" in output
@@ -68,12 +69,19 @@ def test_gpu_check(tmp_path):
     assert "20 iterations" not in loops[1][0], "the clustered rows converge sooner"
 
 
-def test_tiles():
-    output = run([*EMULATED_PYTHON, "-m", "bench", "tiles", "--repeats", "1"])
+def test_paths():
+    output = run([*EMULATED_PYTHON, "-m", "bench", "paths", "--repeats", "1"])
     assert "No figure here is a timing" in output
-    ((_, planned, _, best),) = table_rows(output)
-    assert planned == "(4, 16, 16, 4)"
-    assert len(best.split("; ")) == 3
+    sparse, dense = table_rows(output)
+    assert (len(sparse), len(dense)) == (2 + len(SPARSE), 2 + len(DENSE))
+    assert all(float(cell) > 0 for cell in sparse[1:] + dense[1:])
+
+
+def test_kernels():
+    output = run([sys.executable, "-m", "bench", "kernels"])
+    rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| screen_")]
+    assert len(rows) == 7
+    assert all(int(row[1]) > 0 and row[2] == "0" for row in rows)
 
 
 @pytest.mark.parametrize(

@@ -108,6 +108,25 @@ def test_a_tie_does_not_borrow_another_centres_error(gpu, path):
     )
 
 
+def test_rows_so_near_their_centres_that_scores_fall_below_zero(gpu, path):
+    """The bits of negative floats order backwards."""
+    random = np.random.default_rng(0)
+    middles = random.normal(size=(10, 40))
+    middles /= np.linalg.norm(middles, axis=1, keepdims=True)
+    spread = np.geomspace(1e-4, 1e-1, 260)[:, None] / 6
+    centers = middles[random.integers(0, 10, 260)] + spread * random.normal(size=(260, 40))
+    centers = random.permutation(centers).astype(np.float32)
+    X = np.stack([centers[:64], -centers[:64]], axis=1).reshape(-1, 40)
+    check(gpu, path, X, centers)
+
+
+def test_a_row_near_the_origin_shares_a_thread_with_far_ones(gpu, path):
+    """Their lift rounds away the differences between its scores."""
+    X, centers = near_ties(64, 24, 70)
+    X[8::16] = X[15::16] = X[13::16] = X.mean(axis=0) + 1e7
+    check(gpu, path, X, centers)
+
+
 def test_halfway_rows(gpu, path):
     check(gpu, path, *near_ties(130, 40, 131))
 

@@ -86,7 +86,7 @@ def test_the_loop_over_tiles_stays_out_of_global_memory(factor, wgmma, product):
     assert copies
     assert all(".128" in name for name in copies)
     if factor == FLOAT16 and wgmma:
-        assert gpu_kernels.instructions_a_score(tile, code, 128)[0] < 4.5
+        assert gpu_kernels.instructions_a_score(tile, code, 128)[0] < 4
 
 
 @pytest.mark.parametrize("architecture", [80, 89, 90, 120])

@@ -54,6 +54,8 @@ inline double __dmul_rn(double a, double b) { return unfused(a * b); }
 
 inline unsigned __float_as_uint(float a) { return __builtin_bit_cast(unsigned, a); }
 inline float __uint_as_float(unsigned a) { return __builtin_bit_cast(float, a); }
+inline int __float_as_int(float a) { return __builtin_bit_cast(int, a); }
+inline float __int_as_float(int a) { return __builtin_bit_cast(float, a); }
 inline long long __double_as_longlong(double a) { return __builtin_bit_cast(long long, a); }
 inline double __longlong_as_double(long long a) { return __builtin_bit_cast(double, a); }
 inline int __popc(unsigned a) { return __builtin_popcount(a); }
