@@ -24,6 +24,7 @@ constexpr int STAGE_PIECES = TILE_CENTERS * CENTER_PIECES;
 constexpr int TERM_PIECES = TILE_CENTERS * TERMS / 4;
 constexpr int TERM_BUFFERS = STAGES + 1;  // the epilogue reads its terms after freeing its stage
 constexpr int DEPTHS = 4;                 // instructions to a chunk, each 32 bytes deep
+constexpr int LEAD = STAGES < 4 ? STAGES - 2 : 2;  // chunks by which one consumer leads the other
 
 static_assert(TILE_CENTERS % 16 == 0, "one ldmatrix loads 16 centres");
 static_assert(!WGMMA || ROW_PIECES == CENTER_PIECES, "wgmma cannot convert the rows");
@@ -81,7 +82,7 @@ __device__ inline void end_tile(Cursor& at, const Operands& operands, int tile, 
 
 template <int PIECES>
 __device__ inline void copy_pieces(uint4* target, const uint4* source, u64* full) {
-    if constexpr (WGMMA && BULK) {
+    if constexpr (WGMMA) {
         if (threadIdx.x == 0) copy_bulk(target, source, 16 * PIECES, full);
     } else {
 #pragma unroll
@@ -231,7 +232,7 @@ __device__ inline int multiply_tile(Tile& products, Shared& shared, const Operan
         const uint4* rows = shared.rows(row_buffer) + consumer * STRIPS * STRIP_ROWS * ROW_PIECES;
         wait_for_phase(shared.full + at.stage, at.parity);
         if constexpr (WGMMA) {
-            if (fresh_rows || !BULK) fence_async_proxy();
+            if (fresh_rows) fence_async_proxy();
             start_wgmma(products, rows, shared.centers[at.stage], chunk > 0);
         } else {
             multiply_with_mma(products, rows, shared.centers[at.stage]);

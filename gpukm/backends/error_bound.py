@@ -1,4 +1,4 @@
-"""The constants of the screens' error bound, which docs/design.md proves."""
+"""The constants of the screens' error bound, which docs/cuda.md proves."""
 
 import math
 from typing import NamedTuple
@@ -8,12 +8,12 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol import HostArray
 
-CENTERING_ROWS = 64  # how many evenly spaced rows choose the frame
+CENTERING_ROWS = 64  # how many evenly spaced rows choose the centring
 _OUTLIER = 1024
 
 
 class Centering(NamedTuple):
-    """Screens work on (x - origin) * scale. Any frame is correct; a good one is fast."""
+    """Screens work on (x - origin) * scale. Any choice is correct; a good one is fast."""
 
     origin: HostArray
     scale: float
@@ -24,7 +24,7 @@ def centering_rows(n: int) -> HostArray:
 
 
 def typical(sample: HostArray) -> HostArray:
-    """The rows as float64, less the outliers, for whose sake no frame should blur the rest."""
+    """The rows as float64, less the outliers, for whose sake no centring should blur the rest."""
     sizes = np.abs(sample).max(axis=1).astype(np.float64)
     usual = np.sort(sizes[sizes > 0])[(np.count_nonzero(sizes) - 1) // 2] if sizes.any() else 0
     return np.asarray(sample[sizes <= _OUTLIER * usual], np.float64)

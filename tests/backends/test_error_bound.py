@@ -6,6 +6,7 @@ The emulator's tensor cores truncate as they add, and its float32 flushes to zer
 import numpy as np
 import pytest
 
+from gpukm.backends.protocol import center_dtype
 from tests import oracles
 from tests.test_labels import labels_of
 
@@ -16,7 +17,7 @@ def mirrored(rows):
 
 
 def check(engine, X, centers, dtype=np.float32):
-    X, centers = X.astype(dtype), centers.astype(dtype)
+    X, centers = X.astype(dtype), centers.astype(center_dtype(dtype))
     expected = oracles.nearest(X, centers)
     assert len(set(expected)) > 1
     np.testing.assert_array_equal(labels_of(engine, X, centers), expected)
@@ -36,7 +37,7 @@ def test_every_entry_rounds_towards_the_farther_centre(engine, d, rounded):
 
 
 @pytest.mark.parametrize("d", [64, 2048])
-@pytest.mark.parametrize(("dtype", "bits"), [(np.float32, 25), (np.float64, 54)])
+@pytest.mark.parametrize(("dtype", "bits"), [(np.float16, 25), (np.float32, 25), (np.float64, 54)])
 def test_small_terms_that_accumulation_drops_decide(engine, d, dtype, bits):
     small = 2.0 ** -(bits // 2 + 1)
     X, centers = np.full((32, d), small), np.full((2, d), small)

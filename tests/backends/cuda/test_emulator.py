@@ -36,7 +36,7 @@ def break_kernel(emulator, monkeypatch):
         ("wait_for_phase(shared.full + at.stage, at.parity);", "", "a wait is missing"),
         ("wait_for_phase(shared.empty + at.stage, at.parity ^ 1);", "", "a wait is missing"),
         ("wgmma_wait<1>();", "", "a wait is missing"),
-        ("if (fresh_rows || !BULK) fence_async_proxy();", "", "a proxy fence is missing"),
+        ("if (fresh_rows) fence_async_proxy();", "", "a proxy fence is missing"),
         ("    wgmma_fence();\n", "", "a fence is missing"),
         ("arrive_after_copies(full);", "", "deadlock"),
         ("__syncthreads();  // each warp reads", "//", "a barrier is missing"),

@@ -9,8 +9,6 @@ from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
 CHUNK_BYTES = 128  # of each centre, that are in shared memory together
 MOST_DIRECT_COLUMNS = 8
 QUAD, GROUP = 4, 64  # lanes to a row, and centres to a group, as in kernels/shortlist.cuh
-LEAD = 2
-BULK = 1
 INT8: np.dtype[Any] = np.dtype(np.int8)
 FLOAT16: np.dtype[Any] = np.dtype(np.float16)
 _FIRST_TENSOR_CAPABILITY = 80
@@ -50,8 +48,6 @@ class Tile(NamedTuple):
             "TILE_CENTERS": self.centers,
             "STAGES": self.stages,
             "TERMS": self.terms,
-            "LEAD": min(LEAD, self.stages - 2),
-            "BULK": BULK,
         }
 
     @property
