@@ -1,15 +1,6 @@
 // Reference distances, a warp to each.
 #include "reference.cuh"
 
-enum Measure { EUCLIDEAN = 1, COSINE = 2 };  // the others report the distance as it is
-
-__device__ inline double finished(double distance, int measure) {
-    distance = max(distance, 0.0);  // the sparse form can round below zero
-    return measure == EUCLIDEAN ? sqrt(distance)
-           : measure == COSINE  ? multiply(distance, 0.5)
-                                : distance;
-}
-
 extern "C" __global__ void center_norms(const Real* centers, int count, int width, double* norms) {
     for (i64 center = warp_index(); center < count; center += warp_count()) {
         const double norm = reference_norm(centers + center * width, width);

@@ -42,6 +42,15 @@ __device__ inline double distance_to(const Rows& rows, const Row& row, const Cen
     return reference_distance(row, values, SPARSE ? centers.norms[center] : 0);
 }
 
+enum Measure { EUCLIDEAN = 1, COSINE = 2 };  // the others report the distance as it is
+
+__device__ inline double finished(double distance, int measure) {
+    distance = max(distance, 0.0);  // the sparse form can round below zero
+    return measure == EUCLIDEAN ? sqrt(distance)
+           : measure == COSINE  ? multiply(distance, 0.5)
+                                : distance;
+}
+
 __device__ inline Real estimate_term(Real difference) {
     return MANHATTAN ? fabs(difference) : difference * difference;
 }

@@ -1,5 +1,6 @@
 """The table of methods. `fit`'s checks and help and the command line's flags all follow from it."""
 
+from gpukm.methods.balanced.method import Balanced
 from gpukm.methods.fekm.method import Fekm
 from gpukm.methods.kmeans.lloyd import Lloyd
 from gpukm.methods.kmeans.minibatch import MiniBatch
@@ -17,6 +18,7 @@ _TABLE: list[type[Method]] = [
     MiniBatch,
     Medians,
     Medoids,
+    Balanced,
 ]
 
 METHODS = {method.name: method for method in _TABLE}

@@ -141,6 +141,52 @@ void define_screens(nb::module_& m) {
         "rows"_a, "centers"_a, array("lower"), array("upper"));
 }
 
+template <class Real>
+void define_k_nearest(nb::module_& m) {
+    m.def(
+        "k_nearest",
+        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers, int measure,
+           Array<const double> prices, Array<const double> weights, size_t batch_rows,
+           Array<double> distances, Array<i32> indices) {
+            const size_t count = indices.ndim() == 2 ? indices.shape(1) : 0;
+            require(count > 0 && count <= centers.k, "the count must be from 1 to k");
+            require(batch_rows > 0, "a batch needs a row");
+            require(std::is_sorted(centers.center_in.begin(), centers.center_in.end()),
+                    "the centres must be in their own order");
+            const NearestQuery query{count,
+                                     Measure(measure),
+                                     data_of(prices, centers.k),
+                                     data_of(weights, rows.n),
+                                     data_of(distances, rows.n * count),
+                                     data_of(indices, rows.n * count)};
+            const Span span = span_of(slice, rows.n);
+            nb::gil_scoped_release unlocked;
+            KNearest<Real>(screened_by(centers, rows), centers, query, batch_rows).run(span);
+        },
+        "rows"_a, "span"_a, "centers"_a, "measure"_a, optional_array("prices"),
+        optional_array("weights"), "batch_rows"_a, array("distances"), array("indices"));
+}
+
+inline void define_transport(nb::module_& m) {
+    nb::class_<Transport>(m, "Transport")
+        .def(
+            "__init__",
+            [](Transport* self, Array<const i32> rows, Array<const i32> centers,
+               Array<const double> costs, Array<u32> chosen, Array<double> prices, i64 size_min,
+               i64 size_max) {
+                const size_t count = rows.size(), n = chosen.size(), k = prices.size();
+                const Arcs arcs{rows.data(), data_of(centers, count), data_of(costs, count), count};
+                bool valid = n <= count && count < UINT32_MAX && size_min <= size_max;
+                for (size_t arc = 0; arc < count; arc++)
+                    valid &= (u32(arcs.rows[arc]) < n) & (u32(arcs.centers[arc]) < k);
+                require(valid, "the arcs are not those of these rows and centres");
+                new (self) Transport(arcs, chosen.data(), n, prices.data(), k, size_min, size_max);
+            },
+            array("rows"), array("centers"), array("costs"), array("chosen"), array("prices"),
+            "size_min"_a, "size_max"_a)
+        .def("run", &Transport::run, nb::call_guard<nb::gil_scoped_release>());
+}
+
 template <class Real, class Out>
 void define_manhattan_distances(nb::module_& m) {
     m.def(
@@ -297,12 +343,14 @@ void define_for(nb::module_ m) {
     define_centers<Real>(m);
     define_screens<Real>(m);
     define_reference<Real>(m);
+    define_k_nearest<Real>(m);
     define_sums<Real>(m);
     define_sparsify<Real>(m);
 }
 
 void define(nb::module_ m) {
     define_totals(m);
+    define_transport(m);
     define_for<float>(m.def_submodule("float32"));
     define_for<double>(m.def_submodule("float64"));
 }

@@ -41,6 +41,9 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "assign.h"
 #include "seeding.h"
 #include "recenter.h"
+#include "k_nearest.h"
+#include "pairing_heaps.h"
+#include "transport.h"
 #include "stats.h"
 #include "sparsify.h"
 

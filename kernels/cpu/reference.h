@@ -108,6 +108,14 @@ void norms(const Real* centers, size_t k, size_t d, bool manhattan, double* out)
         out[center] = reference_norm(centers + center * d, d, manhattan);
 }
 
+// The `measure`, from a sum of squared or absolute differences.
+GPUKM_INLINE double finished(double distance, Measure measure) {
+    distance = std::max(distance, 0.0);
+    return measure == kEuclidean ? std::sqrt(distance)
+           : measure == kCosine  ? distance * 0.5
+                                 : distance;
+}
+
 // Each row's distance to the centre of its label or, without labels, to the first.
 template <class Real>
 void costs(const Rows& rows, Span span, const Real* centers, const double* norms, const i32* labels,
@@ -115,10 +123,7 @@ void costs(const Rows& rows, Span span, const Real* centers, const double* norms
     Reference<Real> reference(rows, centers, norms, measure == kManhattan);
     for (size_t row = span.first; row < span.end; row++) {
         reference.select(row);
-        const double distance = std::max(reference.to(labels ? labels[row] : 0), 0.0);
-        out[row] = measure == kEuclidean ? std::sqrt(distance)
-                   : measure == kCosine  ? distance * 0.5
-                                         : distance;
+        out[row] = finished(reference.to(labels ? labels[row] : 0), measure);
     }
 }
 

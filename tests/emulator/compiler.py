@@ -33,7 +33,7 @@ class Launch(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("kernel", "slots", "arrays")),
         *((name, ctypes.c_void_p) for name in ("shared_begin", "shared_end")),
         *((name, ctypes.c_uint64) for name in ("slot_bytes", "array_count", "blocks", "threads")),
-        *((name, ctypes.c_uint64) for name in ("dynamic_bytes", "seed")),
+        *((name, ctypes.c_uint64) for name in ("dynamic_bytes", "seed", "layer")),
         *((name, ctypes.c_uint64) for name in ("bytes_read", "bytes_written", "bank_conflicts")),
         ("error", ctypes.c_char * 256),
     )
@@ -101,7 +101,7 @@ class Library:
             sizes.append(size)
         return sizes
 
-    def launch(self, name, blocks, threads, dynamic_bytes, parameters, arrays, seed):
+    def launch(self, name, blocks, threads, dynamic_bytes, parameters, arrays, seed, layer):
         """`parameters` are bytes, and `arrays` the address ranges that the kernel may touch."""
         slots = b"".join(parameter.ljust(_PARAMETER_BYTES) for parameter in parameters)
         ranges = (ctypes.c_uint64 * (2 * len(arrays)))(*(end for pair in arrays for end in pair))
@@ -111,7 +111,7 @@ class Library:
             ctypes.addressof(ranges),
             self._library.shared_begin(),
             self._library.shared_end(),
-            *(len(slots), len(arrays), blocks, threads, dynamic_bytes, seed),
+            *(len(slots), len(arrays), blocks, threads, dynamic_bytes, seed, layer),
         )
         with _one_at_a_time:
             _runtime().run_launch(ctypes.byref(launch))

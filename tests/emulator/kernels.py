@@ -33,8 +33,8 @@ class RawKernel:
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         check_device(self._name, self._device)
-        (blocks,), (threads,) = grid, block
-        if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0):
+        (blocks, layers), (threads,) = (*grid, 1)[:2], block
+        if not (0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and threads % 32 == 0):
             raise KernelFault(f"{self._name}: invalid launch of {blocks} x {threads} threads")
         if not shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_BYTES:
             raise KernelFault(f"{self._name}: too much shared memory")
@@ -51,19 +51,26 @@ class RawKernel:
             raise KernelFault(f"{self._name}: its parameters have the sizes {self._sizes}")
 
         def launch():
-            # Looked up now, so that memory freed since a capture counts as stray.
-            given = [(start, array) for start in addresses for array in arrays.at_address(start)]
-            ranges = {(start, start + arrays.contents(array).nbytes) for start, array in given}
-            seed = next(machine.clock)
-            done = self._library.launch(
-                self._name, blocks, threads, shared_mem, parameters, ranges, seed
-            )
+            for layer in range(layers):
+                # Looked up now, so that memory freed since a capture counts as stray.
+                starts = addresses + (_in_table(args[0], layer, layers) if len(grid) > 1 else [])
+                given = [(start, array) for start in starts for array in arrays.at_address(start)]
+                ranges = {(start, start + arrays.contents(array).nbytes) for start, array in given}
+                seed = next(machine.clock)
+                done = self._library.launch(
+                    self._name, blocks, threads, shared_mem, parameters, ranges, seed, layer
+                )
+                machine.bytes_read[self._name] += done.bytes_read
+                machine.bytes_written[self._name] += done.bytes_written
+                machine.counts["bank_conflicts"] += done.bank_conflicts
             machine.launches[self._name] += 1
-            machine.bytes_read[self._name] += done.bytes_read
-            machine.bytes_written[self._name] += done.bytes_written
-            machine.counts["bank_conflicts"] += done.bank_conflicts
 
         if current.stream is None:
             launch()
         else:
             current.stream._capture(launch)
+
+
+def _in_table(table, layer, layers):
+    """The words of one layer's row of arguments. It may touch no other layer's arrays."""
+    return arrays.contents(table).view(np.uint64).reshape(layers, -1)[layer].tolist()

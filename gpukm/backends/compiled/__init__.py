@@ -1,6 +1,8 @@
 """The host backend with its hot operations in C++. Each has a plain twin in numpy/."""
 
 from gpukm.backends.compiled import assignment as _assignment
+from gpukm.backends.compiled import k_nearest as _k_nearest
+from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled import reference, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled.clusters import CompiledClusters
@@ -17,6 +19,8 @@ class CompiledBackend(CompiledCpu):
     distances = reference.distances
     unit_rows = reference.unit_rows
     nearest = _assignment.nearest
+    k_nearest = _k_nearest.k_nearest
+    transport = _transport.transport
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
     sparsify = _sparsify.sparsify

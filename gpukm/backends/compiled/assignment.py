@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.centers import Prepared, centering_of, prepare, prepare_cached
+from gpukm.backends.compiled.centers import Prepared, centering_of, prepare, prepare_cached, worth_caching
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.compiled.sums import ThreadSums, move_rows
@@ -14,8 +14,6 @@ from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
 _LARGEST_RESERVE = 1e38  # it is a float32
-_KEPT_BYTES = 1 << 25  # larger centres are not worth holding a second time between calls
-_FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
 
 
 class PairCounts(NamedTuple):
@@ -131,7 +129,7 @@ class CompiledAssignment:
 
     def _prepare_centers(self, centers: HostArray) -> None:
         cpu, plan = self._cpu, self._plan
-        if not self._prune and len(self.labels) <= _FEW_ROWS and centers.nbytes <= _KEPT_BYTES:
+        if not self._prune and worth_caching(len(self.labels), centers):
             self._centers = prepare_cached(cpu, centers, plan, self._manhattan)
         elif self._centers is None:
             centering = centering_for(cpu, self._block.rows, plan.screen)

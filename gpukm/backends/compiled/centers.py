@@ -12,6 +12,9 @@ from gpukm.backends.protocol import HostArray
 
 Prepared = Any  # the extension's `Centers`
 
+_KEPT_BYTES = 1 << 25  # larger centres are not worth holding a second time between calls
+_FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
+
 # By the id of the array that they were made from, for as long as that lives.
 _cache: dict[int, tuple[Any, Any, Prepared]] = {}
 if hasattr(os, "register_at_fork"):  # another thread may hold the lock of one of them
@@ -35,6 +38,11 @@ def prepare(
 def centering_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
     """The origin and scale that suit these dense points. Sparse rows cannot be centred."""
     return cpu.kernels_for(points.dtype).Centering(view_of(points), screen != Screen.SPARSE)
+
+
+def worth_caching(n: int, centers: HostArray) -> bool:
+    """For a call on n rows."""
+    return n <= _FEW_ROWS and centers.nbytes <= _KEPT_BYTES
 
 
 def prepare_cached(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: bool) -> Prepared:

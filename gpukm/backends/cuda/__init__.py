@@ -1,8 +1,9 @@
 """The CUDA backend: the kernels of kernels/, run through CuPy."""
 
 from gpukm.backends.cuda import assignment as _assignment
+from gpukm.backends.cuda import k_nearest as _k_nearest
 from gpukm.backends.cuda import medians as _medians
-from gpukm.backends.cuda import projection, reference, stats, sums, transfer
+from gpukm.backends.cuda import batch, projection, reference, stats, sums, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
@@ -14,6 +15,7 @@ from gpukm.backends.protocol import Array, Block, HostArray, Measure, Rows, Stop
 
 
 class CudaBackend(Gpu):
+    run_together = batch.run_together
     holds = transfer.holds
     adopt = transfer.adopt
     zeros = transfer.zeros
@@ -28,6 +30,7 @@ class CudaBackend(Gpu):
     costs = reference.costs
     unit_rows = reference.unit_rows
     distances = reference.distances
+    k_nearest = _k_nearest.k_nearest
     medians = _medians.medians
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes

@@ -1,6 +1,7 @@
 """One GPU: its limits, its memory budget, and how work is put on it."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import import_module
@@ -11,7 +12,7 @@ import numpy as np
 
 from gpukm.backends import nvml
 from gpukm.backends.cuda.launch.limits import Limits, ceil_div
-from gpukm.backends.cuda.launch.loader import Definition, LaunchConfig, Module, Variant, load
+from gpukm.backends.cuda.launch.loader import Definition, KernelLaunch, LaunchConfig, Module, Variant, load, recording
 from gpukm.backends.protocol import Array
 
 WARP = 32
@@ -34,6 +35,10 @@ def _limits(device: int) -> Limits:
 
 
 class Gpu:
+    # For a fit in a batch: whether to give up, and how to run an iteration so many times.
+    cancelled = False
+    run_with_others: Callable[[list[KernelLaunch], int], None] | None = None
+
     def __init__(self, device: int | None = None, memory_limit: int | None = None) -> None:
         try:
             count = cupy.cuda.runtime.getDeviceCount()
@@ -101,12 +106,14 @@ class Gpu:
         return self._scratch[:size].view(dtype)
 
     def module(self, file: str, **definitions: Definition) -> Module:
+        if self.cancelled:
+            raise CancelledError
         return load(Variant.of(file, **definitions), self.id)
 
     def threads_for(self, items: int, threads: int = THREADS) -> LaunchConfig:
         """For a kernel that strides over `items`: no more blocks than the device holds at once."""
         most = self.limits.processors * _BLOCKS_PER_PROCESSOR
-        return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads)
+        return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads, strides=True)
 
     def warps_for(self, items: int) -> LaunchConfig:
         return self.threads_for(items * WARP)
@@ -121,7 +128,10 @@ class Gpu:
 
 
 class _Repeater:
-    """Runs a step once as it is, which compiles and allocates, and from then on as a graph."""
+    """Runs a step once as it is, which compiles and allocates, and from then on as a graph.
+
+    In a batch, it joins the other fits' launches instead.
+    """
 
     def __init__(self, gpu: Gpu, step: Callable[[], None]) -> None:
         self._gpu = gpu
@@ -130,7 +140,14 @@ class _Repeater:
         self._graph: Any = None
 
     def __call__(self, times: int) -> None:
-        for _ in range(times):
+        for done in range(times):
+            if self._gpu.cancelled:
+                raise CancelledError
+            if self._capturable and self._gpu.run_with_others:
+                with recording() as launches:
+                    self._step()
+                self._gpu.run_with_others(launches, times - done)
+                return
             if self._capturable and not self._tried:
                 self._graph, self._tried = self._capture(), True
             if self._graph is not None:

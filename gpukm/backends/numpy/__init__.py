@@ -4,8 +4,10 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
+from gpukm.backends.numpy import k_nearest as _k_nearest
+from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy import medians as _medians
-from gpukm.backends.numpy import projection, reference, stats, sums, transfer
+from gpukm.backends.numpy import batch, projection, reference, stats, sums, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
@@ -14,6 +16,7 @@ from gpukm.backends.protocol import Assignment, Block, HostArray, Stopping
 
 
 class NumpyBackend(Cpu):
+    run_together = batch.run_together
     holds = transfer.holds
     adopt = transfer.adopt
     zeros = transfer.zeros
@@ -29,6 +32,8 @@ class NumpyBackend(Cpu):
     unit_rows = reference.unit_rows
     distances = reference.distances
     nearest = _assignment.nearest
+    k_nearest = _k_nearest.k_nearest
+    transport = _transport.transport
     medians = _medians.medians
     add_rows = sums.add_rows
     signs = projection.signs

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import Any, TypeVar
@@ -71,6 +71,7 @@ class Cpu:
     """Runs spans of rows on `threads` threads; by default, on as many as BLAS was allowed."""
 
     name = "numpy"
+    cancelled = False  # a fit in a batch then gives up
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
         moment = int(time.monotonic() / _MOMENT_SECONDS)
@@ -94,6 +95,11 @@ class Cpu:
             if pool:
                 pool.shutdown(cancel_futures=True)
 
+    def take_share(self, fits: int) -> None:
+        """Makes a copy of an active CPU one of so many that divide its threads and its budget."""
+        self._given_threads, self._pool = self.threads // fits, None
+        self.budget //= fits
+
     def release(self) -> None:
         """Nothing is pooled."""
 
@@ -104,9 +110,9 @@ class Cpu:
     def map_spans(self, work: Callable[[slice], T], n: int, most_rows: int) -> list[T]:
         """`work` on equal spans that cover n rows, in order."""
         if 0 < n <= most_rows:
-            return [work(slice(0, n))]
+            return [self._unless_cancelled(work, slice(0, n))]
         if not n or self.threads == 1:
-            return [work(span) for span in spans(n, most_rows)]
+            return [self._unless_cancelled(work, span) for span in spans(n, most_rows)]
         tasks = -(-n // most_rows)
         tasks += -tasks % self.threads
         every = list(spans(n, -(-n // tasks)))
@@ -117,7 +123,7 @@ class Cpu:
         def drain() -> None:
             with np.errstate(**_UNCHECKED):
                 for index, span in queue:
-                    results[index] = work(span)
+                    results[index] = self._unless_cancelled(work, span)
 
         self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "gpukm")
         try:
@@ -129,6 +135,11 @@ class Cpu:
         finally:
             every.clear()  # after an error or Ctrl-C, the other threads find no more work
         return results
+
+    def _unless_cancelled(self, work: Callable[[slice], T], span: slice) -> T:
+        if self.cancelled:
+            raise CancelledError
+        return work(span)
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
         def run(times: int) -> None:

@@ -15,6 +15,7 @@ from gpukm.backends.protocol.centroid import (
 from gpukm.backends.protocol.device import DeviceOps, TransferOps
 from gpukm.backends.protocol.distances import ZERO_ROW, DistanceOps, Measure
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
+from gpukm.backends.protocol.search import SearchOps
 from gpukm.backends.protocol.sketches import SketchOps
 from gpukm.backends.protocol.stats import StatsOps
 
@@ -33,6 +34,7 @@ __all__ = [
     "Measure",
     "Potential",
     "Rows",
+    "SearchOps",
     "SketchOps",
     "StatsOps",
     "Status",
@@ -43,5 +45,5 @@ __all__ = [
 ]
 
 
-class Backend(DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SketchOps, Protocol):
+class Backend(DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SearchOps, SketchOps, Protocol):
     """All the operations. A function that needs only one group asks for that."""

@@ -1,12 +1,14 @@
-"""A device and its memory. Each backend has these in device.py and transfer.py."""
+"""A device and its memory. Each backend has these in device.py, batch.py and transfer.py."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol.rows import Array, HostArray, Rows
+
+T = TypeVar("T")
 
 
 class DeviceOps(Protocol):
@@ -23,6 +25,12 @@ class DeviceOps(Protocol):
         """A function that runs `step` so many times, on a GPU as a CUDA graph.
 
         `step` must therefore never wait for the device.
+        """
+
+    def run_together(self, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:
+        """Runs up to `most` fits at once. Each is given a backend with its share of the budget.
+
+        They share a CPU's threads, or the launches of a GPU's `repeat`.
         """
 
 

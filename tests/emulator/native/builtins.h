@@ -7,10 +7,10 @@
 #define __shared__ static __attribute__((section("emulated_shared")))
 
 struct Coordinate {
-    unsigned x;
+    unsigned x, y = 0;
 };
 #define threadIdx (Coordinate{emulator::place().thread})
-#define blockIdx (Coordinate{emulator::place().block})
+#define blockIdx (Coordinate{emulator::place().block, emulator::place().layer})
 #define blockDim (Coordinate{emulator::place().threads})
 #define gridDim (Coordinate{emulator::place().blocks})
 

@@ -17,7 +17,7 @@ struct Launch {
     const char* slots;
     const Range* arrays;  // all the global memory that it was given
     char *shared_begin, *shared_end;
-    Bits slot_bytes, array_count, blocks, threads, dynamic_bytes, seed;
+    Bits slot_bytes, array_count, blocks, threads, dynamic_bytes, seed, layer;
     Bits bytes_read, bytes_written, bank_conflicts;
     char error[256];
 };

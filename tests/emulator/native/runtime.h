@@ -6,7 +6,7 @@ using Word = unsigned;
 using Bits = unsigned long long;
 
 struct Place {
-    unsigned thread, block, threads, blocks;
+    unsigned thread, block, threads, blocks, layer;
 };
 
 __attribute__((const)) Place place();  // constant for as long as a thread runs

@@ -172,7 +172,7 @@ void fail(const char* format, ...) {
 extern "C" void run_launch(Launch* given) {
     static std::vector<unsigned> blocks;
     launch = given;
-    current = {0, 0, (unsigned)launch->threads, (unsigned)launch->blocks};
+    current = {0, 0, (unsigned)launch->threads, (unsigned)launch->blocks, (unsigned)launch->layer};
     memcpy(private_memory.slots, launch->slots, launch->slot_bytes);
     for (unsigned thread = 0; thread < launch->threads; ++thread) {
         if (!fibers[thread].made) make_fiber(thread);

@@ -2,9 +2,11 @@
 
 import re
 import threading
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +30,10 @@ _TYPES: dict[str, np.dtype[Any]] = {
 _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _DEFAULT_SHARED_BYTES = 48 << 10
 _raising_limit = threading.Lock()  # another thread must not lower what this one has raised
+_recorded: "ContextVar[list[KernelLaunch] | None]" = ContextVar("recorded", default=None)
+_KERNEL = re.compile(
+    r'(extern "C" __global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?)(\w+)\((.*?)\) {', re.S
+)
 
 _PACKAGE = Path(__file__).parents[3]
 # A wheel has the kernels inside the package, and a checkout beside it.
@@ -38,6 +44,7 @@ class LaunchConfig(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int = 0
+    strides: bool = False  # the kernel loops over its work, so any number of blocks will do
 
 
 class Parameter(NamedTuple):
@@ -51,6 +58,7 @@ class Variant:
 
     file: str
     definitions: tuple[tuple[str, Definition], ...]
+    batched: bool = False  # each kernel takes a table of its arguments; see merging.py
 
     @classmethod
     def of(cls, file: str, **definitions: Definition) -> "Variant":
@@ -78,12 +86,22 @@ class Variant:
             else f"constexpr int {name} = {int(value)};"
             for name, value in self.definitions
         ]
-        return "\n".join([inline("types.cuh"), *lines, inline(self.file)])
+        source = "\n".join([inline("types.cuh"), *lines, inline(self.file)])
+        return _KERNEL.sub(_with_table, source) if self.batched else source
+
+
+def _with_table(kernel: re.Match[str]) -> str:
+    """The opening of a kernel, rewritten to find its arguments in row `blockIdx.y` of a table."""
+    opening, name, parameters = kernel.groups()
+    own = (f"const auto& {each} = table[blockIdx.y].{each};" for each in _declared(parameters, ","))
+    return (
+        f"struct {name}_arguments {{ {parameters.replace(',', ';')}; }};\n"
+        f"{opening}{name}(const {name}_arguments* __restrict__ table) {{ {' '.join(own)}"
+    )
 
 
 def signatures(source: str) -> dict[str, dict[str, Parameter]]:
-    pattern = r'extern "C" __global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\((.*?)\)'
-    return {name: _declared(text, ",") for name, text in re.findall(pattern, source, re.S)}
+    return {name: _declared(text, ",") for _, name, text in _KERNEL.findall(source)}
 
 
 def _structs(source: str) -> dict[str, dict[str, Parameter]]:
@@ -110,9 +128,9 @@ def load(variant: Variant, device: int) -> "Module":
 class Module:
     def __init__(self, variant: Variant, device: int) -> None:
         source = variant.source()
-        self._device = device
+        self._variant, self._device = variant, device
         self._types = _TYPES | {n: v for n, v in variant.definitions if isinstance(v, np.dtype)}
-        self._parameters = signatures(source) | _structs(source)
+        self._parameters = {} if variant.batched else signatures(source) | _structs(source)
         self._layouts: dict[str, np.dtype[Any]] = {}
         self._kernels: dict[str, Any] = {}
         self._module = cupy.RawModule(code=source, options=variant.options)
@@ -122,26 +140,27 @@ class Module:
 
     def bind(self, kernel: str, config: LaunchConfig, /, **arguments: Any) -> Launch:
         """A checked launch that can be repeated. A struct is given as a mapping."""
-        values = self._checked(kernel, arguments, in_struct=False)
+        return KernelLaunch(self, kernel, config, arguments)
+
+    @property
+    def batched(self) -> "Module":
+        return load(replace(self._variant, batched=True), self._device)
+
+    def function(self, kernel: str, config: LaunchConfig) -> Any:
+        """CuPy's kernel, allowed the shared memory that `config` asks for."""
         if kernel not in self._kernels:
             self._kernels[kernel] = self._module.get_function(kernel)
         function = self._kernels[kernel]
-        shared = config.shared_bytes
-        if shared > _DEFAULT_SHARED_BYTES:
+        if config.shared_bytes > _DEFAULT_SHARED_BYTES:
             with _raising_limit:
-                if shared > function.max_dynamic_shared_size_bytes:
-                    function.max_dynamic_shared_size_bytes = shared
-
-        # A struct holds bare addresses, so the launch has to keep their arrays alive.
-        def launch(_alive: Any = arguments) -> None:
-            function((config.blocks,), (config.threads,), values, shared_mem=shared)
-
-        return launch
+                if config.shared_bytes > function.max_dynamic_shared_size_bytes:
+                    function.max_dynamic_shared_size_bytes = config.shared_bytes
+        return function
 
     def run(self, kernel: str, config: LaunchConfig, /, **arguments: Any) -> None:
         self.bind(kernel, config, **arguments)()
 
-    def _checked(self, owner: str, given: Mapping[str, Any], in_struct: bool) -> tuple[Any, ...]:
+    def checked(self, owner: str, given: Mapping[str, Any], in_struct: bool) -> tuple[Any, ...]:
         """A kernel's arguments or a struct's members, in order. A small fit is mostly this loop."""
         parameters = self._parameters[owner]
         values: list[Any] = []
@@ -150,8 +169,8 @@ class Module:
         for name, (type_name, is_pointer) in parameters.items():
             value, dtype = given[name], self._types.get(type_name)
             if dtype is None:
-                members = self._checked(type_name, value, in_struct=True)
-                values.append(np.array([members], self._layout(type_name)))
+                members = self.checked(type_name, value, in_struct=True)
+                values.append(members if in_struct else np.array([members], self.layout(type_name)))
             elif not is_pointer:
                 if not isinstance(value, float if dtype.kind == "f" else (int, np.integer)):
                     raise TypeError(
@@ -172,11 +191,51 @@ class Module:
                 values.append(value.data.ptr if in_struct else value)
         return tuple(values)
 
-    def _layout(self, struct: str) -> np.dtype[Any]:
+    def layout(self, struct: str) -> np.dtype[Any]:
+        """Of a struct, or of a kernel's parameters as if they were one."""
         if struct not in self._layouts:
             fields = [
-                (name, np.uintp if is_pointer else self._types[type_name])
+                (name, np.uintp if is_pointer else self._type_of(type_name))
                 for name, (type_name, is_pointer) in self._parameters[struct].items()
             ]
             self._layouts[struct] = np.dtype(fields, align=True)
         return self._layouts[struct]
+
+    def _type_of(self, name: str) -> np.dtype[Any]:
+        return self._types[name] if name in self._types else self.layout(name)
+
+
+class KernelLaunch:
+    """A kernel with its checked arguments."""
+
+    def __init__(
+        self, module: Module, kernel: str, config: LaunchConfig, arguments: Mapping[str, Any]
+    ) -> None:
+        self.module, self.kernel, self.config = module, kernel, config
+        self._arguments = arguments  # a struct holds bare addresses, so this keeps its arrays alive
+        self._values = module.checked(kernel, arguments, in_struct=False)
+        self._function = module.function(kernel, config)
+
+    def __call__(self) -> None:
+        if (recorded := _recorded.get()) is not None:
+            recorded.append(self)
+            return
+        blocks, threads, shared, _ = self.config
+        self._function((blocks,), (threads,), self._values, shared_mem=shared)
+
+    @cached_property
+    def packed(self) -> bytes:
+        """Its arguments as a row of a batched kernel's table."""
+        values = self.module.checked(self.kernel, self._arguments, in_struct=True)
+        return np.array([values], self.module.layout(self.kernel)).tobytes()
+
+
+@contextmanager
+def recording() -> Iterator[list[KernelLaunch]]:
+    """This thread's launches go into the list, and do not run."""
+    launches: list[KernelLaunch] = []
+    token = _recorded.set(launches)
+    try:
+        yield launches
+    finally:
+        _recorded.reset(token)

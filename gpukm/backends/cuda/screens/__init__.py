@@ -1,10 +1,20 @@
 """The screens. Each labels the rows it is certain of, and lists the rest for the recheck."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from gpukm.backends.cuda.launch.loader import Launch
 from gpukm.backends.protocol import Array
+
+
+class ProductTile(NamedTuple):
+    """Some rows' products with every centre, valid until the next tile is asked for."""
+
+    first: int
+    n_rows: int
+    values: Array | None = None
+    row_stride: int = 0
+    center_stride: int = 0
 
 
 class Screen(Protocol):

@@ -23,18 +23,35 @@ _verdicts: dict[tuple[Any, ...], bool] = {}
 def screen_for(gpu: Gpu, rows: Rows, k: int) -> Screen:
     if isinstance(rows, Csr):
         return (ProductScreen if planning.uses_cusparse(k) else SparseScreen)(gpu, rows, k)
-    kind = planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype)
-    if kind == "direct":
+    if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) == "direct":
         return DirectScreen(gpu, rows)
-    if kind == "tensor":
-        for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
-            tiles, copies = _plan(gpu, rows, k, wgmma)
-            variant = gpu.id, rows.dtype, tiles, copies
-            if variant not in _verdicts:
-                _verdicts[variant] = _passes_trial(gpu, rows, k, tiles, copies)
-            if _verdicts[variant]:
-                return TensorScreen(gpu, rows, k, tiles, copies)
+    plan = _trusted_plan(gpu, rows, k)
+    return TensorScreen(gpu, rows, k, *plan) if plan else ProductScreen(gpu, rows, k)
+
+
+def products_for(gpu: Gpu, rows: Rows, k: int) -> TensorScreen | ProductScreen | None:
+    """A screen that can store its products. None for rows so narrow that differences cost less."""
+    if not isinstance(rows, Csr):
+        if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) == "direct":
+            return None
+        if plan := _trusted_plan(gpu, rows, k):
+            tiles, copies = plan
+            return TensorScreen(gpu, rows, k, tiles[-1:], copies)
     return ProductScreen(gpu, rows, k)
+
+
+def _trusted_plan(gpu: Gpu, rows: Array, k: int) -> tuple[tuple[Tile, ...], bool] | None:
+    """The fastest plan on tensor cores that has passed its trial, if there is one."""
+    if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) != "tensor":
+        return None
+    for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
+        plan = _plan(gpu, rows, k, wgmma)
+        variant = gpu.id, rows.dtype, *plan
+        if variant not in _verdicts:
+            _verdicts[variant] = _passes_trial(gpu, rows, k, *plan)
+        if _verdicts[variant]:
+            return plan
+    return None
 
 
 def _plan(gpu: Gpu, rows: Array, k: int, wgmma: bool) -> tuple[tuple[Tile, ...], bool]:

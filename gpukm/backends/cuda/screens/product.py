@@ -1,13 +1,13 @@
 """The screen whose product comes from cuBLAS or cuSPARSE."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.loader import Launch
 from gpukm.backends.cuda.launch.rows import Csr
-from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens import ProductTile, planning
 from gpukm.backends.cuda.screens.operands import Arithmetic, Operands, choose_centering
 from gpukm.backends.protocol import Array, Rows, center_dtype
 
@@ -25,6 +25,7 @@ class ProductScreen:
         centering, pitch = choose_centering(gpu, rows), d if rows.dtype.itemsize < 4 else None
         self._operands = Operands(gpu, rows, centering, Arithmetic.of_reals(rows), pitch, (k, d))
         self.scale = centering.scale
+        self.terms = self._operands.terms
         self._gpu = gpu
         step = min(n, gpu.scratch_rows(k * real.itemsize))
         scratch, vectors = gpu.scratch(k * step, real), self._operands.vectors
@@ -56,13 +57,19 @@ class ProductScreen:
                 self._gpu.threads_for(products.shape[1] * planning.QUAD),
                 halted=halted,
                 work=work,
-                terms=self._operands.terms,
+                terms=self.terms,
                 products=products,
                 first=first,
                 count=products.shape[1],
             )
             launches += [multiply, rank]
         return launches
+
+    def products(self, centers: Array) -> Iterator[ProductTile]:
+        self._operands.prepare_centers(self._gpu.never_halted, centers)()
+        for first, products, multiply in self._tiles:
+            multiply()
+            yield ProductTile(first, products.shape[1], products, 1, products.shape[1])
 
 
 def _gemm(gpu: Gpu, rows: Array, vectors: Array, products: Array) -> None:

@@ -1,14 +1,16 @@
-"""The screen on tensor cores, which stores no product."""
+"""The screen on tensor cores, which labels rows without storing a product."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div, round_up
 from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
+from gpukm.backends.cuda.screens import ProductTile
 from gpukm.backends.cuda.screens.operands import Arithmetic, Operands, choose_centering
 from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, Tile
 from gpukm.backends.protocol import Array
+from gpukm.backends.spans import spans
 
 BLOCK_THREADS = 384
 
@@ -42,28 +44,53 @@ class TensorScreen:
                 tile.centers,
             )
             self._steps.append((tile, operands))
+        self.terms = operands.terms  # the float16 screen's
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         launches = []
         for tile, operands in self._steps:
-            n, pitch = operands.factors.shape
             module = self._gpu.module("screen_tensor.cu", Real=centers.dtype, **tile.definitions)
-            blocks = min(ceil_div(n, tile.rows), self.most_blocks)
             screen = module.bind(
                 "screen_tensor",
-                LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes),
+                self._config(tile, len(operands.factors)),
                 halted=halted,
                 work=work,
                 terms=operands.terms,
-                operands={
-                    "rows": operands.factors,
-                    "centers": operands.vectors,
-                    "terms": operands.terms["centers"],
-                    "row_pieces": pitch * tile.stored.itemsize // 16,
-                    "tiles": len(operands.vectors) // tile.centers,
-                    "chunks": tile.chunks(centers.shape[1]),
-                    "row_buffers": tile.row_buffers,
-                },
+                operands=_described(tile, operands, operands.factors, centers.shape[1]),
             )
             launches += [operands.prepare_centers(halted, centers), screen]
         return launches
+
+    def products(self, centers: Array) -> Iterator[ProductTile]:
+        """The float16 screen's, for as many rows at a time as the scratch memory allows."""
+        gpu, (tile, operands) = self._gpu, self._steps[-1]
+        operands.prepare_centers(gpu.never_halted, centers)()
+        module, slots = gpu.module("store_products.cu", **tile.definitions), len(operands.vectors)
+        for span in spans(len(operands.factors), gpu.scratch_rows(4 * slots)):
+            rows = operands.factors[span]
+            products = gpu.scratch(len(rows) * slots, centers.dtype)
+            module.run(
+                "store_products",
+                self._config(tile, len(rows)),
+                operands=_described(tile, operands, rows, centers.shape[1]),
+                count=len(rows),
+                products=products,
+            )
+            yield ProductTile(span.start, len(rows), products, slots, 1)
+
+    def _config(self, tile: Tile, n: int) -> LaunchConfig:
+        blocks = min(ceil_div(n, tile.rows), self.most_blocks)
+        return LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes, strides=True)
+
+
+def _described(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:
+    """The `Operands` of kernels/tile_product.cuh, for some of `operands.factors`."""
+    return {
+        "rows": rows,
+        "centers": operands.vectors,
+        "terms": operands.terms["centers"],
+        "row_pieces": rows.shape[1] * tile.stored.itemsize // 16,
+        "tiles": len(operands.vectors) // tile.centers,
+        "chunks": tile.chunks(d),
+        "row_buffers": tile.row_buffers,
+    }

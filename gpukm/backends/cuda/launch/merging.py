@@ -1,0 +1,31 @@
+"""One launch for many fits: layer y of the grid takes its arguments from row y of a table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.launch.loader import KernelLaunch, Launch
+
+
+def merged(sequences: Sequence[Sequence[KernelLaunch]]) -> list[Launch]:
+    """Launches that do the work of all these independent sequences, each in its own order."""
+    launches: list[Launch] = []
+    for step in zip_longest(*sequences):
+        alike: dict[Any, list[KernelLaunch]] = defaultdict(list)
+        for each in filter(None, step):
+            config = each.config._replace(blocks=0) if each.config.strides else each.config
+            alike[each.module, each.kernel, config].append(each)
+        launches += [_as_one(group) if len(group) > 1 else group[0] for group in alike.values()]
+    return launches
+
+
+def _as_one(group: list[KernelLaunch]) -> Launch:
+    first = max(group, key=lambda each: each.config.blocks)
+    function = first.module.batched.function(first.kernel, first.config)
+    table = cupy.asarray(np.frombuffer(b"".join(each.packed for each in group), np.uint8))
+    grid, (_, threads, shared, _) = (first.config.blocks, len(group)), first.config
+    return lambda: function(grid, (threads,), (table,), shared_mem=shared)

@@ -1,0 +1,33 @@
+"""Several fits at once, which share the CPU's threads."""
+
+import copy
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+from gpukm.backends.numpy.device import Cpu
+
+T = TypeVar("T")
+
+
+def run_together(cpu: Cpu, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:
+    """Whole fits on one thread each lose less time to waiting than one fit on them all."""
+    at_once = min(most, cpu.threads, len(tasks))
+    members = [copy.copy(cpu) for _ in tasks]
+    for member in members:
+        member.take_share(at_once)
+    return run_on_threads(tasks, members, at_once)
+
+
+def run_on_threads(
+    tasks: Sequence[Callable[[Any], T]], members: Sequence[Any], threads: int
+) -> list[T]:
+    """Each task with its backend. An error in one, or Ctrl-C, cancels the others."""
+    with ThreadPoolExecutor(threads, "gpukm") as pool:
+        try:
+            futures = [pool.submit(*pair) for pair in zip(tasks, members, strict=True)]
+            ended = wait(futures, return_when=FIRST_EXCEPTION).done
+            return [future.result() for future in futures if future in ended]
+        finally:
+            for member in members:
+                member.cancelled = True

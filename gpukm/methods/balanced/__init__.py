@@ -1,0 +1,1 @@
+"""k-means with limits on the clusters' sizes."""

@@ -1,0 +1,140 @@
+"""The cheapest assignment of rows to centres under size limits, with no n x k matrix.
+
+It is a transport problem, whose dual is a price for each centre: at the right prices, every row's
+own centre has its least cost plus price. The problem is solved over a few candidate centres for
+each row. A search among all the centres then finds any that a row would prefer at the new prices,
+and those become candidates, until there is none. This is column generation.
+"""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.transport import Arcs, quotas_at, to_beat
+from gpukm.backends.protocol import HostArray
+from gpukm.methods.balanced.search import Search
+
+CANDIDATES = 8  # for each row, beside its own centre
+ROW_BYTES = 1024  # for a row's arcs, and the solver's heaps of them
+_THINNING = 4  # a sample has so many times fewer rows, each with so many times more candidates
+_SAMPLE_EXCESS = 0.64  # over the root of its rows a cluster: what a sample's prices may leave
+_SCATTERED = 4  # further candidates for each row, once the search has failed twice
+_MOST_KEPT = 4  # arcs a row from earlier rounds; past that, they are forgotten if the cost fell
+
+
+class Limits(NamedTuple):
+    size_min: int
+    size_max: int
+
+
+class Assignment(NamedTuple):
+    """Labels that keep the limits, and a price for each centre."""
+
+    labels: HostArray
+    prices: HostArray
+
+    @classmethod
+    def in_turn(cls, n: int, prices: HostArray) -> "Assignment":
+        """Equal sizes, which keep any limits that can be kept."""
+        return cls((np.arange(n) % len(prices)).astype(np.int32), prices)
+
+
+def assign(
+    host: NumpyBackend, search: Search, limits: Limits, start: Assignment, count: int = CANDIDATES
+) -> Assignment:
+    """The optimum. It is found sooner from a good `start`, whose labels stay where costs tie."""
+    own, prices, n = search.own(start.labels), start.prices, len(start.labels)
+    candidates = _Candidates(search, own.rows, prices, count)
+    sample_size = n // len(prices) // _THINNING
+    if sample_size and candidates.excess(own, limits) > n * _SAMPLE_EXCESS / math.sqrt(sample_size):
+        del candidates
+        prices = _prices_of_sample(host, search, limits, prices, sample_size, count)
+        candidates = _Candidates(search, own.rows, prices, count)
+
+    kept = scattered = own.at(own.rows[:0])
+    least_total = None
+    for failures in itertools.count():
+        arcs = Arcs.joined(own, candidates.arcs, kept, scattered)
+        chosen, prices = host.transport(arcs, n, prices, *limits)
+        own = arcs.at(chosen)
+        del arcs
+        if limits.size_min == limits.size_max:  # only their differences matter
+            prices -= np.sort(prices)[len(prices) // 2]
+        better = candidates.better_than(own, prices)
+        if not len(better.rows):
+            break
+        # The loop ends, as each round lowers the cost or keeps a new arc.
+        total = host.total(own.costs)
+        if least_total is None or total < least_total:
+            least_total = total
+            if len(kept.rows) >= _MOST_KEPT * n:
+                kept = kept.at(own.rows[:0])
+        elif np.isin(_pairs(better), _pairs(kept)).all():
+            break  # the solver has seen them, so their gain is rounding
+        kept = Arcs.joined(kept, better)
+        # Rows that are much alike all want the same few centres, which have no room for them.
+        if (groups := min(8 * failures, len(prices) // CANDIDATES)) > 1:
+            scattered = _arcs(better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups))
+    return Assignment(own.centers, prices)
+
+
+def _prices_of_sample(
+    host: NumpyBackend, search: Search, limits: Limits, prices: HostArray, size: int, count: int
+) -> HostArray:
+    """Of the same problem on `size` rows a cluster, as in Mérigot's multiscale transport (2011)."""
+    n, taken = len(search.positions), size * len(prices)
+    sample = replace(search, positions=search.positions[np.arange(taken) * n // taken])
+    least, most = (round(limit * taken / n) for limit in limits)
+    limits = Limits(min(least, size), max(most, size))
+    return assign(host, sample, limits, Assignment.in_turn(taken, prices), count * _THINNING).prices
+
+
+class _Candidates:
+    """Each row's cheapest centres when it was last searched, and a floor under all the others."""
+
+    def __init__(self, search: Search, rows: HostArray, prices: HostArray, count: int) -> None:
+        self._search, self._prices, self._count = search, prices, min(count, len(prices))
+        self._costs, self._centers = search.cheapest(rows, prices, self._count)
+        self._floors = self._costs[:, -1] + prices[self._centers[:, -1]]
+
+    @property
+    def arcs(self) -> Arcs:
+        return _arcs(np.arange(len(self._costs), dtype=np.int32), self._costs, self._centers)
+
+    def excess(self, own: Arcs, limits: Limits) -> int:
+        """How many rows would have to move again, if each took its cheapest centre."""
+        prices, cheapest = self._prices, self._centers[:, 0]
+        moves = self._costs[:, 0] + prices[cheapest] < to_beat(own.costs, prices[own.centers])
+        sizes = np.bincount(np.where(moves, cheapest, own.centers), minlength=len(prices))
+        surplus = sizes - quotas_at(prices, sizes, *limits)
+        return int(max(surplus.clip(min=0).sum(), -surplus.clip(max=0).sum()))
+
+    def better_than(self, own: Arcs, prices: HostArray) -> Arcs:
+        """The cheapest arc of each row that would leave its `own` at these prices.
+
+        A row whose floor is too high for that is not searched again.
+        """
+        self._floors += (prices - self._prices).min()
+        self._prices, threshold = prices, to_beat(own.costs, prices[own.centers])
+        if self._count < len(prices):
+            rows = own.rows[self._floors < threshold]
+            costs, centers = self._search.cheapest(rows, prices, self._count)
+            self._costs[rows], self._centers[rows] = costs, centers
+            self._floors[rows] = costs[:, -1] + prices[centers[:, -1]]
+        # Prices far above the costs round them away, so the listed centres are checked too.
+        values = self._costs + prices[self._centers]
+        rows = np.unique(np.flatnonzero(values < threshold[:, None]) // self._count)
+        best = rows, values[rows].argmin(axis=1)
+        return Arcs(own.rows[rows], self._centers[best], self._costs[best])
+
+
+def _arcs(rows: HostArray, costs: HostArray, centers: HostArray) -> Arcs:
+    return Arcs(np.repeat(rows, costs.shape[1]), centers.ravel(), costs.ravel())
+
+
+def _pairs(arcs: Arcs) -> HostArray:
+    return np.asarray(arcs.rows.astype(np.int64) << 32 | arcs.centers)

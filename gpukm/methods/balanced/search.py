@@ -1,0 +1,115 @@
+"""The passes over the rows that find arcs: pairs of a row and a centre, with their costs."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpukm.backends.numpy.transport import Arcs
+from gpukm.backends.protocol import Array, Backend, Block, HostArray
+from gpukm.backends.spans import spans
+from gpukm.data.dataset import Dataset
+from gpukm.data.local import STREAM_BYTES, LocalData
+
+# From some rows, their places among those asked for, and the centres: [row, count] costs, centres.
+_Query = Callable[[Backend, Block, HostArray, HostArray], tuple[HostArray, HostArray]]
+_Found = list[tuple[HostArray, HostArray, HostArray]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """Over the rows at `positions`, which rise. An arc's row is a place in `positions`.
+
+    A cost is the squared distance times the row's weight, or times `least_weight` if that is more.
+    """
+
+    data: Dataset
+    centers: HostArray
+    positions: HostArray
+    least_weight: float
+
+    def own(self, labels: HostArray) -> Arcs:
+        """Each row's arc to the centre of its label."""
+        rows = np.arange(len(labels), dtype=np.int32)
+        return Arcs(rows, labels, self._pass(rows, 1, partial(_own, labels))[0].ravel())
+
+    def cheapest(
+        self, rows: HostArray, prices: HostArray, count: int, groups: int = 1
+    ) -> tuple[HostArray, HostArray]:
+        """The rows' `count` centres of least cost plus price, in order: their costs and indices.
+
+        With several `groups`, the rows take turns to see only every so-manyth centre.
+        """
+        return self._pass(rows, count, partial(_cheapest, prices, count, groups), groups)
+
+    def _pass(
+        self, rows: HostArray, count: int, query: _Query, groups: int = 1
+    ) -> tuple[HostArray, HostArray]:
+        costs, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)
+        if len(rows):
+            most = max(min(STREAM_BYTES, self.data.spare_bytes // 4) // self.data.row_bytes, 256)
+            work = partial(_in_block, query, self.positions[rows], groups, most, self.least_weight)
+            for places, *found in self.data.reduce_blocks(work, operator.iadd, self.centers):
+                costs[places], indices[places] = found
+        return costs, indices
+
+
+def _in_block(
+    query: _Query,
+    positions: HostArray,
+    groups: int,
+    most_copied: int,
+    least_weight: float,
+    local: LocalData,
+    block: Block,
+    centers: Array,
+) -> _Found:
+    backend, found = local.backend, []
+    weights = None if block.weights is None else backend.to_host(block.weights)
+    for places in _runs(positions, block, groups, most_copied):
+        chosen = positions[places] - block.start
+        rows = block.rows if len(places) == len(block) else backend.select(block.rows, chosen)
+        own = None if weights is None else np.maximum(weights[chosen], least_weight)
+        costs, indices = query(backend, Block(rows, own), places, centers)
+        found.append((places, costs if own is None else own[:, None] * costs, indices))
+    return found
+
+
+def _runs(positions: HostArray, block: Block, groups: int, most: int) -> Iterator[HostArray]:
+    """The places of the block's rows in `positions`, in runs of one remainder by `groups`."""
+    first, end = np.searchsorted(positions, (block.span.start, block.span.stop))
+    for start in range(first, min(first + groups, end)):
+        places = np.arange(start, end, groups)
+        for span in spans(len(places), len(block) if len(places) == len(block) else most):
+            yield places[span]
+
+
+def _own(
+    labels: HostArray, backend: Backend, block: Block, places: HostArray, centers: Array
+) -> tuple[HostArray, HostArray]:
+    costs = backend.costs(block.rows, centers, backend.to_device(labels[places]))
+    return backend.to_host(costs)[:, None], labels[places, None]
+
+
+def _cheapest(
+    prices: HostArray,
+    count: int,
+    groups: int,
+    backend: Backend,
+    block: Block,
+    places: HostArray,
+    centers: Array,
+) -> tuple[HostArray, HostArray]:
+    group = int(places[0] % groups)
+    if groups > 1:
+        centers = backend.take(centers, np.arange(group, len(prices), groups))
+    costs, indices = backend.k_nearest(
+        block.rows,
+        centers,
+        count,
+        prices=backend.to_device(prices[group::groups]),
+        weights=None if block.weights is None else backend.to_device(block.weights),
+    )
+    return backend.to_host(costs), backend.to_host(indices) * groups + group
