@@ -1,6 +1,7 @@
 """Pictures of a fit. Each function returns a Matplotlib figure, and draws on `figure` if given."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gpukm.data.session import Session
 from gpukm.models.clustering import Clustering
 
 try:
-    from matplotlib import colormaps, pyplot
+    from matplotlib import colormaps, get_backend, pyplot
     from matplotlib.ticker import MaxNLocator
 except ImportError as error:
     raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
@@ -27,7 +28,19 @@ _SAMPLE_VALUES = 1 << 23
 
 
 def _figure(figure: Any, width: float, height: float) -> Any:
-    return figure or pyplot.figure(figsize=(width, height), layout="constrained")
+    figure = figure or pyplot.figure(figsize=(width, height), layout="constrained")
+    if figure.canvas.manager is not None and "inline" in get_backend():
+        figure._repr_mimebundle_ = partial(_close_as_shown, figure)
+    return figure
+
+
+def _close_as_shown(figure: Any, **formats: Any) -> None:
+    """A notebook shows a cell's value, and then each figure that is still open.
+
+    IPython calls this as it shows the figure, and then draws it in the usual way.
+    """
+    if figure is figure.figure:  # a subfigure's value is only text
+        pyplot.close(figure)
 
 
 def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: Any = None) -> Any:
@@ -55,7 +68,10 @@ def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: 
 
 
 def clusters(model: Clustering, X: Any, *, sample_size: int = 5000, figure: Any = None) -> Any:
-    """A sample of X, coloured by cluster. Past two columns, in the centres' principal plane."""
+    """A sample of X, coloured by cluster. Past two columns, in the centres' principal plane.
+
+    Columns are found as `predict` finds them.
+    """
     if model.metric == "precomputed":
         raise ValueError("precomputed distances give the rows no place in a plane")
     with model._session(X) as session:

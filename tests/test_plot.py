@@ -1,5 +1,6 @@
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 from scipy.sparse import csr_array
@@ -34,6 +35,16 @@ def test_clusters_show_a_sample_in_their_colours(d, k, kind):
     points = figure.axes[0].collections[0]
     assert points.get_offsets().shape == (200, 2)
     assert len(np.unique(points.get_facecolors(), axis=0)) == min(k, 20)
+
+
+def test_clusters_find_the_models_columns_by_name():
+    frame = pd.DataFrame(blobs(50, 2, 3), columns=["x", "y"])
+    model = gpukm.fit(frame, 3)
+    axes = gpukm.plot.clusters(model, frame[["y", "x"]].assign(id="a")).axes[0]
+    np.testing.assert_array_equal(axes.collections[0].get_offsets(), frame)
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "y")
+    with pytest.raises(ValueError, match="lacks the model's column 'y'"):
+        gpukm.plot.clusters(model, frame[["x"]])
 
 
 def test_convergence_and_choice_draw_the_numbers():

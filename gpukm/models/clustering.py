@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import numpy as np
-
 from gpukm.backends.protocol import HostArray
-from gpukm.data.inputs import on_host
 from gpukm.data.session import Session
 from gpukm.metrics import measure_of
+from gpukm.models.centers import checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
-from gpukm.models.model import Model
+from gpukm.models.model import Model, stored_value
 from gpukm.run.state import Iteration, history_from_json, history_to_json
 
 
@@ -60,14 +58,13 @@ class Clustering(Model):
         return self._labeller().labels(session)
 
     def _labeller(self) -> Labeller:
-        medoids, precomputed = self.medoid_indices is not None, self.metric == "precomputed"
-        return Labeller(
-            on_host(self.centers, "centers"),
-            measure_of(self.metric, squared=not medoids),
-            self.columns,
-            medoids,
-            on_host(self.medoid_indices, "medoids") if precomputed else None,
-        )
+        """The centres are checked on each use, since a user may have edited them."""
+        centers = checked_centers(self.centers, "the centres")
+        medoids, precomputed = self.medoid_indices is not None, None
+        if self.metric == "precomputed":
+            precomputed = checked_medoids(self.medoid_indices, "medoid_indices", *centers.shape)
+        measure = measure_of(self.metric, squared=not medoids)
+        return Labeller(centers, measure, self.columns, medoids, precomputed)
 
     def _summary(self) -> dict[str, Any]:
         k, d = self.centers.shape
@@ -79,9 +76,38 @@ class Clustering(Model):
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        centers = arrays["centers"]
-        is_table = centers.ndim == 2 and centers.dtype.kind == "f" and centers.size
-        if not (is_table and np.isfinite(centers).all()):
+        header = header | {"history": _stored_history(header["history"])}
+        model = super()._from_file(header, arrays)
+        model._check_stored()
+        return model
+
+    def _check_stored(self) -> None:
+        """Whether a file's parts agree with each other, so that no later call trips over them."""
+        if self.centers is None or self.centers.dtype.kind != "f":
             raise ValueError("its centres are not a table of finite numbers")
-        history = history_from_json(header["history"])
-        return super()._from_file(header | {"history": history}, arrays)
+        k, d = self._labeller().centers.shape
+        if self.columns is not None and len(self.columns) != d:
+            raise ValueError(f"it names {len(self.columns)} columns, but its centres have {d}")
+        if self.inertia < 0:
+            raise ValueError(f"its inertia cannot be {self.inertia}")
+        if self.n_iter != len(self.history):
+            raise ValueError(f"its n_iter is {self.n_iter}, with a history of {len(self.history)}")
+        for labels in (self.labels, self.sketch_labels):
+            if labels is not None and not (len(labels) and 0 <= labels.min() <= labels.max() < k):
+                raise ValueError(f"its labels are not all between 0 and {k - 1}")
+        if (self.method == "medoids") != (self.medoid_indices is not None):
+            raise ValueError("medoid_indices belong to method 'medoids', and to no other")
+        if self.medoid_indices is not None:
+            n = None if self.labels is None else len(self.labels)
+            checked_medoids(self.medoid_indices, "medoid_indices", k, n)
+
+
+def _stored_history(steps: Any) -> tuple[Iteration, ...]:
+    for shift, share, bought in stored_value("history", steps, list):
+        if stored_value("history's shift", shift, float) < 0:
+            raise ValueError(f"its history's shift cannot be {shift}")
+        if share is not None and not 0 <= stored_value("boundary_share", share, float) <= 1:
+            raise ValueError(f"its boundary_share cannot be {share}")
+        if bought is not None:
+            stored_value("history's bought", bought, int)
+    return history_from_json(steps)

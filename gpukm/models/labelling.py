@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,14 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights
 from gpukm.data.local import LocalData
 from gpukm.data.parts import add_pairs
+from gpukm.data.sample import host_weights
 from gpukm.data.session import Session
 from gpukm.data.stats import checked_extent
+from gpukm.models.centers import at_unit_length, unit_directions
+from gpukm.models.columns import missing_columns
+from gpukm.models.room import check_room
+
+TRANSFORM_ADVICE = "transform fewer rows at a time, or use predict for the nearest centres"
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,7 @@ class Labeller:
     def distances(self, session: Session) -> Any:
         data = self.load(session, row_bytes=8 * len(self.centers))
         like = np.zeros((0, len(self.centers)), data.center_dtype)
+        data.parts.reduce(partial(_check_room, like, session.on_device), lambda *_: None)
         distances = data.map_rows(self._distances, self.centers_for(data), like=like)
         return session.output_rows(distances, like)
 
@@ -51,6 +59,10 @@ class Labeller:
     ) -> Dataset:
         """The new rows, checked against the model's columns, and normalised for cosine."""
         source, (k, d) = session.source, self.centers.shape
+        if source.columns and self.columns and source.columns != self.columns:
+            present = set(source.columns)
+            if missing := [name for name in self.columns if name not in present]:
+                raise missing_columns(source.name, missing)
         if source.shape[1] != d:
             raise ValueError(
                 f"{source.name} has {source.shape[1]} columns, but the centres have {d}"
@@ -73,28 +85,59 @@ class Labeller:
     def centers_for(self, data: Dataset) -> HostArray:
         """The centres as they are compared with the rows that `load` gave."""
         centers = self.centers
-        if self.medoids and self.measure == Measure.COSINE:
-            centers = cosine.unit_centers(data.backend, centers)
+        if self.measure == Measure.COSINE and self.medoids:
+            centers = unit_directions(data.backend, centers)
+        elif self.measure == Measure.COSINE:  # a user may have given them other lengths
+            centers = at_unit_length(data.backend, centers, data.center_dtype)
         return centers.astype(data.center_dtype, copy=False)
 
     def _nearest(self, local: LocalData, block: Block, centers: Array) -> Array:
         if self.precomputed is not None:
             return self._distances(local, block, centers).argmin(axis=1).astype(np.int32)
         checked_extent(local, block)
+        if len(self._zero_centers):
+            return local.backend.to_device(self._beside_zero_centers(local, block, centers)[0])
         return local.backend.nearest(block.rows, centers, self.measure)
+
+    @cached_property
+    def _zero_centers(self) -> HostArray:
+        """Under the cosine metric they are at distance 1 from every row, as rows of zeros are."""
+        if self.measure != Measure.COSINE:
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(~self.centers.any(axis=1))
+
+    def _beside_zero_centers(
+        self, local: LocalData, block: Block, centers: Array
+    ) -> tuple[HostArray, HostArray]:
+        """Labels and costs. A zero centre takes the zero rows, and those that oppose all others."""
+        backend, zero = local.backend, self._zero_centers
+        labels, costs = np.full(len(block), zero[0], np.int32), np.ones(len(block))
+        if len(others := np.delete(np.arange(len(centers)), zero)):
+            centers = backend.take(centers, others)
+            nearest = backend.nearest(block.rows, centers, self.measure)
+            found = backend.to_host(backend.costs(block.rows, centers, nearest, self.measure))
+            near = (found <= 1) & (host_weights(backend, block) > 0)
+            labels[near], costs[near] = others[backend.to_host(nearest)[near]], found[near]
+        return labels, costs
 
     def _distances(self, local: LocalData, block: Block, centers: Array) -> Array:
         checked_extent(local, block)
         if self.precomputed is not None:
             return local.backend.to_host(block.rows)[:, self.precomputed].astype(centers.dtype)
         measure = Measure.EUCLIDEAN if self.measure == Measure.SQUARED else self.measure
-        return local.backend.distances(block.rows, centers, measure, centers.dtype)
+        distances = local.backend.distances(block.rows, centers, measure, centers.dtype)
+        if len(self._zero_centers):
+            distances = local.backend.to_host(distances)
+            distances[:, self._zero_centers] = 1
+        return distances
 
     def _cost_and_weight(
         self, local: LocalData, block: Block, centers: Array
     ) -> tuple[Fraction, Fraction]:
         backend = local.backend
-        if self.precomputed is None:
+        if len(self._zero_centers):
+            costs = backend.to_device(self._beside_zero_centers(local, block, centers)[1])
+        elif self.precomputed is None:
             labels = self._nearest(local, block, centers)
             costs = backend.costs(block.rows, centers, labels, self.measure)
         else:
@@ -102,3 +145,8 @@ class Labeller:
             costs = backend.to_device(least, np.float64)
         weight = Fraction(len(block)) if block.weights is None else backend.total(block.weights)
         return backend.total(costs, block.weights), weight
+
+
+def _check_room(like: HostArray, on_device: bool, local: LocalData) -> None:
+    shape, device = (local.shape[0], like.shape[1]), local.backend if on_device else None
+    check_room(shape, like.dtype, device, TRANSFORM_ADVICE)

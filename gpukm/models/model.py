@@ -1,15 +1,19 @@
 """What every kind of fitted model has."""
 
 import os
+import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from gpukm.backends.protocol import HostArray
 from gpukm.data.inputs import on_host
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.models import file
+from gpukm.models.columns import with_columns
 
 _PLAIN_TYPES = str, int, float, bool
 
@@ -38,7 +42,10 @@ class Model:
     def predict(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
-        """The cluster of each row of X. The options default to the fit's."""
+        """The cluster of each row of X. The options default to the fit's.
+
+        If the model and X both name their columns, the model's are found by name.
+        """
         with self._session(X, backend, memory_limit) as session:
             return self._predict(session)
 
@@ -59,7 +66,8 @@ class Model:
     ) -> AbstractContextManager[Session]:
         """For new rows, with the fit's options unless others are given or X is on a GPU."""
         default = self._requested_backend if device_holding(X) is None else "auto"
-        return open_session(X, backend or default, memory_limit or self._memory_limit)
+        limit = memory_limit or self._memory_limit
+        return open_session(with_columns(X, self.columns), backend or default, limit)
 
     def _summary(self) -> dict[str, Any]:
         """What the command line reports."""
@@ -72,11 +80,16 @@ class Model:
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         values = {
-            name: kind(header[name]) if kind in _PLAIN_TYPES else header[name]
+            name: stored_value(name, header[name], kind) if kind in _PLAIN_TYPES else header[name]
             for name, kind in cls._json_fields().items()
         }
-        values["columns"] = values["columns"] and tuple(values["columns"])
+        if (columns := values["columns"]) is not None:
+            names = stored_value("columns", columns, list)
+            values["columns"] = tuple(stored_value("column name", each, str) for each in names)
         values |= {name: arrays.get(name) for name in cls._arrays + cls._row_arrays}
+        by_row = [values[name] for name in cls._row_arrays if values[name] is not None]
+        if any(each.dtype != np.int32 or each.shape != (by_row[0].size,) for each in by_row):
+            raise ValueError("its labels are not one int32 for each row")
         return cls(**values)
 
     @classmethod
@@ -88,3 +101,13 @@ class Model:
             for each in fields(cls)
             if each.name not in arrays and not each.name.startswith("_")
         }
+
+
+def stored_value(name: str, value: Any, kind: type) -> Any:
+    """A value of a file's header, if it is of this kind. A number is finite; an int is a count."""
+    usable = type(value) is kind or (kind is float and type(value) is int)
+    if usable and kind in (int, float):
+        usable = 0 <= value < 2**63 if kind is int else abs(value) <= sys.float_info.max
+    if not usable:
+        raise ValueError(f"its {name} cannot be {value!r:.40}")
+    return kind(value)

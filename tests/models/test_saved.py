@@ -102,6 +102,57 @@ def test_a_newer_or_wrong_file_is_refused(path, change, message):
         gpukm.load(path)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        *(
+            {"header": {name: value}}
+            for name, values in {
+                "n_iter": [np.inf, np.nan, -1, 2.5, "2", 99, None],
+                "n_passes": [np.inf, -1, True],
+                "inertia": [np.inf, np.nan, -1.0, 10**400, "1"],
+                "converged": ["no", 2],
+                "backend": [None],
+                "metric": [None, "manhattan"],
+                "columns": ["abcde", ["a"], [1, 2, 3, 4, 5], []],
+                "history": [7, [[10**400, None, None]] * 2, [[0, 2, 1]] * 2, [[0, 0, "x"]] * 2],
+                "arrays": [[], ["labels"], 7],
+            }.items()
+            for value in values
+        ),
+        {"centers": np.full((3, 5), 1e200)},
+        {"centers": np.ones((3, 5), int)},
+        {"centers": np.ones(5)},
+        {"labels": np.full(200, 3, np.int32)},
+        {"labels": np.full(200, -1, np.int32)},
+        {"labels": np.zeros(200)},
+        {"labels": np.zeros((200, 1), np.int32)},
+        {"sketch_labels": np.zeros(9, np.int32)},
+        {"medoid_indices": np.arange(3)},
+    ],
+    ids=lambda change: str(change)[:50],
+)
+def test_a_model_that_no_fit_gives_is_refused(path, change):
+    added = [name for name in change if name not in ("header", "centers", "labels")]
+    gpukm.fit(X, 3, init=X[:3], max_iter=2, tol=0).save(path)
+    rewrite(path, {"arrays": ["centers", "labels", *added]})
+    rewrite(path, **change)
+    with pytest.raises(ValueError, match=r"model\.gpukm is damaged"):
+        gpukm.load(path)
+
+
+@pytest.mark.parametrize(("metric", "labels"), [("manhattan", True), ("precomputed", False)])
+@pytest.mark.parametrize("medoids", [[0, 1, 5], [0, 1, -1], [0, 1], [0.0, 1.0, 2.0], None])
+def test_medoids_that_are_no_rows_are_refused(path, metric, labels, medoids):
+    gpukm.fit(1 - np.eye(5), 3, method="medoids", metric=metric).save(path, labels=labels)
+    if medoids is None:
+        rewrite(path, {"arrays": ["centers"]})
+    else:
+        rewrite(path, medoid_indices=np.array(medoids))
+    with pytest.raises(ValueError, match=r"model\.gpukm is damaged.*medoid_indices"):
+        gpukm.load(path)
+
+
 def test_damage_is_reported_or_harmless(path):
     whole, expected, random = path.read_bytes(), gpukm.load(path), np.random.default_rng(0)
     for place in random.integers(0, len(whole), 300).tolist():
