@@ -89,8 +89,10 @@ def fit(
 
     Options:
         k: The number of clusters.
-        init: How to seed the centres, or the k x d centres to start from. Default: k-means++.
-            Choices: k-means++, k-means||, random.
+        init: (lloyd, project, sparsify, fekm, minibatch, medians) How to seed the centres, or the k
+            x d centres to start from. Default: k-means++. (medoids) The same, or the k row numbers
+            to start from. Default: k-means++. Choices: k-means++, k-means||, random, k-medoids++,
+            heuristic, build.
         n_init: How many seeded starts to try; the least inertia wins. Default: 1.
         max_iter: The most iterations from one start. Default: 300.
         tol: Stop when the centres' squared movement is at most this times the mean variance of the

@@ -4,87 +4,84 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dtype
+from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
+from gpukm.methods.medoids.distances import PrecomputedDistances, RowDistances
 
+# A sweep takes the best swap of a strip first, so these decide the result. The budget must not.
 _STRIP_VALUES = 1 << 21
 _MOST_STRIP_ROWS = 256
 
 
-class RowDistances:
-    """Distances between rows, as float32, which every backend rounds alike."""
-
-    def __init__(
-        self, backend: Backend, rows: Rows, measure: Measure, scale: float, dense: bool
-    ) -> None:
-        self.n, self.d = rows.shape
-        self.symmetric = dense  # the sparse reference distance is not, in its last bits
-        self._backend, self._rows, self._measure, self._scale = backend, rows, measure, scale
-
-    def select(self, positions: HostArray) -> Rows:
-        """The rows at these ascending positions, in the form that `between` takes."""
-        if self.symmetric and positions[-1] - positions[0] == len(positions) - 1:
-            return self._rows[int(positions[0]) : int(positions[-1]) + 1]
-        return (
-            self._rows if len(positions) == self.n else self._backend.select(self._rows, positions)
-        )
-
-    def between(self, medoids: HostArray, selected: Rows) -> HostArray:
-        """The table [medoid, selected row], on the host."""
-        backend = self._backend
-        centers = backend.to_device(
-            backend.take(self._rows, medoids), center_dtype(self._rows.dtype)
-        )
-        table = backend.distances(selected, centers, self._measure, np.float32, self._scale)
-        return np.ascontiguousarray(backend.to_host(table).T)
-
-
-class PrecomputedDistances(RowDistances):
-    """matrix[i, j] is what row i costs with row j as its medoid."""
-
-    def __init__(self, matrix: HostArray) -> None:
-        self.n, self.d = matrix.shape
-        self.symmetric = False
-        self._matrix = matrix
-
-    def select(self, positions: HostArray) -> HostArray:
-        return positions
-
-    def between(self, medoids: HostArray, selected: HostArray) -> HostArray:
-        values = self._matrix[np.ix_(selected, medoids)].T
-        return np.ascontiguousarray(values, center_dtype(values.dtype))
-
-
 class DistanceTable:
-    """From each row in `candidates` to each row in `counted`: those whose cost is added up."""
+    """From each row in `candidates` to each row in `counted`: those whose cost is added up.
+
+    A candidate is named by its place in `candidates`. `weights` are those of the counted rows.
+    """
 
     def __init__(
-        self, pairwise: RowDistances, candidates: HostArray, counted: HostArray, budget: int
+        self,
+        pairwise: RowDistances,
+        candidates: HostArray,
+        counted: HostArray,
+        weights: HostArray | None,
+        budget: int = 0,
     ) -> None:
-        self.pairwise, self.candidates, self.counted = pairwise, candidates, counted
-        self.strip_rows = min(
-            max(_STRIP_VALUES // max(len(counted), pairwise.d), 1), _MOST_STRIP_ROWS
-        )
+        self.pairwise, self.candidates = pairwise, candidates
+        self.counted, self.weights = counted, weights
+        self._width = max(len(counted), pairwise.d)
+        self._strip_rows = min(max(_STRIP_VALUES // self._width, 1), _MOST_STRIP_ROWS)
         self._selected = pairwise.select(counted)
-        self._kept: list[HostArray] = []
-        self._room = (
-            0
-            if isinstance(pairwise, PrecomputedDistances)
-            else budget // (4 * len(counted) * self.strip_rows)
-        )
+        strip_bytes = pairwise.dtype.itemsize * len(counted) * self._strip_rows
+        self._room = 0 if isinstance(pairwise, PrecomputedDistances) else budget // strip_bytes
+        self._kept: dict[int, HostArray] = {}  # the first strips, and the latest of the others
 
-    def strips(self) -> Iterator[tuple[HostArray, HostArray]]:
-        """A few candidates at a time, with their table [candidate, counted row]."""
-        for index, span in enumerate(spans(len(self.candidates), self.strip_rows)):
-            strip = self._kept[index] if index < len(self._kept) else self._compute(span)
-            if index == len(self._kept) < self._room:
-                self._kept.append(strip)
-            yield self.candidates[span], strip
+    def strips(self) -> Iterator[HostArray]:
+        """The places of each strip's candidates."""
+        for span in spans(len(self.candidates), self._strip_rows):
+            yield np.arange(span.start, span.stop)
 
-    def _compute(self, span: slice) -> HostArray:
-        pairwise, candidates = self.pairwise, self.candidates[span]
-        if not (pairwise.symmetric and len(self.candidates) == len(self.counted) == pairwise.n):
-            return pairwise.between(candidates, self._selected)
-        # What lies left of the diagonal is in the strips above.
-        rest = pairwise.between(candidates, self._selected[len(self._kept) * self.strip_rows :])
-        return np.hstack([*(strip[:, span].T for strip in self._kept), rest])
+    def chunks(self, places: HostArray) -> Iterator[HostArray]:
+        """Fresh tables [candidate, counted row] for these places of one strip, a few at a time."""
+        index, offsets = int(places[0]) // self._strip_rows, places % self._strip_rows
+        for span in self.pairwise.chunks(len(places), self._width):
+            if self._room > 0:
+                yield self._strip(index)[offsets[span]]
+            else:
+                yield self.pairwise.between(self.candidates[places[span]], self._selected)
+
+    def totals(self, ceilings: HostArray | None = None) -> HostArray:
+        """Each candidate's weighted sum of distances, each capped at its row's ceiling."""
+        parts = []
+        for places in self.strips():
+            for costs in self.chunks(places):
+                if ceilings is not None:
+                    np.minimum(costs, ceilings, out=costs)
+                parts.append(self.weighted(costs).sum(axis=1))
+        return np.concatenate(parts)
+
+    def weighted(self, costs: HostArray) -> HostArray:
+        """The counted rows' costs times their weights, as float64."""
+        return costs.astype(np.float64) if self.weights is None else costs * self.weights
+
+    def _strip(self, index: int) -> HostArray:
+        if index not in self._kept:
+            if len(self._kept) == self._room:
+                self._kept.popitem()
+            self._kept[index] = self._compute(index)
+        return self._kept[index]
+
+    def _compute(self, index: int) -> HostArray:
+        pairwise, size = self.pairwise, self._strip_rows
+        span = slice(index * size, (index + 1) * size)
+        candidates, above = self.candidates[span], 0
+        strip = np.empty((len(candidates), len(self.counted)), pairwise.dtype)
+        if pairwise.symmetric and len(self.candidates) == len(self.counted) == pairwise.n:
+            # What lies left of the diagonal is in the strips above.
+            while above < index and above in self._kept:
+                strip[:, above * size : (above + 1) * size] = self._kept[above][:, span].T
+                above += 1
+        rest = self._selected[above * size :] if above else self._selected
+        for part in pairwise.chunks(len(candidates), self._width):
+            strip[part, above * size :] = pairwise.between(candidates[part], rest)
+        return strip

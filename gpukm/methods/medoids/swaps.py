@@ -1,66 +1,75 @@
-"""Eager swaps of a medoid for another row, as in FasterPAM (Schubert and Rousseeuw, 2021)."""
+"""Swaps of a medoid for another row, as in PAM and FasterPAM (Schubert and Rousseeuw, 2021)."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.backends.spans import spans
 from gpukm.methods.centroid.two_nearest import TwoNearest, two_nearest
 from gpukm.methods.medoids.distance_table import DistanceTable
 
-_REAL_GAIN = 1 - 1e-12  # less could be rounding, and swaps could then go round in a circle
-_TABLE_VALUES = 1 << 22  # distances held at once
+REAL_GAIN = 1 - 1e-12  # less could be rounding, and swaps could then go round in a circle
 
 
 class Swaps:
-    """Keeps each counted row's two nearest medoids, `_first` and `_second`, and their distances,
-    `_near` and `_next`. From these, one strip of distances gives the loss of every swap."""
+    """FasterPAM, which takes a swap as soon as it finds one.
 
-    def __init__(self, table: DistanceTable, weights: HostArray | None, medoids: HostArray) -> None:
+    Keeps each counted row's two nearest medoids, `_first` and `_second`, and their distances,
+    `_near` and `_next`. From these, a candidate's distances give the loss of each of its swaps.
+    """
+
+    def __init__(self, table: DistanceTable, medoids: HostArray) -> None:
         self.medoids = medoids.copy()
-        self._table, self._weights = table, weights
-        self._first, self._second, self._near, self._next = self._rank(
-            np.arange(len(table.counted))
-        )
+        self._table = table
+        self._first, self._second, self._near, self._next = self._rank(table.counted)
         self._regroup()
 
     def sweep(self) -> int:
         """Tries every candidate once, and returns how many were taken."""
         taken = 0
-        for candidates, strip in self._table.strips():
-            while len(candidates):
-                losses = self._losses(strip)
-                best = losses.min(axis=1)
-                better = np.flatnonzero(
-                    (best < self._loss * _REAL_GAIN) & ~np.isin(candidates, self.medoids)
-                )
-                if not len(better):
-                    break
-                chosen = better[best[better].argmin()]
-                self._swap(int(losses[chosen].argmin()), candidates[chosen], strip[chosen])
-                taken += 1
-                better = better[better != chosen]
-                candidates, strip = candidates[better], strip[better]
+        for places in self._table.strips():
+            while len(places := self._swap_best(places, *self._best_swaps([places]))):
+                taken, places = taken + 1, places[1:]
         return taken
 
     def shortlist(self, size: int) -> HostArray:
         """The most promising candidates, about as many for each medoid."""
-        tables = (self._losses(strip) for _, strip in self._table.strips())
-        parts = [(table.min(axis=1), table.argmin(axis=1)) for table in tables]
-        losses, replaced = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        losses, replaced = self._best_swaps(self._table.strips())
         order = np.lexsort((losses, replaced))
         ranks = np.arange(len(order)) - np.searchsorted(replaced[order], replaced[order])
         return np.sort(self._table.candidates[order[np.argsort(ranks, kind="stable")[:size]]])
 
-    def _losses(self, strip: HostArray) -> HostArray:
+    def _swap_best(self, places: HostArray, losses: HostArray, replaced: HostArray) -> HostArray:
+        """Makes the best swap, if any helps. Returns its place, then the others that helped."""
+        candidates = self._table.candidates[places]
+        better = np.flatnonzero(
+            (losses < self.loss * REAL_GAIN) & ~np.isin(candidates, self.medoids)
+        )
+        if not len(better):
+            return better
+        chosen = better[losses[better].argmin()]
+        self._swap(int(replaced[chosen]), int(places[chosen]))
+        return places[np.append(chosen, better[better != chosen])]
+
+    def _best_swaps(self, strips: Iterable[HostArray]) -> tuple[HostArray, HostArray]:
+        """For each candidate, the least loss after a swap, and the medoid that it replaces."""
+        least, replaced = [np.zeros(0)], [np.zeros(0, np.intp)]
+        for places in filter(len, strips):
+            for losses in map(self._losses, self._table.chunks(places)):
+                least.append(losses.min(axis=1))
+                replaced.append(losses.argmin(axis=1))
+        return np.concatenate(least), np.concatenate(replaced)
+
+    def _losses(self, distances: HostArray) -> HostArray:
         """[candidate, medoid]: the loss after that swap."""
-        strip = strip.take(self._order, axis=1)
-        staying = self._by_cluster(np.minimum(strip, self._near[self._order]))
-        leaving = self._by_cluster(np.minimum(strip, self._next[self._order], out=strip))
+        distances = distances.take(self._order, axis=1)
+        staying = self._by_cluster(np.minimum(distances, self._near[self._order]))
+        leaving = self._by_cluster(np.minimum(distances, self._next[self._order], out=distances))
         return np.asarray(staying.sum(axis=1, keepdims=True) + (leaving - staying))
 
     def _by_cluster(self, costs: HostArray) -> HostArray:
-        if self._weights is not None:
-            costs = costs * self._weights[self._order]
+        if self._table.weights is not None:
+            costs = costs * self._table.weights[self._order]
         totals = np.zeros((len(costs), len(self.medoids)))
         totals[:, self._filled] = np.add.reduceat(costs, self._starts, axis=1, dtype=np.float64)
         return totals
@@ -69,10 +78,11 @@ class Swaps:
         """Sorts the rows by cluster, so that `_by_cluster` adds up contiguous runs."""
         self._order = np.argsort(self._first, kind="stable")
         self._filled, self._starts = np.unique(self._first[self._order], return_index=True)
-        self._loss = self._by_cluster(self._near[None, self._order]).sum()
+        self.loss = self._by_cluster(self._near[None, self._order]).sum()
 
-    def _swap(self, medoid: int, row: int, distances: HostArray) -> None:
-        self.medoids[medoid] = row
+    def _swap(self, medoid: int, place: int) -> None:
+        distances = next(self._table.chunks(np.array([place])))[0]
+        self.medoids[medoid] = self._table.candidates[place]
         orphans = np.flatnonzero((self._first == medoid) | (self._second == medoid))
         nearest = (distances < self._near) | ((distances == self._near) & (medoid < self._first))
         self._second = np.where(
@@ -82,15 +92,17 @@ class Swaps:
         self._first[nearest], self._near[nearest] = medoid, distances[nearest]
         if len(orphans):
             tables = self._first, self._second, self._near, self._next
-            for table, values in zip(tables, self._rank(orphans), strict=True):
+            for table, values in zip(tables, self._rank(self._table.counted[orphans]), strict=True):
                 table[orphans] = values
         self._regroup()
 
-    def _rank(self, places: HostArray) -> TwoNearest:
-        """The two nearest medoids of the counted rows at these places."""
-        pairwise, rows = self._table.pairwise, self._table.counted[places]
-        row_values = max(len(self.medoids), pairwise.d * pairwise.symmetric)
-        return two_nearest(
-            pairwise.between(self.medoids, pairwise.select(rows[span])).T
-            for span in spans(len(rows), _TABLE_VALUES // row_values)
-        )
+    def _rank(self, rows: HostArray) -> TwoNearest:
+        return two_nearest(self._table.pairwise.to_medoids(self.medoids, rows))
+
+
+class BestSwaps(Swaps):
+    """PAM, whose sweep takes only the best swap of all."""
+
+    def sweep(self) -> int:
+        places = np.arange(len(self._table.candidates))
+        return min(len(self._swap_best(places, *self._best_swaps(self._table.strips()))), 1)
