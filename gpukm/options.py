@@ -14,6 +14,8 @@ from gpukm.metrics import METRICS
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEFAULT_METHOD = "lloyd"
+# Under this name an estimator gives `fit` checked values for fields that are not options.
+PRIVATE = "_fields"
 
 
 def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Method:
@@ -21,6 +23,8 @@ def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Meth
     checks.one_of("method", name, METHODS)
     known, given = options_of(METHODS[name]), {}
     for option, value in options.items():
+        if option == PRIVATE:
+            continue
         if option not in known:
             _check_unused(option, value, name)
         elif value is not None or _default_in_fit(option) is not None:
@@ -28,7 +32,7 @@ def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Meth
     for each in known.values():
         if each.required and each.name not in given:
             raise TypeError(f"method {name!r} needs the option {each.name}. {each.help}")
-    return METHODS[name](metric=checked_metric(name, metric), **given)
+    return METHODS[name](metric=checked_metric(name, metric), **given | options.get(PRIVATE, {}))
 
 
 def _default_in_fit(name: str) -> Any:

@@ -1,6 +1,9 @@
-"""What every estimator shares: checking X as scikit-learn does."""
+"""What every estimator shares: checking X and its parameters as scikit-learn does."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,8 +21,30 @@ _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the
 _SMALL_VALUES = 1 << 18
 
 
+class ParameterError(ValueError, TypeError):
+    """A parameter of the wrong type. scikit-learn's error for one is of both classes too."""
+
+
 class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     _method: ClassVar[str]  # its name in METHODS
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle has its default."""
+        parameters = signature(type(self)).parameters.values()
+        defaults = {
+            each.name: each.default for each in parameters if each.default is not each.empty
+        }
+        super().__setstate__(defaults | state)
+
+    @contextmanager
+    def _checking_parameters(self) -> Iterator[None]:
+        try:
+            yield
+        except TypeError as error:
+            name = str(error).partition(" must be ")[0]  # as gpukm.checks words it
+            if isinstance(error, ValueError) or name not in self.get_params(deep=False):
+                raise
+            raise ParameterError(str(error)) from None
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """X after scikit-learn's check, unless that would load it into memory or refuse it."""
@@ -50,7 +75,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             and X.dtype in _TYPES
             and 0 < X.size <= _SMALL_VALUES
             and not hasattr(self, "feature_names_in_")
-            and (reset or X.shape[1] == self.n_features_in_)
+            and (reset or X.shape[1] == getattr(self, "n_features_in_", None))
             and bool(np.isfinite(X).all())
         )
 

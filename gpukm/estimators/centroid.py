@@ -1,6 +1,9 @@
 """What the estimators with centres share."""
 
+import warnings
+from contextlib import AbstractContextManager
 from dataclasses import replace
+from numbers import Number
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -11,14 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukm import checks
 from gpukm.api import fit
-from gpukm.data.session import device_holding, open_session
+from gpukm.backends.protocol import center_dtype
+from gpukm.data.inputs import on_host
+from gpukm.data.session import Session, device_holding, open_session
 from gpukm.estimators.base import Estimator
 from gpukm.models.clustering import Clustering
+from gpukm.models.labelling import TRANSFORM_ADVICE
+from gpukm.models.room import check_room
+from gpukm.options import checked_metric
 
 
 class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
     """Fitted attributes: `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, and `result_`,
-    the `Clustering`."""
+    the `Clustering`. `cluster_centers_` may be edited, or set without a fit."""
 
     _auto_starts: ClassVar[int] = 10  # what n_init="auto" means for random starts
 
@@ -27,77 +35,165 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         return {"method": self._method}
 
     def _fitted(self, X: Any, sample_weight: Any, **overrides: Any) -> Clustering:
-        k, init, n_init = checks.whole_number("n_clusters", self.n_clusters), self.init, self.n_init
-        if isinstance(X, np.ndarray) or issparse(X):
-            if X.shape[0] < k:
+        with self._checking_parameters():
+            options: dict[str, Any] = {
+                "k": checks.whole_number("n_clusters", self.n_clusters),
+                "init": self.init,
+                "n_init": self._n_starts(),
+                "max_iter": self.max_iter,
+                "sample_weight": self._weights(sample_weight, X),
+                "random_state": self._random_state(),
+                "backend": self.backend,
+                "memory_limit": self.memory_limit,
+                "progress": True if getattr(self, "verbose", 0) else None,
+                **self._options(),
+                **overrides,
+            }
+            k, init = options["k"], options["init"]
+            if is_in_memory(X) and X.shape[0] < k:
                 raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}")
-            if np.isscalar(sample_weight):
-                sample_weight = np.full(X.shape[0], sample_weight)
-        if n_init == "auto":
-            by_chance = callable(init) or (isinstance(init, str) and init == "random")
-            n_init = self._auto_starts if by_chance else 1
-        options: dict[str, Any] = {
-            "max_iter": self.max_iter,
-            "sample_weight": sample_weight,
-            "random_state": check_random_state(None)
-            if self.random_state is None
-            else self.random_state,
-            "backend": self.backend,
-            "memory_limit": self.memory_limit,
-            "progress": True if getattr(self, "verbose", 0) else None,
-            **self._options(),
-            **overrides,
-        }
-        if isinstance(init, str) and init == "scalable-k-means++":  # cuML's name
-            init = "k-means||"
-        if not callable(init):
-            return cast(Clustering, fit(X, k, init=init, n_init=n_init, **options))
-        random = check_random_state(self.random_state)
-        starts = (
-            init(X, k, random_state=random) for _ in range(checks.whole_number("n_init", n_init))
-        )
-        fits = (cast(Clustering, fit(X, k, init=start, **options)) for start in starts)
-        return min(fits, key=lambda each: each.inertia)
+            if isinstance(init, str) and init == "scalable-k-means++":  # cuML's name
+                options["init"] = "k-means||"
+            if not callable(init):
+                return cast(Clustering, fit(X, **options))
+            random = self.random_state
+            if not isinstance(random, np.random.Generator):
+                random = check_random_state(random)
+            starts = (self._start_from(init, X, k, random) for _ in range(options.pop("n_init")))
+            fits = (cast(Clustering, fit(X, **options | {"init": start})) for start in starts)
+            return min(fits, key=lambda each: each.inertia)
+
+    def _start_from(self, init: Any, X: Any, k: int, random: Any) -> Any:
+        start = init(X, k, random_state=random)
+        return start.toarray() if issparse(start) else start
+
+    def _n_starts(self) -> int:
+        if not (isinstance(self.n_init, str) and self.n_init == "auto"):
+            return checks.whole_number("n_init", self.n_init)
+        by_chance = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
+        return self._auto_starts if by_chance else 1
+
+    def _random_state(self) -> Any:
+        """Without one, it is NumPy's global generator, which `numpy.random.seed` sets."""
+        return check_random_state(None) if self.random_state is None else self.random_state
+
+    def _weights(self, sample_weight: Any, X: Any) -> Any:
+        """A single number is the weight of every row."""
+        if isinstance(sample_weight, Number) or getattr(sample_weight, "shape", None) == ():
+            return np.full(self._n_rows(X), on_host(sample_weight, "sample_weight"))
+        return sample_weight
+
+    def _n_rows(self, X: Any) -> int:
+        if isinstance(n := getattr(X, "shape", (None,))[0], int):
+            return n
+        with self._session(X) as session:
+            return session.source.shape[0]
+
+    def _session(self, X: Any) -> AbstractContextManager[Session]:
+        """Unlike a result's, it leaves the columns as they come: their order must be the fit's."""
+        backend = self.backend if device_holding(X) is None else "auto"
+        return open_session(X, backend, self.memory_limit)
 
     def _keep(self, result: Clustering) -> Self:
+        if hasattr(self, "feature_names_in_"):
+            result = replace(result, columns=tuple(self.feature_names_in_))
         self.result_ = result
         self.cluster_centers_, self.labels_ = result.centers, result.labels
         self.inertia_, self.n_iter_ = result.inertia, result.n_iter
-        self._n_features_out, self.n_features_in_ = result.centers.shape
+        self.n_features_in_ = result.centers.shape[1]
         return self
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
 
     def _model(self) -> Clustering:
         """With the centres as they are now: users of scikit-learn do set them."""
+        if not hasattr(self, "cluster_centers_"):
+            check_is_fitted(self, "cluster_centers_")
         if not hasattr(self, "result_"):
-            check_is_fitted(self, "result_")
+            return self._unfitted(self.cluster_centers_)
         if self.cluster_centers_ is self.result_.centers:
             return self.result_
         return replace(self.result_, centers=self.cluster_centers_)
+
+    def _unfitted(self, centers: Any) -> Clustering:
+        """A model of centres that have seen no rows."""
+        return Clustering(
+            centers=centers,
+            labels=None,
+            inertia=0.0,
+            n_iter=0,
+            converged=False,
+            history=(),
+            method=self._method,
+            metric=checked_metric(self._method, self._options().get("metric")),
+            backend=self.backend,
+            n_passes=0,
+            _requested_backend=self.backend,
+            _memory_limit=self.memory_limit,
+        )
+
+    def _new_rows(self, X: Any) -> Any:
+        """X as `_model()` takes it."""
+        return self._checked(X, reset=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._keep(self._fitted(self._checked(X, reset=True), sample_weight))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        return self.fit(X, sample_weight=sample_weight).labels_
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        model = self.fit(X, sample_weight=sample_weight)._model()
-        return model.transform(self._checked(X, reset=False))
+        if is_in_memory(X) and X.ndim == 2 and isinstance(self.n_clusters, int):
+            shape = X.shape[0], min(max(self.n_clusters, 0), X.shape[0])  # a fit refuses the rest
+            check_room(shape, center_dtype(X.dtype), None, TRANSFORM_ADVICE)
+        return self.fit(X, sample_weight=sample_weight)._distances(X)
 
     def predict(self, X: Any) -> Any:
-        return self._model().predict(self._checked(X, reset=False))
+        labeller, X = self._model()._labeller(), self._new_rows(X)
+        with self._session(X) as session:
+            return labeller.labels(session)
 
     def transform(self, X: Any) -> Any:
-        return self._model().transform(self._checked(X, reset=False))
+        return self._distances(X)
+
+    def _distances(self, X: Any) -> Any:
+        """`transform`, before `set_output` wraps it."""
+        labeller, X = self._model()._labeller(), self._new_rows(X)
+        with self._session(X) as session:
+            return labeller.distances(session)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The inertia of X, negated."""
-        labeller, X = self._model()._labeller(), self._checked(X, reset=False)
-        backend = self.backend if device_holding(X) is None else "auto"
-        with open_session(X, backend, self.memory_limit) as session:
-            return -labeller.inertia(session, sample_weight)
+        labeller, X = self._model()._labeller(), self._new_rows(X)
+        weights = self._weights(sample_weight, X)
+        with self._session(X) as session:
+            return -labeller.inertia(session, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def is_in_memory(X: Any) -> bool:
+    """Whether checked rows are a NumPy array or a SciPy matrix, and not a file or on a GPU."""
+    return isinstance(X, np.ndarray) or issparse(X)
+
+
+def is_given(init: Any) -> bool:
+    """Whether `init` is the start itself."""
+    return not (isinstance(init, str) or callable(init))
+
+
+def warn_of_unused_starts(estimator: CentroidEstimator) -> None:
+    with estimator._checking_parameters():
+        n_init = estimator._n_starts()
+    if n_init > 1 and is_given(estimator.init):
+        warnings.warn(
+            f"init gives the centres, so there is one start, and not n_init={n_init}",
+            RuntimeWarning,
+            stacklevel=3,
+        )

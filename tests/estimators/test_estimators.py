@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import cluster
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -70,6 +71,76 @@ def test_partial_fit_is_a_running_mean():
         theirs.partial_fit(batch)
     np.testing.assert_allclose(ours.cluster_centers_, theirs.cluster_centers_)
     np.testing.assert_array_equal(ours.labels_, ours.predict(batch))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("weight", [2, np.float32(2), np.array(2.0)])
+def test_one_number_weighs_every_row(estimator, weight, tmp_path):
+    expected = estimator(3, init=X[:3], random_state=0).fit(X, sample_weight=np.full(300, 2))
+    for rows in (X, shards_of(X, tmp_path, 2)):
+        model = estimator(3, init=X[:3], random_state=0).fit(rows, sample_weight=weight)
+        assert model.inertia_ == expected.inertia_
+        assert model.score(rows, sample_weight=weight) == 2 * model.score(X) == -model.inertia_
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("fitted", [False, True])
+@pytest.mark.parametrize("kind", [list, np.array, np.float16, pd.DataFrame])
+def test_centres_set_by_hand(estimator, fitted, kind):
+    model = estimator(3).fit(X[:, :2]) if fitted else estimator(3)
+    model.cluster_centers_, rows = kind([[0, 0], [6, 8]]), np.array([[3.0, 0], [6, 7]])
+    manhattan = estimator in (gpukm.KMedians, gpukm.KMedoids)
+    expected = [[3, 11], [13, 1]] if manhattan else np.sqrt([[9, 73], [85, 1]])
+    np.testing.assert_allclose(model.transform(rows), expected)
+    assert model.predict(rows).tolist() == [0, 1]
+    assert model.score(rows) == (-4 if manhattan else -10)
+    assert len(model.get_feature_names_out()) == 2
+
+
+@pytest.mark.parametrize("estimator", [gpukm.KMeans, gpukm.MiniBatchKMeans, gpukm.KMedoids])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_cosine_centres_set_by_hand_count_by_direction(estimator, fitted, backend):
+    model = estimator(2, metric="cosine", backend="numpy")
+    model = model.fit(np.eye(2, dtype=np.float32)) if fitted else model
+    model.set_params(backend=backend).cluster_centers_ = np.array([[1, 0], [0, 100]])
+    rows = np.array([[0, 1]], np.float32)
+    assert model.predict(rows).tolist() == [1]
+    assert model.transform(rows).tolist() == [[1, 0]]
+    assert model.score(rows) == 0
+    assert model.cluster_centers_.tolist() == [[1, 0], [0, 100]]
+
+
+@pytest.mark.parametrize("centers", [[1, 2], [[np.nan, 0]], [["a", "b"]], np.zeros((2, 3))])
+def test_what_is_set_by_hand_is_checked(centers):
+    model = gpukm.KMeans()
+    model.cluster_centers_ = centers
+    with pytest.raises(ValueError, match="the centres"):
+        model.predict(np.eye(2))
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("name", ["n_clusters", "n_init", "max_iter", "random_state"])
+def test_a_parameter_of_the_wrong_type_is_a_value_error_and_a_type_error(estimator, name):
+    with pytest.raises(ValueError, match=f"{name} must be an integer") as error:
+        estimator(**{name: 2.5}).fit(X)
+    assert isinstance(error.value, TypeError)
+
+
+@pytest.mark.parametrize("estimator", [gpukm.KMeans, gpukm.MiniBatchKMeans])
+def test_further_starts_beside_given_centres_are_warned_of(estimator):
+    with pytest.warns(RuntimeWarning, match="one start, and not n_init=4"):
+        estimator(3, init=X[:3], n_init=4).fit(X)
+
+
+def test_a_cluster_that_is_empty_at_the_last_iteration_is_warned_of():
+    model = gpukm.KMeans(3, init=[[-1], [5], [11]], max_iter=1)
+    with pytest.warns(ConvergenceWarning, match="only 2 of the 3 clusters have rows"):
+        model.fit([[1], [2.1], [7.9], [9]])
+
+
+def test_fit_transform_is_refused_before_the_fit_if_there_is_no_room():
+    with pytest.raises(MemoryError, match="transform fewer rows"):
+        gpukm.KMeans(10**6).fit_transform(np.broadcast_to(np.nan, (10**8, 1)))
 
 
 def test_files_and_other_methods(tmp_path):

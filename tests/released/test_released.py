@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sklearn.base import clone
 
 import gpukm
 from tests.released import record
@@ -73,7 +74,11 @@ def test_a_checkpoint_resumes_where_it_stopped_to_the_same_bits(name, tmp_path):
 def test_a_pickled_estimator_loads_and_predicts(name):
     estimator = unpickled(name)
     assert type(estimator) is getattr(gpukm, name)
-    assert record.describe_estimator(estimator) == EXPECTED["estimators"][name]
+    expected = EXPECTED["estimators"][name]
+    parameters = type(estimator)().get_params() | expected["parameters"]  # newer ones by default
+    assert clone(estimator).get_params() == parameters
+    assert repr(estimator) == f"{name}(backend='numpy', n_clusters=5, random_state=3)"
+    assert record.describe_estimator(estimator) == expected | {"parameters": parameters}
 
 
 def test_pickled_results_load_and_predict():

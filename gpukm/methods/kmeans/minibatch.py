@@ -5,11 +5,12 @@ An iteration is a round of batches. Rows are drawn by position, so a stream give
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial
 
 import numpy as np
 
-from gpukm.backends.fixed_point import MAX_ROWS
+from gpukm.backends.fixed_point import LIMB_BITS, MAX_ROWS
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Stopping, Sums
 from gpukm.backends.randomness import random_bits
 from gpukm.data import cosine
@@ -22,11 +23,14 @@ from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import (
     Problem,
+    Solution,
     better,
     clustering,
+    draw_sample,
 )
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.centroid.step import LloydStep
+from gpukm.methods.kmeans.reassignment import USUAL_RATIO, drawn_rows, light_centers
 from gpukm.methods.option import option
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
@@ -37,6 +41,21 @@ _ROWS_PER_CENTER = 64  # in a round
 _SMALL_SHIFT = 3e-3  # stop once a centre's squared shift in a round is this share of a row's cost
 _ROUNDS_PER_PASS = 16  # the most that one pass over a stream gathers batches for
 _FORGETFUL_ROUNDS = 5  # the first rounds forget earlier rows, which would hold the centres back
+_USUAL_PATIENCE = 10  # the `max_no_improvement` at which a round's shift counts as it is
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """The further parameters of `MiniBatchKMeans`, which docs/migrating.md describes."""
+
+    init_size: int | None = None
+    reassignment_ratio: float = USUAL_RATIO
+    max_no_improvement: int = _USUAL_PATIENCE
+    compute_labels: bool = True
+
+
+def batches_per_round(k: int, batch_size: int) -> int:
+    return max(_LEAST_BATCHES, -(-_ROWS_PER_CENTER * k // batch_size))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,27 +69,69 @@ class MiniBatch(CentroidMethod):
     needs_sample = True  # for the variance
 
     batch_size: int = option("The rows of a batch.", default=1024)
+    tuning: Tuning | None = None  # None is what a checkpoint of the first release has
 
     def extra_bytes(self, shape: DataShape) -> int:
-        return _batch_bytes(min(self.batch_size, shape.n), shape.row_bytes)
+        rows = min(self.batch_size, shape.n) + min(
+            (self.tuning or Tuning()).init_size or 0, shape.n
+        )
+        return _batch_bytes(rows, shape.row_bytes)
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
         # The variance is the sample's: that of all the rows would cost more than the batches do.
         problem, best = Problem.of(replace(self, tol=0), data, run), None
         variance = Dataset.of(data.backend, problem.sample).stats(variance=True).variance
-        batch_size = min(self.batch_size, data.shape[0])
-        for index, start in enumerate(starts(problem)):
-            step = _MiniBatchStep(problem, batch_size, run.rng("batches", index), self.tol > 0)
+        batch_size, tuning = min(self.batch_size, data.shape[0]), self.tuning or Tuning()
+        seeded = isinstance(self.init, str)
+        for index, start in enumerate(starts(_sampled(problem, seeded and tuning.init_size))):
+            key = run.rng("batches", index)
+            step = _MiniBatchStep(problem, batch_size, key, self.tol > 0, tuning)
             stopping = Stopping(min(self.max_iter, step.most_rounds), self.tol * variance)
-            state = lloyd(step, FitState(start), stopping, run)
-            best = better(best, problem.solution(step.labels, state))
-        return clustering(self, data, best)
+            state = FitState(start)
+            if self.max_iter:  # `partial_fit` wants only the seeds
+                state = lloyd(step, state, stopping, run)
+            if not 0 < tuning.reassignment_ratio <= USUAL_RATIO:
+                state = replace(state, n_empty=0)  # an empty cluster then says nothing of X
+            # The best of several starts is chosen on all the rows, with or without labels.
+            if tuning.compute_labels or (seeded and self.n_init > 1):
+                best = better(best, problem.solution(step.labels, state))
+            else:
+                best = _estimated(problem, state)
+        model = clustering(self, data, best)
+        return model if tuning.compute_labels else replace(model, labels=None)
+
+
+def _sampled(problem: Problem, size: int | None) -> Problem:
+    """The problem that seeding sees: with a `size`, only so many of the rows."""
+    data, backend = problem.data, problem.backend
+    if not size or size >= data.shape[0]:
+        return problem
+    sample = data.gather(draw_sample(data, problem.run, size, 1))
+    if problem.objective.measure == Measure.COSINE:
+        sample = cosine.without_zero_rows(backend, sample)
+    weights = None if sample.weights is None else host_weights(backend, sample)
+    rows = replace(Dataset.of(backend, sample), weights=weights, row_bytes=data.row_bytes)
+    return Problem(problem.method, rows, problem.run, replace(problem.stats, samples=[sample]))
+
+
+def _estimated(problem: Problem, state: FitState) -> Solution:
+    """Without the last pass: no labels, and the inertia that the sample suggests."""
+    backend, sample, measure = problem.backend, problem.sample, problem.objective.measure
+    centers = backend.to_device(state.centers)
+    costs = backend.costs(sample.rows, centers, backend.nearest(sample.rows, centers), measure)
+    weight = Fraction(len(sample)) if sample.weights is None else backend.total(sample.weights)
+    inertia = backend.total(costs, sample.weights) * problem.stats.weight / weight
+    if measure == Measure.COSINE:
+        inertia += cosine.cost_of_zero_rows(problem.data, problem.stats.weight)
+    return Solution(state, inertia, LocalPart(backend.zeros((0,), np.int32)))
 
 
 class _MiniBatchStep(LloydStep):
     """One round of batches. The clusters' sums are of the rows given to them in all rounds."""
 
-    def __init__(self, problem: Problem, batch_size: int, key: int, stops_early: bool) -> None:
+    def __init__(
+        self, problem: Problem, batch_size: int, key: int, stops_early: bool, tuning: Tuning
+    ) -> None:
         assert problem.data.local is not None
         super().__init__(
             problem.data,
@@ -78,8 +139,10 @@ class _MiniBatchStep(LloydStep):
             LocalPart(Labels(problem.data.local, problem.objective)),
         )
         self._batches_from = partial(_batches, problem, batch_size, key)
-        self._stops_early = stops_early
-        self._per_round = max(_LEAST_BATCHES, -(-_ROWS_PER_CENTER * problem.k // batch_size))
+        self._key, self._stops_early, self._ratio = key, stops_early, tuning.reassignment_ratio
+        # At one pace, a squared shift grows with the square of the number of batches.
+        self._patience = (min(tuning.max_no_improvement, MAX_ROWS) / _USUAL_PATIENCE) ** 2
+        self._per_round = batches_per_round(problem.k, batch_size)
         self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # or sums overflow
 
     def begin(self, start: FitState, stopping: Stopping) -> Clusters:
@@ -110,6 +173,8 @@ class _MiniBatchStep(LloydStep):
             if moving.status().waits_for_refill:  # a later batch may yet reach that centre
                 moving.refill(np.zeros(0, np.intp), np.zeros((0, self.data.shape[1])))
         self._remember(clusters.sums, moving.sums)
+        if self._ratio > USUAL_RATIO and self._round <= _FORGETFUL_ROUNDS:
+            self._empty_light_clusters(clusters.sums)
         costs = backend.total(backend.costs(batch.rows, moving.centers, labels), batch.weights)
         self._row_cost = float(costs) / (np.cumsum(host_weights(backend, batch))[-1] or np.inf)
 
@@ -124,14 +189,25 @@ class _MiniBatchStep(LloydStep):
         reached = added[:, :, -1:].any(axis=0)
         sums.limbs[...] = self.backend.to_device(np.where(reached, added, before))
 
+    def _empty_light_clusters(self, sums: Sums) -> None:
+        """The loop then moves them. Only in the first rounds are all weights of the same rows."""
+        limbs = self.backend.to_host(sums.limbs).copy()
+        masses = sum(limb[:, -1] * 2.0 ** (-LIMB_BITS * place) for place, limb in enumerate(limbs))
+        limbs[:, light_centers(np.asarray(masses), self._ratio)[: self.objective.k // 2]] = 0
+        sums.limbs[...] = self.backend.to_device(limbs)
+
     def farthest_rows(self, clusters: Clusters, count: int) -> HostArray:
-        self._assigned_to = self.backend.to_host(clusters.centers)
+        self._assigned_to = centers = self.backend.to_host(clusters.centers)
+        if not self._ratio:
+            return centers[:0]
+        if self._ratio > USUAL_RATIO:  # at an outlier, the centre would again be light
+            return drawn_rows(self.data, centers, count, self._key ^ self._round)
         return super().farthest_rows(clusters, count)
 
     def end_iteration(self, iteration: Iteration) -> Iteration:
         self.converged = (
             self._stops_early
-            and iteration.shift <= _SMALL_SHIFT * self._row_cost * self.objective.k
+            and iteration.shift * self._patience <= _SMALL_SHIFT * self._row_cost * self.objective.k
         )
         return iteration
 

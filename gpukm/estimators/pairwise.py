@@ -1,0 +1,84 @@
+"""The metrics of `KMedoids` that have no kernel here, and that scikit-learn computes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.metrics import pairwise_distances
+
+from gpukm import checks
+from gpukm.backends.protocol import HostArray, center_dtype
+from gpukm.estimators.centroid import is_in_memory
+from gpukm.metrics import METRICS
+from gpukm.models.labelling import TRANSFORM_ADVICE
+from gpukm.models.room import check_room
+
+_ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
+_TABLE_ADVICE = "fit fewer rows, or use 'manhattan', 'euclidean' or 'cosine', which need no table"
+_FLOAT64 = np.dtype(np.float64)
+
+
+def own_metric(metric: Any) -> str | None:
+    """gpukm's name for the metric, if it has one."""
+    if metric is None:  # as in `gpukm.fit`, the default
+        return "manhattan"
+    if not isinstance(metric, str):
+        return None
+    return metric if metric in METRICS else _ALIASES.get(metric)
+
+
+@dataclass(frozen=True)
+class PairwiseMetric:
+    metric: Any  # a name that `pairwise_distances` knows, or a function of two rows
+    options: dict[str, HostArray]
+
+    @classmethod
+    def fitted(cls, metric: Any, X: Any) -> Self:
+        """Two metrics depend on the spread of the rows. New rows are measured by that of X."""
+        _check_in_memory(metric, X)
+        options = {}
+        if metric == "seuclidean" and not issparse(X):
+            options["V"] = np.var(X, axis=0, ddof=1, dtype=np.float64)
+        elif metric == "mahalanobis" and not issparse(X):
+            options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(X, rowvar=False)))
+        return cls(metric, options)
+
+    def table(self, X: Any, memory_limit: int | str | None) -> HostArray:
+        """n x n."""
+        n, limit = X.shape[0], checks.byte_count("memory_limit", memory_limit)
+        if limit is not None and (size := 12 * n * n) > limit:  # SciPy first makes a triangle
+            raise MemoryError(
+                f"metric {self.metric!r} needs {size:,} bytes for its table of distances, and the "
+                f"memory limit is {limit:,}: raise it, {_TABLE_ADVICE}"
+            )
+        check_room((n, n), _FLOAT64, None, _TABLE_ADVICE)
+        return pairwise_distances(X, metric=self.metric, **self.options)
+
+    def between(self, X: Any, centers: HostArray) -> HostArray:
+        """n x k."""
+        _check_in_memory(self.metric, X)
+        check_room((X.shape[0], len(centers)), _FLOAT64, None, TRANSFORM_ADVICE)
+        targets = type(X)(centers) if issparse(X) else centers
+        return pairwise_distances(X, targets, metric=self.metric, **self.options)
+
+    def rows_nearest(self, X: Any, centers: HostArray) -> HostArray:
+        """For each centre in turn, the nearest row that no earlier one has."""
+        distances, rows = self.between(X, centers), np.zeros(len(centers), np.int64)
+        for index in range(len(rows)):
+            rows[index] = distances[:, index].argmin()
+            distances[rows[index]] = np.inf
+        return rows
+
+    @staticmethod
+    def rows(X: Any, chosen: HostArray) -> HostArray:
+        """As centres: dense, and float32 or float64."""
+        return np.array(X[chosen].toarray() if issparse(X) else X[chosen], center_dtype(X.dtype))
+
+
+def _check_in_memory(metric: Any, X: Any) -> None:
+    if not is_in_memory(X):
+        raise ValueError(
+            f"metric {metric!r} needs X in the host's memory; for files and GPUs, "
+            f"metric must be one of {', '.join(map(repr, METRICS))}"
+        )
