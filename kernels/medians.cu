@@ -1,6 +1,6 @@
 // Segmented radix selection. A block takes `strip` neighbouring columns (a power of two, at most a
 // warp) of one run of member rows, and finds each median's key a digit at a time, from the top.
-// Masses are integers, so the order of the atomics cannot matter.
+// Weights are integers of several limbs, so sums are exact in any order of the atomics.
 #include "rows.cuh"
 
 constexpr int DIGIT_BITS = 4, DIGITS = 1 << DIGIT_BITS, KEY_BITS = 8 * sizeof(Value);
@@ -20,10 +20,23 @@ __device__ inline double value_of(u64 key) {
     return KEY_BITS == 32 ? widen(__uint_as_float(bits)) : __longlong_as_double(bits);
 }
 
+constexpr int LIMB_BITS = 32;
+
+struct Weights {
+    const u32* limbs;  // [limb, member], the lowest first; none if every weight is 1
+    int count;
+    int members;
+};
+
 extern "C" __global__ void __launch_bounds__(1024, 1)
-    select_medians(Rows rows, const int* members, const int* offsets, const i64* masses, int strip,
+    select_medians(Rows rows, const int* members, const int* offsets, Weights weights, int strip,
                    Real* medians) {
-    __shared__ u64 histogram[DIGITS][WARP];
+    // By the next digit. Keys that are below those still in question count for the first digit,
+    // and those above them for a bin past the last.
+    __shared__ u64 histogram[DIGITS + 1][WARP];
+    // The weight up to each digit less that beyond it: the last limb so far, which has the sign.
+    __shared__ i64 balance[DIGITS][WARP];
+    __shared__ int chosen[WARP], level[WARP];
     __shared__ u64 next_complement[WARP];
     const int strips = (rows.width + strip - 1) / strip, run = blockIdx.x / strips;
     const int slot = threadIdx.x % strip, column = blockIdx.x % strips * strip + slot;
@@ -32,41 +45,63 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
     const auto key_at = [&](int place) {
         return key_of(row_of(rows, members[place]).values[column]);
     };
-    if (threadIdx.x < WARP) next_complement[threadIdx.x] = 0;
+    if (threadIdx.x < strip) {
+        next_complement[slot] = 0;
+        for (int bin = 0; bin <= DIGITS; ++bin) histogram[bin][slot] = 0;
+    }
+    __syncthreads();  // they are clear
 
-    // The lower median is the least key with half the mass at or below it.
-    u64 lower = 0, total = 0, below = 0, at = 0;
+    // The lower median is the least key with half the weight at or below it.
+    u64 lower = 0;
     for (int shift = KEY_BITS - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        for (int i = threadIdx.x; i < DIGITS * WARP; i += blockDim.x)
-            histogram[i / WARP][i % WARP] = 0;
-        __syncthreads();  // it is clear
-        // Real columns repeat their values, so a streak of one digit makes one atomic.
-        int streak_digit = 0;
-        u64 streak = 0;
+        u32 uneven = 0;  // a bit for each digit whose balance has a limb that is not zero
+        for (int limb = 0; limb < weights.count; ++limb) {
+            // Real columns repeat their values, so a streak of one digit makes one atomic.
+            int streak_digit = 0;
+            u64 streak = 0, below = 0, above = 0;
 #pragma unroll 4
-        for (int place = first; place < end; place += stride) {
-            const u64 head = key_at(place) >> shift;
-            if (head >> DIGIT_BITS != lower) continue;
-            if (head % DIGITS != streak_digit && streak) {
-                atomicAdd(&histogram[streak_digit][slot], streak);
-                streak = 0;
+            for (int place = first; place < end; place += stride) {
+                const u64 head = key_at(place) >> shift;
+                const u32 weight =
+                    weights.limbs ? weights.limbs[(i64)limb * weights.members + place] : 1;
+                below += head >> DIGIT_BITS < lower ? weight : 0;
+                above += head >> DIGIT_BITS > lower ? weight : 0;
+                if (head >> DIGIT_BITS != lower) continue;
+                if (head % DIGITS != streak_digit && streak) {
+                    atomicAdd(&histogram[streak_digit][slot], streak);
+                    streak = 0;
+                }
+                streak_digit = head % DIGITS;
+                streak += weight;
             }
-            streak_digit = head % DIGITS;
-            streak += masses ? masses[place] : 1;
+            if (streak) atomicAdd(&histogram[streak_digit][slot], streak);
+            if (below) atomicAdd(&histogram[0][slot], below);
+            if (above) atomicAdd(&histogram[DIGITS][slot], above);
+            __syncthreads();  // it is whole
+            if (threadIdx.x < strip) {
+                i64 difference = 0;
+                for (int bin = 0; bin <= DIGITS; ++bin) difference -= histogram[bin][slot];
+                int short_of_half = 0;
+#pragma unroll 1
+                for (int digit = 0; digit < DIGITS; ++digit) {
+                    difference += 2 * histogram[digit][slot];
+                    histogram[digit][slot] = 0;
+                    const i64 sum = difference + (limb ? balance[digit][slot] >> LIMB_BITS : 0);
+                    balance[digit][slot] = sum;
+                    short_of_half += sum < 0;
+                    if (limb + 1 < weights.count ? (u32)sum : sum) uneven |= 1u << digit;
+                }
+                histogram[DIGITS][slot] = 0;
+                chosen[slot] = short_of_half;
+                level[slot] = !(uneven >> short_of_half & 1);
+            }
+            __syncthreads();  // it is clear again, and all may read the choice
         }
-        if (streak) atomicAdd(&histogram[streak_digit][slot], streak);
-        __syncthreads();  // it is whole
-        if (shift == KEY_BITS - DIGIT_BITS) {
-            for (int digit = 0; digit < DIGITS; ++digit) total += histogram[digit][slot];
-        }
-        int digit = 0;
-        while (at = histogram[digit][slot], 2 * (below + at) < total) below += at, ++digit;
-        lower = lower << DIGIT_BITS | digit;
-        __syncthreads();  // all have read it
+        lower = lower << DIGIT_BITS | chosen[slot];
     }
 
     // With exactly half, the upper median is the next key.
-    const bool even = 2 * (below + at) == total;
+    const bool even = level[slot];
     u64 complement = 0;
     for (int place = first; even && place < end; place += stride) {
         const u64 key = key_at(place);

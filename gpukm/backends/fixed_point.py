@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 LIMB_BITS = 32
-MAX_LIMBS = 10  # enough for every finite float32
+VALUE_LIMBS = 10  # enough for every finite float32
+MAX_LIMBS = VALUE_LIMBS + 11  # weights span up to 1e100, which takes so many more
 MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
 LOWEST_EXPONENT = -900  # keeps the scales finite
 _DIGITS = {"uint8": None, "float16": 11, "float32": 24, "float64": 53}
@@ -36,15 +37,19 @@ class FixedPointFormat:
     def covering(
         cls, values: Extent, dtype: DTypeLike, weights: Extent | None
     ) -> "FixedPointFormat":
-        """The format of fewest limbs that holds every weighted value exactly, up to MAX_LIMBS."""
+        """The format of fewest limbs that holds every weighted value exactly.
+
+        At most, the lightest row keeps the VALUE_LIMBS that it would have without weights.
+        """
         digits = _DIGITS[np.dtype(dtype).name]
-        weight_top, weight_bits = 0, 0
+        weight_top, weight_bits, most = 0, 0, VALUE_LIMBS
         if weights is not None and weights != (1, 1):
             values = Extent(values.largest * weights.largest, values.smallest * weights.smallest)
             digits = 53
             weight_top, weight_bits = _top_and_bits(weights, digits)
+            most += -(-max(weight_bits - digits, 0) // LIMB_BITS)
         value_top, value_bits = _top_and_bits(values, digits)
-        limbs = min(max(value_bits, weight_bits) // LIMB_BITS + 1, MAX_LIMBS)
+        limbs = min(max(value_bits, weight_bits) // LIMB_BITS + 1, most)
         return cls(limbs, 2.0 ** (31 - value_top), 2.0 ** (31 - weight_top))
 
     def shape(self, k: int, d: int) -> tuple[int, int, int]:
@@ -61,3 +66,16 @@ def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
     top = max(top - (fraction == 0.5), LOWEST_EXPONENT)
     lowest = 0 if digits is None else math.frexp(max(extent.smallest, 5e-324))[1] - digits
     return top, max(top - lowest, 0)
+
+
+def weight_limbs(weights: NDArray[np.float64]) -> NDArray[np.uint32]:
+    """Positive weights as exact multiples of one power of two: [limb, row], the lowest first."""
+    fractions, exponents = np.frexp(weights)
+    significands = np.ldexp(fractions, 53).astype(np.int64)
+    lowest = int((exponents + np.frexp(significands & -significands)[1]).min()) - 54
+    limbs = np.empty((-(-(int(exponents.max()) - lowest) // LIMB_BITS), len(weights)), np.uint32)
+    rest = np.ldexp(weights, -lowest)
+    for limb in limbs:
+        above = np.floor(rest * 2.0**-LIMB_BITS)
+        limb[:], rest = rest - above * 2.0**LIMB_BITS, above
+    return limbs

@@ -8,7 +8,6 @@ from gpukm.backends.numpy.clusters import HostClusters
 from gpukm.backends.protocol import Backend, Block, Clusters, HostArray, Stopping
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LocalPart
-from gpukm.data.sample import integer_masses
 from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
@@ -65,11 +64,10 @@ class _MedianClusters(HostClusters):
         self._backend, self._rows = backend, block.rows
         self._before = np.full(len(block), -1, np.int32)
         self._counted: HostArray = np.arange(len(block))  # the rows of non-zero weight
-        self._masses = None
+        self._weights = None
         if block.weights is not None:
-            weights = backend.to_host(block.weights)
-            self._counted = np.flatnonzero(weights)
-            self._masses = integer_masses(weights, weights.max(), len(block))
+            self._weights = backend.to_host(block.weights)
+            self._counted = np.flatnonzero(self._weights)
 
     def recenter(self) -> None:
         """Only clusters that have gained or lost a row get new medians."""
@@ -84,9 +82,7 @@ class _MedianClusters(HostClusters):
             keys = labels[among].astype(np.min_scalar_type(k))  # narrow keys sort by radix
             members = self._counted[among[np.argsort(keys, kind="stable")]]
             offsets = np.append(0, np.cumsum(sizes[clusters]))
-            masses = None if self._masses is None else self._masses[members]
-            self.move(
-                clusters,
-                self._backend.to_host(self._backend.medians(self._rows, members, offsets, masses)),
-            )
+            weights = None if self._weights is None else self._weights[members]
+            medians = self._backend.medians(self._rows, members, offsets, weights)
+            self.move(clusters, self._backend.to_host(medians))
         self.end_iteration(np.flatnonzero(sizes == 0))
