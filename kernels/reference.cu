@@ -4,7 +4,6 @@
 enum Measure { EUCLIDEAN = 1, COSINE = 2 };  // the others report the distance as it is
 
 __device__ inline double finished(double distance, int measure) {
-    distance = max(distance, 0.0);  // the sparse form can round below zero
     return measure == EUCLIDEAN ? sqrt(distance)
            : measure == COSINE  ? multiply(distance, 0.5)
                                 : distance;

@@ -16,9 +16,23 @@ __device__ inline double reference_norm(const Center* center, int width) {
     return warp_sum(sum);
 }
 
-// A warp's work: term i goes to lane i % 32. Sparse rows need the centre's norm.
+// A warp's work: the distance of a sparse row as if it were dense. Each lane keeps its own place
+// among the stored values.
 template <class Center>
-__device__ inline double reference_distance(const Row& row, const Center* center, double norm = 0) {
+__device__ inline double dense_distance(const Row& row, const Center* center, int width) {
+    double sum = 0;
+    for (int column = lane(), place = 0; column < width; column += WARP) {
+        while (place < row.length && row.column(place) < column) ++place;
+        const bool stored = place < row.length && row.column(place) == column;
+        sum = add(sum, term_of((stored ? widen(row.values[place]) : 0.0) - widen(center[column])));
+    }
+    return warp_sum(sum);
+}
+
+// A warp's work: term i goes to lane i % 32. For a sparse row it is only the difference from the
+// centre's norm, which `distance_to` completes.
+template <class Center>
+__device__ inline double reference_distance(const Row& row, const Center* center) {
     double sum = 0;
 #pragma unroll 4
     for (int place = lane(); place < row.length; place += WARP) {
@@ -26,9 +40,11 @@ __device__ inline double reference_distance(const Row& row, const Center* center
         const double term = term_of(widen(row.values[place]) - coordinate);
         sum = add(sum, SPARSE ? add(term, -term_of(coordinate)) : term);
     }
-    sum = warp_sum(sum);
-    return SPARSE ? add(norm, sum) : sum;
+    return warp_sum(sum);
 }
+
+// Below this share of the centre's norm, a sparse sum gives way to the dense reference distance.
+constexpr double CANCELLED = 0x1p-16;
 
 struct Centers {
     const Real* values;
@@ -39,7 +55,13 @@ struct Centers {
 __device__ inline double distance_to(const Rows& rows, const Row& row, const Centers& centers,
                                      int center) {
     const Real* values = centers.values + (i64)center * rows.width;
-    return reference_distance(row, values, SPARSE ? centers.norms[center] : 0);
+    const double sum = reference_distance(row, values);
+    if constexpr (SPARSE) {
+        const double norm = centers.norms[center], distance = add(norm, sum);
+        return distance < CANCELLED * norm ? dense_distance(row, values, rows.width) : distance;
+    } else {
+        return sum;
+    }
 }
 
 __device__ inline Real estimate_term(Real difference) {

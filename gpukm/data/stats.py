@@ -12,8 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpukm.backends.fixed_point import LIMB_BITS, Extent, FixedPointFormat
+from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.reference import Reference
+from gpukm.backends.numpy.transfer import row_span
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, Sums
 from gpukm.backends.randomness import uniform
+from gpukm.backends.spans import spans
 from gpukm.data.local import LocalData
 from gpukm.data.sample import FoundRows, SampleIndices, dense_rows, host_weights
 
@@ -139,6 +143,8 @@ def _add_spread(
     totals.squares += backend.total(squares, mask)
     totals.column_sums += _column_sums(backend, Block(block.rows, mask), extent)
     if fingerprint:
+        if hasattr(block.rows, "indptr"):
+            squares = _sparse_sums(backend, block, totals.pivot)
         totals.checksum += _checksum(backend, block, squares)
 
 
@@ -150,6 +156,15 @@ def _column_sums(backend: Backend, block: Block, extent: Extent) -> HostArray:
     shift = _UNIT_BITS - (math.frexp(sum_format.value_scale)[1] - 1)
     limbs = backend.to_host(sums.limbs)[:, 0, :-1].astype(object)
     return np.sum([limb << (shift - LIMB_BITS * place) for place, limb in enumerate(limbs)], axis=0)
+
+
+def _sparse_sums(backend: Backend, block: Block, pivot: HostArray) -> Array:
+    """The distances to the pivot, cancelled or not: stored checkpoints were hashed with these."""
+    rows = backend.to_host(block.rows)
+    reference, first = Reference(Cpu(backend.budget), rows, pivot), np.zeros(1, np.intp)
+    every = spans(len(block), reference.span_rows)
+    sums = np.concatenate([reference.sparse_sums(row_span(rows, span), first) for span in every])
+    return backend.to_device(np.maximum(sums, 0))
 
 
 def _checksum(backend: Backend, block: Block, squares: Array) -> Fraction:

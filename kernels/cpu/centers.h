@@ -92,6 +92,7 @@ class Centers {
             }
             std::copy_n(c, d, old);
             transposed_ = false;
+            repeats_.clear();
             if (screen == kInt8) {
                 const QuantizedTerms terms = quantize(c, kLargestCenterCode, own_codes.data());
                 pack_center(own_codes.data(), code_bytes(d), slot % kTileCenters,
@@ -120,7 +121,7 @@ class Centers {
     // [center_tile][column][lane], times the centring's scale. Made at first use, as most fits by
     // the 8-bit screen never need it.
     const Real* columns() const {
-        const std::lock_guard<std::mutex> lock(transposing_);
+        const std::lock_guard<std::mutex> lock(first_use_);
         if (transposed_) return columns_.data();
         columns_.resize(((center_tiles - 1) * kTileCenters + stride(center_tiles - 1)) * d +
                         kLanes<Real>);
@@ -141,9 +142,25 @@ class Centers {
         return columns_.data();
     }
 
+    // [center_tile]: a bit for each slot that is empty, or whose centre equals one of lower index.
+    // Made at first use.
+    const u32* repeats() const {
+        const std::lock_guard<std::mutex> lock(first_use_);
+        if (!repeats_.empty()) return repeats_.data();
+        std::set<std::string_view> seen;
+        repeats_.assign(center_tiles, ~u32{0});
+        for (size_t center = 0; center < k; center++) {
+            const size_t slot = slot_of[center];
+            if (seen.emplace((const char*)&values[center * d], d * sizeof(Real)).second)
+                repeats_[slot / kTileCenters] ^= u32{1} << slot % kTileCenters;
+        }
+        return repeats_.data();
+    }
+
    private:
     bool filled_ = false;
     mutable bool transposed_ = false;
     mutable Buffer<Real> columns_;
-    mutable std::mutex transposing_;
+    mutable std::vector<u32> repeats_;
+    mutable std::mutex first_use_;
 };

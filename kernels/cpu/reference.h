@@ -58,9 +58,9 @@ double reference_norm(const Real* x, size_t d, bool manhattan) {
                      : ordered_sum<Term::kSquare, false>(x, x, d);
 }
 
-// `norm` is the centre's. Cancellation can take the result below zero.
+// The centre's `norm`, corrected at the row's stored columns. The two parts can cancel.
 template <class Real>
-double reference_distance(const SparseRow<Real>& x, const Real* c, double norm, bool manhattan) {
+double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool manhattan) {
     double terms[kReferenceLanes] = {};
     for (size_t place = 0; place < x.size; place++) {
         const double center = c[x.column(place)], step = x.values[place] - center;
@@ -71,6 +71,86 @@ double reference_distance(const SparseRow<Real>& x, const Real* c, double norm, 
     __builtin_memcpy(lanes, terms, sizeof lanes);
     return norm + fold(lanes);
 }
+
+// Below this share of the centre's norm, a sparse sum gives way to the dense reference distance.
+constexpr double kCancelled = 0x1p-16;
+
+// A running sum in two float64s. An addition errs by at most 2^-104 of the larger operand.
+struct WideSum {
+    double high = 0, low = 0;
+
+    GPUKM_INLINE void add(double term) {
+        const double sum = high + term, arrived = sum - high;
+        const double rest = (high - (sum - arrived)) + (term - arrived) + low;
+        high = sum + rest;
+        low = rest - (high - sum);
+    }
+};
+
+// A centre whose sparse sums cancel, and two ways to its distances that do not.
+template <class Real>
+class CancellingCenter {
+   public:
+    CancellingCenter(const Real* c, size_t d, bool manhattan)
+        : c_(c), d_(d), manhattan_(manhattan) {
+        for (size_t first = 0; first < d; first += kReferenceLanes) {
+            const size_t count = std::min(kReferenceLanes, d - first);
+            if (ordered_sum<Term::kAbsolute, false>(c + first, c, count) == 0) continue;
+            occupied_.push_back(first);
+            for (size_t i = first; i < first + count; i++)
+                if (c[i] != 0) norm_.add(term(c[i]));
+        }
+        occupied_.push_back(d);
+    }
+
+    // The dense reference distance. Runs of 32 columns that are zero on both sides add nothing.
+    double distance(const SparseRow<Real>& x) const {
+        Doubles lanes[kReferenceVectors] = {};
+        const u32* next = occupied_.data();
+        for (size_t place = 0;;) {
+            const size_t stored = place < x.size ? x.column(place) & -kReferenceLanes : d_;
+            const size_t first = std::min<size_t>(*next, stored);
+            if (first == d_) return fold(lanes);
+            next += *next == first;
+            Real values[kReferenceLanes] = {};
+            for (; place < x.size && x.column(place) - first < kReferenceLanes; place++)
+                values[x.column(place) - first] = x.values[place];
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kReferenceVectors; v++) {
+                const size_t offset = v * kLanes<double>, i = first + offset;
+                if (i >= d_) break;
+                const Doubles step =
+                    load_doubles(values + offset) - load_doubles_upto(c_ + i, d_ - i);
+                lanes[v] += manhattan_ ? absolute(step) : step * step;
+            }
+        }
+    }
+
+    // Bounds on the reference distance, from the stored columns alone. The relative error covers
+    // a sparse sum just above kCancelled several times, as the triangle inequality needs later.
+    std::pair<double, double> bounds(const SparseRow<Real>& x) const {
+        WideSum unstored = norm_;
+        double stored = 0;
+        for (size_t place = 0; place < x.size; place++) {
+            const double center = c_[x.column(place)];
+            unstored.add(-term(center));
+            stored += term(x.values[place] - center);
+        }
+        const double estimate = stored + unstored.high;
+        const double error = std::fabs(estimate) * (5 * d_ + 256) * (0x1p-49 / kCancelled) +
+                             norm_.high * d_ * 0x1p-100 + 1e-300;
+        return {estimate - error, estimate + error};
+    }
+
+   private:
+    GPUKM_INLINE double term(double a) const { return manhattan_ ? std::fabs(a) : a * a; }
+
+    const Real* c_;
+    const size_t d_;
+    const bool manhattan_;
+    std::vector<u32> occupied_;  // the first column of each run that is not all zero, and then d
+    WideSum norm_;
+};
 
 // Reference distances from dense or sparse rows to k x d centres.
 template <class Real>
@@ -89,7 +169,17 @@ class Reference {
     GPUKM_INLINE double to(size_t center) const {
         const Real* c = centers_ + center * rows_.d;
         if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan_);
-        return reference_distance(SparseRow<Real>(rows_, row_), c, norms_[center], manhattan_);
+        const SparseRow<Real> x(rows_, row_);
+        const double sum = sparse_sum(x, c, norms_[center], manhattan_);
+        return sum < kCancelled * norms_[center] ? cancelling(center).distance(x) : sum;
+    }
+
+    // Made at first use, as most sparse rows never need one.
+    const CancellingCenter<Real>& cancelling(size_t center) const {
+        if (cancelling_.size() <= center) cancelling_.resize(center + 1);
+        if (!cancelling_[center])
+            cancelling_[center].emplace(centers_ + center * rows_.d, rows_.d, manhattan_);
+        return *cancelling_[center];
     }
 
    private:
@@ -100,6 +190,7 @@ class Reference {
     const bool manhattan_;
     size_t row_ = 0;
     const Real* dense_ = nullptr;
+    mutable std::vector<std::optional<CancellingCenter<Real>>> cancelling_;
 };
 
 template <class Real>
@@ -115,7 +206,7 @@ void costs(const Rows& rows, Span span, const Real* centers, const double* norms
     Reference<Real> reference(rows, centers, norms, measure == kManhattan);
     for (size_t row = span.first; row < span.end; row++) {
         reference.select(row);
-        const double distance = std::max(reference.to(labels ? labels[row] : 0), 0.0);
+        const double distance = reference.to(labels ? labels[row] : 0);
         out[row] = measure == kEuclidean ? std::sqrt(distance)
                    : measure == kCosine  ? distance * 0.5
                                          : distance;
@@ -132,7 +223,7 @@ void manhattan_distances(const Rows& rows, Span span, const Real* centers, const
         for (size_t row = span.first; row < span.end; row++) {
             reference.select(row);
             for (size_t center = first; center < std::min(k, first + cached); center++)
-                out[row * k + center] = std::max(reference.to(center), 0.0) * scale;
+                out[row * k + center] = reference.to(center) * scale;
         }
     }
 }

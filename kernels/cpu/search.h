@@ -3,7 +3,8 @@
 // A screen bounds the distances a tile at a time. A centre joins a row's shortlist if its lower
 // bound is within the row's threshold, the least upper bound so far. Where the 8-bit screen leaves
 // much of a centre tile, the direct screen goes over that centre tile again. A shortlist of several
-// is narrowed by direct sums, and what still ties is decided by the reference distance.
+// is narrowed by direct sums, and what still ties is decided by the reference distance. A centre
+// that repeats an earlier one can never win, so once shortlists grow long, those are left off.
 
 // How many pairs of a row and a centre each step worked on.
 struct PairCounts {
@@ -46,6 +47,7 @@ class Search {
    private:
     static constexpr u32 kNone = UINT32_MAX;
     static constexpr int kTooMany = 12;  // so many single pairs cost as much as a centre tile
+    static constexpr int kManyTies = 4;  // so many survivors in a centre tile may be repeats
     // So many centre tiles skip the 8-bit screen after one on which it failed nearly every row.
     static constexpr int kBypass = 7;
 
@@ -131,6 +133,10 @@ class Search {
         for (size_t center_tile = first;
              center_tile < std::min(centers_.center_tiles, first + centers_.tiles_per_group);
              center_tile++) {
+            if (repeats_ && std::popcount(repeats_[center_tile]) == int{kTileCenters}) {
+                for (size_t i = 0; i < count; i++) group_lower(chosen_[i], group) = 0;
+                continue;
+            }
             if (tiles_to_bypass_ && count) {
                 tiles_to_bypass_--;
                 screen_finely(center_tile, count);
@@ -187,6 +193,12 @@ class Search {
             }
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
+                if (!repeats_ && std::popcount(survivors[r]) >= kManyTies)
+                    repeats_ = centers_.repeats();
+                if (repeats_ && survivors[r] & repeats_[center_tile]) {
+                    survivors[r] &= ~repeats_[center_tile];
+                    others[r] = lowest[r];
+                }
                 if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kTooMany) {
                     retries_.push_back({positions[r], (u32)center_tile, lowest[r]});
                     lowest[r] = kInfinity;
@@ -257,6 +269,7 @@ class Search {
             if (i < look_ahead) continue;
             const size_t position = chosen_[i - look_ahead];
             if (Screen::kCoarse) refine(position);
+            if (rows_.sparse()) refine_cancelled(position);
             if (prune_shortlist(position, states_[position].best) > 1) recheck(position);
         }
         distances_.resize(group_lowers_.size());
@@ -274,6 +287,23 @@ class Search {
             candidate.lower =
                 direct_bounds_.lower(direct_squares(x, c, rows_.d, centers_.centering.scale));
             row.best = std::min(row.best, direct_bounds_.upper(candidate.lower));
+            counts_.refined++;
+        }
+    }
+
+    // A sparse row that shares large values with the centres leaves its screen no digits.
+    void refine_cancelled(size_t position) {
+        RowState& row = states_[position];
+        const SparseRow<Real> x(rows_, batch_[position]);
+        for (u32 at = row.shortlist; at != kNone; at = candidates_[at].previous) {
+            Candidate& candidate = candidates_[at];
+            if (!(candidate.lower < kCancelled * centers_.slot_norms[candidate.slot])) continue;
+            const auto [lower, upper] =
+                reference_.cancelling(centers_.center_in[candidate.slot]).bounds(x);
+            const float below = lower * centers_.unit() * (1 - kRoundingSlack) - kTiny,
+                        above = upper * centers_.unit() * (1 + kRoundingSlack) + kTiny;
+            candidate.lower = std::max(candidate.lower, std::min(below, kHuge));
+            row.best = std::min(row.best, above);
             counts_.refined++;
         }
     }
@@ -330,5 +360,6 @@ class Search {
     std::vector<Candidate> candidates_;  // every shortlist, as linked lists
     size_t listed_ = 0;
     int tiles_to_bypass_ = 0;
+    const u32* repeats_ = nullptr;  // `Centers::repeats`, once they are worth finding
     std::vector<Retry> retries_;
 };

@@ -1,5 +1,7 @@
 """Exact labels: screen every distance, and recheck the close ones by the reference distance."""
 
+from functools import cache
+
 import numpy as np
 
 from gpukm.backends.numpy.device import Cpu
@@ -7,6 +9,8 @@ from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.sums import move_rows
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums
+
+_MANY_TIES = 4  # candidates a row
 
 
 def nearest_with_margins(
@@ -17,14 +21,22 @@ def nearest_with_margins(
     reference = Reference(cpu, rows, centers, manhattan)
     labels, margins = np.empty(rows.shape[0], np.int32), np.empty(rows.shape[0])
 
+    @cache
+    def is_first() -> HostArray:
+        """A centre that repeats an earlier one can never win."""
+        firsts = {center.tobytes(): index for index, center in reversed(list(enumerate(centers)))}
+        return np.isin(np.arange(len(centers)), list(firsts.values()))
+
     def of_span(span: slice) -> None:
         value, error = screen.of_span(span)
         lost = ~np.isfinite(value)  # a centre that a user has set to NaN is nearest to no row
         value[lost], error[lost] = np.inf, 0
         lower, least_upper = value - error, (value + error).min(axis=1)
         is_candidate = lower <= least_upper[:, None]
+        if np.count_nonzero(is_candidate) > _MANY_TIES * len(value):
+            is_candidate &= is_first()
         row, center = np.nonzero(is_candidate & (is_candidate.sum(axis=1, keepdims=True) > 1))
-        value[row] = np.inf
+        value[~is_candidate] = np.inf
         value[row, center] = reference.of_pairs(row + span.start, center)
         labels[span] = value.argmin(axis=1)
         lower[np.arange(len(lower)), labels[span]] = np.inf

@@ -13,6 +13,7 @@ from gpukm.backends.protocol import ZERO_ROW, HostArray, Measure, Rows, center_d
 from gpukm.backends.spans import spans
 
 LANES = 32
+CANCELLED = 2.0**-16  # of a centre's norm: a sparse sum below that has lost too many digits
 _TOLERANCE = 2.0**-36  # of a float64 distance; in float32 it is no difference at all
 
 
@@ -38,9 +39,16 @@ def _fold(lanes: HostArray) -> HostArray:
     return np.asarray(lanes[0])
 
 
+def _lane_sums(terms: HostArray, places: HostArray, lengths: HostArray) -> HostArray:
+    """The sums of runs of so many terms, each term in the lane of its place."""
+    n = len(lengths)
+    lanes = np.repeat(np.arange(0, n * LANES, LANES), lengths) + (places & (LANES - 1))
+    return _fold(np.bincount(lanes, terms, n * LANES).reshape(n, LANES))
+
+
 def finished(distances: HostArray, measure: Measure) -> HostArray:
     """The `measure`, from sums of squared or absolute differences."""
-    distances = np.maximum(distances, 0)  # the sparse form can round below zero
+    distances = np.maximum(distances, 0)  # a screen's estimate can be below zero
     if measure == Measure.EUCLIDEAN:
         return np.sqrt(distances, out=distances)
     return distances * 0.5 if measure == Measure.COSINE else distances
@@ -50,6 +58,7 @@ class Reference:
     """Reference distances from `rows` to `centers`, for chosen pairs."""
 
     def __init__(self, cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False) -> None:
+        self._cpu = cpu
         self._rows = rows
         self._centers = centers.astype(np.float64, copy=False)
         self._term = np.abs if manhattan else np.square
@@ -70,16 +79,34 @@ class Reference:
         if not issparse(self._rows):
             return ordered_sum(self._term(self._rows[chosen] - self._centers[centers]))
         rows = row_span(self._rows, chosen) if isinstance(chosen, slice) else self._rows[chosen]
+        distances = self.sparse_sums(rows, centers)
+        if len(cancelled := np.flatnonzero(distances < CANCELLED * self._norms[centers])):
+            own = np.broadcast_to(centers, len(distances))[cancelled]
+            distances[cancelled] = self._as_if_dense(rows[cancelled], own)
+        return distances
+
+    def sparse_sums(self, rows: csr_array, centers: HostArray) -> HostArray:
+        """Each centre's norm, corrected at the row's stored columns. The two parts can cancel."""
         (n, d), lengths = rows.shape, np.diff(rows.indptr)
         firsts = (
             np.repeat(centers * np.intp(d), lengths) if len(centers) == n else int(centers[0]) * d
         )
         center = self._centers.take(firsts + rows.indices)
         terms = self._term(rows.data - center) - self._term(center)
-        lane = (np.arange(rows.nnz) - np.repeat(rows.indptr[:-1], lengths)) & (LANES - 1)
-        lane += np.repeat(np.arange(0, n * LANES, LANES), lengths)
-        lanes = np.bincount(lane, terms, n * LANES).reshape(n, LANES)
-        return np.asarray(self._norms[centers] + _fold(lanes))
+        places = np.arange(rows.nnz) - np.repeat(rows.indptr[:-1], lengths)
+        return np.asarray(self._norms[centers] + _lane_sums(terms, places, lengths))
+
+    def _as_if_dense(self, rows: csr_array, centers: HostArray) -> HostArray:
+        """The dense reference distances. A column that is zero on both sides adds nothing."""
+        distinct, own = np.unique(centers, return_inverse=True)
+        targets, distances = csr_array(self._centers[distinct]), np.empty(len(own))
+        most_values = row_values(rows) + int(np.diff(targets.indptr).max())
+        for span in spans(len(own), self._cpu.span_rows(48 * (most_values + 16))):
+            steps = rows[span] - targets[own[span]]
+            steps.sort_indices()
+            terms = self._term(steps.data)
+            distances[span] = _lane_sums(terms, steps.indices, np.diff(steps.indptr))
+        return distances
 
 
 def costs(
