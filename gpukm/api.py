@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.protocol import center_dtype
-from gpukm.data.budget import DataShape, least_budget, row_bytes_of
+from gpukm.backends import select_backend
+from gpukm.backends.protocol import Backend, center_dtype
+from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights
 from gpukm.data.session import Session, open_session
@@ -20,6 +21,8 @@ from gpukm.models.model import Model
 from gpukm.options import DEFAULT_METHOD, checked_metric, configure, methods_that, with_options
 from gpukm.run import Run
 from gpukm.run.state import Iteration
+
+_SURELY_FITS = 1 << 26  # bytes; for less, the machine is not asked what it has
 
 
 @with_options
@@ -79,16 +82,32 @@ def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> 
     weights, dtype = checked_weights(sample_weight, source.shape[0]), center_dtype(source.dtype)
     shape = DataShape(*source.shape, dtype, row_bytes_of(source, dtype), weights is not None)
     needs = method.memory(shape)
+    if needs.fixed_bytes > _SURELY_FITS:
+        _check_room(needs.fixed_bytes, needs.k, shape, session.backend)
+    least = least_budget(needs.fixed_bytes)
     if not method.streams:
         needs = needs._replace(resident_for=method.name)
-    elif (least := least_budget(needs.fixed_bytes)) > budget:
+    elif least > budget and not copied_bytes(source, session.backend):  # that has its own warning
         warnings.warn(
             f"the centres and the samples cannot be streamed, so this fit may pass the memory "
             f"limit of {budget:,} bytes; a limit of {least:,} has room for them",
             RuntimeWarning,
             stacklevel=3,
         )
-    return session.load(needs, weights, on_progress=run.show_pass)
+    data = session.load(needs, weights, on_progress=run.show_pass)
+    run.check_rows(data, normalized=method.metric == "cosine")
+    return data
+
+
+def _check_room(fixed_bytes: int, k: int, shape: DataShape, backend: Backend) -> None:
+    """Refuses what no memory limit could make fit, before any of it is allocated."""
+    room = select_backend(backend.name, None, None).budget
+    if fixed_bytes > 2 * room:  # the estimate is generous, and a default budget is not all there is
+        raise MemoryError(
+            f"k = {k:,} centres of {shape.d:,} columns, with their sums and samples, need about "
+            f"{fixed_bytes:,} bytes, and {backend.name} has {room:,} to spare. They cannot be "
+            "streamed: use a smaller k or fewer columns, or a machine with more memory"
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -3,6 +3,7 @@
 import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_info
 import gpukm
 from gpukm.methods import METHODS
 from tests.data import blobs
-from tests.oracles import assert_same_bits
+from tests.oracles import assert_same_bits, within
 
 X = blobs(60, 12, 3)
 
@@ -38,6 +39,37 @@ def no_collector():
 def test_what_is_past_a_limit_is_refused(rows, message):
     with pytest.raises(ValueError, match=message):
         gpukm.fit(rows, 2)
+
+
+@pytest.mark.parametrize("limit", [1, 512, "8"])
+def test_a_memory_limit_without_its_unit_is_refused(limit):
+    model = gpukm.fit(X, 2)
+    for call in (partial(gpukm.fit, k=2), partial(gpukm.choose_k, ks=[2]), model.predict):
+        with pytest.raises(ValueError, match=f"raise it, or give it a unit, as in '{limit}GB'"):
+            call(X, memory_limit=limit)
+
+
+def test_a_limit_that_leaves_a_few_rows_a_block_is_refused_with_one_that_works():
+    rows = blobs(50_000, 2, 2)
+    with pytest.raises(MemoryError, match="raise memory_limit to 10,000,000 or more"):
+        gpukm.fit(rows, 2, init=rows[:2], memory_limit="5kB")
+    assert gpukm.fit(rows, 2, init=rows[:2], memory_limit=10**7).converged
+
+
+@pytest.mark.parametrize("limit", [None, "1GB", "100000TB"])
+@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].takes_sparse])
+def test_centres_that_no_limit_has_room_for_are_refused_at_once(backend, method, limit):
+    rows = csr_array((np.ones(10**5), np.arange(10**5), np.arange(10**5 + 1)), (10**5, 2**24))
+    with within(1e7), pytest.raises(MemoryError, match=r"k = 100,000 centres .* use a smaller k"):
+        gpukm.fit(rows, 10**5, method=method, backend=backend, memory_limit=limit)
+
+
+@pytest.mark.emulator
+def test_running_out_of_memory_for_the_centres_does_not_blame_the_limit(emulator, monkeypatch):
+    rows = blobs(20, 2000, 3)
+    monkeypatch.setattr(emulator, "memory", emulator.used + 400_000)
+    with pytest.raises(MemoryError, match="for the centres and the samples: use a smaller k"):
+        gpukm.fit(rows, 20, init=rows, backend="cuda", memory_limit="1GB")
 
 
 @pytest.mark.parametrize("scale", [1e98, 1e-98])

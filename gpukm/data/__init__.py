@@ -11,13 +11,14 @@ from gpukm.backends import device_of
 from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.fixed_point import MAX_ROWS
 from gpukm.backends.protocol import Backend
-from gpukm.data.arrays import ArraySource, SparseSource, host_array, plain_tensor
+from gpukm.data.arrays import ArraySource, host_array, plain_tensor
 from gpukm.data.files import File, find_files
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.frames import FrameSource, is_frame
-from gpukm.data.lazy import FunctionSource, SliceableSource
+from gpukm.data.lazy import FunctionSource, MappedSource, SliceableSource, memory_map_of
 from gpukm.data.shards import Shards
 from gpukm.data.source import Source
+from gpukm.data.sparse import SparseSource
 
 MAX_COLUMNS = 2**24
 
@@ -62,9 +63,10 @@ def _array_source(X: Any, backend: Backend, name: str) -> Source:
         return FrameSource(X, name)
     in_memory = hasattr(X, "__dlpack__") or not hasattr(X, "__getitem__")
     sliceable = hasattr(X, "shape") and isinstance(getattr(X, "dtype", None), np.dtype)
-    if isinstance(X, np.memmap) or (sliceable and not in_memory):
+    if sliceable and not in_memory:
         return SliceableSource(X, name)
-    return ArraySource(host_array(X, name), name)
+    array = host_array(X, name)
+    return ArraySource(array, name) if memory_map_of(array) is None else MappedSource(array, name)
 
 
 def is_list_of_blocks(X: Any) -> bool:

@@ -18,12 +18,16 @@ from gpukm.data.local import (
     Passes,
     assignment_row_bytes,
 )
+from gpukm.data.small_pieces import joined_pieces
 from gpukm.data.source import Source
 
 _STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
 _LEAST_ROWS_SHARE = 0.25  # of the budget, whatever else wants it
 _SCRATCH_SHARE = 1 / 6  # of the budget, set aside for the backend's temporary arrays
 _SCRATCH_BYTES = 1 << 28  # the most that is set aside so
+# Below this budget, a block's fixed costs are nearly all of its time, so only few are put up with.
+_TINY_BUDGET, _MOST_TINY_BLOCKS = 1 << 16, 1000
+_AMPLE_BUDGET = 10**7  # from here on they matter little
 
 
 class Segment(NamedTuple):
@@ -67,7 +71,8 @@ def load_or_stream(
     """Loads the rows onto the backend if they fit its budget, and otherwise plans their blocks."""
     sources = [segment.source for segment in segments]
     n, d = sum(source.shape[0] for source in sources), sources[0].shape[1]
-    reserved = needs.fixed_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
+    fixed_bytes = needs.fixed_bytes + sum(copied_bytes(source, backend) for source in sources)
+    reserved = fixed_bytes + min(int(_SCRATCH_SHARE * backend.budget), _SCRATCH_BYTES)
     budget = max(backend.budget - reserved, int(_LEAST_ROWS_SHARE * backend.budget))
     row_bytes = max(row_bytes_of(source, dtype) for source in sources)
     sparse = sources[0].stored is not None
@@ -94,19 +99,13 @@ def load_or_stream(
         name = repr(source.columns[column]) if source.columns else column
         return f"{source.locate(row - start)} has {value} in column {name}"
 
-    in_place = [_lies_in_place(source, backend, dtype) for source in sources]
-    mapped = [isinstance(source.array, np.memmap) for source in sources]
-    held_bytes = sum(
-        source.shape[0] * row_bytes_of(source, dtype)
-        for source, there, is_map in zip(sources, in_place, mapped, strict=True)
-        if is_map or not there
-    )
-    needed = held_bytes + n * state_bytes
+    in_place = all(_lies_in_place(source, backend, dtype) for source in sources)
+    needed = n * state_bytes + sum(_loading_bytes(source, backend, dtype) for source in sources)
     fits = (
         needed <= budget and n <= MOST_ROWS and all((s.stored or 0) <= MOST_STORED for s in sources)
     )
     if needs.resident_for and not fits:
-        least = least_budget(needed + needs.fixed_bytes, rows_share=0)
+        least = least_budget(needed + fixed_bytes, rows_share=0)
         raise too_large(needs.resident_for, least, backend)
     local = partial(
         LocalData,
@@ -118,12 +117,22 @@ def load_or_stream(
         passes=passes,
         sparse=sparse,
     )
-    would_copy_a_map = any(mapped) and backend.name == "numpy" and not all(in_place)
-    if needs.resident_for or (fits and not would_copy_a_map and (needs.rereads or all(in_place))):
+    if needs.resident_for or (fits and (needs.rereads or in_place)):
         blocks = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
         return local(resident=blocks, spare_bytes=budget - needed, assignment_bytes=n * state_bytes)
+    if backend.budget < _TINY_BUDGET and n > _MOST_TINY_BLOCKS * block_rows:
+        raise MemoryError(
+            f"within a memory limit of {backend.budget:,} bytes, X would be read {block_rows} "
+            f"row(s) at a time: raise memory_limit to "
+            f"{max(least_budget(fixed_bytes), _AMPLE_BUDGET):,} or more"
+        )
     spare = budget - BLOCKS_IN_FLIGHT * block_rows * (row_bytes + state_bytes)
     return local(resident=None, spare_bytes=spare)
+
+
+def copied_bytes(source: Source, backend: Backend) -> int:
+    """What opening the source has taken of the budget. A GPU's does not cover the host."""
+    return source.copied_bytes if backend.name == "numpy" else 0
 
 
 def least_budget(fixed_bytes: int, rows_share: float = _LEAST_ROWS_SHARE) -> int:
@@ -148,7 +157,21 @@ def _lies_in_place(source: Source, backend: TransferOps, dtype: np.dtype[Any]) -
         return False
     if source.stored is None:
         return bool(array.flags.c_contiguous and getattr(array.flags, "aligned", True))
-    return not issparse(array) or bool(array.has_canonical_format)
+    return _is_canonical(array)
+
+
+def _is_canonical(matrix: Any) -> bool:
+    return not issparse(matrix) or (matrix.format == "csr" and bool(matrix.has_canonical_format))
+
+
+def _loading_bytes(source: Source, backend: TransferOps, dtype: np.dtype[Any]) -> int:
+    """The most that `_load` takes at any time."""
+    if _lies_in_place(source, backend, dtype):
+        return 0
+    size, array = source.shape[0] * row_bytes_of(source, dtype), source.array
+    at_once = array is not None and (not backend.holds(array) or _is_canonical(array))
+    # Sparse rows that are reordered or joined are held twice, perhaps with 64-bit indices.
+    return size if source.stored is None or at_once else 3 * size
 
 
 def _block(segment: Segment, backend: TransferOps, rows: Rows, first: int) -> Block:
@@ -162,7 +185,8 @@ def _read(
     segment: Segment, backend: TransferOps, dtype: np.dtype[Any], most_rows: int
 ) -> Iterator[Block]:
     (n, d), first = segment.source.shape, 0
-    for rows in backend.stream(segment.source.pieces(most_rows), (min(most_rows, n), d), dtype):
+    pieces = joined_pieces(segment.source, min(most_rows, n), dtype)
+    for rows in backend.stream(pieces, (min(most_rows, n), d), dtype):
         yield _block(segment, backend, rows, first)
         first += rows.shape[0]
 

@@ -25,7 +25,8 @@ from gpukm.data import open_source
 from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
-from gpukm.data.shards import describe, joined
+from gpukm.data.shards import Shards, describe, joined
+from gpukm.data.small_pieces import SMALL_VALUES
 from gpukm.data.source import Source
 
 T = TypeVar("T")
@@ -231,23 +232,28 @@ class ClusterRows:
         return OnWorkers(self._client, caches, list(shares), list(places.values()))
 
     def _shares(self) -> dict[str, list[int]]:
-        """A chunk stays where it is, unless that worker has its share of the rows already."""
+        """A chunk stays where it is, unless that worker has its share of the rows already.
+
+        A file joins the one before it on the same terms, so that small ones can be read together.
+        """
         loads = dict.fromkeys(self._client.nthreads(), 0) or {"anywhere": 0}
         made = [chunk for chunk in self._chunks if isinstance(chunk, Future)]
         owners = self._client.who_has(made) if made else {}
         shares: dict[str, list[int]] = {}
+        last: list[str] = []
         for index, (chunk, part) in enumerate(zip(self._chunks, self._parts, strict=True)):
             if not part.shape[0]:
                 continue
             near = [
                 worker
-                for worker in owners.get(getattr(chunk, "key", None), ())
+                for worker in owners.get(getattr(chunk, "key", None), last)
                 if worker in loads
                 and loads[worker] + part.shape[0] / 2 <= self.source.shape[0] / len(loads)
             ]
             worker = min(near or loads, key=loads.__getitem__)
             loads[worker] += part.shape[0]
             shares.setdefault(worker, []).append(index)
+            last = [worker]
         return shares
 
 
@@ -268,4 +274,25 @@ def _load(
         Segment(open_source(chunk, backend, f"chunk {index} of X"), start, weights)
         for (index, start, weights), chunk in zip(layout, chunks, strict=True)
     ]
-    return replace(load_or_stream(segments, backend, dtype, needs), remote=True)
+    return replace(load_or_stream(_small_ones_joined(segments), backend, dtype, needs), remote=True)
+
+
+def _small_ones_joined(segments: list[Segment]) -> list[Segment]:
+    """A segment takes at least one block, so each run of small neighbours becomes one segment."""
+    runs: list[list[Segment]] = []
+    run_end = None
+    for segment in segments:
+        source = segment.source
+        small = (source.stored or source.shape[0] * source.shape[1]) <= SMALL_VALUES
+        if small and segment.start == run_end:
+            runs[-1].append(segment)
+        else:
+            runs.append([segment])
+        run_end = segment.start + source.shape[0] if small else None
+    return [run[0] if len(run) == 1 else _as_one(run) for run in runs]
+
+
+def _as_one(run: list[Segment]) -> Segment:
+    sources, starts, weights = zip(*run, strict=True)
+    together = None if weights[0] is None else np.concatenate(weights)
+    return Segment(Shards(sources, "X"), starts[0], together)

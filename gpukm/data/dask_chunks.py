@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray
 from gpukm.data import open_source
+from gpukm.data.integers import may_be_wide
 from gpukm.data.lazy import FunctionSource
 from gpukm.data.source import Source, table_shape, working_dtype
 
@@ -41,7 +42,8 @@ def local_source(X: Any, backend: Backend) -> FunctionSource:
     """Without a cluster, Dask's own scheduler makes the chunks one by one, as they are read."""
     chunks = chunks_of(X)
     parts = None
-    if isinstance(getattr(X, "_meta", None), np.ndarray) and not np.isnan(X.shape).any():
+    is_array = isinstance(getattr(X, "_meta", None), np.ndarray)
+    if is_array and not np.isnan(X.shape).any() and not may_be_wide(X.dtype):
         parts = [Source() for _ in chunks]
         for part, rows in zip(parts, X.chunks[0], strict=True):
             part.name, part.shape = "X", (int(rows), int(X.shape[1]))

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.backends.spans import spans
+from gpukm.data.integers import may_be_wide
 from gpukm.data.source import Source, working_dtype
 
 
@@ -26,6 +28,7 @@ class FrameSource(Source):
         self.name = name
         self._frame = nw.from_native(frame, eager_only=True)
         self._first_row = first_row
+        self.integer_columns: list[Any] = []  # those whose type `may_be_wide`
         kinds, names = [], []
         for column, kind in self._frame.schema.items():
             is_list = isinstance(kind, nw.List | nw.Array)
@@ -37,19 +40,28 @@ class FrameSource(Source):
                 )
             head = self._values(self._frame[:1], column, 0)
             kinds.append(np.dtype(np.float64) if head.dtype == object else head.dtype)
+            if may_be_wide(head.dtype):
+                self.integer_columns.append(column)
             names += [f"{column}[{i}]" for i in range(head.shape[1])] if is_list else [column]
         self.shape = len(self._frame), len(names)
-        self.dtype = working_dtype(np.result_type(np.bool_, *set(kinds)), name)
+        self._common_type = np.result_type(np.bool_, *set(kinds))
+        self.least_dtype = working_dtype(self._common_type, name)
         self.columns = tuple(names) if all(isinstance(each, str) for each in names) else None
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         for start in range(0, self.shape[0], most_rows):
             part = self._frame[start : start + most_rows]
             columns = [self._values(part, column, start) for column in part.columns]
-            rows = np.concatenate(columns, axis=1, dtype=self.dtype, casting="unsafe")
+            rows = np.concatenate(columns, axis=1, dtype=self._common_type, casting="unsafe")
             if rows.shape[1] != self.shape[1]:
                 raise ValueError(f"the lists in {self.name} are not all of one length")
             yield rows
+
+    def integers(self) -> Iterator[HostArray]:
+        most_rows = self.scan_rows * len(self._frame.columns)  # a column is read at a time
+        for span in spans(self.shape[0] if self.integer_columns else 0, most_rows):
+            part = self._frame[span]
+            yield from (self._values(part, column, span.start) for column in self.integer_columns)
 
     def locate(self, row: int) -> str:
         return super().locate(self._first_row + row)

@@ -1,5 +1,6 @@
 """Rows that other code hands over on request. A checksum shows if they change between passes."""
 
+import mmap
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -7,46 +8,82 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from gpukm.backends.protocol import HostArray
+from gpukm.backends.spans import spans
 from gpukm.data.arrays import ArraySource
 from gpukm.data.shards import describe, joined
 from gpukm.data.source import Source
 
 
 class _Checked(Source):
-    _checksum: int | None = None
+    _checksums: list[int] | None = None
 
     def _unchanged(self, pieces: Iterable[Any]) -> Iterator[Any]:
-        rows = checksum = 0
+        rows, checksums = 0, [0, 0, 0]
         for piece in pieces:
             rows += piece.shape[0]
             if rows > self.shape[0] or piece.shape[1] != self.shape[1]:
                 raise self.changed()
-            if isinstance(piece, np.ndarray) or issparse(piece):
-                values = piece.data if issparse(piece) else piece
-                checksum = zlib.crc32(np.ascontiguousarray(values).data, checksum)
+            if issparse(piece) != (self.stored is not None):
+                raise self.changed()
+            for place, values in enumerate(_contents(piece)):
+                checksums[place] = zlib.crc32(np.ascontiguousarray(values).data, checksums[place])
             yield piece
         if not rows and self.shape[0]:
             raise ValueError(
                 f"{self.name} gave no rows on a later pass: each call of the function must "
                 "return a fresh iterator"
             )
-        if rows != self.shape[0] or self._checksum not in (None, checksum):
+        if rows != self.shape[0] or self._checksums not in (None, checksums):
             raise self.changed()
-        self._checksum = checksum
+        self._checksums = checksums
+
+
+def _contents(piece: Any) -> tuple[HostArray, ...]:
+    """Arrays whose bytes, each joined over all the pieces, do not depend on where those end."""
+    if not issparse(piece):
+        return (piece,)
+    lengths = np.diff(piece.indptr).astype(np.int32)
+    return piece.data, piece.indices.astype(np.int32, copy=False), lengths
 
 
 class SliceableSource(_Checked, ArraySource):
-    """A memory map, an HDF5 dataset, a Zarr array, or anything else that slices by rows."""
+    """An HDF5 dataset, a Zarr array, or anything else that slices by rows."""
 
     def __init__(self, rows: Any, name: str) -> None:
         super().__init__(rows, name)
-        self._rows = rows
-        self.array = rows if isinstance(rows, np.memmap) else None
+        self._rows, self.array = rows, None
+        self.opening_passes = int(self._may_be_wide)
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
-        n = self.shape[0]
-        spans = (slice(start, min(start + most_rows, n)) for start in range(0, n, most_rows))
-        return self._unchanged(np.asarray(self._rows[span]) for span in spans)
+        return self._unchanged(map(self._read, spans(self.shape[0], most_rows)))
+
+    def _read(self, span: slice) -> HostArray:
+        return np.asarray(self._rows[span])
+
+
+class MappedSource(SliceableSource):
+    """A memory map. Any process can write to it, so rows that stay in memory are a copy."""
+
+    def _read(self, span: slice) -> HostArray:
+        whole = memory_map_of(self._rows)
+        if whole.base.size() < whole.offset + whole.nbytes:  # reading on would kill the process
+            raise self.changed()
+        return super()._read(span)
+
+    def check_unchanged(self, loaded: bool = False) -> None:
+        if loaded:  # writing to a map need not change its file's time
+            for _ in self.pieces(self.scan_rows):
+                pass
+
+
+def memory_map_of(array: Any) -> Any:
+    """The `numpy.memmap` that `array` is a view of, if any."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            return array
+        array = array.base
+    return None
 
 
 class FunctionSource(_Checked):
@@ -55,13 +92,10 @@ class FunctionSource(_Checked):
     def __init__(
         self, blocks: Callable[[], Iterable[Source]], name: str, parts: list[Source] | None = None
     ) -> None:
-        self.name = name
         self._blocks = blocks
-        self.opening_passes = int(parts is None)
         self.parts = parts or [describe(block) for block in blocks()]
-        whole = joined(self.parts, name)
-        self.shape, self.dtype = whole.shape, whole.dtype
-        self.stored, self.columns = whole.stored, whole.columns
+        vars(self).update(vars(joined(self.parts, name)))
+        self.opening_passes = int(parts is None)
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
         pieces = (piece for block in self._blocks() for piece in block.pieces(most_rows))

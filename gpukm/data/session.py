@@ -1,6 +1,7 @@
 """The user's X on the hardware that they chose, for the length of one call."""
 
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -11,11 +12,21 @@ from gpukm import checks
 from gpukm.backends import device_of, select_backend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.data import check_size, dask_chunks, is_list_of_blocks, open_source
-from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream, row_bytes_of
+from gpukm.data.budget import (
+    MemoryNeeds,
+    Segment,
+    copied_bytes,
+    least_budget,
+    load_or_stream,
+    row_bytes_of,
+)
 from gpukm.data.dataset import LABELS, Dataset
 from gpukm.data.files import FilesOnCluster
+from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.lazy import FunctionSource
 from gpukm.data.parts import LocalPart, Parts
+
+_LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another unit
 
 
 class Session:
@@ -42,6 +53,15 @@ class Session:
         else:
             self.source = open_source(X, backend)
         check_size(self.source)
+        self._loaded = False
+        self.centers_outweigh_rows = False  # then no smaller block would save much memory
+        if self.source.integer_bits > FLOAT64_BITS:
+            warnings.warn(
+                f"{self.source.name} has integers past 2**53 that even float64 cannot hold, so "
+                "they are rounded: subtract an offset from them first, or use a coarser unit",
+                RuntimeWarning,
+                stacklevel=5,
+            )
 
     @property
     def on_cluster(self) -> bool:
@@ -57,16 +77,34 @@ class Session:
         """The rows, as `dtype` if given: resident where they fit beside `needs`, or streamed."""
         source = self.source
         dtype = source.dtype if dtype is None else dtype
+        row_bytes = row_bytes_of(source, dtype)
+        rows_bytes = min(source.shape[0] * (row_bytes + needs.row_bytes), self.backend.budget)
+        self.centers_outweigh_rows = needs.fixed_bytes > rows_bytes
         parts: Parts[Any]
         if self._cluster is None:
+            self._warn_of_copy(needs)
             local = load_or_stream([Segment(source, 0, weights)], self.backend, dtype, needs)
             local.passes.on_progress = on_progress
-            parts = LocalPart(local)
+            parts, self._loaded = LocalPart(local), local.resident is not None
         else:
             parts = self._cluster.load(weights, dtype, needs)
             self.backend_name = parts.reduce(lambda local: local.backend.name, max)
-        row_bytes = row_bytes_of(source, dtype)
         return Dataset(self.backend, source.shape, dtype, row_bytes, weights, parts, self)
+
+    def _warn_of_copy(self, needs: MemoryNeeds) -> None:
+        copied, budget = copied_bytes(self.source, self.backend), self.backend.budget
+        if copied and (least := least_budget(needs.fixed_bytes + copied)) > budget:
+            warnings.warn(
+                f"{self.source.name} cannot be streamed from its format, so this call may pass the "
+                f"memory limit of {budget:,} bytes; a limit of {least:,} has room for it. "
+                "A CSR matrix, or rows in a .npy file, would need no copy",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+
+    def check_unchanged(self) -> None:
+        """At the end: a result must be that of X as it is, and not of what was once loaded."""
+        self.source.check_unchanged(self._loaded)
 
     def output(self, array: Array) -> Any:
         """For the user: a CuPy array if X was on a GPU, and otherwise a NumPy array."""
@@ -94,21 +132,38 @@ def open_session(X: Any, backend: str, memory_limit: int | str | None) -> Iterat
     The caller's own variables cannot be cleared, so it must keep no `Dataset` in one.
     """
     limit = checks.byte_count("memory_limit", memory_limit)
+    if limit is not None and limit < _LEAST_LIMIT:
+        raise ValueError(
+            f"memory_limit is {limit} byte(s), in which nothing fits: raise it, or give it a unit, "
+            f"as in '{limit}GB'"
+        )
     # On a cluster the name is for the workers: this process need not have a GPU.
     for_workers = _client(X) is not None and str(backend).startswith("cuda")
     engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
+    session = None
     try:
         with engine.activate(), closing(Session(X, engine, backend, limit)) as session:
             yield session
+            session.check_unchanged()
     except BaseException as error:
         traceback.clear_frames(error.__traceback__)
         engine.release()
         if isinstance(error, MemoryError) and type(error) is not MemoryError:  # a library's own
             raise MemoryError(
-                f"{engine.name} ran out of memory within a budget of {engine.budget:,} bytes: "
-                f"set a lower memory_limit, and X is read in smaller blocks ({error})"
+                f"{engine.name} ran out of memory {_advice(session)} ({error})"
             ) from error
         raise
+
+
+def _advice(session: Session | None) -> str:
+    if session is None:
+        return "while X was opened: pass it as a CSR matrix or as .npy files, which need no copy"
+    if session.centers_outweigh_rows:
+        return "for the centres and the samples: use a smaller k, or fewer columns"
+    return (
+        f"within a budget of {session.backend.budget:,} bytes: set a lower memory_limit, "
+        "and X is read in smaller blocks"
+    )
 
 
 def device_holding(X: Any) -> int | None:

@@ -11,7 +11,7 @@ from gpukm.data.source import Source
 def describe(source: Source) -> Source:
     """The name, shape and type of `source`, without its rows."""
     bare = Source()
-    for fact in ("name", "shape", "dtype", "stored", "columns", "opening_passes"):
+    for fact in ("name", "shape", "dtype", "integer_bits", "stored", "columns", "opening_passes"):
         setattr(bare, fact, getattr(source, fact))
     return bare
 
@@ -38,6 +38,7 @@ def joined(parts: Sequence[Source], name: str) -> Source:
     whole.name = name
     whole.shape = sum(part.shape[0] for part in parts), first.shape[1]
     whole.dtype = np.result_type(*{part.dtype for part in parts if part.shape[0]} or {first.dtype})
+    whole.integer_bits = max(part.integer_bits for part in parts)
     whole.stored = None if first.stored is None else sum(part.stored or 0 for part in parts)
     whole.columns = named[0].columns if named else None
     whole.opening_passes = max(part.opening_passes for part in parts)
@@ -47,12 +48,17 @@ def joined(parts: Sequence[Source], name: str) -> Source:
 class Shards(Source):
     def __init__(self, parts: Sequence[Source], name: str) -> None:
         vars(self).update(vars(joined(parts, name)))
+        self.copied_bytes = sum(part.copied_bytes for part in parts)
         self._parts = parts
         self._starts = np.cumsum([0] + [part.shape[0] for part in parts])
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
         for part in self._parts:
             yield from part.pieces(most_rows)
+
+    def check_unchanged(self, loaded: bool = False) -> None:
+        for part in self._parts:
+            part.check_unchanged(loaded)
 
     def locate(self, row: int) -> str:
         index = int(self._starts.searchsorted(row, "right")) - 1

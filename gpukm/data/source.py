@@ -1,9 +1,35 @@
 """A `Source` is X as the user gave it, before any of it is on a backend."""
 
+import os
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from gpukm.data.integers import FLOAT32_BITS, significand_bits
+
+SCAN_VALUES = 1 << 17  # read at a time before any budget is planned
+
+
+class FileStamp(NamedTuple):
+    """What shows that a file has changed."""
+
+    path: Path
+    size: int
+    time: int
+
+    @classmethod
+    def of(cls, path: Path) -> "FileStamp":
+        status = os.stat(path)
+        return cls(path, status.st_size, status.st_mtime_ns)
+
+    def is_current(self) -> bool:
+        try:
+            return self.of(self.path) == self
+        except FileNotFoundError:
+            return False
 
 
 class Source:
@@ -11,33 +37,60 @@ class Source:
 
     name: str
     shape: tuple[int, int]
-    dtype: np.dtype[Any]  # the type in which the rows are worked on
+    least_dtype: np.dtype[Any]  # the `working_dtype` of the type in which the values are stored
     array: Any = None  # all the rows, where they are one array already
     stored: int | None = None  # for sparse rows, how many values they store
     columns: tuple[str, ...] | None = None
-    opening_passes = 0  # the reads that it took to learn the shape
+    opening_passes = 0  # the reads that it takes to learn the shape and the type
+    copied_bytes = 0  # of the host's memory, where opening had to load or convert all the rows
+    stamp: FileStamp | None = None  # of the file, as it was opened
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """The type in which the rows are worked on."""
+        return np.dtype(np.float64) if self.integer_bits > FLOAT32_BITS else self.least_dtype
+
+    @cached_property
+    def integer_bits(self) -> int:
+        """The significand that the `integers` need. Finding it out reads them."""
+        return significand_bits(self.integers())
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
         """The rows in order. A piece stays valid while the next one is read, and no longer."""
         raise NotImplementedError
 
+    def integers(self) -> Iterator[Any]:
+        """In pieces, the values whose stored type `may_be_wide`."""
+        return iter(())
+
+    @property
+    def scan_rows(self) -> int:
+        return SCAN_VALUES // max(self.shape[1], 1) + 1
+
     def locate(self, row: int) -> str:
         """Where a user finds this row."""
         return f"row {row} of {self.name}"
+
+    def check_unchanged(self, loaded: bool = False) -> None:
+        """`loaded` says that the work was on a copy, so that no pass could see a change."""
+        if self.stamp and not self.stamp.is_current():
+            raise self.changed()
 
     def changed(self) -> ValueError:
         return ValueError(f"{self.name} changed between passes: it must stay as it is during a fit")
 
 
 def working_dtype(dtype: Any, name: str) -> np.dtype[Any]:
-    """uint8 and float16 stay narrow and float64 wide; other numbers become float32."""
+    """uint8 and float16 stay narrow, and floats of 64 bits or more become float64.
+
+    Other numbers become float32, unless `Source.dtype` finds integers that it cannot hold.
+    """
     dtype = np.dtype(dtype)
     if dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {dtype}")
-    native = dtype.newbyteorder("=")
-    if native in (np.uint8, np.float16, np.float64):
-        return native
-    return np.dtype(np.uint8 if dtype.kind == "b" else np.float32)
+    if dtype.kind == "f":
+        return np.dtype(f"f{min(dtype.itemsize, 8)}")
+    return np.dtype(np.uint8 if dtype.kind == "b" or dtype == np.uint8 else np.float32)
 
 
 def table_shape(shape: tuple[int, ...], name: str) -> tuple[int, int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.randomness import key_for
+from gpukm.data.dataset import Dataset
 from gpukm.data.stats import DataStats
 from gpukm.run.checkpoint import Checkpoint
 from gpukm.run.monitor import Monitor
@@ -41,7 +42,12 @@ class Run(Monitor):
     def check_data(self, stats: DataStats) -> None:
         """Refuses a checkpoint of other rows or weights. Call it before anything is stored."""
         if self._checkpoint:
-            self._checkpoint.check_data(stats.fingerprint)
+            self._checkpoint.check_data(stats)
+
+    def check_rows(self, data: Dataset, normalized: bool) -> None:
+        """The same for X as it was given, of which `check_data` may see only `normalized` rows."""
+        if self._checkpoint:
+            self._checkpoint.check_rows(data, normalized)
 
     def open_checkpoint(self, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
         """`settings` are what decides the result, beside the data and the seed."""

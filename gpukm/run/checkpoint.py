@@ -5,8 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from gpukm import checks
 from gpukm.data import archive
-from gpukm.run.state import FitState, history_from_json, history_to_json
+from gpukm.data.dataset import Dataset
+from gpukm.data.sample import SampleIndices, dense_rows
+from gpukm.data.stats import DataStats
+from gpukm.run import entries
+from gpukm.run.state import FitState
 
 VERSION = 1
 _WORK_PER_WRITE = 20  # the time between two writes, over the time that one takes
@@ -23,6 +30,7 @@ class Checkpoint:
         self._path = path
         self._settings = dict(settings)
         self._fingerprint: str | None = None
+        self._given_fingerprint: str | None = None  # of X before it was normalised
         self._entries: list[FitState] = []
         self._current = -1
         self._unwritten = False
@@ -41,18 +49,16 @@ class Checkpoint:
     def _resume(self) -> None:
         with archive.read(self._path, "checkpoint", VERSION) as (header, arrays):
             stored, self._fingerprint = dict(header["settings"]), header["data"]
-            for index, entry in enumerate(header["entries"]):
-                state = FitState(
-                    arrays[f"{index}.centers"],
-                    history_from_json(entry["history"]),
-                    entry["converged"],
-                    entry["finished"],
-                    entry["unfilled"],
-                    {name: arrays[f"{index}.{name}"] for name in entry["memory"]},
-                )
-                self._entries.append(state)
+            self._given_fingerprint = header.get("given")
+            checks.whole_number("its random_state", stored["random_state"], least=0)
+            if not isinstance(self._fingerprint, str):
+                raise ValueError("it does not say which data it is of")
+            self._entries = [
+                entries.from_file(index, entry, arrays)
+                for index, entry in enumerate(header["entries"])
+            ]
         if self._settings["random_state"] is None:
-            self._settings["random_state"] = stored.get("random_state")
+            self._settings["random_state"] = stored["random_state"]
         for name, value in self._settings.items():
             if stored.get(name) != value:
                 raise self._refusal(
@@ -64,17 +70,46 @@ class Checkpoint:
             f"the checkpoint {self._path} is of {what}: remove it, or choose another path"
         )
 
-    def check_data(self, fingerprint: str) -> None:
-        if self._fingerprint is None:
-            self._fingerprint = fingerprint
-            self._write()
-        elif self._fingerprint != fingerprint:
-            raise self._refusal("other data or weights")
+    def check_rows(self, data: Dataset, normalized: bool) -> None:
+        """Before the first pass. Only `normalized` rows take a pass of their own."""
+        if normalized:
+            fingerprint = data.stats(fingerprint=True).fingerprint
+            if self._given_fingerprint not in (None, fingerprint):
+                raise self._refusal("other data or weights")
+            self._given_fingerprint = fingerprint
+        for state in self._entries:
+            if "medoids" in state.arrays and not _are_rows(state, data):
+                raise self._refusal("other data, as its medoids are not these rows")
 
-    def next_entry(self) -> FitState | None:
-        """Moves on to the next entry, and returns what an earlier run stored in it."""
+    def check_data(self, stats: DataStats) -> None:
+        if self._fingerprint is None:
+            self._fingerprint = stats.fingerprint
+            self._write()
+        elif self._fingerprint != stats.fingerprint:
+            raise self._refusal("other data or weights")
+        for state in self._entries:
+            sums, shape = state.arrays.get("sums"), stats.sum_format.shape(*state.centers.shape)
+            if sums is not None and (sums.shape != shape or sums.dtype != np.int64):
+                raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
+
+    def next_entry(
+        self, shape: tuple[int, ...] | None, start: FitState | None = None
+    ) -> FitState | None:
+        """Moves on to the next entry, and returns what an earlier run stored in it.
+
+        Its centres must have this `shape`, and a loop's entry must be a later state of `start`.
+        """
         self._current += 1
-        return self._entries[self._current] if self._current < len(self._entries) else None
+        if self._current >= len(self._entries):
+            return None
+        state = self._entries[self._current]
+        if shape not in (None, state.centers.shape):
+            raise self._refusal(
+                f"another fit, as its centres have shape {state.centers.shape}, and not {shape}"
+            )
+        if start and not entries.follows(state, start):
+            raise self._refusal(f"another fit, as entry {self._current} does not follow its start")
+        return state
 
     def record(self, state: FitState) -> None:
         """Replaces the current entry. The file is written only if that is due."""
@@ -92,20 +127,29 @@ class Checkpoint:
                 raise
 
     def _write(self) -> None:
-        started, entries, arrays = time.monotonic(), [], {}
+        started, described, arrays = time.monotonic(), [], {}
         for index, state in enumerate(self._entries):
-            entries.append(
-                {
-                    "history": history_to_json(state.history),
-                    "converged": bool(state.converged),
-                    "finished": bool(state.finished),
-                    "unfilled": state.n_empty,
-                    "memory": list(state.arrays),
-                }
-            )
-            for name, array in {"centers": state.centers, **state.arrays}.items():
-                arrays[f"{index}.{name}"] = array
-        header = {"settings": self._settings, "data": self._fingerprint, "entries": entries}
+            entry, own = entries.to_file(index, state)
+            described.append(entry)
+            arrays.update(own)
+        header = {
+            "settings": self._settings,
+            "data": self._fingerprint,
+            "given": self._given_fingerprint,
+            "entries": described,
+        }
         archive.write(self._path, "checkpoint", VERSION, header, arrays)
         self._unwritten = False
         self._next_write = started + _WORK_PER_WRITE * (time.monotonic() - started)
+
+
+def _are_rows(state: FitState, data: Dataset) -> bool:
+    """Whether the state's centres are the rows that its medoids name."""
+    medoids = state.arrays["medoids"]
+    if medoids.shape != state.centers.shape[:1] or medoids.dtype.kind != "i":
+        return False
+    if medoids.min() < 0 or medoids.max() >= data.shape[0]:
+        return False
+    positions, order = np.unique(medoids, return_inverse=True)
+    rows = data.gather(SampleIndices(positions, None)).rows
+    return np.array_equal(dense_rows(data.backend, rows, order), state.centers)

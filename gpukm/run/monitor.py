@@ -34,8 +34,9 @@ class Monitor:
 
     def resume(self, start: FitState) -> FitState:
         """Begins a loop: from where an interrupted fit left it, or else from `start`."""
-        stored = self._checkpoint.next_entry() if self._checkpoint and not self.stopped else None
-        return stored or start
+        if self._checkpoint is None or self.stopped:
+            return start
+        return self._checkpoint.next_entry(start.centers.shape, start) or start
 
     def report(self, state: FitState) -> None:
         """The loop has done one or more iterations."""
@@ -47,10 +48,17 @@ class Monitor:
             answer = self._callback(replace(state.history[-1], centers=state.centers.copy()))
             self.stopped = isinstance(answer, bool | np.bool_) and bool(answer)
 
-    def checkpoint(self, compute: Callable[[], HostArray]) -> HostArray:
-        """`compute()`, stored so that a resumed fit need not compute it again."""
+    def checkpoint(
+        self, compute: Callable[[], HostArray], shape: tuple[int, ...] | None = None
+    ) -> HostArray:
+        """`compute()`, stored so that a resumed fit need not compute it again.
+
+        A stored array that has not this `shape` is refused.
+        """
         if self._checkpoint is None or self.stopped:
             return compute()
-        state = self._checkpoint.next_entry() or FitState(compute())
-        self._checkpoint.record(state)
+        state = self._checkpoint.next_entry(shape)
+        if state is None:
+            state = FitState(compute())
+            self._checkpoint.record(state)
         return state.centers

@@ -19,6 +19,8 @@ from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.data import cluster
+from gpukm.data.files import File, FilesOnCluster
+from gpukm.data.files.options import ReadOptions
 from gpukm.data.local import LocalData
 from tests.data import blobs, real, shards_of, sparse_rows
 from tests.oracles import assert_same_bits
@@ -127,6 +129,27 @@ def test_sparse_chunks(client):
     dense = sparse_rows(900, 20, 3)
     result = gpukm.fit(chunked(dense, 400).map_blocks(csr_array), 3, **OPTIONS)
     assert_same_bits(result, gpukm.fit(csr_array(dense), 3, **OPTIONS))
+
+
+def test_integers_that_float32_cannot_hold(client):
+    rows = np.vstack([X[:700], X[700:] + np.float64(1.7e9)]).astype(np.int64)
+    expected = gpukm.fit(rows.astype(np.float64), 6, **OPTIONS)
+    assert_same_bits(gpukm.fit(chunked(rows), 6, **OPTIONS), expected)
+
+
+def held_blocks():
+    import gc
+
+    every = (each for each in gc.get_objects() if type(each) is LocalData)
+    return max((len(local.resident) for local in every if local.remote), default=0)
+
+
+def test_a_worker_reads_its_small_files_together(client, tmp_path):
+    files = FilesOnCluster([File(path, ReadOptions()) for path in shards_of(X, tmp_path, 40)])
+    seen, options = [], OPTIONS | {"sample_weight": np.arange(3000) % 3, "max_iter": 1}
+    result = gpukm.fit(files, 6, callback=lambda _: seen.append(client.run(held_blocks)), **options)
+    assert_same_bits(result, gpukm.fit(X, 6, **options))
+    assert list(seen[0].values()) == [1, 1]
 
 
 def test_estimators_saved_models_and_choose_k(client, tmp_path):

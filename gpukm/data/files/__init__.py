@@ -9,7 +9,7 @@ from typing import Any
 
 from gpukm.data.files import binary, numpy_formats, parquet, text
 from gpukm.data.files.options import ReadOptions
-from gpukm.data.source import Source
+from gpukm.data.source import FileStamp, Source
 
 _READERS = {
     r"\.npy": numpy_formats.open_npy,
@@ -33,11 +33,14 @@ class File:
             raise ValueError(
                 f"{self.path} is a folder: name its files, as in '{self.path / '*.npy'}'"
             )
-        if not self.path.stat().st_size:
+        stamp = FileStamp.of(self.path)
+        if not stamp.size:
             raise ValueError(f"{self.path} is empty")
         for suffix, reader in _READERS.items():
             if re.search(f"{suffix}$", self.path.name.lower()):
-                return reader(self.path, self.options)
+                source = reader(self.path, self.options)
+                source.stamp = stamp
+                return source
         raise ValueError(
             f"the name of {self.path} does not say what it is: gpukm reads .npy, .npz, .csv, "
             ".tsv, .txt, .parquet, .fvecs, .bvecs and IDX (*-idx3-ubyte, *.idx)"

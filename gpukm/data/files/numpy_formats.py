@@ -11,11 +11,13 @@ from zipfile import ZipFile, ZipInfo
 import numpy as np
 from scipy.sparse import load_npz
 
-from gpukm.data.arrays import ArraySource, SparseSource
+from gpukm.backends.protocol import HostArray
+from gpukm.backends.spans import spans
+from gpukm.data.arrays import ArraySource
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import MOST_DEFLATION, PARSE_ERRORS, Opener, Records, reading
-from gpukm.data.lazy import SliceableSource
 from gpukm.data.source import Source
+from gpukm.data.sparse import SparseSource
 
 
 class Header(NamedTuple):
@@ -48,10 +50,28 @@ def check_members(archive: ZipFile, path: Path) -> None:
 def open_npy(path: Path, options: ReadOptions) -> Source:
     with path.open("rb") as file, reading(path, *PARSE_ERRORS):
         header = read_header(file)
-    source = _records(path, partial(path.open, "rb"), header, path.stat().st_size, options)
-    if not header.by_columns:
-        return source
-    return SliceableSource(_chosen(np.load(path, mmap_mode="r"), path, options), str(path))
+    kind = _Columns if header.by_columns else Records
+    return _records(kind, path, partial(path.open, "rb"), header, path.stat().st_size, options)
+
+
+class _Columns(Records):
+    """Fortran order, in which a piece takes one read for each column."""
+
+    def pieces(self, most_rows: int) -> Iterator[HostArray]:
+        (n, d), size, axes = self.shape, self._stored_type.itemsize, self._stored_shape[1:]
+        places = np.arange(math.prod(axes)).reshape(axes, order="F").ravel()
+        places = places if self._chosen is None else places[self._chosen]
+        self.check_unchanged()
+        with self._opener() as file:
+            for span in spans(n, most_rows):
+                columns, count = np.empty((d, (span.stop - span.start) * size), np.uint8), 0
+                for place, column in zip(places.tolist(), columns, strict=True):
+                    file.seek(self._offset + (place * n + span.start) * size)
+                    count += file.readinto(column)
+                self.check_unchanged()
+                if count != columns.size:
+                    raise self.changed()
+                yield columns.view(self._stored_type).T
 
 
 def open_npz(path: Path, options: ReadOptions) -> Source:
@@ -60,9 +80,8 @@ def open_npz(path: Path, options: ReadOptions) -> Source:
         check_members(archive, path)
         matrix = load_npz(path) if {"format", "shape", "data"} <= members.keys() else None
     if matrix is not None:
-        return SparseSource(
-            _chosen(SparseSource(matrix, str(path)).array, path, options), str(path)
-        )
+        size = sum(member.file_size for member in members.values())
+        return _loaded(SparseSource(matrix, str(path)), size, options)
     name = options.array or (next(iter(members)) if len(members) == 1 else "X")
     if name not in members:
         raise ValueError(
@@ -72,12 +91,13 @@ def open_npz(path: Path, options: ReadOptions) -> Source:
     opener = partial(_member, path, members[name].filename)
     with opener() as file:
         header = read_header(file)
-    source = _records(path, opener, header, room_of(members[name], path), options)
+    source = _records(Records, path, opener, header, room_of(members[name], path), options)
     if not header.by_columns:
         return source
     with reading(path, *PARSE_ERRORS), opener() as file:
         array = np.lib.format.read_array(file)
-    return ArraySource(_chosen(array, path, options), str(path))
+    rows = array.reshape(len(array), math.prod(array.shape[1:]))  # a copy, with more than 2 axes
+    return _loaded(ArraySource(rows, str(path)), array.nbytes * (1 + (array.ndim > 2)), options)
 
 
 @contextmanager
@@ -86,16 +106,18 @@ def _member(path: Path, name: str) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _records(path: Path, opener: Opener, header: Header, room: int, options: ReadOptions) -> Source:
+def _records(
+    kind: type[Records], path: Path, opener: Opener, header: Header, room: int, options: ReadOptions
+) -> Source:
     shape, _, dtype, offset = header
-    return Records(
-        path, opener, offset=offset, room=room, shape=shape, dtype=dtype, options=options
-    )
+    return kind(path, opener, offset=offset, room=room, shape=shape, dtype=dtype, options=options)
 
 
-def _chosen(array: Any, path: Path, options: ReadOptions) -> Any:
-    if array.ndim != 2:
-        array = array.reshape(len(array), math.prod(array.shape[1:]))
-    if not (options.columns or options.exclude):
-        return array
-    return array[:, options.chosen(None, array.shape[1], str(path))]
+def _loaded(source: ArraySource, size: int, options: ReadOptions) -> Source:
+    """The chosen columns of an array that took `size` bytes to load, as it cannot be streamed."""
+    size += source.copied_bytes
+    if options.columns or options.exclude:
+        chosen = source.array[:, options.chosen(None, source.shape[1], source.name)]
+        source, size = type(source)(chosen, source.name), 2 * size
+    source.copied_bytes = size
+    return source

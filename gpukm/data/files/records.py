@@ -1,7 +1,6 @@
 """Rows of a fixed size, stored one after another, as in every binary format here."""
 
 import math
-import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -15,11 +14,21 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.data.files.options import ReadOptions
+from gpukm.data.integers import may_be_wide
 from gpukm.data.source import Source, working_dtype
 
 MOST_DEFLATION = 1032  # DEFLATE's largest ratio, which bounds what a compressed file can hold
 # What parsers raise on bytes that are not what they should be.
-PARSE_ERRORS = (ValueError, KeyError, TypeError, SyntaxError, TokenError, RuntimeError, OSError)
+PARSE_ERRORS = (
+    ValueError,
+    LookupError,
+    TypeError,
+    OverflowError,
+    SyntaxError,
+    TokenError,
+    RuntimeError,
+    OSError,
+)
 
 Opener = Callable[[], AbstractContextManager[Any]]
 
@@ -34,22 +43,7 @@ def reading(path: Path | str, *errors: type[BaseException]) -> Iterator[None]:
         raise ValueError(f"{path} is damaged or cut short: {error}") from error
 
 
-class FileSource(Source):
-    def __init__(self, path: Path) -> None:
-        self.name = str(path)
-        self.path = path
-        self._stamp = self._look()
-
-    def _look(self) -> tuple[int, int]:
-        status = os.stat(self.path)
-        return status.st_size, status.st_mtime_ns
-
-    def check_unchanged(self) -> None:
-        if self._look() != self._stamp:
-            raise self.changed()
-
-
-class Records(FileSource):
+class Records(Source):
     """`opener` gives the bytes, of which there are at most `room`; the rows start at `offset`.
 
     Axes after the first are flattened, as for images.
@@ -66,8 +60,9 @@ class Records(FileSource):
         dtype: np.dtype[Any],
         options: ReadOptions,
     ) -> None:
-        super().__init__(path)
-        self.dtype = working_dtype(dtype, self.name)
+        self.name, self.path = str(path), path
+        self.least_dtype = working_dtype(dtype, self.name)
+        self.opening_passes = int(may_be_wide(dtype))
         if not shape or min(shape) < 0:
             raise ValueError(f"{path} holds no rows: its shape is {shape}")
         n, width = shape[0], math.prod(shape[1:])
@@ -80,10 +75,13 @@ class Records(FileSource):
         self._chosen = options.chosen(None, width, self.name) if chooses else None
         self.shape = n, width if self._chosen is None else len(self._chosen)
         self._opener, self._offset, self._stored_type = opener, offset, dtype
-        self._record_bytes = width * dtype.itemsize
+        self._stored_shape, self._record_bytes = shape, width * dtype.itemsize
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
-        n = self.shape[0]
+        n, d = self.shape
+        # Columns that are left out, and a wider type, may take as much memory again as the rows.
+        most_bytes = 2 * most_rows * d * self.least_dtype.itemsize
+        most_rows = min(most_rows, most_bytes // max(self._record_bytes, 1) + 1)
         # Buffers are reused: fresh memory would cost as much in page faults as the read.
         buffers = np.empty((2, min(most_rows, n), self._record_bytes), np.uint8)
         self.check_unchanged()
@@ -100,6 +98,9 @@ class Records(FileSource):
                 yield rows if self._chosen is None else rows[:, self._chosen]
             if file.read(1):  # this also makes a decompressor verify its checksum
                 raise ValueError(f"{self.path} holds more than the {n:,} rows of its header")
+
+    def integers(self) -> Iterator[HostArray]:
+        return self.pieces(self.scan_rows) if may_be_wide(self._stored_type) else iter(())
 
     def _values(self, records: HostArray, start: int) -> HostArray:
         return records.view(self._stored_type)
