@@ -1,8 +1,10 @@
 """The k-medoids estimator."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +16,20 @@ from gpukm.methods.medoids.search import ALGORITHMS
 from gpukm.models.centers import checked_centers
 from gpukm.models.clustering import Clustering
 from gpukm.options import PRIVATE
+
+Init = TypeVar("Init", bound=Callable[..., None])
+
+
+def _also_by_position(init: Init) -> Init:
+    """scikit-learn-extra takes these arguments by position too, after `n_clusters`."""
+    names = "metric", "method", "init", "max_iter", "random_state"
+
+    @wraps(init)
+    def with_positions(self: Any, *values: Any, **named: Any) -> None:
+        further = dict(zip(names, values[1:], strict=False))
+        init(self, *values[:1], *values[1 + len(names) :], **further, **named)
+
+    return cast(Init, with_positions)
 
 
 class KMedoids(CentroidEstimator):
@@ -27,6 +43,7 @@ class KMedoids(CentroidEstimator):
     __module__ = "gpukm"  # pickles name the public path
     _method = "medoids"
 
+    @_also_by_position
     def __init__(
         self,
         n_clusters: int = 8,

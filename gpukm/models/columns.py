@@ -66,9 +66,11 @@ def _places(names: Sequence[Any], columns: Sequence[str], table: str) -> list[in
         column if column in place_of else _list_name(column, place_of) for column in columns
     )
     if missing := [name for name in wanted if name not in place_of]:
-        if all(isinstance(name, str) for name in names):
+        # pandas numbers the columns that have no names. Those go by place, if the others agree.
+        pairs = zip(names, columns, strict=False)
+        if any(isinstance(name, str) and name != column for name, column in pairs):
             raise missing_columns(table, missing)
-        return None  # pandas numbers the columns that have no names
+        return None
     if len(place_of) < len(names):
         for name in wanted:
             if names.count(name) > 1:

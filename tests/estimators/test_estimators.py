@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -130,6 +131,16 @@ def test_a_parameter_of_the_wrong_type_is_a_value_error_and_a_type_error(estimat
 def test_further_starts_beside_given_centres_are_warned_of(estimator):
     with pytest.warns(RuntimeWarning, match="one start, and not n_init=4"):
         estimator(3, init=X[:3], n_init=4).fit(X)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize("category", [ConvergenceWarning, RuntimeWarning])
+def test_too_few_distinct_rows_are_a_warning_that_either_filter_matches(estimator, category):
+    with warnings.catch_warnings(action="ignore"):
+        warnings.filterwarnings("error", "X has fewer than k = 3", category)
+        with pytest.raises(category) as raised:
+            estimator(3).fit([[0], [1], [1], [1]])
+    assert type(pickle.loads(pickle.dumps(raised.value))) is type(raised.value)
 
 
 def test_a_cluster_that_is_empty_at_the_last_iteration_is_warned_of():

@@ -101,3 +101,12 @@ def test_warnings_and_a_wrong_method():
         assert len(KMedoids(init=X[START]).fit(X).cluster_centers_) == 4
     with pytest.raises(ValueError, match="method must be one of 'fasterpam', 'pam', 'alternate'"):
         KMedoids(method="clara").fit(X)
+
+
+def test_arguments_by_position():
+    given = {"metric": "l2", "method": "pam", "init": "build", "max_iter": 7, "random_state": 1}
+    assert KMedoids(4, *given.values()).get_params() == KMedoids(4, **given).get_params()
+    with pytest.raises(TypeError, match="multiple values for keyword argument 'metric'"):
+        KMedoids(4, "l2", metric="l1")
+    with pytest.raises(TypeError, match="positional arguments"):
+        KMedoids(4, *given.values(), "auto")

@@ -67,6 +67,11 @@ def test_rows_without_names_go_by_place(model, tmp_path):
         np.testing.assert_array_equal(model.predict(rows), model.labels)
 
 
+def test_a_numbered_column_does_not_hide_that_the_others_have_moved(model):
+    with pytest.raises(ValueError, match="lacks the model's column 'a'"):
+        model.predict(pd.DataFrame(X, columns=[0, "^c$", "b[0]"]))
+
+
 def test_a_repeated_name_is_refused_unless_the_model_has_it_too(model, tmp_path):
     path = tmp_path / "twice.csv"
     np.savetxt(path, X[:, [0, 0, 1, 2]], delimiter=",", header="a,a,b[0],^c$", comments="")

@@ -152,7 +152,8 @@ class _MiniBatchStep(LloydStep):
         )
         self._clusters = super().begin(start, stopping)
         if start.arrays:
-            self._clusters.sums.limbs[...] = self.backend.to_device(start.arrays["sums"])
+            sums = start.arrays["sums"]  # those of the first release may lack the lowest limbs
+            self._clusters.sums.limbs[: len(sums)] = self.backend.to_device(sums)
         return self._clusters
 
     def state_arrays(self) -> Mapping[str, HostArray]:
