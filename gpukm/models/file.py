@@ -21,6 +21,8 @@ def write(
 def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
     """The header, as of the current version, and the arrays. Errors within are called damage."""
     with archive.read(path, "model", VERSION) as (header, arrays):
+        if header["version"] not in range(1, VERSION + 1):
+            raise ValueError(f"its version cannot be {header['version']!r}")
         if header["version"] == 1:  # which had only one kind
             header["kind"] = "clustering"
         yield header, {name: arrays[name] for name in header["arrays"]}

@@ -113,6 +113,7 @@ def test_a_newer_or_wrong_file_is_refused(path, change, message):
                 "inertia": [np.inf, np.nan, -1.0, 10**400, "1"],
                 "converged": ["no", 2],
                 "backend": [None],
+                "version": [np.nan, 0, 1.5],
                 "metric": [None, "manhattan"],
                 "columns": ["abcde", ["a"], [1, 2, 3, 4, 5], []],
                 "history": [7, [[10**400, None, None]] * 2, [[0, 2, 1]] * 2, [[0, 0, "x"]] * 2],

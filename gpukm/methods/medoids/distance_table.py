@@ -42,11 +42,12 @@ class DistanceTable:
             yield np.arange(span.start, span.stop)
 
     def chunks(self, places: HostArray) -> Iterator[HostArray]:
-        """Fresh tables [candidate, counted row] for these places of one strip, a few at a time."""
+        """Read-only tables [candidate, counted row] for ascending places of one strip."""
         index, offsets = int(places[0]) // self._strip_rows, places % self._strip_rows
         for span in self.pairwise.chunks(len(places), self._width):
             if self._room > 0:
-                yield self._strip(index)[offsets[span]]
+                strip = self._strip(index)
+                yield strip[span] if len(places) == len(strip) else strip[offsets[span]]
             else:
                 yield self.pairwise.between(self.candidates[places[span]], self._selected)
 
@@ -56,7 +57,7 @@ class DistanceTable:
         for places in self.strips():
             for costs in self.chunks(places):
                 if ceilings is not None:
-                    np.minimum(costs, ceilings, out=costs)
+                    costs = np.minimum(costs, ceilings)
                 parts.append(self.weighted(costs).sum(axis=1))
         return np.concatenate(parts)
 
