@@ -29,6 +29,15 @@ Sums sums_of(const Array<T>& limbs, double value_scale, double weight_scale) {
             limbs.shape(2) - 1, value_scale,    weight_scale};
 }
 
+// A NumPy array that owns the values.
+template <class T>
+nb::ndarray<nb::numpy, T> array_of(std::vector<T>&& values) {
+    values.reserve(1);  // an empty array needs an address too
+    auto* kept = new std::vector<T>(std::move(values));
+    const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+    return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner);
+}
+
 template <class Real>
 void define_centers(nb::module_& m) {
     nb::class_<Centering<Real>>(m, "Centering")
@@ -130,6 +139,23 @@ void define_screens(nb::module_& m) {
         },
         "rows"_a, "span"_a, "candidates"_a, optional_array("codes"), optional_array("terms"),
         array("nearest"), array("trials"));
+
+    m.def(
+        "pairs_within",
+        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers,
+           Array<const double> limits, size_t batch_rows, size_t most) {
+            require(batch_rows > 0, "a batch needs a row");
+            const Span span = span_of(slice, rows.n);
+            PairList pairs;
+            {
+                nb::gil_scoped_release unlocked;
+                pairs = pairs_within(screened_by(centers, rows), span, centers,
+                                     data_of(limits, rows.n), batch_rows, most);
+            }
+            return std::tuple(array_of(std::move(pairs.rows)), array_of(std::move(pairs.centers)),
+                              array_of(std::move(pairs.distances)));
+        },
+        "rows"_a, "span"_a, "centers"_a, array("limits"), "batch_rows"_a, "most"_a);
 
     m.def(
         "pair_bounds",
@@ -283,6 +309,21 @@ inline void define_totals(nb::module_& m) {
                       data_of(uniforms, 2 * rows.size()), rows.size(), rows.data());
         },
         optional_array("values"), array("weights"), array("uniforms"), array("rows"));
+
+    m.def(
+        "draw_by_cost",
+        [](nb::slice slice, Array<const double> costs, Array<const double> weights, u64 key,
+           u64 start, double unit) {
+            const Span span = span_of(slice, costs.size());
+            std::vector<i64> drawn;
+            {
+                nb::gil_scoped_release unlocked;
+                drawn = draw_by_cost(span, costs.data(), data_of(weights, costs.size()), key, start,
+                                     unit);
+            }
+            return array_of(std::move(drawn));
+        },
+        "span"_a, array("costs"), optional_array("weights"), "key"_a, "start"_a, "unit"_a);
 
     m.def(
         "strand_total",

@@ -39,10 +39,10 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "few_columns.h"
 #include "sums.h"
 #include "assign.h"
-#include "seeding.h"
 #include "recenter.h"
 #include "stats.h"
 #include "sparsify.h"
+#include "seeding.h"
 
 #ifdef GPUKM_FEATURES
 GPUKM_RESTORE

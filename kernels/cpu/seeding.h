@@ -1,4 +1,4 @@
-// A step of k-means++: what each candidate would leave of every row's distance to the seeds.
+// k-means++: draws by distance, and what a candidate would leave of each row's distance.
 // gpukm/backends/numpy/seeding.py is the twin.
 
 constexpr size_t kStrands = 256;  // protocol.STRANDS
@@ -80,4 +80,82 @@ inline void draw_rows(const double* values, const double* weights, size_t n, con
             std::upper_bound(along.begin(), along.end(), second * along.back()) - along.begin();
         rows[draw] = place % along.size() * kStrands + strand;
     }
+}
+
+// The rows for which uniform * unit < weight * cost. `start` is row 0's position in the data.
+inline std::vector<i64> draw_by_cost(Span span, const double* costs, const double* weights, u64 key,
+                                     u64 start, double unit) {
+    constexpr size_t kBatch = 256;
+    std::vector<i64> drawn;
+    for (size_t first = span.first; first < span.end; first += kBatch) {
+        const size_t count = std::min(kBatch, span.end - first);
+        double chances[kBatch];  // a loop of their own, which the compiler vectorises
+        for (size_t i = 0; i < count; i++)
+            chances[i] = (u32(advance(advance(key, start + first + i), 0) >> 32) + 0.5) * 0x1p-32;
+        for (size_t i = 0, row = first; i < count; i++, row++)
+            if (chances[i] * unit < (weights ? weights[row] : 1) * costs[row]) drawn.push_back(row);
+    }
+    return drawn;
+}
+
+// Each centre's rows are in ascending order.
+struct PairList {
+    std::vector<i32> rows, centers;
+    std::vector<double> distances;
+};
+
+template <class Real, class Screen>
+void list_pairs(Screen& screen, Reference<Real>& reference, const std::vector<u32>& batch,
+                const Centers<Real>& centers, size_t center_tile, const double* limits,
+                PairList& pairs) {
+    const double unit = centers.unit() * (1 + kRoundingSlack);
+    const size_t width = centers.width(center_tile);
+    Tile tile;
+    for (size_t first = 0; first < batch.size(); first += kTileRows) {
+        const size_t count = std::min(2 * kTileRows, batch.size() - first);
+        screen.bound(&batch[first], count, center_tile, tile);
+        for (size_t r = 0; r < std::min(count, kTileRows); r++) {
+            const size_t row = batch[first + r];
+            const float limit = std::min<double>(limits[row] * unit, FLT_MAX);
+            u32 nearer = lanes_within(tile.lower[r], width, limit);
+            if (nearer) reference.select(row);
+            for (; nearer; nearer &= nearer - 1) {
+                const i32 center =
+                    centers.center_in[center_tile * kTileCenters + std::countr_zero(nearer)];
+                const double distance = std::max(reference.to(center), 0.0);
+                if (!(distance < limits[row])) continue;
+                pairs.rows.push_back(row);
+                pairs.centers.push_back(center);
+                pairs.distances.push_back(distance);
+            }
+        }
+    }
+}
+
+// The pairs whose reference distance is below the row's limit. It stops soon after `most`.
+template <class Real>
+PairList pairs_within(const Rows& rows, Span span, const Centers<Real>& centers,
+                      const double* limits, size_t batch_rows, size_t most) {
+    Reference<Real> reference(rows, centers.values.data(), centers.norms.data(), centers.manhattan);
+    const size_t coded_rows =
+        centers.screen == kInt8 ? std::min(batch_rows, span.end - span.first) : 0;
+    Buffer<i8> codes(coded_rows * code_bytes(rows.d));
+    std::vector<QuantizedTerms> terms(coded_rows);
+    CodedRows coded{codes.data(), terms.data()};
+    std::vector<u32> batch;
+    PairList pairs;
+    with_screen(rows, centers, coded, [&](auto& screen) {
+        for (size_t first = span.first; first < span.end; first += batch_rows) {
+            batch.resize(std::min(batch_rows, span.end - first));
+            std::iota(batch.begin(), batch.end(), first);
+            coded.first = first;
+            if (coded_rows)
+                quantize_rows(rows, {first, first + batch.size()}, centers.centering, coded);
+            for (size_t center_tile = 0; center_tile < centers.center_tiles; center_tile++) {
+                list_pairs(screen, reference, batch, centers, center_tile, limits, pairs);
+                if (pairs.rows.size() > most) return;
+            }
+        }
+    });
+    return pairs;
 }

@@ -1,7 +1,7 @@
 """The host backend with its hot operations in C++. Each has a plain twin in numpy/."""
 
 from gpukm.backends.compiled import assignment as _assignment
-from gpukm.backends.compiled import reference, stats, sums
+from gpukm.backends.compiled import reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled.clusters import CompiledClusters
 from gpukm.backends.compiled.device import CompiledCpu
@@ -19,6 +19,8 @@ class CompiledBackend(CompiledCpu):
     nearest = _assignment.nearest
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
+    draw_by_cost = seeding.draw_by_cost
+    pairs_within = seeding.pairs_within
     sparsify = _sparsify.sparsify
 
     def assignment(

@@ -1,4 +1,4 @@
-"""The k-means++ potential, with a screen before the reference distances."""
+"""The operations of k-means++, with a screen before the reference distances."""
 
 import numpy as np
 
@@ -7,9 +7,11 @@ from gpukm.backends.compiled.assignment import allocate_codes, centering_for
 from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Plan, Screen
-from gpukm.backends.numpy.seeding import NumpyPotential
+from gpukm.backends.numpy.seeding import NumpyPotential, PairList, collect_pairs, drawn_from
 from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import Block, HostArray, center_dtype
+from gpukm.backends.protocol import Block, Drawn, HostArray, Pairs, Rows, center_dtype
+
+_PAIR_BYTES = 16
 
 
 class CompiledPotential(NumpyPotential):
@@ -54,3 +56,28 @@ class CompiledPotential(NumpyPotential):
 
     def _total(self, nearest: HostArray) -> float:
         return float(self._cpu.kernels.strand_total(nearest, self._weights))
+
+
+def draw_by_cost(cpu: CompiledCpu, block: Block, costs: HostArray, key: int, unit: float) -> Drawn:
+    given = packed(costs), packed(block.weights), key, block.start, unit
+    found = cpu.map_tasks(lambda span: cpu.kernels.draw_by_cost(span, *given), len(block), 2)
+    return drawn_from(block, costs, found)
+
+
+def pairs_within(
+    cpu: CompiledCpu, rows: Rows, centers: HostArray, limits: HostArray, manhattan: bool, most: int
+) -> Pairs | None:
+    (n, d), k = rows.shape, len(centers)
+    screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
+    plan = Plan(screen, -(-k // planning.TILE_CENTERS), 1)
+    centers, limits = packed(centers, center_dtype(rows.dtype)), packed(limits)
+    prepared = prepare(cpu, centers, plan, centering_for(cpu, rows, screen), manhattan)
+    kernel, view = cpu.kernels_for(rows.dtype).pairs_within, view_of(rows)
+    batch_rows = min(planning.batch_rows(screen), cpu.span_rows(row_values(rows), 1 << 26))
+
+    def of_span(span: slice, room: int) -> PairList:
+        return kernel(view, span, prepared, limits, batch_rows, room)
+
+    span_rows = cpu.task_rows(n, planning.row_nanoseconds(screen, row_values(rows), k))
+    span_rows = min(max(span_rows, batch_rows // 4), cpu.span_rows(_PAIR_BYTES * k, 1 << 26))
+    return collect_pairs(cpu, of_span, (n, k), span_rows, most)

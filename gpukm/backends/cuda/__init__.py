@@ -2,7 +2,7 @@
 
 from gpukm.backends.cuda import assignment as _assignment
 from gpukm.backends.cuda import medians as _medians
-from gpukm.backends.cuda import projection, reference, stats, sums, transfer
+from gpukm.backends.cuda import projection, reference, seeding, stats, sums, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
@@ -31,6 +31,8 @@ class CudaBackend(Gpu):
     medians = _medians.medians
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes
+    draw_by_cost = seeding.draw_by_cost
+    pairs_within = seeding.pairs_within
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes

@@ -5,7 +5,7 @@ from numpy.typing import DTypeLike
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
 from gpukm.backends.numpy import medians as _medians
-from gpukm.backends.numpy import projection, reference, stats, sums, transfer
+from gpukm.backends.numpy import projection, reference, seeding, stats, sums, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
@@ -31,6 +31,8 @@ class NumpyBackend(Cpu):
     nearest = _assignment.nearest
     medians = _medians.medians
     add_rows = sums.add_rows
+    draw_by_cost = seeding.draw_by_cost
+    pairs_within = seeding.pairs_within
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes

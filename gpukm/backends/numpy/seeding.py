@@ -1,4 +1,9 @@
-"""The k-means++ potential, from reference distances alone. kernels/seeding.cu is the twin."""
+"""The operations of k-means++, from reference distances alone.
+
+kernels/seeding.cu, draw.cu and pairs.cu are the twins.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,7 +11,10 @@ from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import take
-from gpukm.backends.protocol import STRANDS, Block, HostArray
+from gpukm.backends.protocol import STRANDS, Block, Drawn, HostArray, Pairs, Rows
+from gpukm.backends.randomness import uniform
+
+PairList = tuple[HostArray, HostArray, HostArray]  # rows, centres and distances
 
 
 class NumpyPotential:
@@ -59,3 +67,63 @@ class NumpyPotential:
 
 def _by_strand(masses: HostArray) -> HostArray:
     return np.concatenate([masses, np.zeros(-len(masses) % STRANDS)]).reshape(-1, STRANDS)
+
+
+def draw_by_cost(cpu: Cpu, block: Block, costs: HostArray, key: int, unit: float) -> Drawn:
+    def of_span(span: slice) -> HostArray:
+        masses = costs[span] if block.weights is None else block.weights[span] * costs[span]
+        chances = uniform(key, block.start + np.arange(span.start, span.stop))
+        return span.start + np.flatnonzero(chances * unit < masses)
+
+    return drawn_from(block, costs, cpu.map_spans(of_span, len(block), cpu.span_rows(48)))
+
+
+def drawn_from(block: Block, costs: HostArray, found: list[HostArray]) -> Drawn:
+    indices = np.concatenate(found)
+    weights = np.ones(len(indices)) if block.weights is None else block.weights[indices]
+    return Drawn(indices, costs[indices], weights)
+
+
+def pairs_within(
+    cpu: Cpu, rows: Rows, centers: HostArray, limits: HostArray, manhattan: bool, most: int
+) -> Pairs | None:
+    screen = ProductScreen(rows, centers, manhattan)
+    reference = Reference(cpu, rows, centers, manhattan)
+
+    def of_span(span: slice, _room: int) -> PairList:
+        value, error = screen.of_span(span)
+        row, center = np.nonzero(value - error <= limits[span, None])
+        row += span.start
+        distances = np.maximum(reference.of_pairs(row, center), 0)
+        within = distances < limits[row]
+        return row[within], center[within], distances[within]
+
+    span_rows = screen_rows(cpu, rows, len(centers))
+    return collect_pairs(cpu, of_span, (len(limits), len(centers)), span_rows, most)
+
+
+def collect_pairs(
+    cpu: Cpu,
+    find: Callable[[slice, int], PairList],
+    shape: tuple[int, int],
+    span_rows: int,
+    most: int,
+) -> Pairs | None:
+    """Sorts by centre what `find(span, room)` lists. It may stop once it has over `room` pairs."""
+    (n, k), counts = shape, list[int]()
+
+    def of_span(span: slice) -> PairList | None:
+        if (room := most - sum(counts)) < 0:
+            return None
+        pairs = find(span, room)
+        counts.append(len(pairs[0]))
+        return pairs
+
+    found = [pairs for pairs in cpu.map_spans(of_span, n, span_rows) if pairs is not None]
+    if sum(counts) > most:
+        return None
+    rows, centers, distances = map(np.concatenate, zip(*found, strict=True))
+    del found
+    order = np.argsort(centers.astype(np.min_scalar_type(k)), kind="stable")  # a radix sort
+    offsets = np.append(0, np.cumsum(np.bincount(centers, minlength=k)))
+    return Pairs(offsets, rows[order].astype(np.int32, copy=False), distances[order])

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
-from gpukm.backends.protocol.rows import Array, Block, HostArray
+from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows
 
 # A Potential is summed in a fixed order: row i goes to partial sum, or strand, i % STRANDS, and
 # then the strands are added in turn.
@@ -36,6 +36,25 @@ class Status(NamedTuple):
     converged: bool
     stopped: bool
     waits_for_refill: bool
+
+
+class Drawn(NamedTuple):
+    """Some rows of a block, in ascending order, with their costs and their weights."""
+
+    indices: HostArray
+    costs: HostArray
+    weights: HostArray
+
+
+class Pairs(NamedTuple):
+    """For each centre a list of rows, in ascending order, with their reference distances.
+
+    As in CSR, centre i's list is `rows[offsets[i]:offsets[i + 1]]`.
+    """
+
+    offsets: HostArray
+    rows: HostArray
+    distances: HostArray
 
 
 class Clusters(Protocol):
@@ -128,3 +147,14 @@ class CentroidOps(Protocol):
 
     def potential(self, sample: Block, uniforms: HostArray, manhattan: bool = False) -> Potential:
         """`uniforms[step, candidate]` are the two numbers in [0, 1) that decide a draw."""
+
+    def draw_by_cost(self, block: Block, costs: Array, key: int, unit: float) -> Drawn:
+        """The rows for which `uniform(key, position) * unit < weight * cost`."""
+
+    def pairs_within(
+        self, rows: Rows, centers: Array, limits: HostArray, manhattan: bool, most: int
+    ) -> Pairs | None:
+        """The pairs whose squared (or Manhattan) distance is below the row's limit.
+
+        None if there are more than `most`.
+        """

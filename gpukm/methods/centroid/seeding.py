@@ -6,12 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from gpukm.backends.protocol import Array, Block, HostArray, Measure
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Measure
 from gpukm.backends.randomness import random_bits, uniform
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.sample import TopRows, dense_rows, highest, host_weights, integer_masses
 from gpukm.methods.centroid.labels import Objective
+from gpukm.methods.centroid.rejection import Plan, seeds_by_rejection
 
 _ROUNDS = 5  # of k-means||
 
@@ -25,8 +26,23 @@ def random_rows(data: Dataset, sample: Block, objective: Objective, key: int) ->
 
 def kmeans_plus_plus(data: Dataset, sample: Block, objective: Objective, key: int) -> HostArray:
     """Greedy: each step draws candidates by weight x squared distance, and keeps the best."""
-    backend, k = data.backend, objective.k
-    candidates = 2 + int(math.log(k))
+    backend, k, plan = data.backend, objective.k, Plan.of(*data.shape, objective.k)
+    if plan.gain_rows >= data.shape[0]:  # then the sample is all the rows
+        return _greedy(backend, sample, objective, plan.candidates, key)
+    ends = np.cumsum(host_weights(backend, sample))
+    first = dense_rows(backend, sample.rows, np.searchsorted(ends, uniform(key, [0]) * ends[-1]))
+    return seeds_by_rejection(data, first, k, seeding_measure(objective), plan, key)
+
+
+def seeding_measure(objective: Objective) -> Measure:
+    return Measure.MANHATTAN if objective.measure == Measure.MANHATTAN else Measure.SQUARED
+
+
+def _greedy(
+    backend: Backend, sample: Block, objective: Objective, candidates: int, key: int
+) -> HostArray:
+    """k-means++ as published, on a few rows that are all on the backend."""
+    k = objective.k
     uniforms = uniform(key, np.arange(k)[:, None], np.arange(2 * candidates)).reshape(k, -1, 2)
     uniforms[0] = uniforms[0, 0]  # the first seed is a single draw, by weight alone
     potential = backend.potential(sample, uniforms, objective.measure == Measure.MANHATTAN)
@@ -50,7 +66,7 @@ def kmeans_parallel(data: Dataset, sample: Block, objective: Objective, key: int
     weigh = partial(_candidate_masses, objective.measure, heaviest, data.shape[0])
     weights = data.reduce_blocks(weigh, operator.add, candidates) * 2.0**-60
     weighted = Block(backend.to_device(candidates), backend.to_device(weights))
-    return kmeans_plus_plus(data, weighted, objective, key)
+    return _greedy(backend, weighted, objective, 2 + int(math.log(objective.k)), key)
 
 
 SEEDINGS = {"k-means++": kmeans_plus_plus, "k-means||": kmeans_parallel, "random": random_rows}
