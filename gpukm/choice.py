@@ -99,7 +99,8 @@ def _choose(
         assert isinstance(model, Clustering)
         fits[k] = replace(model, n_passes=model.n_passes - before)
 
-    problem = Problem.of(replace(methods[ks[-1]], tol=0), data, run, second_sample=size)
+    largest = replace(methods[ks[-1]], tol=0)
+    problem = Problem.of(largest, data, run, second_sample=size, seeded_here=False)
     sample, measure = problem.stats.samples[-1], problem.objective.measure
     centers = {k: backend.to_host(model.centers) for k, model in fits.items()}
     if measure == Measure.COSINE:

@@ -39,6 +39,17 @@ class _Trial(NamedTuple):
     cost: float
 
 
+def breathing_rows(k: int) -> int:
+    return max(_LEAST_ROWS, _ROWS_PER_CENTER * k)
+
+
+def breathing_sample(backend: Backend, sample: Block, k: int, key: int) -> Block:
+    """As much of an even sample as the search needs."""
+    if (size := breathing_rows(k)) >= len(sample):
+        return sample
+    return subset(backend, sample, SampleIndices.draw(len(sample), size, None, key).positions)
+
+
 def breathe(
     backend: Backend,
     sample: Block,
@@ -47,9 +58,6 @@ def breathe(
     start: HostArray,
     key: int,
 ) -> HostArray:
-    size = max(_LEAST_ROWS, _ROWS_PER_CENTER * objective.k)
-    if size < len(sample):
-        sample = subset(backend, sample, SampleIndices.draw(len(sample), size, None, key).positions)
     search = _Search(backend, sample, objective, make_step)
     best, depth, breath = search.trial_from(start), min(_DEPTH, objective.k - 1), 0
     while depth > 0 and best.cost > 0:

@@ -10,29 +10,24 @@ exact, so blocks and workers change nothing.
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.protocol import HostArray, Measure, Rows, TransferOps
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Measure, Rows, TransferOps
 from gpukm.backends.randomness import uniform
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 
-ROW_COPIES = 2.5  # of a sample, at the peak: its pieces, some yet to be dropped, and their join
+SURPLUS = 1.25  # times the sample's size: past so many rows, those that are out are dropped
 _LEAST_UNIT = 1e-290  # below this, products underflow, and the costs count as zero
-_SURPLUS = 1.25  # times the sample's size: past so many rows, drop those that are out
 
+Costs = Callable[[Backend, Rows, Array], Array]  # of rows, given the centres
 Select = Callable[[Rows, HostArray], Rows]
-
-
-class Request(NamedTuple):
-    size: int  # on average; less where some rows are certain to be drawn
-    key: int
 
 
 class CostSample(NamedTuple):
@@ -43,19 +38,38 @@ class CostSample(NamedTuple):
     costs: HostArray
     weights: HostArray
     unit: float
+    key: int
 
     @property
     def unbiased_weights(self) -> HostArray:
         """Each weight over the row's chance, so that sums estimate those of all the rows."""
         return np.maximum(self.weights, self.unit / self.costs)
 
+    def reduced(self, backend: TransferOps, factor: float, key: int) -> "CostSample":
+        """The sample that a `factor` times smaller size gives, drawn from this one."""
+        masses = self.weights * self.costs
+        draws = uniform(key, self.positions) * np.minimum(masses / self.unit, 1)
+        kept = np.flatnonzero(draws * (factor * self.unit) < masses)
+        if len(kept) in (0, len(masses)):
+            return self
+        arrays = self.positions[kept], self.costs[kept], self.weights[kept]
+        return CostSample(backend.select(self.rows, kept), *arrays, factor * self.unit, key)
 
-def cost_samples(
-    data: Dataset, centers: HostArray, measure: Measure, requests: Sequence[Request]
-) -> list[CostSample | None]:
-    """One pass. A sample is None if no row was drawn, as when every row lies on a centre."""
-    found = data.parts.reduce(partial(_draw, centers, measure, requests), _Found.merge)
-    return [found.sample(data.backend, index) for index in range(len(requests))]
+
+def nearest_costs(measure: Measure, backend: Backend, rows: Rows, centers: Array) -> Array:
+    labels = backend.nearest(rows, centers, measure) if len(centers) > 1 else None
+    return backend.costs(rows, centers, labels, measure)
+
+
+def cost_sample(
+    data: Dataset, costs: Costs, centers: HostArray, size: int, key: int
+) -> CostSample | None:
+    """One pass, for `size` rows on average, or fewer where some are certain to be drawn.
+
+    None if no row was drawn, as when every row lies on a centre.
+    """
+    task = partial(_collect, costs, centers, size, key)
+    return data.parts.reduce(task, Collector.merge).sample(data.backend)
 
 
 class _Piece(NamedTuple):
@@ -75,60 +89,61 @@ class _Piece(NamedTuple):
 
 
 @dataclass
-class _Found:
-    requests: Sequence[Request]
-    pieces: list[list[_Piece]]  # for each request
+class Collector:
+    """A sample during its pass: `add` each block, and then `thin` it once more."""
+
+    size: int
+    key: int
+    pieces: list[_Piece] = field(default_factory=list)
     total: Fraction = Fraction(0)
+    held: int = 0  # rows in the pieces
 
-    def unit(self, index: int) -> float:
-        return max(float(self.total / self.requests[index].size), _LEAST_UNIT)
+    @property
+    def unit(self) -> float:
+        return max(float(self.total / self.size), _LEAST_UNIT)
 
-    def thin(self, select: Select, index: int) -> None:
-        pieces, key, unit = self.pieces[index], self.requests[index].key, self.unit(index)
+    def add(self, backend: Backend, block: Block, costs: Array) -> None:
+        self.total += backend.total(costs, block.weights)
+        indices, *facts = backend.draw_by_cost(block, costs, self.key, self.unit)
+        if not len(indices):
+            return
+        if self.held + len(indices) > SURPLUS * self.size:
+            self.thin(backend.select)
+        self.pieces.append(
+            _Piece(backend.select(block.rows, indices), block.start + indices, *facts)
+        )
+        self.held += len(indices)
+
+    def thin(self, select: Select) -> None:
+        """Drops the rows that the total so far rules out."""
+        pieces, unit = self.pieces, self.unit
         for place in range(len(pieces)):  # in place, so that only one piece is held twice
-            pieces[place] = pieces[place].thinned(select, key, unit)
+            pieces[place] = pieces[place].thinned(select, self.key, unit)
         pieces[:] = [piece for piece in pieces if len(piece.positions)]
+        self.held = sum(len(piece.positions) for piece in pieces)
 
-    def merge(self, other: "_Found") -> "_Found":
+    def merge(self, other: "Collector") -> "Collector":
         """Of workers' results, which are on the host."""
-        pieces = list(map(operator.add, self.pieces, other.pieces))
-        both = _Found(self.requests, pieces, self.total + other.total)
-        for index in range(len(pieces)):
-            both.thin(operator.getitem, index)
+        both = Collector(self.size, self.key, self.pieces + other.pieces, self.total + other.total)
+        both.thin(operator.getitem)
         return both
 
-    def sample(self, backend: TransferOps, index: int) -> CostSample | None:
+    def sample(self, backend: TransferOps) -> CostSample | None:
         """Joins the pieces, and lets go of them."""
-        pieces = sorted(self.pieces[index], key=lambda piece: piece.positions[0])
-        self.pieces[index] = []
-        if not pieces or self.unit(index) == _LEAST_UNIT:
+        pieces, self.pieces = sorted(self.pieces, key=lambda piece: piece.positions[0]), []
+        if not pieces or self.unit == _LEAST_UNIT:
             return None
         rows, *arrays = zip(*pieces, strict=True)
         positions, costs, weights = map(np.concatenate, arrays)
         joined = backend.concatenate(list(rows))
-        return CostSample(joined, positions, costs, weights, self.unit(index))
+        return CostSample(joined, positions, costs, weights, self.unit, self.key)
 
 
-def _draw(
-    centers: HostArray, measure: Measure, requests: Sequence[Request], local: LocalData
-) -> _Found:
-    backend, found = local.backend, _Found(requests, [[] for _ in requests])
-    targets, held = backend.to_device(centers), [0] * len(requests)
+def _collect(costs: Costs, centers: HostArray, size: int, key: int, local: LocalData) -> Collector:
+    backend, collector = local.backend, Collector(size, key)
+    targets = backend.to_device(centers)
     for block in local.blocks():
-        labels = backend.nearest(block.rows, targets, measure) if len(centers) > 1 else None
-        costs = backend.costs(block.rows, targets, labels, measure)
-        found.total += backend.total(costs, block.weights)
-        for index, (size, key) in enumerate(requests):
-            drawn = backend.draw_by_cost(block, costs, key, found.unit(index))
-            if not len(drawn.indices):
-                continue
-            if held[index] + len(drawn.indices) > _SURPLUS * size:
-                found.thin(backend.select, index)
-                held[index] = sum(len(piece.positions) for piece in found.pieces[index])
-            rows = backend.select(block.rows, drawn.indices)
-            found.pieces[index].append(_Piece(rows, block.start + drawn.indices, *drawn[1:]))
-            held[index] += len(drawn.indices)
-    for index, pieces in enumerate(found.pieces):
-        found.thin(backend.select, index)
-        pieces[:] = [piece._replace(rows=local.outgoing(piece.rows)) for piece in pieces]
-    return found
+        collector.add(backend, block, costs(backend, block.rows, targets))
+    collector.thin(backend.select)
+    collector.pieces = [each._replace(rows=local.outgoing(each.rows)) for each in collector.pieces]
+    return collector

@@ -12,7 +12,10 @@ from gpukm.data.inputs import on_host
 from gpukm.data.sample import sample_rows
 from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
-from gpukm.methods.centroid.seeding import SEEDINGS
+from gpukm.methods.centroid.breathing import breathing_rows
+from gpukm.methods.centroid.head_start import MOST_STARTS
+from gpukm.methods.centroid.rare_rows import SAMPLE_COPIES
+from gpukm.methods.centroid.seeding import SEEDINGS, seeding_bytes
 from gpukm.methods.method import Method
 from gpukm.methods.option import option
 from gpukm.metrics import measure_of
@@ -23,10 +26,16 @@ def _iteration_limit(name: str, value: Any) -> int:
     return min(checks.whole_number(name, value), 2**31 - 1)  # kernels count in int32
 
 
+def _with_limbs(size: int, shape: DataShape) -> int:
+    """The sums of float64 rows, and of weighted ones, have more limbs."""
+    return size + size // 2 if shape.dtype == np.float64 or shape.weighted else size
+
+
 @dataclass(frozen=True, kw_only=True)
 class CentroidMethod(Method):
     model = Clustering
     center_value_bytes: ClassVar[int] = 96  # for each of k x d: centre, sums, the screen's copies
+    checkpoint_value_bytes: ClassVar[int] = 0  # the same, of what a loop stores beside its centres
 
     k: int = option("The number of clusters.")
     init: Any = option(
@@ -54,8 +63,12 @@ class CentroidMethod(Method):
 
     @property
     def needs_sample(self) -> bool:
-        """Whether the first pass gathers a sample of the rows."""
-        return self.improve or isinstance(self.init, str)
+        """Whether the first pass gathers an even sample of the rows."""
+        return self.improve or (isinstance(self.init, str) and not self.seeds_from_all_rows)
+
+    @property
+    def seeds_from_all_rows(self) -> bool:
+        return isinstance(self.init, str) and self.init == "k-means++"
 
     def checked_against(self, source: Source) -> Self:
         n = source.shape[0]
@@ -77,12 +90,37 @@ class CentroidMethod(Method):
         return centers
 
     def memory(self, shape: DataShape) -> MemoryNeeds:
-        centers = self.k * (shape.d + 1) * self.center_value_bytes
-        if shape.dtype == np.float64 or shape.weighted:  # their sums have more limbs
-            centers += centers // 2
-        rows = sample_rows(shape.n, shape.d, self.k) if self.needs_sample else 0
-        sample = rows * (2 * shape.row_bytes + 128)  # it is gathered in pieces, and then joined
-        return MemoryNeeds(fixed_bytes=centers + sample + self.extra_bytes(shape), k=self.k)
+        fixed = self._center_bytes(shape) + self.start_bytes(shape) + self.extra_bytes(shape)
+        return MemoryNeeds(fixed_bytes=fixed + self._checkpoint_bytes(shape), k=self.k)
+
+    def _center_bytes(self, shape: DataShape) -> int:
+        return _with_limbs(self.k * (shape.d + 1) * self.center_value_bytes, shape)
+
+    def start_bytes(self, shape: DataShape) -> int:
+        """For the even sample, and for drawing and improving the starts."""
+        # A checkpoint of the first release seeds from the sample.
+        sampled = self.needs_sample or (shape.checkpointed and self.seeds_from_all_rows)
+        rows = sample_rows(shape.n, shape.d, self.k) if sampled else 0
+        sample, search = rows * (shape.row_bytes + 128), self.search_bytes(shape)
+        pieces = rows * shape.row_bytes  # it is gathered in pieces, and then joined
+        if not self.needs_sample:
+            return max(sample + pieces, search)
+        # The first pass may be drawing k-means++'s sample meanwhile.
+        return sample + max(pieces + self.seeds_from_all_rows * search // 2, search)
+
+    def search_bytes(self, shape: DataShape) -> int:
+        """The most that making one start takes, beside the even sample."""
+        seeding = seeding_bytes(self.init, shape, self.k) if isinstance(self.init, str) else 0
+        seeding += self.seeds_from_all_rows * min(self.n_init, MOST_STARTS) * shape.row_bytes
+        seeding -= self._center_bytes(shape) // 2  # there are no sums yet
+        rows = min(sample_rows(shape.n, shape.d, self.k), breathing_rows(self.k)) * self.improve
+        return max(seeding, int(SAMPLE_COPIES * rows * shape.row_bytes) * (rows < shape.n))
+
+    def _checkpoint_bytes(self, shape: DataShape) -> int:
+        """A checkpoint holds each earlier start, where it ended, and any refinement of that."""
+        earlier = (self.n_init if isinstance(self.init, str) else 1) + self.improve - 1
+        value_bytes = 3 * shape.dtype.itemsize + _with_limbs(self.checkpoint_value_bytes, shape)
+        return shape.checkpointed * earlier * self.k * (shape.d + 1) * value_bytes
 
     def extra_bytes(self, shape: DataShape) -> int:
         """What else this method cannot stream, beside the centres and the sample."""

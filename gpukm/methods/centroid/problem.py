@@ -12,8 +12,10 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.parts import Parts
 from gpukm.data.sample import SampleIndices, sample_rows
 from gpukm.data.stats import DataStats
+from gpukm.methods.centroid.head_start import MOST_STARTS, HeadStart
 from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.seeding_plan import few_rows
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
@@ -38,23 +40,49 @@ def better(best: Solution | None, other: Solution) -> Solution:
 class Problem:
     """A method's options, with the rows that it clusters and their statistics."""
 
-    def __init__(self, method: CentroidMethod, data: Dataset, run: Run, stats: DataStats) -> None:
+    def __init__(
+        self,
+        method: CentroidMethod,
+        data: Dataset,
+        run: Run,
+        stats: DataStats,
+        head_start: HeadStart | None = None,
+    ) -> None:
         self.method, self.data, self.run, self.stats = method, data, run, stats
         self.backend, self.k = data.backend, method.k
         self.objective = Objective(method.k, stats.sum_format, method.measure)
         self.stopping = Stopping(method.max_iter, method.tol * stats.variance)
+        self.head_start = head_start or HeadStart(data)
 
     @classmethod
     def of(
-        cls, method: CentroidMethod, data: Dataset, run: Run, *, second_sample: int = 0
+        cls,
+        method: CentroidMethod,
+        data: Dataset,
+        run: Run,
+        *,
+        second_sample: int = 0,
+        seeded_here: bool = True,
     ) -> "Problem":
-        """The first pass. `second_sample` asks for so many rows, as the last of `stats.samples`."""
-        sizes = sample_rows(*data.shape, method.k) if method.needs_sample else 0, second_sample
+        """The first pass. `second_sample` asks for so many rows, as the last of `stats.samples`.
+
+        `seeded_here` is False if the starts are not drawn from these rows.
+        """
+        sampled = method.needs_sample or (method.seeds_from_all_rows and run.seeds_from_sample)
+        sizes = sample_rows(*data.shape, method.k) if sampled else 0, second_sample
         samples = [draw_sample(data, run, size, index) for index, size in enumerate(sizes) if size]
         spherical = method.measure == Measure.COSINE
         if spherical:
             data = cosine.normalized(data, method.k)
-        stats = data.stats(variance=method.tol > 0, fingerprint=run.has_checkpoint, samples=samples)
+        keys = _keys_for_head_start(method, data, run) if seeded_here else []
+        head_start = HeadStart(data, keys)
+        stats = head_start.watching(data, method.k, method.measure).stats(
+            variance=method.tol > 0,
+            fingerprint=run.has_checkpoint,
+            samples=[*samples, head_start.indices] if keys else samples,
+        )
+        if keys:
+            head_start.gathered = stats.samples.pop()
         run.check_data(stats)
         if spherical:
             if not stats.weight:
@@ -65,7 +93,7 @@ class Problem:
                 method = replace(method, init=cosine.unit_centers(data.backend, method.init))
             nonzero = [cosine.without_zero_rows(data.backend, each) for each in stats.samples]
             stats = replace(stats, samples=nonzero)
-        return cls(method, data, run, stats)
+        return cls(method, data, run, stats, head_start)
 
     @property
     def sample(self) -> Block:
@@ -77,6 +105,12 @@ class Problem:
         if self.objective.measure == Measure.COSINE:
             inertia += cosine.cost_of_zero_rows(self.data, self.stats.weight)
         return Solution(state, inertia, final)
+
+
+def _keys_for_head_start(method: CentroidMethod, data: Dataset, run: Run) -> list[int]:
+    if not method.seeds_from_all_rows or run.seeds_from_sample or few_rows(*data.shape, method.k):
+        return []
+    return [run.rng("seeds", index) for index in range(min(method.n_init, MOST_STARTS))]
 
 
 def clustering(method: CentroidMethod, data: Dataset, best: Solution | None) -> Clustering:

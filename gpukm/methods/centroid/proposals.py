@@ -17,10 +17,10 @@ from gpukm.methods.centroid.cost_sample import CostSample
 _SERIES_TERMS = 10  # enough for float64
 
 
-def proposals(sample: CostSample, sample_key: int, key: int) -> HostArray:
-    """The draws, as places in the sample. There are as many as were requested, on average."""
+def proposals(sample: CostSample, key: int) -> HostArray:
+    """The draws, as places in the sample. There are as many as its size, on average."""
     rates = sample.weights * sample.costs / sample.unit
-    first_times = _exponential(uniform(sample_key, sample.positions)) / rates
+    first_times = _exponential(uniform(sample.key, sample.positions)) / rates
     # Later firings: one process for the whole sample, shared out among the rows by their rates.
     ends = np.cumsum(rates)
     steps = np.arange(int(ends[-1] + 8 * math.sqrt(ends[-1])) + 32)

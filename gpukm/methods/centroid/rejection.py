@@ -3,95 +3,105 @@
 A row's distance to its nearest seed only falls, so the distance that a pass found stays an upper
 bound. A pass *proposes* rows in proportion to that stale distance. A proposal is accepted with
 probability true / stale, and is then exactly a draw of k-means++. A step accepts a few candidates,
-and keeps the one that gains most on a second, independent sample drawn by distance. The next pass
-comes when the proposals run out, or fewer than a tenth are accepted.
+and keeps the one that gains most on the pass's sample, which was drawn by distance too. The next
+pass comes when the proposals run out, or fewer than a tenth are accepted.
 
 The backend works on a batch of proposals at a time: it lists the rows that each would bring nearer,
 and the steps read those lists. How proposals are batched changes no result.
 """
 
-import math
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows, center_dtype
+from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows
 from gpukm.backends.randomness import key_for, uniform
-from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
-from gpukm.data.sample import dense_rows, sample_rows
-from gpukm.methods.centroid.cost_sample import ROW_COPIES, CostSample, Request, cost_samples
+from gpukm.data.sample import dense_rows
+from gpukm.methods.centroid.cost_sample import Collector, CostSample, cost_sample, nearest_costs
 from gpukm.methods.centroid.proposals import proposals
+from gpukm.methods.centroid.seeding_plan import WINDOW, SeedingPlan
 
-_MOST_CANDIDATES = 16
-_WINDOW = 10  # a step looks at so many proposals for each candidate that it needs
-_SPARE = 4  # a pass proposes so many rows for each candidate that is still needed
-_PROPOSALS_PER_SEED = 12  # the most that a pass holds, unless the even sample is larger
-_GAIN_ROWS_PER_SEED = 32
-_LEAST_GAIN_ROWS = 2048
-_CHEAP_WORK = 2e11  # products of a candidate's value and a row's, in all; more must be earned
-_WIDEST = 1024  # columns that count as work: wider rows are mostly sparse
 _MOST_BATCH = 4096  # proposals
-_PAIR_BYTES = 48  # as they are listed, joined and sorted
-_ROW_BYTES = 128  # of a drawn row's position, cost, weight and times
 
 
-class Plan(NamedTuple):
-    """The sizes that decide the seeds. They follow from the shape alone, never from the budget."""
+def seeding_measure(measure: Measure) -> Measure:
+    """What rows are drawn by, in a fit whose cost is `measure`."""
+    return Measure.MANHATTAN if measure == Measure.MANHATTAN else Measure.SQUARED
 
-    candidates: int  # in a step
-    gain_rows: int  # of the sample on which they are compared
-    most_proposals: int  # in a pass
 
-    @classmethod
-    def of(cls, n: int, d: int, k: int) -> "Plan":
-        # More candidates than the usual 2 + ln k make up for gains that are only estimated.
-        candidates = max(2 + int(math.log(k)), min(k - 2, _MOST_CANDIDATES))
-        even = sample_rows(n, d, k)
-        gain_rows = min(max(_LEAST_GAIN_ROWS, _GAIN_ROWS_PER_SEED * k), even)
-        # Where the work is heavy, a step has half as many pairs as a centre has in an iteration.
-        pairs = max(n // 2, _CHEAP_WORK / (k * min(d, _WIDEST)))
-        if (excess := candidates * gain_rows / pairs) > 1:
-            candidates = max(2, int(candidates / math.sqrt(math.sqrt(excess))))
-            gain_rows = max(int(pairs / candidates), min(gain_rows, _LEAST_GAIN_ROWS))
-        return cls(candidates, gain_rows, max(even, _PROPOSALS_PER_SEED * k))
+def first_collector(data: Dataset, k: int, key: int) -> Collector:
+    """For the sample of the first pass, if a pass that is made anyway can draw it."""
+    return Collector(SeedingPlan.of(*data.shape, k).sample_size(k - 1), _sample_key(key, 0))
 
-    def proposals(self, seeds: int) -> int:
-        """How many a pass asks for, if so many seeds are still needed."""
-        return min(self.candidates * (_SPARE * seeds + 2 * _WINDOW), self.most_proposals)
 
-    @property
-    def most_pairs(self) -> int:
-        """In one batch's lists. A single step always fits, if its sample has the usual size."""
-        return 2 * self.candidates * self.gain_rows
-
-    def memory(self, shape: DataShape, k: int) -> int:
-        """For the two samples and the lists."""
-        drawn = self.gain_rows + self.proposals(k)
-        rows = min(self.gain_rows, shape.n) + min(self.proposals(k), shape.n)
-        lists = _PAIR_BYTES * self.most_pairs
-        return int(ROW_COPIES * rows * shape.row_bytes) + _ROW_BYTES * drawn + lists
+def _sample_key(key: int, number: int) -> int:
+    return key_for(key, "proposals", number)
 
 
 def seeds_by_rejection(
-    data: Dataset, first: HostArray, k: int, measure: Measure, plan: Plan, key: int
+    data: Dataset,
+    first: HostArray,
+    k: int,
+    measure: Measure,
+    plan: SeedingPlan,
+    key: int,
+    collected: Collector | None = None,
 ) -> HostArray:
-    """k seeds, of which `first` are given. `measure` is SQUARED or MANHATTAN."""
-    seeds = first
+    """k seeds, beginning with `first`. `collected` takes the place of the first pass."""
+    backend, measure = data.backend, seeding_measure(measure)
+    seeds = _Seeds(backend, first, k, measure)
     for number in count():
-        if len(seeds) >= k:
+        if seeds.count == k:
             break
-        keys = [key_for(key, name, number) for name in ("gains", "proposals", "order", "accept")]
-        sizes = plan.gain_rows, plan.proposals(k - len(seeds))
-        gains, pool = cost_samples(data, seeds, measure, list(map(Request, sizes, keys)))
-        if gains is None or pool is None:  # there are fewer than k distinct rows
-            return np.resize(seeds, (k, data.shape[1]))
-        queue = _Queue(data.backend, pool, proposals(pool, keys[1], keys[2]), measure, keys[3])
-        added = _Steps(data.backend, gains, queue, measure, plan, k).run(len(seeds))
-        seeds = np.concatenate([seeds, added])
-        del gains, pool, queue  # before the next pass takes as much memory again
-    return seeds
+        size = plan.sample_size(k - seeds.count)
+        if collected is not None and number == 0:
+            sample = collected.sample(backend)
+        else:
+            costs = partial(nearest_costs, measure)
+            sample = cost_sample(data, costs, seeds.on_host(), size, _sample_key(key, number))
+        if sample is None:  # there are fewer than k distinct rows
+            return np.resize(seeds.on_host(), (k, data.shape[1]))
+        _use_sample(seeds, sample, size, plan, key_for(key, "steps", number))
+        del sample  # before the next pass takes as much memory again
+    return seeds.on_host()
+
+
+class _Seeds:
+    """Room for k seeds on the backend, of which `count` are chosen."""
+
+    def __init__(self, backend: Backend, first: HostArray, k: int, measure: Measure) -> None:
+        self.backend, self.k, self.measure, self.count = backend, k, measure, 0
+        self._rows = backend.zeros((k, first.shape[1]), first.dtype)
+        self.add(first)
+
+    def add(self, rows: HostArray) -> None:
+        self._rows[self.count : self.count + len(rows)] = self.backend.to_device(rows)
+        self.count += len(rows)
+
+    def on_host(self) -> HostArray:
+        return np.asarray(self.backend.to_host(self._rows[: self.count]))
+
+    def refreshed(self, rows: Rows, stale: HostArray, since: int) -> HostArray:
+        """The rows' distances to the seeds, given those to the first `since`."""
+        if since == self.count:
+            return stale.copy()
+        costs = nearest_costs(self.measure, self.backend, rows, self._rows[since : self.count])
+        return np.asarray(np.minimum(stale, self.backend.to_host(costs)))
+
+
+def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan, key: int) -> None:
+    """Adds the seeds that one pass serves. `size` is what its sample was asked to have."""
+    queue, since = _Queue(seeds, sample, plan.candidates, key), seeds.count
+    while seeds.count < seeds.k:
+        end, gain_rows = plan.stage(seeds.count, seeds.k)
+        gains = sample.reduced(seeds.backend, size / gain_rows, key_for(key, "gains"))
+        _Stage(seeds, gains, since, queue, plan).run(end)
+        if seeds.count < end:
+            return
+        del gains
 
 
 class _Batch(NamedTuple):
@@ -108,94 +118,86 @@ class _Batch(NamedTuple):
 class _Queue:
     """One pass's proposals, in order."""
 
-    def __init__(
-        self, backend: Backend, pool: CostSample, places: HostArray, measure: Measure, key: int
-    ) -> None:
+    def __init__(self, seeds: _Seeds, sample: CostSample, candidates: int, key: int) -> None:
         self.next = 0  # the first that no step has used
         self.acceptance = 1.0  # of those last looked at
-        self._backend, self._pool, self._places, self._measure = backend, pool, places, measure
-        self._thresholds = uniform(key, np.arange(len(places))) * pool.costs[places]
+        self.window = WINDOW * candidates
+        self._seeds, self._since, self._candidates = seeds, seeds.count, candidates
+        self._sample, self._places = sample, proposals(sample, key_for(key, "order"))
+        chances = uniform(key_for(key, "accept"), np.arange(len(self._places)))
+        self._thresholds = chances * sample.costs[self._places]
 
-    def batch(self, look: int, most: int, new_seeds: Array) -> _Batch | None:
-        """At most `most` of the next `look` proposals. `new_seeds` are those since the pass."""
-        backend, pool, span = self._backend, self._pool, slice(self.next, self.next + look)
-        places = self._places[span]
-        nearest = pool.costs[places]
-        if len(places) and len(new_seeds):
-            rows = backend.select(pool.rows, places)
-            labels = backend.nearest(rows, new_seeds, self._measure)
-            costs = backend.costs(rows, new_seeds, labels, self._measure)
-            nearest = np.minimum(nearest, backend.to_host(costs))
+    def batch(self, look: int, most: int) -> _Batch | None:
+        """At most `most` of the next `look` proposals; None if they make no step."""
+        backend, sample, span = (
+            self._seeds.backend,
+            self._sample,
+            slice(self.next, self.next + look),
+        )
+        if not len(places := self._places[span]):
+            return None
+        rows = backend.select(sample.rows, places)
+        nearest = self._seeds.refreshed(rows, sample.costs[places], self._since)
         live = np.flatnonzero(self._thresholds[span] < nearest)
-        if not len(live):
+        if not self.has_step(self.next + live):
             return None
         self.acceptance, live = len(live) / len(places), live[:most]
         places = places[live]
         return _Batch(
             self.next + live,
-            backend.select(pool.rows, places),
-            pool.positions[places],
-            pool.weights[places],
+            backend.select(rows, live),
+            sample.positions[places],
+            sample.weights[places],
             nearest[live],
             self._thresholds[span][live],
         )
 
+    def has_step(self, accepted: HostArray) -> bool:
+        """Whether the window has enough candidates, given the accepted proposals' numbers."""
+        last = self._candidates - 1
+        return len(accepted) > last and accepted[last] < self.next + self.window
 
-class _Steps:
-    """The steps that one pass serves."""
+
+class _Stage:
+    """Steps that estimate their gains on the same rows, whose costs are at `since` seeds."""
 
     def __init__(
-        self,
-        backend: Backend,
-        gains: CostSample,
-        queue: _Queue,
-        measure: Measure,
-        plan: Plan,
-        k: int,
+        self, seeds: _Seeds, gains: CostSample, since: int, queue: _Queue, plan: SeedingPlan
     ) -> None:
-        self._backend, self._queue, self._plan, self._k = backend, queue, plan, k
-        self._manhattan = measure == Measure.MANHATTAN
+        self._seeds, self._queue, self._plan = seeds, queue, plan
         self._rows, self._positions = gains.rows, gains.positions
-        self._weights, self._nearest = gains.unbiased_weights, gains.costs.copy()
-        self._window = _WINDOW * plan.candidates
+        self._weights = gains.unbiased_weights
+        self._nearest = seeds.refreshed(gains.rows, gains.costs, since)
 
-    def run(self, done: int) -> HostArray:
-        """The seeds that follow the `done` earlier ones."""
-        backend, queue, least = self._backend, self._queue, self._plan.candidates
-        dtype, d = center_dtype(self._rows.dtype), self._rows.shape[1]
-        seeds, added = backend.zeros((self._k - done, d), dtype), 0
-        largest = max(least, min(self._k, _MOST_BATCH))  # as centres, they take the centres' room
+    def run(self, end: int) -> None:
+        """Adds seeds until there are `end`, or another pass is due."""
+        seeds, queue, least = self._seeds, self._queue, self._plan.candidates
+        largest = max(least, min(seeds.k, _MOST_BATCH))  # as centres, they take the centres' room
         size = largest
-        while added < len(seeds):
+        while seeds.count < end:
             # Seeds of one batch reject its later proposals, so it is a share of those so far.
-            steps = min(1 + (done + added) // 2, 1 + 5 * (len(seeds) - added) // 4)
+            steps = min(1 + seeds.count // 2, 1 + 5 * (end - seeds.count) // 4)
             size = max(least, min(size, steps * least))
-            look = max(self._window, min(int(size / queue.acceptance), largest))
-            batch = queue.batch(look, size, seeds[:added])
-            if batch is None or not self._has_step(batch.numbers):
-                break
-            centers = dense_rows(backend, batch.rows, np.arange(len(batch.numbers)))
-            if (lists := self._lists(batch, backend.to_device(centers), size > least)) is None:
+            look = max(queue.window, min(int(size / queue.acceptance), largest))
+            if (batch := queue.batch(look, size)) is None:
+                return
+            centers = dense_rows(seeds.backend, batch.rows, np.arange(len(batch.numbers)))
+            if (
+                lists := self._lists(batch, seeds.backend.to_device(centers), size > least)
+            ) is None:
                 size //= 4
                 continue
-            chosen = self._choose(batch, *lists, len(seeds) - added)
-            seeds[added : added + len(chosen)] = backend.to_device(centers[chosen])
-            added += len(chosen)
+            seeds.add(centers[self._choose(batch, *lists, end - seeds.count)])
             if 3 * max(len(each.rows) for each in lists) < self._plan.most_pairs:
                 size = min(2 * size, largest)
-        return np.asarray(backend.to_host(seeds[:added]))
-
-    def _has_step(self, accepted: HostArray) -> bool:
-        """Whether the window has enough candidates, given the accepted proposals' numbers."""
-        last = self._plan.candidates - 1
-        return len(accepted) > last and accepted[last] < self._queue.next + self._window
 
     def _lists(self, batch: _Batch, centers: Array, may_fail: bool) -> tuple[Pairs, Pairs] | None:
         """What each proposal would bring nearer: rows of the sample, and other proposals."""
         most = self._plan.most_pairs if may_fail else 2**31 - 1
-        within = self._backend.pairs_within
-        gains = within(self._rows, centers, self._nearest, self._manhattan, most)
-        rivals = gains and within(batch.rows, centers, batch.nearest, self._manhattan, most)
+        within = self._seeds.backend.pairs_within
+        manhattan = self._seeds.measure == Measure.MANHATTAN
+        gains = within(self._rows, centers, self._nearest, manhattan, most)
+        rivals = gains and within(batch.rows, centers, batch.nearest, manhattan, most)
         return None if gains is None or rivals is None else (gains, rivals)
 
     def _choose(self, batch: _Batch, gains: Pairs, rivals: Pairs, most: int) -> list[int]:
@@ -207,10 +209,10 @@ class _Steps:
         chosen: list[int] = []
         first = 0
         while len(chosen) < most:
-            window = slice(first, first + self._window)
+            window = slice(first, first + self._queue.window)
             accepted = first + np.flatnonzero(batch.thresholds[window] < batch.nearest[window])
             accepted = accepted[: self._plan.candidates]
-            if not self._has_step(batch.numbers[accepted]):
+            if not self._queue.has_step(batch.numbers[accepted]):
                 break
             end = int(accepted[-1]) + 1
             span = slice(gains.offsets[first], gains.offsets[end])

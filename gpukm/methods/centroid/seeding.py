@@ -1,81 +1,123 @@
 """Starting centres: random rows, greedy k-means++ and k-means||."""
 
-import math
 import operator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, Measure
 from gpukm.backends.randomness import random_bits, uniform
+from gpukm.data import cosine
+from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
-from gpukm.data.sample import TopRows, dense_rows, highest, host_weights, integer_masses
+from gpukm.data.sample import (
+    SampleIndices,
+    TopRows,
+    dense_rows,
+    highest,
+    host_weights,
+    integer_masses,
+)
+from gpukm.methods.centroid.head_start import HeadStart
 from gpukm.methods.centroid.labels import Objective
-from gpukm.methods.centroid.rejection import Plan, seeds_by_rejection
+from gpukm.methods.centroid.rejection import seeds_by_rejection
+from gpukm.methods.centroid.seeding_plan import SeedingPlan, few_rows, usual_candidates
 
 _ROUNDS = 5  # of k-means||
+_CANDIDATE_COPIES = 4  # of k-means||'s dense candidates: joined, and laid out for a screen
 
 
-def random_rows(data: Dataset, sample: Block, objective: Objective, key: int) -> HostArray:
+class Seeding(NamedTuple):
+    """What a start is drawn from."""
+
+    data: Dataset
+    objective: Objective
+    sample: Block | None  # an even one, which k-means++ does without
+    head_start: HeadStart
+
+
+def random_rows(seeding: Seeding, key: int) -> HostArray:
     """k different rows, the heavier ones more likely."""
-    backend, k = data.backend, objective.k
+    backend, sample, k = seeding.data.backend, seeding.sample, seeding.objective.k
+    assert sample is not None
     chosen = highest(host_weights(backend, sample) / uniform(key, np.arange(len(sample))), k)
     return dense_rows(backend, sample.rows, np.resize(chosen, k))
 
 
-def kmeans_plus_plus(data: Dataset, sample: Block, objective: Objective, key: int) -> HostArray:
+def kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
     """Greedy: each step draws candidates by weight x squared distance, and keeps the best."""
-    backend, k, plan = data.backend, objective.k, Plan.of(*data.shape, objective.k)
-    if plan.gain_rows >= data.shape[0]:  # then the sample is all the rows
-        return _greedy(backend, sample, objective, plan.candidates, key)
-    ends = np.cumsum(host_weights(backend, sample))
-    first = dense_rows(backend, sample.rows, np.searchsorted(ends, uniform(key, [0]) * ends[-1]))
-    return seeds_by_rejection(data, first, k, seeding_measure(objective), plan, key)
+    data, objective, _, head_start = seeding
+    (n, d), k, measure = data.shape, objective.k, objective.measure
+    if few_rows(n, d, k):
+        rows = data.gather(SampleIndices.draw(n, n, data.weights, key))
+        if measure == Measure.COSINE:
+            rows = cosine.without_zero_rows(data.backend, rows)
+        return _greedy(data.backend, rows, objective, key)
+    first, plan = head_start.first_seed(data, measure, key), SeedingPlan.of(n, d, k)
+    return seeds_by_rejection(data, first, k, measure, plan, key, head_start.collected(key))
 
 
-def seeding_measure(objective: Objective) -> Measure:
-    return Measure.MANHATTAN if objective.measure == Measure.MANHATTAN else Measure.SQUARED
+def sampled_kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
+    """On the sample alone, as in the first release, whose checkpoints go on that way."""
+    assert seeding.sample is not None
+    return _greedy(seeding.data.backend, seeding.sample, seeding.objective, key)
 
 
-def _greedy(
-    backend: Backend, sample: Block, objective: Objective, candidates: int, key: int
-) -> HostArray:
-    """k-means++ as published, on a few rows that are all on the backend."""
-    k = objective.k
+def _greedy(backend: Backend, block: Block, objective: Objective, key: int) -> HostArray:
+    """k-means++ with exact gains, on a few rows that are all on the backend."""
+    k, candidates = objective.k, usual_candidates(objective.k)
     uniforms = uniform(key, np.arange(k)[:, None], np.arange(2 * candidates)).reshape(k, -1, 2)
     uniforms[0] = uniforms[0, 0]  # the first seed is a single draw, by weight alone
-    potential = backend.potential(sample, uniforms, objective.measure == Measure.MANHATTAN)
+    potential = backend.potential(block, uniforms, objective.measure == Measure.MANHATTAN)
 
     def add_seed() -> None:
         potential.draw()
         potential.keep_best()
 
     backend.repeat(add_seed)(k)
-    return dense_rows(backend, sample.rows, backend.to_host(potential.seeds))
+    return dense_rows(backend, block.rows, backend.to_host(potential.seeds))
 
 
-def kmeans_parallel(data: Dataset, sample: Block, objective: Objective, key: int) -> HostArray:
+def kmeans_parallel(seeding: Seeding, key: int) -> HostArray:
     """Oversample all the rows in a few rounds, then seed from the weighted candidates."""
-    backend = data.backend
-    candidates = random_rows(data, sample, objective, key)[:1]
+    data, objective, backend = seeding.data, seeding.objective, seeding.data.backend
+    candidates = random_rows(seeding, key)[:1]
     for round_key in random_bits(key, np.arange(_ROUNDS), [1]).tolist():
         drawn = data.parts.reduce(partial(_draw, candidates, objective, round_key), TopRows.merge)
         candidates = np.concatenate([candidates, drawn.rows])
+        del drawn
     heaviest = 1.0 if data.weights is None else float(data.weights.max())
     weigh = partial(_candidate_masses, objective.measure, heaviest, data.shape[0])
     weights = data.reduce_blocks(weigh, operator.add, candidates) * 2.0**-60
     weighted = Block(backend.to_device(candidates), backend.to_device(weights))
-    return _greedy(backend, weighted, objective, 2 + int(math.log(objective.k)), key)
+    return _greedy(backend, weighted, objective, key)
 
 
 SEEDINGS = {"k-means++": kmeans_plus_plus, "k-means||": kmeans_parallel, "random": random_rows}
 
 
+def seeding_bytes(init: str, shape: DataShape, k: int) -> int:
+    """What a start takes while it is drawn, beside an even sample and a few copies of k centres."""
+    if init == "k-means||":  # its candidates are dense, even if the rows are not
+        candidates = min(1 + _ROUNDS * _round_rows(k), _ROUNDS * shape.n)
+        return _CANDIDATE_COPIES * candidates * shape.d * shape.dtype.itemsize
+    if init != "k-means++":
+        return 0
+    if few_rows(shape.n, shape.d, k):
+        return shape.n * (2 * shape.row_bytes + 128)
+    return SeedingPlan.of(shape.n, shape.d, k).memory(shape, k)
+
+
+def _round_rows(k: int) -> int:
+    return k // 2 + 8
+
+
 def _draw(candidates: HostArray, objective: Objective, key: int, local: LocalData) -> TopRows:
     """One round of k-means||: rows drawn in proportion to weight x cost at the candidates."""
     backend, measure = local.backend, objective.measure
-    centers, drawn = backend.to_device(candidates), TopRows.none(local, objective.k // 2 + 8)
+    centers, drawn = backend.to_device(candidates), TopRows.none(local, _round_rows(objective.k))
     for block in local.blocks():
         labels = backend.nearest(block.rows, centers, measure)
         costs = backend.to_host(backend.costs(block.rows, centers, labels, measure))

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from gpukm.backends.protocol import HostArray, Measure
-from gpukm.methods.centroid.breathing import MakeStep, breathe
+from gpukm.methods.centroid.breathing import MakeStep, breathe, breathing_sample
+from gpukm.methods.centroid.labels import Objective
 from gpukm.methods.centroid.problem import Problem
-from gpukm.methods.centroid.seeding import SEEDINGS
+from gpukm.methods.centroid.rare_rows import with_rare_rows
+from gpukm.methods.centroid.seeding import SEEDINGS, Seeding, sampled_kmeans_plus_plus
 from gpukm.methods.centroid.step import LocalStep
 
 
@@ -16,12 +18,19 @@ def starts(
 ) -> Iterator[HostArray]:
     """Each start's centres. `make_step` and `measure` say how `improve` clusters its sample."""
     method, run, objective = problem.method, problem.run, problem.objective
+    shape = problem.k, problem.data.shape[1]
     if isinstance(method.init, str):
-        seed = partial(SEEDINGS[method.init], problem.data, problem.sample, objective)
+        seed = SEEDINGS[method.init]
+        if method.init == "k-means++" and run.seeds_from_sample:
+            seed = sampled_kmeans_plus_plus
+        sample = next(iter(problem.stats.samples), None)
+        seeding = Seeding(problem.data, objective, sample, problem.head_start)
         for index in range(method.n_init):
             if run.stopped:
                 return
-            start = run.checkpoint(partial(seed, run.rng("seeds", index)))
+            key = run.rng("seeds", index)
+            start = run.checkpoint(partial(seed, seeding, key), shape)
+            problem.head_start.collected(key)  # frees the sample if the checkpoint had the start
             yield start
     else:
         start = method.init
@@ -29,5 +38,16 @@ def starts(
     if method.improve and not run.stopped:
         if measure is not None:
             objective = replace(objective, measure=measure)
-        search = partial(breathe, problem.backend, problem.sample, objective, make_step)
-        yield run.checkpoint(partial(search, start, run.rng("breathing")))
+        yield run.checkpoint(partial(_improved, problem, objective, make_step, start), shape)
+
+
+def _improved(
+    problem: Problem, objective: Objective, make_step: MakeStep, start: HostArray
+) -> HostArray:
+    backend, key = problem.backend, problem.run.rng("breathing")
+    sample = breathing_sample(backend, problem.sample, problem.k, key)
+    if not problem.run.seeds_from_sample:
+        sample, objective = with_rare_rows(
+            problem.data, problem.stats, sample, objective, start, key
+        )
+    return breathe(backend, sample, objective, make_step, start, key)

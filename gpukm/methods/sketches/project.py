@@ -52,12 +52,14 @@ class Project(SketchMethod):
         return _PCA_COPIES * rows * shape.row_bytes + matrix_bytes(shape.d, self._dim(shape.d))
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
-        dim = self._dim(data.shape[1])
-        original = self.original_problem(data, run, dim)
-        sketch, best = projected(original, dim, self.projection), None
+        original = self.original_problem(data, run)
+        sketch, best = projected(original, self._dim(data.shape[1]), self.projection), None
         for start in starts(sketch):
             best = better(best, self.solution(original, sketch, start))
         return clustering(self, data, best)
+
+    def projected_columns(self, d: int) -> int:
+        return dim if (dim := self._dim(d)) < d else 0
 
     def _dim(self, d: int) -> int:
         if self.eps is None:

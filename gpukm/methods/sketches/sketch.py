@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.protocol import Array, HostArray, Stopping
+from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import Parts
 from gpukm.methods.centroid.labels import FixedLabels, Labels
@@ -27,17 +28,30 @@ class SketchMethod(CentroidMethod):
         check=partial(checks.whole_number, least=0),
     )
 
-    def original_problem(self, data: Dataset, run: Run, dim: int) -> Problem:
-        """The first pass. `dim` is how many columns the rows will be projected to, or 0.
+    def projected_columns(self, d: int) -> int:
+        """How many columns rows of d are projected to, or 0 if they are not."""
+        raise NotImplementedError
 
-        The budget has room for two copies of the sample, as its pieces are joined. After that only
-        `improve` needs the second, so the sketch may have it.
+    def search_bytes(self, shape: DataShape) -> int:
+        if dim := self.projected_columns(shape.d):  # the starts are drawn from the projection
+            shape = shape._replace(d=dim, row_bytes=dim * shape.dtype.itemsize)
+        return super().search_bytes(shape)
+
+    def original_problem(self, data: Dataset, run: Run, second_sample: int = 0) -> Problem:
+        """The first pass. The sketch may have the room that the starts no longer need.
+
+        Without a projection, the first start must be drawn before the sketch is made.
         """
-        problem, freed = Problem.of(self, data, run), 0
-        if self.needs_sample and not self.improve:
-            kept = data.row_bytes + dim * data.center_dtype.itemsize
-            freed = len(problem.sample) * max(2 * data.wide_row_bytes - kept, 0)
-        return Problem(self, data.with_budget(freed, assigned=self.refine > 0), run, problem.stats)
+        dim, dtype = self.projected_columns(data.shape[1]), data.center_dtype
+        problem = Problem.of(self, data, run, second_sample=second_sample, seeded_here=not dim)
+        weighted = data.weights is not None
+        shape = DataShape(*data.shape, dtype, data.wide_row_bytes, weighted, run.has_checkpoint)
+        kept = sum(map(len, problem.stats.samples)) * (data.row_bytes + dim * dtype.itemsize + 128)
+        if dim or self.n_init > 1 or self.improve:
+            kept += self.search_bytes(shape)
+        freed = max(self.start_bytes(shape) - kept, 0)
+        roomier = data.with_budget(freed, assigned=self.refine > 0)
+        return Problem(self, roomier, run, problem.stats, problem.head_start)
 
     def solution(self, original: Problem, sketch: Problem, start: HostArray) -> Solution:
         """Clusters the sketch, and takes the means of the original rows in those clusters."""
