@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
+import psutil
 
 from gpukm import checks
 from gpukm.api import data_for
-from gpukm.backends.protocol import HostArray, Measure
+from gpukm.backends.protocol import HostArray, Measure, center_dtype
 from gpukm.data import cosine
-from gpukm.data.dataset import Dataset
-from gpukm.data.session import open_session
+from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.centroid import scores
 from gpukm.methods.centroid.method import CentroidMethod
@@ -19,6 +21,10 @@ from gpukm.methods.centroid.problem import Problem, draw_sample
 from gpukm.models.clustering import Clustering
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
+
+_HEADINGS = "k", "inertia", "silhouette", "calinski_harabasz", ""
+_MOST_REPEATS = 100_000  # in ks; more mean an iterator that never ends
+_FIT_BYTES = 2000  # of a result's own objects
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,6 +51,43 @@ class Choice:
     fits: dict[int, Clustering] = field(repr=False)
     sample_indices: HostArray = field(repr=False)
 
+    def __repr__(self) -> str:
+        table = [_HEADINGS, *self._lines()]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = (
+            "  ".join([*map(str.rjust, line[:-1], widths), line[-1]]).rstrip() for line in table
+        )
+        return "\n".join([self._title(), *lines])
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        head = "".join(f"<th>{heading}</th>" for heading in _HEADINGS)
+        body = ""
+        for k, line in zip(self.inertia, self._lines(), strict=True):
+            style = ' style="font-weight: bold"' if k == self.best_k else ""
+            body += f"<tr{style}>" + "".join(f"<td>{cell}</td>" for cell in line) + "</tr>"
+        return (
+            f"<table><caption>{self._title()}</caption>"
+            f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        )
+
+    def _title(self) -> str:
+        return f"Choice(best_k={self.best_k}, elbow={self.elbow})"
+
+    def _lines(self) -> list[tuple[str, ...]]:
+        """The table's cells for each k."""
+        marks = {"best": self.best_k, "elbow": self.elbow}
+        return [
+            (
+                str(k),
+                f"{self.inertia[k]:.6g}",
+                f"{self.silhouette[k]:.4f}",
+                f"{self.calinski_harabasz[k]:.6g}",
+                ", ".join(mark for mark, marked in marks.items() if marked == k),
+            )
+            for k in self.inertia
+        ]
+
 
 def choose_k(
     X: Any,
@@ -66,9 +109,6 @@ def choose_k(
     """
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be several numbers, such as range(2, 21), not {ks!r}")
-    counts = sorted({checks.whole_number("each of ks", k) for k in ks})
-    if not counts:
-        raise ValueError("ks is empty")
     checks.one_of("criterion", criterion, ("silhouette", "calinski_harabasz", "elbow"))
     size = checks.whole_number("silhouette_size", silhouette_size, least=2)
     name, metric = options.pop("method", DEFAULT_METHOD), options.pop("metric", None)
@@ -78,14 +118,45 @@ def choose_k(
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], CentroidMethod)])
     if "k" in options:
         raise TypeError("choose_k takes ks, and not k")
-    method = configure(name, metric, {"improve": True, **options, "k": counts[-1]})
+    method = configure(name, metric, {"improve": True, **options, "k": 1})
     assert isinstance(method, CentroidMethod)
     if method.metric == "precomputed":
         raise ValueError("choose_k needs the rows themselves, not precomputed distances")
     with open_session(X, backend, memory_limit) as session:
-        largest = method.checked_against(session.source)
+        counts = _checked_counts(ks, session)
         methods = {k: replace(method, k=k).checked_against(session.source) for k in counts}
+        largest = methods[counts[-1]]
         return _choose(methods, data_for(largest, session, weights, run), run, criterion, size)
+
+
+def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:
+    """The different ks, in ascending order. An absurd `ks` is refused before it is all read."""
+    source, counts = session.source, set[int]()
+    (n, d), room = source.shape, psutil.virtual_memory().total
+    label_bytes = 0 if session.on_cluster else n * LABELS.itemsize
+    kept = 0  # bytes of the fits
+    ends = ks[-1:] if isinstance(ks, range) else ()  # a range's worst may be its last
+    for seen, value in enumerate(chain(ends, ks)):
+        k = checks.whole_number("each of ks", value)
+        if k > n:
+            raise ValueError(
+                f"k = {k} is more than the {n} rows of {source.name}: give ks that are far "
+                "fewer than the rows, such as range(2, 21)"
+            )
+        if k not in counts:
+            kept += _FIT_BYTES + label_bytes + k * d * center_dtype(source.dtype).itemsize
+            counts.add(k)
+        if kept > room:
+            raise MemoryError(
+                f"choose_k keeps the labels and centres of every fit, and {len(counts):,} of these "
+                f"ks already take more than the host's {room:,} bytes: try a few that are widely "
+                "spaced, such as 10, 100 and 1000, and then those near the best"
+            )
+        if seen - len(counts) > _MOST_REPEATS:
+            raise ValueError(f"ks repeats itself over {_MOST_REPEATS:,} times: give each k once")
+    if not counts:
+        raise ValueError("ks is empty")
+    return sorted(counts)
 
 
 def _choose(
@@ -121,7 +192,10 @@ def _choose(
     }
     best = elbow = _elbow(inertia)
     if criterion in found:
-        best = ks[int(np.nan_to_num(list(found[criterion].values()), nan=-np.inf).argmax())]
+        # Silhouettes tie where a cluster is too rare for the sample. The other score sees it.
+        ranks = [list(found[name].values()) for name in (criterion, "calinski_harabasz")]
+        by_k = dict(zip(ks, np.nan_to_num(ranks, nan=-np.inf).T.tolist(), strict=True))
+        best = max(ks, key=by_k.__getitem__)
     indices = draw_sample(data, run, size, 1).positions  # as `second_sample` drew them
     return Choice(
         best_k=best, elbow=elbow, inertia=inertia, fits=fits, sample_indices=indices, **found

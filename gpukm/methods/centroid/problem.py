@@ -17,6 +17,7 @@ from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.seeding_plan import few_rows
 from gpukm.models.clustering import Clustering
+from gpukm.models.warning import empty_clusters_warning
 from gpukm.run import Run
 from gpukm.run.state import FitState
 
@@ -120,7 +121,7 @@ def clustering(method: CentroidMethod, data: Dataset, best: Solution | None) -> 
         warnings.warn(
             f"X has fewer than k = {method.k} distinct rows of non-zero weight, "
             "so some clusters are empty",
-            RuntimeWarning,
+            empty_clusters_warning(),
             stacklevel=4,  # the caller of gpukm.fit
         )
     return method.result(
