@@ -44,30 +44,33 @@ class FrameSource(Source):
                 self.integer_columns.append(column)
             names += [f"{column}[{i}]" for i in range(head.shape[1])] if is_list else [column]
         self.shape = len(self._frame), len(names)
-        self._common_type = np.result_type(np.bool_, *set(kinds))
-        self.least_dtype = working_dtype(self._common_type, name)
+        self.common_type = np.result_type(np.bool_, *set(kinds))
+        self.least_dtype = working_dtype(self.common_type, name)
         self.columns = tuple(names) if all(isinstance(each, str) for each in names) else None
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
-        for start in range(0, self.shape[0], most_rows):
-            part = self._frame[start : start + most_rows]
-            columns = [self._values(part, column, start) for column in part.columns]
-            rows = np.concatenate(columns, axis=1, dtype=self._common_type, casting="unsafe")
-            if rows.shape[1] != self.shape[1]:
-                raise ValueError(f"the lists in {self.name} are not all of one length")
-            yield rows
+        for span in spans(self.shape[0], most_rows):
+            yield side_by_side(self.values(span, self._frame.columns), self.common_type, self)
 
     def integers(self) -> Iterator[HostArray]:
-        most_rows = self.scan_rows * len(self._frame.columns)  # a column is read at a time
-        for span in spans(self.shape[0] if self.integer_columns else 0, most_rows):
-            part = self._frame[span]
-            yield from (self._values(part, column, span.start) for column in self.integer_columns)
+        for column in self.integer_columns:
+            for span in spans(self.shape[0], self.scan_rows * len(self._frame.columns)):
+                yield from self.values(span, [column])
+
+    def values(self, span: slice, columns: list[Any]) -> list[HostArray]:
+        """A 2-D array for each of these columns, in its own type."""
+        part = self._frame[span]
+        return [self._values(part, column, span.start) for column in columns]
 
     def locate(self, row: int) -> str:
         return super().locate(self._first_row + row)
 
     def _values(self, part: Any, column: Any, start: int) -> HostArray:
+        import narwhals as nw
+
         series = part.get_column(column)
+        if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
+            series = series.cast(nw.Float64)
         if series.null_count():
             row = start + int(series.is_null().to_numpy().argmax())
             raise ValueError(f"{self.locate(row)} has no value (NaN) in column {column!r}")
@@ -77,3 +80,10 @@ class FrameSource(Source):
                 raise ValueError(f"the lists in column {column!r} of {self.name} differ in length")
             values = np.stack(list(values))
         return values if values.ndim == 2 else values[:, None]
+
+
+def side_by_side(columns: list[HostArray], dtype: np.dtype[Any], source: Source) -> HostArray:
+    rows = np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")
+    if rows.shape[1] != source.shape[1]:
+        raise ValueError(f"the lists in {source.name} are not all of one length")
+    return rows
