@@ -19,6 +19,7 @@ TABLES = {
     "sparsify": "sketches",
     "sketches": "sketches",
     "out_of_core": "out_of_core",
+    "hard_inputs": "hard_inputs",
     "minibatch": "methods",
     "medians": "methods",
     "medoids": "methods",

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends.fixed_point import VALUE_LIMBS
 from gpukm.data import archive
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows
@@ -78,6 +79,8 @@ class Checkpoint:
                 raise self._refusal("other data or weights")
             self._given_fingerprint = fingerprint
         for state in self._entries:
+            if state.history and state.centers.dtype != data.center_dtype:
+                raise self._refusal(f"other data, as its centres are {state.centers.dtype}")
             if "medoids" in state.arrays and not _are_rows(state, data):
                 raise self._refusal("other data, as its medoids are not these rows")
 
@@ -89,7 +92,8 @@ class Checkpoint:
             raise self._refusal("other data or weights")
         for state in self._entries:
             sums, shape = state.arrays.get("sums"), stats.sum_format.shape(*state.centers.shape)
-            if sums is not None and (sums.shape != shape or sums.dtype != np.int64):
+            released = min(shape[0], VALUE_LIMBS), *shape[1:]  # the first release's had no more
+            if sums is not None and (sums.shape not in (shape, released) or sums.dtype != np.int64):
                 raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
 
     def next_entry(

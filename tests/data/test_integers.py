@@ -53,6 +53,7 @@ SOURCES = {
     "nullable": lambda _: frame().astype("Int64"),
     "mixed": lambda _: frame().astype({"time": np.int32, "flag": bool}),
     "polars": lambda _: pytest.importorskip("polars").DataFrame(X),
+    "128 bits": lambda _: SOURCES["polars"](_).cast(pytest.importorskip("polars").Int128),
     "vectors": lambda _: pytest.importorskip("polars").DataFrame({"vector": X}),
     "parquet": lambda to: written(
         to / "X.parquet", lambda p: frame().to_parquet(p, row_group_size=2)

@@ -1,12 +1,14 @@
 """Small files and blocks are worked on together, and give the same bits."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.data import budget
+from gpukm.data.frames import FrameSource
 from tests.data import blobs, shards_of, sparse_rows
 from tests.oracles import assert_same_bits
 
@@ -40,6 +42,16 @@ def test_they_take_about_as_few_blocks_as_one_array(kind, tmp_path, block_sizes,
     assert_same_bits(result, expected)
     assert 20 < len(block_sizes) <= 1.2 * len(whole)
     assert max(block_sizes) <= max(whole)
+
+
+def test_parquet_shards_make_no_frame_each(tmp_path, monkeypatch):
+    for index, rows in enumerate(np.split(X, 20)):
+        pd.DataFrame(rows).add_prefix("c").to_parquet(tmp_path / f"{index}.parquet")
+    frames, make = [], FrameSource.__init__
+    monkeypatch.setattr(FrameSource, "__init__", lambda *a: frames.append(1) or make(*a))
+    result = gpukm.fit(tmp_path / "*.parquet", 4, memory_limit=700_000, **OPTIONS)
+    assert_same_bits(result, gpukm.fit(X, 4, **OPTIONS))
+    assert len(frames) <= 1
 
 
 def test_small_and_large_files_of_several_types(backend, tmp_path):

@@ -69,6 +69,16 @@ def test_centres_that_no_such_fit_has(name, path):
         assert_refused(path, name)
 
 
+@pytest.mark.parametrize("name", ["lloyd", "minibatch", "medoids"])
+def test_every_entry_in_a_wider_type(name, path):
+    def widen(_, arrays):
+        arrays.update({key: arrays[key].astype(np.float64) for key in arrays if "centers" in key})
+
+    released(name, path)
+    resave(path, widen)
+    assert_refused(path, name)
+
+
 @pytest.mark.parametrize("name", record.FITS)
 def test_any_change_to_any_array_of_a_new_checkpoint(name, path):
     record.fit(name, checkpoint=path)

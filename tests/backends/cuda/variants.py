@@ -11,7 +11,7 @@ from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.direct import MANHATTAN_TILE_ROWS
 from gpukm.backends.cuda.screens.planning import INT8
-from gpukm.backends.fixed_point import MAX_LIMBS
+from gpukm.backends.fixed_point import MAX_LIMBS, VALUE_LIMBS
 from gpukm.backends.protocol import STRANDS, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
@@ -36,7 +36,7 @@ def tensor_variants(architecture):
 
 
 def plain_variants():
-    limb_counts = range(1, MAX_LIMBS + 1)
+    limb_counts = [*range(1, VALUE_LIMBS + 1), MAX_LIMBS]  # those between differ only in size
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("convert.cu", Value=F32)
     for real in (F32, F64):
