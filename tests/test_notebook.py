@@ -50,7 +50,7 @@ def test_a_notebook_shows_each_picture_once_and_finds_columns_by_name(tmp_path, 
     monkeypatch.delenv("MPLBACKEND", raising=False)
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR"):
         monkeypatch.setenv(name, str(tmp_path))
-    cells = [new_code_cell(source) for source in (SETUP, *PICTURES, *VALUES)]
+    cells = [new_code_cell(source) for source in (SETUP, *PICTURES, *VALUES, "choice")]
     cells.append(new_code_cell(MISSING, metadata={"tags": ["raises-exception"]}))
     notebook = new_notebook(cells=cells)
     NotebookClient(notebook, timeout=300).execute(cwd=tmp_path)
@@ -61,4 +61,5 @@ def test_a_notebook_shows_each_picture_once_and_finds_columns_by_name(tmp_path, 
 
     assert {source: len(shown(source, "image/png")) for source in PICTURES} == PICTURES
     assert {source: shown(source, "text/plain")[0] for source in VALUES} == VALUES
+    assert shown("choice", "text/html")[0].count("</tr>") == 5  # the headings, and each k
     assert outputs[MISSING][0].evalue == "X lacks the model's column 'b'"
