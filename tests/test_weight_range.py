@@ -73,3 +73,9 @@ def test_the_lightest_rows_have_their_mean_beside_the_heaviest(backend, method, 
 def test_no_format_has_more_limbs_than_the_kernels_are_checked_with():
     widest = FixedPointFormat.covering(Extent(1e100, 5e-324), np.float64, Extent(1e50, 1e-50))
     assert widest.limbs == MAX_LIMBS
+
+
+def test_a_near_tie_of_ordinary_weights_falls_as_in_the_first_release(backend):
+    X, weights = np.arange(3000, dtype=np.float32)[:, None], np.repeat([0.3, 0.1, 0.4], 1000)
+    result = gpukm.fit(X, 1, method="medians", init=X[:1], sample_weight=weights, backend=backend)
+    assert (result.centers.item(), exact_median(X[:, 0], weights)) == (1999, 2000)

@@ -8,6 +8,7 @@ from gpukm.backends.numpy.clusters import HostClusters
 from gpukm.backends.protocol import Backend, Block, Clusters, HostArray, Stopping
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LocalPart
+from gpukm.data.sample import integer_masses
 from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
@@ -17,6 +18,8 @@ from gpukm.methods.centroid.step import LloydStep
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
+
+_NARROW_RANGE = 1024  # the heaviest weight over the lightest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +69,7 @@ class _MedianClusters(HostClusters):
         self._counted: HostArray = np.arange(len(block))  # the rows of non-zero weight
         self._weights = None
         if block.weights is not None:
-            self._weights = backend.to_host(block.weights)
+            self._weights = _as_compared(backend.to_host(block.weights))
             self._counted = np.flatnonzero(self._weights)
 
     def recenter(self) -> None:
@@ -86,3 +89,15 @@ class _MedianClusters(HostClusters):
             medians = self._backend.medians(self._rows, members, offsets, weights)
             self.move(clusters, self._backend.to_host(medians))
         self.end_iteration(np.flatnonzero(sizes == 0))
+
+
+def _as_compared(weights: HostArray) -> HostArray:
+    """Weights of a narrow range are rounded, by at most n * 2**-49 of each.
+
+    That can only decide a near tie, such as 0.1 + 0.2 against 0.3, and decides it as the first
+    release did. Other weights are taken exactly.
+    """
+    heaviest = weights.max()
+    if heaviest > _NARROW_RANGE * weights[weights > 0].min():
+        return weights
+    return integer_masses(weights, heaviest, len(weights)).astype(np.float64)
