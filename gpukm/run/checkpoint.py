@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -90,10 +91,15 @@ class Checkpoint:
             self._write()
         elif self._fingerprint != stats.fingerprint:
             raise self._refusal("other data or weights")
-        for state in self._entries:
-            sums, shape = state.arrays.get("sums"), stats.sum_format.shape(*state.centers.shape)
-            released = min(shape[0], VALUE_LIMBS), *shape[1:]  # the first release's had no more
-            if sums is not None and (sums.shape not in (shape, released) or sums.dtype != np.int64):
+        for index, state in enumerate(self._entries):
+            if (sums := state.arrays.get("sums")) is None:
+                continue
+            shape = stats.sum_format.shape(*state.centers.shape)
+            if sums.shape == (VALUE_LIMBS, *shape[1:]) and shape[0] > VALUE_LIMBS:
+                # The first release dropped any lower limbs.
+                sums = np.pad(sums, [(0, shape[0] - VALUE_LIMBS), (0, 0), (0, 0)])
+                self._entries[index] = replace(state, arrays={**state.arrays, "sums": sums})
+            if sums.shape != shape or sums.dtype != np.int64:
                 raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
 
     def next_entry(

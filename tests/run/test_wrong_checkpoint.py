@@ -155,3 +155,13 @@ def test_a_released_checkpoint_of_sparse_rows_resumes(backend, path):
     result = gpukm.fit(X, 3, checkpoint=path, callback=steps.append, **options)
     assert_same_bits(result, gpukm.fit(X, 3, **options))
     assert steps[0].number == 2
+
+
+def test_released_sums_of_fewer_limbs_than_these_weights_now_take(path):
+    shutil.copy(FIXTURES / "ten-limbs.checkpoint", path)
+    X, steps = np.float32(np.arange(180).reshape(60, 3) * 37 % 101), []
+    options = {"method": "minibatch", "batch_size": 16, "random_state": 0, "tol": 0, "max_iter": 9}
+    options |= {"init": X[:3], "sample_weight": np.ldexp(1.0, np.arange(60) * 5 - 150)}
+    result = gpukm.fit(X, 3, checkpoint=path, callback=steps.append, **options)
+    assert_same_bits(result, gpukm.fit(X, 3, **options))
+    assert steps[0].number == 8
