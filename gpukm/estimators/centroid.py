@@ -64,7 +64,7 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             return min(fits, key=lambda each: each.inertia)
 
     def _start_from(self, init: Any, X: Any, k: int, random: Any) -> Any:
-        start = init(X, k, random_state=random)
+        start = init(X.tocsr() if issparse(X) else X, k, random_state=random)
         return start.toarray() if issparse(start) else start
 
     def _n_starts(self) -> int:
