@@ -19,6 +19,8 @@ from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
 
+_NARROW_RANGE = 1024  # the heaviest weight over the lightest
+
 
 @dataclass(frozen=True, kw_only=True)
 class Medians(CentroidMethod):
@@ -65,11 +67,10 @@ class _MedianClusters(HostClusters):
         self._backend, self._rows = backend, block.rows
         self._before = np.full(len(block), -1, np.int32)
         self._counted: HostArray = np.arange(len(block))  # the rows of non-zero weight
-        self._masses = None
+        self._weights = None
         if block.weights is not None:
-            weights = backend.to_host(block.weights)
-            self._counted = np.flatnonzero(weights)
-            self._masses = integer_masses(weights, weights.max(), len(block))
+            self._weights = _as_compared(backend.to_host(block.weights))
+            self._counted = np.flatnonzero(self._weights)
 
     def recenter(self) -> None:
         """Only clusters that have gained or lost a row get new medians."""
@@ -84,9 +85,19 @@ class _MedianClusters(HostClusters):
             keys = labels[among].astype(np.min_scalar_type(k))  # narrow keys sort by radix
             members = self._counted[among[np.argsort(keys, kind="stable")]]
             offsets = np.append(0, np.cumsum(sizes[clusters]))
-            masses = None if self._masses is None else self._masses[members]
-            self.move(
-                clusters,
-                self._backend.to_host(self._backend.medians(self._rows, members, offsets, masses)),
-            )
+            weights = None if self._weights is None else self._weights[members]
+            medians = self._backend.medians(self._rows, members, offsets, weights)
+            self.move(clusters, self._backend.to_host(medians))
         self.end_iteration(np.flatnonzero(sizes == 0))
+
+
+def _as_compared(weights: HostArray) -> HostArray:
+    """Weights of a narrow range are rounded, by at most n * 2**-49 of each.
+
+    That can only decide a near tie, such as 0.1 + 0.2 against 0.3, and decides it as the first
+    release did. Other weights are taken exactly.
+    """
+    heaviest = weights.max()
+    if heaviest > _NARROW_RANGE * weights[weights > 0].min():
+        return weights
+    return integer_masses(weights, heaviest, len(weights)).astype(np.float64)

@@ -23,8 +23,10 @@
 #include <new>
 #include <numeric>
 #include <optional>
+#include <set>
 #include <span>
 #include <stdexcept>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 #include <vector>

@@ -3,7 +3,7 @@
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import k_nearest as _k_nearest
 from gpukm.backends.compiled import transport as _transport
-from gpukm.backends.compiled import reference, stats, sums
+from gpukm.backends.compiled import reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled.clusters import CompiledClusters
 from gpukm.backends.compiled.device import CompiledCpu
@@ -23,6 +23,8 @@ class CompiledBackend(CompiledCpu):
     transport = _transport.transport
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
+    draw_by_cost = seeding.draw_by_cost
+    pairs_within = seeding.pairs_within
     sparsify = _sparsify.sparsify
 
     def assignment(

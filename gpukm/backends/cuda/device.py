@@ -113,7 +113,7 @@ class Gpu:
     def threads_for(self, items: int, threads: int = THREADS) -> LaunchConfig:
         """For a kernel that strides over `items`: no more blocks than the device holds at once."""
         most = self.limits.processors * _BLOCKS_PER_PROCESSOR
-        return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads, strides=True)
+        return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads, more_will_do=True)
 
     def warps_for(self, items: int) -> LaunchConfig:
         return self.threads_for(items * WARP)

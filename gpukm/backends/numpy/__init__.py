@@ -7,7 +7,7 @@ from gpukm.backends.numpy import assignment as _assignment
 from gpukm.backends.numpy import k_nearest as _k_nearest
 from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy import medians as _medians
-from gpukm.backends.numpy import batch, projection, reference, stats, sums, transfer
+from gpukm.backends.numpy import batch, projection, reference, seeding, stats, sums, transfer
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
@@ -36,6 +36,8 @@ class NumpyBackend(Cpu):
     transport = _transport.transport
     medians = _medians.medians
     add_rows = sums.add_rows
+    draw_by_cost = seeding.draw_by_cost
+    pairs_within = seeding.pairs_within
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes

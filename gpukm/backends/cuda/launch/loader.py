@@ -44,7 +44,7 @@ class LaunchConfig(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int = 0
-    strides: bool = False  # the kernel loops over its work, so any number of blocks will do
+    more_will_do: bool = False  # with more blocks, the kernel would do just the same
 
 
 class Parameter(NamedTuple):

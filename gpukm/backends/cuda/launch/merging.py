@@ -17,7 +17,7 @@ def merged(sequences: Sequence[Sequence[KernelLaunch]]) -> list[Launch]:
     for step in zip_longest(*sequences):
         alike: dict[Any, list[KernelLaunch]] = defaultdict(list)
         for each in filter(None, step):
-            config = each.config._replace(blocks=0) if each.config.strides else each.config
+            config = each.config._replace(blocks=0) if each.config.more_will_do else each.config
             alike[each.module, each.kernel, config].append(each)
         launches += [_as_one(group) if len(group) > 1 else group[0] for group in alike.values()]
     return launches

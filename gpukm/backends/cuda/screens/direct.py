@@ -36,7 +36,7 @@ class DirectScreen:
         )
         screen = module.bind(
             "screen_direct",
-            LaunchConfig(ceil_div(n, THREADS * _THREAD_ROWS), THREADS),
+            LaunchConfig(ceil_div(n, THREADS * _THREAD_ROWS), THREADS, more_will_do=True),
             halted=halted,
             work=work,
             rows=described(self._rows),

@@ -80,7 +80,7 @@ class TensorScreen:
 
     def _config(self, tile: Tile, n: int) -> LaunchConfig:
         blocks = min(ceil_div(n, tile.rows), self.most_blocks)
-        return LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes, strides=True)
+        return LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes, more_will_do=True)
 
 
 def _described(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:

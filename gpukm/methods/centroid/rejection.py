@@ -1,0 +1,233 @@
+"""Greedy k-means++ over all the rows, in a few passes, by rejection sampling.
+
+A row's distance to its nearest seed only falls, so the distance that a pass found stays an upper
+bound. A pass *proposes* rows in proportion to that stale distance. A proposal is accepted with
+probability true / stale, and is then exactly a draw of k-means++. A step accepts a few candidates,
+and keeps the one that gains most on the pass's sample, which was drawn by distance too. The next
+pass comes when the proposals run out, or fewer than a tenth are accepted.
+
+The backend works on a batch of proposals at a time: it lists the rows that each would bring nearer,
+and the steps read those lists. How proposals are batched changes no result.
+"""
+
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows
+from gpukm.backends.randomness import key_for, uniform
+from gpukm.data.dataset import Dataset
+from gpukm.data.sample import dense_rows
+from gpukm.methods.centroid.cost_sample import Collector, CostSample, cost_sample, nearest_costs
+from gpukm.methods.centroid.proposals import proposals
+from gpukm.methods.centroid.seeding_plan import WINDOW, SeedingPlan
+
+_MOST_BATCH = 4096  # proposals
+
+
+def seeding_measure(measure: Measure) -> Measure:
+    """What rows are drawn by, in a fit whose cost is `measure`."""
+    return Measure.MANHATTAN if measure == Measure.MANHATTAN else Measure.SQUARED
+
+
+def first_collector(data: Dataset, k: int, key: int) -> Collector:
+    """For the sample of the first pass, if a pass that is made anyway can draw it."""
+    return Collector(SeedingPlan.of(*data.shape, k).sample_size(k - 1), _sample_key(key, 0))
+
+
+def _sample_key(key: int, number: int) -> int:
+    return key_for(key, "proposals", number)
+
+
+def seeds_by_rejection(
+    data: Dataset,
+    first: HostArray,
+    k: int,
+    measure: Measure,
+    plan: SeedingPlan,
+    key: int,
+    collected: Collector | None = None,
+) -> HostArray:
+    """k seeds, beginning with `first`. `collected` takes the place of the first pass."""
+    backend, measure = data.backend, seeding_measure(measure)
+    seeds = _Seeds(backend, first, k, measure)
+    for number in count():
+        if seeds.count == k:
+            break
+        size = plan.sample_size(k - seeds.count)
+        if collected is not None and number == 0:
+            sample = collected.sample(backend)
+        else:
+            costs = partial(nearest_costs, measure)
+            sample = cost_sample(data, costs, seeds.on_host(), size, _sample_key(key, number))
+        if sample is None:  # there are fewer than k distinct rows
+            return np.resize(seeds.on_host(), (k, data.shape[1]))
+        _use_sample(seeds, sample, size, plan, key_for(key, "steps", number))
+        del sample  # before the next pass takes as much memory again
+    return seeds.on_host()
+
+
+class _Seeds:
+    """Room for k seeds on the backend, of which `count` are chosen."""
+
+    def __init__(self, backend: Backend, first: HostArray, k: int, measure: Measure) -> None:
+        self.backend, self.k, self.measure, self.count = backend, k, measure, 0
+        self._rows = backend.zeros((k, first.shape[1]), first.dtype)
+        self.add(first)
+
+    def add(self, rows: HostArray) -> None:
+        self._rows[self.count : self.count + len(rows)] = self.backend.to_device(rows)
+        self.count += len(rows)
+
+    def on_host(self) -> HostArray:
+        return np.asarray(self.backend.to_host(self._rows[: self.count]))
+
+    def refreshed(self, rows: Rows, stale: HostArray, since: int) -> HostArray:
+        """The rows' distances to the seeds, given those to the first `since`."""
+        if since == self.count:
+            return stale.copy()
+        costs = nearest_costs(self.measure, self.backend, rows, self._rows[since : self.count])
+        return np.asarray(np.minimum(stale, self.backend.to_host(costs)))
+
+
+def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan, key: int) -> None:
+    """Adds the seeds that one pass serves. `size` is what its sample was asked to have."""
+    queue, since = _Queue(seeds, sample, plan.candidates, key), seeds.count
+    while seeds.count < seeds.k:
+        end, gain_rows = plan.stage(seeds.count, seeds.k)
+        gains = sample.reduced(seeds.backend, size / gain_rows, key_for(key, "gains"))
+        _Stage(seeds, gains, since, queue, plan).run(end)
+        if seeds.count < end:
+            return
+        del gains
+
+
+class _Batch(NamedTuple):
+    """Proposals that the seeds so far have not ruled out."""
+
+    numbers: HostArray  # their places in the queue
+    rows: Rows
+    positions: HostArray
+    weights: HostArray
+    nearest: HostArray  # their true distances to the seeds
+    thresholds: HostArray  # one is accepted if its distance is above this when its turn comes
+
+
+class _Queue:
+    """One pass's proposals, in order."""
+
+    def __init__(self, seeds: _Seeds, sample: CostSample, candidates: int, key: int) -> None:
+        self.next = 0  # the first that no step has used
+        self.acceptance = 1.0  # of those last looked at
+        self.window = WINDOW * candidates
+        self._seeds, self._since, self._candidates = seeds, seeds.count, candidates
+        self._sample, self._places = sample, proposals(sample, key_for(key, "order"))
+        chances = uniform(key_for(key, "accept"), np.arange(len(self._places)))
+        self._thresholds = chances * sample.costs[self._places]
+
+    def batch(self, look: int, most: int) -> _Batch | None:
+        """At most `most` of the next `look` proposals; None if they make no step."""
+        backend, sample, span = (
+            self._seeds.backend,
+            self._sample,
+            slice(self.next, self.next + look),
+        )
+        if not len(places := self._places[span]):
+            return None
+        rows = backend.select(sample.rows, places)
+        nearest = self._seeds.refreshed(rows, sample.costs[places], self._since)
+        live = np.flatnonzero(self._thresholds[span] < nearest)
+        if not self.has_step(self.next + live):
+            return None
+        self.acceptance, live = len(live) / len(places), live[:most]
+        places = places[live]
+        return _Batch(
+            self.next + live,
+            backend.select(rows, live),
+            sample.positions[places],
+            sample.weights[places],
+            nearest[live],
+            self._thresholds[span][live],
+        )
+
+    def has_step(self, accepted: HostArray) -> bool:
+        """Whether the window has enough candidates, given the accepted proposals' numbers."""
+        last = self._candidates - 1
+        return len(accepted) > last and accepted[last] < self.next + self.window
+
+
+class _Stage:
+    """Steps that estimate their gains on the same rows, whose costs are at `since` seeds."""
+
+    def __init__(
+        self, seeds: _Seeds, gains: CostSample, since: int, queue: _Queue, plan: SeedingPlan
+    ) -> None:
+        self._seeds, self._queue, self._plan = seeds, queue, plan
+        self._rows, self._positions = gains.rows, gains.positions
+        self._weights = gains.unbiased_weights
+        self._nearest = seeds.refreshed(gains.rows, gains.costs, since)
+
+    def run(self, end: int) -> None:
+        """Adds seeds until there are `end`, or another pass is due."""
+        seeds, queue, least = self._seeds, self._queue, self._plan.candidates
+        largest = max(least, min(seeds.k, _MOST_BATCH))  # as centres, they take the centres' room
+        size = largest
+        while seeds.count < end:
+            # Seeds of one batch reject its later proposals, so it is a share of those so far.
+            steps = min(1 + seeds.count // 2, 1 + 5 * (end - seeds.count) // 4)
+            size = max(least, min(size, steps * least))
+            look = max(queue.window, min(int(size / queue.acceptance), largest))
+            if (batch := queue.batch(look, size)) is None:
+                return
+            centers = dense_rows(seeds.backend, batch.rows, np.arange(len(batch.numbers)))
+            if (
+                lists := self._lists(batch, seeds.backend.to_device(centers), size > least)
+            ) is None:
+                size //= 4
+                continue
+            seeds.add(centers[self._choose(batch, *lists, end - seeds.count)])
+            if 3 * max(len(each.rows) for each in lists) < self._plan.most_pairs:
+                size = min(2 * size, largest)
+
+    def _lists(self, batch: _Batch, centers: Array, may_fail: bool) -> tuple[Pairs, Pairs] | None:
+        """What each proposal would bring nearer: rows of the sample, and other proposals."""
+        most = self._plan.most_pairs if may_fail else 2**31 - 1
+        within = self._seeds.backend.pairs_within
+        manhattan = self._seeds.measure == Measure.MANHATTAN
+        gains = within(self._rows, centers, self._nearest, manhattan, most)
+        rivals = gains and within(batch.rows, centers, batch.nearest, manhattan, most)
+        return None if gains is None or rivals is None else (gains, rivals)
+
+    def _choose(self, batch: _Batch, gains: Pairs, rivals: Pairs, most: int) -> list[int]:
+        """Takes steps while the batch has candidates. Returns the seeds' places in the batch."""
+        owners = np.repeat(np.arange(len(batch.numbers), dtype=np.int32), np.diff(gains.offsets))
+        # A candidate's own gain is known, and is left out of the estimate, which it would swamp.
+        weights = self._weights[gains.rows]
+        weights[self._positions[gains.rows] == batch.positions[owners]] = 0
+        chosen: list[int] = []
+        first = 0
+        while len(chosen) < most:
+            window = slice(first, first + self._queue.window)
+            accepted = first + np.flatnonzero(batch.thresholds[window] < batch.nearest[window])
+            accepted = accepted[: self._plan.candidates]
+            if not self._queue.has_step(batch.numbers[accepted]):
+                break
+            end = int(accepted[-1]) + 1
+            span = slice(gains.offsets[first], gains.offsets[end])
+            saved = np.maximum(self._nearest[gains.rows[span]] - gains.distances[span], 0)
+            others = np.bincount(owners[span] - first, saved * weights[span], end - first)
+            own = batch.weights[accepted] * batch.nearest[accepted]
+            best = int(accepted[(own + others[accepted - first]).argmax()])
+            _bring_nearer(self._nearest, gains, best)
+            _bring_nearer(batch.nearest, rivals, best)
+            chosen.append(best)
+            first, self._queue.next = end, int(batch.numbers[end - 1]) + 1
+        return chosen
+
+
+def _bring_nearer(nearest: HostArray, pairs: Pairs, seed: int) -> None:
+    span = slice(pairs.offsets[seed], pairs.offsets[seed + 1])
+    rows = pairs.rows[span]
+    nearest[rows] = np.minimum(nearest[rows], pairs.distances[span])
