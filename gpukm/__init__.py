@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 from gpukm.api import fit, load
+from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
 from gpukm.models.clustering import Clustering
 from gpukm.run.state import Iteration
@@ -18,6 +19,7 @@ __all__ = [
     "MiniBatchKMeans",
     "choose_k",
     "fit",
+    "fit_batch",
     "load",
 ]
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpukm import plot as plot
+from gpukm.batch import fit_batch as fit_batch
 from gpukm.choice import Choice as Choice
 from gpukm.choice import choose_k as choose_k
 from gpukm.estimators import KMeans as KMeans
@@ -26,6 +27,7 @@ __all__ = [
     "MiniBatchKMeans",
     "choose_k",
     "fit",
+    "fit_batch",
     "load",
 ]
 
@@ -34,7 +36,7 @@ def fit(
     k: int,
     *,
     method: Literal[
-        "lloyd", "project", "sparsify", "fekm", "minibatch", "medians", "medoids"
+        "lloyd", "project", "sparsify", "fekm", "minibatch", "medians", "medoids", "balanced"
     ] = "lloyd",
     metric: Literal["euclidean", "cosine", "manhattan", "precomputed"] | None = None,
     init: Any = "k-means++",
@@ -52,6 +54,8 @@ def fit(
     radius_factor: float | None = None,
     max_boundary: float | None = None,
     batch_size: int | None = None,
+    size_min: int | None = None,
+    size_max: int | None = None,
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
@@ -86,13 +90,15 @@ def fit(
         medians: k-medians, which withstands outliers. Metrics: manhattan.
         medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
             precomputed.
+        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
+            `predict`. Metrics: euclidean, cosine.
 
     Options:
         k: The number of clusters.
-        init: (lloyd, project, sparsify, fekm, minibatch, medians) How to seed the centres, or the k
-            x d centres to start from. Default: k-means++. (medoids) The same, or the k row numbers
-            to start from. Default: k-means++. Choices: k-means++, k-means||, random, k-medoids++,
-            heuristic, build.
+        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
+            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
+            the k row numbers to start from. Default: k-means++. Choices: k-means++, k-means||,
+            random, k-medoids++, heuristic, build.
         n_init: How many seeded starts to try; the least inertia wins. Default: 1.
         max_iter: The most iterations from one start. Default: 300.
         tol: Stop when the centres' squared movement is at most this times the mean variance of the
@@ -114,6 +120,9 @@ def fit(
             Default: 0.05.
         max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
         batch_size: (minibatch) The rows of a batch. Default: 1024.
+        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
+            sizes are equal.
+        size_max: (balanced) The most rows in a cluster, whatever they weigh.
     """
 
 def load(path: str | os.PathLike[str]) -> Clustering:

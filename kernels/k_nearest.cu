@@ -11,6 +11,7 @@ struct Query {
     const double* prices;   // [centre], or none
     const double* weights;  // [row], or none
     double* distances;      // [row, rank]
+    float* narrow;          // the same in float32, or none
     int* indices;           // [row, rank]
     int count;
     int measure;
@@ -62,8 +63,9 @@ struct Shortest {
             const int other_rank = rank - 1 - lane();
             const Entry other = at(max(other_rank, 0));
             const double other_key = key(other);
-            const bool moves = other_rank >= 0 && (own_key < other_key ||
-                                                   (own_key == other_key && entry.center < other.center));
+            const bool moves =
+                other_rank >= 0 &&
+                (own_key < other_key || (own_key == other_key && entry.center < other.center));
             __syncwarp();  // every lane has read its entry
             if (moves) put(other_rank + 1, other);
             const int moved = __popc(__ballot_sync(ALL_LANES, moves));
@@ -80,7 +82,8 @@ struct Shortest {
 // The least value that `count` of the lanes' values are at most; the greatest, past 32.
 __device__ inline double nth_least(double value, int count) {
     int rank = 0;
-    for (int other = 0; other < WARP; ++other) rank += __shfl_sync(ALL_LANES, value, other) <= value;
+    for (int other = 0; other < WARP; ++other)
+        rank += __shfl_sync(ALL_LANES, value, other) <= value;
     return warp_min(rank >= min(count, WARP) ? value : infinity());
 }
 
@@ -92,14 +95,16 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
         Shortest list{query, query.distances + start, query.indices + start,
                       query.weights ? query.weights[index] : 1, 0};
         const Real reach = FROM_PRODUCTS ? terms.reaches[index] : 0;
-        const double norm = FROM_PRODUCTS ? widen(terms.norms[index]) * (1.0 - terms.norm_error) : 0;
+        const double norm =
+            FROM_PRODUCTS ? widen(terms.norms[index]) * (1.0 - terms.norm_error) : 0;
 
         // Rounding keeps order, so a bound on the distance gives one on the key.
         const auto lower_key = [&](int center) {
             double lower = 0;
             if constexpr (FROM_PRODUCTS) {
                 const i64 at = place * products.row_stride + center * products.center_stride;
-                lower = (norm + score_of(terms, center, reach, products.values[at])) * products.unit;
+                lower =
+                    (norm + score_of(terms, center, reach, products.values[at])) * products.unit;
             } else if constexpr (!SPARSE) {
                 const Real sum = estimate(row, centers.values + (i64)center * rows.width, 0, 1);
                 lower = sum / tolerance - ESTIMATE_UNDERFLOW;
@@ -116,7 +121,8 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
         for (int sweep = 0; sweep < 2; ++sweep) {
             for (int first = 0; first < centers.count; first += WARP) {
                 const double lower = lower_key(min(first + lane(), centers.count - 1));
-                bool waits = first + lane() < centers.count && (lower <= first_limit) == (sweep == 0);
+                bool waits =
+                    first + lane() < centers.count && (lower <= first_limit) == (sweep == 0);
                 for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, waits && lower <= threshold));) {
                     const int center = first + __ffs(lanes) - 1;
                     const double distance = distance_to(rows, row, centers, center);
@@ -131,7 +137,9 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
         const bool no_direction =
             query.measure == COSINE && reference_norm(row.values, row.length) == 0;
         __syncwarp();  // every lane has read the threshold
-        for (int rank = lane(); rank < query.count; rank += WARP)
+        for (int rank = lane(); rank < query.count; rank += WARP) {
             list.distances[rank] = no_direction ? 1 : finished(list.distances[rank], query.measure);
+            if (query.narrow) store(query.narrow + start + rank, list.distances[rank]);
+        }
     }
 }

@@ -27,11 +27,19 @@ def output_of(*command, folder, **environment):
         ("colours", "273,280 pixels in 16 colours", "colours.png"),
         ("topics", "hyperbolic", None),
         ("larger_than_memory", "the same bits: True", None),
+        ("curation", "500 near-duplicates removed, 5000 rows left", None),
     ],
 )
 def test_example(name, expected, picture, tmp_path):
     assert expected in output_of(sys.executable, ROOT / "examples" / f"{name}.py", folder=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ([picture] if picture else [])
+
+
+def test_an_index_trained_by_gpukm_is_as_good_as_faisss_own(tmp_path):
+    output = output_of(sys.executable, ROOT / "examples" / "vector_index.py", folder=tmp_path)
+    theirs, ours = (list(map(float, re.findall(r"\d\.\d+", line))) for line in output.splitlines())
+    assert ours[0] > theirs[0] - 0.05  # the recall of 500 queries varies by about 0.02
+    assert ours[1] < 1.2 * theirs[1]
 
 
 def test_every_method_on_all_of_mnist(tmp_path):

@@ -10,7 +10,7 @@ import gpukm
 from gpukm.backends.spans import spans
 from gpukm.cli import options, output
 
-_PRINTED_ROWS = 1 << 16
+_PRINTED_VALUES = 1 << 16
 
 
 @click.command()
@@ -18,24 +18,49 @@ _PRINTED_ROWS = 1 << 16
 @click.option(
     "--labels", type=output.TABLE, help="Write them here (.csv, .tsv, .npy), not to stdout."
 )
+@click.option(
+    "--nearest",
+    type=click.IntRange(1),
+    metavar="COUNT",
+    help="Give each row its COUNT nearest centres, the nearest first.",
+)
+@click.option("--distances", type=output.TABLE, help="Write the distances to those centres here.")
 @options.as_json
 @options.reading
 @options.running
-def predict(model: Path, labels: Path | None, as_json: bool, **rest: Any) -> None:
+def predict(
+    model: Path,
+    labels: Path | None,
+    nearest: int | None,
+    distances: Path | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
-    output.check_distinct([model, *rest["files"]], [labels])
+    output.check_distinct([model, *rest["files"]], [labels, distances])
     fitted = gpukm.load(model)
     with options.opened(rest, fitted.columns) as X:
-        found = np.asarray(fitted.predict(X, **rest))
+        if not (nearest or distances):
+            tables = {"label": np.asarray(fitted.predict(X, **rest))}
+        elif isinstance(fitted, gpukm.Clustering):
+            how_far, found = map(np.asarray, fitted.nearest(X, nearest or 1, **rest))
+            tables = {"label": found, "distance": how_far}
+            tables = tables if nearest else {name: each[:, 0] for name, each in tables.items()}
+        else:
+            raise click.UsageError(f"a model of method {fitted.method!r} has no centres")
+    by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
-        "rows": len(found),
-        "sizes": output.sizes_of(found, fitted._summary().get("k", 0)),
+        "rows": len(by_row),
+        "sizes": output.sizes_of(by_row[:, 0], fitted._summary().get("k", 0)),
     }
+    for name, path in [("label", labels), ("distance", distances)]:
+        if path:
+            names = [f"{name}_{rank + 1}" for rank in range(nearest)] if nearest else [name]
+            output.write_table(path, tables.pop(name), names)
     if labels:
-        output.write_table(labels, found, ["label"])
         output.report(facts, as_json)
     elif as_json:
-        output.report(facts | {"labels": found.tolist()}, as_json)
+        output.report(facts | {f"{name}s": each.tolist() for name, each in tables.items()}, as_json)
     else:
-        for span in spans(len(found), _PRINTED_ROWS):
-            click.echo("\n".join(map(str, found[span].tolist())))
+        for span in spans(len(by_row), 1 + _PRINTED_VALUES // by_row.shape[1]):
+            click.echo("\n".join(map(",".join, by_row[span].astype(str).tolist())))

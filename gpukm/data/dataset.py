@@ -99,8 +99,18 @@ class Dataset:
 
         `like` has the results' type and trailing axes. They stay on a GPU only if X is there.
         """
-        on_device = self.session is not None and self.session.on_device
-        return self.parts.map(partial(_map_rows, work, arrays, like, on_device))
+        return self.parts.map(partial(_map_rows, work, arrays, like, self._on_device))
+
+    def map_rows_to_several(
+        self, work: Callable[..., Sequence[Array]], *arrays: HostArray, likes: Sequence[HostArray]
+    ) -> list[Parts[Array]]:
+        """The same, for `work` that gives an array for each of `likes`."""
+        every = self.parts.map(partial(_map_rows_to_several, work, arrays, likes, self._on_device))
+        return [every.map(operator.itemgetter(index)) for index in range(len(likes))]
+
+    @property
+    def _on_device(self) -> bool:
+        return self.session is not None and self.session.on_device
 
     def with_budget(self, freed: int, assigned: bool) -> "Dataset":
         """The same rows, with `freed` more bytes to spare in each process.
@@ -152,10 +162,21 @@ def _map_rows(
     on_device: bool,
     local: LocalData,
 ) -> Array:
-    backend, shape = local.backend, (local.shape[0], *like.shape[1:])
+    return _map_rows_to_several(lambda *each: [work(*each)], arrays, [like], on_device, local)[0]
+
+
+def _map_rows_to_several(
+    work: Callable[..., Sequence[Array]],
+    arrays: Sequence[HostArray],
+    likes: Sequence[HostArray],
+    on_device: bool,
+    local: LocalData,
+) -> list[Array]:
+    backend = local.backend
     arguments = [backend.to_device(array) for array in arrays]
-    result = backend.zeros(shape, like.dtype) if on_device else np.empty(shape, like.dtype)
+    allocate: Callable[..., Array] = backend.zeros if on_device else np.empty
+    results = [allocate((local.shape[0], *like.shape[1:]), like.dtype) for like in likes]
     for block, span in local.blocks_and_spans():
-        values = work(local, block, *arguments)
-        result[span] = backend.to_device(values) if on_device else backend.to_host(values)
-    return result
+        for result, values in zip(results, work(local, block, *arguments), strict=True):
+            result[span] = backend.to_device(values) if on_device else backend.to_host(values)
+    return results

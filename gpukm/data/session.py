@@ -3,7 +3,7 @@
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -125,22 +125,23 @@ class Session:
         del self.source, self._cluster
 
 
+def open_session(
+    X: Any, backend: str, memory_limit: int | str | None
+) -> AbstractContextManager[Session]:
+    """X on the backend of this name, for a `with` block."""
+    limit = checks.byte_count("memory_limit", memory_limit)
+    # On a cluster the name is for the workers: this process need not have a GPU.
+    for_workers = _client(X) is not None and str(backend).startswith("cuda")
+    engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
+    return session_on(engine, X, backend, limit)
+
+
 @contextmanager
-def open_session(X: Any, backend: str, memory_limit: int | str | None) -> Iterator[Session]:
+def session_on(engine: Backend, X: Any, backend: str, limit: int | None) -> Iterator[Session]:
     """Whatever ends the work, Ctrl-C included, the memory of the functions it called is freed.
 
     The caller's own variables cannot be cleared, so it must keep no `Dataset` in one.
     """
-    limit = checks.byte_count("memory_limit", memory_limit)
-    if limit is not None and limit < _LEAST_LIMIT:
-        raise ValueError(
-            f"memory_limit is {limit} byte(s), in which nothing fits: raise it, or give it a unit, "
-            f"as in '{limit}GB'"
-        )
-    # On a cluster the name is for the workers: this process need not have a GPU.
-    for_workers = _client(X) is not None and str(backend).startswith("cuda")
-    engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
-    session = None
     try:
         with engine.activate(), closing(Session(X, engine, backend, limit)) as session:
             yield session

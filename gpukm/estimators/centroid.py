@@ -18,6 +18,7 @@ from gpukm.backends.protocol import center_dtype
 from gpukm.data.inputs import on_host
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.estimators.base import Estimator
+from gpukm.models import neighbours
 from gpukm.models.clustering import Clustering
 from gpukm.models.labelling import TRANSFORM_ADVICE
 from gpukm.models.room import check_room
@@ -155,6 +156,12 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         labeller, X = self._model()._labeller(), self._new_rows(X)
         with self._session(X) as session:
             return labeller.labels(session)
+
+    def nearest(self, X: Any, count: int = 1) -> tuple[Any, Any]:
+        """Each row's `count` nearest centres, in order: n x count distances and indices."""
+        labeller, X = self._model()._labeller(), self._new_rows(X)
+        with self._session(X) as session:
+            return neighbours.nearest(labeller, session, count)
 
     def transform(self, X: Any) -> Any:
         return self._distances(X)

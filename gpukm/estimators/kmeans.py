@@ -13,8 +13,8 @@ from gpukm.estimators.centroid import CentroidEstimator, warn_of_unused_starts
 
 
 class KMeans(CentroidEstimator):
-    """scikit-learn's `KMeans`. `algorithm` may also be "fekm", "project" or "sparsify", whose
-    own options go in `method_options`; "elkan" is "lloyd", which prunes by itself."""
+    """scikit-learn's `KMeans`. `algorithm` may also be "fekm", "project", "sparsify" or
+    "balanced", whose own options go in `method_options`; "elkan" is "lloyd", which prunes."""
 
     __module__ = "gpukm"  # pickles name the public path
     _method = "lloyd"
@@ -54,7 +54,9 @@ class KMeans(CentroidEstimator):
 
     def _options(self) -> dict[str, Any]:
         checks.one_of(
-            "algorithm", self.algorithm, ("lloyd", "elkan", "fekm", "project", "sparsify")
+            "algorithm",
+            self.algorithm,
+            ("lloyd", "elkan", "fekm", "project", "sparsify", "balanced"),
         )
         method = "lloyd" if self.algorithm == "elkan" else self.algorithm
         own = {"method": method, "metric": self.metric, "tol": self.tol, "improve": self.improve}

@@ -1,11 +1,15 @@
 """The model of the methods with centres."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from gpukm.backends.protocol import HostArray
+from gpukm.data.inputs import on_host
 from gpukm.data.session import Session
 from gpukm.metrics import measure_of
+from gpukm.models import neighbours
 from gpukm.models.centers import checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
@@ -18,8 +22,8 @@ class Clustering(Model):
 
     Attributes:
         centers: k x d; float64 for float64 data, and otherwise float32.
-        labels: Each row's nearest centre, ties to the lowest index, as int32; always equal to
-            `predict(X)`. A Dask array for Dask data.
+        labels: Each row's nearest centre, ties to the lowest index, as int32; equal to
+            `predict(X)`, but for method "balanced". A Dask array for Dask data.
         inertia: The weighted sum of the rows' costs: squared distances for Euclidean k-means,
             and otherwise the metric's own distances.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
@@ -46,6 +50,68 @@ class Clustering(Model):
     history: tuple[Iteration, ...] = field(repr=False)
     sketch_labels: Any = field(default=None, repr=False)
     medoid_indices: Any = field(default=None, repr=False)
+    _saved_sizes: HostArray | None = field(default=None, repr=False)  # of a file without labels
+
+    @property
+    def sizes(self) -> HostArray | None:
+        """How many of the fit's rows each cluster has, as a NumPy array; None if that is unknown."""
+        if self.labels is None:
+            return self._saved_sizes
+        return np.bincount(on_host(self.labels, "labels"), minlength=len(self.centers))
+
+    def nearest(
+        self,
+        X: Any,
+        count: int = 1,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> tuple[Any, Any]:
+        """Each row's `count` nearest centres: n x count distances, as `transform`'s, and indices.
+
+        The nearest comes first, and ties go to the lowest index.
+        """
+        with self._session(X, backend, memory_limit) as session:
+            return neighbours.nearest(self._labeller(), session, count)
+
+    def distance_to_center(
+        self,
+        X: Any,
+        labels: Any = None,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Any:
+        """Each row's distance to its nearest centre, or to the one that `labels` gives it."""
+        with self._session(X, backend, memory_limit) as session:
+            return neighbours.distance_to_center(self._labeller(), session, labels)
+
+    def exemplars(
+        self,
+        X: Any,
+        count: int = 1,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Any:
+        """The numbers of the `count` rows of X nearest each centre, as k x count int64.
+
+        The nearest comes first, and ties go to the lowest row. A row may be of another cluster.
+        """
+        with self._session(X, backend, memory_limit) as session:
+            return neighbours.exemplars(self._labeller(), session, count)
+
+    def score(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> float:
+        """The inertia of X at its nearest centres, negated as in scikit-learn."""
+        with self._session(X, backend, memory_limit) as session:
+            return -self._labeller().inertia(session, sample_weight)
 
     def transform(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
@@ -74,10 +140,15 @@ class Clustering(Model):
     def _header(self) -> dict[str, Any]:
         return super()._header() | {"history": history_to_json(self.history)}
 
+    def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
+        arrays = super()._stored_arrays(labels)
+        sizes = None if "labels" in arrays else self.sizes
+        return arrays if sizes is None else arrays | {"sizes": sizes}
+
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         header = header | {"history": _stored_history(header["history"])}
-        model = super()._from_file(header, arrays)
+        model = replace(super()._from_file(header, arrays), _saved_sizes=arrays.get("sizes"))
         model._check_stored()
         return model
 
@@ -95,6 +166,11 @@ class Clustering(Model):
         for labels in (self.labels, self.sketch_labels):
             if labels is not None and not (len(labels) and 0 <= labels.min() <= labels.max() < k):
                 raise ValueError(f"its labels are not all between 0 and {k - 1}")
+        sizes = self._saved_sizes
+        if sizes is not None and (
+            sizes.shape != (k,) or sizes.dtype != np.int64 or sizes.min() < 0
+        ):
+            raise ValueError(f"its sizes are not {k} counts")
         if (self.method == "medoids") != (self.medoid_indices is not None):
             raise ValueError("medoid_indices belong to method 'medoids', and to no other")
         if self.medoid_indices is not None:

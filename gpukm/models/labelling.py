@@ -21,7 +21,7 @@ from gpukm.models.centers import at_unit_length, unit_directions
 from gpukm.models.columns import missing_columns
 from gpukm.models.room import check_room
 
-TRANSFORM_ADVICE = "transform fewer rows at a time, or use predict for the nearest centres"
+TRANSFORM_ADVICE = "transform fewer rows at a time, or use nearest for the nearest centres"
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,11 @@ class Labeller:
     medoids: bool  # the centres are rows of X, so under the cosine metric not of length 1
     precomputed: HostArray | None  # if X holds distances, the columns that are the medoids'
 
+    @property
+    def distance_measure(self) -> Measure:
+        """Distances are reported without the square that k-means minimises."""
+        return Measure.EUCLIDEAN if self.measure == Measure.SQUARED else self.measure
+
     def labels(self, session: Session) -> Any:
         data = self.load(session)
         return session.output_rows(data.map_rows(self._nearest, self.centers_for(data)))
@@ -41,8 +46,8 @@ class Labeller:
     def distances(self, session: Session) -> Any:
         data = self.load(session, row_bytes=8 * len(self.centers))
         like = np.zeros((0, len(self.centers)), data.center_dtype)
-        data.parts.reduce(partial(_check_room, like, session.on_device), lambda *_: None)
-        distances = data.map_rows(self._distances, self.centers_for(data), like=like)
+        check_room_for(data, like, TRANSFORM_ADVICE)
+        distances = data.map_rows(self.block_distances, self.centers_for(data), like=like)
         return session.output_rows(distances, like)
 
     def inertia(self, session: Session, sample_weight: Any) -> float:
@@ -93,14 +98,14 @@ class Labeller:
 
     def _nearest(self, local: LocalData, block: Block, centers: Array) -> Array:
         if self.precomputed is not None:
-            return self._distances(local, block, centers).argmin(axis=1).astype(np.int32)
+            return self.block_distances(local, block, centers).argmin(axis=1).astype(np.int32)
         checked_extent(local, block)
-        if len(self._zero_centers):
+        if len(self.zero_centers):
             return local.backend.to_device(self._beside_zero_centers(local, block, centers)[0])
         return local.backend.nearest(block.rows, centers, self.measure)
 
     @cached_property
-    def _zero_centers(self) -> HostArray:
+    def zero_centers(self) -> HostArray:
         """Under the cosine metric they are at distance 1 from every row, as rows of zeros are."""
         if self.measure != Measure.COSINE:
             return np.zeros(0, np.intp)
@@ -110,7 +115,7 @@ class Labeller:
         self, local: LocalData, block: Block, centers: Array
     ) -> tuple[HostArray, HostArray]:
         """Labels and costs. A zero centre takes the zero rows, and those that oppose all others."""
-        backend, zero = local.backend, self._zero_centers
+        backend, zero = local.backend, self.zero_centers
         labels, costs = np.full(len(block), zero[0], np.int32), np.ones(len(block))
         if len(others := np.delete(np.arange(len(centers)), zero)):
             centers = backend.take(centers, others)
@@ -120,33 +125,40 @@ class Labeller:
             labels[near], costs[near] = others[backend.to_host(nearest)[near]], found[near]
         return labels, costs
 
-    def _distances(self, local: LocalData, block: Block, centers: Array) -> Array:
+    def block_distances(self, local: LocalData, block: Block, centers: Array) -> Array:
         checked_extent(local, block)
         if self.precomputed is not None:
             return local.backend.to_host(block.rows)[:, self.precomputed].astype(centers.dtype)
-        measure = Measure.EUCLIDEAN if self.measure == Measure.SQUARED else self.measure
-        distances = local.backend.distances(block.rows, centers, measure, centers.dtype)
-        if len(self._zero_centers):
+        distances = local.backend.distances(
+            block.rows, centers, self.distance_measure, centers.dtype
+        )
+        if len(self.zero_centers):
             distances = local.backend.to_host(distances)
-            distances[:, self._zero_centers] = 1
+            distances[:, self.zero_centers] = 1
         return distances
 
     def _cost_and_weight(
         self, local: LocalData, block: Block, centers: Array
     ) -> tuple[Fraction, Fraction]:
         backend = local.backend
-        if len(self._zero_centers):
+        if len(self.zero_centers):
             costs = backend.to_device(self._beside_zero_centers(local, block, centers)[1])
         elif self.precomputed is None:
             labels = self._nearest(local, block, centers)
             costs = backend.costs(block.rows, centers, labels, self.measure)
         else:
-            least = self._distances(local, block, centers).min(axis=1)
+            least = self.block_distances(local, block, centers).min(axis=1)
             costs = backend.to_device(least, np.float64)
         weight = Fraction(len(block)) if block.weights is None else backend.total(block.weights)
         return backend.total(costs, block.weights), weight
 
 
-def _check_room(like: HostArray, on_device: bool, local: LocalData) -> None:
+def check_room_for(data: Dataset, like: HostArray, advice: str) -> None:
+    """Refuses a result of `like`'s columns for each row, where a process has no room for it."""
+    on_device = data.session is not None and data.session.on_device
+    data.parts.reduce(partial(_check_room, like, on_device, advice), lambda *_: None)
+
+
+def _check_room(like: HostArray, on_device: bool, advice: str, local: LocalData) -> None:
     shape, device = (local.shape[0], like.shape[1]), local.backend if on_device else None
-    check_room(shape, like.dtype, device, TRANSFORM_ADVICE)
+    check_room(shape, like.dtype, device, advice)

@@ -51,12 +51,14 @@ class Model:
 
     def save(self, path: str | os.PathLike[str], *, labels: bool = True) -> None:
         """Write a file that `gpukm.load` reads on any machine; a small one, without `labels`."""
-        arrays = {
+        file.write(Path(path), self._kind, self._header(), self._stored_arrays(labels))
+
+    def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
+        return {
             name: on_host(array, name)
             for name in self._arrays + (self._row_arrays if labels else ())
             if (array := getattr(self, name)) is not None
         }
-        file.write(Path(path), self._kind, self._header(), arrays)
 
     def _predict(self, session: Session) -> Any:
         raise NotImplementedError

@@ -18,7 +18,7 @@ def check_room(
     size = math.prod(shape) * dtype.itemsize
     try:
         if device is not None:
-            device.zeros(shape, dtype)
+            device.zeros((size,), np.uint8)
             return
         # The host may grant more than it has, and kill the process that then uses it.
         if size < _WORTH_ASKING or size <= psutil.virtual_memory().available:

@@ -1,6 +1,8 @@
 """The progress bar."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from gpukm.run.state import Iteration
 
@@ -31,8 +33,24 @@ class Bar:
 
 
 def open_bar(progress: bool | None, max_iter: int | None) -> Bar | None:
-    """By default there is one only on a terminal or in a notebook."""
+    return Bar(max_iter, 0 if progress else _QUIET_SECONDS) if _is_shown(progress) else None
+
+
+@contextmanager
+def counting(progress: bool | None, fits: int) -> Iterator[Callable[[], object]]:
+    """A bar for a batch. The function that it gives counts one more fit as finished."""
+    if not _is_shown(progress):
+        yield lambda: None
+        return
+    from tqdm import tqdm
+
+    layout = "gpukm: {n} of {total} fits |{bar}| {elapsed}"
+    delay = 0 if progress else _QUIET_SECONDS
+    with tqdm(total=fits, delay=delay, leave=False, bar_format=layout) as bar:
+        yield bar.update
+
+
+def _is_shown(progress: bool | None) -> bool:
+    """By default there is a bar only on a terminal or in a notebook."""
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (watched if progress is None else progress):
-        return None
-    return Bar(max_iter, 0 if progress else _QUIET_SECONDS)
+    return watched if progress is None else progress

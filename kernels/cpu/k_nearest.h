@@ -161,7 +161,8 @@ class KNearest {
     GPUKM_INLINE void recheck(size_t listed, double weight) {
         const size_t d = rows_.d, ahead = rows_.sparse() ? 0 : std::min<size_t>(d, 512);
         for (size_t i = 0; i < listed; i++) {
-            if (i + 1 < listed) prefetch(&centers_.values[listed_[i + 1] * d], ahead * sizeof(Real));
+            if (i + 1 < listed)
+                prefetch(&centers_.values[listed_[i + 1] * d], ahead * sizeof(Real));
             const i32 center = listed_[i];
             const double reference = reference_.to(center);
             const double distance = reference == reference ? reference : kInfinity;

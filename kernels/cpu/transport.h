@@ -148,8 +148,8 @@ class Transport {
     }
 
     static Edge& edge_to(std::vector<Edge>& edges, u32 target) {
-        const auto at = std::partition_point(edges.begin(), edges.end(),
-                                             [=](const Edge& edge) { return edge.target < target; });
+        const auto at = std::partition_point(
+            edges.begin(), edges.end(), [=](const Edge& edge) { return edge.target < target; });
         if (at != edges.end() && at->target == target) return *at;
         return *edges.insert(at, {target, kNoArc, kInfinity});
     }

@@ -29,7 +29,9 @@ def check(engine, X, centers, count, measure=Measure.SQUARED, prices=None, weigh
         engines = [NumpyBackend(), *map(CompiledBackend, library.available_paths()[:-1])]
     for each in engines:
         with each.activate():
-            given = [None if a is None else each.to_device(a) for a in (X, centers, prices, weights)]
+            given = [
+                None if a is None else each.to_device(a) for a in (X, centers, prices, weights)
+            ]
             found = each.k_nearest(*given[:2], count, measure, *given[2:])
             for array, truth in zip(found[::-1], expected[::-1], strict=True):
                 np.testing.assert_array_equal(each.to_host(array), truth)

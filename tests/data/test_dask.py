@@ -78,6 +78,7 @@ def chunked(rows, size=700):
         {"method": "project", "dim": 5, "refine": 2},
         {"method": "project", "dim": 5, "projection": "pca"},
         {"method": "sparsify"},
+        {"method": "balanced", "size_min": 450, "sample_weight": np.arange(3000) % 3},
         {"method": "fekm", "sample_weight": np.arange(3000) % 3},
     ],
     ids=lambda options: " ".join(map(str, options)),
@@ -87,8 +88,19 @@ def test_gives_the_one_machine_bits(client, options):
     assert isinstance(result.labels, da.Array)
     assert result.labels.chunks == chunked(X).chunks[:1]
     assert_same_bits(result, expected)
-    np.testing.assert_array_equal(result.predict(chunked(X, 999)), expected.labels)
+    np.testing.assert_array_equal(result.predict(chunked(X, 999)), expected.predict(X))
     np.testing.assert_array_equal(result.transform(chunked(X, 999)), expected.transform(X))
+
+
+def test_nearest_centres_and_rows(client):
+    model, rows = gpukm.fit(chunked(X), 6, **OPTIONS), chunked(X, 999)
+    found = [*model.nearest(rows, 3), model.distance_to_center(rows, model.labels)]
+    assert all(isinstance(each, da.Array) for each in found)
+    expected = *model.nearest(X, 3), model.distance_to_center(X)
+    np.testing.assert_equal(dask.compute(*found), expected)
+    np.testing.assert_array_equal(model.exemplars(rows, 4), model.exemplars(X, 4))
+    assert model.score(rows) == -model.inertia
+    assert model.sizes.sum() == len(X)
 
 
 @pytest.mark.slow

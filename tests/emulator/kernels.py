@@ -34,7 +34,9 @@ class RawKernel:
     def __call__(self, grid, block, args, *, shared_mem=0):
         check_device(self._name, self._device)
         (blocks, layers), (threads,) = (*grid, 1)[:2], block
-        if not (0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and threads % 32 == 0):
+        if not (
+            0 < blocks < 2**31 and 0 < layers < 2**16 and 0 < threads <= 1024 and threads % 32 == 0
+        ):
             raise KernelFault(f"{self._name}: invalid launch of {blocks} x {threads} threads")
         if not shared_mem <= self.max_dynamic_shared_size_bytes <= SHARED_BYTES:
             raise KernelFault(f"{self._name}: too much shared memory")

@@ -55,7 +55,9 @@ def lopsided(n, d, spread=0.3):
 
 
 @pytest.mark.parametrize(
-    "limits", [(None, None), (15, None), (None, 45), (20, 40), (0, 33), (32, 33), (1, 1000)], ids=str
+    "limits",
+    [(None, None), (15, None), (None, 45), (20, 40), (0, 33), (32, 33), (1, 1000)],
+    ids=str,
 )
 @pytest.mark.parametrize("d", [2, 40])
 def test_the_assignment_is_the_optimum(limits, d):
@@ -98,7 +100,9 @@ def test_weights_scale_the_costs_and_the_means_but_sizes_count_rows():
     X, weights = lopsided(600, 4), np.arange(600) % 4 * 2.5
     result = check(X, 12, sample_weight=weights, max_iter=200, tol=0)
     assert result.converged
-    for center, members in zip(result.centers, result.labels == np.arange(12)[:, None], strict=True):
+    for center, members in zip(
+        result.centers, result.labels == np.arange(12)[:, None], strict=True
+    ):
         np.testing.assert_allclose(center, np.average(X[members], 0, weights[members]), atol=1e-6)
 
 
@@ -144,7 +148,11 @@ OPTIONS = {"method": "balanced", "random_state": 0, "max_iter": 3}
 
 @pytest.mark.parametrize("form", ["narrow", "wide", "sparse"])
 def test_gives_numpys_bits(cuda, form):
-    X = csr_array(sparse_rows(150, 12, 3)) if form == "sparse" else lopsided(150, 3 + 9 * (form == "wide"))
+    X = (
+        csr_array(sparse_rows(150, 12, 3))
+        if form == "sparse"
+        else lopsided(150, 3 + 9 * (form == "wide"))
+    )
     options = OPTIONS | {"sample_weight": np.arange(150) % 3, "max_iter": 2, "init": "random"}
     found, expected = (gpukm.fit(X, 17, backend=name, **options) for name in (cuda, "numpy"))
     assert_same_bits(found, expected)
@@ -191,6 +199,7 @@ def test_a_checkpoint_resumes_to_the_same_bits_among_ties(tmp_path):
     assert_same_bits(gpukm.fit(X, 20, **options), expected)
 
 
+@pytest.mark.slow
 def test_it_holds_no_matrix_of_all_the_costs():
     X = lopsided(20_000, 2, spread=2)
     with oracles.within(len(X) * 1000 * 2):  # a quarter of that matrix

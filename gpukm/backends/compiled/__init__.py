@@ -2,9 +2,9 @@
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import k_nearest as _k_nearest
-from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled import reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
+from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
 from gpukm.backends.compiled.device import CompiledCpu
 from gpukm.backends.compiled.seeding import CompiledPotential

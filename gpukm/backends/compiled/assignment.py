@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.centers import Prepared, centering_of, prepare, prepare_cached, worth_caching
+from gpukm.backends.compiled.centers import (
+    Prepared,
+    centering_of,
+    prepare,
+    prepare_cached,
+    worth_caching,
+)
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.compiled.sums import ThreadSums, move_rows

@@ -1,6 +1,7 @@
 """Each row's few nearest centres, by the compiled screens."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.assignment import centering_for
@@ -22,6 +23,7 @@ def k_nearest(
     measure: Measure = Measure.SQUARED,
     prices: HostArray | None = None,
     weights: HostArray | None = None,
+    dtype: DTypeLike = np.float64,
 ) -> tuple[HostArray, HostArray]:
     n, k, values = rows.shape[0], len(centers), row_values(rows)
     manhattan, centers = measure == Measure.MANHATTAN, packed(centers, center_dtype(rows.dtype))
@@ -40,4 +42,4 @@ def k_nearest(
     given = prepared, int(measure), packed(prices), packed(weights), batch_rows, distances, indices
     row_nanoseconds = planning.row_nanoseconds(screen, values, k) + count * (30 + 0.3 * values)
     cpu.map_tasks(lambda span: kernel(view, span, *given), n, row_nanoseconds)
-    return distances, indices
+    return distances.astype(dtype, copy=False), indices

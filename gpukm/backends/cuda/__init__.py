@@ -1,9 +1,9 @@
 """The CUDA backend: the kernels of kernels/, run through CuPy."""
 
 from gpukm.backends.cuda import assignment as _assignment
+from gpukm.backends.cuda import batch, projection, reference, seeding, stats, sums, transfer
 from gpukm.backends.cuda import k_nearest as _k_nearest
 from gpukm.backends.cuda import medians as _medians
-from gpukm.backends.cuda import batch, projection, reference, seeding, stats, sums, transfer
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu

@@ -12,7 +12,15 @@ import numpy as np
 
 from gpukm.backends import nvml
 from gpukm.backends.cuda.launch.limits import Limits, ceil_div
-from gpukm.backends.cuda.launch.loader import Definition, KernelLaunch, LaunchConfig, Module, Variant, load, recording
+from gpukm.backends.cuda.launch.loader import (
+    Definition,
+    KernelLaunch,
+    LaunchConfig,
+    Module,
+    Variant,
+    load,
+    recording,
+)
 from gpukm.backends.protocol import Array
 
 WARP = 32

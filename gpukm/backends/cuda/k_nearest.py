@@ -5,6 +5,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import described
@@ -27,9 +28,11 @@ def k_nearest(
     measure: Measure = Measure.SQUARED,
     prices: Array | None = None,
     weights: Array | None = None,
+    dtype: DTypeLike = np.float64,
 ) -> tuple[Array, Array]:
     n, manhattan = rows.shape[0], measure == Measure.MANHATTAN
     distances, indices = cupy.empty((n, count), np.float64), cupy.empty((n, count), np.int32)
+    narrow = None if np.dtype(dtype) == np.float64 else cupy.empty((n, count), dtype)
     targets = Centers(gpu, rows, centers, manhattan)
     for launch in targets.refresh:
         launch()
@@ -48,6 +51,7 @@ def k_nearest(
                 "prices": prices,
                 "weights": weights,
                 "distances": distances,
+                "narrow": narrow,
                 "indices": indices,
                 "count": count,
                 "measure": measure,
@@ -56,4 +60,4 @@ def k_nearest(
             terms=screen.terms if screen else _NO_TERMS,
             tolerance=estimate_tolerance(rows),
         )
-    return distances, indices
+    return distances if narrow is None else narrow, indices

@@ -4,11 +4,11 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
-from gpukm.backends.numpy import k_nearest as _k_nearest
-from gpukm.backends.numpy import transport as _transport
-from gpukm.backends.numpy import medians as _medians
 from gpukm.backends.numpy import batch, projection, reference, seeding, stats, sums, transfer
+from gpukm.backends.numpy import k_nearest as _k_nearest
+from gpukm.backends.numpy import medians as _medians
 from gpukm.backends.numpy import sparsify as _sparsify
+from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.seeding import NumpyPotential

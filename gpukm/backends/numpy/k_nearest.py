@@ -1,6 +1,7 @@
 """Each row's few nearest centres: screen every distance, and recheck those that may rank."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference, finished
@@ -17,6 +18,7 @@ def k_nearest(
     measure: Measure = Measure.SQUARED,
     prices: HostArray | None = None,
     weights: HostArray | None = None,
+    dtype: DTypeLike = np.float64,
 ) -> tuple[HostArray, HostArray]:
     manhattan, n = measure == Measure.MANHATTAN, rows.shape[0]
     screen = ProductScreen(rows, centers, manhattan)
@@ -44,4 +46,4 @@ def k_nearest(
             distances[span][np.asarray(abs(row_span(rows, span)).sum(axis=1)) == 0] = 1
 
     cpu.map_spans(of_span, n, screen_rows(cpu, rows, 2 * len(centers)))
-    return distances, indices
+    return distances.astype(dtype, copy=False), indices

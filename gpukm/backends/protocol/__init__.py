@@ -49,5 +49,7 @@ __all__ = [
 ]
 
 
-class Backend(DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SearchOps, SketchOps, Protocol):
+class Backend(
+    DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SearchOps, SketchOps, Protocol
+):
     """All the operations. A function that needs only one group asks for that."""

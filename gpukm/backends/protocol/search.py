@@ -2,6 +2,9 @@
 
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from gpukm.backends.protocol.distances import Measure
 from gpukm.backends.protocol.rows import Array, Rows
 
@@ -15,8 +18,9 @@ class SearchOps(Protocol):
         measure: Measure = Measure.SQUARED,
         prices: Array | None = None,
         weights: Array | None = None,
+        dtype: DTypeLike = np.float64,
     ) -> tuple[Array, Array]:
-        """Each row's `count` nearest centres: [row, rank] float64 distances and int32 indices.
+        """Each row's `count` nearest centres: [row, rank] distances, and int32 indices.
 
         They rank by `weights[row] * reference + prices[centre]`, where the reference distance is
         squared or Manhattan and each operation is rounded; ties go to the lowest index. Weights

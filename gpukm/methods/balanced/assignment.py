@@ -78,7 +78,9 @@ def assign(
         kept = Arcs.joined(kept, better)
         # Rows that are much alike all want the same few centres, which have no room for them.
         if (groups := min(8 * failures, len(prices) // CANDIDATES)) > 1:
-            scattered = _arcs(better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups))
+            scattered = _arcs(
+                better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups)
+            )
     return Assignment(own.centers, prices)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from bench.gpu_kernels import compile_variant
 from gpukm.backends.cuda.launch.loader import KERNELS, signatures
-from tests.backends.cuda.variants import SHARED_KIB, plain_variants, tensor_variants
+from tests.backends.cuda.variants import SHARED_KIB, batched, plain_variants, tensor_variants
 
 pytestmark = pytest.mark.nvrtc
 FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
@@ -14,7 +14,8 @@ def check(file, architecture, every):
     variants = [*plain_variants(), *(tensor_variants(architecture) if architecture >= 80 else ())]
     variants = [variant for variant in variants if variant.file == file]
     assert variants
-    for variant in variants if every else {variants[0], variants[-1]}:
+    ends = list(dict.fromkeys([variants[0], variants[-1]]))
+    for variant in (variants + batched(ends)) if every else ends:
         usages, log, _ = compile_variant(variant, architecture)
         assert usages.keys() == signatures(variant.source()).keys()
         assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
@@ -25,7 +26,7 @@ CASES = [
     (file, architecture)
     for file in FILES
     for architecture in SHARED_KIB
-    if architecture >= 80 or file != "screen_tensor.cu"
+    if architecture >= 80 or file not in ("screen_tensor.cu", "store_products.cu")
 ]
 
 

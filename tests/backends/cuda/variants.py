@@ -1,6 +1,7 @@
 """The kernel variants that the backend can ask for."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from gpukm.backends.protocol import STRANDS, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
+_ITERATION = (
+    *("bounds.cu", "operands.cu", "screen_tensor.cu", "screen_direct.cu", "screen_sparse.cu"),
+    *("reference.cu", "recheck.cu", "sums.cu", "recenter.cu"),
+)
 
 
 def tensor_variants(architecture):
@@ -30,9 +35,15 @@ def tensor_variants(architecture):
         stored = F16 if planning.copies_rows(d, dtype, k, wgmma) else dtype
         for pair in [(F16, stored), *[(INT8, INT8)] * planning.uses_coarse_screen(d, k)]:
             tiles.add(planning.choose_tile(limits, (n, d), k, *pair, wgmma)._replace(row_buffers=0))
-    return [
-        tensor_variant(tile) for tile in sorted(tiles, key=lambda tile: (tile.wgmma, str(tile)))
-    ]
+    for tile in sorted(tiles, key=lambda tile: (tile.wgmma, str(tile))):
+        yield tensor_variant(tile)
+        if tile.factor == F16:
+            yield Variant.of("store_products.cu", **tile.definitions)
+
+
+def batched(variants):
+    """Those that an iteration launches, as a batch of fits builds them."""
+    return [replace(variant, batched=True) for variant in variants if variant.file in _ITERATION]
 
 
 def plain_variants():
@@ -58,6 +69,8 @@ def plain_variants():
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
             yield Variant.of("reference.cu", **measured)
+            for products in {False, not manhattan}:
+                yield Variant.of("k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
             for listed in {False, not manhattan}:
                 yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
             yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)

@@ -16,6 +16,8 @@ from bench.gpu_paths import DENSE, SPARSE, Path, forced
 from tests.data import blobs, near_ties, sparse_rows
 from tests.oracles import assert_same_bits
 
+BOTH = "cuda", "numpy"
+
 
 def cases():
     """A name, the rows, k, and the options of a fit, which may force a `path`."""
@@ -52,6 +54,7 @@ def cases():
     yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify")
     yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
     yield "medoids", blobs(39, 35, 3), 3, {"method": "medoids"}
+    yield started("balanced", blobs(139, 3, 3), 17, method="balanced", max_iter=1)
 
 
 @contextmanager
@@ -80,6 +83,22 @@ def check_device_rows(cupy):
     np.testing.assert_array_equal(model.predict(cupy.asarray(X)).get(), model.predict(X))
 
 
+def check_nearest():
+    """With more centres than a tile has, and more ranks than a warp has lanes."""
+    for n, d, k, count in [(299, 19, 267, 2), (37, 3, 71, 67)]:
+        X = blobs(n, d, 9)
+        model = gpukm.fit(blobs(k, d, 9, seed=1), k, init="random", random_state=0, backend="numpy")
+        np.testing.assert_equal(*(model.nearest(X, count, backend=each) for each in BOTH))
+
+
+def check_batch():
+    Xs = [blobs(n, d, 9) for n in (141, 299) for d in (3, 24)]
+    options = {"init": "random", "random_state": 0, "max_iter": 3}
+    fits = (gpukm.fit_batch(Xs, 67, backend=each, **options) for each in BOTH)
+    for found, expected in zip(*fits, strict=True):
+        assert_same_bits(found, expected)
+
+
 def main():
     import cupy
 
@@ -90,6 +109,8 @@ def main():
             print(name, flush=True)
             check_fit(X, k, options)
         check_device_rows(cupy)
+        check_nearest()
+        check_batch()
     print("Every case equals NumPy, bit for bit.")
 
 
