@@ -21,17 +21,17 @@ n, d = X.shape
 lists, codebooks = round(n**0.5), d // 8
 
 
-def empty_index():
+def empty_index() -> faiss.Index:
     return faiss.index_factory(d, f"IVF{lists},PQ{codebooks}x8np")
 
 
-def trained_by_faiss():
+def trained_by_faiss() -> faiss.Index:
     index = empty_index()
     index.train(X)
     return index
 
 
-def trained_by_gpukm():
+def trained_by_gpukm() -> faiss.Index:
     # Random rows start the lists: k-means++ favours outliers, whose lists stay short.
     coarse = gpukm.fit(X, lists, init="random", max_iter=10, random_state=0)
     residuals = (X - coarse.centers[coarse.labels])[:65_536]

@@ -54,7 +54,7 @@ class Clustering(Model):
 
     @property
     def sizes(self) -> HostArray | None:
-        """How many of the fit's rows each cluster has, as a NumPy array; None if that is unknown."""
+        """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
         if self.labels is None:
             return self._saved_sizes
         return np.bincount(on_host(self.labels, "labels"), minlength=len(self.centers))

@@ -10,10 +10,10 @@ from scipy.spatial.distance import cdist
 
 import gpukm
 from tests import oracles
-from tests.data import blobs, shards_of, sparse_rows
+from tests.data import blobs, shards_of
 
-X = sparse_rows(60, 12, 4)
-X[0] = 1  # or it would have no direction
+X = blobs(60, 12, 4)
+X[np.abs(X) < 1.5] = 0
 KINDS = {
     "sqeuclidean": {},
     "cosine": {"metric": "cosine"},

@@ -35,7 +35,7 @@ def to_beat(costs: HostArray, prices: HostArray) -> HostArray:
 
 
 def quotas_at(prices: HostArray, sizes: HostArray, size_min: int, size_max: int) -> HostArray:
-    """The nearest sizes that go with the prices: above zero the greatest, and below it the least."""
+    """The nearest sizes that go with the prices: the greatest above zero, the least below it."""
     inside = np.clip(sizes, size_min, size_max)
     return np.select([prices > 0, prices < 0], [size_max, size_min], inside)
 

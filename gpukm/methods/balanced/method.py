@@ -56,8 +56,9 @@ class Balanced(CentroidMethod):
             least, most = n // k, -(-n // k)
         if least is not None and k * least > n:
             raise ValueError(
-                f"k = {k:,} clusters of size_min = {least:,} need {k:,} x {least:,} = {k * least:,} "
-                f"rows, and {source.name} has {n:,}: size_min can be at most {n // k:,}"
+                f"k = {k:,} clusters of size_min = {least:,} need {k:,} x {least:,} = "
+                f"{k * least:,} rows, and {source.name} has {n:,}: "
+                f"size_min can be at most {n // k:,}"
             )
         if most is not None and k * most < n:
             raise ValueError(
@@ -88,7 +89,7 @@ class _BalancedStep(LloydStep):
     def __init__(self, data: Dataset, objective: Objective, limits: Limits) -> None:
         self._limits = limits
         self._assignment = Assignment.in_turn(data.shape[0], np.zeros(objective.k))
-        # A row of no weight goes where it costs the others least, and only then where it is nearest.
+        # A row of no weight goes where it costs the others least; among such places, the nearest.
         lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
         self._least_weight = max(float(lightest) * 2.0**-60, 2.0**-1022)
         super().__init__(data, objective, self._labels_in(data, objective))
