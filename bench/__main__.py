@@ -26,8 +26,12 @@ TABLES = {
     "cosine": "methods",
     "improve": "methods",
     "choose_k": "methods",
+    "nearest": "search",
+    "codebooks": "search",
+    "balanced": "search",
     "cluster": "cluster",
     "gpu": "gpu",
+    "gpu_search": "gpu_search",
     "paths": "gpu_paths",
     "kernels": "gpu_kernels",
 }

@@ -66,8 +66,8 @@ def far_halves() -> np.ndarray:
     return X
 
 
-def some_rows(X: Any, k: int) -> Any:
-    return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+def some_rows(X: Any, k: int, seed: int = 0) -> Any:
+    return X[np.random.default_rng(seed).choice(len(X), k, replace=False)]
 
 
 def judge(X: Any, centers: Any, labels: Any, xp: Any = np) -> tuple[float, float]:

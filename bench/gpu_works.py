@@ -34,11 +34,16 @@ def emulated() -> bool:
     return cupy.__version__ == "emulated"
 
 
-def works() -> list[Work]:
+def require_gpu() -> None:
     if not cupy.cuda.is_available():
         raise measure.Unavailable("there is no GPU")
     if emulated():
         print(EMULATED_NOTICE, end="\n\n")
+
+
+def works() -> list[Work]:
+    require_gpu()
+    if emulated():
         return [
             Work("EMULATED 200 × 3", partial(_gaussian, 200, 3, 1), 3, 4, 3),
             Work("EMULATED 70 × 24 clustered", partial(_gaussian, 70, 24, 5), 24, 5, 20),

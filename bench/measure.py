@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 import re
 import statistics
@@ -10,11 +11,13 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 
 from gpukm.backends import nvml
+from gpukm.backends.compiled import library
 
 REPEATS = 3
 
@@ -35,9 +38,18 @@ def machine() -> str:
 
 
 def seconds(run: Run) -> float:
+    return timed(run)[1]
+
+
+def timed(run: Run) -> tuple[Any, float]:
     started = time.perf_counter()
-    run()
-    return time.perf_counter() - started
+    return run(), time.perf_counter() - started
+
+
+def on_path(path: str, run: Run) -> Any:
+    """With the CPU kernels of this instruction set."""
+    with patch.dict(os.environ, {library.VARIABLE: path}):
+        return run()
 
 
 def medians(runs: Mapping[Any, Run]) -> dict[Any, float]:

@@ -39,6 +39,7 @@ def steps(deadline):
         # CuPy and the CUDA libraries provoke API errors and handle them; others raise in Python.
         flags = "--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"
         yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.backends.cuda.workload"]
+    yield "search", 60, [*python, "bench", "gpu_search"]
     seconds = min(PATHS_SECONDS, (deadline - time.monotonic()) / 4)
     yield "paths", SECONDS, [*python, "bench", "paths", f"--seconds={seconds:.0f}"]
     seconds = deadline - time.monotonic() - LONGEST_WORK

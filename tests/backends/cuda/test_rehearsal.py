@@ -48,7 +48,7 @@ def test_gpu_check(tmp_path):
         ["make", "gpu-check", f"GPU_PYTHON={shlex.join(python)}"],
         PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}",
     )
-    for step in ("doctor", "tests", "memcheck", "racecheck", "paths", "timings"):
+    for step in ("doctor", "tests", "memcheck", "racecheck", "search", "paths", "timings"):
         assert re.search(rf"^{step} +passed$", output, re.M)
     assert "equal NumPy, bit for bit, on cuda:0" in output
     assert "the compiled kernels are missing" in output

@@ -43,7 +43,8 @@ def tensor_variants(architecture):
 
 def batched(variants):
     """Those that an iteration launches, as a batch of fits builds them."""
-    return [replace(variant, batched=True) for variant in variants if variant.file in _ITERATION]
+    shared = [each for each in variants if each.file in _ITERATION and not each.uses_wgmma]
+    return [replace(variant, batched=True) for variant in shared]
 
 
 def plain_variants():

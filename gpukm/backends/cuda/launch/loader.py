@@ -67,7 +67,11 @@ class Variant:
     @property
     def options(self) -> tuple[str, ...]:
         """CuPy adds its own -arch after these, and NVRTC goes by the first."""
-        return "--std=c++17", *(["-arch=sm_90a"] if dict(self.definitions).get("WGMMA") else [])
+        return "--std=c++17", *["-arch=sm_90a"] * self.uses_wgmma
+
+    @property
+    def uses_wgmma(self) -> bool:
+        return bool(dict(self.definitions).get("WGMMA"))
 
     def source(self) -> str:
         """With its headers inlined, since CuPy's disk cache would not see them change."""
@@ -128,7 +132,7 @@ def load(variant: Variant, device: int) -> "Module":
 class Module:
     def __init__(self, variant: Variant, device: int) -> None:
         source = variant.source()
-        self._variant, self._device = variant, device
+        self.variant, self._device = variant, device
         self._types = _TYPES | {n: v for n, v in variant.definitions if isinstance(v, np.dtype)}
         self._parameters = {} if variant.batched else signatures(source) | _structs(source)
         self._layouts: dict[str, np.dtype[Any]] = {}
@@ -144,7 +148,7 @@ class Module:
 
     @property
     def batched(self) -> "Module":
-        return load(replace(self._variant, batched=True), self._device)
+        return load(replace(self.variant, batched=True), self._device)
 
     def function(self, kernel: str, config: LaunchConfig) -> Any:
         """CuPy's kernel, allowed the shared memory that `config` asks for."""

@@ -19,7 +19,10 @@ def merged(sequences: Sequence[Sequence[KernelLaunch]]) -> list[Launch]:
         for each in filter(None, step):
             config = each.config._replace(blocks=0) if each.config.more_will_do else each.config
             alike[each.module, each.kernel, config].append(each)
-        launches += [_as_one(group) if len(group) > 1 else group[0] for group in alike.values()]
+        for group in alike.values():
+            # A kernel with wgmma has no registers to spare for arguments from a table.
+            alone = len(group) == 1 or group[0].module.variant.uses_wgmma
+            launches += group if alone else [_as_one(group)]
     return launches
 
 

@@ -44,7 +44,9 @@ def _trusted_plan(gpu: Gpu, rows: Array, k: int) -> tuple[tuple[Tile, ...], bool
     """The fastest plan on tensor cores that has passed its trial, if there is one."""
     if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) != "tensor":
         return None
-    for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
+    # In a batch, only mma.sync can share its launch, which matters more to a small fit.
+    shares = gpu.run_with_others is not None and not planning.fills_device(gpu.limits, len(rows))
+    for wgmma in (True, False) if planning.has_wgmma(gpu.limits) and not shares else (False,):
         plan = _plan(gpu, rows, k, wgmma)
         variant = gpu.id, rows.dtype, *plan
         if variant not in _verdicts:

@@ -90,6 +90,11 @@ def has_wgmma(limits: Limits) -> bool:
     return limits.capability == _WGMMA_CAPABILITY
 
 
+def fills_device(limits: Limits, n: int) -> bool:
+    """Whether every processor gets two tiles of n rows."""
+    return n >= 256 * limits.processors
+
+
 def uses_coarse_screen(d: int, k: int) -> bool:
     """Eight bits halve the product, but leave more to the recheck and add to the epilogue."""
     return k >= 2048 and d >= 256
