@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csc_array
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -141,6 +142,14 @@ def test_too_few_distinct_rows_are_a_warning_that_either_filter_matches(estimato
         with pytest.raises(category) as raised:
             estimator(3).fit([[0], [1], [1], [1]])
     assert type(pickle.loads(pickle.dumps(raised.value))) is type(raised.value)
+
+
+def test_a_seeding_function_is_given_csr_and_may_return_it():
+    formats = []
+    model = gpukm.KMeans(3, init=lambda rows, k, **_: formats.append(rows.format) or rows[:k])
+    model.set_params(n_init=1).fit(csc_array(X))
+    assert formats == ["csr"]
+    np.testing.assert_array_equal(model.labels_, gpukm.fit(X, 3, init=X[:3]).labels)
 
 
 def test_a_cluster_that_is_empty_at_the_last_iteration_is_warned_of():
