@@ -1,3 +1,6 @@
+import itertools
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -55,6 +58,11 @@ def test_the_rows_are_uploaded_once(emulator):
         (5, {}, "several numbers"),
         ([], {}, "empty"),
         ([2, 99], {}, "k = 99 is more"),
+        (range(2, 10**12), {}, "k = 999999999999 is more than the 20 rows"),
+        (range(10**30, 1, -1), {}, "is more than the 20 rows"),
+        (itertools.count(2), {}, "k = 21 is more"),
+        (itertools.cycle([2, 3]), {}, "repeats itself"),
+        (range(-(10**12), 5), {}, "each of ks"),
         ([2, 3], {"criterion": "gap"}, "criterion must be"),
         ([2, 3], {"colour": 1}, "colour"),
         ([2, 3], {"init": np.zeros((2, 3))}, "init has shape"),
@@ -63,3 +71,24 @@ def test_the_rows_are_uploaded_once(emulator):
 def test_bad_input(ks, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         gpukm.choose_k(blobs(20, 3, 2), ks, **options)
+
+
+def test_fits_that_no_memory_could_keep_are_refused_at_once():
+    X = np.broadcast_to(np.float32(0), (10**9, 2))
+    with pytest.raises(MemoryError, match=r"keeps the labels .* widely spaced"):
+        gpukm.choose_k(X, range(2, 10**8))
+
+
+def test_a_choice_shows_as_a_table():
+    choice = gpukm.choose_k(blobs(200, 3, 3, spread=0.3), [1, 2, 3, 12], random_state=0)
+    title, *lines = repr(choice).splitlines()
+    assert title == "Choice(best_k=3, elbow=3)"
+    html = ElementTree.fromstring(choice._repr_html_())
+    cells = [[cell.text for cell in line if cell.text] for line in html.iter("tr")]
+    assert [line.split(None, 4) for line in lines] == cells
+    assert cells[0] == ["k", "inertia", "silhouette", "calinski_harabasz"]
+    for k, line in zip(choice.fits, cells[1:], strict=True):
+        scores = k, choice.inertia[k], choice.silhouette[k], choice.calinski_harabasz[k]
+        assert list(map(float, line[:4])) == pytest.approx(scores, rel=1e-3, nan_ok=True)
+        assert line[4:] == ["best, elbow"] * (k == 3)
+    assert len({len(line.removesuffix("  best, elbow")) for line in lines}) == 1

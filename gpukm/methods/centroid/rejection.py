@@ -4,7 +4,7 @@ A row's distance to its nearest seed only falls, so the distance that a pass fou
 bound. A pass *proposes* rows in proportion to that stale distance. A proposal is accepted with
 probability true / stale, and is then exactly a draw of k-means++. A step accepts a few candidates,
 and keeps the one that gains most on the pass's sample, which was drawn by distance too. The next
-pass comes when the proposals run out, or fewer than a tenth are accepted.
+pass comes when the proposals run out, or too few are accepted: a tenth, unless k is small.
 
 The backend works on a batch of proposals at a time: it lists the rows that each would bring nearer,
 and the steps read those lists. How proposals are batched changes no result.
@@ -22,7 +22,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.sample import dense_rows
 from gpukm.methods.centroid.cost_sample import Collector, CostSample, cost_sample, nearest_costs
 from gpukm.methods.centroid.proposals import proposals
-from gpukm.methods.centroid.seeding_plan import WINDOW, SeedingPlan
+from gpukm.methods.centroid.seeding_plan import SeedingPlan
 
 _MOST_BATCH = 4096  # proposals
 
@@ -94,7 +94,7 @@ class _Seeds:
 
 def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan, key: int) -> None:
     """Adds the seeds that one pass serves. `size` is what its sample was asked to have."""
-    queue, since = _Queue(seeds, sample, plan.candidates, key), seeds.count
+    queue, since = _Queue(seeds, sample, plan, key), seeds.count
     while seeds.count < seeds.k:
         end, gain_rows = plan.stage(seeds.count, seeds.k)
         gains = sample.reduced(seeds.backend, size / gain_rows, key_for(key, "gains"))
@@ -118,22 +118,18 @@ class _Batch(NamedTuple):
 class _Queue:
     """One pass's proposals, in order."""
 
-    def __init__(self, seeds: _Seeds, sample: CostSample, candidates: int, key: int) -> None:
+    def __init__(self, seeds: _Seeds, sample: CostSample, plan: SeedingPlan, key: int) -> None:
         self.next = 0  # the first that no step has used
         self.acceptance = 1.0  # of those last looked at
-        self.window = WINDOW * candidates
-        self._seeds, self._since, self._candidates = seeds, seeds.count, candidates
+        self._seeds, self._since, self._plan = seeds, seeds.count, plan
         self._sample, self._places = sample, proposals(sample, key_for(key, "order"))
         chances = uniform(key_for(key, "accept"), np.arange(len(self._places)))
         self._thresholds = chances * sample.costs[self._places]
 
     def batch(self, look: int, most: int) -> _Batch | None:
         """At most `most` of the next `look` proposals; None if they make no step."""
-        backend, sample, span = (
-            self._seeds.backend,
-            self._sample,
-            slice(self.next, self.next + look),
-        )
+        backend, sample = self._seeds.backend, self._sample
+        span = slice(self.next, self.next + look)
         if not len(places := self._places[span]):
             return None
         rows = backend.select(sample.rows, places)
@@ -154,8 +150,8 @@ class _Queue:
 
     def has_step(self, accepted: HostArray) -> bool:
         """Whether the window has enough candidates, given the accepted proposals' numbers."""
-        last = self._candidates - 1
-        return len(accepted) > last and accepted[last] < self.next + self.window
+        last = self._plan.candidates - 1
+        return len(accepted) > last and accepted[last] < self.next + self._plan.window
 
 
 class _Stage:
@@ -178,13 +174,12 @@ class _Stage:
             # Seeds of one batch reject its later proposals, so it is a share of those so far.
             steps = min(1 + seeds.count // 2, 1 + 5 * (end - seeds.count) // 4)
             size = max(least, min(size, steps * least))
-            look = max(queue.window, min(int(size / queue.acceptance), largest))
+            look = max(self._plan.window, min(int(size / queue.acceptance), largest))
             if (batch := queue.batch(look, size)) is None:
                 return
             centers = dense_rows(seeds.backend, batch.rows, np.arange(len(batch.numbers)))
-            if (
-                lists := self._lists(batch, seeds.backend.to_device(centers), size > least)
-            ) is None:
+            lists = self._lists(batch, seeds.backend.to_device(centers), may_fail=size > least)
+            if lists is None:
                 size //= 4
                 continue
             seeds.add(centers[self._choose(batch, *lists, end - seeds.count)])
@@ -209,7 +204,7 @@ class _Stage:
         chosen: list[int] = []
         first = 0
         while len(chosen) < most:
-            window = slice(first, first + self._queue.window)
+            window = slice(first, first + self._plan.window)
             accepted = first + np.flatnonzero(batch.thresholds[window] < batch.nearest[window])
             accepted = accepted[: self._plan.candidates]
             if not self._queue.has_step(batch.numbers[accepted]):

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from gpukm.data.budget import DataShape
 from gpukm.data.sample import sample_rows
 
-WINDOW = 10  # a step looks at so many proposals for each candidate that it needs
-_MOST_CANDIDATES = 16
-_SPARE = 4  # a pass proposes so many rows for each candidate that is still needed
+_MOST_CANDIDATES = 32  # or half as many, where that saves a pass
+_PROPOSALS_PER_CANDIDATE = 8  # that a pass would like to have; half of that will usually do
+_LEAST_LIVE_ROWS = 3  # of the gain rows, for each seed: with fewer accepted, another pass is due
+_LOOKS = 10, 64  # the least and the most proposals for each candidate, in a step
 _PROPOSALS_PER_SEED = 12  # the most that a pass holds, unless an even sample would be larger
 _GAIN_ROWS_PER_SEED = 32
 _LEAST_GAIN_ROWS = 2048
@@ -30,25 +31,30 @@ def few_rows(n: int, d: int, k: int) -> bool:
 
 class SeedingPlan(NamedTuple):
     candidates: int  # in a step
+    window: int  # the most proposals that a step looks at to find them
     most_gain_rows: int  # of the sample on which they are compared
     most_proposals: int  # in a pass
 
     @classmethod
     def of(cls, n: int, d: int, k: int) -> "SeedingPlan":
-        # More candidates than usual make up for gains that are only estimated.
-        candidates = max(usual_candidates(k), min(k - 2, _MOST_CANDIDATES))
         even = sample_rows(n, d, k)
+        proposals = max(even, _PROPOSALS_PER_SEED * k)
+        # More candidates than usual make up for gains that are only estimated.
+        roomy = 2 * proposals >= _PROPOSALS_PER_CANDIDATE * _MOST_CANDIDATES * k
+        most = _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2
+        candidates = max(usual_candidates(k), min(3 * (k - 4), most))
         gain_rows = min(max(_LEAST_GAIN_ROWS, _GAIN_ROWS_PER_SEED * k), even)
         # Where the work is heavy, a step has half as many pairs as a centre has in an iteration.
         pairs = max(n // 2, _CHEAP_WORK / (k * min(d, _WIDEST)))
         if (excess := candidates * gain_rows / pairs) > 1:
             candidates = max(2, int(candidates / math.sqrt(math.sqrt(excess))))
             gain_rows = max(int(pairs / candidates), min(gain_rows, _LEAST_GAIN_ROWS))
-        return cls(candidates, gain_rows, max(even, _PROPOSALS_PER_SEED * k))
+        looks = min(max(gain_rows // (_LEAST_LIVE_ROWS * k), _LOOKS[0]), _LOOKS[1])
+        return cls(candidates, looks * candidates, gain_rows, proposals)
 
     def sample_size(self, missing: int) -> int:
         """Of a pass's sample, if so many seeds are still needed."""
-        proposals = self.candidates * (_SPARE * missing + 2 * WINDOW)
+        proposals = _PROPOSALS_PER_CANDIDATE * self.candidates * missing + self.window
         return max(min(proposals, self.most_proposals), self.most_gain_rows)
 
     def stage(self, done: int, k: int) -> tuple[int, int]:
@@ -64,11 +70,13 @@ class SeedingPlan(NamedTuple):
     @property
     def most_pairs(self) -> int:
         """That a batch of several steps may list."""
-        return max(2 * self.candidates * _LEAST_GAIN_ROWS, 4 * self.most_gain_rows)
+        return max(
+            min(2 * self.candidates, _MOST_CANDIDATES) * _LEAST_GAIN_ROWS, 4 * self.most_gain_rows
+        )
 
     def memory(self, shape: DataShape, k: int) -> int:
         """For a pass's sample: twice as it is joined, and then with the gain rows and the lists."""
         size, row_bytes = self.sample_size(k), shape.row_bytes
         rows, gain_rows = min(size, shape.n), min(self.most_gain_rows, shape.n)
-        steps = gain_rows * row_bytes + _PAIR_BYTES * self.most_pairs
+        steps = (gain_rows + self.window) * row_bytes + _PAIR_BYTES * self.most_pairs
         return size * _ROW_BYTES + rows * row_bytes + max(rows * row_bytes, steps)

@@ -12,8 +12,9 @@ from gpukm import checks
 from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
-from gpukm.data.sample import host_weights, sample_rows
+from gpukm.data.sample import dense_rows, host_weights, sample_rows
 from gpukm.methods.centroid.problem import Problem, better, clustering
+from gpukm.methods.centroid.rare_rows import with_rare_rows
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
 from gpukm.methods.sketches.sketch import SketchMethod
@@ -49,6 +50,7 @@ class Project(SketchMethod):
 
     def extra_bytes(self, shape: DataShape) -> int:
         rows = sample_rows(shape.n, shape.d, self.k) if self.projection == "pca" else 0
+        rows += self.seeds_from_all_rows * min(rows // 4, shape.n - rows)  # the rare ones
         return _PCA_COPIES * rows * shape.row_bytes + matrix_bytes(shape.d, self._dim(shape.d))
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
@@ -119,8 +121,15 @@ def _principal_axes(problem: Problem, dim: int, key: int) -> HostArray:
     """The sample's leading axes, a column each, as integers of at most 2**_AXIS_BITS."""
     from sklearn.utils.extmath import randomized_svd
 
-    rows = problem.backend.to_host(problem.sample.rows).astype(np.float64)
-    weights = host_weights(problem.backend, problem.sample)
+    backend, sample = problem.backend, problem.sample
+    if problem.method.seeds_from_all_rows and not problem.run.seeds_from_sample:
+        # A far group that the axes did not see would be lost to the seeding.
+        anchor = dense_rows(backend, sample.rows, np.array([len(sample) // 2]))
+        sample, _ = with_rare_rows(
+            problem.data, problem.stats, sample, problem.objective, anchor, key
+        )
+    rows, weights = backend.to_host(sample.rows).astype(np.float64), host_weights(backend, sample)
+    del sample
     if not issparse(rows):  # centring would fill a sparse matrix
         rows -= np.average(rows, axis=0, weights=weights)
     rows = diags_array(np.sqrt(weights)) @ rows

@@ -130,6 +130,33 @@ def test_seeding(engine, twin, problem, manhattan):
     assert_same(both[0].seeds, both[1].seeds)
 
 
+@given(problems(), measures)
+def test_pairs_within(engine, twin, problem, measure):
+    """Each limit is a pair's own distance, or the next number above it."""
+    rows, centers, random = problem
+    limits = twin.costs(
+        rows, centers, random.integers(0, len(centers), rows.shape[0], np.int32), measure
+    )
+    limits = np.where(random.random(len(limits)) < 0.5, limits, np.nextafter(limits, np.inf))
+    given = rows, centers, limits, measure == Measure.MANHATTAN
+    expected = twin.pairs_within(*given, 10**9)
+    for own, other in zip(engine.pairs_within(*given, len(expected.rows)), expected, strict=True):
+        assert_same(own, other)
+    assert engine.pairs_within(*given, len(expected.rows) - 1) is None
+
+
+@given(problems(), st.integers(0, 2**64 - 1))
+def test_draw_by_cost(engine, twin, problem, key):
+    rows, centers, random = problem
+    block = Block(rows, some_weights(random, rows.shape[0]), key % 2**32)
+    costs = twin.costs(rows, centers)
+    both = [
+        each.draw_by_cost(block, costs, key, float(np.median(costs))) for each in (engine, twin)
+    ]
+    for own, other in zip(*both, strict=True):
+        assert_same(own, other)
+
+
 @given(problems(), st.integers(0, 2**64 - 1), st.sampled_from([(0.3, 0), (0, 0.3), (0, 1e-30)]))
 def test_sparsify(engine, twin, problem, key, chance):
     block = Block(problem[0], start=key % 2**32)

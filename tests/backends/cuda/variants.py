@@ -11,6 +11,7 @@ from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.direct import MANHATTAN_TILE_ROWS
 from gpukm.backends.cuda.screens.planning import INT8
+from gpukm.backends.cuda.seeding import TILE_CENTERS
 from gpukm.backends.fixed_point import MAX_LIMBS
 from gpukm.backends.protocol import STRANDS, center_dtype
 
@@ -39,6 +40,7 @@ def plain_variants():
     limb_counts = range(1, MAX_LIMBS + 1)
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("convert.cu", Value=F32)
+    yield Variant.of("draw.cu")
     for real in (F32, F64):
         yield Variant.of("bounds.cu", Real=real, THREADS=THREADS)
         yield Variant.of("screen_product.cu", Real=real, TERMS=2)
@@ -61,6 +63,7 @@ def plain_variants():
             for listed in {False, not manhattan}:
                 yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
             yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
+            yield Variant.of("pairs.cu", **measured, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
         factors = {(real, value.itemsize < 4)}
