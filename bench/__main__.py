@@ -14,7 +14,9 @@ from bench import measure
 TABLES = {
     "lloyd": "lloyd",
     "growth": "lloyd",
-    "seeding": "lloyd",
+    "seeding": "seeding",
+    "seeding_cost": "seeding",
+    "seeding_time": "seeding",
     "small": "small",
     "sparsify": "sketches",
     "sketches": "sketches",

@@ -4,9 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import KMeans
 
-import gpukm
 from bench import cpu_peers, data, measure
 from bench.cpu_ceilings import Ceilings, ceilings
 from bench.measure import head, row
@@ -82,20 +80,3 @@ def growth() -> None:
     head("Rows (d = 64, k = 100, 20 iterations)", "Seconds", "µs a row")
     for n, elapsed in measure.medians(runs).items():
         row(f"{n:,}", f"{elapsed:.2f}", f"{elapsed / n * 1e6:.1f}")
-
-
-def seeding() -> None:
-    """The default call, whose time and cost depend on the seed."""
-    X, seeds = data.mnist(), range(measure.REPEATS)
-    fits = {
-        "gpukm": lambda seed: gpukm.fit(X, 100, random_state=seed, backend="numpy").inertia,
-        "gpukm, k-means\\|\\|": lambda seed: (
-            gpukm.fit(X, 100, init="k-means||", random_state=seed, backend="numpy").inertia
-        ),
-        "scikit-learn": lambda seed: KMeans(100, random_state=seed).fit(X).inertia_,
-    }
-    means = measure.over_seeds(fits, seeds)
-    head("MNIST, k = 100, default call", "Seconds", "Speed", "Cost")
-    for name, (elapsed, cost) in means.items():
-        peer_time, peer_cost = means["scikit-learn"]
-        row(name, f"{elapsed:.2f}", f"{peer_time / elapsed:.2f}×", f"{cost / peer_cost:.4f}")

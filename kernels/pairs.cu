@@ -11,7 +11,7 @@ static_assert(TILE_CENTERS % WARPS == 0 && WARP_CENTERS <= 32, "a bit for each o
 // A block's work. Each lane has a row of the run, and each warp some of the tile's centres. Returns
 // a bit for each of those that the direct estimate cannot rule out. Rows and centres past the last
 // repeat the last.
-__device__ inline u32 screen_tile(const Rows& rows, const Centers& centers, i64 first_row,
+__device__ static u32 screen_tile(const Rows& rows, const Centers& centers, i64 first_row,
                                   int first_center, Real limit) {
     __shared__ Real row_values[WARP][WARP + 1];  // padded, so that lanes read different banks
     __shared__ Real center_values[TILE_CENTERS][WARP];

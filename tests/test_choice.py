@@ -80,7 +80,7 @@ def test_fits_that_no_memory_could_keep_are_refused_at_once():
 
 
 def test_a_choice_shows_as_a_table():
-    choice = gpukm.choose_k(blobs(200, 3, 3, spread=0.3), [1, 2, 3, 12], random_state=0)
+    choice = gpukm.choose_k(blobs(200, 12, 3, spread=0.3), [1, 2, 3, 12], random_state=0)
     title, *lines = repr(choice).splitlines()
     assert title == "Choice(best_k=3, elbow=3)"
     html = ElementTree.fromstring(choice._repr_html_())

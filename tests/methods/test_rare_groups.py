@@ -51,7 +51,7 @@ def test_ten_rows_in_a_million(seed):
     ids=str,
 )
 def test_every_method_finds_them(options):
-    X, rare = with_far_rows(150_000, 1e6, 3, 2 if options.get("method") == "medoids" else 12)
+    X, rare = with_far_rows(20_000 if options.get("method") == "medoids" else 150_000, 1e6, 3, 12)
     labels = gpukm.fit(X, 6, random_state=0, **options).labels
     assert set(labels[rare]).isdisjoint(np.delete(labels, rare))
 

@@ -41,6 +41,11 @@ CASES = {
 }
 
 
+def first_quick(names):
+    first, *others = names
+    return [first, *(pytest.param(name, marks=pytest.mark.slow) for name in others)]
+
+
 @pytest.fixture
 def seeds(monkeypatch):
     """Every start that k-means++ has drawn."""
@@ -54,15 +59,13 @@ def seeds(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize(
-    "name", ["dense", *(pytest.param(name, marks=pytest.mark.slow) for name in list(CASES)[1:])]
-)
+@pytest.mark.parametrize("name", first_quick(CASES))
 def test_a_gpu_gives_numpys_bits(cuda, name):
     X, options = CASES[name][0](), OPTIONS | CASES[name][1] | {"n_init": 1}
     assert_same_bits(*(gpukm.fit(X, 4, backend=each, **options) for each in (cuda, "numpy")))
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", first_quick(CASES))
 def test_kernels_blocks_and_batches_change_nothing(monkeypatch, name):
     X, options = CASES[name][0](), OPTIONS | CASES[name][1] | {"backend": "numpy"}
     expected = gpukm.fit(X, 70, **options)
