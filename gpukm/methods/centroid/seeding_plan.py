@@ -49,6 +49,8 @@ class SeedingPlan(NamedTuple):
         if (excess := candidates * gain_rows / pairs) > 1:
             candidates = max(2, int(candidates / math.sqrt(math.sqrt(excess))))
             gain_rows = max(int(pairs / candidates), min(gain_rows, _LEAST_GAIN_ROWS))
+        if n <= 2 * _PROPOSALS_PER_SEED * k:  # most rows are held anyway, and each may be repeated
+            proposals = max(proposals, _PROPOSALS_PER_CANDIDATE // 2 * candidates * k)
         looks = min(max(gain_rows // (_LEAST_LIVE_ROWS * k), _LOOKS[0]), _LOOKS[1])
         return cls(candidates, looks * candidates, gain_rows, proposals)
 
