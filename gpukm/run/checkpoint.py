@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends.fixed_point import VALUE_LIMBS
 from gpukm.data import archive
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows
@@ -78,6 +80,8 @@ class Checkpoint:
                 raise self._refusal("other data or weights")
             self._given_fingerprint = fingerprint
         for state in self._entries:
+            if state.history and state.centers.dtype != data.center_dtype:
+                raise self._refusal(f"other data, as its centres are {state.centers.dtype}")
             if "medoids" in state.arrays and not _are_rows(state, data):
                 raise self._refusal("other data, as its medoids are not these rows")
 
@@ -87,9 +91,15 @@ class Checkpoint:
             self._write()
         elif self._fingerprint != stats.fingerprint:
             raise self._refusal("other data or weights")
-        for state in self._entries:
-            sums, shape = state.arrays.get("sums"), stats.sum_format.shape(*state.centers.shape)
-            if sums is not None and (sums.shape != shape or sums.dtype != np.int64):
+        for index, state in enumerate(self._entries):
+            if (sums := state.arrays.get("sums")) is None:
+                continue
+            shape = stats.sum_format.shape(*state.centers.shape)
+            if sums.shape == (VALUE_LIMBS, *shape[1:]) and shape[0] > VALUE_LIMBS:
+                # The first release dropped any lower limbs.
+                sums = np.pad(sums, [(0, shape[0] - VALUE_LIMBS), (0, 0), (0, 0)])
+                self._entries[index] = replace(state, arrays={**state.arrays, "sums": sums})
+            if sums.shape != shape or sums.dtype != np.int64:
                 raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
 
     def next_entry(
