@@ -137,6 +137,15 @@ def test_integers_that_float32_cannot_hold(client):
     assert_same_bits(gpukm.fit(chunked(rows), 6, **OPTIONS), expected)
 
 
+def test_sparse_rows_that_cancel_and_weights_of_any_range(client):
+    dense = np.column_stack([np.full(400, 1e8), np.eye(4)[np.arange(400) % 4]])
+    options = {"init": dense[:4], "sample_weight": np.tile([1e-50, 1, 3, 1e50], 100)}
+    rows = da.from_array(dense, (70, -1)).map_blocks(csr_array)
+    result = gpukm.fit(rows, 4, **options)
+    np.testing.assert_array_equal(result.centers, dense[:4])
+    assert (np.asarray(result.labels).tolist(), result.inertia) == ([0, 1, 2, 3] * 100, 0)
+
+
 def held_blocks():
     import gc
 
