@@ -53,6 +53,8 @@ def cases():
     yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
     yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify")
     yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
+    wide = {"sample_weight": 1e20 ** (np.arange(41) % 2), "method": "medians", "max_iter": 1}
+    yield started("medians, weights of several limbs", blobs(41, 3, 3), 3, **wide)
     yield "medoids", blobs(39, 35, 3), 3, {"method": "medoids"}
 
 
