@@ -43,6 +43,8 @@ def cases():
     yield "empty clusters", blobs(271, 35, 3), 267, {"init": equal, "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
     yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
+    weights = 1.0 + np.arange(2111) % 3
+    yield "seeding by rejection", blobs(2111, 35, 3), 5, {"sample_weight": weights, "max_iter": 1}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
     sparse = csr_array(sparse_rows(71, 811, 3))
     yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine", "path": SPARSE["cuSPARSE"]}
@@ -53,6 +55,8 @@ def cases():
     yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
     yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify")
     yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
+    wide = {"sample_weight": 1e20 ** (np.arange(41) % 2), "method": "medians", "max_iter": 1}
+    yield started("medians, weights of several limbs", blobs(41, 3, 3), 3, **wide)
     yield "medoids", blobs(39, 35, 3), 3, {"method": "medoids"}
     yield started("balanced", blobs(139, 3, 3), 17, method="balanced", max_iter=1)
 
