@@ -85,8 +85,10 @@ def test_a_fault_of_ours_ends_the_table(capsys, ours):
 def test_every_full_size_work_and_library_can_be_sent_to_a_process(monkeypatch):
     monkeypatch.setattr(gpu_works.cupy.cuda, "is_available", lambda: True)
     monkeypatch.setattr(gpu_works, "emulated", lambda: False)
+    monkeypatch.setattr(gpu_works.data, "tokens_file", lambda: "not downloaded")
     works, libraries = pickle.loads(pickle.dumps((gpu_works.works(), gpu_peers.PEERS)))
-    assert str(works[-1]) == "1M × 768 Gaussian float32, k = 1000, 20 iterations"
+    assert str(works[-3]) == "1M × 768 Gaussian float32, k = 4096, 20 iterations"
+    assert str(works[-1]) == "TOKENS float32, k = 4096, 20 iterations"
     assert [each.fit.args for each in libraries if each.name == "flashlib, Triton"] == [("triton",)]
 
 
