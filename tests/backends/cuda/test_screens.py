@@ -13,6 +13,7 @@ from gpukm.backends import select_backend
 from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.backends.cuda.workload import small_grids
+from tests.backends.test_error_bound import mirrored
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
 PATHS = DENSE | SPARSE
@@ -97,15 +98,21 @@ def test_centres_that_no_screen_can_tell_apart(gpu, path, close):
 
 def test_a_tie_does_not_borrow_another_centres_error(gpu, path):
     """Centres 8 and 64 tie. Centre 0, where their group and slot meet, has hardly any error."""
-    X, centers = near_ties(40, 24, 2)
+    X, centers = near_ties(32, 24, 2)
     many = np.full((70, 24), 50, np.float32)
     many[[8, 64, 2]] = centers[[0, 0, 1]]
     many[0] = 0
     far = centers.mean(axis=0) * 20
     many[[8, 64, 2]] += far
-    check(
-        gpu, path, np.concatenate([X + far, -X - far])[np.arange(80).reshape(2, 40).T.ravel()], many
-    )
+    check(gpu, path, mirrored(X + far), many)
+
+
+def test_a_centres_own_error_counts_beside_a_best_one_that_has_none(gpu, path):
+    """The product drops the small terms that bring the second centre nearer than the origin."""
+    X, centers = np.full((8, 2048), 2.0**-13, np.float32), np.zeros((2, 2048), np.float32)
+    X[:, 0] = 1 - np.linspace(0, 2.0**-16, 8)
+    centers[1], centers[1, 0] = 2.0**-13, 2
+    assert len(set(check(gpu, path, mirrored(X), centers).labels.get()[::2])) == 2
 
 
 def test_rows_so_near_their_centres_that_scores_fall_below_zero(gpu, path):
@@ -116,15 +123,18 @@ def test_rows_so_near_their_centres_that_scores_fall_below_zero(gpu, path):
     spread = np.geomspace(1e-4, 1e-1, 260)[:, None] / 6
     centers = middles[random.integers(0, 10, 260)] + spread * random.normal(size=(260, 40))
     centers = random.permutation(centers).astype(np.float32)
-    X = np.stack([centers[:64], -centers[:64]], axis=1).reshape(-1, 40)
+    X = mirrored(centers[:64])
     check(gpu, path, X, centers)
 
 
-def test_a_row_near_the_origin_shares_a_thread_with_far_ones(gpu, path):
-    """Their lift rounds away the differences between its scores."""
-    X, centers = near_ties(64, 24, 70)
-    X[8::16] = X[15::16] = X[13::16] = X.mean(axis=0) + 1e7
-    check(gpu, path, X, centers)
+@pytest.mark.parametrize("name", DENSE)
+def test_a_row_near_the_origin_shares_a_thread_with_far_ones(gpu, name):
+    """Their lift rounds its scores, which in float16 have hardly any other error."""
+    random = np.random.default_rng(0)
+    X, centers = mirrored(random.integers(-3, 4, (32, 24))), random.integers(-3, 4, (70, 24))
+    X[np.arange(64) % 16 >= 8] *= 2048
+    with forced(PATHS[name]):
+        check(gpu, name, X.astype(np.float16), centers.astype(np.float32))
 
 
 def test_halfway_rows(gpu, path):
@@ -143,9 +153,7 @@ def test_every_code_rounds_towards_the_farther_centre(gpu, name, rounded):
     X = np.tile(np.append(0, 60 + 0.49 * sides * (rounded != "centers")), (32, 1))
     X[:, 0] = centers[:, 0] = 127
     X[:, 1] -= np.arange(-16, 16) * 3
-    X = (
-        np.stack([X, -X], axis=1).reshape(-1, 65).astype(np.float32)
-    )  # so that centring moves nothing
+    X = mirrored(X).astype(np.float32)
     with forced(PATHS[name]):
         assert len(set(check(gpu, name, X, centers.astype(np.float32)).labels.get()[::2])) > 1
 
@@ -186,6 +194,15 @@ def test_a_fit_that_prunes(gpu, path):
     X = csr_array(X) if path in SPARSE else X
     found, expected = (gpukm.fit(X, 70, backend=name, **options) for name in ("cuda", "numpy"))
     oracles.assert_same_bits(found, expected)
+
+
+def test_a_margin_is_spent_by_many_small_moves(gpu):
+    X = np.linspace(0, 10, 64, dtype=np.float32)[:, None]
+    assignment = gpu.assignment(Block(gpu.to_device(X)), 2, prune=True)
+    for shift in np.arange(12) * 0.25:
+        centers = np.float32([[shift], [10 + shift]])
+        assignment.relabel(gpu.to_device(centers))
+        np.testing.assert_array_equal(assignment.labels.get(), oracles.nearest(X, centers))
 
 
 def test_bounds_list_just_the_rows_whose_margins_are_spent(gpu):
