@@ -81,7 +81,7 @@ def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> 
         )
     weights, dtype = checked_weights(sample_weight, source.shape[0]), center_dtype(source.dtype)
     shape = DataShape(*source.shape, dtype, row_bytes_of(source, dtype), weights is not None)
-    needs = method.memory(shape)
+    needs = method.memory(shape._replace(checkpointed=run.has_checkpoint))
     if needs.fixed_bytes > _SURELY_FITS:
         _check_room(needs.fixed_bytes, needs.k, shape, session.backend)
     least = least_budget(needs.fixed_bytes)

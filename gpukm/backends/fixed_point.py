@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 LIMB_BITS = 32
 VALUE_LIMBS = 10  # enough for every finite float32
-MAX_LIMBS = VALUE_LIMBS + 11  # weights span up to 1e100, which takes so many more
+LEAST_EXACT = 1e-100  # a float64 of this size or more gets all the limbs that it needs
+MAX_LIMBS = 23 + 11  # for values from there to 1e100, and for weights that span up to 1e100
 MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
 LOWEST_EXPONENT = -900  # keeps the scales finite
 _DIGITS = {"uint8": None, "float16": 11, "float32": 24, "float64": 53}
@@ -39,10 +40,13 @@ class FixedPointFormat:
     ) -> "FixedPointFormat":
         """The format of fewest limbs that holds every weighted value exactly.
 
-        At most, the lightest row keeps the VALUE_LIMBS that it would have without weights.
+        Only values below LEAST_EXACT may be rounded, and then past VALUE_LIMBS. The lightest row
+        keeps the limbs that it would have without weights.
         """
         digits = _DIGITS[np.dtype(dtype).name]
-        weight_top, weight_bits, most = 0, 0, VALUE_LIMBS
+        exact = Extent(values.largest, max(values.smallest, LEAST_EXACT))
+        most = max(_top_and_bits(exact, digits)[1] // LIMB_BITS + 1, VALUE_LIMBS)
+        weight_top, weight_bits = 0, 0
         if weights is not None and weights != (1, 1):
             values = Extent(values.largest * weights.largest, values.smallest * weights.smallest)
             digits = 53

@@ -1,6 +1,8 @@
 """`gpukm choose-k`."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,12 @@ import gpukm
 from gpukm.cli import options, output
 
 
-def _counts(context: click.Context, parameter: click.Parameter, text: str) -> list[int]:
+def _counts(context: click.Context, parameter: click.Parameter, text: str) -> Iterator[int]:
     matches = [re.fullmatch(r"\s*(\d{1,7})(?:-(\d{1,7}))?\s*", part) for part in text.split(",")]
     spans = [range(int(match[1]), int(match[2] or match[1]) + 1) for match in matches if match]
     if len(spans) < len(matches) or not all(spans):
         raise click.BadParameter("give numbers and rising ranges, such as 2-20 or 5,10,20")
-    return [k for span in spans for k in span]
+    return chain.from_iterable(spans)  # not a list, which a typing error could make huge
 
 
 @click.command("choose-k")
@@ -45,7 +47,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> li
 @options.fitting("k", "improve")
 @options.running
 def choose_k(
-    ks: list[int], model: Path | None, plot: Path | None, as_json: bool, **rest: Any
+    ks: Iterator[int], model: Path | None, plot: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct([*rest["files"], rest["weights"]], [model, plot])

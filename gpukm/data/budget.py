@@ -46,6 +46,7 @@ class DataShape(NamedTuple):
     dtype: np.dtype[Any]  # float32 or float64: the type in which rows are computed with
     row_bytes: int  # in that type; on average, for sparse rows
     weighted: bool
+    checkpointed: bool = False  # the fit keeps a checkpoint
 
 
 class MemoryNeeds(NamedTuple):

@@ -58,6 +58,9 @@ class SliceableSource(_Checked, ArraySource):
     def pieces(self, most_rows: int) -> Iterator[Any]:
         return self._unchanged(map(self._read, spans(self.shape[0], most_rows)))
 
+    def row(self, position: int) -> HostArray:
+        return self._read(slice(position, position + 1))
+
     def _read(self, span: slice) -> HostArray:
         return np.asarray(self._rows[span])
 

@@ -56,6 +56,10 @@ class Shards(Source):
         for part in self._parts:
             yield from part.pieces(most_rows)
 
+    def row(self, position: int) -> Any:
+        index = int(self._starts.searchsorted(position, "right")) - 1
+        return self._parts[index].row(position - int(self._starts[index]))
+
     def check_unchanged(self, loaded: bool = False) -> None:
         for part in self._parts:
             part.check_unchanged(loaded)

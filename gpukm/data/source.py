@@ -59,6 +59,10 @@ class Source:
         """The rows in order. A piece stays valid while the next one is read, and no longer."""
         raise NotImplementedError
 
+    def row(self, position: int) -> Any:
+        """A piece of that one row, or None if it cannot be read without those before it."""
+        return None if self.array is None else self.array[position : position + 1]
+
     def integers(self) -> Iterator[Any]:
         """In pieces, the values whose stored type `may_be_wide`."""
         return iter(())

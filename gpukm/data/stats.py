@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from operator import itemgetter
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpukm.backends.fixed_point import LIMB_BITS, Extent, FixedPointFormat
+from gpukm.backends.fixed_point import LIMB_BITS, VALUE_LIMBS, Extent, FixedPointFormat
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.transfer import row_span
@@ -151,6 +151,8 @@ def _add_spread(
 def _column_sums(backend: Backend, block: Block, extent: Extent) -> HostArray:
     """Exact, as Python integers in units of 2**-_UNIT_BITS. The block's weights are 0 or 1."""
     sum_format = FixedPointFormat.covering(extent, block.rows.dtype, None)
+    # More limbs would not change the variance, but would change stored checkpoints' fingerprints.
+    sum_format = replace(sum_format, limbs=min(sum_format.limbs, VALUE_LIMBS))
     sums = Sums(backend.zeros(sum_format.shape(1, block.rows.shape[1]), np.int64), sum_format)
     backend.add_rows(block, backend.zeros((len(block),), np.int32), sums)
     shift = _UNIT_BITS - (math.frexp(sum_format.value_scale)[1] - 1)

@@ -18,6 +18,7 @@ from gpukm.data.session import device_holding
 from gpukm.methods import METHODS
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
+_FORMATS = ["csr", "csc"]  # those that stream without a copy
 _SMALL_VALUES = 1 << 18
 
 
@@ -63,7 +64,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             self,
             X,
             reset=reset,
-            accept_sparse="csr" if self.__sklearn_tags__().input_tags.sparse else False,
+            accept_sparse=_FORMATS if self.__sklearn_tags__().input_tags.sparse else False,
             dtype=_TYPES,
         )
 

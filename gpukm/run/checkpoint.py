@@ -33,6 +33,7 @@ class Checkpoint:
         self._settings = dict(settings)
         self._fingerprint: str | None = None
         self._given_fingerprint: str | None = None  # of X before it was normalised
+        self.seeds_from_sample = False
         self._entries: list[FitState] = []
         self._current = -1
         self._unwritten = False
@@ -52,6 +53,7 @@ class Checkpoint:
         with archive.read(self._path, "checkpoint", VERSION) as (header, arrays):
             stored, self._fingerprint = dict(header["settings"]), header["data"]
             self._given_fingerprint = header.get("given")
+            self.seeds_from_sample = header.get("seeding") != "all rows"
             checks.whole_number("its random_state", stored["random_state"], least=0)
             if not isinstance(self._fingerprint, str):
                 raise ValueError("it does not say which data it is of")
@@ -146,6 +148,7 @@ class Checkpoint:
             "settings": self._settings,
             "data": self._fingerprint,
             "given": self._given_fingerprint,
+            "seeding": "sample" if self.seeds_from_sample else "all rows",
             "entries": described,
         }
         archive.write(self._path, "checkpoint", VERSION, header, arrays)

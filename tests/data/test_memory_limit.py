@@ -133,6 +133,14 @@ def test_sparse_rows_that_are_not_one_csr_matrix_stay_inside_the_limit(kind, lim
     np.testing.assert_array_equal(labels, expected.labels)
 
 
+def test_an_estimator_does_not_copy_csc_either():
+    X, model = counts().tocsc(), gpukm.KMeans(3, memory_limit=2e6, **sparse_options())
+    expected = model.fit(counts()).labels_
+    with within(2e6 + 2 * LABEL_BYTES * 10_000):
+        labels = model.fit(X).predict(X)
+    np.testing.assert_array_equal(labels, expected)
+
+
 @pytest.mark.parametrize("kind", ["coo", "bsr", "lil", "npz"])
 def test_a_format_that_must_be_copied_warns_and_keeps_the_limit_that_it_names(kind, tmp_path):
     X = tmp_path / "X.npz" if kind == "npz" else counts().asformat(kind)

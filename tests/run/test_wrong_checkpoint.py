@@ -69,13 +69,14 @@ def test_centres_that_no_such_fit_has(name, path):
         assert_refused(path, name)
 
 
-@pytest.mark.parametrize("name", ["lloyd", "minibatch", "medoids"])
-def test_every_entry_in_a_wider_type(name, path):
-    def widen(_, arrays):
-        arrays.update({key: arrays[key].astype(np.float64) for key in arrays if "centers" in key})
+@pytest.mark.parametrize("change", ["fewer", "narrower", "wider type"])
+@pytest.mark.parametrize("name", ["lloyd", "minibatch", "medoids", "pca"])
+def test_the_same_change_to_every_entry(name, change, path):
+    def apply(_, arrays):
+        arrays.update({key: CENTERS[change](arrays[key]) for key in arrays if "centers" in key})
 
     released(name, path)
-    resave(path, widen)
+    resave(path, apply)
     assert_refused(path, name)
 
 

@@ -111,11 +111,11 @@ class CentroidOps(Protocol):
         """The memory that an Assignment keeps for each row, beside the row itself."""
 
     def medians(
-        self, rows: Array, members: HostArray, offsets: HostArray, masses: HostArray | None
+        self, rows: Array, members: HostArray, offsets: HostArray, weights: HostArray | None
     ) -> Array:
         """The columns' medians over each run `members[offsets[i]:offsets[i + 1]]`, none empty.
 
-        `masses` are the members' weights, as positive int64.
+        `weights` are the members', all positive. Their sums are compared exactly.
         """
 
     def add_rows(self, block: Block, labels: Array, sums: Sums) -> None:

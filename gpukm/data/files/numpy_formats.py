@@ -73,6 +73,9 @@ class _Columns(Records):
                     raise self.changed()
                 yield columns.view(self._stored_type).T
 
+    def row(self, position: int) -> None:
+        return None
+
 
 def open_npz(path: Path, options: ReadOptions) -> Source:
     with path.open("rb") as raw, reading(path, *PARSE_ERRORS), ZipFile(raw) as archive:

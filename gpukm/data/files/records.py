@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from gzip import BadGzipFile
+from io import BufferedReader
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -98,6 +99,18 @@ class Records(Source):
                 yield rows if self._chosen is None else rows[:, self._chosen]
             if file.read(1):  # this also makes a decompressor verify its checksum
                 raise ValueError(f"{self.path} holds more than the {n:,} rows of its header")
+
+    def row(self, position: int) -> HostArray | None:
+        record = np.empty((1, self._record_bytes), np.uint8)
+        self.check_unchanged()
+        with reading(self.path), self._opener() as file:
+            if not isinstance(file, BufferedReader):  # a decompressor seeks by reading
+                return None
+            file.seek(self._offset + position * self._record_bytes)
+            if file.readinto(record.reshape(-1).data) != record.size:
+                return None
+        rows = self._values(record, position)
+        return rows if self._chosen is None else rows[:, self._chosen]
 
     def integers(self) -> Iterator[HostArray]:
         return self.pieces(self.scan_rows) if may_be_wide(self._stored_type) else iter(())

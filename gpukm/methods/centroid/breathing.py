@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.error_bound import unit_scale
-from gpukm.backends.protocol import Backend, Block, HostArray, Measure, Stopping
+from gpukm.backends.protocol import Backend, Block, HostArray, Stopping
 from gpukm.backends.randomness import uniform
 from gpukm.backends.spans import spans
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows, host_weights, subset
 from gpukm.methods.centroid.labels import Objective
 from gpukm.methods.centroid.lloyd import lloyd
+from gpukm.methods.centroid.scaled_distances import ScaledDistances
 from gpukm.methods.centroid.step import LloydStep
 from gpukm.methods.centroid.two_nearest import TwoNearest, two_nearest
 from gpukm.run.state import FitState
@@ -78,7 +78,8 @@ class _Search:
         self._backend, self._sample = backend, sample
         self._objective, self._make_step = objective, make_step
         self._weights = host_weights(backend, sample)
-        self._scale = unit_scale(backend.extent(sample.rows).largest, np.float64)  # for float32
+        extent = backend.extent(sample.rows)
+        self._distances = ScaledDistances(backend, sample.rows, objective.measure, extent)
 
     def iterated(self, centers: HostArray) -> HostArray:
         data, objective = Dataset.of(self._backend, self._sample), self._objective
@@ -114,10 +115,8 @@ class _Search:
         return centers[left]
 
     def _two_nearest(self, centers: HostArray) -> TwoNearest:
-        backend, rows, measure = self._backend, self._sample.rows, self._objective.measure
-        targets = backend.to_device(centers)
-        scale = self._scale ** (1 if measure == Measure.MANHATTAN else 2)
+        targets = self._backend.to_device(centers)
         return two_nearest(
-            backend.to_host(backend.distances(rows[span], targets, measure, np.float32, scale))
+            self._distances.table(self._sample.rows[span], targets)
             for span in spans(len(self._sample), _TABLE_VALUES // len(centers))
         )

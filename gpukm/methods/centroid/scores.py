@@ -6,15 +6,15 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpukm.backends.error_bound import unit_scale
 from gpukm.backends.fixed_point import LIMB_BITS
-from gpukm.backends.protocol import Backend, Block, HostArray, Measure, center_dtype
+from gpukm.backends.protocol import Backend, Block, HostArray, Measure
 from gpukm.backends.spans import spans
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.parts import add_pairs
 from gpukm.data.sample import host_weights
 from gpukm.methods.centroid.labels import Labels, Objective
+from gpukm.methods.centroid.scaled_distances import ScaledDistances
 
 _STRIP_VALUES = 1 << 21  # distances held at once
 
@@ -66,14 +66,12 @@ def silhouettes(
     """The mean silhouette under each labelling. The distances are worked out once for them all."""
     rows, n, weights = sample.rows, len(sample), host_weights(backend, sample)
     measure = Measure.EUCLIDEAN if measure == Measure.SQUARED else measure
-    scale, totals = unit_scale(backend.extent(rows).largest, np.float64), np.zeros(len(labelings))
+    scaled = ScaledDistances(backend, rows, measure, backend.extent(rows))
+    totals = np.zeros(len(labelings))
     memberships = [_membership(labels, weights) for labels in labelings]
     for span in spans(n, min(_STRIP_VALUES, backend.budget // 256) // max(n, rows.shape[1])):
         chosen = np.arange(span.start, span.stop)
-        points = backend.to_device(backend.take(rows, chosen), center_dtype(rows.dtype))
-        distances = backend.to_host(
-            backend.distances(rows, points, measure, np.float32, scale)
-        ).astype(np.float64)
+        distances = scaled.table(rows, backend.take(rows, chosen)).astype(np.float64, copy=False)
         distances[chosen, np.arange(len(chosen))] = 0
         for index, (labels, members) in enumerate(memberships):
             widths = _widths(

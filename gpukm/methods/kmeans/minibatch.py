@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from gpukm.backends.fixed_point import LIMB_BITS, MAX_ROWS
-from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Stopping, Sums
+from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Measure, Stopping, Sums
 from gpukm.backends.randomness import random_bits
 from gpukm.data import cosine
 from gpukm.data.budget import DataShape
@@ -66,6 +66,7 @@ class MiniBatch(CentroidMethod):
     metrics = "euclidean", "cosine"
     runs_on_cluster = False
     center_value_bytes = 128
+    checkpoint_value_bytes = 32  # the sums
     needs_sample = True  # for the variance
 
     batch_size: int = option("The rows of a batch.", default=1024)
@@ -143,6 +144,9 @@ class _MiniBatchStep(LloydStep):
         # At one pace, a squared shift grows with the square of the number of batches.
         self._patience = (min(tuning.max_no_improvement, MAX_ROWS) / _USUAL_PATIENCE) ** 2
         self._per_round = batches_per_round(problem.k, batch_size)
+        self._seeded_by_distance = (
+            problem.method.seeds_from_all_rows and not problem.run.seeds_from_sample
+        )
         self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # or sums overflow
 
     def begin(self, start: FitState, stopping: Stopping) -> Clusters:
@@ -174,6 +178,8 @@ class _MiniBatchStep(LloydStep):
             if moving.status().waits_for_refill:  # a later batch may yet reach that centre
                 moving.refill(np.zeros(0, np.intp), np.zeros((0, self.data.shape[1])))
         self._remember(clusters.sums, moving.sums)
+        if self._seeded_by_distance and self._round == 1 and self._ratio:
+            self._fill_unreached(clusters.sums, moving.centers)
         if self._ratio > USUAL_RATIO and self._round <= _FORGETFUL_ROUNDS:
             self._empty_light_clusters(clusters.sums)
         costs = backend.total(backend.costs(batch.rows, moving.centers, labels), batch.weights)
@@ -189,6 +195,15 @@ class _MiniBatchStep(LloydStep):
         added = self.backend.to_host(grown.limbs) - before
         reached = added[:, :, -1:].any(axis=0)
         sums.limbs[...] = self.backend.to_device(np.where(reached, added, before))
+
+    def _fill_unreached(self, sums: Sums, centers: Array) -> None:
+        """A seed in a rare, far group may meet no batch. One pass then gives it all its rows."""
+        limbs = self.backend.to_host(sums.limbs)
+        if not (reached := limbs[:, :, -1:].any(axis=0)).all():
+            assert self.data.local is not None
+            labels = Labels(self.data.local, self.objective, with_sums=True)
+            exact = self.backend.to_host(labels.sums_for(centers))
+            sums.limbs[...] = self.backend.to_device(np.where(reached, limbs, exact))
 
     def _empty_light_clusters(self, sums: Sums) -> None:
         """The loop then moves them. Only in the first rounds are all weights of the same rows."""

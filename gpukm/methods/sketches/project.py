@@ -81,8 +81,8 @@ def projected(problem: Problem, dim: int, projection: str) -> Problem:
         return problem
     key, axes = run.rng("projection"), None
     if projection == "pca":
-        axes = run.checkpoint(partial(_principal_axes, problem, dim, key))
-        dim = axes.shape[1]
+        dim = min(dim, len(problem.sample))  # the sample has no more axes
+        axes = run.checkpoint(partial(_principal_axes, problem, dim, key), (d, dim))
     sketch = problem.data.derived(
         lambda local: _Projection(local.backend, d, dim, key, axes),
         d=dim,
