@@ -15,9 +15,20 @@ from typing import NamedTuple
 ROOT = Path(__file__).parents[1]
 KERNELS = ROOT / "kernels"
 VARIABLE = "GPUKM_MUTANT_KERNELS"
-# The quick tests that run kernels on the emulator, the likeliest to notice first.
-TESTS = "tests/backends/cuda/test_screens.py", "tests/backends/test_error_bound.py", "tests"
-SECONDS = 600
+# The tests likeliest to notice go first, and the other quick ones only if those pass.
+LIKELIEST = {
+    "k_nearest.cu": ["tests/backends/test_k_nearest.py"],
+    "medians.cu": ["tests/methods/test_medians.py"],
+    "screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
+    "store_products.cu": ["tests/backends/test_k_nearest.py"],
+    **dict.fromkeys(
+        ("draw.cu", "pairs.cu", "recenter.cu", "seeding.cu", "stats.cu", "sums.cu"),
+        ["tests/backends/test_operations.py", "tests/methods"],
+    ),
+}
+SCREENS = ["tests/backends/cuda/test_screens.py", "tests/backends/test_error_bound.py"]
+ALL = ["tests"]
+SECONDS = 900
 
 # Every barrier, wait and fence is left out in turn.
 SYNCHRONISATION = re.compile(
@@ -28,7 +39,7 @@ CHANGES = {
     "ranking.cuh": [
         ("if (!(third > limit)) return", "if (false) return"),
         ("second > limit ? first_group : second_group", "first_group"),
-        ("follows ? second : min(third, least)", "min(third, least)"),
+        ("follows ? second : min(third, least)", "follows ? third : min(third, least)"),
         ("leads ? first_group : follows ? group", "follows ? group"),
         ("Real second = own.second;", "Real second = SPARE_SCORE;"),
         ("second = min(second, own.slots[slot]);", ""),
@@ -76,6 +87,15 @@ CHANGES = {
         ("drifts[work.labels[row]] + farthest", "drifts[work.labels[row]]"),
         ("work.margins[row] = margin * (1 - OUTWARD);", ""),
     ],
+    "k_nearest.cu": [
+        ("entry.center < other.center", "entry.center > other.center"),
+        ("all_moved = moved == WARP;", "all_moved = false;"),
+        ("lower <= threshold", "lower < threshold"),
+        ("sweep < 2", "sweep < 1"),
+        ("sum / tolerance - ESTIMATE_UNDERFLOW", "sum"),
+        (" && lower < infinity()", ""),
+    ],
+    "store_products.cu": [("if (row >= count) continue;", "")],
     "worklist.cuh": [("    work.margins[row] = 0;", "")],
     "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
     "screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
@@ -109,14 +129,18 @@ def survives(mutant):
         path, end = Path(folder, mutant.file), mutant.start + len(mutant.old)
         text = path.read_text()
         path.write_text(text[: mutant.start] + mutant.new + text[end:])
-        command = [sys.executable, "-m", "pytest", "-qx", "-p", __spec__.name, *TESTS]
-        command += "-m", "emulator and not slow", "-k", "not test_emulator and not dask"
-        environment = os.environ | {VARIABLE: folder}
-        done = subprocess.run(
-            command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=SECONDS
-        )
+        return all(passes(tests, folder) for tests in (LIKELIEST.get(mutant.file, SCREENS), ALL))
+
+
+def passes(tests, kernels):
+    command = [sys.executable, "-m", "pytest", "-qx", "-p", __spec__.name, *tests]
+    command += "-m", "emulator and not slow", "-k", "not test_emulator and not dask"
+    environment = os.environ | {VARIABLE: kernels}
+    done = subprocess.run(
+        command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=SECONDS
+    )
     if "error: " in done.stdout and "<stdin>:" in done.stdout:
-        raise RuntimeError(f"{mutant} does not compile")
+        raise RuntimeError(f"a mutant does not compile:\n{done.stdout}")
     return done.returncode == 0
 
 

@@ -18,7 +18,7 @@ from gpukm.backends.numpy.transport import Arcs, quotas_at, to_beat
 from gpukm.backends.protocol import HostArray
 from gpukm.methods.balanced.search import Search
 
-CANDIDATES = 8  # for each row, beside its own centre
+CANDIDATES = 4  # for each row, beside its own centre
 ROW_BYTES = 1024  # for a row's arcs, and the solver's heaps of them
 _THINNING = 4  # a sample has so many times fewer rows, each with so many times more candidates
 _SAMPLE_EXCESS = 0.64  # over the root of its rows a cluster: what a sample's prices may leave
@@ -77,7 +77,7 @@ def assign(
             break  # the solver has seen them, so their gain is rounding
         kept = Arcs.joined(kept, better)
         # Rows that are much alike all want the same few centres, which have no room for them.
-        if (groups := min(8 * failures, len(prices) // CANDIDATES)) > 1:
+        if (groups := min(8 * failures, len(prices) // _SCATTERED)) > 1:
             scattered = _arcs(
                 better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups)
             )
