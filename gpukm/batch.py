@@ -53,7 +53,8 @@ def fit_batch(
     for name in ("callback", "checkpoint"):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} is for a single fit: call fit for each problem")
-    own = {"k": _one_each("k", k, count) if np.ndim(k) else [k] * count}
+    several = isinstance(k, list | tuple | range) or getattr(k, "ndim", 0) > 0
+    own = {"k": _one_each("k", k, count) if several else [k] * count}
     if _has_three_axes(options.get("init")):
         own["init"] = _one_each("init", options.pop("init"), count)
     methods = [

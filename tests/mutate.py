@@ -23,7 +23,7 @@ LIKELIEST = {
     "store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
         ("draw.cu", "pairs.cu", "recenter.cu", "seeding.cu", "stats.cu", "sums.cu"),
-        ["tests/backends/test_operations.py", "tests/methods"],
+        ("tests/backends/test_operations.py", "tests/methods"),
     ),
 }
 SCREENS = ["tests/backends/cuda/test_screens.py", "tests/backends/test_error_bound.py"]
