@@ -11,8 +11,8 @@ from gpukm.data.inputs import on_host
 from gpukm.data.stats import LARGEST_VALUE
 
 
-def checked_centers(values: Any, name: str) -> HostArray:
-    """k x d finite float32 or float64 values on the host.
+def as_centers(values: Any, name: str) -> HostArray:
+    """k x d float32 or float64 values on the host.
 
     An array that is all that already is not copied, so a backend may keep what it made of it.
     """
@@ -20,10 +20,13 @@ def checked_centers(values: Any, name: str) -> HostArray:
     if centers.ndim != 2 or not centers.size:
         raise ValueError(f"{name} must be k x d, a row for each centre, not {centers.shape}")
     narrow = centers.itemsize <= 4 if centers.dtype.kind == "f" else _fits_float32(centers)
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        centers = np.ascontiguousarray(centers, np.float32 if narrow else np.float64)
-        surely_usable = float(np.vdot(centers, centers)) <= LARGEST_VALUE**2  # and it is quick
-    if not (surely_usable or (usable := np.abs(centers) <= np.float64(LARGEST_VALUE)).all()):
+    return np.ascontiguousarray(centers, np.float32 if narrow else np.float64)
+
+
+def checked_centers(values: Any, name: str) -> HostArray:
+    """The same, of finite values."""
+    centers = as_centers(values, name)
+    if not (usable := np.abs(centers) <= np.float64(LARGEST_VALUE)).all():
         row, column = np.argwhere(~usable)[0].tolist()
         raise ValueError(
             f"row {row} of {name} has {centers[row, column]:g} in column {column}; "

@@ -10,7 +10,7 @@ from gpukm.data.inputs import on_host
 from gpukm.data.session import Session
 from gpukm.metrics import measure_of
 from gpukm.models import neighbours
-from gpukm.models.centers import checked_centers, checked_medoids
+from gpukm.models.centers import as_centers, checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
 from gpukm.run.state import Iteration, history_from_json, history_to_json
@@ -124,8 +124,8 @@ class Clustering(Model):
         return self._labeller().labels(session)
 
     def _labeller(self) -> Labeller:
-        """The centres are checked on each use, since a user may have edited them."""
-        centers = checked_centers(self.centers, "the centres")
+        """With the centres as they are now. One that a user has set to NaN gets no row."""
+        centers = as_centers(self.centers, "the centres")
         medoids, precomputed = self.medoid_indices is not None, None
         if self.metric == "precomputed":
             precomputed = checked_medoids(self.medoid_indices, "medoid_indices", *centers.shape)
@@ -156,7 +156,7 @@ class Clustering(Model):
         """Whether a file's parts agree with each other, so that no later call trips over them."""
         if self.centers is None or self.centers.dtype.kind != "f":
             raise ValueError("its centres are not a table of finite numbers")
-        k, d = self._labeller().centers.shape
+        k, d = checked_centers(self._labeller().centers, "the centres").shape
         if self.columns is not None and len(self.columns) != d:
             raise ValueError(f"it names {len(self.columns)} columns, but its centres have {d}")
         if self.inertia < 0:

@@ -33,7 +33,7 @@ def test_fit_writes_what_the_library_gives_and_predict_reads_it(run, method):
     assert "iteration" in result.stderr
     np.testing.assert_array_equal(centers, expected.centers)
     np.testing.assert_array_equal(pd.read_csv("labels.csv")["label"], expected.labels)
-    assert run("predict model X.csv").stdout.split() == list(map(str, expected.labels))
+    assert run("predict model X.csv").stdout.split() == list(map(str, expected.predict(FRAME)))
 
 
 def test_predict_finds_columns_by_name(run):

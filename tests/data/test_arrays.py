@@ -31,8 +31,7 @@ def test_frames(library):
     result = fit(frame)
     assert_same_bits(result, fit(X))
     assert result.columns == tuple(NAMES)
-    with pytest.raises(ValueError, match="has the column 'c' where the model has 'a'"):
-        result.predict(frame[NAMES[::-1]])
+    np.testing.assert_array_equal(result.predict(frame[NAMES[::-1]]), result.labels)
 
 
 @pytest.mark.parametrize(

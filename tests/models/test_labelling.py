@@ -33,12 +33,16 @@ def test_a_cosine_centre_of_zeros_is_at_distance_one(backend):
     assert model.predict(rows).tolist() == [1, 0, 0]
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "has nan"), (1e300, r"has 1e\+300")])
-def test_a_centre_edited_to_no_place_is_refused(value, message):
-    model = gpukm.fit(X, 3)
-    model.centers[1] = value
-    with pytest.raises(ValueError, match=f"row 1 of the centres {message}"):
-        model.predict(X)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_centre_edited_to_nan_gets_no_row_and_ranks_last(backend, metric):
+    model = gpukm.fit(X, 3, metric=metric, random_state=0, backend="numpy")
+    expected = 1 + replace(model, centers=model.centers[1:]).predict(X)
+    model.centers[0] = np.nan
+    np.testing.assert_array_equal(model.predict(X, backend=backend), expected)
+    distances, indices = model.nearest(X, 3, backend=backend)
+    np.testing.assert_array_equal(indices[:, 0], expected)
+    assert (indices[:, 2] == 0).all()
+    assert np.isinf(distances[:, 2]).all()
 
 
 def test_a_transform_too_large_for_the_host_is_refused_before_a_row_is_read():

@@ -36,7 +36,7 @@ def test_comes_back_whole(method, path):
     loaded = gpukm.load(path)
     for field in fields(model):
         np.testing.assert_equal(getattr(loaded, field.name), getattr(model, field.name))
-    np.testing.assert_array_equal(loaded.predict(X), model.labels)
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     model.save(path, labels=False)
     assert gpukm.load(path).labels is None
 

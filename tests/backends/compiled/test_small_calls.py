@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from sklearn.exceptions import NotFittedError
 
 import gpukm
-from gpukm.backends.compiled import assignment, centers, library
+from gpukm.backends.compiled import centers, library
 from tests import oracles
 from tests.data import blobs
 
@@ -95,6 +95,6 @@ def test_a_centre_set_to_nan_gets_no_row(d, form, cpu, monkeypatch):
 def test_large_centres_are_not_kept(monkeypatch):
     model = gpukm.fit(X, 50, random_state=0, backend="numpy")
     model = replace(model, centers=model.centers.copy())
-    monkeypatch.setattr(assignment, "_KEPT_BYTES", model.centers.nbytes - 1)
+    monkeypatch.setattr(centers, "_KEPT_BYTES", model.centers.nbytes - 1)
     np.testing.assert_array_equal(model.predict(X), model.labels)
     assert id(model.centers) not in centers._cache

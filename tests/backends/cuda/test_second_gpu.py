@@ -81,12 +81,20 @@ def test_every_method_and_its_result(place, method, tmp_path):
     expected = fit(X, sample_weight=WEIGHTS, backend="numpy", **options)
     result = fit(rows, sample_weight=place.put(WEIGHTS), backend=place.backend, **options)
     place.assert_same_fit(result, expected)
-    place.assert_equal(result.predict(rows), expected.labels)
+    place.assert_equal(result.predict(rows), expected.predict(X))
     place.assert_equal(result.transform(rows), expected.transform(X))
+    place.assert_equal(result.nearest(rows, 2)[0], expected.nearest(X, 2)[0])
+    place.assert_equal(result.exemplars(rows, 2), expected.exemplars(X, 2))
     result.save(tmp_path / "model")
     loaded = gpukm.load(tmp_path / "model")
     assert_same_bits(loaded, expected)
-    place.assert_equal(loaded.predict(rows, backend="cuda:1"), expected.labels)
+    place.assert_equal(loaded.predict(rows, backend="cuda:1"), expected.predict(X))
+
+
+def test_a_batch(place):
+    results = gpukm.fit_batch([place.put(X)] * 2, 3, init=X[:3], backend=place.backend)
+    for result in results:
+        place.assert_same_fit(result, gpukm.fit(X, 3, init=X[:3], backend="numpy"))
 
 
 @pytest.mark.parametrize(
