@@ -7,7 +7,12 @@ import pytest
 from scipy.sparse import csr_array
 
 import gpukm
+from gpukm.backends.protocol import Block, Measure
+from gpukm.data.dataset import Dataset
+from gpukm.data.sample import dense_rows
 from gpukm.methods.centroid import starts
+from gpukm.methods.centroid.labels import Objective
+from gpukm.methods.centroid.rare_rows import with_rare_rows
 from tests.data import blobs
 
 MIDDLES = np.array([[0, 0], [20, 0], [0, 20], [20, 20], [40, 10]])
@@ -103,6 +108,20 @@ def test_improve_keeps_its_even_sample_where_no_row_is_rare(monkeypatch):
     )
     gpukm.fit(X, 6, improve=True, random_state=0, backend="numpy")
     assert (len(samples[0]), samples[0].weights) == (4096, None)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, csr_array])
+def test_rare_rows_take_the_place_of_those_in_an_even_sample(engine, layout):
+    """Row 0 is far from its centre and in the sample, and row 1 has a centre to itself."""
+    X = np.arange(400, dtype=np.float32)[:, None] % 4
+    X[:2, 0] = -500, 900
+    data = Dataset.of(engine, Block(engine.to_device(layout(X))))
+    stats, even = data.stats(), Block(engine.to_device(layout(X[::5])))
+    objective = Objective(2, stats.sum_format, Measure.SQUARED)
+    sample, _ = with_rare_rows(data, stats, even, objective, np.float32([[1.5], [900]]), 0)
+    values = dense_rows(engine, sample.rows, np.arange(len(sample)))[:, 0]
+    np.testing.assert_array_equal(values, [*X[::5, 0], -500, 900])
+    np.testing.assert_array_equal(engine.to_host(sample.weights), [0, *[5] * 79, 1, 1])
 
 
 def test_choose_k_counts_them():

@@ -5,7 +5,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 import gpukm
-from tests.data import blobs
+from tests.data import blobs, real
 from tests.oracles import assert_same_bits
 
 SEEDINGS = ["k-means++", "k-means||", "random"]
@@ -38,6 +38,15 @@ def test_as_good_as_scikit_learns_greedy_seeding(init):
     ours = [gpukm.fit(X, 30, init=init, random_state=seed).inertia for seed in range(12)]
     theirs = [KMeans(30, random_state=seed).fit(X).inertia_ for seed in range(12)]
     assert np.mean(ours) < 1.08 * np.mean(theirs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["s2", "s3", "a1", "a2", "a3"])
+def test_costs_no_more_than_from_scikit_learns_seeds(name):
+    X, k = real("sipu", name), len(real("sipu", f"{name}_centers"))
+    ours = [gpukm.fit(X, k, random_state=seed).inertia for seed in range(20)]
+    theirs = [KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(20)]
+    assert np.mean(ours) <= np.mean(theirs)
 
 
 def test_more_starts_never_cost_more():

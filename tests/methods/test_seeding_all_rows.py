@@ -80,6 +80,15 @@ def test_kernels_blocks_and_batches_change_nothing(monkeypatch, name):
     assert_same_bits(gpukm.fit(X, 70, **options), expected)
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*memory limit")
+@pytest.mark.parametrize("name", ["weighted", "sparse", "cosine"])
+def test_a_gpu_that_streams_gives_them_too(cuda, name):
+    X, options = CASES[name][0](), OPTIONS | CASES[name][1]
+    streamed = gpukm.fit(X, 4, backend=cuda, memory_limit=400_000, **options)
+    assert_same_bits(streamed, gpukm.fit(X, 4, backend="numpy", **options))
+
+
 def test_seeds_are_different_rows_of_some_weight_and_direction(seeds):
     X, weights = half_zeros(), np.arange(N) % 3
     gpukm.fit(X, 40, metric="cosine", sample_weight=weights, n_init=6, **OPTIONS)
