@@ -49,6 +49,16 @@ def test_costs_no_more_than_from_scikit_learns_seeds(name):
     assert np.mean(ours) <= np.mean(theirs)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_few_thousand_rows_take_no_pass_of_their_own(metric):
+    X = blobs(5000, 3, 12)
+    options = {"metric": metric, "random_state": 0, "max_iter": 1, "backend": "numpy"}
+    with pytest.warns(RuntimeWarning, match="memory limit"):
+        streamed = gpukm.fit(X, 12, memory_limit=200_000, **options)
+    assert streamed.n_passes == 3
+    assert_same_bits(streamed, gpukm.fit(X, 12, **options))
+
+
 def test_more_starts_never_cost_more():
     X = blobs(600, 2, 20, spread=0.3)
     costs = [gpukm.fit(X, 20, init="random", n_init=n, random_state=0).inertia for n in (1, 3, 10)]

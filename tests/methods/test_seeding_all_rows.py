@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.backends.compiled import library
-from gpukm.methods.centroid import rejection, seeding
+from gpukm.methods.centroid import rejection, seeding, seeding_plan
 from gpukm.methods.centroid.seeding_plan import SeedingPlan
 from tests.data import blobs, shards_of, sparse_rows
 from tests.oracles import assert_same_bits, within
@@ -44,6 +44,12 @@ CASES = {
 def first_quick(names):
     first, *others = names
     return [first, *(pytest.param(name, marks=pytest.mark.slow) for name in others)]
+
+
+@pytest.fixture(autouse=True)
+def by_rejection(monkeypatch):
+    """Even on so few rows."""
+    monkeypatch.setattr(seeding_plan, "_EXACT_ROWS", 0)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from gpukm.backends import select_backend
 from gpukm.backends.protocol import Block, Measure
 from gpukm.backends.randomness import uniform
 from gpukm.data.dataset import Dataset
-from gpukm.methods.centroid import cost_sample, proposals, rejection, seeding
+from gpukm.methods.centroid import cost_sample, proposals, rejection, seeding, seeding_plan
 from gpukm.methods.centroid.seeding_plan import SeedingPlan
 
 # Two close pairs, so that a stale distance is far from the true one. Tests are seeded, so they
@@ -95,6 +95,7 @@ def test_a_fit_draws_its_seeds_with_those_chances(monkeypatch, weighted):
         found.append(places(seeds))
         return seeds
 
+    monkeypatch.setattr(seeding_plan, "_EXACT_ROWS", 0)
     monkeypatch.setitem(seeding.SEEDINGS, "k-means++", recorded)
     for seed in range(600):
         gpukm.fit(X, 2, sample_weight=weights, random_state=seed, max_iter=1, backend="numpy")

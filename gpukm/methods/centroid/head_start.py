@@ -31,6 +31,7 @@ class HeadStart:
         self._positions = dict(zip(keys, _positions(data, keys).tolist(), strict=True))
         self.indices = SampleIndices(np.unique(list(self._positions.values())), None)
         self.gathered: Block | None = None  # the rows at `indices`
+        self.all_rows: Block | None = None  # instead, where there are few
         self._collected: dict[int, Collector] = {}
 
     def watching(self, data: Dataset, k: int, measure: Measure) -> Dataset:

@@ -16,6 +16,7 @@ from gpukm.methods.centroid.breathing import breathing_rows
 from gpukm.methods.centroid.head_start import MOST_STARTS
 from gpukm.methods.centroid.rare_rows import SAMPLE_COPIES
 from gpukm.methods.centroid.seeding import SEEDINGS, seeding_bytes
+from gpukm.methods.centroid.seeding_plan import few_rows
 from gpukm.methods.method import Method
 from gpukm.methods.option import option
 from gpukm.metrics import measure_of
@@ -98,8 +99,9 @@ class CentroidMethod(Method):
 
     def start_bytes(self, shape: DataShape) -> int:
         """For the even sample, and for drawing and improving the starts."""
-        # A checkpoint of the first release seeds from the sample.
-        sampled = self.needs_sample or (shape.checkpointed and self.seeds_from_all_rows)
+        # k-means++ has one if it is all the rows, and for a checkpoint of the first release.
+        whole = shape.checkpointed or few_rows(shape.n, shape.d, self.k)
+        sampled = self.needs_sample or (self.seeds_from_all_rows and whole)
         rows = sample_rows(shape.n, shape.d, self.k) if sampled else 0
         sample, search = rows * (shape.row_bytes + 128), self.search_bytes(shape)
         pieces = rows * shape.row_bytes  # it is gathered in pieces, and then joined

@@ -69,13 +69,18 @@ class Problem:
 
         `seeded_here` is False if the starts are not drawn from these rows.
         """
-        sampled = method.needs_sample or (method.seeds_from_all_rows and run.seeds_from_sample)
+        ahead = seeded_here and method.seeds_from_all_rows and not run.seeds_from_sample
+        few = ahead and few_rows(*data.shape, method.k)  # the sample is then all the rows
+        sampled = (
+            method.needs_sample or few or (method.seeds_from_all_rows and run.seeds_from_sample)
+        )
         sizes = sample_rows(*data.shape, method.k) if sampled else 0, second_sample
         samples = [draw_sample(data, run, size, index) for index, size in enumerate(sizes) if size]
         spherical = method.measure == Measure.COSINE
         if spherical:
             data = cosine.normalized(data, method.k)
-        keys = _keys_for_head_start(method, data, run) if seeded_here else []
+        count = min(method.n_init, MOST_STARTS) if ahead and not few else 0
+        keys = [run.rng("seeds", index) for index in range(count)]
         head_start = HeadStart(data, keys)
         stats = head_start.watching(data, method.k, method.measure).stats(
             variance=method.tol > 0,
@@ -94,6 +99,7 @@ class Problem:
                 method = replace(method, init=cosine.unit_centers(data.backend, method.init))
             nonzero = [cosine.without_zero_rows(data.backend, each) for each in stats.samples]
             stats = replace(stats, samples=nonzero)
+        head_start.all_rows = stats.samples[0] if few else None
         return cls(method, data, run, stats, head_start)
 
     @property
@@ -106,12 +112,6 @@ class Problem:
         if self.objective.measure == Measure.COSINE:
             inertia += cosine.cost_of_zero_rows(self.data, self.stats.weight)
         return Solution(state, inertia, final)
-
-
-def _keys_for_head_start(method: CentroidMethod, data: Dataset, run: Run) -> list[int]:
-    if not method.seeds_from_all_rows or run.seeds_from_sample or few_rows(*data.shape, method.k):
-        return []
-    return [run.rng("seeds", index) for index in range(min(method.n_init, MOST_STARTS))]
 
 
 def clustering(method: CentroidMethod, data: Dataset, best: Solution | None) -> Clustering:

@@ -23,7 +23,12 @@ from gpukm.data.sample import (
 from gpukm.methods.centroid.head_start import HeadStart
 from gpukm.methods.centroid.labels import Objective
 from gpukm.methods.centroid.rejection import seeds_by_rejection
-from gpukm.methods.centroid.seeding_plan import SeedingPlan, few_rows, usual_candidates
+from gpukm.methods.centroid.seeding_plan import (
+    SeedingPlan,
+    exact_candidates,
+    few_rows,
+    usual_candidates,
+)
 
 _ROUNDS = 5  # of k-means||
 _CANDIDATE_COPIES = 4  # of k-means||'s dense candidates: joined, and laid out for a screen
@@ -51,10 +56,11 @@ def kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
     data, objective, _, head_start = seeding
     (n, d), k, measure = data.shape, objective.k, objective.measure
     if few_rows(n, d, k):
-        rows = data.gather(SampleIndices.draw(n, n, data.weights, key))
-        if measure == Measure.COSINE:
-            rows = cosine.without_zero_rows(data.backend, rows)
-        return _greedy(data.backend, rows, objective, key)
+        if (rows := head_start.all_rows) is None:
+            rows = data.gather(SampleIndices.draw(n, n, data.weights, key))
+            if measure == Measure.COSINE:
+                rows = cosine.without_zero_rows(data.backend, rows)
+        return _greedy(data.backend, rows, objective, key, exact_candidates(n, k))
     first, plan = head_start.first_seed(data, measure, key), SeedingPlan.of(n, d, k)
     return seeds_by_rejection(data, first, k, measure, plan, key, head_start.collected(key))
 
@@ -65,9 +71,11 @@ def sampled_kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
     return _greedy(seeding.data.backend, seeding.sample, seeding.objective, key)
 
 
-def _greedy(backend: Backend, block: Block, objective: Objective, key: int) -> HostArray:
+def _greedy(
+    backend: Backend, block: Block, objective: Objective, key: int, candidates: int = 0
+) -> HostArray:
     """k-means++ with exact gains, on a few rows that are all on the backend."""
-    k, candidates = objective.k, usual_candidates(objective.k)
+    k, candidates = objective.k, candidates or usual_candidates(objective.k)
     uniforms = uniform(key, np.arange(k)[:, None], np.arange(2 * candidates)).reshape(k, -1, 2)
     uniforms[0] = uniforms[0, 0]  # the first seed is a single draw, by weight alone
     potential = backend.potential(block, uniforms, objective.measure == Measure.MANHATTAN)
@@ -106,7 +114,7 @@ def seeding_bytes(init: str, shape: DataShape, k: int) -> int:
     if init != "k-means++":
         return 0
     if few_rows(shape.n, shape.d, k):
-        return shape.n * (2 * shape.row_bytes + 128)
+        return shape.n * (2 * shape.row_bytes + 32 + 16 * exact_candidates(shape.n, k))
     return SeedingPlan.of(shape.n, shape.d, k).memory(shape, k)
 
 

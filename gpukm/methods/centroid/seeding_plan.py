@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gpukm.data.budget import DataShape
 from gpukm.data.sample import sample_rows
 
+_EXACT_ROWS, _EXACT_SEEDS, _EXACT_CANDIDATES = 8192, 64, 12  # the most, where gains are exact
 _MOST_CANDIDATES = 32  # or half as many, where that saves a pass
 _PROPOSALS_PER_CANDIDATE = 8  # that a pass would like to have; half of that will usually do
 _LEAST_LIVE_ROWS = 3  # of the gain rows, for each seed: with fewer accepted, another pass is due
@@ -25,8 +26,19 @@ def usual_candidates(k: int) -> int:
 
 
 def few_rows(n: int, d: int, k: int) -> bool:
-    """Whether a sample would be all the rows, so that every gain may as well be exact."""
-    return n <= min(_LEAST_GAIN_ROWS, sample_rows(n, d, k))
+    """Whether exact gains on all the rows take less time than a sample's upkeep would."""
+    most = _EXACT_ROWS if k <= _EXACT_SEEDS else _LEAST_GAIN_ROWS
+    return n <= min(most, sample_rows(n, d, k))
+
+
+def exact_candidates(n: int, k: int) -> int:
+    """In a step on `few_rows`. In the smallest fits, more than usual would be much of the time."""
+    return _candidates(k, _EXACT_CANDIDATES * (n > _LEAST_GAIN_ROWS))
+
+
+def _candidates(k: int, most: int) -> int:
+    """More than usual lead to a lower final cost, and make up for gains that are estimated."""
+    return max(usual_candidates(k), min(3 * (k - 4), most))
 
 
 class SeedingPlan(NamedTuple):
@@ -39,10 +51,8 @@ class SeedingPlan(NamedTuple):
     def of(cls, n: int, d: int, k: int) -> "SeedingPlan":
         even = sample_rows(n, d, k)
         proposals = max(even, _PROPOSALS_PER_SEED * k)
-        # More candidates than usual make up for gains that are only estimated.
         roomy = 2 * proposals >= _PROPOSALS_PER_CANDIDATE * _MOST_CANDIDATES * k
-        most = _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2
-        candidates = max(usual_candidates(k), min(3 * (k - 4), most))
+        candidates = _candidates(k, _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2)
         gain_rows = min(max(_LEAST_GAIN_ROWS, _GAIN_ROWS_PER_SEED * k), even)
         # Where the work is heavy, a step has half as many pairs as a centre has in an iteration.
         pairs = max(n // 2, _CHEAP_WORK / (k * min(d, _WIDEST)))

@@ -41,8 +41,8 @@ def cases():
     yield "empty clusters", blobs(271, 35, 3), 267, {"init": equal, "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
     yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
-    weights = 1.0 + np.arange(2111) % 3
-    yield "seeding by rejection", blobs(2111, 35, 3), 5, {"sample_weight": weights, "max_iter": 1}
+    weights = 1.0 + np.arange(8219) % 3
+    yield "seeding by rejection", blobs(8219, 35, 3), 3, {"sample_weight": weights, "max_iter": 1}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
     sparse = csr_array(sparse_rows(71, 811, 3))
     yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine", "path": SPARSE["cuSPARSE"]}
