@@ -11,6 +11,7 @@ _MOST_CANDIDATES = 32  # or half as many, where that saves a pass
 _PROPOSALS_PER_CANDIDATE = 8  # that a pass would like to have; half of that will usually do
 _LEAST_LIVE_ROWS = 3  # of the gain rows, for each seed: with fewer accepted, another pass is due
 _LOOKS = 10, 64  # the least and the most proposals for each candidate, in a step
+_FEW_COLUMNS = 3
 _PROPOSALS_PER_SEED = 12  # the most that a pass holds, unless an even sample would be larger
 _GAIN_ROWS_PER_SEED = 32
 _LEAST_GAIN_ROWS = 2048
@@ -61,7 +62,10 @@ class SeedingPlan(NamedTuple):
             gain_rows = max(int(pairs / candidates), min(gain_rows, _LEAST_GAIN_ROWS))
         if n <= 2 * _PROPOSALS_PER_SEED * k:  # most rows are held anyway, and each may be repeated
             proposals = max(proposals, _PROPOSALS_PER_CANDIDATE // 2 * candidates * k)
-        looks = min(max(gain_rows // (_LEAST_LIVE_ROWS * k), _LOOKS[0]), _LOOKS[1])
+        # Acceptance falls far where groups are well apart, and then a few rows tell the best
+        # candidate. With very few columns it falls far on any data, and the choices are close.
+        patient = gain_rows // (_LEAST_LIVE_ROWS * k) if d > _FEW_COLUMNS else 0
+        looks = min(max(patient, _LOOKS[0]), _LOOKS[1])
         return cls(candidates, looks * candidates, gain_rows, proposals)
 
     def sample_size(self, missing: int) -> int:
