@@ -5,7 +5,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 import gpukm
-from tests.data import blobs
+from tests.data import blobs, real
 from tests.oracles import assert_same_bits
 
 SEEDINGS = ["k-means++", "k-means||", "random"]
@@ -38,6 +38,25 @@ def test_as_good_as_scikit_learns_greedy_seeding(init):
     ours = [gpukm.fit(X, 30, init=init, random_state=seed).inertia for seed in range(12)]
     theirs = [KMeans(30, random_state=seed).fit(X).inertia_ for seed in range(12)]
     assert np.mean(ours) < 1.08 * np.mean(theirs)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["s2", "s3", "a1", "a2", "a3"])
+def test_costs_no_more_than_from_scikit_learns_seeds(name):
+    X, k = real("sipu", name), len(real("sipu", f"{name}_centers"))
+    ours = [gpukm.fit(X, k, random_state=seed).inertia for seed in range(20)]
+    theirs = [KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(20)]
+    assert np.mean(ours) <= np.mean(theirs)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_few_thousand_rows_take_no_pass_of_their_own(metric):
+    X = blobs(5000, 3, 12)
+    options = {"metric": metric, "random_state": 0, "max_iter": 1, "backend": "numpy"}
+    with pytest.warns(RuntimeWarning, match="memory limit"):
+        streamed = gpukm.fit(X, 12, memory_limit=200_000, **options)
+    assert streamed.n_passes == 3
+    assert_same_bits(streamed, gpukm.fit(X, 12, **options))
 
 
 def test_more_starts_never_cost_more():

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.backends.compiled import library
-from gpukm.methods.centroid import rejection, seeding
+from gpukm.methods.centroid import rejection, seeding, seeding_plan
 from gpukm.methods.centroid.seeding_plan import SeedingPlan
 from tests.data import blobs, shards_of, sparse_rows
 from tests.oracles import assert_same_bits, within
@@ -46,6 +46,12 @@ def first_quick(names):
     return [first, *(pytest.param(name, marks=pytest.mark.slow) for name in others)]
 
 
+@pytest.fixture(autouse=True)
+def by_rejection(monkeypatch):
+    """Even on so few rows."""
+    monkeypatch.setattr(seeding_plan, "_EXACT_ROWS", 0)
+
+
 @pytest.fixture
 def seeds(monkeypatch):
     """Every start that k-means++ has drawn."""
@@ -78,6 +84,15 @@ def test_kernels_blocks_and_batches_change_nothing(monkeypatch, name):
     monkeypatch.setattr(rejection, "_MOST_BATCH", 37)
     monkeypatch.setattr(SeedingPlan, "most_pairs", 3000)
     assert_same_bits(gpukm.fit(X, 70, **options), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*memory limit")
+@pytest.mark.parametrize("name", ["weighted", "sparse", "cosine"])
+def test_a_gpu_that_streams_gives_them_too(cuda, name):
+    X, options = CASES[name][0](), OPTIONS | CASES[name][1]
+    streamed = gpukm.fit(X, 4, backend=cuda, memory_limit=400_000, **options)
+    assert_same_bits(streamed, gpukm.fit(X, 4, backend="numpy", **options))
 
 
 def test_seeds_are_different_rows_of_some_weight_and_direction(seeds):

@@ -6,10 +6,12 @@ from typing import NamedTuple
 from gpukm.data.budget import DataShape
 from gpukm.data.sample import sample_rows
 
+_EXACT_ROWS, _EXACT_SEEDS, _EXACT_CANDIDATES = 8192, 64, 12  # the most, where gains are exact
 _MOST_CANDIDATES = 32  # or half as many, where that saves a pass
 _PROPOSALS_PER_CANDIDATE = 8  # that a pass would like to have; half of that will usually do
 _LEAST_LIVE_ROWS = 3  # of the gain rows, for each seed: with fewer accepted, another pass is due
 _LOOKS = 10, 64  # the least and the most proposals for each candidate, in a step
+_FEW_COLUMNS = 3
 _PROPOSALS_PER_SEED = 12  # the most that a pass holds, unless an even sample would be larger
 _GAIN_ROWS_PER_SEED = 32
 _LEAST_GAIN_ROWS = 2048
@@ -25,8 +27,19 @@ def usual_candidates(k: int) -> int:
 
 
 def few_rows(n: int, d: int, k: int) -> bool:
-    """Whether a sample would be all the rows, so that every gain may as well be exact."""
-    return n <= min(_LEAST_GAIN_ROWS, sample_rows(n, d, k))
+    """Whether exact gains on all the rows take less time than a sample's upkeep would."""
+    most = _EXACT_ROWS if k <= _EXACT_SEEDS else _LEAST_GAIN_ROWS
+    return n <= min(most, sample_rows(n, d, k))
+
+
+def exact_candidates(n: int, k: int) -> int:
+    """In a step on `few_rows`. In the smallest fits, more than usual would be much of the time."""
+    return _candidates(k, _EXACT_CANDIDATES * (n > _LEAST_GAIN_ROWS))
+
+
+def _candidates(k: int, most: int) -> int:
+    """More than usual lead to a lower final cost, and make up for gains that are estimated."""
+    return max(usual_candidates(k), min(3 * (k - 4), most))
 
 
 class SeedingPlan(NamedTuple):
@@ -39,10 +52,8 @@ class SeedingPlan(NamedTuple):
     def of(cls, n: int, d: int, k: int) -> "SeedingPlan":
         even = sample_rows(n, d, k)
         proposals = max(even, _PROPOSALS_PER_SEED * k)
-        # More candidates than usual make up for gains that are only estimated.
         roomy = 2 * proposals >= _PROPOSALS_PER_CANDIDATE * _MOST_CANDIDATES * k
-        most = _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2
-        candidates = max(usual_candidates(k), min(3 * (k - 4), most))
+        candidates = _candidates(k, _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2)
         gain_rows = min(max(_LEAST_GAIN_ROWS, _GAIN_ROWS_PER_SEED * k), even)
         # Where the work is heavy, a step has half as many pairs as a centre has in an iteration.
         pairs = max(n // 2, _CHEAP_WORK / (k * min(d, _WIDEST)))
@@ -51,7 +62,10 @@ class SeedingPlan(NamedTuple):
             gain_rows = max(int(pairs / candidates), min(gain_rows, _LEAST_GAIN_ROWS))
         if n <= 2 * _PROPOSALS_PER_SEED * k:  # most rows are held anyway, and each may be repeated
             proposals = max(proposals, _PROPOSALS_PER_CANDIDATE // 2 * candidates * k)
-        looks = min(max(gain_rows // (_LEAST_LIVE_ROWS * k), _LOOKS[0]), _LOOKS[1])
+        # Acceptance falls far where groups are well apart, and then a few rows tell the best
+        # candidate. With very few columns it falls far on any data, and the choices are close.
+        patient = gain_rows // (_LEAST_LIVE_ROWS * k) if d > _FEW_COLUMNS else 0
+        looks = min(max(patient, _LOOKS[0]), _LOOKS[1])
         return cls(candidates, looks * candidates, gain_rows, proposals)
 
     def sample_size(self, missing: int) -> int:
