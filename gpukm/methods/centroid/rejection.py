@@ -25,6 +25,7 @@ from gpukm.methods.centroid.proposals import proposals
 from gpukm.methods.centroid.seeding_plan import SeedingPlan
 
 _MOST_BATCH = 4096  # proposals
+_FEW_VALUES = 4096
 
 
 def seeding_measure(measure: Measure) -> Measure:
@@ -168,7 +169,8 @@ class _Stage:
     def run(self, end: int) -> None:
         """Adds seeds until there are `end`, or another pass is due."""
         seeds, queue, least = self._seeds, self._queue, self._plan.candidates
-        largest = max(least, min(seeds.k, _MOST_BATCH))  # as centres, they take the centres' room
+        # As centres, they take the centres' room, or a few kB.
+        largest = max(least, min(max(seeds.k, _FEW_VALUES // self._rows.shape[1]), _MOST_BATCH))
         size = largest
         while seeds.count < end:
             # Seeds of one batch reject its later proposals, so it is a share of those so far.
