@@ -22,6 +22,7 @@ from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_he
 
 Decorator = Callable[[Any], Any]
 _CONNECT_SECONDS = 15
+_COUNT = click.IntRange(0, 2**31)
 _SHORT_FLAGS = {"k": ("-k",)}
 
 
@@ -52,10 +53,18 @@ def _encoding(context: click.Context, parameter: click.Parameter, value: str) ->
 
 reading = _together(
     click.argument("files", nargs=-1, required=True),
-    click.option("--columns", multiple=True, help="Columns to use: names, numbers from 1, or 2-5."),
+    click.option(
+        "--columns",
+        multiple=True,
+        help="Columns to use: names, numbers from 1, or 2-5; name:7 or place:7 if 7 could be both.",
+    ),
     click.option("--exclude", multiple=True, help="Columns to leave out."),
     click.option("--array", help="The array of an .npz file."),
-    click.option("--header/--no-header", default=None, help="Whether a text table has one."),
+    click.option("--sheet", help="The sheet of a workbook."),
+    click.option("--header/--no-header", default=None, help="Whether a table has one."),
+    click.option("--skip-rows", type=_COUNT, default=0, help="Lines to leave out at the top."),
+    click.option("--skip-footer", type=_COUNT, default=0, help="Lines to leave out at the end."),
+    click.option("--na-values", multiple=True, help="Another way to write a missing value."),
     click.option("--delimiter", callback=_delimiter, help="Of a text table."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text table."
@@ -166,6 +175,11 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _small_table(path: str) -> HostArray:
-    source = open_source(path, NumpyBackend())
+    from gpukm.data.files.layout import UnclearHeader
+
+    try:
+        source = open_source(path, NumpyBackend())
+    except UnclearHeader:  # no flag is for this file, and a row too many is refused later
+        source = open_source(find_files(path, ReadOptions(header=False)), NumpyBackend())
     check_size(source)
     return np.concatenate([np.array(piece, np.float64) for piece in source.pieces(1 << 16)])

@@ -61,7 +61,7 @@ def test_what_is_skipped_is_told(run, text, note):
     ("text", "message"),
     [
         ("a,b\n1,2\n3,x\n", "line 3 of t.csv has 'x', which is not a number, in column 'b'"),
-        ("a,b\n1,2\n3,\n", "line 3 of t.csv has no value in column 'b'"),
+        ("a,b\n1,2\n3,\n", "line 3 of t.csv has NaN in column 'b'"),
         ("a,b\n1,2\n3,NaN\n", "line 3"),
         ("a,b\n1,2\n3,1_0\n", "line 3"),
         ("a,b\n1,2\n3\n4,5\n", "line 3 of t.csv has 1 field(s)"),

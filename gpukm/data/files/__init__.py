@@ -5,20 +5,25 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from gpukm.data.files import binary, numpy_formats, parquet, text
+from gpukm.data.files import binary, numpy_formats
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.source import FileStamp, Source
 
-_READERS = {
+if TYPE_CHECKING:
+    from gpukm.data.files.table import Table
+
+# PyArrow and openpyxl take long to import, so their readers are imported when they are needed.
+_ARRAY_READERS = {
     r"\.npy": numpy_formats.open_npy,
     r"\.npz": numpy_formats.open_npz,
-    r"\.[fb]vecs": binary.open_vecs,
+    r"\.[fbi]vecs": binary.open_vecs,
     r"(\.idx\d?|[-.]idx\d-\w+)(\.gz)?": binary.open_idx,
-    r"\.(parquet|pq)": parquet.ParquetSource,
-    r"\.(csv|tsv|txt)(\.gz)?": text.open_table,
 }
+_PARQUET = r"\.(parquet|pq)"
+_WORKBOOK = r"\.xls[xm]"
+_TEXT = r"\.(csv|tsv|txt|tab|dat|data|vec)(\.(gz|bz2|xz|zip))?"
 
 
 @dataclass(frozen=True)
@@ -36,15 +41,47 @@ class File:
         stamp = FileStamp.of(self.path)
         if not stamp.size:
             raise ValueError(f"{self.path} is empty")
-        for suffix, reader in _READERS.items():
-            if re.search(f"{suffix}$", self.path.name.lower()):
-                source = reader(self.path, self.options)
-                source.stamp = stamp
-                return source
+        source = self._source()
+        source.stamp = stamp
+        return source
+
+    def table(self) -> "Table | None":
+        """Its cells, if it is text or a workbook."""
+        if self._ends_in(_TEXT):
+            from gpukm.data.files.text import TextTable
+
+            return TextTable(self.path, self.options)
+        if self._ends_in(_WORKBOOK):
+            from gpukm.data.files.workbook import Worksheet
+
+            return Worksheet(self.path, self.options)
+        return None
+
+    @property
+    def is_parquet(self) -> bool:
+        return self._ends_in(_PARQUET)
+
+    def _source(self) -> Source:
+        for suffix, reader in _ARRAY_READERS.items():
+            if self._ends_in(suffix):
+                return reader(self.path, self.options)
+        if self.is_parquet:
+            from gpukm.data.files.parquet import ParquetSource
+
+            return ParquetSource(self.path, self.options)
+        if table := self.table():
+            from gpukm.data.files.spool import SpooledTable
+
+            return SpooledTable(table)
+        if self._ends_in(r"\.(xls|xlsb|ods|numbers)"):
+            raise ValueError(f"gpukm does not read the format of {self.path}: save it as .xlsx")
         raise ValueError(
             f"the name of {self.path} does not say what it is: gpukm reads .npy, .npz, .csv, "
-            ".tsv, .txt, .parquet, .fvecs, .bvecs and IDX (*-idx3-ubyte, *.idx)"
+            ".tsv, .txt, .xlsx, .parquet, .fvecs, .bvecs, .ivecs and IDX (*-idx3-ubyte, *.idx)"
         )
+
+    def _ends_in(self, pattern: str) -> bool:
+        return bool(re.search(f"{pattern}$", self.path.name.lower()))
 
 
 @dataclass(frozen=True)

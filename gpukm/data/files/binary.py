@@ -1,4 +1,4 @@
-"""MNIST's IDX files, and the .fvecs and .bvecs of vector search."""
+"""MNIST's IDX files, and the .fvecs, .bvecs and .ivecs of vector search."""
 
 import gzip
 import struct
@@ -12,6 +12,7 @@ from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import MOST_DEFLATION, Opener, Records, reading
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+_VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 _WIDTH_BYTES = 4
 
 
@@ -68,4 +69,4 @@ class _Vectors(Records):
 def open_vecs(path: Path, options: ReadOptions) -> Records:
     with reading(path, struct.error), path.open("rb") as file:
         (width,) = struct.unpack("<i", file.read(_WIDTH_BYTES))
-    return _Vectors(path, width, "<f4" if path.suffix.lower() == ".fvecs" else "u1", options)
+    return _Vectors(path, width, _VECS_TYPES[path.suffix.lower()], options)

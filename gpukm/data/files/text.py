@@ -1,123 +1,202 @@
-"""CSV and TSV. The text is parsed once, into a temporary file that the passes then read."""
+"""CSV and its relatives. PyArrow reads the rows, and `csv` the lines that it cannot.
 
+Those are the first few, which may be of any width, and those that a message has to find.
+"""
+
+import bz2
 import csv
 import gzip
-import tempfile
-import warnings
-import weakref
+import io
+import lzma
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, islice
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
-from gpukm.backends.protocol import HostArray
+from gpukm.data.files.layout import HEAD_LINES, Line, find_layout
+from gpukm.data.files.numbers import BOOLEANS, MISSING, text_of
 from gpukm.data.files.options import ReadOptions
-from gpukm.data.files.records import Records, reading
-from gpukm.data.files.text_layout import Layout, Line, find_layout, lines_of
-from gpukm.data.files.text_numbers import NotANumber, NumberReader
+from gpukm.data.files.records import reading
+from gpukm.data.files.table import Table, without_last
 
-_HEAD_LINES = 100
-_BATCH_CELLS = 1 << 17
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DELIMITERS = "\t;|, "
+_COMMA_NUMBER = re.compile(r"[+-]?[0-9.]+(,[0-9]+)?([eE][+-]?[0-9]+)?")
+_BLOCK_BYTES = 1 << 19  # PyArrow reads up to 32 blocks ahead
 
 
-def open_table(path: Path, options: ReadOptions) -> Records:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    handle, spool_name = tempfile.mkstemp(".rows", "gpukm-")
-    spool = Path(spool_name)
-    try:
-        with (
-            open(handle, "wb") as rows,
-            reading(path, csv.Error),
-            opener(path, "rt", encoding=options.encoding, newline="") as text,
-        ):
-            head = list(islice(text, _HEAD_LINES))
-            table = _Table(find_layout(head, options, str(path)), options, str(path))
-            for values in table.read(chain(head, text)):
-                rows.write(values.data)
-    except BaseException as error:
-        spool.unlink()
-        if isinstance(error, UnicodeError):
+class TextTable(Table):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.name, self.options, self._path = str(path), options, path
+        with self._text(options.skip_rows) as text:
+            # numpy.savetxt writes its header as a comment.
+            head = [line.removeprefix("# ") for line in islice(text, HEAD_LINES)]
+            is_whole = not text.read(1)
+            if any("\0" in line for line in head):  # as UTF-16 has
+                raise UnicodeError
+            self.delimiter = options.delimiter or _delimiter(head, options.decimal)
+            lines = _head_lines(head, self.delimiter, options.skip_rows)
+        lines = list(without_last(lines, options.skip_footer * is_whole))
+        self.layout = find_layout(lines, options, self.name, self.where)
+        self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
+        # PyArrow knows no runs of spaces, no quote after a space, and no footer.
+        spaced = self.delimiter == " " or re.search(
+            f'{re.escape(self.delimiter)} +"', "".join(head)
+        )
+        self._suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
+
+    def lines(self) -> Iterator[Line]:
+        skipped = self.layout.first_line - 1
+        with self._text(skipped) as text:
+            try:
+                yield from _split(text, self.delimiter, skipped, strict=True)
+            except _BadQuote as error:
+                raise ValueError(
+                    f"{self.where(error.line)} has a stray or unclosed quote: {error.__cause__}"
+                ) from error
+
+    def batches(self) -> Iterator[list[Any]]:
+        if not self._suits_arrow:
+            yield from super().batches()
+            return
+        done, spans_lines = 0, False
+        try:
+            for columns in self._arrow_batches():
+                spans_lines = spans_lines or _has_line_ends(columns)
+                done += len(columns[0])
+                yield columns
+        except (pa.ArrowInvalid, UnicodeError):
+            # Reading on line by line finds the line at fault, and words the error.
+            for columns in super().batches():
+                if done < len(columns[0]):
+                    yield [column[done:] for column in columns]
+                done = max(done - len(columns[0]), 0)
+            return
+        if spans_lines:  # PyArrow lets a stray quote swallow the rows up to the next one
+            for _ in self.rows():
+                pass
+
+    def _arrow_batches(self) -> Iterator[list[Any]]:
+        names = [str(place) for place in range(self.layout.width)]
+        encoding = self.options.encoding.removesuffix("-sig")
+        read = pyarrow.csv.ReadOptions(
+            column_names=names,
+            skip_rows=self.layout.first_line - 1,
+            block_size=self._block_bytes,
+            encoding=encoding,
+            use_threads=False,
+        )
+        parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
+        convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        self.empty_lines = 0
+        with self._bytes() as file, pyarrow.csv.open_csv(file, read, parse, convert) as reader:
+            for batch in reader:
+                filled = _without_empty_rows(batch)
+                self.empty_lines += len(batch) - len(filled)
+                if len(filled):
+                    yield filled.columns
+
+    @contextmanager
+    def _bytes(self) -> Iterator[IO[bytes]]:
+        suffix = self._path.suffix.lower()
+        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, open)
+        damage = () if opener is open else (OSError, lzma.LZMAError, RuntimeError)
+        with reading(self._path, csv.Error, *damage), opener(self._path, "rb") as file:
+            yield file
+
+    @contextmanager
+    def _text(self, skipped: int) -> Iterator[IO[str]]:
+        encoding = self.options.encoding
+        try:
+            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
+                for _ in islice(text, skipped):
+                    pass
+                yield text
+        except UnicodeError as error:
             raise ValueError(
-                f"{path} is not {options.encoding.removesuffix('-sig')} text: save it as UTF-8, "
+                f"{self.name} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, "
                 "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
             ) from error
-        raise
-    size, width = spool.stat().st_size, len(table.chosen)
-    source = Records(
-        spool,
-        partial(spool.open, "rb"),
-        offset=0,
-        room=size,
-        shape=(size // (8 * width), width),
-        dtype=np.dtype(np.float64),
-        options=ReadOptions(),
-    )
-    weakref.finalize(source, spool.unlink, missing_ok=True)
-    source.name, source.columns = str(path), table.names
-    return source
 
 
-class _Table:
-    def __init__(self, layout: Layout, options: ReadOptions, name: str) -> None:
-        self._layout, self._name = layout, name
-        self._numbers = NumberReader(options.decimal, layout.delimiter)
-        chosen = options.chosen(layout.names, layout.width, name)
-        self._idle = layout.idle.intersection(chosen)
-        self.chosen = [place for place in chosen if place not in self._idle]
-        if not self.chosen:
-            raise ValueError(f"the chosen columns of {name} are empty")
-        self.names = (layout.names and tuple(layout.names[place] for place in self.chosen)) or None
-        if self.names and not self.names[0] and self.chosen[0] == 0 and not options.columns:
-            raise ValueError(
-                f"the first column of {name} has no name, as row numbers have none: "
-                "leave it out with --exclude 1, or name it"
-            )
+@contextmanager
+def _only_member(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    with ZipFile(path) as archive:
+        # macOS adds a hidden file for each that it packs.
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]
+        if len(names) != 1:
+            raise ValueError(f"{path} holds {len(names)} files, and not one: unpack it first")
+        with archive.open(names[0]) as file:
+            yield file
 
-    def read(self, text: Iterable[str]) -> Iterator[HostArray]:
-        layout = self._layout
-        for title in layout.titles:
-            self._tell(f"line {title.number} is taken as a title: {' '.join(title.cells).strip()}")
-        for place in sorted(self._idle):
-            self._tell(f"column {place + 1} has neither name nor values, and is left out")
-        # What is above the data has been read already, and need not be well formed.
-        rest = chain(["\n"] * (layout.first_line - 1), islice(text, layout.first_line - 1, None))
-        lines = self._rows(lines_of(rest, layout.delimiter, self._name))
-        while batch := list(islice(lines, _BATCH_CELLS // layout.width + 1)):
-            cells = [line.cells[place] for line in batch for place in self.chosen]
-            try:
-                yield self._numbers.read(cells)
-            except NotANumber as fault:
-                row, column = divmod(fault.index, len(self.chosen))
-                raise self._refusal(batch[row], self.chosen[column], fault.hint) from None
-        self._numbers.check_clear(self._name)
 
-    def _rows(self, lines: Iterable[Line]) -> Iterator[Line]:
-        empty = []
-        for line in lines:
-            if not any(cell.strip() for cell in line.cells):
-                empty.append(line.number)
-            elif len(line.cells) != self._layout.width:
-                raise ValueError(
-                    f"line {line.number} of {self._name} has {len(line.cells)} field(s), "
-                    f"but most have {self._layout.width}"
-                )
-            elif any(line.cells[place].strip() for place in self._idle):
-                raise ValueError(
-                    f"line {line.number} of {self._name} has a value in a column that starts empty"
-                )
-            else:
-                yield line
-        if empty:
-            self._tell(f"{len(empty)} line(s) without any value are skipped, from line {empty[0]}")
+class _BadQuote(csv.Error):
+    def __init__(self, line: int) -> None:
+        super().__init__(f"line {line} has a stray quote, or too long a field")
+        self.line = line
 
-    def _refusal(self, line: Line, place: int, hint: str) -> ValueError:
-        names, cell = self._layout.names, line.cells[place].strip()
-        column = repr(names[place]) if names and names[place] else place + 1
-        what = f"{cell[:40]!r}, which is not a number," if cell else "no value"
-        hint = hint or "; correct it, or leave the column out with --exclude"
-        return ValueError(f"line {line.number} of {self._name} has {what} in column {column}{hint}")
 
-    def _tell(self, message: str) -> None:
-        warnings.warn(f"in {self._name}, {message}", UserWarning, stacklevel=2)
+def _split(text: Iterable[str], delimiter: str, skipped: int, strict: bool) -> Iterator[Line]:
+    text = (line.strip() + "\n" for line in text) if delimiter == " " else text
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
+    number = skipped + 1
+    try:
+        for cells in reader:
+            if cells:
+                yield Line(number, cells)
+            number = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise _BadQuote(number) from error
+
+
+def _head_lines(head: list[str], delimiter: str, skipped: int = 0) -> list[Line]:
+    # Not strict: the head may end within a quoted field.
+    return [line for line in _split(head, delimiter, skipped, strict=False) if line.is_filled]
+
+
+def _delimiter(head: list[str], decimal: str | None) -> str:
+    """The first delimiter that splits most lines into as many fields, a value among them."""
+    rows = [words for line in head if (words := line.lower().split())]
+    if rows and "," not in "".join(rows[0]):  # perhaps a header
+        rows = rows[1:]
+    words = [word for row in rows for word in row if word not in MISSING]
+    if any("," in word for word in words) and all(map(_COMMA_NUMBER.fullmatch, words)):
+        if len(rows[-1]) > 1 and not any("\t" in line for line in head):
+            return " "
+        if len(rows[-1]) == 1 and decimal == ",":
+            return ";"  # one column
+    for delimiter in _DELIMITERS:
+        if not any(delimiter in line for line in head):
+            continue
+        lines = _head_lines(head, delimiter)
+        widths = Counter(len(line.cells) for line in lines if _has_values(line))
+        rest = lines[next((i for i, line in enumerate(lines) if len(line.cells) in widths), 0) :]
+        if widths and 2 * widths.most_common(1)[0][1] >= len(rest):
+            return delimiter
+    return ","
+
+
+def _has_values(line: Line) -> bool:
+    words = MISSING - {""} | BOOLEANS.keys()
+    return len(line.cells) > 1 and (line.has_numbers or line.cells[-1].lower() in words)
+
+
+def _without_empty_rows(batch: Any) -> Any:
+    empty = True
+    for column in batch.columns:
+        empty = pc.and_(empty, pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0))
+        if not pc.any(empty).as_py():
+            return batch
+    return batch.filter(pc.invert(empty))
+
+
+def _has_line_ends(columns: list[Any]) -> bool:
+    return any(b"\n" in text or b"\r" in text for text in map(text_of, columns))
