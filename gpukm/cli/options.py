@@ -13,7 +13,7 @@ import numpy as np
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
 from gpukm.data import check_size, open_source
-from gpukm.data.files import FilesOnCluster, find_files
+from gpukm.data.files import File, FilesOnCluster, find_files
 from gpukm.data.files.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
@@ -22,6 +22,7 @@ from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_he
 
 Decorator = Callable[[Any], Any]
 _CONNECT_SECONDS = 15
+_READ_OPTIONS = [field.name for field in fields(ReadOptions)]
 _COUNT = click.IntRange(0, 2**31)
 _SHORT_FLAGS = {"k": ("-k",)}
 
@@ -126,16 +127,19 @@ def _number_or_text(text: str) -> Any:
     return text
 
 
+def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) -> list[File]:
+    """Those that the `reading` options name, each with how to read it."""
+    given = {name: options[name] for name in _READ_OPTIONS if name in options}
+    how = ReadOptions(known_columns=known_columns or (), **given)
+    return [file for pattern in options["files"] for file in find_files(pattern, how)]
+
+
 @contextmanager
 def opened(options: dict[str, Any], known_columns: tuple[str, ...] | None = None) -> Iterator[Any]:
     """X, from the `reading` options and the scheduler, which it takes out of `options`."""
-    given = {
-        field.name: options.pop(field.name)
-        for field in fields(ReadOptions)
-        if field.name in options
-    }
-    how = ReadOptions(known_columns=known_columns or (), **given)
-    files = [file for pattern in options.pop("files") for file in find_files(pattern, how)]
+    files = files_of(options, known_columns)
+    for name in ("files", *_READ_OPTIONS):
+        options.pop(name, None)
     if (scheduler := options.pop("scheduler")) is None:
         yield open_source(files, NumpyBackend(), "the files")
         return

@@ -50,9 +50,14 @@ def check_distinct(inputs: Iterable[Any], outputs: Iterable[Path | None]) -> Non
     files = [file for name in inputs if name for file in find_files(name, ReadOptions())]
     taken = {file.path.resolve() for file in files}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        # Another spelling may be the same file, where a file system ignores case.
+        if path.resolve() in taken or any(_is_same(path, file.path) for file in files):
             raise click.UsageError(f"{path} would overwrite an input or another output")
         taken.add(path.resolve())
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    return one.exists() and other.exists() and one.samefile(other)
 
 
 def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:

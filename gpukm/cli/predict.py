@@ -8,13 +8,14 @@ import numpy as np
 
 import gpukm
 from gpukm.backends.spans import spans
-from gpukm.cli import options, output
+from gpukm.cli import options, output, segments
 
 _PRINTED_VALUES = 1 << 16
 
 
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
+@segments.option
 @click.option(
     "--labels", type=output.TABLE, help="Write them here (.csv, .tsv, .npy), not to stdout."
 )
@@ -30,6 +31,7 @@ _PRINTED_VALUES = 1 << 16
 @options.running
 def predict(
     model: Path,
+    table: Path | None,
     labels: Path | None,
     nearest: int | None,
     distances: Path | None,
@@ -37,10 +39,13 @@ def predict(
     **rest: Any,
 ) -> None:
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
-    output.check_distinct([model, *rest["files"]], [labels, distances])
+    output.check_distinct([model, *rest["files"]], [table, labels, distances])
     fitted = gpukm.load(model)
+    segmented = table and segments.Segments(table, rest, fitted.columns)
     with options.opened(rest, fitted.columns) as X:
-        if not (nearest or distances):
+        if segmented:
+            segmented.check_room(X)
+        if not (nearest or distances or (table and isinstance(fitted, gpukm.Clustering))):
             tables = {"label": np.asarray(fitted.predict(X, **rest))}
         elif isinstance(fitted, gpukm.Clustering):
             how_far, found = map(np.asarray, fitted.nearest(X, nearest or 1, **rest))
@@ -53,11 +58,13 @@ def predict(
         "rows": len(by_row),
         "sizes": output.sizes_of(by_row[:, 0], fitted._summary().get("k", 0)),
     }
+    if segmented:
+        segmented.write(tables["label"], tables.get("distance"))
     for name, path in [("label", labels), ("distance", distances)]:
         if path:
             names = [f"{name}_{rank + 1}" for rank in range(nearest)] if nearest else [name]
             output.write_table(path, tables.pop(name), names)
-    if labels:
+    if labels or table:
         output.report(facts, as_json)
     elif as_json:
         output.report(facts | {f"{name}s": each.tolist() for name, each in tables.items()}, as_json)

@@ -135,8 +135,13 @@ class NumberReader:
             index = pc.index(pc.match_substring(cells, _OTHER[mark]), True).as_py()
         return NotANumber(max(index, 0), needs)
 
+    @property
+    def is_unclear(self) -> bool:
+        """Whether the only mark so far could as well group thousands."""
+        return bool(self._unclear) and not self._settled and self.mark not in self._clear_marks
+
     def check_clear(self, name: str) -> None:
-        if self._unclear and not self._settled and self.mark not in self._clear_marks:
+        if self.is_unclear:
             raise ValueError(
                 f"in {name}, {self._unclear} could be a fraction or thousands: "
                 "say which mark is decimal with --decimal . or --decimal ,"
