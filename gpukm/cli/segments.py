@@ -24,7 +24,7 @@ option = click.option(
 class Segments:
     """Made before the fit, so that no finished fit is lost to a table that cannot be written."""
 
-    def __init__(self, path: Path, flags: Mapping[str, Any], known: tuple[str, ...] | None = None):
+    def __init__(self, path: Path, flags: Mapping[str, Any], known: tuple[str, ...] | None) -> None:
         from gpukm.data.files.contents import AllContents
 
         self._path = path

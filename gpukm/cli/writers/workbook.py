@@ -70,9 +70,9 @@ def _cell(sheet: Any, value: Any) -> Any:
     number_format = None
     if isinstance(value, Cell):
         value, number_format = value.value, value.number_format
-    elif isinstance(value, int | Decimal) and len(Decimal(value).as_tuple().digits) > _MOST_DIGITS:
-        value = str(value)
-    elif isinstance(value, datetime.date) and value.year < 1900:  # before Excel's calendar
+    elif (
+        isinstance(value, int | Decimal) and len(Decimal(value).as_tuple().digits) > _MOST_DIGITS
+    ) or (isinstance(value, datetime.date) and value.year < 1900):
         value = str(value)
     if value is None or value == "" or value != value:
         return None

@@ -1,4 +1,4 @@
-"""Types for columns of text, as Parquet and Excel need them. What a number would alter stays text."""
+"""Types for columns of text, which Parquet and Excel need. What a type would alter stays text."""
 
 from collections.abc import Iterator
 from typing import Any
