@@ -1,0 +1,80 @@
+"""A fitted scaling and filling of the columns."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from gpukm import checks
+from gpukm.backends.protocol import HostArray
+
+Scale = Literal["standard", "minmax", "robust"]
+Missing = Literal["error", "drop", "mean", "median"]
+SCALES, MISSING = get_args(Scale), get_args(Missing)
+
+_MOST_DECIMALS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Preprocessing:
+    """A missing value becomes its column's fill, and then x becomes (x - offset) / divisor.
+
+    The arrays have a float64 for each column. They are None until they have been learned from
+    the rows, and where the options do not need them.
+    """
+
+    scale: Scale | None = None
+    missing: Missing = "error"
+    fills: HostArray | None = None
+    offsets: HostArray | None = None
+    divisors: HostArray | None = None
+
+    def __post_init__(self) -> None:
+        if self.scale is not None:
+            checks.one_of("scale", self.scale, SCALES)
+        checks.one_of("missing", self.missing, MISSING)
+
+    @property
+    def is_default(self) -> bool:
+        return self.scale is None and self.missing == "error"
+
+    @property
+    def imputes(self) -> bool:
+        return self.missing in ("mean", "median")
+
+    @property
+    def arrays(self) -> dict[str, HostArray]:
+        """Those that have been learned, by name."""
+        every = {"fills": self.fills, "offsets": self.offsets, "divisors": self.divisors}
+        return {name: array for name, array in every.items() if array is not None}
+
+    def settings(self) -> dict[str, Any]:
+        """For a checkpoint. A default is None, as in the checkpoints that have neither."""
+        return {"scale": self.scale, "missing": None if self.missing == "error" else self.missing}
+
+    def filled(self, rows: HostArray) -> HostArray:
+        return rows if self.fills is None else np.where(np.isnan(rows), self.fills, rows)
+
+    def scaled(self, rows: HostArray, dtype: np.dtype[Any]) -> HostArray:
+        """Computed in float64, and then rounded to `dtype`."""
+        with np.errstate(all="ignore"):
+            if self.offsets is not None:
+                rows = np.subtract(rows, self.offsets, dtype=np.float64)
+                rows /= self.divisors
+            return rows.astype(dtype)
+
+    def unscaled(self, centers: HostArray) -> HostArray:
+        """In the original units, and of the same type.
+
+        Scaling rounds, so several values give each scaled one. Where a short decimal is among
+        them it is taken: a cluster of zeros has its centre at 0, and not at 1e-17.
+        """
+        if self.offsets is None:
+            return centers
+        with np.errstate(all="ignore"):
+            nearest = centers * self.divisors + self.offsets
+            values = nearest.astype(centers.dtype)
+            for decimals in range(_MOST_DECIMALS, -1, -1):
+                short = (nearest.round(decimals) + 0.0).astype(centers.dtype)  # never -0.0
+                np.copyto(values, short, where=self.scaled(short, centers.dtype) == centers)
+        return values
