@@ -8,6 +8,8 @@ import numpy as np
 
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.source import Source
 from gpukm.models.model import Model
 from gpukm.run import Run
@@ -29,6 +31,10 @@ class Method:
     runs_on_cluster: ClassVar[bool] = True
 
     metric: str
+
+    def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
+        """The method, with any option that holds rows or row numbers converted as X has been."""
+        return self
 
     def checked_against(self, source: Source) -> Self:
         """The method, with the options that depend on X's shape or type checked and converted."""

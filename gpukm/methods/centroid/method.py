@@ -9,6 +9,8 @@ from gpukm import checks
 from gpukm.backends.protocol import HostArray, Measure, center_dtype
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.inputs import on_host
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.sample import sample_rows
 from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
@@ -69,6 +71,14 @@ class CentroidMethod(Method):
     @property
     def seeds_from_all_rows(self) -> bool:
         return isinstance(self.init, str) and self.init == "k-means++"
+
+    def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
+        if isinstance(self.init, str) or preprocessing.offsets is None:
+            return self
+        centers = on_host(self.init, "init")
+        if centers.shape[1:] != preprocessing.offsets.shape:  # `checked_against` refuses it
+            return self
+        return replace(self, init=preprocessing.scaled(centers, np.dtype(np.float64)))
 
     def checked_against(self, source: Source) -> Self:
         n = source.shape[0]

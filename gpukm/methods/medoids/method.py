@@ -12,6 +12,8 @@ from gpukm.backends.protocol import Block, HostArray, Measure
 from gpukm.data.budget import DataShape, least_budget, too_large
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.sample import dense_rows, host_weights
 from gpukm.data.source import Source
 from gpukm.methods.centroid.method import CentroidMethod
@@ -59,15 +61,25 @@ class Medoids(CentroidMethod):
     def needs_sample(self) -> bool:
         return self.improve if self._starts_from_rows else super().needs_sample
 
+    def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
+        if dropped is None or isinstance(self.init, str) or on_host(self.init, "init").ndim != 1:
+            return super().preprocessed(preprocessing, dropped)
+        rows = checked_medoids(self.init, "init", self.k, dropped.n)
+        if (is_dropped := np.isin(rows, dropped.positions)).any():
+            raise ValueError(
+                f"init has the row {rows[is_dropped.argmax()]}, which cannot be a medoid: it has "
+                "a missing value, and is dropped"
+            )
+        _check_distinct(rows)
+        return replace(self, init=dropped.among_kept(rows))
+
     def checked_against(self, source: Source) -> Self:
         method = self
         if isinstance(self.init, str):
             method = replace(self, init="k-means++") if self.init == "k-medoids++" else self
         elif (rows := on_host(self.init, "init")).ndim == 1:
             rows = checked_medoids(rows, "init", self.k, source.shape[0])
-            values, counts = np.unique(rows, return_counts=True)
-            if len(values) < self.k:
-                raise ValueError(f"init has the row {values[counts.argmax()]} more than once")
+            _check_distinct(rows)
             method = replace(self, init=_GIVEN_ROWS, start_rows=rows)
         return CentroidMethod.checked_against(method, source)
 
@@ -121,6 +133,12 @@ class Medoids(CentroidMethod):
                 stacklevel=4,  # the caller of gpukm.fit
             )
         return max(spare_bytes, budget // 16)
+
+
+def _check_distinct(rows: HostArray) -> None:
+    values, counts = np.unique(rows, return_counts=True)
+    if len(values) < len(rows):
+        raise ValueError(f"init has the row {values[counts.argmax()]} more than once")
 
 
 def _as_one_block(data: Dataset) -> Block:
