@@ -7,6 +7,7 @@ from gpukm.api import fit, load
 from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
 from gpukm.models.clustering import Clustering
+from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "Profile",
     "choose_k",
     "fit",
     "fit_batch",

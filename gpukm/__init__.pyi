@@ -10,11 +10,13 @@ from gpukm import plot as plot
 from gpukm.batch import fit_batch as fit_batch
 from gpukm.choice import Choice as Choice
 from gpukm.choice import choose_k as choose_k
+from gpukm.data.preprocessing.transform import Missing, Scale
 from gpukm.estimators import KMeans as KMeans
 from gpukm.estimators import KMedians as KMedians
 from gpukm.estimators import KMedoids as KMedoids
 from gpukm.estimators import MiniBatchKMeans as MiniBatchKMeans
 from gpukm.models.clustering import Clustering as Clustering
+from gpukm.models.profile import Profile as Profile
 from gpukm.run.state import Iteration as Iteration
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "Profile",
     "choose_k",
     "fit",
     "fit_batch",
@@ -56,6 +59,8 @@ def fit(
     batch_size: int | None = None,
     size_min: int | None = None,
     size_max: int | None = None,
+    scale: Scale | None = None,
+    missing: Missing = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
@@ -72,6 +77,12 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.

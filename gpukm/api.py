@@ -3,16 +3,19 @@
 import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpukm.backends import select_backend
-from gpukm.backends.protocol import Backend, center_dtype
+from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights
+from gpukm.data.preprocessing.fitting import learn
+from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.method import Method
@@ -32,6 +35,8 @@ def fit(
     *,
     method: str = DEFAULT_METHOD,
     metric: str | None = None,
+    scale: Scale | None = None,
+    missing: Missing = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
@@ -49,6 +54,12 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -58,13 +69,48 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
     """
     algorithm = configure(method, metric, {"k": k, **options})
-    run = Run(random_state, progress, callback)
+    run, preprocessing = Run(random_state, progress, callback), Preprocessing(scale, missing)
     with open_session(X, backend, memory_limit) as session:
+        algorithm, preprocessing, weights = preprocess(
+            algorithm, preprocessing, session, sample_weight, run
+        )
         algorithm = algorithm.checked_against(session.source)
         if checkpoint is not None:
-            run.open_checkpoint(checkpoint, algorithm.settings())
+            run.open_checkpoint(checkpoint, algorithm.settings() | preprocessing.settings())
         with run.fitting(getattr(algorithm, "max_iter", None)):
-            return algorithm.fit(data_for(algorithm, session, sample_weight, run), run)
+            model = algorithm.fit(data_for(algorithm, session, weights, run), run)
+        return model._of_given_rows(preprocessing, session)
+
+
+def preprocess(
+    method: Method, options: Preprocessing, session: Session, sample_weight: Any, run: Run
+) -> tuple[Method, Preprocessing, Any]:
+    """Makes the session give its rows scaled and without missing values, if the options say so.
+
+    Returns the method and the weights for those rows, and what was learned from the given ones.
+    """
+    if options.is_default:
+        return method, options, sample_weight
+    if method.metric == "precomputed":
+        raise ValueError(
+            "scale and missing are for a table's columns, and not for precomputed distances: "
+            "apply them before you compute those"
+        )
+    weights = checked_weights(sample_weight, session.source.shape[0])
+    with run.fitting(None):
+        learned = learn(session, options, weights, run.show_pass)
+    if (dropped := session.dropped) is not None and weights is not None:
+        weights = dropped.kept(weights)
+    if learned.scale is not None:
+        run.to_original_units = partial(_unscaled, learned)
+    return method.preprocessed(learned, dropped), learned, weights
+
+
+def _unscaled(preprocessing: Preprocessing, centers: HostArray) -> HostArray:
+    """A sketch's centres have columns of their own, which have no units."""
+    assert preprocessing.offsets is not None
+    is_sketch = centers.shape[1] != len(preprocessing.offsets)
+    return centers.copy() if is_sketch else preprocessing.unscaled(centers)
 
 
 def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> Dataset:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
-from gpukm.api import data_for
+from gpukm.api import data_for, preprocess
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Backend
 from gpukm.data.arrays import plain_tensor
+from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import device_holding, session_on
-from gpukm.methods.method import Method
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
 from gpukm.run.progress import counting
@@ -29,6 +29,8 @@ def fit_batch(
     *,
     method: str = DEFAULT_METHOD,
     metric: str | None = None,
+    scale: Scale | None = None,
+    missing: Missing = "error",
     sample_weight: Any = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
@@ -41,6 +43,7 @@ def fit_batch(
     Args:
         Xs: A list of arrays, which may differ in shape, or one 3-D array.
         k: The number of clusters, or one for each problem.
+        scale, missing: As for `fit`. Each problem has its own statistics.
         sample_weight: For each problem, its rows' weights or None.
         random_state: An integer is every problem's seed. A generator gives one to each in turn.
         memory_limit: For all the problems together.
@@ -49,7 +52,7 @@ def fit_batch(
             a 3-D array, with a start for each problem.
     """
     problems = _problems(Xs)
-    count = len(problems)
+    count, preprocessing = len(problems), Preprocessing(scale, missing)
     for name in ("callback", "checkpoint"):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} is for a single fit: call fit for each problem")
@@ -72,9 +75,13 @@ def fit_batch(
     def fit_one(index: int, engine: Backend) -> Any:
         try:
             with session_on(engine, problems[index], backend, limit) as session:
-                algorithm: Method = methods[index].checked_against(session.source)
                 run = runs[index]
-                model = algorithm.fit(data_for(algorithm, session, weights[index], run), run)
+                algorithm, learned, kept_weights = preprocess(
+                    methods[index], preprocessing, session, weights[index], run
+                )
+                algorithm = algorithm.checked_against(session.source)
+                model = algorithm.fit(data_for(algorithm, session, kept_weights, run), run)
+                model = model._of_given_rows(learned, session)
         except Exception as error:
             error.add_note(f"This is about Xs[{index}].")
             raise

@@ -9,10 +9,11 @@ import numpy as np
 import psutil
 
 from gpukm import checks
-from gpukm.api import data_for
+from gpukm.api import data_for, preprocess
 from gpukm.backends.protocol import HostArray, Measure, center_dtype
 from gpukm.data import cosine
 from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.centroid import scores
@@ -114,6 +115,7 @@ def choose_k(
     name, metric = options.pop("method", DEFAULT_METHOD), options.pop("metric", None)
     backend, memory_limit = options.pop("backend", "auto"), options.pop("memory_limit", None)
     weights = options.pop("sample_weight", None)
+    preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], CentroidMethod)])
     if "k" in options:
@@ -124,9 +126,18 @@ def choose_k(
         raise ValueError("choose_k needs the rows themselves, not precomputed distances")
     with open_session(X, backend, memory_limit) as session:
         counts = _checked_counts(ks, session)
+        method, learned, weights = preprocess(
+            replace(method, k=counts[0]), preprocessing, session, weights, run
+        )
+        assert isinstance(method, CentroidMethod)
         methods = {k: replace(method, k=k).checked_against(session.source) for k in counts}
         largest = methods[counts[-1]]
-        return _choose(methods, data_for(largest, session, weights, run), run, criterion, size)
+        found = _choose(methods, data_for(largest, session, weights, run), run, criterion, size)
+        fits = {k: model._of_given_rows(learned, session) for k, model in found.fits.items()}
+        rows, dropped = found.sample_indices, session.dropped
+        return replace(
+            found, fits=fits, sample_indices=rows if dropped is None else dropped.among_all(rows)
+        )
 
 
 def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:

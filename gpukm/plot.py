@@ -13,6 +13,7 @@ from gpukm.data.inputs import on_host
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session
 from gpukm.models.clustering import Clustering
+from gpukm.models.profile import Profile, short_number
 
 try:
     from matplotlib import colormaps, get_backend, pyplot
@@ -20,10 +21,11 @@ try:
 except ImportError as error:
     raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
 
-__all__ = ["centers", "choice", "clusters", "convergence"]
+__all__ = ["centers", "choice", "clusters", "convergence", "profile"]
 
 _MOST_IMAGES = 400
 _MOST_NUMBERED = 40
+_MOST_PROFILED = 20  # clusters, and columns
 _SAMPLE_VALUES = 1 << 23
 
 
@@ -70,12 +72,15 @@ def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: 
 def clusters(model: Clustering, X: Any, *, sample_size: int = 5000, figure: Any = None) -> Any:
     """A sample of X, coloured by cluster. Past two columns, in the centres' principal plane.
 
-    Columns are found as `predict` finds them.
+    Columns are found as `predict` finds them. The plane is that of the scaled rows, if the model
+    scales them; one or two columns are shown in their own units. Dropped rows are left out.
     """
     if model.metric == "precomputed":
         raise ValueError("precomputed distances give the rows no place in a plane")
-    with model._session(X) as session:
+    with model._session(X, omit_dropped=True) as session:
         rows, labels, middles = _labelled_sample(model, session, sample_size)
+    if rows.shape[1] <= 2 and model._preprocessing is not None:
+        rows, middles = map(model._preprocessing.unscaled, (rows, middles))
     basis, names = _plane(rows, middles, model.columns)
     points, marks = np.asarray(rows @ basis), middles @ basis
     if rows.shape[1] == 1:
@@ -121,6 +126,27 @@ def _plane(
         spanning = np.vstack([middles, rows[:64].toarray() if issparse(rows) else rows[:64]])
     axes = np.linalg.svd(spanning - spanning.mean(axis=0), full_matrices=False)[2]
     return axes[:2].T, ["first principal axis", "second principal axis"]
+
+
+def profile(found: Profile, *, figure: Any = None) -> Any:
+    """Each cluster's centre by column, coloured by how far it lies from the column's mean."""
+    shown, k = found._telling_columns(_MOST_PROFILED), len(found.sizes)
+    deviations = found.deviations[:_MOST_PROFILED, shown]
+    figure = _figure(figure, 3.5 + 0.7 * len(shown), 2.2 + 0.4 * len(deviations))
+    axes, limit = figure.subplots(), min(max(float(np.abs(deviations).max()), 1), 3)
+    image = axes.imshow(deviations, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    for (cluster, place), deviation in np.ndenumerate(deviations):
+        text = short_number(found.centers[cluster, shown[place]])
+        colour = "white" if abs(deviation) > 0.6 * limit else "black"
+        axes.text(place, cluster, text, ha="center", va="center", fontsize=8, color=colour)
+    names = [found.columns[column] for column in shown]
+    axes.set_xticks(range(len(shown)), names, rotation=35, ha="right", parse_math=False)
+    each = range(len(deviations))
+    axes.set_yticks(each, [f"{i}: {found.sizes[i]:,} ({found.shares[i]:.0%})" for i in each])
+    axes.set_ylabel("cluster: rows (share)")
+    axes.set_title(f"{k} centres" if k == len(each) else f"The first {len(each)} of {k} centres")
+    figure.colorbar(image, ax=axes, label="standard deviations from the mean")
+    return figure
 
 
 def convergence(model: Clustering, *, figure: Any = None) -> Any:

@@ -82,6 +82,7 @@ def text():
         for name in gpukm.__all__
         if name not in ("fit", "load")
     ]
+    imports.append("from gpukm.data.preprocessing.transform import Missing, Scale")
     returned = " | ".join(model.__name__ for model in models)
     return "\n".join(
         [

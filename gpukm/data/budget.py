@@ -97,8 +97,7 @@ def load_or_stream(
 
     def locate(row: int, value: str, column: int) -> str:
         source, start, _ = next(each for each in reversed(segments) if each.start <= row)
-        name = repr(source.columns[column]) if source.columns else column
-        return f"{source.locate(row - start)} has {value} in column {name}"
+        return source.locate_value(row - start, value, column)
 
     in_place = all(_lies_in_place(source, backend, dtype) for source in sources)
     needed = n * state_bytes + sum(_loading_bytes(source, backend, dtype) for source in sources)

@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +26,8 @@ from gpukm.data import open_source
 from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.source import PreprocessedSource, View
 from gpukm.data.shards import Shards, describe, joined
 from gpukm.data.small_pieces import SMALL_VALUES
 from gpukm.data.source import Source
@@ -208,6 +211,24 @@ class ClusterRows:
         ]
         self._parts: list[Source] = result_of(client, client.submit(list, described))
         self.source = joined(self._parts, "X")
+        self._views: dict[int, View] = {}  # by chunk, if the rows are preprocessed
+
+    def read_through(self, view: View) -> None:
+        """From now on the workers load their chunks preprocessed."""
+        edges = np.cumsum([0] + [part.shape[0] for part in self._parts]).tolist()
+        self._views = dict(enumerate(view.within(*span) for span in pairwise(edges)))
+        self._parts = list(map(PreprocessedSource, self._parts, self._views.values()))
+        self.source = joined(self._parts, "X")
+
+    def marked(self, results: Any, like: HostArray) -> Any:
+        """The Dask array that `per_row` gave, with -1 or NaN for each dropped row."""
+        blocks, pieces = iter(results.to_delayed().ravel()), []  # empty chunks have no block
+        for part, view in zip(self._parts, self._views.values(), strict=True):
+            mark = dask.delayed(partial(_marked, view.dropped), pure=False)
+            block = mark(next(blocks) if part.shape[0] else like)
+            shape = view.dropped.n, *like.shape[1:]
+            pieces.append(dask.array.from_delayed(block, shape, meta=like))
+        return dask.array.concatenate(pieces)
 
     def load(
         self, weights: HostArray | None, dtype: np.dtype[Any], needs: MemoryNeeds
@@ -221,7 +242,8 @@ class ClusterRows:
             layout, rows = [], 0
             for index in indices:
                 first, end = starts[index : index + 2]
-                layout.append((index, first, None if weights is None else weights[first:end]))
+                own = None if weights is None else weights[first:end]
+                layout.append((index, first, own, self._views.get(index)))
                 places[index] = len(caches), slice(rows, rows + end - first)
                 rows += end - first
             task, chunks = (
@@ -257,6 +279,10 @@ class ClusterRows:
         return shares
 
 
+def _marked(dropped: DroppedRows, results: HostArray) -> HostArray:
+    return dropped.marked(results.copy())  # a task must not change its input
+
+
 def _describe(placement: Placement, chunk: Any, index: int) -> Source:
     backend = placement.make(chunk)
     with backend.activate():
@@ -264,16 +290,17 @@ def _describe(placement: Placement, chunk: Any, index: int) -> Source:
 
 
 def _load(
-    layout: list[tuple[int, int, Any]],
+    layout: list[tuple[int, int, Any, View | None]],
     dtype: np.dtype[Any],
     needs: MemoryNeeds,
     backend: Backend,
     *chunks: Any,
 ) -> LocalData:
-    segments = [
-        Segment(open_source(chunk, backend, f"chunk {index} of X"), start, weights)
-        for (index, start, weights), chunk in zip(layout, chunks, strict=True)
-    ]
+    segments = []
+    for (index, start, weights, view), chunk in zip(layout, chunks, strict=True):
+        source = open_source(chunk, backend, f"chunk {index} of X")
+        source = source if view is None else PreprocessedSource(source, view)
+        segments.append(Segment(source, start, weights))
     return replace(load_or_stream(_small_ones_joined(segments), backend, dtype, needs), remote=True)
 
 

@@ -57,7 +57,8 @@ class Dataset:
 
     @property
     def n_passes(self) -> int:
-        return self.parts.reduce(lambda local: local.passes.count, max)
+        earlier = 0 if self.session is None else self.session.preprocessing_passes
+        return earlier + self.parts.reduce(lambda local: local.passes.count, max)
 
     @property
     def wide_row_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """Rows of a data frame: pandas, Polars, Arrow, or any other that Narwhals reads."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,10 @@ def is_frame(X: Any) -> bool:
 
 
 class FrameSource(Source):
-    """A column of equally long lists, as embeddings are stored, counts as that many columns."""
+    """A column of equally long lists, as embeddings are stored, counts as that many columns.
+
+    A null, such as None or pandas' NA, is read as NaN.
+    """
 
     def __init__(self, frame: Any, name: str, first_row: int = 0) -> None:
         import narwhals as nw
@@ -29,16 +33,19 @@ class FrameSource(Source):
         self._frame = nw.from_native(frame, eager_only=True)
         self._first_row = first_row
         self.integer_columns: list[Any] = []  # those whose type `may_be_wide`
+        self._widths: dict[Any, int] = {}
         kinds, names = [], []
         for column, kind in self._frame.schema.items():
             is_list = isinstance(kind, nw.List | nw.Array)
             number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
-            if not (number.is_numeric() or number == nw.Boolean):
+            series = self._frame.get_column(column)
+            if not (number.is_numeric() or number == nw.Boolean or _numbers_and_nulls(series)):
                 raise ValueError(
                     f"column {column!r} of {name} holds {kind}, not numbers: "
                     "leave it out or convert it"
                 )
-            head = self._values(self._frame[:1], column, 0)
+            head = self._present(series.drop_nulls()[:1] if series[:1].null_count() else series[:1])
+            self._widths[column] = head.shape[1]
             kinds.append(np.dtype(np.float64) if head.dtype == object else head.dtype)
             if may_be_wide(head.dtype):
                 self.integer_columns.append(column)
@@ -46,6 +53,8 @@ class FrameSource(Source):
         self.shape = len(self._frame), len(names)
         self.common_type = np.result_type(np.bool_, *set(kinds))
         self.least_dtype = working_dtype(self.common_type, name)
+        if self.common_type.kind != "f" and self._has_nulls():
+            self.common_type, self.least_dtype = np.dtype(np.float64), np.dtype(np.float32)
         self.columns = tuple(names) if all(isinstance(each, str) for each in names) else None
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
@@ -55,31 +64,49 @@ class FrameSource(Source):
     def integers(self) -> Iterator[HostArray]:
         for column in self.integer_columns:
             for span in spans(self.shape[0], self.scan_rows * len(self._frame.columns)):
-                yield from self.values(span, [column])
+                yield self._present(self._frame.get_column(column)[span].drop_nulls())
 
     def values(self, span: slice, columns: list[Any]) -> list[HostArray]:
-        """A 2-D array for each of these columns, in its own type."""
+        """A 2-D array for each of these columns, in its own type; with a null, in float64."""
         part = self._frame[span]
-        return [self._values(part, column, span.start) for column in columns]
+        return [self._values(part.get_column(column), column) for column in columns]
 
     def locate(self, row: int) -> str:
         return super().locate(self._first_row + row)
 
-    def _values(self, part: Any, column: Any, start: int) -> HostArray:
+    def _has_nulls(self) -> bool:
+        return any(self._frame.get_column(column).null_count() for column in self._widths)
+
+    def _values(self, series: Any, column: Any) -> HostArray:
+        if not series.null_count():
+            return self._present(series)
+        present = self._present(series.drop_nulls())
+        values = np.full(
+            (len(series), present.shape[1] if len(present) else self._widths[column]), np.nan
+        )
+        values[~series.is_null().to_numpy()] = present
+        return values
+
+    def _present(self, series: Any) -> HostArray:
+        """A series without nulls, as a 2-D array."""
         import narwhals as nw
 
-        series = part.get_column(column)
+        column = series.name
         if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has no such type
             series = series.cast(nw.Float64)
-        if series.null_count():
-            row = start + int(series.is_null().to_numpy().argmax())
-            raise ValueError(f"{self.locate(row)} has no value (NaN) in column {column!r}")
         values = np.asarray(series.to_numpy())
         if values.dtype == object and len(values) and np.ndim(values[0]):
             if len({len(value) for value in values}) > 1:
                 raise ValueError(f"the lists in column {column!r} of {self.name} differ in length")
             values = np.stack(list(values))
         return values if values.ndim == 2 else values[:, None]
+
+
+def _numbers_and_nulls(series: Any) -> bool:
+    """Whether only its nulls keep a column from a numeric type, as with [1.5, pandas.NA]."""
+    if not series.null_count():
+        return False
+    return all(isinstance(value, Real | np.bool_) for value in series.drop_nulls())
 
 
 def side_by_side(columns: list[HostArray], dtype: np.dtype[Any], source: Source) -> HostArray:

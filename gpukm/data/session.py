@@ -25,6 +25,8 @@ from gpukm.data.files import FilesOnCluster
 from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.lazy import FunctionSource
 from gpukm.data.parts import LocalPart, Parts
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.source import PreprocessedSource, View
 
 _LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another unit
 
@@ -53,6 +55,9 @@ class Session:
         else:
             self.source = open_source(X, backend)
         check_size(self.source)
+        self.given_source = self.source  # `source` may become a preprocessed view of it
+        self.dropped: DroppedRows | None = None  # if that view drops any rows
+        self.preprocessing_passes = 0
         self._loaded = False
         self.centers_outweigh_rows = False  # then no smaller block would save much memory
         if self.source.integer_bits > FLOAT64_BITS:
@@ -66,6 +71,13 @@ class Session:
     @property
     def on_cluster(self) -> bool:
         return self._cluster is not None
+
+    def read_through(self, view: View) -> None:
+        """From now on rows are loaded preprocessed, and `output_rows` marks the dropped ones."""
+        self.source = PreprocessedSource(self.given_source, view)
+        self.dropped = view.dropped if len(view.dropped.positions) else None
+        if self._cluster is not None:
+            self._cluster.read_through(view)
 
     def load(
         self,
@@ -113,16 +125,18 @@ class Session:
     def output_rows(self, parts: Parts[Array], like: HostArray = LABELS) -> Any:
         """The same for a result of each row, which for a Dask collection is a Dask array."""
         values = parts.per_row(lambda array: array, like)
-        if self.on_cluster:
-            return values
+        if self._cluster is not None:
+            return values if self.dropped is None else self._cluster.marked(values, like)
+        if self.dropped is not None:
+            values = self.dropped.marked(self.backend.to_host(values))
         if self._is_dask:
-            assert isinstance(self.source, FunctionSource)
-            return dask_chunks.chunked_like(self.backend.to_host(values), self.source)
+            assert isinstance(self.given_source, FunctionSource)
+            return dask_chunks.chunked_like(self.backend.to_host(values), self.given_source)
         return self.output(values)
 
     def close(self) -> None:
         """Lets go of the rows, even if a traceback keeps this object alive."""
-        del self.source, self._cluster
+        del self.source, self.given_source, self._cluster
 
 
 def open_session(

@@ -75,6 +75,12 @@ class Source:
         """Where a user finds this row."""
         return f"row {row} of {self.name}"
 
+    def locate_value(self, row: int, value: str, column: int) -> str:
+        return f"{self.locate(row)} has {value} in column {self.column_name(column)}"
+
+    def column_name(self, column: int) -> str:
+        return repr(self.columns[column]) if self.columns else str(column)
+
     def check_unchanged(self, loaded: bool = False) -> None:
         """`loaded` says that the work was on a copy, so that no pass could see a change."""
         if self.stamp and not self.stamp.is_current():

@@ -199,8 +199,19 @@ def checked_extent(local: LocalData, block: Block) -> Extent:
         )
     rows = dense_rows(backend, block.rows, suspects).astype(np.float64)
     row, column = np.argwhere(~(np.abs(rows) <= LARGEST_VALUE))[0].tolist()
-    value = "NaN" if np.isnan(rows[row, column]) else f"{rows[row, column]:g}"
-    raise ValueError(
-        f"{local.locate(block.start + int(suspects[row]), value, column)}; "
-        f"values must be finite, and at most {LARGEST_VALUE:g} in size"
-    )
+    value = rows[row, column]
+    where = local.locate(block.start + int(suspects[row]), shown_value(value), column)
+    raise unusable_value(where, value, local.sparse)
+
+
+def shown_value(value: float) -> str:
+    return "NaN" if math.isnan(value) else f"{value:g}"
+
+
+def unusable_value(where: str, value: float, sparse: bool = False) -> ValueError:
+    if math.isnan(value) and not sparse:
+        return ValueError(
+            f"{where}, which is a missing value. To leave out such rows, fit with --missing drop "
+            "(in Python, missing='drop' in gpukm.fit); mean or median fills them in instead"
+        )
+    return ValueError(f"{where}; values must be finite, and at most {LARGEST_VALUE:g} in size")

@@ -60,6 +60,11 @@ class KMeans(CentroidEstimator):
         )
         method = "lloyd" if self.algorithm == "elkan" else self.algorithm
         own = {"method": method, "metric": self.metric, "tol": self.tol, "improve": self.improve}
+        if {"scale", "missing"} & set(self.method_options or ()):
+            raise ValueError(
+                "scale and missing are options of gpukm.fit, and not of a method: before an "
+                "estimator, put a scaler or an imputer in a Pipeline"
+            )
         return own | (self.method_options or {})
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

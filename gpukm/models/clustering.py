@@ -7,12 +7,16 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.data.inputs import on_host
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
+from gpukm.data.source import Source
 from gpukm.metrics import measure_of
 from gpukm.models import neighbours
 from gpukm.models.centers import checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
+from gpukm.models.profile import Profile, profile_of
+from gpukm.models.scaled_centers import ScaledCenters
 from gpukm.run.state import Iteration, history_from_json, history_to_json
 
 
@@ -21,11 +25,12 @@ class Clustering(Model):
     """A fitted model. Its arrays are CuPy's if the data was on a GPU, and NumPy's otherwise.
 
     Attributes:
-        centers: k x d; float64 for float64 data, and otherwise float32.
+        centers: k x d; float64 for float64 data, and otherwise float32. In X's own units.
         labels: Each row's nearest centre, ties to the lowest index, as int32; equal to
-            `predict(X)`, but for method "balanced". A Dask array for Dask data.
+            `predict(X)`, but for method "balanced". A Dask array for Dask data. A row that
+            `missing="drop"` left out has -1.
         inertia: The weighted sum of the rows' costs: squared distances for Euclidean k-means,
-            and otherwise the metric's own distances.
+            and otherwise the metric's own distances. With `scale`, in the scaled units.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
         converged: Whether the centres settled, rather than the iteration limit being reached.
         n_passes: How often all of X was read, the first check and the last labelling included.
@@ -51,13 +56,38 @@ class Clustering(Model):
     sketch_labels: Any = field(default=None, repr=False)
     medoid_indices: Any = field(default=None, repr=False)
     _saved_sizes: HostArray | None = field(default=None, repr=False)  # of a file without labels
+    _scaled_centers: ScaledCenters | None = field(default=None, repr=False)
 
     @property
     def sizes(self) -> HostArray | None:
         """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
         if self.labels is None:
             return self._saved_sizes
-        return np.bincount(on_host(self.labels, "labels"), minlength=len(self.centers))
+        labels = on_host(self.labels, "labels")
+        labels = labels[labels >= 0] if self.missing == "drop" else labels
+        return np.bincount(labels, minlength=len(self.centers))
+
+    def profile(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Profile:
+        """Each cluster's size, share and centre, and the columns that set it apart most.
+
+        X is the fit's rows. An even sample of them gives each column's mean and spread.
+        """
+        if self.metric == "precomputed":
+            raise ValueError("a profile needs the rows' own columns, and not precomputed distances")
+        if (sizes := self.sizes) is None:
+            labels = self.predict(X, backend=backend, memory_limit=memory_limit)
+            sizes = replace(self, labels=labels).sizes
+        assert sizes is not None
+        centers = checked_centers(self.centers, "the centres").copy()
+        with self._session(X, backend, memory_limit, omit_dropped=True) as session:
+            return profile_of(self._labeller(), session, sample_weight, centers, sizes, self.scale)
 
     def nearest(
         self,
@@ -84,7 +114,8 @@ class Clustering(Model):
     ) -> Any:
         """Each row's distance to its nearest centre, or to the one that `labels` gives it."""
         with self._session(X, backend, memory_limit) as session:
-            return neighbours.distance_to_center(self._labeller(), session, labels)
+            least_label = self._least_label
+            return neighbours.distance_to_center(self._labeller(), session, labels, least_label)
 
     def exemplars(
         self,
@@ -98,7 +129,7 @@ class Clustering(Model):
 
         The nearest comes first, and ties go to the lowest row. A row may be of another cluster.
         """
-        with self._session(X, backend, memory_limit) as session:
+        with self._session(X, backend, memory_limit, omit_dropped=True) as session:
             return neighbours.exemplars(self._labeller(), session, count)
 
     def score(
@@ -123,9 +154,39 @@ class Clustering(Model):
     def _predict(self, session: Session) -> Any:
         return self._labeller().labels(session)
 
+    @property
+    def _least_label(self) -> int:
+        return -1 if self.missing == "drop" else 0
+
+    @property
+    def _least_dtype(self) -> np.dtype[Any]:
+        return self._labeller().centers.dtype
+
+    def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
+        if preprocessing.is_default:
+            return self
+        model, medoids = super()._of_given_rows(preprocessing, session), None
+        if self.medoid_indices is not None:
+            medoids = on_host(self.medoid_indices, "medoid_indices")
+            medoids = medoids if session.dropped is None else session.dropped.among_all(medoids)
+            model = replace(model, medoid_indices=session.output(medoids))
+        if preprocessing.scale is None:
+            return model
+        scaled = on_host(self.centers, "the centres")
+        if medoids is None:
+            centers = preprocessing.unscaled(scaled)
+        else:  # the rows themselves, without the rounding of scaling them and back
+            rows = _rows_at(medoids, session.given_source, session)
+            centers = preprocessing.filled(rows).astype(scaled.dtype)
+            model = replace(model, n_passes=self.n_passes + 1)
+        both = ScaledCenters(scaled, centers.copy())
+        return replace(model, centers=session.output(centers), _scaled_centers=both)
+
     def _labeller(self) -> Labeller:
         """The centres are checked on each use, since a user may have edited them."""
         centers = checked_centers(self.centers, "the centres")
+        if self._scaled_centers is not None and self._preprocessing is not None:
+            centers = self._scaled_centers.matching(centers, self._preprocessing)
         medoids, precomputed = self.medoid_indices is not None, None
         if self.metric == "precomputed":
             precomputed = checked_medoids(self.medoid_indices, "medoid_indices", *centers.shape)
@@ -142,6 +203,8 @@ class Clustering(Model):
 
     def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
         arrays = super()._stored_arrays(labels)
+        if self.scale is not None:
+            arrays["scaled_centers"] = self._labeller().centers
         sizes = None if "labels" in arrays else self.sizes
         return arrays if sizes is None else arrays | {"sizes": sizes}
 
@@ -150,7 +213,11 @@ class Clustering(Model):
         header = header | {"history": _stored_history(header["history"])}
         model = replace(super()._from_file(header, arrays), _saved_sizes=arrays.get("sizes"))
         model._check_stored()
-        return model
+        if model._preprocessing is None or model.scale is None:
+            return model
+        scaled = arrays.get("scaled_centers")
+        both = ScaledCenters.stored(scaled, model.centers, model._preprocessing)
+        return replace(model, _scaled_centers=both)
 
     def _check_stored(self) -> None:
         """Whether a file's parts agree with each other, so that no later call trips over them."""
@@ -159,13 +226,19 @@ class Clustering(Model):
         k, d = self._labeller().centers.shape
         if self.columns is not None and len(self.columns) != d:
             raise ValueError(f"it names {len(self.columns)} columns, but its centres have {d}")
+        if self._preprocessing is not None:
+            if any(len(array) != d for array in self._preprocessing.arrays.values()):
+                raise ValueError(f"its columns' statistics are not for its {d} columns")
+            if self.metric == "precomputed":
+                raise ValueError("precomputed distances have no scale and no missing values")
         if self.inertia < 0:
             raise ValueError(f"its inertia cannot be {self.inertia}")
         if self.n_iter != len(self.history):
             raise ValueError(f"its n_iter is {self.n_iter}, with a history of {len(self.history)}")
-        for labels in (self.labels, self.sketch_labels):
-            if labels is not None and not (len(labels) and 0 <= labels.min() <= labels.max() < k):
-                raise ValueError(f"its labels are not all between 0 and {k - 1}")
+        least = self._least_label
+        for each in (self.labels, self.sketch_labels):
+            if each is not None and not (len(each) and least <= each.min() <= each.max() < k):
+                raise ValueError(f"its labels are not all between {least} and {k - 1}")
         sizes = self._saved_sizes
         if sizes is not None and (
             sizes.shape != (k,) or sizes.dtype != np.int64 or sizes.min() < 0
@@ -176,6 +249,15 @@ class Clustering(Model):
         if self.medoid_indices is not None:
             n = None if self.labels is None else len(self.labels)
             checked_medoids(self.medoid_indices, "medoid_indices", k, n)
+
+
+def _rows_at(positions: HostArray, source: Source, session: Session) -> HostArray:
+    rows, start = np.empty((len(positions), source.shape[1])), 0
+    for piece in source.pieces(source.scan_rows):
+        if (inside := (start <= positions) & (positions < start + piece.shape[0])).any():
+            rows[inside] = session.backend.to_host(piece)[positions[inside] - start]
+        start += piece.shape[0]
+    return rows
 
 
 def _stored_history(steps: Any) -> tuple[Iteration, ...]:

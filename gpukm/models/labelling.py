@@ -51,7 +51,11 @@ class Labeller:
         return session.output_rows(distances, like)
 
     def inertia(self, session: Session, sample_weight: Any) -> float:
-        data = self.load(session, checked_weights(sample_weight, session.source.shape[0]))
+        weights = checked_weights(sample_weight, session.source.shape[0])
+        if (dropped := session.dropped) is not None:
+            weights = np.ones(dropped.n) if weights is None else weights
+            weights[dropped.positions] = 0
+        data = self.load(session, weights)
         cost, weight = data.reduce_blocks(self._cost_and_weight, add_pairs, self.centers_for(data))
         return float(cost + cosine.cost_of_zero_rows(data, weight))
 

@@ -2,8 +2,9 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.data.inputs import on_host
+from gpukm.data.preprocessing import fitting
+from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.models import file
 from gpukm.models.columns import with_columns
@@ -38,6 +41,17 @@ class Model:
     columns: tuple[str, ...] | None = field(default=None, repr=False)
     _requested_backend: str = field(default="auto", repr=False)
     _memory_limit: int | str | None = field(default=None, repr=False)
+    _preprocessing: Preprocessing | None = field(default=None, repr=False)
+
+    @property
+    def scale(self) -> Scale | None:
+        """As given to `fit`. New rows are scaled by the statistics of the fit's."""
+        return None if self._preprocessing is None else self._preprocessing.scale
+
+    @property
+    def missing(self) -> Missing:
+        """As given to `fit`. New rows are dropped too, or filled with the fit's values."""
+        return "error" if self._preprocessing is None else self._preprocessing.missing
 
     def predict(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
@@ -54,7 +68,8 @@ class Model:
         file.write(Path(path), self._kind, self._header(), self._stored_arrays(labels))
 
     def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
-        return {
+        learned = {} if self._preprocessing is None else self._preprocessing.arrays
+        return learned | {
             name: on_host(array, name)
             for name in self._arrays + (self._row_arrays if labels else ())
             if (array := getattr(self, name)) is not None
@@ -63,21 +78,51 @@ class Model:
     def _predict(self, session: Session) -> Any:
         raise NotImplementedError
 
+    def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
+        """The model that a method made of preprocessed rows, as one of the rows that were given."""
+        return self if preprocessing.is_default else replace(self, _preprocessing=preprocessing)
+
+    @property
+    def _least_dtype(self) -> np.dtype[Any]:
+        """Scaling rounds new rows to no narrower type than this."""
+        return np.dtype(np.float32)
+
     def _session(
-        self, X: Any, backend: str | None = None, memory_limit: int | str | None = None
+        self,
+        X: Any,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+        omit_dropped: bool = False,
     ) -> AbstractContextManager[Session]:
-        """For new rows, with the fit's options unless others are given or X is on a GPU."""
+        """For new rows, with the fit's options unless others are given or X is on a GPU.
+
+        Dropped rows keep their places, and `output_rows` marks them, unless they are omitted.
+        """
         default = self._requested_backend if device_holding(X) is None else "auto"
         limit = memory_limit or self._memory_limit
-        return open_session(with_columns(X, self.columns), backend or default, limit)
+        opening = open_session(with_columns(X, self.columns), backend or default, limit)
+        return opening if self._preprocessing is None else self._preprocessed(opening, omit_dropped)
+
+    @contextmanager
+    def _preprocessed(
+        self, opening: AbstractContextManager[Session], omit_dropped: bool
+    ) -> Iterator[Session]:
+        assert self._preprocessing is not None
+        with opening as session:
+            fitting.apply(session, self._preprocessing, self._least_dtype, omit_dropped)
+            yield session
 
     def _summary(self) -> dict[str, Any]:
         """What the command line reports."""
         names = [name for name, kind in self._json_fields().items() if kind in _PLAIN_TYPES]
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | self._preprocessing_options()
 
     def _header(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._json_fields()}
+        values = {name: getattr(self, name) for name in self._json_fields()}
+        return values | self._preprocessing_options()
+
+    def _preprocessing_options(self) -> dict[str, Any]:
+        return {} if self._preprocessing is None else {"scale": self.scale, "missing": self.missing}
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
@@ -92,6 +137,8 @@ class Model:
         by_row = [values[name] for name in cls._row_arrays if values[name] is not None]
         if any(each.dtype != np.int32 or each.shape != (by_row[0].size,) for each in by_row):
             raise ValueError("its labels are not one int32 for each row")
+        if "missing" in header:
+            values["_preprocessing"] = _stored_preprocessing(header, arrays)
         return cls(**values)
 
     @classmethod
@@ -103,6 +150,21 @@ class Model:
             for each in fields(cls)
             if each.name not in arrays and not each.name.startswith("_")
         }
+
+
+def _stored_preprocessing(header: dict[str, Any], arrays: dict[str, HostArray]) -> Preprocessing:
+    options = Preprocessing(header["scale"], header["missing"])
+    names = ["fills"] * options.imputes + ["offsets", "divisors"] * (options.scale is not None)
+    if names != [name for name in ("fills", "offsets", "divisors") if name in arrays]:
+        raise ValueError("its arrays are not those that its scale and missing need")
+    for name in names:
+        array, shape = arrays[name], (arrays[names[0]].size,)
+        if array.dtype != np.float64 or array.shape != shape or not np.isfinite(array).all():
+            raise ValueError(f"its {name} are not one finite float64 for each column")
+    if "divisors" in names and not (arrays["divisors"] > 0).all():
+        raise ValueError("its divisors are not all above 0")
+    learned: dict[str, Any] = {name: arrays[name] for name in names}
+    return replace(options, **learned)
 
 
 def stored_value(name: str, value: Any, kind: type) -> Any:

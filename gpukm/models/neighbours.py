@@ -29,13 +29,14 @@ def nearest(labeller: Labeller, session: Session, count: int) -> tuple[Any, Any]
     return session.output_rows(distances, likes[0]), session.output_rows(indices, likes[1])
 
 
-def distance_to_center(labeller: Labeller, session: Session, labels: Any) -> Any:
+def distance_to_center(labeller: Labeller, session: Session, labels: Any, least_label: int) -> Any:
+    """`least_label` is -1 if the model drops rows. That label's distance is NaN."""
     if labels is None:
         return nearest(labeller, session, 1)[0][:, 0]
     labels, n, k = on_host(labels, "labels"), session.source.shape[0], len(labeller.centers)
     if labels.shape != (n,) or labels.dtype.kind not in "iu":
         raise ValueError(f"labels must be {n} integers, not {labels.dtype} of shape {labels.shape}")
-    if (outside := (labels < 0) | (labels >= k)).any():
+    if (outside := (labels < least_label) | (labels >= k)).any():
         raise ValueError(f"labels has {labels[outside.argmax()]}, and there are {k} centres")
     data = labeller.load(session, row_bytes=20)
     like, work = np.zeros(0, data.center_dtype), partial(_own, labeller, labels.astype(np.int32))
@@ -46,7 +47,8 @@ def exemplars(labeller: Labeller, session: Session, count: int) -> Any:
     count = _checked_count(count, session.source.shape[0], f"rows of {session.source.name}")
     data = labeller.load(session)
     work, merge = partial(_exemplars, labeller, count), partial(_merged, count)
-    return session.output(data.reduce_blocks(work, merge, labeller.centers_for(data)).rows)
+    rows = data.reduce_blocks(work, merge, labeller.centers_for(data)).rows
+    return session.output(rows if session.dropped is None else session.dropped.among_all(rows))
 
 
 def _checked_count(count: Any, most: int, of_what: str) -> int:
@@ -91,7 +93,7 @@ def _least(table: HostArray, count: int) -> tuple[HostArray, HostArray]:
 def _own(
     labeller: Labeller, labels: HostArray, local: LocalData, block: Block, centers: Array
 ) -> HostArray:
-    backend, own = local.backend, labels[block.span]
+    backend, own = local.backend, labels[block.span].clip(min=0)
     if labeller.precomputed is not None:
         return labeller.block_distances(local, block, centers)[np.arange(len(own)), own]
     checked_extent(local, block)
@@ -99,6 +101,7 @@ def _own(
     distances = backend.to_host(costs).astype(centers.dtype)
     if labeller.measure == Measure.COSINE:
         distances[(host_weights(backend, block) == 0) | np.isin(own, labeller.zero_centers)] = 1
+    distances[labels[block.span] < 0] = np.nan
     return distances
 
 

@@ -20,6 +20,7 @@ class Monitor:
 
     def __init__(self, callback: Callable[[Iteration], object] | None = None) -> None:
         self.stopped = False  # the callback has returned True
+        self.to_original_units: Callable[[HostArray], HostArray] | None = None  # if X is scaled
         self._callback = callback
         self._checkpoint: Checkpoint | None = None
         self._bar: Bar | None = None
@@ -45,7 +46,8 @@ class Monitor:
         if self._bar:
             self._bar.show_iteration(state.history[-1])
         if self._callback:
-            answer = self._callback(replace(state.history[-1], centers=state.centers.copy()))
+            centers = (self.to_original_units or np.ndarray.copy)(state.centers)
+            answer = self._callback(replace(state.history[-1], centers=centers))
             self.stopped = isinstance(answer, bool | np.bool_) and bool(answer)
 
     def checkpoint(

@@ -88,7 +88,7 @@ def rewrite(path, header=(), **arrays):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 3}}, "format version 3.*upgrade gpukm"),
+        ({"header": {"version": 4}}, "format version 4.*upgrade gpukm"),
         ({"header": {"kind": "tree"}}, "damaged.*kind 'tree'"),
         ({"header": {"format": "gpukm checkpoint"}}, "is not a gpukm model"),
         ({"header": {"method": "magic"}}, "damaged"),

@@ -1,0 +1,142 @@
+"""Learning a `Preprocessing` from a fit's rows, and making a session read its rows through one."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from gpukm.backends.protocol import HostArray, center_dtype
+from gpukm.data.budget import MemoryNeeds
+from gpukm.data.dataset import Dataset
+from gpukm.data.local import LocalData
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.moments import ColumnTotals, column_totals, standard_deviations
+from gpukm.data.preprocessing.quantiles import column_quantiles
+from gpukm.data.preprocessing.source import View
+from gpukm.data.preprocessing.tiles import tiles
+from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.data.session import Session
+from gpukm.data.source import Source
+
+_QUARTILES = Fraction(1, 4), Fraction(1, 2), Fraction(3, 4)
+_MOST_LISTED = 5
+
+
+def learn(
+    session: Session,
+    options: Preprocessing,
+    weights: HostArray | None,
+    on_progress: Callable[[int, float], None],
+) -> Preprocessing:
+    """Fits the `options` to the session's rows, which it then gives preprocessed.
+
+    Rows are dropped or filled first, and the scale is that of what results.
+    """
+    source, dtype = session.source, center_dtype(session.source.dtype)
+    if source.stored is not None:
+        raise ValueError(
+            f"scale and missing need dense rows, and {source.name} is sparse: centring would fill "
+            "it, and an entry that it does not store is 0. scikit-learn's MaxAbsScaler scales "
+            "a sparse matrix"
+        )
+    rereads = options.missing == "median" or options.scale in ("standard", "robust")
+    data = session.load(MemoryNeeds(rereads=rereads), weights, on_progress=on_progress)
+    needs_sums = options.missing == "mean" or options.scale == "standard"
+    totals = column_totals(data, options, needs_sums)
+    dropped = _dropped_rows(source, totals.dropped)
+    _check_some_are_left(data, source, totals, dropped)
+    weights = None if weights is None else dropped.kept(weights)
+
+    learned = options
+    if options.imputes:
+        if options.missing == "mean":
+            fills = totals.means()
+        else:
+            (fills,) = column_quantiles(data, options, totals, weights, [Fraction(1, 2)])
+        learned = replace(options, fills=fills.astype(dtype).astype(np.float64))
+    if options.scale is not None:
+        offsets, spreads = _offsets_and_spreads(data, learned, totals, weights)
+        learned = replace(learned, offsets=offsets, divisors=np.where(spreads > 0, spreads, 1.0))
+    session.preprocessing_passes = data.n_passes - source.opening_passes
+    if (
+        options.scale
+        or len(dropped.positions)
+        or totals.missing_weights.any()
+        or (
+            options.imputes and weights is not None  # a row of weight 0 may lack a value
+        )
+    ):
+        session.read_through(View(learned, dtype, dropped, omits_dropped=True))
+    return learned
+
+
+def apply(
+    session: Session, preprocessing: Preprocessing, least_dtype: np.dtype[Any], omit_dropped: bool
+) -> None:
+    """Makes the session preprocess its rows as the fit did. Finding dropped rows takes a pass."""
+    source = session.source
+    for array in preprocessing.arrays.values():
+        if source.shape[1] != len(array):
+            raise ValueError(
+                f"{source.name} has {source.shape[1]} columns, but the model has {len(array)}"
+            )
+    if source.stored is not None:
+        if preprocessing.scale is None:
+            return
+        raise ValueError(f"the model scales its columns, so {source.name} must be dense")
+    found: list[HostArray] = []
+    if preprocessing.missing == "drop":
+        found = session.load(MemoryNeeds(rereads=False)).parts.reduce(_incomplete, operator.add)
+    if found or preprocessing.arrays:
+        dtype = np.result_type(center_dtype(source.dtype), least_dtype)
+        dropped = _dropped_rows(source, found)
+        if omit_dropped and not dropped.n_kept:
+            raise ValueError(f"every row of {source.name} has a missing value, and is dropped")
+        session.read_through(View(preprocessing, dtype, dropped, omit_dropped))
+
+
+def _incomplete(local: LocalData) -> list[HostArray]:
+    every = tiles(local, Preprocessing(missing="drop"))
+    return [tile.dropped for tile in every if len(tile.dropped)]
+
+
+def _dropped_rows(source: Source, found: list[HostArray]) -> DroppedRows:
+    n = source.shape[0]
+    return DroppedRows(n, np.sort(np.concatenate(found))) if found else DroppedRows.none(n)
+
+
+def _offsets_and_spreads(
+    data: Dataset, learned: Preprocessing, totals: ColumnTotals, weights: HostArray | None
+) -> tuple[HostArray, HostArray]:
+    if learned.scale == "minmax":
+        return totals.least, totals.greatest - totals.least
+    if learned.scale == "standard":
+        means = totals.means(learned.fills)
+        return means, standard_deviations(data, learned, totals, means)
+    lower, median, upper = column_quantiles(data, learned, totals, weights, _QUARTILES)
+    return median, upper - lower
+
+
+def _check_some_are_left(
+    data: Dataset, source: Source, totals: ColumnTotals, dropped: DroppedRows
+) -> None:
+    if totals.weights.all():
+        return
+    if len(dropped.positions):  # only a further pass can tell which columns are to blame
+        totals = column_totals(data, Preprocessing(missing="mean"), sums=False)
+    row = "row" if data.weights is None else "row of non-zero weight"
+    if not len(empty := np.flatnonzero(totals.weights == 0)):
+        worst = source.column_name(int(totals.missing_weights.argmax()))
+        raise ValueError(
+            f"every {row} of {source.name} has a missing value, most often in column {worst}, so "
+            "none would be left: fill them in with --missing mean (in Python, missing='mean')"
+        )
+    names = ", ".join(map(source.column_name, empty[:_MOST_LISTED].tolist()))
+    more = f" and {len(empty) - _MOST_LISTED} more" * (len(empty) > _MOST_LISTED)
+    raise ValueError(
+        f"no {row} of {source.name} has a value in column{'s' * (len(empty) > 1)} {names}{more}: "
+        f"leave {'them' if len(empty) > 1 else 'it'} out (on the command line, with --exclude)"
+    )

@@ -1,0 +1,213 @@
+"""What each cluster is like: `Clustering.profile`."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.protocol import HostArray, Measure
+from gpukm.data.dataset import Dataset
+from gpukm.data.inputs import checked_weights
+from gpukm.data.sample import SampleIndices
+from gpukm.data.session import Session
+from gpukm.data.stats import LARGEST_VALUE
+from gpukm.models.labelling import Labeller
+
+_SAMPLE_ROWS, _SAMPLE_VALUES = 5000, 1 << 20
+_FEW_ROWS = 32  # a pass over so many times the sample costs less than fetching it row by row
+_NEARLY_ALL = 0.9  # of the variance
+_LEAST_DEVIATION = 0.25  # a centre nearer the mean than this is not set apart
+_SHOWN_CLUSTERS, _SHOWN_COLUMNS = 30, 8
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Profile:
+    """A description of k clusters in d columns, which prints as a table. The arrays are NumPy's.
+
+    Attributes:
+        columns: The columns' names; "column 1" and so on if X had none.
+        sizes: How many rows each cluster has.
+        shares: The same, over all the rows that were not dropped.
+        centers: k x d, in X's own units.
+        deviations: k x d: how many standard deviations of a column the centre lies above its mean.
+        variance_shares: Each column's share of the variance of the rows, as the fit compared them.
+        note: Says so if one column holds nearly all of that variance; otherwise None.
+    """
+
+    __module__ = "gpukm"  # pickles name the public path
+
+    columns: tuple[str, ...]
+    sizes: HostArray
+    shares: HostArray
+    centers: HostArray
+    deviations: HostArray
+    variance_shares: HostArray
+    note: str | None
+
+    def distinctive(self, cluster: int, count: int = 3) -> dict[str, float]:
+        """The deviations of up to `count` columns that set a cluster apart, the largest first."""
+        deviations = self.deviations[cluster]
+        order = np.argsort(-np.abs(deviations), kind="stable")[:count]
+        order = order[np.abs(deviations[order]) >= _LEAST_DEVIATION]
+        return {self.columns[column]: float(deviations[column]) for column in order}
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """A dictionary of plain values for each cluster, for JSON or `pandas.json_normalize`."""
+        return [
+            {
+                "cluster": cluster,
+                "size": int(self.sizes[cluster]),
+                "share": float(self.shares[cluster]),
+                "center": dict(zip(self.columns, center, strict=True)),
+                "distinctive": self.distinctive(cluster),
+            }
+            for cluster, center in enumerate(self.centers.tolist())
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, [self._text(), self.note and f"Note: {self.note}"]))
+
+    def _text(self) -> str:
+        table = self._cells()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = ("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in table)
+        return "\n".join(filter(None, [*lines, self._omissions()]))
+
+    def _repr_html_(self) -> str:
+        """For a notebook."""
+        head, *body = (
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+            for index, row in enumerate(self._cells())
+            for tag in ["td" if index else "th"]
+        )
+        notes = "".join(f"<p>{escape(text)}</p>" for text in (self._omissions(), self.note) if text)
+        rows = "".join(f"<tr>{row}</tr>" for row in body)
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>{notes}"
+
+    def _telling_columns(self, count: int) -> HostArray:
+        """Up to `count` columns, those in which the centres differ most, in X's order."""
+        separation = self.shares @ np.square(self.deviations)
+        return np.sort(np.argsort(-separation, kind="stable")[:count])
+
+    def _cells(self) -> list[list[str]]:
+        shown = self._telling_columns(_SHOWN_COLUMNS)
+        names = [_printable(self.columns[column]) for column in shown]
+        table = [["cluster", "size", "share", *names, "set apart by (standard deviations)"]]
+        for cluster, center in enumerate(self.centers[:_SHOWN_CLUSTERS, shown].tolist()):
+            counts = str(cluster), str(self.sizes[cluster]), f"{self.shares[cluster]:.1%}"
+            apart = (f"{_printable(n)} {by:+.1f}" for n, by in self.distinctive(cluster).items())
+            table.append([*counts, *map(short_number, center), ", ".join(apart)])
+        return table
+
+    def _omissions(self) -> str:
+        k, d = self.centers.shape
+        parts = [f"the first {_SHOWN_CLUSTERS} of {k} clusters"] * (k > _SHOWN_CLUSTERS)
+        parts += [f"the {_SHOWN_COLUMNS} of {d} columns that differ most"] * (d > _SHOWN_COLUMNS)
+        return f"Shown: {', and '.join(parts)}." if parts else ""
+
+
+def short_number(value: float) -> str:
+    """Four digits, but no exponent for an amount such as 52,300."""
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _printable(name: str) -> str:
+    """A heading may hold line breaks, or codes that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in name)
+
+
+def profile_of(
+    labeller: Labeller,
+    session: Session,
+    sample_weight: Any,
+    centers: HostArray,
+    sizes: HostArray,
+    scale: str | None,
+) -> Profile:
+    """`centers` are in X's units. The labeller's and the session's rows are as the fit saw them."""
+    weights = checked_weights(sample_weight, session.given_source.shape[0])
+    if weights is not None and session.dropped is not None:
+        weights = checked_weights(session.dropped.kept(weights), session.dropped.n_kept)
+    data = labeller.load(session)
+    n, d = data.shape
+    values = d if session.source.stored is None else session.source.stored // n + 1
+    size = min(n, _SAMPLE_ROWS, max(_SAMPLE_VALUES // values, 256))
+    sample = SampleIndices.draw(n, size, weights, 0)
+    rows = _sampled_rows(labeller, data, session, sample)
+    means, variances = _means_and_variances(rows, sample.weights)
+    deviations = np.zeros(centers.shape)
+    np.divide(
+        labeller.centers_for(data) - means, np.sqrt(variances), deviations, where=variances > 0
+    )
+    variance_shares = variances / (variances.sum() or 1)
+    columns = _distinct_names(labeller.columns, d)
+    can_scale = scale != "standard" and not issparse(rows)
+    return Profile(
+        columns=columns,
+        sizes=sizes,
+        shares=sizes / max(sizes.sum(), 1),
+        centers=centers,
+        deviations=deviations,
+        variance_shares=variance_shares,
+        note=_variance_note(columns, variance_shares, can_scale),
+    )
+
+
+def _sampled_rows(
+    labeller: Labeller, data: Dataset, session: Session, sample: SampleIndices
+) -> Any:
+    """On the host. A large source that can fetch single rows is spared a pass."""
+    backend, source = data.backend, session.source
+    many = source.shape[0] > _FEW_ROWS * len(sample.positions)
+    if many and source.array is None and source.stored is None and source.row(0) is not None:
+        rows = np.empty((len(sample.positions), source.shape[1]), data.dtype)
+        for place, position in enumerate(sample.positions.tolist()):
+            rows[place] = backend.to_host(source.row(position))[0]
+        if labeller.measure == Measure.COSINE and np.isfinite(rows).all():
+            rows = backend.to_host(backend.unit_rows(backend.to_device(rows)))
+    else:
+        rows = backend.to_host(data.gather(sample).rows)
+    rows = rows.astype(np.float64)
+    if not (np.abs(rows.data if issparse(rows) else rows) <= LARGEST_VALUE).all():
+        data.stats()  # it raises the error that says where
+    return rows
+
+
+def _means_and_variances(rows: Any, weights: HostArray | None) -> tuple[HostArray, HostArray]:
+    """Without BLAS, whose order of addition depends on the machine."""
+    n, d = rows.shape
+    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    if not issparse(rows):
+        about_first = rows - rows[0]  # so that a constant column has no variance at all
+        shifts = (about_first * shares[:, None]).sum(axis=0)
+        return rows[0] + shifts, (np.square(about_first - shifts) * shares[:, None]).sum(axis=0)
+    own, columns = np.repeat(shares, np.diff(rows.indptr)), rows.indices
+    means = np.bincount(columns, own * rows.data, d)
+    unstored = np.where(np.bincount(columns, minlength=d) < n, 1 - np.bincount(columns, own, d), 0)
+    squares = np.bincount(columns, own * np.square(rows.data - means[columns]), d)
+    variances = squares + unstored.clip(min=0) * np.square(means)
+    return means, np.where(variances > np.square(1e-12 * means), variances, 0)
+
+
+def _distinct_names(columns: tuple[str, ...] | None, d: int) -> tuple[str, ...]:
+    """Columns are counted from 1, as the command line's flags count them."""
+    if columns is None:
+        return tuple(f"column {place + 1}" for place in range(d))
+    if len(set(columns)) == d:
+        return columns
+    return tuple(f"{name} (column {place + 1})" for place, name in enumerate(columns))
+
+
+def _variance_note(columns: tuple[str, ...], shares: HostArray, can_scale: bool) -> str | None:
+    largest = int(shares.argmax())
+    if shares[largest] < _NEARLY_ALL or np.count_nonzero(shares) < 2:
+        return None
+    percent = min(np.floor(1000 * shares[largest]) / 10, 99.9)
+    text = f"{columns[largest]!r} holds {percent:g}% of the variance, so it decides the clusters"
+    if not can_scale:
+        return f"{text}."
+    return (
+        f"{text}. To weigh the columns alike, use --scale standard (in Python, scale='standard')."
+    )

@@ -1,0 +1,48 @@
+"""A scaled model's centres, which users see in the original units and labelling needs scaled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukm.backends.protocol import HostArray
+from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.models.centers import checked_centers
+
+
+class ScaledCenters(NamedTuple):
+    """Scaling rounds, so the fit's own centres cannot be had back from those that users see."""
+
+    scaled: HostArray
+    original: HostArray  # a private copy, which shows what a user has edited since
+
+    def matching(self, centers: HostArray, preprocessing: Preprocessing) -> HostArray:
+        """`centers` scaled: the fit's own values, but for those that were edited."""
+        if centers.shape[1] != self.original.shape[1]:
+            raise ValueError(
+                f"the centres have {centers.shape[1]} columns, but the model scales "
+                f"{self.original.shape[1]}"
+            )
+        comparable = centers.shape == self.original.shape and centers.dtype == self.scaled.dtype
+        if comparable and np.array_equal(centers, self.original):
+            return self.scaled
+        scaled = preprocessing.scaled(centers, centers.dtype)
+        if comparable:
+            np.copyto(scaled, self.scaled, where=centers == self.original)
+        return checked_centers(scaled, "the scaled centres")
+
+    @classmethod
+    def stored(
+        cls, scaled: HostArray | None, centers: HostArray, preprocessing: Preprocessing
+    ) -> "ScaledCenters":
+        """From a file's two arrays, if they are the same centres but for rounding."""
+        if scaled is None or (scaled.shape, scaled.dtype) != (centers.shape, centers.dtype):
+            raise ValueError("its scaled_centers do not have its centres' shape and type")
+        assert preprocessing.offsets is not None
+        scaled, kind = checked_centers(scaled, "scaled_centers"), np.finfo(centers.dtype)
+        with np.errstate(all="ignore"):
+            sizes = np.abs(preprocessing.offsets) + np.abs(centers) + kind.tiny
+            slack = 8 * kind.eps * (sizes + float(kind.tiny) * preprocessing.divisors)
+            gaps = np.abs(scaled * preprocessing.divisors + preprocessing.offsets - centers)
+        if not (gaps <= slack).all():
+            raise ValueError("its scaled_centers are not its centres, scaled")
+        return cls(scaled, centers.copy())
