@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import gpukm
-from gpukm.cli import options, output
+from gpukm.cli import options, output, preprocessing, profile
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str) -> Iterator[int]:
@@ -42,29 +42,39 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 @click.option(
     "--improve/--no-improve", default=True, help="Search for better optima; on by default."
 )
+@profile.flag
 @options.as_json
 @options.reading
+@preprocessing.flags
 @options.fitting("k", "improve")
 @options.running
 def choose_k(
-    ks: Iterator[int], model: Path | None, plot: Path | None, as_json: bool, **rest: Any
+    ks: Iterator[int],
+    model: Path | None,
+    plot: Path | None,
+    wants_profile: bool | None,
+    as_json: bool,
+    **rest: Any,
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct([*rest["files"], rest["weights"]], [model, plot])
     rest = options.fit_arguments(rest)
     with options.opened(rest) as X:
         found = gpukm.choose_k(X, ks, **rest)
+        best = found.fits[found.best_k]
         if model:
-            found.fits[found.best_k].save(model)
+            best.save(model)
+        described = profile.of_fit(best, X, rest["sample_weight"], wants_profile)
+        dropped = preprocessing.dropped_count(best, best.labels)
     if plot:
         output.write_picture(plot, gpukm.plot.choice(found))
     names = "inertia", "silhouette", "calinski_harabasz"
     scores = [{"k": k} | {name: getattr(found, name)[k] for name in names} for k in found.fits]
-    facts = {"best_k": found.best_k, "elbow": found.elbow}
+    facts = {"best_k": found.best_k, "elbow": found.elbow, **dropped}
     if as_json:
-        output.report(facts | {"scores": scores}, as_json)
+        profile.report(facts | {"scores": scores}, described, as_json)
         return
     click.echo(f"{'k':>6}" + "".join(f"{name:>20}" for name in names))
     for line in scores:
         click.echo(f"{line['k']:>6}" + "".join(f"{line[name]:>20.6g}" for name in names))
-    output.report(facts, as_json)
+    profile.report(facts, described, as_json)
