@@ -70,9 +70,7 @@ def _cell(sheet: Any, value: Any) -> Any:
     number_format = None
     if isinstance(value, Cell):
         value, number_format = value.value, value.number_format
-    elif (
-        isinstance(value, int | Decimal) and len(Decimal(value).as_tuple().digits) > _MOST_DIGITS
-    ) or (isinstance(value, datetime.date) and value.year < 1900):
+    elif _would_change(value):
         value = str(value)
     if value is None or value == "" or value != value:
         return None
@@ -92,3 +90,10 @@ def _cell(sheet: Any, value: Any) -> Any:
     if number_format not in (None, "General"):
         cell.number_format = number_format
     return cell
+
+
+def _would_change(value: Any) -> bool:
+    """Excel keeps 15 digits, and its calendar starts in 1900."""
+    if isinstance(value, int | Decimal):
+        return len(Decimal(value).as_tuple().digits) > _MOST_DIGITS
+    return isinstance(value, datetime.date) and value.year < 1900

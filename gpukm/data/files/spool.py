@@ -50,7 +50,7 @@ class SpooledTable(Records):
         self.check_unchanged()
         return self._table.where(self._table.find([row])[row].number)
 
-    def locate_column(self, column: int) -> str:
+    def column_name(self, column: int) -> str:
         name = self.columns[column] if self.columns else ""
         return repr(name) if name else str(self._places[column] + 1)
 
