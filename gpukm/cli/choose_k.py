@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import gpukm
-from gpukm.cli import options, output, preprocessing, profile
+from gpukm.cli import options, output, preprocessing, profile, segments
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str) -> Iterator[int]:
@@ -37,6 +37,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
     show_default=True,
 )
 @click.option("--silhouette-size", type=int, default=5000, show_default=True)
+@segments.option
 @click.option("--model", type=output.FILE, help="Write the best k's model.")
 @click.option("--plot", type=output.PICTURE, help="Draw the curves (.png, .svg, .pdf).")
 @click.option(
@@ -50,6 +51,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 @options.running
 def choose_k(
     ks: Iterator[int],
+    table: Path | None,
     model: Path | None,
     plot: Path | None,
     wants_profile: bool | None,
@@ -57,13 +59,18 @@ def choose_k(
     **rest: Any,
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
-    output.check_distinct([*rest["files"], rest["weights"]], [model, plot])
+    output.check_distinct(options.input_files(rest), [table, model, plot])
     rest = options.fit_arguments(rest)
+    segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
+        if segmented:
+            segmented.check_room(X)
         found = gpukm.choose_k(X, ks, **rest)
         best = found.fits[found.best_k]
         if model:
             best.save(model)
+        if segmented:
+            segmented.write_fit(best, X, best.labels)
         described = profile.of_fit(best, X, rest["sample_weight"], wants_profile)
         dropped = preprocessing.dropped_count(best, best.labels)
     if plot:

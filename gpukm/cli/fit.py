@@ -9,13 +9,14 @@ import click
 import numpy as np
 
 import gpukm
-from gpukm.cli import options, output, preprocessing, profile
+from gpukm.cli import options, output, preprocessing, profile, segments
 from gpukm.methods import METHODS
 
 _LEAST_IMAGE_SIDE = 8
 
 
 @click.command()
+@segments.option
 @click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
 @click.option("--centers", type=output.TABLE, help="Write the centres (.csv, .tsv, .npy).")
 @click.option("--model", type=output.FILE, help="Write a model for `gpukm predict`.")
@@ -28,6 +29,7 @@ _LEAST_IMAGE_SIDE = 8
 @options.fitting()
 @options.running
 def fit(
+    table: Path | None,
     labels: Path | None,
     centers: Path | None,
     model: Path | None,
@@ -40,10 +42,13 @@ def fit(
     if (centers or plot) and METHODS[rest["method"]].model is not gpukm.Clustering:
         raise click.UsageError(f"--centers and --plot need centres, and {rest['method']} has none")
     profile.check_possible(wants_profile, rest["method"], rest["metric"])
-    inputs = [*rest["files"], rest["weights"]]
-    output.check_distinct(inputs, [labels, centers, model, plot, rest["checkpoint"]])
+    inputs = options.input_files(rest)
+    output.check_distinct(inputs, [table, labels, centers, model, plot, rest["checkpoint"]])
     started, rest = time.perf_counter(), options.fit_arguments(rest)
+    segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
+        if segmented:
+            segmented.check_room(X)
         result = gpukm.fit(X, **rest)
         seconds, found = time.perf_counter() - started, np.asarray(result.labels)
         if model:
@@ -52,6 +57,8 @@ def fit(
             output.write_table(labels, found, ["label"])
         if centers:
             output.write_table(centers, result.centers, result.columns)
+        if segmented:
+            segmented.write_fit(result, X, found)
         described = profile.of_fit(result, X, rest["sample_weight"], wants_profile)
         if plot:
             output.write_picture(plot, _overview(result, X, described))

@@ -127,6 +127,12 @@ def _number_or_text(text: str) -> Any:
     return text
 
 
+def input_files(options: Mapping[str, Any]) -> list[str | None]:
+    """The names of all that a fit reads, among them a start that --init names."""
+    start = options.get("init")
+    return [*options["files"], options["weights"], start if os.path.isfile(start or "") else None]
+
+
 def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) -> list[File]:
     """Those that the `reading` options name, each with how to read it."""
     given = {name: options[name] for name in _READ_OPTIONS if name in options}

@@ -36,8 +36,8 @@ class Segments:
 
             check_room(X.shape[0], len(self._contents.names) + 2)
 
-    def write_fit(self, model: Any, X: Any, labels: HostArray) -> None:
-        has_centers = isinstance(model, gpukm.Clustering)
+    def write_fit(self, model: Any, X: Any, labels: Any) -> None:
+        labels, has_centers = np.asarray(labels), isinstance(model, gpukm.Clustering)
         self.write(labels, np.asarray(model.distance_to_center(X, labels)) if has_centers else None)
 
     def write(self, labels: HostArray, distances: HostArray | None) -> None:
