@@ -22,6 +22,7 @@ TABLES = {
     "sketches": "sketches",
     "out_of_core": "out_of_core",
     "hard_inputs": "hard_inputs",
+    "tables": "tables",
     "minibatch": "methods",
     "medians": "methods",
     "medoids": "methods",
