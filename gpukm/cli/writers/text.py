@@ -58,15 +58,13 @@ class _Lines:
 
     def _batches(self) -> Iterator[list[Any]]:
         for part in self._contents.parts:
+            numeric = part.numeric_places()
             for columns in part.text_batches():
-                yield [self._inert(column) for column in columns]
+                yield [self._inert(cells, place in numeric) for place, cells in enumerate(columns)]
 
-    def _inert(self, cells: Any) -> Any:
+    def _inert(self, cells: Any, are_numbers: bool = False) -> Any:
         """With an apostrophe before each that would be a formula."""
-        text = text_of(cells)
-        if not text.translate(None, b"0123456789.,"):
-            return cells
-        if not text.translate(None, b"0123456789.,+-eE") and _are_floats(cells):
+        if not text_of(cells).translate(None, b"0123456789.," + b"+-eE" * are_numbers):
             return cells
         risky = pc.and_not(
             pc.match_substring_regex(cells, f"(?s){_FORMULA}"),
@@ -81,12 +79,3 @@ class _Lines:
             return cells
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
         return pc.if_else(pc.match_substring_regex(cells, f"[{re.escape(special)}]"), quoted, cells)
-
-
-def _are_floats(cells: Any) -> bool:
-    """Several times as fast as a regular expression, for the columns that most tables have."""
-    try:
-        cells.filter(pc.starts_with(cells, "-")).cast(pa.float64())
-    except pa.ArrowInvalid:
-        return False
-    return not pc.any(pc.starts_with(cells, "+")).as_py()

@@ -30,6 +30,13 @@ class Contents:
     def batches(self) -> Iterator[list[Any]]:
         raise NotImplementedError
 
+    def numeric_places(self) -> set[int]:
+        """Of the columns that are known to hold numbers."""
+        if self.table:
+            return set(self.table.chosen())
+        kinds = enumerate(self.schema.types)
+        return {place for place, kind in kinds if types.is_integer(kind) or types.is_floating(kind)}
+
     def text_batches(self) -> Iterator[list[Any]]:
         """With every cell as a string, an empty one for a null."""
         for columns in self.batches():

@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     width: int
     titles: list[Line]
     names: list[str] | None
+    units: Line | None  # between the header and the rows
     first_line: int  # of the rows
     idle: set[int]  # columns without name or values, as a delimiter at each line's end leaves
     has_row_names: bool  # in a first column that the header omits, as R's write.table does
@@ -54,6 +55,9 @@ def find_layout(
     numeric = [line for line in lines if line.has_numbers] or lines
     width = Counter(len(line.cells) for line in numeric).most_common(1)[0][0]
     first = 0 if options.header is False else _first_row(lines, width, options, name, where)
+    units = None
+    if first > 1 and _are_units(lines[first - 1], lines[first - 2], width):
+        units, lines, first = lines[first - 1], lines[: first - 1] + lines[first:], first - 1
     names = [cell.strip() for cell in lines[first - 1].cells] if first else None
     rows, has_row_names = [line for line in lines[first:] if len(line.cells) == width], False
     if names is not None and len(names) != width:
@@ -70,7 +74,7 @@ def find_layout(
         for place in range(has_row_names, width)
         if not any("".join(line.cells[place : place + 1]).strip() for line in rest)
     }
-    return Layout(width, titles, names, lines[first].number, idle, has_row_names)
+    return Layout(width, titles, names, units, lines[first].number, idle, has_row_names)
 
 
 def _first_row(
@@ -138,6 +142,15 @@ def _is_header(line: Line, width: int) -> bool:
     if len(line.cells) == width - 1 and len(line.numbers) == width - 1 <= 2:  # counts
         return False
     return len(line.cells) in (width, width - 1) and (width <= 2 or sum(map(bool, line.cells)) > 1)
+
+
+def _are_units(line: Line, above: Line, width: int) -> bool:
+    """Names are distinct and complete. Units are not, or stand in brackets."""
+    units, names = ([cell.strip() for cell in each.cells] for each in (line, above))
+    if above.has_numbers or not len(units) == len(names) == len(set(names) - {""}) == width:
+        return False
+    bracketed = all(re.fullmatch(r"|\[.*\]|\(.*\)", unit) for unit in units)
+    return bracketed or len(set(units) - {""}) < width - (not units[0])
 
 
 def _has_row_names(header: Line, rows: list[Line]) -> bool:

@@ -47,11 +47,29 @@ def matches(cells: Any, pattern: str) -> Any:
 
 def text_of(cells: Any) -> bytes:
     """All the bytes of an Arrow array of strings, in which a search is quick."""
-    _, offsets, data = cells.buffers()
-    if not len(cells) or data is None:
+    if not len(cells) or (data := cells.buffers()[2]) is None:
         return b""
-    ends = np.frombuffer(offsets, np.int32)
-    return bytes(data[int(ends[cells.offset]) : int(ends[cells.offset + len(cells)])])
+    offsets = _offsets(cells)
+    return bytes(data[int(offsets[0]) : int(offsets[-1])])
+
+
+def _offsets(cells: Any) -> HostArray:
+    """Where each string starts in the array's bytes, and where the last ends."""
+    return np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
+
+
+def _empty_as_null(cells: Any) -> Any:
+    offsets = _offsets(cells)
+    if (filled := offsets[1:] > offsets[:-1]).all():
+        return cells
+    buffers = [pa.array(filled).buffers()[1], pa.py_buffer(offsets), cells.buffers()[2]]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers)  # copies no text
+
+
+def _ends_in_digit(cells: Any) -> HostArray:
+    offsets, text = _offsets(cells), np.frombuffer(b" " + text_of(cells), np.uint8)
+    last = text[offsets[1:] - offsets[0]]
+    return (offsets[1:] > offsets[:-1]) & (last >= ord("0")) & (last <= ord("9"))
 
 
 class NumberReader:
@@ -74,18 +92,18 @@ class NumberReader:
         unusual = text.translate(None, b"0123456789+-.,eE")
         if unusual or self._has_own_words:
             return self._read_with_words(cells, unusual)
-        lengths = pc.binary_length(cells)
-        if pc.min(lengths).as_py() == 0:
-            cells = pc.if_else(pc.equal(lengths, 0), None, cells)
         try:
-            return self._read_digits(cells, text)
+            return self._read_digits(_empty_as_null(cells), text)
         except NotANumber:  # a point alone is a missing value
-            return self._read_with_words(cells.fill_null(""), unusual)
+            return self._read_with_words(cells, unusual)
 
     def _read_with_words(self, cells: Any, unusual: bytes) -> HostArray:
-        cells = pc.utf8_trim_whitespace(cells)
-        words = pc.index_in(pc.ascii_lower(cells), value_set=self._words)
-        cells = pc.if_else(words.is_null(), cells, None)
+        if not unusual.isalpha():
+            cells = pc.utf8_trim_whitespace(cells)
+        is_word = np.ones(len(cells), bool) if self._has_own_words else ~_ends_in_digit(cells)
+        words = pc.index_in(pc.utf8_lower(cells.filter(is_word)), value_set=self._words)
+        is_word[is_word] = words.is_valid().to_numpy(zero_copy_only=False)
+        cells = pc.if_else(is_word, None, cells)
         if not unusual.isascii():
             cells = pc.replace_substring(cells, "−", "-")
         text = text_of(cells)
@@ -93,7 +111,6 @@ class NumberReader:
             spaced = matches(cells, _grouped(_SPACES) + "(?:[.,][0-9]*)?")
             cells = pc.if_else(spaced, pc.replace_substring_regex(cells, _SPACES, ""), cells)
         values = np.array(self._read_digits(cells, text))
-        is_word = words.is_valid().to_numpy(zero_copy_only=False)
         values[is_word] = self._meanings[words.drop_null().to_numpy()]
         return values
 

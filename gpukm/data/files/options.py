@@ -83,7 +83,7 @@ class _Columns:
                     f"in {self.file}, {item} is both a name and a place counted from 1: "
                     f"say which, as name:{item} or place:{item}"
                 )
-            found = by_name or by_place
+            found = by_name or by_place or self._in_any_case(item)
         if not found:
             listed = f": {', '.join(self.names[:20])}{', ...' * (self.width > 20)}"
             raise ValueError(
@@ -97,6 +97,10 @@ class _Columns:
         if first not in self.names or last not in self.names:
             return range(0)
         return range(self.named(first), self.named(last) + 1)
+
+    def _in_any_case(self, item: str) -> range:
+        places = [place for place, name in enumerate(self.names) if name.lower() == item.lower()]
+        return range(places[0], places[0] + 1) if len(places) == 1 else range(0)
 
     def _by_place(self, item: str) -> range:
         first, _, last = item.partition("-")

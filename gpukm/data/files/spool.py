@@ -159,6 +159,8 @@ def _tell_what_is_skipped(table: Table, idle: list[int]) -> None:
     unit = table.unit
     for title in table.layout.titles:
         table.tell(f"{unit} {title.number} is taken as a title: {' '.join(title.cells).strip()}")
+    if units := table.layout.units:
+        table.tell(f"{unit} {units.number} is taken as units: {' '.join(units.cells).strip()}")
     if table.layout.has_row_names and not table.options.columns:
         table.tell("the header is one field short, so column 1 is left out as the rows' names")
     for place in idle:

@@ -10,8 +10,8 @@ import io
 import lzma
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from gpukm.backends.prefetch import read_ahead
 from gpukm.data.files.layout import HEAD_LINES, Line, find_layout
 from gpukm.data.files.numbers import BOOLEANS, MISSING, text_of
 from gpukm.data.files.options import ReadOptions
@@ -40,7 +41,7 @@ class TextTable(Table):
             # numpy.savetxt writes its header as a comment.
             head = [line.removeprefix("# ") for line in islice(text, HEAD_LINES)]
             is_whole = not text.read(1)
-            if any("\0" in line for line in head):  # as UTF-16 has
+            if "".join(head[:2]).count("\0") > 1:  # as in UTF-16
                 raise UnicodeError
             self.delimiter = options.delimiter or _delimiter(head, options.decimal)
             lines = _head_lines(head, self.delimiter, options.skip_rows)
@@ -68,11 +69,13 @@ class TextTable(Table):
             yield from super().batches()
             return
         done, spans_lines = 0, False
+        unchecked = set(range(self.layout.width)).difference(self.chosen())  # as numbers
         try:
-            for columns in self._arrow_batches():
-                spans_lines = spans_lines or _has_line_ends(columns)
-                done += len(columns[0])
-                yield columns
+            with closing(self._arrow_batches()) as parsed, closing(read_ahead(parsed)) as batches:
+                for columns in batches:
+                    spans_lines |= any(_has_line_end(columns[place]) for place in unchecked)
+                    done += len(columns[0])
+                    yield columns
         except (pa.ArrowInvalid, UnicodeError):
             # Reading on line by line finds the line at fault, and words the error.
             for columns in super().batches():
@@ -84,7 +87,7 @@ class TextTable(Table):
             for _ in self.rows():
                 pass
 
-    def _arrow_batches(self) -> Iterator[list[Any]]:
+    def _arrow_batches(self) -> Generator[list[Any]]:
         names = [str(place) for place in range(self.layout.width)]
         encoding = self.options.encoding.removesuffix("-sig")
         read = pyarrow.csv.ReadOptions(
@@ -198,5 +201,6 @@ def _without_empty_rows(batch: Any) -> Any:
     return batch.filter(pc.invert(empty))
 
 
-def _has_line_ends(columns: list[Any]) -> bool:
-    return any(b"\n" in text or b"\r" in text for text in map(text_of, columns))
+def _has_line_end(cells: Any) -> bool:
+    text = text_of(cells)
+    return b"\n" in text or b"\r" in text
