@@ -1,9 +1,13 @@
 """A table as people save it gives the clean file's rows, or a message that names the cause."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from gpukm.data.files import File
+from gpukm.data.files.options import ReadOptions
 
 ROWS = [[1.5, -2], [30, 0.25], [1234.5, 7]]
 
@@ -36,6 +40,20 @@ def read(run, text, options="", name="t.csv"):
         (",a,b\n0,1.5,-2\n1,30,0.25\n2,1234.5,7\n", "--columns 2-3"),
         ("2020,2021\n1.5,-2\n30,0.25\n1234.5,7\n", "--header"),
         ("größe,b\n1.5,-2\n30,0.25\n1234.5,7\n".encode("cp1252"), "--encoding cp1252"),
+        ("a,b\n1.5,-2\n30,0.25\n1234.5,7\n".encode("utf-16"), "--encoding utf-16"),
+        ('a,b\n1.5,−2\n30,0.25\n"1,234.5",7\n', ""),
+        ("a;b\n1,5;-2\n30;0,25\n1\u202f234,5;7\n", ""),
+        ("a b\n1,5 -2\n30 0,25\n1234,5 7\n", "--decimal ,"),
+        ("1,5  -2\n30  0,25\n1234,5  7\n", ""),
+        ('n, a, b\n"x, y", "1.5", -2\nz, 30, 0.25\nw, 1234.5, 7\n', "--exclude n"),
+        ('n,a,b\n"x\n""y""",1.5,-2\n5" nail,30,0.25\n,1234.5,7\n', "--exclude N"),
+        ("a§b\n1.5§-2\n30§0.25\n1234.5§7\n", "--delimiter §"),
+        (",0,1\n0,1.5,-2\n1,30,0.25\n2,1234.5,7\n", "--columns name:0-1"),
+        ("id,1,2\n7,1.5,-2\n8,30,0.25\n9,1234.5,7\n", "--header --columns place:2,place:3"),
+        ("id,2020,2021\nx,1.5,-2\ny,30,0.25\nz,1234.5,7\n", "--header --columns 2020-2021"),
+        ("Na,K\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
+        ("true,false\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
+        ("x\n\na,b\n1.5,-2\n30,0.25\n1234.5,7\n\nz,9\nend\n\n", "--skip-rows 2 --skip-footer 2"),
     ],
 )
 def test_gives_the_clean_rows(run, text, options):
@@ -49,6 +67,13 @@ def test_gives_the_clean_rows(run, text, options):
         ("Results;\na;b\n1,5;-2\n30;0,25\n1234,5;7\n", "line 1 is taken as a title"),
         ("1.5,,-2\n30,,0.25\n1234.5,,7\n", "column 2 has neither name nor values"),
         ("a,b\n1.5,-2\n,\n30,0.25\n1234.5,7\n", "1 line(s) without any value are skipped"),
+        (
+            "a,b\n1.5,-2\n\n \n30,0.25\n1234.5,7\n",
+            "1 line(s) without any value are skipped, from line 4",
+        ),
+        ("a,b\n[m],[s]\n1.5,-2\n30,0.25\n1234.5,7\n", "line 2 is taken as units"),
+        ('"a" "b"\n"1" 1.5 -2\n"2" 30 0.25\n"3" 1234.5 7\n', "left out as the rows' names"),
+        ("a\tb\nFiat 128\t1.5\t-2\nx\t30\t0.25\ny\t1234.5\t7\n", "left out as the rows' names"),
     ],
 )
 def test_what_is_skipped_is_told(run, text, note):
@@ -62,6 +87,8 @@ def test_what_is_skipped_is_told(run, text, note):
     [
         ("a,b\n1,2\n3,x\n", "line 3 of t.csv has 'x', which is not a number, in column 'b'"),
         ("a,b\n1,2\n3,\n", "line 3 of t.csv has NaN in column 'b'"),
+        ('a,b\n\n1,2\n,\n"3\n",4\n5,null\n', "line 7 of t.csv has NaN in column 'b'"),
+        ("1,,2\n3,,4\n5,,?\n", "line 3 of t.csv has NaN in column 3"),
         ("a,b\n1,2\n3,NaN\n", "line 3"),
         ("a,b\n1,2\n3,1_0\n", "line 3"),
         ("a,b\n1,2\n3\n4,5\n", "line 3 of t.csv has 1 field(s)"),
@@ -88,3 +115,87 @@ def test_names_the_cause(run, text, message):
 def test_a_fault_far_down_is_found(run):
     Path("t.csv").write_text("a,b\n" + "1.5,2\n" * 100_000 + "total,9\n")
     assert "line 100002" in run("fit t.csv -k 1", 1).stderr
+
+
+@pytest.mark.parametrize("first", ["a,NA,NA", "a,,", "a,n/a,"])
+def test_a_first_row_without_numbers_is_a_row(run, first):
+    Path("t.csv").write_text(f"name,x,y\n{first}\nb,1,5\nc,3,7\n")
+    assert "line 2 of t.csv has NaN in column 'x'" in run("fit t.csv -k 1 --exclude 1", 1).stderr
+
+
+@pytest.mark.parametrize("word", ["", " ", "NA", "n/a", "#N/A", "NaN", "NULL", "None", "?", "."])
+@pytest.mark.parametrize("number", ["1.5", "1,5"])
+def test_a_missing_value_is_nan(tmp_path, word, number):
+    (tmp_path / "t.csv").write_text(f"a;b\n{number};2\n3;{word}\n")
+    (rows,) = File(tmp_path / "t.csv", ReadOptions()).open().pieces(9)
+    np.testing.assert_array_equal(rows, [[1.5, 2], [3, np.nan]])
+
+
+@pytest.mark.parametrize("header", ["a,b\n", ""])
+def test_true_and_false_are_one_and_zero(run, header):
+    rows, _ = read(run, f"{header}True,FALSE\nfalse,true\nTRUE,True\n")
+    assert rows == [[1, 0], [0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("header", ["my length\n", ""])
+def test_one_column_with_decimal_commas(run, header):
+    assert read(run, f"{header}1,5\n2,25\n3,75\n", "--decimal ,")[0] == [[1.5], [2.25], [3.75]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2,3\n5,1,9\n4,5,6\n",
+        "0.5,4,60,700,8e3,9e4,1e5,2e6\n1,0.3,50,900,7e3,8e4,3e5,1e6\n9,2,30,500,6e3,7e4,2e5,5e6\n",
+        "0\n1\n2.5\n",
+        "1990,2001\n1985,2020\n2003,2004\n",
+    ],
+)
+def test_an_ordinary_first_row_is_not_doubted(run, text):
+    assert read(run, text)[0] == np.loadtxt(text.split(), delimiter=",", ndmin=2).tolist()
+
+
+@pytest.mark.parametrize("closed", ["", '7,8,"e" f\n'])
+def test_a_stray_quote_swallows_no_rows(run, closed):
+    Path("t.csv").write_text("a,b,n\n" + "1,2,x\n" * 150 + f'3,4,"c\n5,6,d\n{closed}')
+    assert "line 152 of t.csv has a stray" in run("fit t.csv -k 1 --exclude n", 1).stderr
+
+
+def test_many_blocks_give_the_bits_that_python_reads(tmp_path):
+    """The line of spaces is more than PyArrow reads, so the rest is read line by line."""
+    X = np.random.default_rng(0).normal(size=(40_000, 2)) * [1e-200, 1e9]
+    lines = [f"{a!r},{b!r}" for a, b in X.tolist()]
+    lines.insert(30_000, "  ")
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match="1 line.* from line 30001"):
+        (rows,) = File(tmp_path / "t.csv", ReadOptions()).open().pieces(10**6)
+    np.testing.assert_array_equal(rows, X)
+
+
+@pytest.mark.slow
+def test_a_line_longer_than_a_block(tmp_path):
+    X = np.random.default_rng(0).random((2, 30_000))
+    np.savetxt(tmp_path / "t.csv", X, delimiter=",")
+    np.testing.assert_array_equal(next(File(tmp_path / "t.csv", ReadOptions()).open().pieces(9)), X)
+
+
+def test_weights_may_start_with_zero(run):
+    Path("t.csv").write_text("a\n100\n1\n3\n")
+    Path("w.csv").write_text("0\n0.5\n1.5\n")
+    run("fit t.csv -k 1 --weights w.csv --centers c.npy")
+    assert np.load("c.npy").item() == 2.5
+
+
+def test_no_room_for_the_temporary_copy(run, tmp_path, monkeypatch):
+    resource = pytest.importorskip("resource")
+    Path("t.csv").write_text("1,2\n" * 1000)
+    (folder := tmp_path / "small").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        message = run("fit t.csv -k 1", 1).stderr
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"{folder} has no room for a temporary copy of the numbers of t.csv" in message
+    assert not list(folder.iterdir())

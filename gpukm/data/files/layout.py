@@ -64,10 +64,10 @@ def find_layout(
         short = len(names) == width - 1
         if short and not any(line.cells[-1].strip() for line in rows):
             names.append("")
-        elif short and (options.header or _has_row_names(lines[first - 1], rows)):
+        elif short and _has_row_names(lines[first - 1], rows, bool(options.header)):
             names, has_row_names = ["", *names], True
         else:
-            raise _wrong_width(lines[first - 1], width, where)
+            raise _wrong_width(lines[first - 1], width, where, short and _could_name_rows(rows))
     titles, rest = lines[: max(first - 1, 0)], lines[max(first - 1, 0) :]
     idle = {
         place
@@ -125,9 +125,11 @@ def _first_with_values(lines: list[Line], width: int, missing: set[str]) -> int 
     return None
 
 
-def _wrong_width(line: Line, width: int, where: Callable[[int], str]) -> ValueError:
+def _wrong_width(
+    line: Line, width: int, where: Callable[[int], str], row_names: bool = False
+) -> ValueError:
     ways = [f"if it is a title or counts, leave it out with --skip-rows {line.number}"]
-    if len(line.cells) == width - 1 and not line.has_numbers:
+    if row_names:
         ways.append("if it names all the columns after one of row names, say --header")
     if len(line.cells) < width <= 2 * len(line.cells) and not line.has_numbers:
         ways.append("if the rows have decimal commas, say --decimal , and any --delimiter")
@@ -153,14 +155,20 @@ def _are_units(line: Line, above: Line, width: int) -> bool:
     return bracketed or len(set(units) - {""}) < width - (not units[0])
 
 
-def _has_row_names(header: Line, rows: list[Line]) -> bool:
+def _has_row_names(header: Line, rows: list[Line], is_stated: bool) -> bool:
     """R's are distinct words, or 1, 2, 3. Before one more integer, those could be 1,5 and 2,25."""
     names = [row.cells[0] for row in rows]
-    if header.has_numbers or len(set(names)) < len(names):
+    if not _could_name_rows(rows) or (header.has_numbers and not is_stated):
         return False
-    if names == [str(count + 1) for count in range(len(rows))]:
+    if names == [str(count + 1) for count in range(len(rows))] and not is_stated:
         return len(header.cells) > 1 or not all(row.cells[1].isdecimal() for row in rows)
-    return not any(map(NUMBER.fullmatch, names))
+    return is_stated or not any(map(str.isdecimal, names))
+
+
+def _could_name_rows(rows: list[Line]) -> bool:
+    names = {row.cells[0] for row in rows}
+    whole = all(name.isdecimal() or not NUMBER.fullmatch(name) for name in names)
+    return whole and len(names) == len(rows) and not _may_be_header(rows[0], rows[1:], MISSING)
 
 
 def _has_index_names(line: Line, below: Line) -> bool:
@@ -173,7 +181,7 @@ def _may_be_header(line: Line, below: list[Line], missing: set[str]) -> bool:
     """A header has text where the next line has numbers, or numbers that are unlike a row's."""
     places = line.numbers
     words = {place for place, cell in enumerate(line.cells) if cell.strip().lower() not in missing}
-    if (words - set(places)) & set(below[0].numbers):
+    if below and (words - set(places)) & set(below[0].numbers):
         return True
     cells = [line.cells[place].strip() for place in places]
     rows = [
@@ -211,7 +219,7 @@ def _is_axis(cells: list[str], rows: list[list[str]]) -> bool:
     patterns = {
         _are_years: whole,
         _is_even: len(cells) >= (3 if whole and fractions else 5),
-        _is_ordered: len(cells) >= 8,
+        _is_smooth: len(cells) >= 8,
     }
     return any(
         telling and has(values) and 2 * sum(map(has, others)) < len(others)
@@ -235,6 +243,11 @@ def _is_ordered(values: list[float]) -> bool:
 def _is_even(values: list[float]) -> bool:
     steps = np.diff(values)
     return bool(np.ptp(steps) < 0.01 * abs(steps[0]))
+
+
+def _is_smooth(values: list[float]) -> bool:
+    steps = np.abs(np.diff(values))
+    return _is_ordered(values) and bool(steps.max() < 4 * steps.min())
 
 
 def _are_years(values: list[float]) -> bool:

@@ -101,12 +101,14 @@ class NumberReader:
         if not unusual.isalpha():
             cells = pc.utf8_trim_whitespace(cells)
         is_word = np.ones(len(cells), bool) if self._has_own_words else ~_ends_in_digit(cells)
-        words = pc.index_in(pc.utf8_lower(cells.filter(is_word)), value_set=self._words)
+        candidates = cells.filter(is_word)
+        words = pc.index_in(pc.utf8_lower(candidates), value_set=self._words)
         is_word[is_word] = words.is_valid().to_numpy(zero_copy_only=False)
         cells = pc.if_else(is_word, None, cells)
         if not unusual.isascii():
             cells = pc.replace_substring(cells, "−", "-")
-        text = text_of(cells)
+        # A null keeps its bytes, in which a word's point would pass for a decimal mark.
+        text = text_of(cells.drop_null() if re.search(b"[.,]", text_of(candidates)) else cells)
         if not text.isascii() or b" " in text or b"'" in text:
             spaced = matches(cells, _grouped(_SPACES) + "(?:[.,][0-9]*)?")
             cells = pc.if_else(spaced, pc.replace_substring_regex(cells, _SPACES, ""), cells)

@@ -1,0 +1,245 @@
+"""`--output` gives the user's table back whole, with each row's cluster and distance."""
+
+import csv
+import datetime
+import os
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from scipy import sparse
+
+import gpukm
+from gpukm.cli.writers import workbook
+from tests.data import blobs
+
+X = blobs(40, 2, 5, dtype=np.float64).round(6) * [1, 1000]
+X = np.array([[float(f"{value:.12g}") for value in row] for row in X])  # as openpyxl writes them
+X[[3, 39], [0, 1]] = np.nan
+NAMES = ["Zoë", 'a "b", c', "two\nlines", "NA", "1.10"] * 8
+TABLE = pd.DataFrame(
+    {"id": [f"{i:04}" for i in range(40)], "name": NAMES, "x": X[:, 0], "y": X[:, 1]}
+)
+FORMATS = "csv", "parquet", "xlsx"
+
+
+def save(frame, name):
+    getattr(frame, "to_" + name.split(".")[1].replace("xlsx", "excel"))(name, index=False)
+
+
+def load(name):
+    if name.endswith("parquet"):
+        return pd.read_parquet(name)
+    options = {"dtype": {"id": str, "name": str}, "keep_default_na": False, "na_values": [""]}
+    if name.endswith("xlsx"):
+        return pd.read_excel(name, **options)
+    return pd.read_csv(name, **options)
+
+
+def cells(name, delimiter=","):
+    with open(name, encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file, delimiter=delimiter))
+
+
+@pytest.mark.parametrize("written", FORMATS)
+@pytest.mark.parametrize("given", FORMATS)
+def test_fit_and_predict_write_the_table_back(run, given, written):
+    new = TABLE[["y", "name", "x", "id"]][::-1].reset_index(drop=True)
+    save(TABLE, f"customers.{given}")
+    save(new, f"new.{given}")
+    run(
+        f"fit customers.{given} -k 5 --exclude id,name --scale standard --missing drop "
+        f"--output segments.{written} --model m.gpukm --seed 0"
+    )
+    run(f"predict m.gpukm new.{given} --output new-segments.{written}")
+
+    model = gpukm.fit(X, 5, scale="standard", missing="drop", random_state=0)
+    labels = np.where(model.labels < 0, np.nan, model.labels)
+    kept = X[model.labels >= 0]
+    distances = np.linalg.norm((X - model.centers[model.labels]) / kept.std(axis=0), axis=1)
+    for name, table, order in [("segments", TABLE, 1), ("new-segments", new, -1)]:
+        found = load(f"{name}.{written}")
+        assert list(found) == [*table, "cluster", "distance"]
+        pd.testing.assert_frame_equal(
+            found[list(table)], table, check_dtype=False, check_exact=True
+        )
+        np.testing.assert_array_equal(found["cluster"].astype(float), labels[::order])
+        np.testing.assert_allclose(found["distance"], distances[::order], atol=1e-12)
+
+
+def test_text_stays_as_it_was_typed(run):
+    Path("t.csv").write_text(
+        "Sales\nid;x;z\n007;1,50;\n\n008;NA;a;\n009;+2,5;1e5\n".replace("a;\n", "a\n")
+    )
+    run("fit t.csv -k 1 --columns x --missing drop --output o.csv")
+    assert Path("o.csv").read_text() == (
+        "id;x;z;cluster;distance\n007;1,50;;0;0,5\n008;NA;a;;\n009;+2,5;1e5;0;0,5\n"
+    )
+
+
+def test_no_cell_becomes_a_formula(run):
+    risky = ["=1+1", "@SUM(A1)", "-2+3", "+49 30", " =A1", "\t=1"]
+    pd.DataFrame({"=n": [*risky, "-5", "-"], "x": -np.arange(8.0)}).to_parquet("t.parquet")
+    note = run("fit t.parquet -k 1 --columns x --output o.csv").stderr
+    assert [row[0] for row in cells("o.csv")] == ["'=n", *(f"'{each}" for each in risky), "-5", "-"]
+    assert cells("o.csv")[2][1] == "-1"
+    assert "7 cell(s)" in note
+    run("fit t.parquet -k 1 --columns x --output o.xlsx")
+    column = openpyxl.load_workbook("o.xlsx").active["A"]
+    assert [cell.value for cell in column] == ["=n", *risky, "-5", "-"]
+    assert {cell.data_type for cell in column} == {"s"}
+
+
+def test_a_column_of_the_same_name_is_kept(run):
+    Path("t.csv").write_text("x,Cluster\n1,a\n3,b\n")
+    assert "new_cluster" in run("fit t.csv -k 1 --columns x --output o.tsv").stderr
+    assert cells("o.tsv", "\t")[:2] == [
+        ["x", "Cluster", "new_cluster", "new_distance"],
+        list("1a01"),
+    ]
+
+
+def test_text_gets_types_that_alter_nothing(run):
+    Path("t.csv").write_text(
+        "x,zip,n,n,long,price,code,flag,none\n"
+        "1.5,01234,7,1,12345678901234567890,1.25,1e5,true,None\n"
+        "2.5,99999,NA,2,1,-3,2e5,False,None\n"
+    )
+    assert "written as 'n_4'" in run("fit t.csv -k 1 --columns x,zip --output o.parquet").stderr
+    assert parquet.read_table("o.parquet").drop_columns("distance").to_pydict() == {
+        "x": [1.5, 2.5],
+        "zip": ["01234", "99999"],
+        "n": [7, None],
+        "n_4": [1, 2],
+        "long": ["12345678901234567890", "1"],
+        "price": [1.25, -3],
+        "code": ["1e5", "2e5"],
+        "flag": [True, False],
+        "none": ["None", "None"],
+        "cluster": [0, 0],
+    }
+
+
+def test_parquet_keeps_its_types(run):
+    noon = datetime.datetime(2024, 1, 31, 12)
+    table = pa.table(
+        {
+            "v": [[1.0, 2], None, [3, 4]],
+            "id": [2**62 + 1, 2, None],
+            "at": [noon] * 3,
+            "utc": pa.array([noon] * 3, pa.timestamp("s", "UTC")).cast(pa.timestamp("ms", "UTC")),
+            "sum": [Decimal("1.10")] * 3,
+            "raw": [b"\xff"] * 3,
+            "kind": pa.array(list("aba")).dictionary_encode(),
+        }
+    )
+    parquet.write_table(table, "t.parquet")
+    for suffix in FORMATS:
+        run(f"fit t.parquet -k 1 --columns v --missing drop --output o.{suffix}")
+    assert parquet.read_table("o.parquet").select(table.column_names) == table
+    assert parquet.read_table("o.parquet")["cluster"].to_pylist() == [0, None, 0]
+    first = cells("o.csv")[1]
+    assert first[:2] + first[4:8] == ["[1.0, 2.0]", str(2**62 + 1), "1.10", "ff", "a", "0"]
+    first = [cell.value for cell in openpyxl.load_workbook("o.xlsx").active[2]]
+    assert first[1:5] == [str(2**62 + 1), noon, "2024-01-31 12:00:00.000Z", 1.1]
+    assert first[-1] == 2**0.5
+
+
+def test_a_worksheet_keeps_its_formats(run):
+    book = openpyxl.Workbook()
+    for row in [("zip", "day", "x"), (1234, datetime.date(2024, 1, 31), 0.5)]:
+        book.active.append(row)
+    book.active["A2"].number_format, book.active["C2"].number_format = "00000", "0%"
+    book.save("t.xlsx")
+    for suffix in ("csv", "xlsx"):
+        run(f"fit t.xlsx -k 1 --columns x --output o.{suffix}")
+    assert cells("o.csv")[1] == ["01234", "2024-01-31", "0.5", "0", "0"]
+    row = openpyxl.load_workbook("o.xlsx").active[2]
+    assert [cell.number_format for cell in row[:3]] == ["00000", "yyyy-mm-dd", "0%"]
+    assert [cell.value for cell in row[:3]] == [1234, datetime.datetime(2024, 1, 31), 0.5]
+
+
+@pytest.mark.parametrize("written", FORMATS)
+def test_several_files_become_one_table(run, written):
+    save(TABLE[:25], "1.csv")
+    save(TABLE[25:], "2.parquet")
+    run(f"fit 1.csv 2.parquet -k 2 --columns x,y --missing mean --output o.{written}")
+    pd.testing.assert_frame_equal(load(f"o.{written}")[list(TABLE)], TABLE, check_dtype=False)
+
+
+def test_arrays_the_nearest_centres_and_choose_k(run):
+    np.save("X.npy", rows := np.nan_to_num(X))
+    run("choose-k X.npy -k 2-3 --exclude 1 --model m --output o.csv")
+    model = gpukm.load("m")
+    np.testing.assert_array_equal(
+        np.array(cells("o.csv")[1:], float)[:, :3], np.c_[rows, model.labels]
+    )
+    run("predict m X.npy --exclude 1 --nearest 2 --output o.csv")
+    assert cells("o.csv")[0][2:] == ["cluster_1", "cluster_2", "distance_1", "distance_2"]
+    distances, indices = model.nearest(rows[:, 1:], 2)
+    np.testing.assert_array_equal(
+        np.array(cells("o.csv")[1:], float)[:, 2:], np.c_[indices, distances]
+    )
+
+
+def test_rows_stay_with_their_labels_over_many_batches(run):
+    """Only the last row has a letter beyond ASCII, for which the file starts again with a mark."""
+    lines = [f"{i:030},{i % 2 * 10}\n" + "\n" * (i % 997 == 0) for i in range(60_000)]
+    Path("t.csv").write_text("id,x\n" + "".join(lines) + "é,0\n", encoding="utf-8")
+    np.save("start.npy", [[0.0], [10]])
+    run("fit t.csv -k 2 --columns x --init start.npy --memory-limit 2MB --output o.csv")
+    found = load("o.csv")
+    assert Path("o.csv").read_bytes().startswith(b"\xef\xbb\xbfid,x,")
+    assert found["id"].tolist() == [f"{i:030}" for i in range(60_000)] + ["é"]
+    np.testing.assert_array_equal(found["cluster"], np.arange(60_001) % 2)
+
+
+def test_a_failure_leaves_the_earlier_output(run):
+    Path("t.csv").write_text("n,x\na,1\nb\x07,2\n")
+    Path("o.xlsx").write_text("earlier")
+    message = run("fit t.csv -k 1 --columns x --output o.xlsx", 1).stderr
+    assert "control character" in message
+    assert Path("o.xlsx").read_text() == "earlier"
+    assert sorted(os.listdir()) == ["o.xlsx", "t.csv"]
+
+
+def test_a_table_that_changes_during_the_fit_is_not_written(run, monkeypatch):
+    Path("t.csv").write_text("n,x\na,1\nb,2\n")
+    distance_to_center = gpukm.Clustering.distance_to_center
+
+    def then_edit(*arguments):
+        distances = distance_to_center(*arguments)
+        Path("t.csv").write_text("n,x\nbb,2\na,1\n")
+        return distances
+
+    monkeypatch.setattr(gpukm.Clustering, "distance_to_center", then_edit)
+    assert "t.csv changed" in run("fit t.csv -k 1 --columns x --output o.csv", 1).stderr
+    assert not Path("o.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("t.csv --output t.csv", 2, "would overwrite an input"),
+        ("t.csv --output link.csv", 2, "would overwrite an input"),
+        ("t.csv --init u.csv --output u.csv", 2, "would overwrite an input"),
+        ("t.csv --output o.csv --labels o.csv", 2, "another output"),
+        ("t.csv --output o.npy", 2, "must end in"),
+        ("t.csv u.csv --columns x --output o.csv", 1, "differ in their columns"),
+        ("s.npz --output o.csv", 1, "sparse"),
+        ("t.csv --output o.xlsx", 1, "a worksheet holds"),
+    ],
+)
+def test_what_cannot_be_written_is_refused_before_the_fit(run, monkeypatch, line, status, message):
+    Path("t.csv").write_text("x\n1\n2\n")
+    Path("u.csv").write_text("x,y\n1,2\n")
+    os.link("t.csv", "link.csv")
+    sparse.save_npz("s.npz", sparse.csr_array(np.eye(2)))
+    monkeypatch.setattr(workbook, "_MOST_ROWS", 1)
+    monkeypatch.setattr(gpukm, "fit", None)
+    assert message in run(f"fit {line} -k 1", status).stderr
