@@ -136,7 +136,7 @@ def profile(found: Profile, *, figure: Any = None) -> Any:
     axes, limit = figure.subplots(), min(max(float(np.abs(deviations).max()), 1), 3)
     image = axes.imshow(deviations, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     for (cluster, place), deviation in np.ndenumerate(deviations):
-        text = short_number(found.centers[cluster, shown[place]])
+        text = short_number(float(found.centers[cluster, shown[place]]))
         colour = "white" if abs(deviation) > 0.6 * limit else "black"
         axes.text(place, cluster, text, ha="center", va="center", fontsize=8, color=colour)
     names = [found.columns[column] for column in shown]

@@ -6,7 +6,7 @@ from matplotlib import pyplot
 from scipy.sparse import csr_array
 
 import gpukm
-from tests.data import blobs
+from tests.data import blobs, in_mixed_units, with_gaps
 
 matplotlib.use("agg")
 
@@ -54,3 +54,22 @@ def test_convergence_and_choice_draw_the_numbers():
     assert list(shifts) == [step.shift for step in model.history if step.shift]
     curve = gpukm.plot.choice(found).axes[1].lines[0].get_ydata()
     assert list(curve) == list(found.silhouette.values())
+
+
+def test_a_scaled_models_rows_are_shown_in_their_own_units():
+    X = with_gaps(in_mixed_units(200, 3)[:, 1:3])
+    model = gpukm.fit(X, 3, scale="standard", missing="drop", random_state=0)
+    points = gpukm.plot.clusters(model, X).axes[0].collections[0]
+    np.testing.assert_allclose(points.get_offsets(), X[model.labels >= 0])
+    colours = matplotlib.colormaps["tab10"](model.labels[model.labels >= 0])
+    np.testing.assert_array_equal(points.get_facecolors()[:, :3], colours[:, :3])
+
+
+def test_a_profile_shows_each_centre_coloured_by_its_deviation():
+    X = pd.DataFrame({"$a$^": [0, 0, 10, 10], "income": [52_300, 52_300, 1.5, 1.5]})
+    figure = gpukm.plot.profile(gpukm.fit(X, 2, init=X[1:3]).profile(X))
+    figure.canvas.draw()
+    axes = figure.axes[0]
+    np.testing.assert_allclose(axes.images[0].get_array(), [[-1, 1], [1, -1]])
+    assert [text.get_text() for text in axes.texts] == ["0", "52300", "10", "1.5"]
+    assert [text.get_text() for text in axes.get_xticklabels()] == list(X.columns)

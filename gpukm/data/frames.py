@@ -64,7 +64,9 @@ class FrameSource(Source):
     def integers(self) -> Iterator[HostArray]:
         for column in self.integer_columns:
             for span in spans(self.shape[0], self.scan_rows * len(self._frame.columns)):
-                yield self._present(self._frame.get_column(column)[span].drop_nulls())
+                values = self._present(self._frame.get_column(column)[span].drop_nulls())
+                # A null within a list has made floats of the integers.
+                yield values[~np.isnan(values)].astype(np.int64) if _are_floats(values) else values
 
     def values(self, span: slice, columns: list[Any]) -> list[HostArray]:
         """A 2-D array for each of these columns, in its own type; with a null, in float64."""
@@ -109,7 +111,15 @@ def _numbers_and_nulls(series: Any) -> bool:
     return all(isinstance(value, Real | np.bool_) for value in series.drop_nulls())
 
 
+def _are_floats(values: HostArray) -> bool:
+    return values.dtype.kind == "f"
+
+
 def side_by_side(columns: list[HostArray], dtype: np.dtype[Any], source: Source) -> HostArray:
+    if dtype.kind != "f" and any(map(_are_floats, columns)):  # for a null that was not foreseen
+        if source.least_dtype == np.uint8:
+            raise ValueError(f"{source.name} has a null among its bytes: convert them to floats")
+        dtype = np.dtype(np.float64)
     rows = np.concatenate(columns, axis=1, dtype=dtype, casting="unsafe")
     if rows.shape[1] != source.shape[1]:
         raise ValueError(f"the lists in {source.name} are not all of one length")

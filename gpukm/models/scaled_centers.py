@@ -38,6 +38,7 @@ class ScaledCenters(NamedTuple):
         if scaled is None or (scaled.shape, scaled.dtype) != (centers.shape, centers.dtype):
             raise ValueError("its scaled_centers do not have its centres' shape and type")
         assert preprocessing.offsets is not None
+        assert preprocessing.divisors is not None
         scaled, kind = checked_centers(scaled, "scaled_centers"), np.finfo(centers.dtype)
         with np.errstate(all="ignore"):
             sizes = np.abs(preprocessing.offsets) + np.abs(centers) + kind.tiny

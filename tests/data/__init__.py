@@ -68,3 +68,14 @@ def sparse_rows(n, d, k, *, seed=0, dtype=np.float32):
     X = blobs(n, d, k, seed=seed, dtype=dtype)
     X[np.abs(X) < 3] = X[0] = 0
     return X
+
+
+def with_gaps(X, share=0.04, seed=0):
+    """A copy with NaN in about this share of its cells."""
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X).astype(X.dtype)
+
+
+def in_mixed_units(n, k, *, dtype=np.float64):
+    """Blobs in five columns, of which the third is by far the widest."""
+    X = blobs(n, 5, k, dtype=np.float64)
+    return (X * [1, 0.01, 5000, 3, 0.5] + [0, 1, 1e5, -40, 0]).astype(dtype)

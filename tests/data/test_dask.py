@@ -22,7 +22,7 @@ from gpukm.data import cluster
 from gpukm.data.files import File, FilesOnCluster
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.local import LocalData
-from tests.data import blobs, real, shards_of, sparse_rows
+from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
 from tests.oracles import assert_same_bits
 
 X = blobs(3000, 12, 5, spread=4)
@@ -90,6 +90,33 @@ def test_gives_the_one_machine_bits(client, options):
     assert_same_bits(result, expected)
     np.testing.assert_array_equal(result.predict(chunked(X, 999)), expected.predict(X))
     np.testing.assert_array_equal(result.transform(chunked(X, 999)), expected.transform(X))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale": "standard", "missing": "drop"},
+        pytest.param({"scale": "robust", "missing": "median"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_scale_and_missing_give_the_one_machine_bits(client, options):
+    rows = with_gaps(X, share=0.01)
+    rows[700:1400, 3] = np.nan  # a whole chunk
+    options = {"init": X[:6], "max_iter": 2, "sample_weight": np.arange(3000) % 3, **options}
+    expected, model = (gpukm.fit(each, 6, **options) for each in (rows, chunked(rows)))
+    assert model.labels.chunks == chunked(rows).chunks[:1]
+    assert_same_bits(model, expected)
+    np.testing.assert_array_equal(model.transform(chunked(rows, 999)), expected.transform(rows))
+    np.testing.assert_array_equal(model.exemplars(chunked(rows)), expected.exemplars(rows))
+    assert model.profile(chunked(rows)).to_records() == expected.profile(rows).to_records()
+
+
+def test_rows_are_dropped_without_a_cluster():
+    rows = with_gaps(X, share=0.01)
+    model = gpukm.fit(chunked(rows), 6, missing="drop", **OPTIONS)
+    assert model.labels.chunks == chunked(rows).chunks[:1]
+    assert_same_bits(model, gpukm.fit(rows, 6, missing="drop", **OPTIONS))
 
 
 def test_nearest_centres_and_rows(client):

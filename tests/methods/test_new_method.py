@@ -100,6 +100,16 @@ for limit in (None, "20kB"):  # in memory, and streamed
     assert list(map(json.loads, python("-c", script).splitlines())) == [expected] * 2
 
 
+def test_it_takes_scale_and_missing(python):
+    script = """
+import gpukm
+rows = [[10.0], [float("nan")], [40.0], [50.0]]
+gpukm.fit(rows, method="bins", n_bins=2, scale="minmax", missing="drop").save("scaled")
+print(*gpukm.load("scaled").labels, *gpukm.load("scaled").predict(rows[::-1]))
+"""
+    assert python("-c", script).split() == ["0", "-1", "1", "2", "2", "1", "-1", "0"]
+
+
 def test_its_checks_and_help_follow_from_the_dataclass(python):
     script = """
 import pydoc, gpukm

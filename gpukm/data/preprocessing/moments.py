@@ -63,7 +63,8 @@ def standard_deviations(
 
 def _totals(preprocessing: Preprocessing, sums: bool, local: LocalData) -> ColumnTotals:
     d = local.shape[1]
-    totals = ColumnTotals(np.full(d, np.inf), np.full(d, -np.inf), *np.zeros((3, d), object), [])
+    least, zeros = np.full(d, np.inf), np.zeros(d, object)
+    totals = ColumnTotals(least, -least, zeros.copy(), zeros.copy(), zeros.copy(), [])
     weight = 0
     for values, weights, dropped in tiles(local, preprocessing):
         totals.dropped += [dropped] if len(dropped) else []

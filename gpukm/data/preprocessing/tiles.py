@@ -47,7 +47,7 @@ def _checked(
     if (usable := np.abs(values) <= LARGEST_VALUE).all():
         return kept
     if preprocessing.missing == "drop":
-        kept = ~np.isnan(values).any(axis=0)
+        kept &= ~np.isnan(values).any(axis=0)
         usable |= ~kept
     elif preprocessing.imputes:
         usable |= np.isnan(values)

@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+
+import gpukm
+from tests.data import blobs, in_mixed_units, sparse_rows, with_gaps
+
+TABLE = pd.DataFrame(
+    {"age": [20, 22, 60, 62, 61, None], "<b>spend": [5.0, 7, 6, 5, 7, 6], "shop": [1] * 6}
+)
+
+
+@pytest.fixture
+def profile():
+    options = {"scale": "standard", "missing": "drop", "init": [[21, 6, 1], [61, 6, 1]]}
+    return gpukm.fit(TABLE, 2, **options).profile(TABLE[["shop", "age", "<b>spend"]])
+
+
+def test_gives_sizes_shares_centres_and_what_sets_each_apart(profile):
+    young, old = json.loads(json.dumps(profile.to_records()))
+    spread = TABLE["age"].std(ddof=0)
+    assert young == {
+        "cluster": 0,
+        "size": 2,
+        "share": 0.4,
+        "center": {"age": 21, "<b>spend": 6, "shop": 1},
+        "distinctive": {"age": pytest.approx(-24 / spread)},
+    }
+    assert old["distinctive"] == {"age": pytest.approx(16 / spread)}
+    np.testing.assert_allclose(profile.variance_shares, [0.5, 0.5, 0])
+    assert profile.note is None
+
+
+def test_is_a_table_in_a_terminal_and_in_a_notebook(profile):
+    assert repr(profile).splitlines() == [
+        "cluster  size  share  age  <b>spend  shop  set apart by (standard deviations)",
+        "      0     2  40.0%   21         6     1  age -1.2",
+        "      1     3  60.0%   61         6     1  age +0.8",
+    ]
+    html = profile._repr_html_()
+    assert "<th>&lt;b&gt;spend</th>" in html
+    assert "<tr><td>1</td><td>3</td><td>60.0%</td><td>61</td>" in html
+
+
+def test_a_large_one_shows_the_columns_that_differ_most():
+    X = blobs(400, 12, 40, spread=0.1)
+    X[:, :4] = np.random.default_rng(0).normal(0, 0.01, (400, 4))
+    profile = gpukm.fit(X, 40, random_state=0).profile(X)
+    head, *lines, last = repr(profile).splitlines()
+    assert "column 5 " in head
+    assert "column 4 " not in head
+    assert len(lines) == 30
+    assert last == "Shown: the first 30 of 40 clusters, and the 8 of 12 columns that differ most."
+    assert len(profile.to_records()[39]["center"]) == 12
+
+
+def test_notes_a_column_that_holds_nearly_all_the_variance_and_its_advice_works():
+    X = in_mixed_units(300, 3)
+    note = gpukm.fit(X, 3).profile(X).note
+    assert note.startswith("'column 3' holds 99.9% of the variance")
+    assert "scale='standard'" in note
+    assert gpukm.fit(X, 3, scale="standard").profile(X).note is None
+    assert gpukm.fit(X[:, :1], 3).profile(X[:, :1]).note is None
+
+
+def test_weights_equal_repetition():
+    X, weights = with_gaps(in_mixed_units(300, 3)), np.arange(300) % 3
+    model = gpukm.fit(X, 3, missing="drop", sample_weight=weights, random_state=0)
+    found, expected = model.profile(X, weights), model.profile(X.repeat(weights, axis=0))
+    np.testing.assert_allclose(found.deviations, expected.deviations)
+
+
+def test_sparse_rows_equal_dense_ones():
+    X = sparse_rows(200, 6, 3)
+    X[:, 0], X[:, 1] = 0.1, 0
+    model = gpukm.fit(X, 3, random_state=0)
+    np.testing.assert_allclose(model.profile(csr_array(X)).deviations, model.profile(X).deviations)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_large_file_is_sampled_without_a_pass(metric):
+    X, read = blobs(170_000, 2, 3), []
+
+    class Counted:
+        shape, dtype = X.shape, X.dtype
+
+        def __getitem__(self, span):
+            read.append(span.stop - span.start)
+            return X[span]
+
+    model = gpukm.fit(X[:100], 3, metric=metric, random_state=0)
+    np.testing.assert_array_equal(model.profile(Counted()).deviations, model.profile(X).deviations)
+    assert sum(read) < len(X) / 30
+
+
+def test_refuses_rows_that_it_cannot_describe():
+    X = in_mixed_units(50, 2)
+    with pytest.raises(ValueError, match="has NaN in column"):
+        gpukm.fit(X, 2).profile(with_gaps(X))
+    with pytest.raises(ValueError, match="not precomputed"):
+        gpukm.fit(1 - np.eye(4), 2, method="medoids", metric="precomputed").profile(np.eye(4))
