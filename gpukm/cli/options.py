@@ -13,7 +13,7 @@ import numpy as np
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
 from gpukm.data import check_size, open_source
-from gpukm.data.files import FilesOnCluster, find_files
+from gpukm.data.files import File, FilesOnCluster, find_files
 from gpukm.data.files.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
@@ -22,6 +22,8 @@ from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_he
 
 Decorator = Callable[[Any], Any]
 _CONNECT_SECONDS = 15
+_READ_OPTIONS = [field.name for field in fields(ReadOptions)]
+_COUNT = click.IntRange(0, 2**31)
 _SHORT_FLAGS = {"k": ("-k",)}
 
 
@@ -52,10 +54,18 @@ def _encoding(context: click.Context, parameter: click.Parameter, value: str) ->
 
 reading = _together(
     click.argument("files", nargs=-1, required=True),
-    click.option("--columns", multiple=True, help="Columns to use: names, numbers from 1, or 2-5."),
+    click.option(
+        "--columns",
+        multiple=True,
+        help="Columns to use: names, numbers from 1, or 2-5; name:7 or place:7 if 7 could be both.",
+    ),
     click.option("--exclude", multiple=True, help="Columns to leave out."),
     click.option("--array", help="The array of an .npz file."),
-    click.option("--header/--no-header", default=None, help="Whether a text table has one."),
+    click.option("--sheet", help="The sheet of a workbook."),
+    click.option("--header/--no-header", default=None, help="Whether a table has one."),
+    click.option("--skip-rows", type=_COUNT, default=0, help="Lines to leave out at the top."),
+    click.option("--skip-footer", type=_COUNT, default=0, help="Lines to leave out at the end."),
+    click.option("--na-values", multiple=True, help="Another way to write a missing value."),
     click.option("--delimiter", callback=_delimiter, help="Of a text table."),
     click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark of a text table."
@@ -117,16 +127,25 @@ def _number_or_text(text: str) -> Any:
     return text
 
 
+def input_files(options: Mapping[str, Any]) -> list[str | None]:
+    """The names of all that a fit reads, among them a start that --init names."""
+    start = options.get("init")
+    return [*options["files"], options["weights"], start if os.path.isfile(start or "") else None]
+
+
+def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) -> list[File]:
+    """Those that the `reading` options name, each with how to read it."""
+    given = {name: options[name] for name in _READ_OPTIONS if name in options}
+    how = ReadOptions(known_columns=known_columns or (), **given)
+    return [file for pattern in options["files"] for file in find_files(pattern, how)]
+
+
 @contextmanager
 def opened(options: dict[str, Any], known_columns: tuple[str, ...] | None = None) -> Iterator[Any]:
     """X, from the `reading` options and the scheduler, which it takes out of `options`."""
-    given = {
-        field.name: options.pop(field.name)
-        for field in fields(ReadOptions)
-        if field.name in options
-    }
-    how = ReadOptions(known_columns=known_columns or (), **given)
-    files = [file for pattern in options.pop("files") for file in find_files(pattern, how)]
+    files = files_of(options, known_columns)
+    for name in ("files", *_READ_OPTIONS):
+        options.pop(name, None)
     if (scheduler := options.pop("scheduler")) is None:
         yield open_source(files, NumpyBackend(), "the files")
         return
@@ -166,6 +185,11 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _small_table(path: str) -> HostArray:
-    source = open_source(path, NumpyBackend())
+    from gpukm.data.files.layout import UnclearHeader
+
+    try:
+        source = open_source(path, NumpyBackend())
+    except UnclearHeader:  # no flag is for this file, and a row too many is refused later
+        source = open_source(find_files(path, ReadOptions(header=False)), NumpyBackend())
     check_size(source)
     return np.concatenate([np.array(piece, np.float64) for piece in source.pieces(1 << 16)])
