@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def fit_batch(
     for name in ("callback", "checkpoint"):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} is for a single fit: call fit for each problem")
-    own = {"k": _one_each("k", k, count) if np.ndim(k) else [k] * count}
+    own = {"k": _one_each("k", k, count) if np.ndim(cast(Any, k)) else [k] * count}
     if _has_three_axes(options.get("init")):
         own["init"] = _one_each("init", options.pop("init"), count)
     methods = [

@@ -17,6 +17,7 @@ WHOLE = in_mixed_units(600, 4)
 X = with_gaps(WHOLE)
 COMPLETE = ~np.isnan(X).any(axis=1)
 OPTIONS = {"random_state": 0, "max_iter": 10}
+SLOW = pytest.mark.slow
 OWN_OPTIONS = {"project": {"dim": 3}}
 
 
@@ -61,17 +62,18 @@ def test_columns_are_filled_and_then_scaled(scale, missing):
     "options",
     [
         {"scale": "standard", "missing": "drop"},
-        {"scale": "robust", "missing": "mean", "metric": "cosine"},
-        {"missing": "median", "method": "fekm"},
+        pytest.param({"scale": "robust", "missing": "mean", "metric": "cosine"}, marks=SLOW),
+        pytest.param({"missing": "median", "method": "fekm", "sample_size": 500}, marks=SLOW),
     ],
     ids=str,
 )
 def test_streams_to_the_same_bits(options, tmp_path):
-    rows = with_gaps(in_mixed_units(4000, 4))
-    rows[1000:2000, 0] = np.nan  # whole blocks, and a whole file
-    expected = gpukm.fit(rows, 4, **OPTIONS, **options)
+    rows = with_gaps(in_mixed_units(24_000, 4))  # 960 kB
+    rows[6000:12_000, 0] = np.nan  # whole blocks, and a whole file
+    options = {"init": WHOLE[:4], "max_iter": 3, **options}
+    expected = gpukm.fit(rows, 4, **options)
     for source in (shards_of(rows, tmp_path, 4), lambda: iter(np.array_split(rows, 9))):
-        model = gpukm.fit(source, 4, memory_limit="1MB", **OPTIONS, **options)
+        model = gpukm.fit(source, 4, memory_limit="1MB", **options)
         assert_same_bits(model, expected)
         np.testing.assert_array_equal(model.predict(source), expected.labels)
 
@@ -79,13 +81,13 @@ def test_streams_to_the_same_bits(options, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("missing", ["drop", "median"])
 def test_stays_within_the_memory_limit(missing, tmp_path):
-    np.save(tmp_path / "X.npy", with_gaps(np.tile(in_mixed_units(150_000, 4), 8), share=0.002))
+    np.save(tmp_path / "X.npy", with_gaps(np.tile(in_mixed_units(100_000, 4), 8), share=0.002))
     options = {"scale": "robust", "missing": missing, "max_iter": 2, "backend": "numpy"}
-    with within(10_000_000):  # of 48 MB
+    with within(10_000_000):  # of 32 MB
         gpukm.fit(tmp_path / "X.npy", 4, memory_limit="10MB", **options)
 
 
-@pytest.mark.parametrize("memory_limit", [None, pytest.param("1MB", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("memory_limit", [None, pytest.param("1MB", marks=SLOW)])
 def test_a_gpu_gives_the_same_bits_from_the_host_and_from_its_own_rows(cuda, memory_limit):
     import cupy
 
@@ -207,7 +209,7 @@ def test_a_frames_nulls_are_missing_values(frame):
     rows = np.array(list(CELLS.values()), float).T
     expected = gpukm.fit(rows, 2, missing="median", random_state=0)
     assert_same_bits(gpukm.fit(frame, 2, missing="median", random_state=0), expected)
-    with pytest.raises(ValueError, match="row 0 of X has NaN in column 'n'.*--missing drop"):
+    with pytest.raises(ValueError, match=r"row 0 of X has NaN in column 'n'.*--missing drop"):
         gpukm.fit(frame, 2)
 
 

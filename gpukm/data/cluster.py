@@ -222,7 +222,8 @@ class ClusterRows:
 
     def marked(self, results: Any, like: HostArray) -> Any:
         """The Dask array that `per_row` gave, with -1 or NaN for each dropped row."""
-        blocks, pieces = iter(results.to_delayed().ravel()), []  # empty chunks have no block
+        # Optimising would drop the graph's hold on its futures. An empty chunk has no block.
+        blocks, pieces = iter(results.to_delayed(optimize_graph=False).ravel()), []
         for part, view in zip(self._parts, self._views.values(), strict=True):
             mark = dask.delayed(partial(_marked, view.dropped), pure=False)
             block = mark(next(blocks) if part.shape[0] else like)

@@ -50,6 +50,8 @@ def _contents(piece: Any) -> tuple[HostArray, ...]:
 class SliceableSource(_Checked, ArraySource):
     """An HDF5 dataset, a Zarr array, or anything else that slices by rows."""
 
+    has_cheap_rows = False  # it may unpack a whole chunk for one
+
     def __init__(self, rows: Any, name: str) -> None:
         super().__init__(rows, name)
         self._rows, self.array = rows, None
@@ -67,6 +69,8 @@ class SliceableSource(_Checked, ArraySource):
 
 class MappedSource(SliceableSource):
     """A memory map. Any process can write to it, so rows that stay in memory are a copy."""
+
+    has_cheap_rows = True
 
     def _read(self, span: slice) -> HostArray:
         whole = memory_map_of(self._rows)

@@ -49,6 +49,7 @@ class Shards(Source):
     def __init__(self, parts: Sequence[Source], name: str) -> None:
         vars(self).update(vars(joined(parts, name)))
         self.copied_bytes = sum(part.copied_bytes for part in parts)
+        self.has_cheap_rows = all(part.has_cheap_rows for part in parts)
         self._parts = parts
         self._starts = np.cumsum([0] + [part.shape[0] for part in parts])
 

@@ -43,6 +43,7 @@ class Source:
     columns: tuple[str, ...] | None = None
     opening_passes = 0  # the reads that it takes to learn the shape and the type
     copied_bytes = 0  # of the host's memory, where opening had to load or convert all the rows
+    has_cheap_rows = True  # `row` reads little more than that row, where it gives one
     stamp: FileStamp | None = None  # of the file, as it was opened
 
     @cached_property

@@ -12,6 +12,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session
+from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
 from gpukm.models.labelling import Labeller
 
@@ -158,20 +159,29 @@ def profile_of(
 def _sampled_rows(
     labeller: Labeller, data: Dataset, session: Session, sample: SampleIndices
 ) -> Any:
-    """On the host. A large source that can fetch single rows is spared a pass."""
-    backend, source = data.backend, session.source
-    many = source.shape[0] > _FEW_ROWS * len(sample.positions)
-    if many and source.array is None and source.stored is None and source.row(0) is not None:
-        rows = np.empty((len(sample.positions), source.shape[1]), data.dtype)
-        for place, position in enumerate(sample.positions.tolist()):
-            rows[place] = backend.to_host(source.row(position))[0]
-        if labeller.measure == Measure.COSINE and np.isfinite(rows).all():
-            rows = backend.to_host(backend.unit_rows(backend.to_device(rows)))
-    else:
+    """On the host, in float64, and as the metric compares them."""
+    backend = data.backend
+    if (rows := _fetched_one_by_one(data, session.source, sample.positions)) is None:
         rows = backend.to_host(data.gather(sample).rows)
+    elif labeller.measure == Measure.COSINE and np.isfinite(rows).all():
+        rows = backend.to_host(backend.unit_rows(backend.to_device(rows)))
     rows = rows.astype(np.float64)
     if not (np.abs(rows.data if issparse(rows) else rows) <= LARGEST_VALUE).all():
         data.stats()  # it raises the error that says where
+    return rows
+
+
+def _fetched_one_by_one(data: Dataset, source: Source, positions: HostArray) -> HostArray | None:
+    """This spares a large source a pass. None if it cannot be done, or would gain nothing."""
+    in_memory = source.array is not None
+    few = source.shape[0] <= _FEW_ROWS * len(positions)
+    if in_memory or few or source.stored is not None or not source.has_cheap_rows:
+        return None
+    rows = np.empty((len(positions), source.shape[1]), data.dtype)
+    for place, position in enumerate(positions.tolist()):
+        if (row := source.row(position)) is None:
+            return None
+        rows[place] = data.backend.to_host(row)[0]
     return rows
 
 

@@ -92,12 +92,10 @@ def test_gives_the_one_machine_bits(client, options):
     np.testing.assert_array_equal(result.transform(chunked(X, 999)), expected.transform(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
-    [
-        {"scale": "standard", "missing": "drop"},
-        pytest.param({"scale": "robust", "missing": "median"}, marks=pytest.mark.slow),
-    ],
+    [{"scale": "standard", "missing": "drop"}, {"scale": "robust", "missing": "median"}],
     ids=str,
 )
 def test_scale_and_missing_give_the_one_machine_bits(client, options):

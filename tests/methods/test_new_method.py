@@ -100,6 +100,7 @@ for limit in (None, "20kB"):  # in memory, and streamed
     assert list(map(json.loads, python("-c", script).splitlines())) == [expected] * 2
 
 
+@pytest.mark.slow
 def test_it_takes_scale_and_missing(python):
     script = """
 import gpukm

@@ -26,7 +26,8 @@ def path(tmp_path):
     [
         {"missing": "drop"},
         {"missing": "median", "scale": "robust", "method": "medoids"},
-        {"missing": "drop", "scale": "standard", "metric": "cosine", "method": "sparsify"},
+        {"missing": "drop", "scale": "standard", "metric": "cosine"},
+        {"missing": "drop", "scale": "minmax", "method": "sparsify", "keep": 0.8},
     ],
     ids=str,
 )
@@ -91,5 +92,5 @@ def test_centres_are_edited_in_the_original_units(path):
 )
 def test_a_file_whose_parts_disagree_is_refused(path, change):
     rewrite(path, **change)
-    with pytest.raises(ValueError, match="model.*damaged"):
+    with pytest.raises(ValueError, match=r"model.*damaged"):
         gpukm.load(path)

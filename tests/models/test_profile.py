@@ -6,6 +6,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import gpukm
+from gpukm.data.local import LocalData
 from tests.data import blobs, in_mixed_units, sparse_rows, with_gaps
 
 TABLE = pd.DataFrame(
@@ -81,19 +82,14 @@ def test_sparse_rows_equal_dense_ones():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_a_large_file_is_sampled_without_a_pass(metric):
-    X, read = blobs(170_000, 2, 3), []
-
-    class Counted:
-        shape, dtype = X.shape, X.dtype
-
-        def __getitem__(self, span):
-            read.append(span.stop - span.start)
-            return X[span]
-
+def test_a_large_file_is_sampled_without_a_pass(metric, tmp_path, monkeypatch):
+    X, path = blobs(170_000, 2, 3), tmp_path / "X.npy"
+    np.save(path, X)
     model = gpukm.fit(X[:100], 3, metric=metric, random_state=0)
-    np.testing.assert_array_equal(model.profile(Counted()).deviations, model.profile(X).deviations)
-    assert sum(read) < len(X) / 30
+    expected = model.profile(X).deviations
+    np.testing.assert_array_equal(model.profile([X[:9], lambda: [X[9:]]]).deviations, expected)
+    monkeypatch.setattr(LocalData, "blocks", lambda _: pytest.fail("a pass was taken"))
+    np.testing.assert_array_equal(model.profile(path).deviations, expected)
 
 
 def test_refuses_rows_that_it_cannot_describe():

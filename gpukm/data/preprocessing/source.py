@@ -35,7 +35,7 @@ class PreprocessedSource(Source):
         self._omitted = view.dropped if view.omits_dropped else DroppedRows.none(source.shape[0])
         self.name, self.columns = source.name, source.columns
         self.shape = self._omitted.n_kept, source.shape[1]
-        self.least_dtype = view.dtype
+        self.least_dtype, self.has_cheap_rows = view.dtype, source.has_cheap_rows
         self.opening_passes, self.copied_bytes = source.opening_passes, source.copied_bytes
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
