@@ -68,7 +68,9 @@ def _read_numbers_with_pandas(path: Path) -> None:
 
 
 def _command(path: Path, suffix: str = ".csv") -> None:
-    flags = f"-k 5 --seed 0 --exclude id,name --scale standard --missing drop --memory-limit {LIMIT}"
+    flags = (
+        f"-k 5 --seed 0 --exclude id,name --scale standard --missing drop --memory-limit {LIMIT}"
+    )
     written = path.with_name(f"segments{suffix}")
     with contextlib.redirect_stdout(io.StringIO()):
         line = ["fit", str(path), *flags.split(), "--backend", "numpy", "--output", str(written)]
