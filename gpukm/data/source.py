@@ -43,6 +43,7 @@ class Source:
     columns: tuple[str, ...] | None = None
     opening_passes = 0  # the reads that it takes to learn the shape and the type
     copied_bytes = 0  # of the host's memory, where opening had to load or convert all the rows
+    has_cheap_rows = True  # `row` reads little more than that row, where it gives one
     stamp: FileStamp | None = None  # of the file, as it was opened
 
     @cached_property
@@ -74,6 +75,12 @@ class Source:
     def locate(self, row: int) -> str:
         """Where a user finds this row."""
         return f"row {row} of {self.name}"
+
+    def locate_value(self, row: int, value: str, column: int) -> str:
+        return f"{self.locate(row)} has {value} in column {self.column_name(column)}"
+
+    def column_name(self, column: int) -> str:
+        return repr(self.columns[column]) if self.columns else str(column)
 
     def check_unchanged(self, loaded: bool = False) -> None:
         """`loaded` says that the work was on a copy, so that no pass could see a change."""
