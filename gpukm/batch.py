@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpukm import checks
 from gpukm.api import data_for, preprocess
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Backend
 from gpukm.data.arrays import plain_tensor
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
-from gpukm.data.session import device_holding, session_on
+from gpukm.data.session import checked_limit, device_holding, session_on
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
 from gpukm.run.progress import counting
@@ -68,7 +67,7 @@ def fit_batch(
     if sample_weight is not None:
         weights = _one_each("sample_weight", sample_weight, count)
     runs = [Run(random_state, progress=False) for _ in problems]
-    limit = checks.byte_count("memory_limit", memory_limit)
+    limit = checked_limit(memory_limit)
     devices = {device_holding(X) for X in problems} - {None}
     if len(devices) > 1:
         raise ValueError("Xs are on several GPUs: move them to one, or make a call for each")

@@ -21,7 +21,10 @@ def column(*values, dtype=np.float32):
 @pytest.fixture
 def fit(backend, method):
     def fit(X, k, **options):
-        own = MEANS.get(method, {}) | ({"batch_size": 32} if method == "minibatch" else {})
+        # Limits that bind have answers of their own, which test_balanced.py checks.
+        own = {**MEANS, "minibatch": {"batch_size": 32}, "balanced": {"size_min": 0}}.get(
+            method, {}
+        )
         usual = {"method": method, "backend": backend, "random_state": 0}
         return gpukm.fit(X, k, **usual | own | options)
 

@@ -139,11 +139,22 @@ class Session:
         del self.source, self.given_source, self._cluster
 
 
+def checked_limit(memory_limit: int | str | None) -> int | None:
+    """In bytes."""
+    limit = checks.byte_count("memory_limit", memory_limit)
+    if limit is not None and limit < _LEAST_LIMIT:
+        raise ValueError(
+            f"memory_limit is {limit} byte(s), in which nothing fits: raise it, or give it a unit, "
+            f"as in '{limit}GB'"
+        )
+    return limit
+
+
 def open_session(
     X: Any, backend: str, memory_limit: int | str | None
 ) -> AbstractContextManager[Session]:
     """X on the backend of this name, for a `with` block."""
-    limit = checks.byte_count("memory_limit", memory_limit)
+    limit = checked_limit(memory_limit)
     # On a cluster the name is for the workers: this process need not have a GPU.
     for_workers = _client(X) is not None and str(backend).startswith("cuda")
     engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
@@ -156,6 +167,7 @@ def session_on(engine: Backend, X: Any, backend: str, limit: int | None) -> Iter
 
     The caller's own variables cannot be cleared, so it must keep no `Dataset` in one.
     """
+    session = None
     try:
         with engine.activate(), closing(Session(X, engine, backend, limit)) as session:
             yield session

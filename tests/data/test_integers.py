@@ -86,6 +86,7 @@ def test_every_source_gives_the_float64_result(kind, tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method(backend, method):
     own = {"minibatch": {"batch_size": 12}, "sparsify": {"keep": 1, "sampling": "uniform"}}
+    own["balanced"] = {"size_min": 2}
     options = OPTIONS | own.get(method, {}) | {"method": method}
     result = gpukm.fit(frame(), 3, backend=backend, **options)
     assert_same_bits(result, gpukm.fit(X.astype(np.float64), 3, backend="numpy", **options))

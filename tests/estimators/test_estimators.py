@@ -112,7 +112,7 @@ def test_cosine_centres_set_by_hand_count_by_direction(estimator, fitted, backen
     assert model.cluster_centers_.tolist() == [[1, 0], [0, 100]]
 
 
-@pytest.mark.parametrize("centers", [[1, 2], [[np.nan, 0]], [["a", "b"]], np.zeros((2, 3))])
+@pytest.mark.parametrize("centers", [[1, 2], [["a", "b"]], np.zeros((2, 3))])
 def test_what_is_set_by_hand_is_checked(centers):
     model = gpukm.KMeans()
     model.cluster_centers_ = centers

@@ -15,6 +15,7 @@ from gpukm.backends.numpy.transport import Arcs
 from tests import oracles
 from tests.data import blobs, real, shards_of, some_rows, sparse_rows
 from tests.oracles import assert_same_bits
+from tests.test_properties import case
 
 # POT would import these, which takes seconds.
 with mock.patch.dict(
@@ -26,11 +27,12 @@ with mock.patch.dict(
 def least_cost(costs, size_min, size_max):
     """Each cluster has `size_min` places that rows must fill, and others that may stay empty."""
     n, k = costs.shape
-    spare = np.append(np.full(k, 2 * costs.max() + 1), np.zeros(k))
+    spare = np.append(np.full(k, 2 * costs.max() or 1), np.zeros(k))
     matrix = np.vstack([np.hstack([costs, costs]), spare])
     supply = np.append(np.ones(n), k * size_max - n)
     demand = np.repeat([size_min, size_max - size_min], k).astype(float)
-    return (ot.emd(supply, demand, matrix, numItermax=10**8)[:n] * matrix[:n]).sum()
+    plan = ot.emd(supply, demand, matrix / matrix.max(), numItermax=10**8)
+    return (plan[:n] * matrix[:n]).sum()
 
 
 def check(X, k, size_min=None, size_max=None, sample_weight=None, **options):
@@ -43,7 +45,7 @@ def check(X, k, size_min=None, size_max=None, sample_weight=None, **options):
     costs = cdist(X, result.centers, "sqeuclidean")
     costs *= 1 if sample_weight is None else sample_weight[:, None]
     assert result.inertia == pytest.approx(costs[np.arange(n), result.labels].sum(), rel=1e-12)
-    assert result.inertia == pytest.approx(least_cost(costs, least, most), rel=1e-11)
+    assert result.inertia == pytest.approx(least_cost(costs, least, most), rel=1e-11, abs=0)
     return result
 
 
@@ -84,6 +86,13 @@ def test_tight_blobs_that_each_need_many_clusters():
 @pytest.mark.parametrize(("name", "n", "k"), [("places", 3000, 30), ("letter", 2600, 26)])
 def test_real_data(name, n, k):
     check(some_rows(real(name).astype(np.float64), n), k)
+
+
+@pytest.mark.filterwarnings("ignore:X has fewer")
+@pytest.mark.parametrize("seed", range(30))
+def test_any_type_scale_offset_and_weights(seed):
+    _, X, k, options = case(seed, 400)
+    check(X, k, **options)
 
 
 def test_a_far_row_does_not_blur_the_choice_among_the_others():

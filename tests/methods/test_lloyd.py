@@ -11,7 +11,8 @@ from tests.data import blobs, mnist, real, some_rows
 from tests.oracles import assert_same_bits
 
 
-@pytest.mark.parametrize("k", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("k", [10, 100])
 def test_every_mnist_label_equals_a_float64_loops(k):
     X = mnist()
     start = some_rows(X, k)

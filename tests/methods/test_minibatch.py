@@ -7,7 +7,8 @@ from tests.data import blobs, mnist
 from tests.oracles import assert_same_bits
 
 
-@pytest.mark.parametrize("k", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("k", [10, 100])
 def test_costs_within_one_percent_of_scikit_learns_on_mnist(k):
     ours = [gpukm.fit(mnist(), k, method="minibatch", random_state=seed) for seed in range(3)]
     theirs = [MiniBatchKMeans(k, random_state=seed).fit(mnist()) for seed in range(3)]

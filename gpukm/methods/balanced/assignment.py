@@ -47,13 +47,18 @@ def assign(
     host: NumpyBackend, search: Search, limits: Limits, start: Assignment, count: int = CANDIDATES
 ) -> Assignment:
     """The optimum. It is found sooner from a good `start`, whose labels stay where costs tie."""
-    own, prices, n = search.own(start.labels), start.prices, len(start.labels)
-    candidates = _Candidates(search, own.rows, prices, count)
+    prices, n = start.prices, len(start.labels)
+    candidates = _Candidates(search, prices, count)
+    if not prices.any():  # where no limit binds, this is k-means' own assignment
+        sizes = np.bincount(candidates.cheapest, minlength=len(prices))
+        if limits.size_min <= sizes.min() and sizes.max() <= limits.size_max:
+            return Assignment(candidates.cheapest, prices)
+    own = search.own(start.labels)
     sample_size = n // len(prices) // _THINNING
     if sample_size and candidates.excess(own, limits) > n * _SAMPLE_EXCESS / math.sqrt(sample_size):
         del candidates
         prices = _prices_of_sample(host, search, limits, prices, sample_size, count)
-        candidates = _Candidates(search, own.rows, prices, count)
+        candidates = _Candidates(search, prices, count)
 
     kept = scattered = own.at(own.rows[:0])
     least_total = None
@@ -98,18 +103,23 @@ def _prices_of_sample(
 class _Candidates:
     """Each row's cheapest centres when it was last searched, and a floor under all the others."""
 
-    def __init__(self, search: Search, rows: HostArray, prices: HostArray, count: int) -> None:
+    def __init__(self, search: Search, prices: HostArray, count: int) -> None:
         self._search, self._prices, self._count = search, prices, min(count, len(prices))
-        self._costs, self._centers = search.cheapest(rows, prices, self._count)
+        self._rows = np.arange(len(search.positions), dtype=np.int32)
+        self._costs, self._centers = search.cheapest(self._rows, prices, self._count)
         self._floors = self._costs[:, -1] + prices[self._centers[:, -1]]
 
     @property
     def arcs(self) -> Arcs:
-        return _arcs(np.arange(len(self._costs), dtype=np.int32), self._costs, self._centers)
+        return _arcs(self._rows, self._costs, self._centers)
+
+    @property
+    def cheapest(self) -> HostArray:
+        return self._centers[:, 0].copy()
 
     def excess(self, own: Arcs, limits: Limits) -> int:
         """How many rows would have to move again, if each took its cheapest centre."""
-        prices, cheapest = self._prices, self._centers[:, 0]
+        prices, cheapest = self._prices, self.cheapest
         moves = self._costs[:, 0] + prices[cheapest] < to_beat(own.costs, prices[own.centers])
         sizes = np.bincount(np.where(moves, cheapest, own.centers), minlength=len(prices))
         surplus = sizes - quotas_at(prices, sizes, *limits)
