@@ -1,4 +1,4 @@
-"""What a message advises works: each test pastes the flags from the message, and checks the mean."""
+"""What a message advises works: each test pastes its flags, and checks the mean."""
 
 import io
 import re

@@ -125,6 +125,32 @@ def test_text_gets_types_that_alter_nothing(run):
     }
 
 
+@pytest.mark.parametrize(
+    ("given", "columns", "flags"),
+    [
+        ("csv", {"x": ["1,234", "2,000"], "y": ["1,000.5", "0.25"]}, ""),
+        ("xlsx", {"x": [1234, "2.000"], "y": ["1.000,5", 0.25]}, "--decimal ,"),
+    ],
+)
+def test_the_numbers_written_are_those_that_were_clustered(run, given, columns, flags):
+    save(pd.DataFrame(columns), f"t.{given}")
+    run(f"fit t.{given} -k 1 {flags} --output o.parquet")
+    assert load("o.parquet")[["x", "y"]].to_numpy().tolist() == [[1234, 1000.5], [2000, 0.25]]
+
+
+@pytest.mark.slow
+def test_on_a_cluster(run):
+    from tests.data.test_dask import started
+
+    save(TABLE[:25], "1.csv")
+    save(TABLE[25:], "2.csv")
+    line = "fit 1.csv 2.csv -k 3 --seed 0 --columns x,y --missing drop --output"
+    run(f"{line} here.csv")
+    with started(2) as cluster:
+        run(f"{line} there.csv --scheduler {cluster.scheduler.address}")
+    assert cells("there.csv") == cells("here.csv")
+
+
 def test_parquet_keeps_its_types(run):
     noon = datetime.datetime(2024, 1, 31, 12)
     table = pa.table(

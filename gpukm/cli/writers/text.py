@@ -18,9 +18,10 @@ _SIGNED_NUMBER = r"^\s*[+-](?:[0-9.,]+(?:[eE][+-]?[0-9]+)?%?|(?i:inf))\s*$"
 
 
 def write_text(file: IO[bytes], contents: AllContents, added: Added, tabs: bool) -> None:
-    table = contents.parts[0].table
-    delimiter = "\t" if tabs else ";" if table and table.delimiter == ";" else ","
-    lines = _Lines(contents, added, delimiter)
+    table, mark = contents.parts[0].table, contents.decimal_mark()
+    given = table.delimiter if table else ","
+    semicolons = given == ";" or (mark == "," and given != ",")
+    lines = _Lines(contents, added, "\t" if tabs else ";" if semicolons else ",", mark)
     for text in lines:
         if not text.isascii():
             # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
@@ -41,9 +42,9 @@ def write_text(file: IO[bytes], contents: AllContents, added: Added, tabs: bool)
 class _Lines:
     """PyArrow's own writer would quote every cell, as all are strings here."""
 
-    def __init__(self, contents: AllContents, added: Added, delimiter: str) -> None:
+    def __init__(self, contents: AllContents, added: Added, delimiter: str, mark: str) -> None:
         self._contents, self._added, self._delimiter = contents, added, delimiter
-        self._mark = contents.decimal_mark()
+        self._mark = mark
         self.formulas = 0
 
     def __iter__(self) -> Iterator[bytes]:
@@ -59,7 +60,7 @@ class _Lines:
     def _batches(self) -> Iterator[list[Any]]:
         for part in self._contents.parts:
             numeric = part.numeric_places()
-            for columns in part.text_batches():
+            for columns, _ in part.text_batches():
                 yield [self._inert(cells, place in numeric) for place, cells in enumerate(columns)]
 
     def _inert(self, cells: Any, are_numbers: bool = False) -> Any:

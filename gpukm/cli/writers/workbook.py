@@ -4,7 +4,6 @@ import datetime
 import math
 from collections.abc import Iterator
 from decimal import Decimal
-from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -48,8 +47,8 @@ def write_workbook(file: IO[bytes], contents: AllContents, added: Added) -> None
 def _row_batches(contents: AllContents) -> Iterator[list[Any]]:
     sheets = [part.table for part in contents.parts if isinstance(part.table, Worksheet)]
     if len(sheets) == len(contents.parts):
-        rows = (line.cells for sheet in sheets for line in sheet.rows())
-        yield from iter(lambda: list(islice(rows, 1000)), [])
+        for sheet in sheets:
+            yield from sheet.groups(sheet.rows())
         return
     for columns in TypedContents(contents).batches():
         yield list(zip(*map(_values, columns), strict=True))

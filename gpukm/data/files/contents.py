@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,10 @@ import pyarrow.compute as pc
 from pyarrow import parquet, types
 
 from gpukm.data.files import File
-from gpukm.data.files.numbers import NotANumber
 from gpukm.data.files.parquet import read_batches
 from gpukm.data.files.records import PARSE_ERRORS, reading
-from gpukm.data.files.table import Table
+from gpukm.data.files.table import BATCH_CELLS, Batch, Table
 from gpukm.data.source import FileStamp
-
-_BATCH_CELLS = 1 << 16
 
 
 class Contents:
@@ -28,19 +26,21 @@ class Contents:
     table: Table | None = None  # where they are
 
     def batches(self) -> Iterator[list[Any]]:
+        """In the types of the `schema`, where there is one."""
         raise NotImplementedError
 
     def numeric_places(self) -> set[int]:
         """Of the columns that are known to hold numbers."""
         if self.table:
-            return set(self.table.chosen())
+            return set(self.table.clustered())
         kinds = enumerate(self.schema.types)
         return {place for place, kind in kinds if types.is_integer(kind) or types.is_floating(kind)}
 
-    def text_batches(self) -> Iterator[list[Any]]:
+    def text_batches(self) -> Iterator[Batch]:
         """With every cell as a string, an empty one for a null."""
         for columns in self.batches():
-            yield [as_text(column) for column in columns]
+            texts = [as_text(column) for column in columns]
+            yield Batch(texts, texts)
 
 
 class _Cells(Contents):
@@ -50,7 +50,7 @@ class _Cells(Contents):
         self.table, layout = table, table.layout
         self.names = list(map(str, layout.names or _numbered(layout.width)))
 
-    def batches(self) -> Iterator[list[Any]]:
+    def text_batches(self) -> Iterator[Batch]:
         return self.table.batches()
 
 
@@ -107,12 +107,9 @@ class AllContents:
         """Of the first file's numbers, as far as its first rows show."""
         if (table := self.parts[0].table) is None or table.unit != "line":
             return "."
-        reader, columns = table.number_reader(), next(table.batches(), [])
-        for place in table.chosen() if columns else ():
-            try:
-                reader.read(columns[place])
-            except NotANumber:  # beside other columns it was read
-                continue
+        reader = table.number_reader()
+        for _, columns in islice(table.batches(), 1):
+            reader.read_columns([columns[place] for place in table.clustered()])
         return reader.mark or "."
 
 
@@ -127,7 +124,7 @@ def _numbered(width: int) -> list[str]:
 
 
 def _batch_rows(width: int) -> int:
-    return max(_BATCH_CELLS // max(width, 1), 256)
+    return max(BATCH_CELLS // max(width, 1), 256)
 
 
 def as_text(column: Any) -> Any:

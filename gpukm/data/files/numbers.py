@@ -97,6 +97,13 @@ class NumberReader:
         except NotANumber:  # a point alone is a missing value
             return self._read_with_words(cells, unusual)
 
+    def read_columns(self, columns: list[Any]) -> HostArray:
+        """As rows. They are read together, so that one column can settle another's marks."""
+        if not columns:
+            return np.zeros((0, 0))
+        values = self.read(pa.concat_arrays(columns))
+        return np.ascontiguousarray(values.reshape(len(columns), -1).T)
+
     def _read_with_words(self, cells: Any, unusual: bytes) -> HostArray:
         if not unusual.isalpha():
             cells = pc.utf8_trim_whitespace(cells)

@@ -60,7 +60,7 @@ class ParquetSource(Source):
             for item in range(self._lengths.get(name, 1))
         )
         self.shape = n, len(self.columns)
-        self._common_type = np.result_type(np.bool_, *set(dtypes.values()))  # type: ignore[arg-type]
+        self._common_type = np.result_type(np.bool_, *set(dtypes.values()))
         self.least_dtype = working_dtype(self._common_type, self.name)
         if self.least_dtype == np.uint8 and self._has_nulls():  # which has no NaN
             self.least_dtype = np.dtype(np.float32)

@@ -25,11 +25,10 @@ _TOTAL = re.compile(r"(grand |sub)?totals?\b.{0,20}|sum|summe|gesamt|mean|averag
 
 class SpooledTable(Records):
     def __init__(self, table: Table) -> None:
-        self._table, chosen = table, table.chosen()
-        self._places = [place for place in chosen if place not in table.layout.idle]
+        self._table, self._places = table, table.clustered()
         if not self._places:
             raise ValueError(f"the chosen columns of {table.name} are empty")
-        idle = sorted(table.layout.idle.intersection(chosen))
+        idle = sorted(table.layout.idle.intersection(table.chosen()))
         spool = _spooled(_numbers(table, self._places, idle), table.name)
         weakref.finalize(self, spool.unlink, missing_ok=True)
         size, width = spool.stat().st_size, len(self._places)
@@ -78,14 +77,14 @@ def _spooled(blocks: Iterator[HostArray], name: str) -> Path:
 def _numbers(table: Table, places: list[int], idle: list[int]) -> Iterator[HostArray]:
     """Blocks of rows. After a fault it reads on, so that one message can name every column."""
     reader, faults, start, last = table.number_reader(), dict[int, Fault](), 0, []
-    for columns in table.number_batches():
+    for _, columns in table.batches():
         for place in idle:
             filled = pc.not_equal(pc.utf8_trim_whitespace(columns[place]), "")
             if (row := pc.index(filled, True).as_py()) >= 0:
                 faults.setdefault(place, Fault(start + row))
         sound = [place for place in places if place not in faults]
         try:
-            values = _read(reader, [columns[place] for place in sound])
+            values = reader.read_columns([columns[place] for place in sound])
         except NotANumber as fault:
             faults |= _faults(reader, columns, sound, start, fault)
         if not faults:
@@ -105,13 +104,6 @@ def _numbers(table: Table, places: list[int], idle: list[int]) -> Iterator[HostA
             break
 
 
-def _read(reader: NumberReader, columns: list[Any]) -> HostArray:
-    if not columns:
-        return np.zeros((0, 0))
-    values = reader.read(pa.concat_arrays(columns))
-    return np.ascontiguousarray(values.reshape(len(columns), -1).T)
-
-
 def _faults(
     reader: NumberReader, columns: list[Any], places: list[int], start: int, first: NotANumber
 ) -> dict[int, Fault]:
@@ -124,7 +116,7 @@ def _faults(
     # The marks are judged together, once the columns of text are out of the way.
     unsure = [place for place in places if place not in found or _has_marks_only(columns[place])]
     try:
-        _read(reader, [columns[place] for place in unsure])
+        reader.read_columns([columns[place] for place in unsure])
     except NotANumber as fault:
         column, row = divmod(fault.index, len(columns[0]))
         if fault.needs or not found:

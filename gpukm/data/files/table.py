@@ -4,7 +4,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -12,7 +12,14 @@ from gpukm.data.files.layout import Layout, Line
 from gpukm.data.files.numbers import NumberReader
 from gpukm.data.files.options import ReadOptions
 
-_BATCH_CELLS = 1 << 16
+BATCH_CELLS = 1 << 16
+
+
+class Batch(NamedTuple):
+    """Some rows, as an Arrow array of strings for each column."""
+
+    shown: list[Any]
+    numbers: list[Any]  # the same cells for a `NumberReader`; they differ only in a worksheet
 
 
 class Table:
@@ -37,27 +44,28 @@ class Table:
                 raise self._wrong_width(line, rows)
             yield line
 
-    def batches(self) -> Iterator[list[Any]]:
-        """The `rows`, some at a time, as an Arrow array of strings for each column."""
-        rows = self.rows()
-        while batch := list(islice(rows, max(_BATCH_CELLS // self.layout.width, 16))):
-            columns = zip(*(line.cells for line in batch), strict=True)
-            yield [pa.array(column, pa.string()) for column in columns]
+    def batches(self) -> Iterator[Batch]:
+        """The `rows`, some at a time."""
+        return map(self._batch, self.groups(self.rows()))
 
-    def number_batches(self) -> Iterator[list[Any]]:
-        """The same, to be read as numbers and not shown."""
-        return self.batches()
+    def groups(self, rows: Iterator[Line]) -> Iterator[list[list[str]]]:
+        """The rows' cells, in groups of a batch's size."""
+        while group := list(islice(rows, max(BATCH_CELLS // self.layout.width, 16))):
+            yield [line.cells for line in group]
 
     def number_reader(self) -> NumberReader:
         return NumberReader(self.options.decimal, self.delimiter, self.options.na_values)
 
     def chosen(self) -> list[int]:
-        """The places of the columns to cluster, the idle ones still among them."""
+        """The places of the columns that the options choose, idle ones included."""
         layout = self.layout
         chosen = self.options.chosen(layout.names, layout.width, self.name)
         if layout.has_row_names and not self.options.columns:
             return [place for place in chosen if place]
         return chosen
+
+    def clustered(self) -> list[int]:
+        return [place for place in self.chosen() if place not in self.layout.idle]
 
     def find(self, rows: Iterable[int]) -> dict[int, Line]:
         """These rows' lines. PyArrow counts no lines, so a message pays for reading them again."""
@@ -70,6 +78,10 @@ class Table:
 
     def tell(self, message: str) -> None:
         warnings.warn(f"in {self.name}, {message}", UserWarning, stacklevel=2)
+
+    def _batch(self, rows: list[list[str]]) -> Batch:
+        columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+        return Batch(columns, columns)
 
     def _filled_lines(self) -> Iterator[Line]:
         self.empty_lines = 0

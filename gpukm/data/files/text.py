@@ -26,7 +26,7 @@ from gpukm.data.files.layout import HEAD_LINES, Line, find_layout
 from gpukm.data.files.numbers import BOOLEANS, MISSING, text_of
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import reading
-from gpukm.data.files.table import Table, without_last
+from gpukm.data.files.table import Batch, Table, without_last
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DELIMITERS = "\t;|, "
@@ -49,9 +49,8 @@ class TextTable(Table):
         self.layout = find_layout(lines, options, self.name, self.where)
         self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
         # PyArrow knows no runs of spaces, no quote after a space, and no footer.
-        spaced = self.delimiter == " " or re.search(
-            f'{re.escape(self.delimiter)} +"', "".join(head)
-        )
+        padding = r"(?m)^ | \s|\t" if self.delimiter == " " else f'{re.escape(self.delimiter)} +"'
+        spaced = re.search(padding, "".join(head))
         self._suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
 
     def lines(self) -> Iterator[Line]:
@@ -64,24 +63,21 @@ class TextTable(Table):
                     f"{self.where(error.line)} has a stray or unclosed quote: {error.__cause__}"
                 ) from error
 
-    def batches(self) -> Iterator[list[Any]]:
+    def batches(self) -> Iterator[Batch]:
         if not self._suits_arrow:
             yield from super().batches()
             return
         done, spans_lines = 0, False
-        unchecked = set(range(self.layout.width)).difference(self.chosen())  # as numbers
+        unchecked = set(range(self.layout.width)).difference(self.clustered())  # as numbers
         try:
             with closing(self._arrow_batches()) as parsed, closing(read_ahead(parsed)) as batches:
                 for columns in batches:
                     spans_lines |= any(_has_line_end(columns[place]) for place in unchecked)
                     done += len(columns[0])
-                    yield columns
+                    yield Batch(columns, columns)
         except (pa.ArrowInvalid, UnicodeError):
-            # Reading on line by line finds the line at fault, and words the error.
-            for columns in super().batches():
-                if done < len(columns[0]):
-                    yield [column[done:] for column in columns]
-                done = max(done - len(columns[0]), 0)
+            # Line by line, a line of spaces is skipped, and a fault is found and worded.
+            yield from map(self._batch, self.groups(islice(self.rows(), done, None)))
             return
         if spans_lines:  # PyArrow lets a stray quote swallow the rows up to the next one
             for _ in self.rows():

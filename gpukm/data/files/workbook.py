@@ -10,14 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from gpukm.data.files.layout import HEAD_LINES, Line, find_layout
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import PARSE_ERRORS, reading
-from gpukm.data.files.table import Table, without_last
+from gpukm.data.files.table import Batch, Table, without_last
 
 
 class Cell(str):
@@ -55,11 +54,9 @@ class Worksheet(Table):
         for line in self._lines(self.title, self.layout.first_line):
             yield _padded(line, self.layout.width)
 
-    def number_batches(self) -> Iterator[list[Any]]:
-        rows = self.rows()
-        while batch := list(islice(rows, 1000)):
-            columns = zip(*(line.cells for line in batch), strict=True)
-            yield [pa.array(map(_without_mark, column), pa.string()) for column in columns]
+    def _batch(self, rows: list[list[str]]) -> Batch:
+        numbers = super()._batch([list(map(_without_mark, row)) for row in rows])
+        return Batch(super()._batch(rows).shown, numbers.shown)
 
     def _choose_sheet(self) -> str:
         with self._book(data_only=True) as book:
@@ -145,7 +142,7 @@ def _padded(line: Line, width: int) -> Line:
 def _without_mark(cell: str) -> str:
     """1.25 as 125e-2, so that the decimal mark is that of the numbers stored as text alone."""
     if not (isinstance(cell, Cell) and isinstance(cell.value, float)):
-        return str(cell)
+        return cell
     digits, _, exponent = cell.partition("e")
     whole, _, fraction = digits.partition(".")
     return f"{whole}{fraction}e{int(exponent or 0) - len(fraction)}"
