@@ -70,7 +70,7 @@ def choose_k(
         if model:
             best.save(model)
         if segmented:
-            segmented.write_fit(best, X, best.labels)
+            segmented.write(best, X, best.labels)
         described = profile.of_fit(best, X, rest["sample_weight"], wants_profile)
         dropped = preprocessing.dropped_count(best, best.labels)
     if plot:

@@ -58,7 +58,7 @@ def fit(
         if centers:
             output.write_table(centers, result.centers, result.columns)
         if segmented:
-            segmented.write_fit(result, X, found)
+            segmented.write(result, X, found)
         described = profile.of_fit(result, X, rest["sample_weight"], wants_profile)
         if plot:
             output.write_picture(plot, _overview(result, X, described))

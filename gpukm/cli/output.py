@@ -90,7 +90,10 @@ def write_picture(path: Path, figure: Any) -> None:
 
 def sizes_of(labels: HostArray, k: int) -> list[int]:
     """Of at least k clusters. A negative label is of no cluster."""
-    return list(np.bincount(labels[labels >= 0], minlength=k).tolist())
+    sizes = np.zeros(max(k, int(labels.max(initial=-1)) + 1), np.int64)
+    for span in spans(len(labels), _BATCH_VALUES):  # bincount makes a 64-bit copy
+        sizes += np.bincount(labels[span][labels[span] >= 0], minlength=len(sizes))
+    return list(sizes.tolist())
 
 
 def report(facts: Mapping[str, Any], as_json: bool) -> None:

@@ -45,7 +45,7 @@ def predict(
     with options.opened(rest, fitted.columns) as X:
         if segmented:
             segmented.check_room(X)
-        if not (nearest or distances or (table and isinstance(fitted, gpukm.Clustering))):
+        if not (nearest or distances):
             tables = {"label": np.asarray(fitted.predict(X, **rest))}
         elif isinstance(fitted, gpukm.Clustering):
             how_far, found = map(np.asarray, fitted.nearest(X, nearest or 1, **rest))
@@ -53,13 +53,15 @@ def predict(
             tables = tables if nearest else {name: each[:, 0] for name, each in tables.items()}
         else:
             raise click.UsageError(f"a model of method {fitted.method!r} has no centres")
+        if segmented and nearest:
+            segmented.write_nearest(tables["label"], tables["distance"])
+        elif segmented:
+            segmented.write(fitted, X, tables["label"], **rest)
     by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
         "rows": len(by_row),
         "sizes": output.sizes_of(by_row[:, 0], fitted._summary().get("k", 0)),
     }
-    if segmented:
-        segmented.write(tables["label"], tables.get("distance"))
     for name, path in [("label", labels), ("distance", distances)]:
         if path:
             names = [f"{name}_{rank + 1}" for rank in range(nearest)] if nearest else [name]

@@ -1,7 +1,8 @@
 """`--output`: the user's own table, with each row's cluster and its distance from the centre."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import gpukm
 from gpukm.backends.protocol import HostArray
 from gpukm.cli import options, output
 from gpukm.data.archive import replacing
+from gpukm.data.source import Source
 
 option = click.option(
     "--output",
@@ -31,26 +33,32 @@ class Segments:
         self._contents = AllContents(options.files_of(flags, known))
 
     def check_room(self, X: Any) -> None:
-        if self._path.suffix.lower() == ".xlsx" and hasattr(X, "shape"):
+        if self._path.suffix.lower() == ".xlsx" and isinstance(X, Source):
             from gpukm.cli.writers.workbook import check_room
 
             check_room(X.shape[0], len(self._contents.names) + 2)
 
-    def write_fit(self, model: Any, X: Any, labels: Any) -> None:
-        labels, has_centers = np.asarray(labels), isinstance(model, gpukm.Clustering)
-        self.write(labels, np.asarray(model.distance_to_center(X, labels)) if has_centers else None)
+    def write(self, model: Any, X: Any, labels: Any, **running: Any) -> None:
+        labels = np.asarray(labels)
+        if not isinstance(model, gpukm.Clustering):
+            self._write(["cluster"], len(labels), lambda: iter([[labels]]))
+        elif isinstance(X, Source):
+            blocks = partial(_with_distances, model, X, labels, running)
+            self._write(["cluster", "distance"], len(labels), blocks)
+        else:  # the rows are on a cluster
+            distances = np.asarray(model.distance_to_center(X, labels, **running))
+            self._write(["cluster", "distance"], len(labels), lambda: iter([[labels, distances]]))
 
-    def write(self, labels: HostArray, distances: HostArray | None) -> None:
-        """Each has a value for each row, or one for each of its nearest centres."""
+    def write_nearest(self, labels: HostArray, distances: HostArray) -> None:
+        """Both are n x count."""
+        ranks = range(1, labels.shape[1] + 1)
+        names = [f"{name}_{rank}" for name in ("cluster", "distance") for rank in ranks]
+        self._write(names, len(labels), lambda: iter([[*labels.T, *distances.T]]))
+
+    def _write(self, names: list[str], n: int, blocks: Callable[[], Iterator[Any]]) -> None:
         from gpukm.cli import writers
 
-        columns = {}
-        for name, values in [("cluster", labels), ("distance", distances)]:
-            if values is not None and values.ndim == 1:
-                columns[name] = values
-            elif values is not None:
-                columns |= {f"{name}_{rank + 1}": each for rank, each in enumerate(values.T)}
-        added = writers.Added(self._free_names(list(columns)), list(columns.values()))
+        added = writers.Added(self._free_names(names), n, blocks)
         with replacing(self._path) as file:
             writers.writer_for(self._path)(file, self._contents, added)
             self._contents.check_unchanged()
@@ -67,3 +75,15 @@ class Segments:
                 stacklevel=2,
             )
         return names
+
+
+def _with_distances(
+    model: gpukm.Clustering, X: Source, labels: HostArray, running: dict[str, Any]
+) -> Iterator[list[HostArray]]:
+    """A block at a time, so that the distances of all the rows are never in memory."""
+    start = 0
+    for piece in X.pieces(X.scan_rows):
+        own = labels[start : start + len(piece)]
+        rows = piece.astype(X.dtype, copy=False)
+        yield [own, np.asarray(model.distance_to_center(rows, own, **running))]
+        start += len(piece)

@@ -225,6 +225,22 @@ def test_rows_stay_with_their_labels_over_many_batches(run):
     np.testing.assert_array_equal(found["cluster"], np.arange(60_001) % 2)
 
 
+def test_a_block_in_which_every_row_is_dropped(run, monkeypatch):
+    monkeypatch.setattr("gpukm.data.source.SCAN_VALUES", 1)
+    Path("t.csv").write_text("n,x\na,1\nb,1\nc,\nd,\ne,4\n")
+    run("fit t.csv -k 1 --columns x --missing drop --output o.csv")
+    assert [row[-1] for row in cells("o.csv")[1:]] == ["1", "1", "", "", "2"]
+
+
+@pytest.mark.parametrize("flags", ["", "--metric cosine", "--method medoids", "--scale robust"])
+def test_the_distances_are_the_models(run, flags):
+    table = pd.DataFrame({"a": 2**24 + np.arange(40) ** 2, "b": np.arange(40) % 7})
+    table.to_parquet("t.parquet")
+    run(f"fit t.parquet -k 3 {flags} --model m --output o.parquet")
+    expected = gpukm.load("m").distance_to_center("t.parquet")
+    np.testing.assert_array_equal(load("o.parquet")["distance"], expected)
+
+
 def test_a_failure_leaves_the_earlier_output(run):
     Path("t.csv").write_text("n,x\na,1\nb\x07,2\n")
     Path("o.xlsx").write_text("earlier")

@@ -17,7 +17,7 @@ def write_parquet(file: IO[bytes], contents: AllContents, added: Added) -> None:
     typed = TypedContents(contents)
     names = _distinct(contents.names, added.names)
     fields = [field.with_name(name) for field, name in zip(typed.schema, names, strict=True)]
-    for name, column in zip(added.names, added.columns, strict=True):
+    for name, column in zip(added.names, next(added.blocks()), strict=True):
         fields.append(pa.field(name, pa.from_numpy_dtype(column.dtype)))
     schema, group, size = pa.schema(fields, typed.schema.metadata), [], 0
     with parquet.ParquetWriter(file, schema) as writer:

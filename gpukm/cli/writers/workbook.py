@@ -31,7 +31,7 @@ def check_room(rows: int, columns: int) -> None:
 
 def write_workbook(file: IO[bytes], contents: AllContents, added: Added) -> None:
     names = contents.names + added.names
-    check_room(len(added.columns[0]), len(names))
+    check_room(added.n, len(names))
     book = Workbook(write_only=True)
     sheet = book.create_sheet(getattr(contents.parts[0].table, "title", None))
     sheet.freeze_panes = "A2"
