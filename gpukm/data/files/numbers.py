@@ -108,7 +108,7 @@ class NumberReader:
         if not unusual.isalpha():
             cells = pc.utf8_trim_whitespace(cells)
         is_word = np.ones(len(cells), bool) if self._has_own_words else ~_ends_in_digit(cells)
-        candidates = cells.filter(is_word)
+        candidates = cells.filter(pa.array(is_word))
         words = pc.index_in(pc.utf8_lower(candidates), value_set=self._words)
         is_word[is_word] = words.is_valid().to_numpy(zero_copy_only=False)
         cells = pc.if_else(is_word, None, cells)
