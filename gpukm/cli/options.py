@@ -18,6 +18,7 @@ from gpukm.data.files.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
 from gpukm.metrics import METRICS
+from gpukm.models.columns import with_columns
 from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_help
 
 Decorator = Callable[[Any], Any]
@@ -136,8 +137,12 @@ def input_files(options: Mapping[str, Any]) -> list[str | None]:
 def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) -> list[File]:
     """Those that the `reading` options name, each with how to read it."""
     given = {name: options[name] for name in _READ_OPTIONS if name in options}
-    how = ReadOptions(known_columns=known_columns or (), **given)
-    return [file for pattern in options["files"] for file in find_files(pattern, how)]
+    by_name = None if options["columns"] or options["exclude"] else known_columns
+    files: list[File] = []
+    for pattern in options["files"]:
+        found = with_columns(pattern, by_name)  # the pattern itself, if names cannot find them
+        files += find_files(pattern, ReadOptions()) if found is pattern else found
+    return [replace(file, options=replace(file.options, **given)) for file in files]
 
 
 @contextmanager

@@ -55,6 +55,7 @@ def mean_after(run, line, flags):
         ("1,x,3\n3,y,5\n", "", "--exclude", [2, 4]),
         ("1,\n" * 150 + "1,late\n", "", "--exclude", [1]),
         ("a,b\n1,2\n3,-\n5,4\n3,-\n", "--missing mean", "--na-values", [3, 3]),
+        ("n,b\n" + "x,\n" * 120 + "y,2\n", "--exclude n", "--header --missing", [2]),
         ("a,b\n1,2\n3,\n5,4\n", "", "--missing", [3, 3]),
         ("2 3\nthe 1.0 2 3\nof 3 4 5\n", "--exclude 1", "--skip-rows", [2, 3, 4]),
         ("2 2\nthe 1.0 2\nof 3 4\n", "", "--skip-rows --exclude", [2, 3]),
@@ -104,6 +105,19 @@ def test_predict_finds_numbers_as_names_without_a_flag(run):
     run("fit t.csv -k 3 --header --model m --labels l.npy")
     pd.DataFrame(A[:, ::-1]).to_csv("new.csv", index=False)
     assert run("predict m new.csv").stdout.split() == np.load("l.npy").astype(str).tolist()
+
+
+def test_predict_names_the_column_that_is_lacking_and_not_those_it_needs_not(run):
+    Path("t.csv").write_text("a,b\n1,2\n")
+    Path("new.csv").write_text("name,a\nx,2\n")
+    run("fit t.csv -k 1 --model m")
+    assert "lacks the model's column 'b'" in run("predict m new.csv", 1).stderr
+
+
+def test_predict_finds_a_column_of_vectors_among_text(run):
+    pd.DataFrame({"name": list("abc"), "v": list(A)}).to_parquet("t.parquet")
+    run("fit t.parquet -k 3 --exclude name --model m --labels l.npy")
+    assert run("predict m t.parquet").stdout.split() == np.load("l.npy").astype(str).tolist()
 
 
 def test_a_total_gets_a_note(run):

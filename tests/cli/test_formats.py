@@ -112,8 +112,17 @@ def mutated(content, random):
     )
 
 
-@pytest.mark.parametrize("rounds", [40, pytest.param(600, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", [name for name in FILES if name not in ("X.data", "X.tab.xz")])
+# These are read as another file here is, or a checksum refuses nearly all damage to them.
+LIGHTLY_FUZZED = ["X.ivecs", "X.xlsx", "X.data", "X.dat", "X.tab.xz", "X.csv.bz2", "X.csv.zip"]
+FUZZED = [name for name in FILES if name not in LIGHTLY_FUZZED]
+
+
+@pytest.mark.parametrize(
+    ("name", "rounds"),
+    [(name, 40) for name in FUZZED]
+    + [pytest.param(name, 600, marks=pytest.mark.slow) for name in FUZZED]
+    + [pytest.param(name, 200, marks=pytest.mark.slow) for name in LIGHTLY_FUZZED],
+)
 def test_fuzzed_files_end_in_a_result_or_a_message_that_names_them(run, name, rounds):
     random = np.random.default_rng(rounds)
     for _ in range(rounds):

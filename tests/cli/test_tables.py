@@ -46,7 +46,7 @@ def read(run, text, options="", name="t.csv"):
         ("a b\n1,5 -2\n30 0,25\n1234,5 7\n", "--decimal ,"),
         ("1,5  -2\n30  0,25\n1234,5  7\n", ""),
         ('n, a, b\n"x, y", "1.5", -2\nz, 30, 0.25\nw, 1234.5, 7\n', "--exclude n"),
-        ('n,a,b\n"x\n""y""",1.5,-2\n5" nail,30,0.25\n,1234.5,7\n', "--exclude N"),
+        ('NAME,a,b\n"x\n""y""",1.5,-2\n5" nail,30,0.25\n,1234.5,7\n', "--exclude name"),
         ("a§b\n1.5§-2\n30§0.25\n1234.5§7\n", "--delimiter §"),
         (",0,1\n0,1.5,-2\n1,30,0.25\n2,1234.5,7\n", "--columns name:0-1"),
         ("id,1,2\n7,1.5,-2\n8,30,0.25\n9,1234.5,7\n", "--header --columns place:2,place:3"),

@@ -84,7 +84,13 @@ def _first_row(
     missing = MISSING | {value.lower() for value in options.na_values}
     first = _first_with_values(lines, width, missing)
     if first is None:
-        raise ValueError(f"{name} has no row of numbers in its first lines")
+        if options.header and len(lines) > 1:  # its numbers may start further down
+            return 1
+        sample = ", ".join(lines[-1].cells[:5])[:60]
+        raise ValueError(
+            f"{name} has no row of numbers in its first lines, only such as {sample!r}"
+            + f"; if {where(lines[0].number)} is its header, say --header" * (len(lines) > 50)
+        )
     line, above = lines[first], lines[first - 1]
     below_header = first > 0 and _is_header(above, width)
     if first and not below_header and 0 in above.numbers and len(above.cells) != width:

@@ -73,8 +73,8 @@ class _Columns:
     def _places(self, item: str) -> Sequence[int]:
         if item not in self.names and "," in item:
             return self.places([one.strip() for one in item.split(",")])
-        prefix, _, rest = item.partition(":")
-        if item not in self.names and prefix in ("name", "place"):
+        prefix, colon, rest = item.partition(":")
+        if item not in self.names and colon and prefix in ("name", "place"):
             found = self._by_name(rest) if prefix == "name" else self._by_place(rest)
         else:
             by_name, by_place = self._by_name(item), self._by_place(item)

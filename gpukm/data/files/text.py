@@ -96,7 +96,10 @@ class TextTable(Table):
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         self.empty_lines = 0
-        with self._bytes() as file, pyarrow.csv.open_csv(file, read, parse, convert) as reader:
+        with (
+            self._bytes(pa.OSFile) as file,
+            pyarrow.csv.open_csv(file, read, parse, convert) as reader,
+        ):
             for batch in reader:
                 filled = _without_empty_rows(batch)
                 self.empty_lines += len(batch) - len(filled)
@@ -104,11 +107,12 @@ class TextTable(Table):
                     yield filled.columns
 
     @contextmanager
-    def _bytes(self) -> Iterator[IO[bytes]]:
+    def _bytes(self, plain: Any = open) -> Iterator[IO[bytes]]:
+        """`plain` opens a file that is not compressed."""
         suffix = self._path.suffix.lower()
-        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, open)
-        damage = () if opener is open else (OSError, lzma.LZMAError, RuntimeError)
-        with reading(self._path, csv.Error, *damage), opener(self._path, "rb") as file:
+        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, plain)
+        damage = () if opener is plain else (OSError, lzma.LZMAError, RuntimeError)
+        with reading(self._path, csv.Error, *damage), opener(self.name, "rb") as file:
             yield file
 
     @contextmanager
@@ -127,7 +131,7 @@ class TextTable(Table):
 
 
 @contextmanager
-def _only_member(path: Path, mode: str) -> Iterator[IO[bytes]]:
+def _only_member(path: str, mode: str) -> Iterator[IO[bytes]]:
     with ZipFile(path) as archive:
         # macOS adds a hidden file for each that it packs.
         names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]
