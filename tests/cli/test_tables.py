@@ -1,6 +1,7 @@
 """A table as people save it gives the clean file's rows, or a message that names the cause."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +52,7 @@ def read(run, text, options="", name="t.csv"):
         (",0,1\n0,1.5,-2\n1,30,0.25\n2,1234.5,7\n", "--columns name:0-1"),
         ("id,1,2\n7,1.5,-2\n8,30,0.25\n9,1234.5,7\n", "--header --columns place:2,place:3"),
         ("id,2020,2021\nx,1.5,-2\ny,30,0.25\nz,1234.5,7\n", "--header --columns 2020-2021"),
+        ("a b\n1.5 -2\n" + "\n" * 100 + " \n30 0.25\n1234.5 7\n", ""),
         ("Na,K\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
         ("true,false\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
         ("x\n\na,b\n1.5,-2\n30,0.25\n1234.5,7\n\nz,9\nend\n\n", "--skip-rows 2 --skip-footer 2"),
@@ -161,15 +163,27 @@ def test_a_stray_quote_swallows_no_rows(run, closed):
     assert "line 152 of t.csv has a stray" in run("fit t.csv -k 1 --exclude n", 1).stderr
 
 
-def test_many_blocks_give_the_bits_that_python_reads(tmp_path):
-    """The line of spaces is more than PyArrow reads, so the rest is read line by line."""
-    X = np.random.default_rng(0).normal(size=(40_000, 2)) * [1e-200, 1e9]
-    lines = [f"{a!r},{b!r}" for a, b in X.tolist()]
-    lines.insert(30_000, "  ")
-    (tmp_path / "t.csv").write_text("\n".join(lines))
-    with pytest.warns(UserWarning, match="1 line.* from line 30001"):
-        (rows,) = File(tmp_path / "t.csv", ReadOptions()).open().pieces(10**6)
+@pytest.mark.parametrize(
+    ("odd", "end"),
+    [("", "\n"), ("", "\r\n"), ("", "\r"), ("  ", "\n"), (",,", "\n"), ("quoted", "\n")],
+)
+def test_many_blocks_give_the_bits_that_python_reads(tmp_path, monkeypatch, odd, end):
+    """An odd line far down makes a slower reader take over. A cell may span two blocks."""
+    monkeypatch.setattr("gpukm.data.files.text._BLOCK_BYTES", 1)
+    X = np.random.default_rng(0).normal(size=(600, 2)) * [1e-200, 1e9]
+    lines = [f"{a!r},{b!r},n" for a, b in X.tolist()]
+    if odd == "quoted":
+        lines[400] = lines[400][:-1] + '"' + "1,2,n\n" * 900 + '"'
+    else:
+        lines.insert(400, odd)
+    (tmp_path / "t.csv").write_bytes(end.join(["a,b,c", *lines]).encode())
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always")
+        (rows,) = File(tmp_path / "t.csv", ReadOptions(exclude=("c",))).open().pieces(10**6)
     np.testing.assert_array_equal(rows, X)
+    assert ["from line 402" in str(note.message) for note in notes] == [True] * (
+        odd in ("  ", ",,")
+    )
 
 
 @pytest.mark.slow

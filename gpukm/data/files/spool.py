@@ -19,6 +19,7 @@ from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import Records
 from gpukm.data.files.refusals import Fault, not_numbers
 from gpukm.data.files.table import Table
+from gpukm.data.files.tidy_text import NotTidy, tidy_blocks
 
 _TOTAL = re.compile(r"(grand |sub)?totals?\b.{0,20}|sum|summe|gesamt|mean|average", re.IGNORECASE)
 
@@ -29,7 +30,10 @@ class SpooledTable(Records):
         if not self._places:
             raise ValueError(f"the chosen columns of {table.name} are empty")
         idle = sorted(table.layout.idle.intersection(table.chosen()))
-        spool = _spooled(_numbers(table, self._places, idle), table.name)
+        try:
+            spool = _spooled(_tidy_numbers(table, self._places, idle), table.name)
+        except NotTidy:
+            spool = _spooled(_numbers(table, self._places, idle), table.name)
         weakref.finalize(self, spool.unlink, missing_ok=True)
         size, width = spool.stat().st_size, len(self._places)
         super().__init__(
@@ -74,6 +78,16 @@ def _spooled(blocks: Iterator[HostArray], name: str) -> Path:
     return Path(spool)
 
 
+def _tidy_numbers(table: Table, places: list[int], idle: list[int]) -> Iterator[HostArray]:
+    if idle or _starts_with_row_numbers(table, places):
+        raise NotTidy
+    last: list[Any] = []
+    for rows, texts in tidy_blocks(table):
+        yield rows
+        last = texts or last
+    _tell_of_a_total(table, last)
+
+
 def _numbers(table: Table, places: list[int], idle: list[int]) -> Iterator[HostArray]:
     """Blocks of rows. After a fault it reads on, so that one message can name every column."""
     reader, faults, start, last = table.number_reader(), dict[int, Fault](), 0, []
@@ -95,7 +109,11 @@ def _numbers(table: Table, places: list[int], idle: list[int]) -> Iterator[HostA
     if faults:
         raise not_numbers(table, faults, places, start)
     reader.check_clear(table.name)
-    for column in last:
+    _tell_of_a_total(table, last)
+
+
+def _tell_of_a_total(table: Table, last_batch: list[Any]) -> None:
+    for column in last_batch:
         if _TOTAL.fullmatch(label := column[-1].as_py().strip(" *:")):
             table.tell(
                 f"the last row is called {label!r}, and is taken as a row like the others: "
@@ -157,6 +175,6 @@ def _tell_what_is_skipped(table: Table, idle: list[int]) -> None:
         table.tell("the header is one field short, so column 1 is left out as the rows' names")
     for place in idle:
         table.tell(f"column {place + 1} has neither name nor values, and is left out")
-    if count := table.empty_lines:
-        first = next(line.number for line in table.lines() if not line.is_filled)
+    empty = (line.number for line in table.lines() if not line.is_filled)
+    if (count := table.empty_lines) and (first := next(empty, None)):
         table.tell(f"{count} {unit}(s) without any value are skipped, from {unit} {first}")

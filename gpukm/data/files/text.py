@@ -47,11 +47,11 @@ class TextTable(Table):
             lines = _head_lines(head, self.delimiter, options.skip_rows)
         lines = list(without_last(lines, options.skip_footer * is_whole))
         self.layout = find_layout(lines, options, self.name, self.where)
-        self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
+        self.block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
         # PyArrow knows no runs of spaces, no quote after a space, and no footer.
         padding = r"(?m)^ | \s|\t" if self.delimiter == " " else f'{re.escape(self.delimiter)} +"'
         spaced = re.search(padding, "".join(head))
-        self._suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
+        self.suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
 
     def lines(self) -> Iterator[Line]:
         skipped = self.layout.first_line - 1
@@ -64,7 +64,7 @@ class TextTable(Table):
                 ) from error
 
     def batches(self) -> Iterator[Batch]:
-        if not self._suits_arrow:
+        if not self.suits_arrow:
             yield from super().batches()
             return
         done, spans_lines = 0, False
@@ -72,7 +72,7 @@ class TextTable(Table):
         try:
             with closing(self._arrow_batches()) as parsed, closing(read_ahead(parsed)) as batches:
                 for columns in batches:
-                    spans_lines |= any(_has_line_end(columns[place]) for place in unchecked)
+                    spans_lines |= any(has_line_end(columns[place]) for place in unchecked)
                     done += len(columns[0])
                     yield Batch(columns, columns)
         except (pa.ArrowInvalid, UnicodeError):
@@ -89,7 +89,7 @@ class TextTable(Table):
         read = pyarrow.csv.ReadOptions(
             column_names=names,
             skip_rows=self.layout.first_line - 1,
-            block_size=self._block_bytes,
+            block_size=self.block_bytes,
             encoding=encoding,
             use_threads=False,
         )
@@ -97,17 +97,17 @@ class TextTable(Table):
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         self.empty_lines = 0
         with (
-            self._bytes(pa.OSFile) as file,
+            self.open_bytes(pa.OSFile) as file,
             pyarrow.csv.open_csv(file, read, parse, convert) as reader,
         ):
             for batch in reader:
-                filled = _without_empty_rows(batch)
+                filled = without_empty_rows(batch)
                 self.empty_lines += len(batch) - len(filled)
                 if len(filled):
                     yield filled.columns
 
     @contextmanager
-    def _bytes(self, plain: Any = open) -> Iterator[IO[bytes]]:
+    def open_bytes(self, plain: Any = open) -> Iterator[IO[bytes]]:
         """`plain` opens a file that is not compressed."""
         suffix = self._path.suffix.lower()
         opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, plain)
@@ -119,7 +119,7 @@ class TextTable(Table):
     def _text(self, skipped: int) -> Iterator[IO[str]]:
         encoding = self.options.encoding
         try:
-            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
+            with self.open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
                 for _ in islice(text, skipped):
                     pass
                 yield text
@@ -192,7 +192,7 @@ def _has_values(line: Line) -> bool:
     return len(line.cells) > 1 and (line.has_numbers or line.cells[-1].lower() in words)
 
 
-def _without_empty_rows(batch: Any) -> Any:
+def without_empty_rows(batch: Any) -> Any:
     empty = True
     for column in batch.columns:
         empty = pc.and_(empty, pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0))
@@ -201,6 +201,6 @@ def _without_empty_rows(batch: Any) -> Any:
     return batch.filter(pc.invert(empty))
 
 
-def _has_line_end(cells: Any) -> bool:
+def has_line_end(cells: Any) -> bool:
     text = text_of(cells)
     return b"\n" in text or b"\r" in text
