@@ -56,12 +56,15 @@ class Segments:
         self._write(names, len(labels), lambda: iter([[*labels.T, *distances.T]]))
 
     def _write(self, names: list[str], n: int, blocks: Callable[[], Iterator[Any]]) -> None:
+        import pyarrow
+
         from gpukm.cli import writers
 
         added = writers.Added(self._free_names(names), n, blocks)
         with replacing(self._path) as file:
             writers.writer_for(self._path)(file, self._contents, added)
             self._contents.check_unchanged()
+        pyarrow.default_memory_pool().release_unused()  # for the profile, which comes next
 
     def _free_names(self, wanted: list[str]) -> list[str]:
         taken, names = {name.strip().lower() for name in self._contents.names}, wanted

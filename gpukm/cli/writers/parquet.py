@@ -10,7 +10,7 @@ from gpukm.cli.writers.added import Added
 from gpukm.data.files.column_types import TypedContents
 from gpukm.data.files.contents import AllContents
 
-_GROUP_BYTES = 1 << 24
+_GROUP_BYTES = 1 << 23
 
 
 def write_parquet(file: IO[bytes], contents: AllContents, added: Added) -> None:
