@@ -125,6 +125,32 @@ def test_text_gets_types_that_alter_nothing(run):
     }
 
 
+@pytest.mark.parametrize(
+    ("given", "columns", "flags"),
+    [
+        ("csv", {"x": ["1,234", "2,000"], "y": ["1,000.5", "0.25"]}, ""),
+        ("xlsx", {"x": [1234, "2.000"], "y": ["1.000,5", 0.25]}, "--decimal ,"),
+    ],
+)
+def test_the_numbers_written_are_those_that_were_clustered(run, given, columns, flags):
+    save(pd.DataFrame(columns), f"t.{given}")
+    run(f"fit t.{given} -k 1 {flags} --output o.parquet")
+    assert load("o.parquet")[["x", "y"]].to_numpy().tolist() == [[1234, 1000.5], [2000, 0.25]]
+
+
+@pytest.mark.slow
+def test_on_a_cluster(run):
+    from tests.data.test_dask import started
+
+    save(TABLE[:25], "1.csv")
+    save(TABLE[25:], "2.csv")
+    line = "fit 1.csv 2.csv -k 3 --seed 0 --columns x,y --missing drop --output"
+    run(f"{line} here.csv")
+    with started(2) as cluster:
+        run(f"{line} there.csv --scheduler {cluster.scheduler.address}")
+    assert cells("there.csv") == cells("here.csv")
+
+
 def test_parquet_keeps_its_types(run):
     noon = datetime.datetime(2024, 1, 31, 12)
     table = pa.table(
@@ -197,6 +223,22 @@ def test_rows_stay_with_their_labels_over_many_batches(run):
     assert Path("o.csv").read_bytes().startswith(b"\xef\xbb\xbfid,x,")
     assert found["id"].tolist() == [f"{i:030}" for i in range(60_000)] + ["é"]
     np.testing.assert_array_equal(found["cluster"], np.arange(60_001) % 2)
+
+
+def test_a_block_in_which_every_row_is_dropped(run, monkeypatch):
+    monkeypatch.setattr("gpukm.data.source.SCAN_VALUES", 1)
+    Path("t.csv").write_text("n,x\na,1\nb,1\nc,\nd,\ne,4\n")
+    run("fit t.csv -k 1 --columns x --missing drop --output o.csv")
+    assert [row[-1] for row in cells("o.csv")[1:]] == ["1", "1", "", "", "2"]
+
+
+@pytest.mark.parametrize("flags", ["", "--metric cosine", "--method medoids", "--scale robust"])
+def test_the_distances_are_the_models(run, flags):
+    table = pd.DataFrame({"a": 2**24 + np.arange(40) ** 2, "b": np.arange(40) % 7})
+    table.to_parquet("t.parquet")
+    run(f"fit t.parquet -k 3 {flags} --model m --output o.parquet")
+    expected = gpukm.load("m").distance_to_center("t.parquet")
+    np.testing.assert_array_equal(load("o.parquet")["distance"], expected)
 
 
 def test_a_failure_leaves_the_earlier_output(run):

@@ -97,11 +97,18 @@ class NumberReader:
         except NotANumber:  # a point alone is a missing value
             return self._read_with_words(cells, unusual)
 
+    def read_columns(self, columns: list[Any]) -> HostArray:
+        """As rows. They are read together, so that one column can settle another's marks."""
+        if not columns:
+            return np.zeros((0, 0))
+        values = self.read(pa.concat_arrays(columns))
+        return np.ascontiguousarray(values.reshape(len(columns), -1).T)
+
     def _read_with_words(self, cells: Any, unusual: bytes) -> HostArray:
         if not unusual.isalpha():
             cells = pc.utf8_trim_whitespace(cells)
         is_word = np.ones(len(cells), bool) if self._has_own_words else ~_ends_in_digit(cells)
-        candidates = cells.filter(is_word)
+        candidates = cells.filter(pa.array(is_word))
         words = pc.index_in(pc.utf8_lower(candidates), value_set=self._words)
         is_word[is_word] = words.is_valid().to_numpy(zero_copy_only=False)
         cells = pc.if_else(is_word, None, cells)

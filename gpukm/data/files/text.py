@@ -26,7 +26,7 @@ from gpukm.data.files.layout import HEAD_LINES, Line, find_layout
 from gpukm.data.files.numbers import BOOLEANS, MISSING, text_of
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.files.records import reading
-from gpukm.data.files.table import Table, without_last
+from gpukm.data.files.table import Batch, Table, without_last
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DELIMITERS = "\t;|, "
@@ -47,12 +47,11 @@ class TextTable(Table):
             lines = _head_lines(head, self.delimiter, options.skip_rows)
         lines = list(without_last(lines, options.skip_footer * is_whole))
         self.layout = find_layout(lines, options, self.name, self.where)
-        self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
+        self.block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
         # PyArrow knows no runs of spaces, no quote after a space, and no footer.
-        spaced = self.delimiter == " " or re.search(
-            f'{re.escape(self.delimiter)} +"', "".join(head)
-        )
-        self._suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
+        padding = r"(?m)^ | \s|\t" if self.delimiter == " " else f'{re.escape(self.delimiter)} +"'
+        spaced = re.search(padding, "".join(head))
+        self.suits_arrow = self.delimiter.isascii() and not (spaced or options.skip_footer)
 
     def lines(self) -> Iterator[Line]:
         skipped = self.layout.first_line - 1
@@ -64,24 +63,21 @@ class TextTable(Table):
                     f"{self.where(error.line)} has a stray or unclosed quote: {error.__cause__}"
                 ) from error
 
-    def batches(self) -> Iterator[list[Any]]:
-        if not self._suits_arrow:
+    def batches(self) -> Iterator[Batch]:
+        if not self.suits_arrow:
             yield from super().batches()
             return
         done, spans_lines = 0, False
-        unchecked = set(range(self.layout.width)).difference(self.chosen())  # as numbers
+        unchecked = set(range(self.layout.width)).difference(self.clustered())  # as numbers
         try:
             with closing(self._arrow_batches()) as parsed, closing(read_ahead(parsed)) as batches:
                 for columns in batches:
-                    spans_lines |= any(_has_line_end(columns[place]) for place in unchecked)
+                    spans_lines |= any(has_line_end(columns[place]) for place in unchecked)
                     done += len(columns[0])
-                    yield columns
+                    yield Batch(columns, columns)
         except (pa.ArrowInvalid, UnicodeError):
-            # Reading on line by line finds the line at fault, and words the error.
-            for columns in super().batches():
-                if done < len(columns[0]):
-                    yield [column[done:] for column in columns]
-                done = max(done - len(columns[0]), 0)
+            # Line by line, a line of spaces is skipped, and a fault is found and worded.
+            yield from map(self._batch, self.groups(islice(self.rows(), done, None)))
             return
         if spans_lines:  # PyArrow lets a stray quote swallow the rows up to the next one
             for _ in self.rows():
@@ -93,33 +89,37 @@ class TextTable(Table):
         read = pyarrow.csv.ReadOptions(
             column_names=names,
             skip_rows=self.layout.first_line - 1,
-            block_size=self._block_bytes,
+            block_size=self.block_bytes,
             encoding=encoding,
             use_threads=False,
         )
         parse = pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True)
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         self.empty_lines = 0
-        with self._bytes() as file, pyarrow.csv.open_csv(file, read, parse, convert) as reader:
+        with (
+            self.open_bytes(pa.OSFile) as file,
+            pyarrow.csv.open_csv(file, read, parse, convert) as reader,
+        ):
             for batch in reader:
-                filled = _without_empty_rows(batch)
+                filled = without_empty_rows(batch)
                 self.empty_lines += len(batch) - len(filled)
                 if len(filled):
                     yield filled.columns
 
     @contextmanager
-    def _bytes(self) -> Iterator[IO[bytes]]:
+    def open_bytes(self, plain: Any = open) -> Iterator[IO[bytes]]:
+        """`plain` opens a file that is not compressed."""
         suffix = self._path.suffix.lower()
-        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, open)
-        damage = () if opener is open else (OSError, lzma.LZMAError, RuntimeError)
-        with reading(self._path, csv.Error, *damage), opener(self._path, "rb") as file:
+        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, plain)
+        damage = () if opener is plain else (OSError, lzma.LZMAError, RuntimeError)
+        with reading(self._path, csv.Error, *damage), opener(self.name, "rb") as file:
             yield file
 
     @contextmanager
     def _text(self, skipped: int) -> Iterator[IO[str]]:
         encoding = self.options.encoding
         try:
-            with self._bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
+            with self.open_bytes() as file, io.TextIOWrapper(file, encoding, newline="") as text:
                 for _ in islice(text, skipped):
                     pass
                 yield text
@@ -131,7 +131,7 @@ class TextTable(Table):
 
 
 @contextmanager
-def _only_member(path: Path, mode: str) -> Iterator[IO[bytes]]:
+def _only_member(path: str, mode: str) -> Iterator[IO[bytes]]:
     with ZipFile(path) as archive:
         # macOS adds a hidden file for each that it packs.
         names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]
@@ -192,7 +192,7 @@ def _has_values(line: Line) -> bool:
     return len(line.cells) > 1 and (line.has_numbers or line.cells[-1].lower() in words)
 
 
-def _without_empty_rows(batch: Any) -> Any:
+def without_empty_rows(batch: Any) -> Any:
     empty = True
     for column in batch.columns:
         empty = pc.and_(empty, pc.equal(pc.binary_length(pc.utf8_trim_whitespace(column)), 0))
@@ -201,6 +201,6 @@ def _without_empty_rows(batch: Any) -> Any:
     return batch.filter(pc.invert(empty))
 
 
-def _has_line_end(cells: Any) -> bool:
+def has_line_end(cells: Any) -> bool:
     text = text_of(cells)
     return b"\n" in text or b"\r" in text
