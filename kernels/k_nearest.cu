@@ -59,7 +59,8 @@ struct Shortest {
     __device__ void insert(Entry entry) {
         const double own_key = key(entry);
         int rank = filled;
-        for (bool all_moved = true; all_moved && rank > 0;) {
+        bool all_moved = true;
+        while (all_moved && rank > 0) {
             const int other_rank = rank - 1 - lane();
             const Entry other = at(max(other_rank, 0));
             const double other_key = key(other);
@@ -72,7 +73,6 @@ struct Shortest {
             rank -= moved;
             all_moved = moved == WARP;
         }
-        __syncwarp();  // with no entry to move, lanes may still be reading the threshold
         if (lane() == 0) put(rank, entry);
         filled = min(filled + 1, query.count);
         __syncwarp();  // every lane sees the new list
@@ -123,7 +123,7 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
                 const double lower = lower_key(min(first + lane(), centers.count - 1));
                 bool waits =
                     first + lane() < centers.count && (lower <= first_limit) == (sweep == 0);
-                for (u32 lanes; (lanes = __ballot_sync(ALL_LANES, waits && lower <= threshold));) {
+                while (const u32 lanes = __ballot_sync(ALL_LANES, waits && lower <= threshold)) {
                     const int center = first + __ffs(lanes) - 1;
                     const double distance = distance_to(rows, row, centers, center);
                     // A centre that a user has set to NaN is infinitely far.
@@ -136,7 +136,6 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
 
         const bool no_direction =
             query.measure == COSINE && reference_norm(row.values, row.length) == 0;
-        __syncwarp();  // every lane has read the threshold
         for (int rank = lane(); rank < query.count; rank += WARP) {
             list.distances[rank] = no_direction ? 1 : finished(list.distances[rank], query.measure);
             if (query.narrow) store(query.narrow + start + rank, list.distances[rank]);

@@ -100,6 +100,10 @@ CHANGES = {
     "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
     "screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
 }  # fmt: skip
+# Mutants that cannot change a result, and why.
+HARMLESS = {
+    "slot < count && norm < 0x1p100": "an overflowing score is NaN or infinite, and ranks last",
+}
 
 
 class Mutant(NamedTuple):
@@ -160,7 +164,10 @@ def main():
     for mutant in chosen:
         survivors += [mutant] * survives(mutant)
         print("SURVIVED" if mutant in survivors else "caught  ", mutant, flush=True)
-    print(f"\n{len(survivors)} of {len(chosen)} survived", *survivors, sep="\n")
+    print(f"\n{len(survivors)} of {len(chosen)} survived")
+    for mutant in survivors:
+        print(mutant, f"({HARMLESS.get(mutant.old, 'it needs a test')})")
+    sys.exit(any(mutant.old not in HARMLESS for mutant in survivors))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from gpukm.backends.spans import spans
 from gpukm.data.archive import replacing
 from gpukm.data.files import find_files
 from gpukm.data.files.options import ReadOptions
+from gpukm.models.sizes import cluster_sizes
 
 _TABLES = (".csv", ".tsv", ".npy")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -89,11 +90,7 @@ def write_picture(path: Path, figure: Any) -> None:
 
 
 def sizes_of(labels: HostArray, k: int) -> list[int]:
-    """Of at least k clusters. A negative label is of no cluster."""
-    sizes = np.zeros(max(k, int(labels.max(initial=-1)) + 1), np.int64)
-    for span in spans(len(labels), _BATCH_VALUES):  # bincount makes a 64-bit copy
-        sizes += np.bincount(labels[span][labels[span] >= 0], minlength=len(sizes))
-    return list(sizes.tolist())
+    return list(cluster_sizes(labels, k).tolist())
 
 
 def report(facts: Mapping[str, Any], as_json: bool) -> None:

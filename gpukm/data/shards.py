@@ -57,6 +57,9 @@ class Shards(Source):
         for part in self._parts:
             yield from part.pieces(most_rows)
 
+    def column_name(self, column: int) -> str:
+        return self._parts[0].column_name(column)
+
     def row(self, position: int) -> Any:
         index = int(self._starts.searchsorted(position, "right")) - 1
         return self._parts[index].row(position - int(self._starts[index]))

@@ -17,6 +17,7 @@ from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
 from gpukm.models.profile import Profile, profile_of
 from gpukm.models.scaled_centers import ScaledCenters
+from gpukm.models.sizes import cluster_sizes
 from gpukm.run.state import Iteration, history_from_json, history_to_json
 
 
@@ -63,9 +64,7 @@ class Clustering(Model):
         """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
         if self.labels is None:
             return self._saved_sizes
-        labels = on_host(self.labels, "labels")
-        labels = labels[labels >= 0] if self.missing == "drop" else labels
-        return np.bincount(labels, minlength=len(self.centers))
+        return cluster_sizes(on_host(self.labels, "labels"), len(self.centers))
 
     def profile(
         self,

@@ -80,6 +80,15 @@ def test_prices_and_weights(engine, d, size):
     check(engine, X[:30], X[30:], 4, prices=prices, weights=weights)
 
 
+def test_a_tie_of_a_price_with_a_distance(engine):
+    """The first centre's bound is its key, and the second's is below its own, which is the same."""
+    check(engine, np.zeros((1, 1)), np.array([[0], [1]]), 1, prices=np.array([1.0, 0.0]))
+
+
+def test_direct_sums_that_round_past_each_other(engine):
+    check(engine, *near_ties(200, 7, 3), 1)
+
+
 def test_groups_far_apart(engine):
     X = blobs(230, 32, 3)
     X[::2] += 1e4
