@@ -1,6 +1,6 @@
 """make mutate: plants one bug at a time in the kernels, and lists those that no test notices.
 
-It takes about a quarter of an hour. `python -m tests.mutate WORD` keeps the mutants that name WORD.
+It takes about an hour. `python -m tests.mutate WORD` keeps the mutants that name WORD.
 """
 
 import os
@@ -22,7 +22,7 @@ LIKELIEST = {
     "screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
     "store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
-        ("draw.cu", "pairs.cu", "recenter.cu", "seeding.cu", "stats.cu", "sums.cu"),
+        ("draw.cu", "seeding.cu", "stats.cu", "sums.cu"),
         ("tests/backends/test_operations.py", "tests/methods"),
     ),
 }
@@ -100,9 +100,14 @@ CHANGES = {
     "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
     "screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
 }  # fmt: skip
-# Mutants that cannot change a result, and why.
+# The lines whose mutants cannot change a result, and why.
 HARMLESS = {
-    "slot < count && norm < 0x1p100": "an overflowing score is NaN or infinite, and ranks last",
+    "const bool ranked = slot < count && norm < 0x1p100;": "a score that overflows ranks last",
+    "if (LEAD) wait_for_phase(shared.turns + consumer, turn);": "turns only overlap the work",
+    "__syncwarp();": "the product before the arrival has brought the warp together",
+    "copy_async(target + i * WARPGROUP, source + row * pitch, along < pitch);": (
+        "the centres have zeros in those columns, and the rows are finite"
+    ),
 }
 
 
@@ -112,9 +117,18 @@ class Mutant(NamedTuple):
     old: str
     new: str
 
+    @property
+    def line_number(self):
+        return (KERNELS / self.file).read_text().count("\n", 0, self.start) + 1
+
+    @property
+    def excuse(self):
+        return HARMLESS.get(
+            (KERNELS / self.file).read_text().split("\n")[self.line_number - 1].strip()
+        )
+
     def __str__(self):
-        line = (KERNELS / self.file).read_text().count("\n", 0, self.start) + 1
-        return f"{self.file}:{line}: {self.old!r} -> {self.new!r}"
+        return f"{self.file}:{self.line_number}: {self.old!r} -> {self.new!r}"
 
 
 def mutants():
@@ -166,8 +180,8 @@ def main():
         print("SURVIVED" if mutant in survivors else "caught  ", mutant, flush=True)
     print(f"\n{len(survivors)} of {len(chosen)} survived")
     for mutant in survivors:
-        print(mutant, f"({HARMLESS.get(mutant.old, 'it needs a test')})")
-    sys.exit(any(mutant.old not in HARMLESS for mutant in survivors))
+        print(mutant, f"({mutant.excuse or 'it needs a test'})")
+    sys.exit(not all(mutant.excuse for mutant in survivors))
 
 
 if __name__ == "__main__":

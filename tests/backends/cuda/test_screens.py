@@ -10,6 +10,8 @@ from scipy.spatial.distance import cdist
 import gpukm
 from bench.gpu_paths import DENSE, SPARSE, forced
 from gpukm.backends import select_backend
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.planning import FLOAT16
 from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.backends.cuda.workload import small_grids
@@ -203,6 +205,40 @@ def test_a_margin_is_spent_by_many_small_moves(gpu):
         centers = np.float32([[shift], [10 + shift]])
         assignment.relabel(gpu.to_device(centers))
         np.testing.assert_array_equal(assignment.labels.get(), oracles.nearest(X, centers))
+
+
+def test_a_rechecked_row_loses_its_margin(gpu):
+    X = np.linspace(0, 1, 8, dtype=np.float32)[:, None]
+    assignment = gpu.assignment(Block(gpu.to_device(X)), 2)
+    assignment.relabel(gpu.to_device(np.float32([[0], [9]])))
+    assert assignment.margins().all()
+    assignment.relabel(gpu.to_device(np.float32([[9], [9]])))
+    assert not assignment.margins().any()
+
+
+def test_rows_that_are_one_chunk_too_wide_to_stay(gpu):
+    """With the shared memory of sm_89."""
+    gpu.limits = gpu.limits._replace(shared_bytes=99 << 10)
+    X = blobs(160, 192, 9, spread=3)
+    with forced(PATHS["mma.sync"]):
+        tile = planning.choose_tile(gpu.limits, (30, 192), 130, FLOAT16, FLOAT16, False)
+        assert tile.chunks(192) == tile.row_buffers + 1
+        check(gpu, "mma.sync", X[:30], X[30:])
+
+
+def test_wide_centres_move_as_numpys_do(cuda):
+    X = blobs(20, 300, 3)
+    found, expected = (gpukm.fit(X, 3, init=X[:3], backend=name) for name in (cuda, "numpy"))
+    oracles.assert_same_bits(found, expected)
+    assert found.history == expected.history
+
+
+def test_pairs_of_wide_rows_are_numpys(gpu):
+    X, limits, host = blobs(90, 70, 3), np.full(50, 150.0), select_backend("numpy", None, None)
+    expected = host.pairs_within(X[:50], X[50:], limits, False, 2000)
+    found = gpu.pairs_within(gpu.to_device(X[:50]), gpu.to_device(X[50:]), limits, False, 2000)
+    assert 0 < len(expected.rows) < 2000
+    np.testing.assert_equal(found, expected)
 
 
 def test_bounds_list_just_the_rows_whose_margins_are_spent(gpu):

@@ -27,6 +27,8 @@ struct Barrier {
     Word arrivals, missing, phase;
     Clock gathering, released;
     std::vector<Copy> copies;
+    Word maker;   // the thread that made it
+    bool fenced;  // by that thread since, so that the copy engine sees it
 };
 
 struct Piece {
@@ -146,6 +148,7 @@ void copy_async(void* target, const void* source, bool real) {
 void copy_bulk(void* target, const void* source, Word bytes, const Bits* address) {
     Barrier& barrier = barrier_at(address);
     if (bytes % 16) fail("a bulk copy of %u bytes", bytes);
+    if (!barrier.fenced) fail("the copy engine signals a new mbarrier: a proxy fence is missing");
     if (!barrier.missing) fail("a copy joins a phase that is over");
     for (Word at = 0; at < bytes; at += 16) {
         barrier.copies.push_back(
@@ -161,6 +164,7 @@ void init_barrier(Bits* address, Word arrivals) {
     touch(address, 8, 8, Access::write);
     if (barriers.size() == MOST_BARRIERS) fail("too many mbarriers");
     barriers.push_back({address, arrivals, arrivals});
+    barriers.back().maker = place().thread;
 }
 
 // It vouches for the other lanes' reads only as far as the warp's last collective.
@@ -195,6 +199,9 @@ void wait_for_phase(const Bits* address, Word parity, int line) {
     join(own().clock, slot.barrier->released);
 }
 
-void fence_async_proxy() { own().fenced = own().seen; }
+void fence_async_proxy() {
+    own().fenced = own().seen;
+    for (Barrier& barrier : barriers) barrier.fenced |= barrier.maker == place().thread;
+}
 
 }  // namespace emulator
