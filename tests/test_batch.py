@@ -2,6 +2,9 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -87,6 +90,35 @@ def test_more_iterations_take_as_many_launches_for_many_problems_as_for_one(emul
 
     Xs = [np.random.default_rng(0).random((n, 2), np.float32) + 1 for n in (900, 1100, 1300)]
     assert (launches(Xs, 9) - launches(Xs, 8)).total() == 8 * 10
+
+
+def test_ctrl_c_while_the_threads_start_ends_those_that_have(cuda, monkeypatch):
+    submit, lockstep = (
+        ThreadPoolExecutor.submit,
+        import_module("gpukm.backends.cuda.batch")._Lockstep,
+    )
+    iterate, waits = lockstep.iterate, threading.Event()
+
+    def interrupted(pool, *task):
+        if threading.current_thread() is not threading.main_thread():
+            return submit(pool, *task)
+        if waits.is_set():
+            raise KeyboardInterrupt
+        future = submit(pool, *task)
+        assert waits.wait(120)
+        return future
+
+    monkeypatch.setattr(lockstep, "iterate", lambda *given: (waits.set(), iterate(*given)))
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        gpukm.fit_batch(blobs(200, 3, 4).reshape(2, 100, 3), 4, init="random", backend=cuda)
+
+
+def test_a_shared_launch_that_fails_stops_every_fit(cuda, monkeypatch):
+    batch = import_module("gpukm.backends.cuda.batch")
+    monkeypatch.setattr(batch, "merged", mock.Mock(side_effect=RuntimeError("no launch")))
+    with pytest.raises(RuntimeError, match="no launch"):
+        gpukm.fit_batch(blobs(300, 3, 4).reshape(3, 100, 3), 4, backend=cuda)
 
 
 def test_an_error_names_its_problem_and_ends_the_others(backend):

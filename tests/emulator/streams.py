@@ -105,6 +105,7 @@ class Stream:
     def __init__(self, *, non_blocking=False):
         assert non_blocking, "a blocking stream would wait for the default one"
         self._device = use_device()
+        self.ptr = id(self)
         self._queue = deque()
         self._done = 0
         self._follows = 0  # the default stream's work up to this time comes first

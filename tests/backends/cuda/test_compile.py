@@ -30,9 +30,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("file", "architecture"), CASES)
-def test_the_first_and_last_variant(file, architecture):
-    check(file, architecture, every=False)
+@pytest.mark.parametrize("file", FILES)
+def test_the_first_and_last_variant(file):
+    check(file, 90, every=False)
 
 
 @pytest.mark.slow

@@ -29,6 +29,6 @@ def merged(sequences: Sequence[Sequence[KernelLaunch]]) -> list[Launch]:
 def _as_one(group: list[KernelLaunch]) -> Launch:
     first = max(group, key=lambda each: each.config.blocks)
     function = first.module.batched.function(first.kernel, first.config)
-    table = cupy.asarray(np.frombuffer(b"".join(each.packed for each in group), np.uint8))
+    table = cupy.array(np.frombuffer(b"".join(each.packed for each in group), np.uint8))
     grid, (_, threads, shared, _) = (first.config.blocks, len(group)), first.config
     return lambda: function(grid, (threads,), (table,), shared_mem=shared)
