@@ -117,8 +117,9 @@ class CentroidMethod(Method):
         pieces = rows * shape.row_bytes  # it is gathered in pieces, and then joined
         if not self.needs_sample:
             return max(sample + pieces, search)
-        # The first pass may be drawing k-means++'s sample meanwhile.
-        return sample + max(pieces + self.seeds_from_all_rows * search // 2, search)
+        # The first pass may be drawing k-means++'s sample meanwhile, but has no centres yet.
+        drawing = self.seeds_from_all_rows * max(search // 2 - self._center_bytes(shape), 0)
+        return sample + max(pieces + drawing, search)
 
     def search_bytes(self, shape: DataShape) -> int:
         """The most that making one start takes, beside the even sample."""

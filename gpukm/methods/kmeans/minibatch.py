@@ -73,10 +73,10 @@ class MiniBatch(CentroidMethod):
     tuning: Tuning | None = None  # None is what a checkpoint of the first release has
 
     def extra_bytes(self, shape: DataShape) -> int:
-        rows = min(self.batch_size, shape.n) + min(
-            (self.tuning or Tuning()).init_size or 0, shape.n
-        )
-        return _batch_bytes(rows, shape.row_bytes)
+        seeded_on = min((self.tuning or Tuning()).init_size or 0, shape.n)
+        batch = _batch_bytes(min(self.batch_size, shape.n), shape.row_bytes)
+        # Batches take the room that seeding has left.
+        return _batch_bytes(seeded_on, shape.row_bytes) + max(batch - self.search_bytes(shape), 0)
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
         # The variance is the sample's: that of all the rows would cost more than the batches do.
@@ -98,6 +98,7 @@ class MiniBatch(CentroidMethod):
                 best = better(best, problem.solution(step.labels, state))
             else:
                 best = _estimated(problem, state)
+            del step  # and its batch, before the next start is seeded
         model = clustering(self, data, best)
         return model if tuning.compute_labels else replace(model, labels=None)
 
