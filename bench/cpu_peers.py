@@ -1,24 +1,22 @@
 """Each takes rows, a start and a count of iterations, and gives centres and labels."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from unittest.mock import patch
 
 import numpy as np
 
 import gpukm
-from gpukm.backends.compiled import library
+from bench import measure
 
 Fit = tuple[np.ndarray, np.ndarray]
 APPROXIMATE = "SuperKMeans (approximate, own start)"
 
 
 def ours(X: np.ndarray, start: np.ndarray, iterations: int, path: str | None = None) -> Fit:
-    with patch.dict(os.environ, {library.VARIABLE: path} if path else {}):
-        result = gpukm.fit(X, len(start), init=start, max_iter=iterations, tol=0, backend="numpy")
+    fit = partial(gpukm.fit, X, len(start), init=start, max_iter=iterations, tol=0, backend="numpy")
+    result = measure.on_path(path, fit) if path else fit()
     assert result.n_iter == iterations
     return result.centers, result.labels
 

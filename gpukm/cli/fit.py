@@ -11,6 +11,7 @@ import numpy as np
 import gpukm
 from gpukm.cli import options, output, preprocessing, profile, segments
 from gpukm.methods import METHODS
+from gpukm.models.sizes import cluster_sizes
 
 _LEAST_IMAGE_SIDE = 8
 
@@ -63,7 +64,7 @@ def fit(
         if plot:
             output.write_picture(plot, _overview(result, X, described))
     summary = result._summary()
-    sizes = output.sizes_of(found, summary.get("k", 0))
+    sizes = cluster_sizes(found, summary.get("k", 0)).tolist()
     facts = {"rows": len(found), **preprocessing.dropped_count(result, found), **summary}
     profile.report(facts | {"seconds": round(seconds, 3), "sizes": sizes}, described, as_json)
 

@@ -18,7 +18,6 @@ from gpukm.backends.spans import spans
 from gpukm.data.archive import replacing
 from gpukm.data.files import find_files
 from gpukm.data.files.options import ReadOptions
-from gpukm.models.sizes import cluster_sizes
 
 _TABLES = (".csv", ".tsv", ".npy")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -87,10 +86,6 @@ def write_picture(path: Path, figure: Any) -> None:
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=120)
     import_module("matplotlib.pyplot").close(figure)
-
-
-def sizes_of(labels: HostArray, k: int) -> list[int]:
-    return list(cluster_sizes(labels, k).tolist())
 
 
 def report(facts: Mapping[str, Any], as_json: bool) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import gpukm
 from gpukm.backends.spans import spans
 from gpukm.cli import options, output, segments
+from gpukm.models.sizes import cluster_sizes
 
 _PRINTED_VALUES = 1 << 16
 
@@ -60,7 +61,7 @@ def predict(
     by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
         "rows": len(by_row),
-        "sizes": output.sizes_of(by_row[:, 0], fitted._summary().get("k", 0)),
+        "sizes": cluster_sizes(by_row[:, 0], fitted._summary().get("k", 0)).tolist(),
     }
     for name, path in [("label", labels), ("distance", distances)]:
         if path:

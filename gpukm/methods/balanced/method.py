@@ -74,8 +74,8 @@ class Balanced(CentroidMethod):
         assert self.size_min is not None
         assert self.size_max is not None
         problem, best = Problem.of(self, data, run), None
+        limits = Limits(self.size_min, self.size_max)
         for start in starts(problem):
-            limits = Limits(self.size_min, self.size_max)
             step = _BalancedStep(problem.data, problem.objective, limits)
             state = lloyd(step, FitState(start, arrays=step.state_arrays()), problem.stopping, run)
             step.relabel(state.centers)
