@@ -6,13 +6,22 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
-nanobind_add_module(
-  _gpukm_cpu NOMINSIZE
-  kernels/cpu/module.cpp
-  kernels/cpu/path_avx512.cpp
-  kernels/cpu/path_avx2.cpp
-  kernels/cpu/path_portable.cpp
-)
+nanobind_add_module(_gpukm_cpu NOMINSIZE kernels/cpu/module.cpp)
+target_include_directories(_gpukm_cpu PRIVATE kernels/cpu)
+
+# Each folder of kernels is compiled once for each instruction set.
+foreach(unit centroid)
+  foreach(path avx512 avx2 portable)
+    file(CONFIGURE OUTPUT ${unit}_${path}.cpp CONTENT [[
+#define GPUKM_UNIT ${unit}
+#define GPUKM_KERNELS "${unit}/kernels.h"
+#define GPUKM_BINDINGS "${unit}/bindings.h"
+#include "path_${path}.h"
+]])
+    target_sources(_gpukm_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${unit}_${path}.cpp)
+  endforeach()
+endforeach()
+
 # A fused or reordered operation would change the reference distance's bits.
 target_compile_options(
   _gpukm_cpu PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math

@@ -42,6 +42,6 @@ EXTRAS_bench := bench,$(CUPY_EXTRA)
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-%: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/*) | $(BIN)/python
+$(VENV)/.has-%: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/* kernels/cpu/*/*) | $(BIN)/python
 	$(BIN)/pip install -q -e ".$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
 	touch $@

@@ -61,8 +61,12 @@ class Run(Monitor):
         self._seed = self._checkpoint.seed
 
     def show_pass(self, number: int, share: float) -> None:
+        self.show_stage(f"pass {number}", share)
+
+    def show_stage(self, stage: str, share: float) -> None:
+        """For work that has no iterations: its name, and the share of it that is done."""
         if self._bar:
-            self._bar.show_pass(number, share)
+            self._bar.show_stage(stage, share)
 
     @contextmanager
     def fitting(self, max_iter: int | None) -> Iterator[None]:

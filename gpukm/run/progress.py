@@ -24,8 +24,8 @@ class Bar:
         self._bar.last_print_n = min(self._bar.last_print_n, step.number)  # a new start counts anew
         self._bar.update(0)
 
-    def show_pass(self, number: int, share: float) -> None:
-        self._bar.set_postfix_str(f"pass {number}: {share:.0%}", refresh=False)
+    def show_stage(self, stage: str, share: float) -> None:
+        self._bar.set_postfix_str(f"{stage}: {share:.0%}", refresh=False)
         self._bar.update(0)
 
     def close(self) -> None:

@@ -37,4 +37,20 @@ struct OwnedRows : Rows {
     size_t stored() const { return sparse() ? offset(n) : n * d; }
 };
 
+template <class Real>
+const Rows& typed(const OwnedRows& rows) {
+    require((rows.type == Rows::kFloat64) == std::is_same_v<Real, double>,
+            "the rows' type does not go with the centres'");
+    return rows;
+}
+
+// A NumPy array that owns the values.
+template <class T>
+nb::ndarray<nb::numpy, T> array_of(std::vector<T>&& values) {
+    values.reserve(1);  // an empty array needs an address too
+    auto* kept = new std::vector<T>(std::move(values));
+    const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+    return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner);
+}
+
 }  // namespace gpukm

@@ -8,15 +8,18 @@
 
 namespace gpukm {
 
-namespace avx512 {
-void define(nb::module_ m);
-}
-namespace avx2 {
-void define(nb::module_ m);
-}
-namespace portable {
-void define(nb::module_ m);
-}
+// The folders of kernels. CMakeLists.txt has the same list.
+#define GPUKM_UNITS(each, path) each(path, centroid)
+
+#define GPUKM_DECLARE(path, unit) \
+    namespace path::unit {        \
+    void define(nb::module_ m);   \
+    }
+#define GPUKM_DEFINE(path, unit) path::unit::define(m.def_submodule(#path));
+
+GPUKM_UNITS(GPUKM_DECLARE, avx512)
+GPUKM_UNITS(GPUKM_DECLARE, avx2)
+GPUKM_UNITS(GPUKM_DECLARE, portable)
 
 namespace {
 
@@ -84,8 +87,12 @@ NB_MODULE(_gpukm_cpu, m) {
     m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
           nb::arg("d"));
 #ifdef __x86_64__
-    if (has_avx512()) avx512::define(m.def_submodule("avx512"));
-    if (has_avx2()) avx2::define(m.def_submodule("avx2"));
+    if (has_avx512()) {
+        GPUKM_UNITS(GPUKM_DEFINE, avx512)
+    }
+    if (has_avx2()) {
+        GPUKM_UNITS(GPUKM_DEFINE, avx2)
+    }
 #endif
-    portable::define(m.def_submodule("portable"));
+    GPUKM_UNITS(GPUKM_DEFINE, portable)
 }

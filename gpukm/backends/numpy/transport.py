@@ -1,6 +1,6 @@
 """The cheapest assignment of rows to clusters of limited size, by successive shortest paths.
 
-It is sequential, so it runs on the host beside every backend. kernels/cpu/transport.h takes the
+It is sequential, so it runs on the host beside every backend. The compiled solver takes the
 same steps, ties included.
 """
 

@@ -16,6 +16,7 @@ from gpukm.backends.protocol.centroid import (
 )
 from gpukm.backends.protocol.device import DeviceOps, TransferOps
 from gpukm.backends.protocol.distances import ZERO_ROW, DistanceOps, Measure
+from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
 from gpukm.backends.protocol.search import SearchOps
 from gpukm.backends.protocol.sketches import SketchOps
@@ -35,8 +36,12 @@ __all__ = [
     "Drawn",
     "HostArray",
     "Measure",
+    "NeighborIndex",
+    "NeighborOps",
+    "OnProgress",
     "Pairs",
     "Potential",
+    "Queries",
     "Rows",
     "SearchOps",
     "SketchOps",

@@ -1,2 +1,2 @@
 #define GPUKM_PATH portable
-#include "kernels.h"
+#include "unit.h"

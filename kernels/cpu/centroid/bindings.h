@@ -2,13 +2,6 @@
 // works without the GIL.
 
 template <class Real>
-const Rows& typed(const OwnedRows& rows) {
-    require((rows.type == Rows::kFloat64) == std::is_same_v<Real, double>,
-            "the rows' type does not go with the centres'");
-    return rows;
-}
-
-template <class Real>
 const Rows& screened_by(const Centers<Real>& centers, const OwnedRows& rows) {
     require(rows.d == centers.d && rows.sparse() == (centers.screen == kSparse),
             "the centres were not laid out for these rows");
@@ -27,15 +20,6 @@ Sums sums_of(const Array<T>& limbs, double value_scale, double weight_scale) {
     require(limbs.ndim() == 3 && limbs.shape(2) > 1, "sums are [limb, cluster, column or weight]");
     return {(u64*)limbs.data(), limbs.shape(0), limbs.shape(1),
             limbs.shape(2) - 1, value_scale,    weight_scale};
-}
-
-// A NumPy array that owns the values.
-template <class T>
-nb::ndarray<nb::numpy, T> array_of(std::vector<T>&& values) {
-    values.reserve(1);  // an empty array needs an address too
-    auto* kept = new std::vector<T>(std::move(values));
-    const nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-    return nb::ndarray<nb::numpy, T>(kept->data(), {kept->size()}, owner);
 }
 
 template <class Real>

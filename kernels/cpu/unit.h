@@ -1,5 +1,8 @@
-// Every kernel, compiled for one instruction set: in the namespace GPUKM_PATH, and with the
-// features GPUKM_FEATURES, if there are any, switched on for the kernels alone.
+// One folder of kernels, GPUKM_UNIT, compiled for one instruction set, GPUKM_PATH. The features
+// GPUKM_FEATURES, if there are any, are switched on for the kernels alone.
+//
+// The folder has kernels.h, and bindings.h with `void define(nb::module_)`. CMakeLists.txt and
+// module.cpp list the folders.
 
 #include "arguments.h"
 
@@ -13,7 +16,7 @@
 #define GPUKM_RESTORE GPUKM_PRAGMA(GCC pop_options)
 #endif
 
-namespace gpukm::GPUKM_PATH {
+namespace gpukm::GPUKM_PATH::GPUKM_UNIT {
 
 using namespace nb::literals;
 
@@ -21,7 +24,7 @@ using namespace nb::literals;
 GPUKM_ENABLE(GPUKM_FEATURES)
 #endif
 
-// Each may use those above it.
+// What the folders share. Each may use those above it.
 #include "simd.h"
 #include "select.h"
 #include "rows.h"
@@ -34,23 +37,15 @@ GPUKM_ENABLE(GPUKM_FEATURES)
 #include "screen_direct.h"
 #include "screen_sparse.h"
 #include "screens.h"
-#include "bounds.h"
-#include "search.h"
-#include "few_columns.h"
 #include "sums.h"
-#include "assign.h"
 #include "recenter.h"
-#include "k_nearest.h"
-#include "pairing_heaps.h"
-#include "transport.h"
-#include "stats.h"
-#include "sparsify.h"
-#include "seeding.h"
+
+#include GPUKM_KERNELS
 
 #ifdef GPUKM_FEATURES
 GPUKM_RESTORE
 #endif
 
-#include "bindings.h"
+#include GPUKM_BINDINGS
 
-}  // namespace gpukm::GPUKM_PATH
+}  // namespace gpukm::GPUKM_PATH::GPUKM_UNIT

@@ -2,5 +2,5 @@
 #define GPUKM_AVX2
 #define GPUKM_PATH avx2
 #define GPUKM_FEATURES "avx2,fma,f16c,bmi,bmi2,popcnt"
-#include "kernels.h"
+#include "unit.h"
 #endif
