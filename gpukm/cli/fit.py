@@ -1,6 +1,5 @@
 """`gpukm fit`."""
 
-import math
 import time
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,13 @@ from gpukm.cli import options, output, preprocessing, profile, segments
 from gpukm.methods import METHODS
 from gpukm.models.sizes import cluster_sizes
 
-_LEAST_IMAGE_SIDE = 8
-
 
 @click.command()
 @segments.option
 @click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
-@click.option("--centers", type=output.TABLE, help="Write the centres (.csv, .tsv, .npy).")
+@click.option(
+    "--centers", type=output.TABLE, help="Write the centres, or the means (.csv, .tsv, .npy)."
+)
 @click.option("--model", type=output.FILE, help="Write a model for `gpukm predict`.")
 @click.option("--plot", type=output.PICTURE, help="Draw the fit (.png, .svg, .pdf).")
 @click.option("--checkpoint", type=output.FILE, help="Keep progress here, and resume from it.")
@@ -40,9 +39,10 @@ def fit(
     **rest: Any,
 ) -> None:
     """Cluster the rows of FILES, taken one below another."""
-    if (centers or plot) and METHODS[rest["method"]].model is not gpukm.Clustering:
-        raise click.UsageError(f"--centers and --plot need centres, and {rest['method']} has none")
-    profile.check_possible(wants_profile, rest["method"], rest["metric"])
+    has_centers = METHODS[rest["method"]].model is gpukm.Clustering
+    if centers and rest["metric"] == "precomputed" and not has_centers:
+        raise click.UsageError("--centers writes means, and precomputed distances have none")
+    profile.check_possible(wants_profile, rest["metric"])
     inputs = options.input_files(rest)
     output.check_distinct(inputs, [table, labels, centers, model, plot, rest["checkpoint"]])
     started, rest = time.perf_counter(), options.fit_arguments(rest)
@@ -56,35 +56,17 @@ def fit(
             result.save(model)
         if labels:
             output.write_table(labels, found, ["label"])
-        if centers:
-            output.write_table(centers, result.centers, result.columns)
         if segmented:
-            segmented.write(result, X, found)
+            segmented.write_fit(result, X, found)
+        if centers:
+            values = result._centers_or_means(X, rest["sample_weight"])
+            output.write_table(centers, values, result.columns)
         described = profile.of_fit(result, X, rest["sample_weight"], wants_profile)
         if plot:
-            output.write_picture(plot, _overview(result, X, described))
-    summary = result._summary()
-    sizes = cluster_sizes(found, summary.get("k", 0)).tolist()
-    facts = {"rows": len(found), **preprocessing.dropped_count(result, found), **summary}
+            from gpukm.plot.overview import overview
+
+            output.write_picture(plot, overview(result, X, described))
+        unlabelled = preprocessing.unlabelled_counts(result, X, found)
+    sizes = cluster_sizes(found, result._n_clusters).tolist()
+    facts = {"rows": len(found), **unlabelled, **result._summary(), "k": len(sizes)}
     profile.report(facts | {"seconds": round(seconds, 3), "sizes": sizes}, described, as_json)
-
-
-def _overview(result: gpukm.Clustering, X: Any, described: gpukm.Profile | None) -> Any:
-    from matplotlib import pyplot
-
-    d, placed = result.centers.shape[1], result.metric != "precomputed"
-    images = placed and d >= _LEAST_IMAGE_SIDE**2 and math.isqrt(d) ** 2 == d
-    count = 1 + placed + images
-    described = None if images else described  # pictures of the centres say more
-    figure = pyplot.figure(figsize=(5.5 * count, 9.2 if described else 4.6), layout="constrained")
-    upper: Any = figure
-    if described:
-        upper, lower = figure.subfigures(2, 1, squeeze=False)[:, 0]
-        gpukm.plot.profile(described, figure=lower)
-    panels = list(upper.subfigures(1, count, squeeze=False)[0])
-    if placed:
-        gpukm.plot.clusters(result, X, figure=panels.pop(0))
-    gpukm.plot.convergence(result, figure=panels.pop(0))
-    if images:
-        gpukm.plot.centers(result, figure=panels.pop(0))
-    return figure

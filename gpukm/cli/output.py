@@ -39,7 +39,8 @@ class Output(click.Path):
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             self.fail(f"the folder {path.parent} does not exist, or cannot be written", param, ctx)
         if self._suffixes == _PICTURES:
-            import_module("gpukm.plot").pyplot.switch_backend("agg")
+            import_module("gpukm.plot")  # which says so if Matplotlib is missing
+            import_module("matplotlib.pyplot").switch_backend("agg")
         return path
 
 
@@ -76,7 +77,7 @@ def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
                 f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
                 for name in names
             )
-        rows = table.reshape(len(table), -1)
+        rows = table[:, None] if table.ndim == 1 else table
         for span in spans(len(rows), _BATCH_VALUES // rows.shape[1]):
             writer.writerows(rows[span].astype(str).tolist())
         text.detach()

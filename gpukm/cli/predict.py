@@ -61,7 +61,7 @@ def predict(
     by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
         "rows": len(by_row),
-        "sizes": cluster_sizes(by_row[:, 0], fitted._summary().get("k", 0)).tolist(),
+        "sizes": cluster_sizes(by_row[:, 0], fitted._n_clusters).tolist(),
     }
     for name, path in [("label", labels), ("distance", distances)]:
         if path:

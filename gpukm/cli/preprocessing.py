@@ -5,6 +5,7 @@ from typing import Any
 import click
 import numpy as np
 
+from gpukm.backends.protocol import HostArray
 from gpukm.data.preprocessing.transform import MISSING, SCALES
 from gpukm.models.model import Model
 
@@ -32,3 +33,12 @@ def dropped_count(model: Model, labels: Any) -> dict[str, int]:
     if model.missing != "drop":
         return {}
     return {"dropped": int(np.count_nonzero(np.asarray(labels) < 0))}
+
+
+def unlabelled_counts(model: Model, X: Any, labels: HostArray, **running: Any) -> dict[str, int]:
+    """The same for any model: the rows labelled -1 that were dropped, and those that are noise."""
+    dropped = len(model._dropped_among(X, labels, **running).positions)
+    counts = {"dropped": dropped} if model.missing == "drop" else {}
+    if model._has_noise:
+        counts["noise"] = int(np.count_nonzero(labels < 0)) - dropped
+    return counts

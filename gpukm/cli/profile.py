@@ -6,8 +6,6 @@ from typing import Any
 import click
 
 from gpukm.cli import output
-from gpukm.methods import METHODS
-from gpukm.models.clustering import Clustering
 from gpukm.models.model import Model
 from gpukm.models.profile import Profile
 
@@ -21,16 +19,16 @@ flag = click.option(
 )
 
 
-def check_possible(wanted: bool | None, method: str, metric: str | None) -> None:
-    if wanted and (METHODS[method].model is not Clustering or metric == "precomputed"):
-        raise click.UsageError("--profile needs a method with centres, and the rows' own columns")
+def check_possible(wanted: bool | None, metric: str | None) -> None:
+    if wanted and metric == "precomputed":
+        raise click.UsageError("--profile needs the rows' own columns, not precomputed distances")
 
 
 def of_fit(model: Model, X: Any, sample_weight: Any, wanted: bool | None) -> Profile | None:
-    if not isinstance(model, Clustering) or model.metric == "precomputed":
+    if model.metric == "precomputed":
         return None
     if wanted is None:
-        wanted = model.centers.size <= _MOST_VALUES
+        wanted = model._n_clusters * (model._n_columns or 1) <= _MOST_VALUES
     return model.profile(X, sample_weight) if wanted else None
 
 

@@ -1,4 +1,4 @@
-"""`--output`: the user's own table, with each row's cluster and its distance from the centre."""
+"""`--output`: the user's own table, with each row's cluster and what else the model says of it."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -9,17 +9,20 @@ from typing import Any
 import click
 import numpy as np
 
-import gpukm
 from gpukm.backends.protocol import HostArray
 from gpukm.cli import options, output
 from gpukm.data.archive import replacing
+from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.source import Source
+from gpukm.models.model import Model
+
+Columns = dict[str, Any]  # by name, for a block of rows
 
 option = click.option(
     "--output",
     "table",
     type=output.Output((".csv", ".tsv", ".parquet", ".pq", ".xlsx")),
-    help="Write the table with each row's cluster and distance (.csv, .tsv, .parquet, .xlsx).",
+    help="Write the table with each row's cluster and more (.csv, .tsv, .parquet, .xlsx).",
 )
 
 
@@ -38,29 +41,39 @@ class Segments:
 
             check_room(X.shape[0], len(self._contents.names) + 2)
 
-    def write(self, model: Any, X: Any, labels: Any, **running: Any) -> None:
+    def write(self, model: Model, X: Any, labels: Any, **running: Any) -> None:
         labels = np.asarray(labels)
-        if not isinstance(model, gpukm.Clustering):
-            self._write(["cluster"], len(labels), lambda: iter([[labels]]))
-        elif isinstance(X, Source):
-            blocks = partial(_with_distances, model, X, labels, running)
-            self._write(["cluster", "distance"], len(labels), blocks)
-        else:  # the rows are on a cluster
-            distances = np.asarray(model.distance_to_center(X, labels, **running))
-            self._write(["cluster", "distance"], len(labels), lambda: iter([[labels, distances]]))
+        blocks = partial(_blocks, model, X, labels, running)
+        self._write(model._dropped_among(X, labels, **running), blocks)
+
+    def write_fit(self, model: Model, X: Any, labels: HostArray) -> None:
+        """For the fit's own rows, of which the model may know more than it does of new ones."""
+        if own := model._fit_columns():
+            columns = {"cluster": labels} | own
+            self._write(model._dropped_among(X, labels), lambda: iter([columns]))
+        else:
+            self.write(model, X, labels)
 
     def write_nearest(self, labels: HostArray, distances: HostArray) -> None:
         """Both are n x count."""
-        ranks = range(1, labels.shape[1] + 1)
-        names = [f"{name}_{rank}" for name in ("cluster", "distance") for rank in ranks]
-        self._write(names, len(labels), lambda: iter([[*labels.T, *distances.T]]))
+        columns = {
+            f"{name}_{rank + 1}": column
+            for name, table in [("cluster", labels), ("distance", distances)]
+            for rank, column in enumerate(table.T)
+        }
+        dropped = DroppedRows(len(labels), np.flatnonzero(labels[:, 0] < 0))
+        self._write(dropped, lambda: iter([columns]))
 
-    def _write(self, names: list[str], n: int, blocks: Callable[[], Iterator[Any]]) -> None:
+    def _write(self, dropped: DroppedRows, blocks: Callable[[], Iterator[Columns]]) -> None:
         import pyarrow
 
         from gpukm.cli import writers
 
-        added = writers.Added(self._free_names(names), n, blocks)
+        added = writers.Added(
+            self._free_names(list(next(blocks()))),
+            dropped,
+            lambda: (list(map(np.asarray, block.values())) for block in blocks()),
+        )
         with replacing(self._path) as file:
             writers.writer_for(self._path)(file, self._contents, added)
             self._contents.check_unchanged()
@@ -80,13 +93,13 @@ class Segments:
         return names
 
 
-def _with_distances(
-    model: gpukm.Clustering, X: Source, labels: HostArray, running: dict[str, Any]
-) -> Iterator[list[HostArray]]:
-    """A block at a time, so that the distances of all the rows are never in memory."""
+def _blocks(model: Model, X: Any, labels: HostArray, running: dict[str, Any]) -> Iterator[Columns]:
+    """A block at a time, so that the added columns of all the rows are never in memory."""
+    if not isinstance(X, Source):  # the rows are on a cluster
+        yield {"cluster": labels} | model._output_columns(X, labels, **running)
+        return
     start = 0
     for piece in X.pieces(X.scan_rows):
-        own = labels[start : start + len(piece)]
-        rows = piece.astype(X.dtype, copy=False)
-        yield [own, np.asarray(model.distance_to_center(rows, own, **running))]
+        own, rows = labels[start : start + len(piece)], piece.astype(X.dtype, copy=False)
+        yield {"cluster": own} | model._output_columns(rows, own, **running)
         start += len(piece)

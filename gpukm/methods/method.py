@@ -8,6 +8,7 @@ import numpy as np
 
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
+from gpukm.data.parts import LocalPart
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.source import Source
@@ -50,7 +51,8 @@ class Method:
     def result(self, data: Dataset, **values: Any) -> Any:
         """The `model` with these fields, and those that every model has.
 
-        Arrays may be on the host or the backend; labels are `Parts`, as `data.map_rows` gives.
+        Arrays may be on the host or the backend; those with a value for each row are NumPy's,
+        or `Parts` as `data.map_rows` gives. Private arrays are kept as they are.
         """
         session = data.session
         assert session is not None
@@ -58,7 +60,8 @@ class Method:
             if value is not None and name in self.model._arrays:
                 values[name] = session.output(value)
             elif value is not None and name in self.model._row_arrays:
-                values[name] = session.output_rows(value)
+                parts = LocalPart(value) if isinstance(value, np.ndarray) else value
+                values[name] = session.output_rows(parts, np.zeros(0, self.model._row_type(name)))
         return self.model(
             method=self.name,
             metric=self.metric,

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
@@ -15,9 +16,7 @@ from gpukm.models import neighbours
 from gpukm.models.centers import as_centers, checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
-from gpukm.models.profile import Profile, profile_of
 from gpukm.models.scaled_centers import ScaledCenters
-from gpukm.models.sizes import cluster_sizes
 from gpukm.run.state import Iteration, history_from_json, history_to_json
 
 
@@ -56,37 +55,7 @@ class Clustering(Model):
     history: tuple[Iteration, ...] = field(repr=False)
     sketch_labels: Any = field(default=None, repr=False)
     medoid_indices: Any = field(default=None, repr=False)
-    _saved_sizes: HostArray | None = field(default=None, repr=False)  # of a file without labels
     _scaled_centers: ScaledCenters | None = field(default=None, repr=False)
-
-    @property
-    def sizes(self) -> HostArray | None:
-        """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
-        if self.labels is None:
-            return self._saved_sizes
-        return cluster_sizes(on_host(self.labels, "labels"), len(self.centers))
-
-    def profile(
-        self,
-        X: Any,
-        sample_weight: Any = None,
-        *,
-        backend: str | None = None,
-        memory_limit: int | str | None = None,
-    ) -> Profile:
-        """Each cluster's size, share and centre, and the columns that set it apart most.
-
-        X is the fit's rows. An even sample of them gives each column's mean and spread.
-        """
-        if self.metric == "precomputed":
-            raise ValueError("a profile needs the rows' own columns, and not precomputed distances")
-        if (sizes := self.sizes) is None:
-            labels = self.predict(X, backend=backend, memory_limit=memory_limit)
-            sizes = replace(self, labels=labels).sizes
-        assert sizes is not None
-        centers = checked_centers(self.centers, "the centres").copy()
-        with self._session(X, backend, memory_limit, omit_dropped=True) as session:
-            return profile_of(self._labeller(), session, sample_weight, centers, sizes, self.scale)
 
     def nearest(
         self,
@@ -154,6 +123,19 @@ class Clustering(Model):
         return self._labeller().labels(session)
 
     @property
+    def _own_centers(self) -> Any:
+        return self.centers
+
+    def _output_columns(self, X: Any, labels: HostArray, **running: Any) -> dict[str, Any]:
+        return {"distance": self.distance_to_center(X, labels, **running)}
+
+    def _load(self, session: Session) -> Dataset:
+        return self._labeller().load(session)
+
+    def _as_compared(self, centers: HostArray, data: Dataset) -> HostArray:
+        return self._labeller().centers_for(data)
+
+    @property
     def _least_label(self) -> int:
         return -1 if self.missing == "drop" else 0
 
@@ -204,13 +186,12 @@ class Clustering(Model):
         arrays = super()._stored_arrays(labels)
         if self.scale is not None:
             arrays["scaled_centers"] = self._labeller().centers
-        sizes = None if "labels" in arrays else self.sizes
-        return arrays if sizes is None else arrays | {"sizes": sizes}
+        return arrays
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         header = header | {"history": _stored_history(header["history"])}
-        model = replace(super()._from_file(header, arrays), _saved_sizes=arrays.get("sizes"))
+        model = super()._from_file(header, arrays)
         model._check_stored()
         if model._preprocessing is None or model.scale is None:
             return model
@@ -238,10 +219,7 @@ class Clustering(Model):
         for each in (self.labels, self.sketch_labels):
             if each is not None and not (len(each) and least <= each.min() <= each.max() < k):
                 raise ValueError(f"its labels are not all between {least} and {k - 1}")
-        sizes = self._saved_sizes
-        if sizes is not None and (
-            sizes.shape != (k,) or sizes.dtype != np.int64 or sizes.min() < 0
-        ):
+        if self._saved_sizes is not None and len(self._saved_sizes) != k:
             raise ValueError(f"its sizes are not {k} counts")
         if (self.method == "medoids") != (self.medoid_indices is not None):
             raise ValueError("medoid_indices belong to method 'medoids', and to no other")

@@ -11,6 +11,7 @@ from gpukm.data.dask_chunks import is_dask
 from gpukm.data.files import find_files
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.frames import is_frame
+from gpukm.data.source import Source
 
 _MOST_LISTED = 10
 
@@ -35,6 +36,21 @@ def with_columns(X: Any, columns: tuple[str, ...] | None) -> Any:
     if callable(X):
         return lambda: (with_columns(block, columns) for block in X())
     return X
+
+
+def check_columns(
+    source: Source, d: int | None, columns: tuple[str, ...] | None, who_has: str = "the model has"
+) -> None:
+    """Refuses new rows that do not have a model's `d` columns, under the same names if any."""
+    if source.columns and columns and source.columns != columns:
+        present = set(source.columns)
+        if missing := [name for name in columns if name not in present]:
+            raise missing_columns(source.name, missing)
+    if d is not None and source.shape[1] != d:
+        raise ValueError(f"{source.name} has {source.shape[1]} columns, but {who_has} {d}")
+    for new, old in zip(source.columns or (), columns or (), strict=False):
+        if new != old:
+            raise ValueError(f"{source.name} has the column {new!r} where the model has {old!r}")
 
 
 def missing_columns(table: str, missing: Sequence[str]) -> ValueError:

@@ -18,7 +18,7 @@ from gpukm.data.sample import host_weights
 from gpukm.data.session import Session
 from gpukm.data.stats import checked_extent
 from gpukm.models.centers import at_unit_length, unit_directions
-from gpukm.models.columns import missing_columns
+from gpukm.models.columns import check_columns
 from gpukm.models.room import check_room
 
 TRANSFORM_ADVICE = "transform fewer rows at a time, or use nearest for the nearest centres"
@@ -68,19 +68,7 @@ class Labeller:
     ) -> Dataset:
         """The new rows, checked against the model's columns, and normalised for cosine."""
         source, (k, d) = session.source, self.centers.shape
-        if source.columns and self.columns and source.columns != self.columns:
-            present = set(source.columns)
-            if missing := [name for name in self.columns if name not in present]:
-                raise missing_columns(source.name, missing)
-        if source.shape[1] != d:
-            raise ValueError(
-                f"{source.name} has {source.shape[1]} columns, but the centres have {d}"
-            )
-        for new, old in zip(source.columns or (), self.columns or (), strict=False):
-            if new != old:
-                raise ValueError(
-                    f"{source.name} has the column {new!r} where the model has {old!r}"
-                )
+        check_columns(source, d, self.columns, "the centres have")
         if self.precomputed is not None and source.stored is not None:
             raise ValueError(
                 "precomputed distances must be dense: a missing entry would count as 0"

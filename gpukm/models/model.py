@@ -2,21 +2,30 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.inputs import on_host
+from gpukm.data import cosine
+from gpukm.data.budget import MemoryNeeds
+from gpukm.data.dataset import Dataset
+from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
+from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
-from gpukm.models import file
-from gpukm.models.columns import with_columns
+from gpukm.models import file, private_arrays
+from gpukm.models.centers import checked_centers, unit_directions
+from gpukm.models.columns import check_columns, with_columns
+from gpukm.models.means import cluster_means
+from gpukm.models.profile import Profile, profile_of
+from gpukm.models.sizes import cluster_sizes
 
 _PLAIN_TYPES = str, int, float, bool
 
@@ -25,13 +34,16 @@ _PLAIN_TYPES = str, int, float, bool
 class Model:
     """A kind of model is a subclass that names its `_kind`, adds fields and defines `_predict`.
 
-    Its fields are saved by this class: those named in `_arrays` and `_row_arrays` as arrays,
-    and the others as JSON. Users see every name without an underscore.
+    Its fields are saved by this class: those named in the three lists below as arrays, and the
+    other public ones as JSON. docs/design.md lists what else a subclass may define.
     """
 
     _kind: ClassVar[str]  # its name in model files
     _arrays: ClassVar[tuple[str, ...]] = ()
-    _row_arrays: ClassVar[tuple[str, ...]] = ("labels",)  # int32, with a label for each row of X
+    _row_arrays: ClassVar[tuple[str, ...]] = ("labels",)  # with a value for each row of X
+    _row_types: ClassVar[Mapping[str, type]] = {}  # np.float64 or np.bool_; the others are labels
+    _private_arrays: ClassVar[tuple[str, ...]] = ()  # NumPy's or SciPy's CSR, and always saved
+    _has_noise: ClassVar[bool] = False  # a row that was not dropped may have the label -1
 
     labels: Any = field(repr=False)
     method: str
@@ -42,6 +54,7 @@ class Model:
     _requested_backend: str = field(default="auto", repr=False)
     _memory_limit: int | str | None = field(default=None, repr=False)
     _preprocessing: Preprocessing | None = field(default=None, repr=False)
+    _saved_sizes: HostArray | None = field(default=None, repr=False)  # of a file without labels
 
     @property
     def scale(self) -> Scale | None:
@@ -53,6 +66,14 @@ class Model:
         """As given to `fit`. New rows are dropped too, or filled with the fit's values."""
         return "error" if self._preprocessing is None else self._preprocessing.missing
 
+    @property
+    def sizes(self) -> HostArray | None:
+        """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
+        if self.labels is None:
+            return self._saved_sizes
+        centers = self._own_centers
+        return cluster_sizes(on_host(self.labels, "labels"), 0 if centers is None else len(centers))
+
     def predict(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
@@ -63,20 +84,122 @@ class Model:
         with self._session(X, backend, memory_limit) as session:
             return self._predict(session)
 
+    def profile(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Profile:
+        """Each cluster's size, share and centre, and the columns that set it apart most.
+
+        X is the fit's rows. An even sample of them gives each column's mean and spread. For a
+        model without centres, each cluster's weighted mean stands in; noise is only counted.
+        """
+        if self.metric == "precomputed":
+            raise ValueError("a profile needs the rows' own columns, and not precomputed distances")
+        if self.labels is None and (self._saved_sizes is None or self._own_centers is None):
+            labels = self.predict(X, backend=backend, memory_limit=memory_limit)
+            labelled = replace(self, labels=labels)
+            return labelled.profile(X, sample_weight, backend=backend, memory_limit=memory_limit)
+        centers, sizes = self._centers_or_means(X, sample_weight, backend, memory_limit), self.sizes
+        assert sizes is not None
+        with self._session(X, backend, memory_limit, omit_dropped=True) as session:
+            weights, data = _kept_weights(session, sample_weight), self._load(session)
+            noise = data.shape[0] - sizes.sum() if self._has_noise else 0
+            compared = self._as_compared(centers, data)
+            return profile_of(self, data, weights, centers, compared, sizes, int(noise))
+
     def save(self, path: str | os.PathLike[str], *, labels: bool = True) -> None:
         """Write a file that `gpukm.load` reads on any machine; a small one, without `labels`."""
         file.write(Path(path), self._kind, self._header(), self._stored_arrays(labels))
 
     def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
         learned = {} if self._preprocessing is None else self._preprocessing.arrays
-        return learned | {
+        arrays = learned | {
             name: on_host(array, name)
             for name in self._arrays + (self._row_arrays if labels else ())
             if (array := getattr(self, name)) is not None
         }
+        for name in self._private_arrays:
+            arrays |= private_arrays.to_members(name, getattr(self, name))
+        sizes = None if "labels" in arrays else self.sizes
+        return arrays if sizes is None else arrays | {"sizes": sizes}
 
     def _predict(self, session: Session) -> Any:
         raise NotImplementedError
+
+    @property
+    def _own_centers(self) -> Any:
+        """k x d in X's units, if the model has centres."""
+        return None
+
+    @property
+    def _n_columns(self) -> int | None:
+        """How many columns new rows must have; None for any number."""
+        return None if self._own_centers is None else self._own_centers.shape[1]
+
+    @property
+    def _n_clusters(self) -> int:
+        each = self.sizes if self._own_centers is None else self._own_centers
+        return 0 if each is None else len(each)
+
+    def _output_columns(self, X: Any, labels: HostArray, **running: Any) -> dict[str, Any]:
+        """What `--output` adds after the labels, by name, for a block of rows that have those."""
+        return {}
+
+    def _fit_columns(self) -> dict[str, Any]:
+        """The same for all of the fit's own rows. If there are none, `_output_columns` serves."""
+        return {}
+
+    def _load(self, session: Session) -> Dataset:
+        """New rows for one pass, checked against the model's columns, and normalised for cosine."""
+        check_columns(session.source, self._n_columns, self.columns)
+        data = session.load(MemoryNeeds(rereads=False))
+        return cosine.normalized(data, 0, keep=False) if self.metric == "cosine" else data
+
+    def _as_compared(self, centers: HostArray, data: Dataset) -> HostArray:
+        """Centres in X's units, scaled and normalised as the rows are that `_load` gave."""
+        if self._preprocessing is not None:
+            centers = self._preprocessing.scaled(centers, np.dtype(np.float64))
+        if self.metric == "cosine" and (known := np.isfinite(centers).all(axis=1)).any():
+            centers = centers.copy()
+            centers[known] = unit_directions(data.backend, centers[known])
+        return centers
+
+    def _centers_or_means(
+        self,
+        X: Any,
+        sample_weight: Any,
+        backend: str | None = None,
+        memory_limit: int | str | None = None,
+    ) -> HostArray:
+        """k x d on the host, in X's units. X is the fit's rows."""
+        if self._own_centers is not None:
+            return checked_centers(self._own_centers, "the centres").copy()
+        labels, unscaled = on_host(self.labels, "labels"), self
+        if self._preprocessing is not None:  # scaling the rows and the means back would round them
+            filling = Preprocessing(None, self.missing, self._preprocessing.fills)
+            unscaled = replace(self, _preprocessing=filling)
+        with unscaled._session(X, backend, memory_limit, omit_dropped=True) as session:
+            check_columns(session.source, self._n_columns, self.columns)
+            if (n := session.given_source.shape[0]) != len(labels):
+                raise ValueError(f"X must be the fit's {len(labels):,} rows, but it has {n:,}")
+            labels = labels if session.dropped is None else session.dropped.kept(labels)
+            k, d = self._n_clusters, session.source.shape[1]
+            needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12)
+            data = session.load(needs, _kept_weights(session, sample_weight))
+            return cluster_means(data, labels, k)
+
+    def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:
+        """The rows of X, which have these labels, that `missing="drop"` leaves out."""
+        if self.missing != "drop":
+            return DroppedRows.none(len(labels))
+        if not self._has_noise:
+            return DroppedRows(len(labels), np.flatnonzero(labels < 0))
+        with self._session(X, **running) as session:
+            return session.dropped or DroppedRows.none(len(labels))
 
     def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
         """The model that a method made of preprocessed rows, as one of the rows that were given."""
@@ -114,7 +237,7 @@ class Model:
 
     def _summary(self) -> dict[str, Any]:
         """What the command line reports."""
-        names = [name for name, kind in self._json_fields().items() if kind in _PLAIN_TYPES]
+        names = [name for name, kind in self._json_fields().items() if _plain_type(kind)]
         return {name: getattr(self, name) for name in names} | self._preprocessing_options()
 
     def _header(self) -> dict[str, Any]:
@@ -126,20 +249,29 @@ class Model:
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        values = {
-            name: stored_value(name, header[name], kind) if kind in _PLAIN_TYPES else header[name]
-            for name, kind in cls._json_fields().items()
-        }
+        values = {name: header[name] for name in cls._json_fields()}
+        for name, kind in cls._json_fields().items():
+            if (plain := _plain_type(kind)) and (values[name] is not None or plain is kind):
+                values[name] = stored_value(name, values[name], plain)
         if (columns := values["columns"]) is not None:
             names = stored_value("columns", columns, list)
             values["columns"] = tuple(stored_value("column name", each, str) for each in names)
         values |= {name: arrays.get(name) for name in cls._arrays + cls._row_arrays}
-        by_row = [values[name] for name in cls._row_arrays if values[name] is not None]
-        if any(each.dtype != np.int32 or each.shape != (by_row[0].size,) for each in by_row):
-            raise ValueError("its labels are not one int32 for each row")
+        by_row = {name: values[name] for name in cls._row_arrays if values[name] is not None}
+        for name, array in by_row.items():
+            if array.dtype != cls._row_type(name) or array.shape != (by_row["labels"].size,):
+                raise ValueError(f"its {name} are not one {cls._row_type(name)} for each row")
+        values |= {name: private_arrays.from_members(name, arrays) for name in cls._private_arrays}
+        values["_saved_sizes"] = sizes = arrays.get("sizes")
+        if sizes is not None and (sizes.ndim != 1 or sizes.dtype != np.int64 or (sizes < 0).any()):
+            raise ValueError("its sizes are not counts")
         if "missing" in header:
             values["_preprocessing"] = _stored_preprocessing(header, arrays)
         return cls(**values)
+
+    @classmethod
+    def _row_type(cls, name: str) -> np.dtype[Any]:
+        return np.dtype(cls._row_types.get(name, np.int32))
 
     @classmethod
     def _json_fields(cls) -> dict[str, Any]:
@@ -150,6 +282,20 @@ class Model:
             for each in fields(cls)
             if each.name not in arrays and not each.name.startswith("_")
         }
+
+
+def _kept_weights(session: Session, sample_weight: Any) -> HostArray | None:
+    """The checked weights of the rows that the session does not omit."""
+    weights = checked_weights(sample_weight, session.given_source.shape[0])
+    if weights is None or session.dropped is None:
+        return weights
+    return checked_weights(session.dropped.kept(weights), session.dropped.n_kept)
+
+
+def _plain_type(annotation: Any) -> type | None:
+    """Which of the plain types a field has, if it has one, alone or beside None."""
+    kinds = set(get_args(annotation)) if isinstance(annotation, UnionType) else {annotation}
+    return next((kind for kind in _PLAIN_TYPES if kinds - {NoneType} == {kind}), None)
 
 
 def _stored_preprocessing(header: dict[str, Any], arrays: dict[str, HostArray]) -> Preprocessing:

@@ -1,20 +1,17 @@
-"""What each cluster is like: `Clustering.profile`."""
+"""What each cluster is like: `Model.profile`."""
 
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import issparse
 
-from gpukm.backends.protocol import HostArray, Measure
+from gpukm.backends.protocol import HostArray
 from gpukm.data.dataset import Dataset
-from gpukm.data.inputs import checked_weights
 from gpukm.data.sample import SampleIndices
-from gpukm.data.session import Session
 from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
-from gpukm.models.labelling import Labeller
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5000, 1 << 20
 _FEW_ROWS = 32  # a pass over so many times the sample costs less than fetching it row by row
@@ -31,7 +28,8 @@ class Profile:
         columns: The columns' names; "column 1" and so on if X had none.
         sizes: How many rows each cluster has.
         shares: The same, over all the rows that were not dropped.
-        centers: k x d, in X's own units.
+        noise: How many of those rows are in no cluster.
+        centers: k x d, in X's own units. For a model without centres, the clusters' means.
         deviations: k x d: how many standard deviations of a column the centre lies above its mean.
         variance_shares: Each column's share of the variance of the rows, as the fit compared them.
         note: Says so if one column holds nearly all of that variance; otherwise None.
@@ -46,6 +44,7 @@ class Profile:
     deviations: HostArray
     variance_shares: HostArray
     note: str | None
+    noise: int = 0
 
     def distinctive(self, cluster: int, count: int = 3) -> dict[str, float]:
         """The deviations of up to `count` columns that set a cluster apart, the largest first."""
@@ -100,6 +99,9 @@ class Profile:
             counts = str(cluster), str(self.sizes[cluster]), f"{self.shares[cluster]:.1%}"
             apart = (f"{_printable(n)} {by:+.1f}" for n, by in self.distinctive(cluster).items())
             table.append([*counts, *map(short_number, center), ", ".join(apart)])
+        if self.noise:
+            share = self.noise / (self.noise + self.sizes.sum())
+            table.append(["noise", str(self.noise), f"{share:.1%}", *[""] * (len(shown) + 1)])
         return table
 
     def _omissions(self) -> str:
@@ -119,36 +121,46 @@ def _printable(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)
 
 
+class _Described(Protocol):
+    """What a profile needs to know of a model."""
+
+    @property
+    def metric(self) -> str: ...
+    @property
+    def columns(self) -> tuple[str, ...] | None: ...
+    @property
+    def scale(self) -> str | None: ...
+
+
 def profile_of(
-    labeller: Labeller,
-    session: Session,
-    sample_weight: Any,
+    model: _Described,
+    data: Dataset,
+    weights: HostArray | None,
     centers: HostArray,
+    compared: HostArray,
     sizes: HostArray,
-    scale: str | None,
+    noise: int,
 ) -> Profile:
-    """`centers` are in X's units. The labeller's and the session's rows are as the fit saw them."""
-    weights = checked_weights(sample_weight, session.given_source.shape[0])
-    if weights is not None and session.dropped is not None:
-        weights = checked_weights(session.dropped.kept(weights), session.dropped.n_kept)
-    data = labeller.load(session)
+    """`centers` are in X's units. `compared` are the same as the fit saw them, as the rows are."""
+    assert data.session is not None
+    source = data.session.source
     n, d = data.shape
-    values = d if session.source.stored is None else session.source.stored // n + 1
+    values = d if source.stored is None else source.stored // n + 1
     size = min(n, _SAMPLE_ROWS, max(_SAMPLE_VALUES // values, 256))
     sample = SampleIndices.draw(n, size, weights, 0)
-    rows = _sampled_rows(labeller, data, session, sample)
+    rows = _sampled_rows(data, source, sample, model.metric == "cosine")
     means, variances = _means_and_variances(rows, sample.weights)
     deviations = np.zeros(centers.shape)
-    np.divide(
-        labeller.centers_for(data) - means, np.sqrt(variances), deviations, where=variances > 0
-    )
+    known = (variances > 0) & ~np.isnan(compared)  # a cluster without weight has no mean
+    np.divide(compared - means, np.sqrt(variances), deviations, where=known)
     variance_shares = variances / (variances.sum() or 1)
-    columns = _distinct_names(labeller.columns, d)
-    can_scale = scale != "standard" and not issparse(rows)
+    columns = _distinct_names(model.columns, d)
+    can_scale = model.metric != "haversine" and model.scale != "standard" and not issparse(rows)
     return Profile(
         columns=columns,
         sizes=sizes,
-        shares=sizes / max(sizes.sum(), 1),
+        shares=sizes / max(sizes.sum() + noise, 1),
+        noise=noise,
         centers=centers,
         deviations=deviations,
         variance_shares=variance_shares,
@@ -156,14 +168,12 @@ def profile_of(
     )
 
 
-def _sampled_rows(
-    labeller: Labeller, data: Dataset, session: Session, sample: SampleIndices
-) -> Any:
+def _sampled_rows(data: Dataset, source: Source, sample: SampleIndices, cosine: bool) -> Any:
     """On the host, in float64, and as the metric compares them."""
     backend = data.backend
-    if (rows := _fetched_one_by_one(data, session.source, sample.positions)) is None:
+    if (rows := _fetched_one_by_one(data, source, sample.positions)) is None:
         rows = backend.to_host(data.gather(sample).rows)
-    elif labeller.measure == Measure.COSINE and np.isfinite(rows).all():
+    elif cosine and np.isfinite(rows).all():
         rows = backend.to_host(backend.unit_rows(backend.to_device(rows)))
     rows = rows.astype(np.float64)
     if not (np.abs(rows.data if issparse(rows) else rows) <= LARGEST_VALUE).all():

@@ -139,9 +139,9 @@ def test_it_runs_from_the_command_line(python):
         return python("-m", "gpukm", *line.split(), status=status)
 
     facts = json.loads(command("fit X.npy --method bins --n-bins 2 --dim 1 --model cli --json"))
+    assert facts["profile"][0]["center"] == pytest.approx({"column 1": 2.5, "column 2": 4 / 3})
     assert (facts["method"], facts["width"], facts["sizes"]) == ("bins", 4, [1200, 400, 400])
     assert command("predict cli X.npy").split() == list("20010" * 400)
     assert "(bins) How many slices." in command("fit --help")
     assert "'--n-bins'" in command("fit X.npy --method bins", status=2)
-    assert "need centres" in command("fit X.npy --method bins --n-bins 2 --centers c.csv", status=2)
     assert json.loads(command("fit X.npy -k 2 --method project --dim 1 --json"))["k"] == 2

@@ -37,7 +37,7 @@ class DroppedRows(NamedTuple):
         return rows - self.positions.searchsorted(rows)
 
     def marked(self, results: HostArray) -> HostArray:
-        """A result for every row, with -1 or NaN for the dropped ones.
+        """A result for every row, with -1, NaN or False for the dropped ones.
 
         `results` are those of the kept rows, or of all the rows; then they are changed in place.
         """
@@ -46,5 +46,5 @@ class DroppedRows(NamedTuple):
             is_kept[self.positions] = False
             given, results = results, np.empty((self.n, *results.shape[1:]), results.dtype)
             results[is_kept] = given
-        results[self.positions] = np.nan if results.dtype.kind == "f" else -1
+        results[self.positions] = {"f": np.nan, "b": False}.get(results.dtype.kind, -1)
         return results

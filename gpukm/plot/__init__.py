@@ -1,0 +1,19 @@
+"""Pictures of a fit. Each function returns a Matplotlib figure, and draws on `figure` if given."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
+
+from gpukm.plot.centroid import centers, convergence
+from gpukm.plot.profiles import profile
+from gpukm.plot.scatter import clusters
+from gpukm.plot.scores import choice
+
+__all__ = [
+    "centers",
+    "choice",
+    "clusters",
+    "convergence",
+    "profile",
+]

@@ -1,0 +1,25 @@
+"""The scores of `choose_k`."""
+
+from typing import Any
+
+from matplotlib.ticker import MaxNLocator
+
+from gpukm.choice import Choice
+from gpukm.plot.figures import figure_for
+
+
+def choice(found: Choice, *, figure: Any = None) -> Any:
+    """The three curves of `choose_k`."""
+    figure = figure_for(figure, 11, 3.6)
+    curves = {
+        f"Inertia (elbow at {found.elbow})": found.inertia,
+        "Silhouette": found.silhouette,
+        "Calinski–Harabasz": found.calinski_harabasz,
+    }
+    for axes, (title, curve) in zip(figure.subplots(1, 3), curves.items(), strict=True):
+        axes.plot(list(curve), list(curve.values()), marker=".")
+        axes.axvline(found.best_k, color="tab:red", linestyle=":", label=f"k = {found.best_k}")
+        axes.set(title=title, xlabel="k")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+    return figure
