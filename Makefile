@@ -42,6 +42,11 @@ EXTRAS_bench := bench,$(CUPY_EXTRA)
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-%: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/* kernels/cpu/*/*) | $(BIN)/python
-	$(BIN)/pip install -q -e ".$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
+$(VENV)/.built: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/* kernels/cpu/*/*) | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+# The name means the gpukm that was just built, so pip adds the extras and compiles nothing.
+$(VENV)/.has-%: $(VENV)/.built
+	$(BIN)/pip install -q "gpukm$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
 	touch $@
