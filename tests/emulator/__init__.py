@@ -14,6 +14,7 @@ STAND_INS = {
     "cupy": (
         *(arrays.ndarray, arrays.empty, arrays.zeros, arrays.full, arrays.cumsum, arrays.array),
         *(arrays.asarray, arrays.ascontiguousarray, arrays.from_dlpack, arrays.concatenate),
+        arrays.argsort,
         *(kernels.RawModule, kernels.RawKernel, streams.get_default_memory_pool),
     ),
     "cupy.cuda": (

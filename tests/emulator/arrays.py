@@ -207,6 +207,13 @@ def cumsum(a, axis=None, dtype=None):
     return _filled(np.cumsum(contents(a), axis, dtype))
 
 
+def argsort(a):
+    """CuPy sorts a copy of the values, and Thrust takes as much again for both arrays."""
+    result = _filled(np.argsort(contents(a), kind="stable"))
+    Allocation(2 * a.nbytes + result.nbytes)
+    return result
+
+
 class Capsule(NamedTuple):
     array: ndarray
 

@@ -1,7 +1,16 @@
 """The CUDA backend: the kernels of kernels/, run through CuPy."""
 
 from gpukm.backends.cuda import assignment as _assignment
-from gpukm.backends.cuda import batch, projection, reference, seeding, stats, sums, transfer
+from gpukm.backends.cuda import (
+    batch,
+    neighbors,
+    projection,
+    reference,
+    seeding,
+    stats,
+    sums,
+    transfer,
+)
 from gpukm.backends.cuda import k_nearest as _k_nearest
 from gpukm.backends.cuda import medians as _medians
 from gpukm.backends.cuda import sparsify as _sparsify
@@ -31,6 +40,8 @@ class CudaBackend(Gpu):
     unit_rows = reference.unit_rows
     distances = reference.distances
     k_nearest = _k_nearest.k_nearest
+    neighbor_index = neighbors.neighbor_index
+    index_bytes = neighbors.index_bytes
     medians = _medians.medians
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes

@@ -35,9 +35,9 @@ class Centers:
             self.refresh.append(launch)
 
 
-def estimate_tolerance(rows: Rows) -> float:
+def estimate_tolerance(rows: Rows, terms: int | None = None) -> float:
     """Two direct estimates in the centres' type rank as the reference does, past this ratio."""
-    d = rows.shape[1]
+    d = rows.shape[1] if terms is None else terms
     rounding = error_bound.rounding_error(2 * d + 64, center_dtype(rows.dtype))
     return 1 + rounding + 2 * error_bound.float64_error(d)
 

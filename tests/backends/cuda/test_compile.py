@@ -26,7 +26,7 @@ CASES = [
     (file, architecture)
     for file in FILES
     for architecture in SHARED_KIB
-    if architecture >= 80 or file not in ("screen_tensor.cu", "store_products.cu")
+    if architecture >= 80 or '"tile_product.cuh"' not in (KERNELS / file).read_text()
 ]
 
 

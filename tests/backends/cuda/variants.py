@@ -40,6 +40,13 @@ def tensor_variants(architecture):
         yield tensor_variant(tile)
         if tile.factor == F16:
             yield Variant.of("store_products.cu", **tile.definitions)
+    marking = {
+        planning.marking_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
+        for d, wgmma in itertools.product(range(64, 1600, 64), {False, planning.has_wgmma(limits)})
+        for factor in planning.marking_factors(limits, d)
+    }
+    for tile in sorted(marking, key=lambda tile: (tile.wgmma, str(tile))):
+        yield Variant.of("mark_tensor.cu", **tile.definitions)
 
 
 def batched(variants):
@@ -53,6 +60,10 @@ def plain_variants():
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("convert.cu", Value=F32)
     yield Variant.of("draw.cu")
+    yield from map(Variant.of, ("tags.cu", "list_queries.cu", "sort_nearest.cu"))
+    for manhattan, width in itertools.product((False, True), (2, 4, 8)):
+        points = {"Value": F64, "Real": F64, "SPARSE": False}
+        yield Variant.of("search_tree.cu", **points, MANHATTAN=manhattan, WIDTH=width)
     for real in (F32, F64):
         yield Variant.of("bounds.cu", Real=real, THREADS=THREADS)
         yield Variant.of("screen_product.cu", Real=real, TERMS=2)
@@ -72,6 +83,11 @@ def plain_variants():
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
             yield Variant.of("reference.cu", **measured)
+            yield Variant.of("search_marks.cu", **measured)
+            if sparse:
+                yield Variant.of("mark_sparse.cu", **measured)
+            else:
+                yield Variant.of("mark_direct.cu", **measured, THREADS=THREADS)
             for products in {False, not manhattan}:
                 yield Variant.of("k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
             for listed in {False, not manhattan}:
@@ -92,6 +108,7 @@ def plain_variants():
             continue
         yield Variant.of("stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
+        yield Variant.of("kd_tree.cu", **rows)
         for width in widths:
             yield Variant.of(
                 "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4

@@ -114,6 +114,24 @@ inline emulator::Bits atomicMax(emulator::Bits* address, emulator::Bits value) {
     return emulator::atomic_max(address, value);
 }
 
+// No other thread runs meanwhile.
+template <class T>
+__attribute__((no_sanitize_thread, noinline)) T replace_atomically(T* address, auto change) {
+    emulator::touch(address, sizeof(T), sizeof(T), emulator::Access::atomic);
+    const T old = *address;
+    *address = change(old);
+    return old;
+}
+inline unsigned atomicMax(unsigned* address, unsigned value) {
+    return replace_atomically(address, [=](auto old) { return max(old, value); });
+}
+inline emulator::Bits atomicMin(emulator::Bits* address, emulator::Bits value) {
+    return replace_atomically(address, [=](auto old) { return min(old, value); });
+}
+inline int atomicCAS(int* address, int expected, int value) {
+    return replace_atomically(address, [=](int old) { return old == expected ? value : old; });
+}
+
 // How the launcher reaches a kernel: each parameter lies in a slot of its own.
 template <class... Done>
 inline void unpack(void (*)(), const char*, auto finish, Done... done) {

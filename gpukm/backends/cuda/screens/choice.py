@@ -1,6 +1,8 @@
 """The screen for a block of rows. A tensor-core kernel is trusted only after a trial on the GPU."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cupy
@@ -17,6 +19,7 @@ from gpukm.backends.cuda.screens.sparse import SparseScreen
 from gpukm.backends.cuda.screens.tensor import TensorScreen
 from gpukm.backends.protocol import Array, Block, Rows
 
+TRIAL_COLUMNS = 272
 _verdicts: dict[tuple[Any, ...], bool] = {}
 
 
@@ -48,10 +51,7 @@ def _trusted_plan(gpu: Gpu, rows: Array, k: int) -> tuple[tuple[Tile, ...], bool
     shares = gpu.run_with_others is not None and not planning.fills_device(gpu.limits, len(rows))
     for wgmma in (True, False) if planning.has_wgmma(gpu.limits) and not shares else (False,):
         plan = _plan(gpu, rows, k, wgmma)
-        variant = gpu.id, rows.dtype, *plan
-        if variant not in _verdicts:
-            _verdicts[variant] = _passes_trial(gpu, rows, k, *plan)
-        if _verdicts[variant]:
+        if is_trusted(gpu, (rows.dtype, *plan), partial(_labels_rightly, gpu, rows, k, *plan)):
             return plan
     return None
 
@@ -66,8 +66,8 @@ def _plan(gpu: Gpu, rows: Array, k: int, wgmma: bool) -> tuple[tuple[Tile, ...],
     return tuple(tiles), copies
 
 
-def _passes_trial(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies: bool) -> bool:
-    random, d = np.random.default_rng(0), min(like.shape[1], 272)
+def _labels_rightly(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies: bool) -> bool:
+    random, d = np.random.default_rng(0), min(like.shape[1], TRIAL_COLUMNS)
     count = tiles[-1].centers + 3 * (k > tiles[-1].centers)
     # Small integers, so that these scores are exact, and tie just where the distances do.
     X, C = (random.integers(0, 16, (n, d)).astype(np.float32) for n in (tiles[-1].rows + 3, count))
@@ -81,10 +81,21 @@ def _passes_trial(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies
         assignment.relabel(centers)
         return np.array_equal(assignment.labels.get(), expected)
 
+    # The 8-bit screen may leave nothing to the float16 one, so that is also tried alone.
+    return all(agrees(tiles[first:]) for first in range(len(tiles)))
+
+
+def is_trusted(gpu: Gpu, variant: tuple[Any, ...], trial: Callable[[], bool]) -> bool:
+    """Whether a tensor-core kernel passes its trial, which runs once on each GPU."""
+    if (gpu.id, *variant) not in _verdicts:
+        _verdicts[gpu.id, *variant] = _passes(gpu, trial)
+    return _verdicts[gpu.id, *variant]
+
+
+def _passes(gpu: Gpu, trial: Callable[[], bool]) -> bool:
     fault = "gave wrong labels in its trial"
     try:
-        # The 8-bit screen may leave nothing to the float16 one, so that is also tried alone.
-        if all(agrees(tiles[first:]) for first in range(len(tiles))):
+        if trial():
             return True
     except cupy.cuda.compiler.CompileException as error:  # an old NVRTC cannot be asked for sm_90a
         fault = f"did not compile ({error})"

@@ -131,3 +131,15 @@ def choose_tile(
     if centers == 256 and tile.chunks(d) <= 4 and n >= 2048 * limits.processors:
         tile = tile._replace(strips=2, centers=128)
     return tile.fitted(limits, d, k)
+
+
+def marking_factors(limits: Limits, d: int) -> tuple[np.dtype[Any], ...]:
+    """For a search among rows, from the coarsest. Within one chunk, 8 bits would save nothing."""
+    if limits.capability < _FIRST_TENSOR_CAPABILITY or d > _MOST_TENSOR_COLUMNS:
+        return ()
+    return (INT8, FLOAT16) if d * FLOAT16.itemsize > CHUNK_BYTES else (FLOAT16,)
+
+
+def marking_tile(limits: Limits, d: int, factor: np.dtype[Any], wgmma: bool) -> Tile:
+    centers = 256 if wgmma else 128
+    return Tile(factor, factor, wgmma, 1, centers).fitted(limits, d, 2 * centers)

@@ -56,7 +56,7 @@ class TensorScreen:
                 halted=halted,
                 work=work,
                 terms=operands.terms,
-                operands=_described(tile, operands, operands.factors, centers.shape[1]),
+                operands=described_operands(tile, operands, operands.factors, centers.shape[1]),
             )
             launches += [operands.prepare_centers(halted, centers), screen]
         return launches
@@ -72,7 +72,7 @@ class TensorScreen:
             module.run(
                 "store_products",
                 self._config(tile, len(rows)),
-                operands=_described(tile, operands, rows, centers.shape[1]),
+                operands=described_operands(tile, operands, rows, centers.shape[1]),
                 count=len(rows),
                 products=products,
             )
@@ -83,7 +83,7 @@ class TensorScreen:
         return LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes, more_will_do=True)
 
 
-def _described(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:
+def described_operands(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:
     """The `Operands` of kernels/tile_product.cuh, for some of `operands.factors`."""
     return {
         "rows": rows,

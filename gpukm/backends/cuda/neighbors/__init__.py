@@ -1,0 +1,23 @@
+"""Searching rows among themselves: by a k-d tree for few columns, and in bands for the rest."""
+
+from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.launch.rows import Csr
+from gpukm.backends.cuda.neighbors import tree
+from gpukm.backends.cuda.neighbors.bands import Bands
+from gpukm.backends.cuda.neighbors.index import ROW_BYTES, CudaIndex
+from gpukm.backends.protocol import NeighborIndex, OnProgress, Rows
+
+
+def neighbor_index(
+    gpu: Gpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+) -> NeighborIndex:
+    layout = tree.Tree if _uses_tree(rows.shape[1], isinstance(rows, Csr)) else Bands
+    return CudaIndex(gpu, layout(gpu, rows, manhattan), on_progress)
+
+
+def index_bytes(_: Gpu, d: int, row_bytes: int, sparse: bool) -> int:
+    return ROW_BYTES + (tree.row_bytes(d) if _uses_tree(d, sparse) else 0)
+
+
+def _uses_tree(d: int, sparse: bool) -> bool:
+    return d <= tree.MOST_COLUMNS and not sparse

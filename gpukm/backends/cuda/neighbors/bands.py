@@ -1,0 +1,104 @@
+"""Wide or sparse rows, searched a *band* at a time; kernels/marks.cuh names the steps.
+
+The rows are shuffled and the bands grow, so each leaves the queries with limits that rule out
+nearly all of the next. No copy of the rows outlasts a band or a batch.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import WARP, Gpu
+from gpukm.backends.cuda.launch.limits import round_up
+from gpukm.backends.cuda.launch.rows import Csr, described, row_values
+from gpukm.backends.cuda.neighbors.markers import BAND_UNIT, described_queries, markers_for
+from gpukm.backends.cuda.neighbors.search import (
+    Question,
+    described_places,
+    is_own,
+    thread_each,
+    working_bytes,
+)
+from gpukm.backends.cuda.reference import reference_module
+from gpukm.backends.cuda.screens.planning import CHUNK_BYTES
+from gpukm.backends.cuda.transfer import select, to_device
+from gpukm.backends.protocol import OnProgress, Queries, Rows, center_dtype
+
+FIRST_BAND, MOST_BAND = 32, 1 << 14
+_GROWTH = 4
+_TILE_QUERIES = 128
+_TILES_PER_PROCESSOR = 8  # in one launch
+_MISSES_PER_HIT = 4  # that any marker may have
+
+
+class Bands:
+    passes = ((1, 2**31),)
+
+    def __init__(self, gpu: Gpu, rows: Rows, manhattan: bool) -> None:
+        n, self._real = rows.shape[0], center_dtype(rows.dtype)
+        self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
+        self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
+        self._markers = markers_for(gpu, rows, manhattan)
+        self._module = reference_module(gpu, "search_marks.cu", rows, manhattan)
+        # A copy of a row, the same in the centres' type, its columns or factors, and its terms.
+        value_bytes = rows.dtype.itemsize * (rows.dtype != self._real) + self._real.itemsize
+        value_bytes += 4 if isinstance(rows, Csr) else 2
+        self._copy_bytes = row_values(rows) * value_bytes + 2 * CHUNK_BYTES
+        fitting = working_bytes(gpu) // 2 // self._copy_bytes // BAND_UNIT * BAND_UNIT
+        self._most_band = min(max(fitting, BAND_UNIT), round_up(min(n, MOST_BAND), BAND_UNIT))
+
+    def batch_size(self, answer_bytes: int) -> int:
+        query_bytes = self._copy_bytes + self._most_band // 8 + answer_bytes
+        fitting = working_bytes(self._gpu) // 2 // query_bytes
+        wave = self._gpu.limits.processors * _TILE_QUERIES
+        return min(fitting // wave, _TILES_PER_PROCESSOR) * wave or max(fitting, 1)
+
+    def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
+        gpu, count = self._gpu, queries.shape[0]
+        batch = select(gpu, self._rows, queries) if is_own(queries) else queries
+        batch = to_device(gpu, batch, self._real)
+        words, tally = self._most_band // WARP, cupy.zeros(3, np.uint64)
+        marks = {
+            "listed": cupy.empty(count, np.int32),
+            "limits": cupy.empty(count, np.float64),
+            "bits": cupy.empty((count, words), np.uint32),
+            "words": words,
+        }
+        markers, mark = list(self._markers), None
+        for span in self._bands():
+            common: dict[str, Any] = {
+                "question": question.members,
+                "band": described_places(gpu, self._order, span, question),
+                "marks": marks,
+                "tally": tally,
+            }
+            gpu.module("list_queries.cu").run(
+                f"list_{question.name}", thread_each(count), count=count, **common
+            )
+            listed, hits, misses = tally.get().tolist()  # the last two are of the band before
+            tally.fill(0)
+            on_progress(span.start / len(self.order))
+            if misses > _MISSES_PER_HIT * hits + markers[0].most_misses * count:
+                markers, mark = markers[1:], None
+            if not listed:
+                continue
+            mark = mark or markers[0].prepare(batch, self._most_band)
+            mark(self.order[span], marks, listed)
+            self._module.run(
+                f"marks_{question.name}",
+                gpu.warps_for(listed),
+                rows=described(self._rows),
+                queries=described_queries(batch),
+                count=listed,
+                **common,
+            )
+        cupy.cuda.get_current_stream().synchronize()
+        on_progress(1.0)
+
+    def _bands(self) -> Iterator[slice]:
+        n, start, size = len(self.order), 0, FIRST_BAND
+        while start < n:
+            yield slice(start, min(start + size, n))
+            start, size = start + size, min(_GROWTH * size, self._most_band)

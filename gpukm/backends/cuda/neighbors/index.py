@@ -1,0 +1,123 @@
+"""The five searches, a batch of queries at a time, over either layout."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.neighbors.search import Layout, Question
+from gpukm.backends.cuda.transfer import to_device, to_host
+from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
+from gpukm.backends.spans import spans
+
+ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a ceiling
+_ANSWER_BYTES = 16  # for a query, or for each of its nearest rows
+
+
+class CudaIndex:
+    def __init__(self, gpu: Gpu, layout: Layout, on_progress: OnProgress | None) -> None:
+        self.order = layout.order
+        self._gpu, self._layout, self._on_progress = gpu, layout, on_progress
+
+    def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
+        shared = {
+            "limit": float(limit),
+            "weights": None if weights is None else self._sent(weights, np.int64),
+            "enough": enough,
+        }
+        totals = np.empty(len(self.order), np.int64)
+        for span in self._batches(self.order):
+            found = cupy.zeros(span.stop - span.start, np.int64)
+            self._search(Question("weight_within", shared | {"totals": found}), self.order, span)
+            totals[self.order[span]] = found.get()
+        return totals
+
+    def components(self, limit: float, members: HostArray) -> HostArray:
+        n, numbers = len(members), np.arange(len(members), dtype=np.int32)
+        parents, tags = self._sent(numbers), self._sent(np.where(members, numbers, -1))
+        tag_with_roots = self._gpu.module("tags.cu").bind(
+            "tag_with_roots", self._gpu.threads_for(n), parents=parents, count=n, tags=tags
+        )
+        places = np.flatnonzero(members[self.order])
+        queries, passes = self.order[places], self._layout.passes
+        shared = {"limit": float(limit), "tags": tags, "parents": parents}
+        for number, (done_span, pass_span) in enumerate(passes):
+            shared |= {"span": pass_span, "done_span": done_span}
+            for span in self._batches(queries):
+                own = {"rows": self._sent(queries[span]), "places": self._sent(places[span])}
+                question = Question("components", shared | own, tag_with_roots)
+                self._search(question, queries, span, number, len(passes))
+        tag_with_roots()
+        return to_host(self._gpu, tags)
+
+    def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
+        shared = {"limit": float(limit), "tags": self._sent(labels)}
+        least = np.empty(queries.shape[0], np.int32)
+        for span in self._batches(queries):
+            found = cupy.full(span.stop - span.start, -1, np.int32)
+            self._search(Question("least_label", shared | {"labels": found}), queries, span)
+            found.get(out=least[span])
+        return least
+
+    def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
+        distances = np.empty((queries.shape[0], count))
+        rows = np.empty(distances.shape, np.int32)
+        for span in self._batches(queries, count):
+            size = span.stop - span.start
+            heaps: dict[str, Any] = {
+                "distances": cupy.full((size, count), np.inf, np.float64),
+                "rows": cupy.full((size, count), -1, np.int32),
+                "count": count,
+            }
+            self._search(Question("nearest", heaps), queries, span)
+            self._gpu.module("sort_nearest.cu").run(
+                "sort_nearest", self._gpu.threads_for(size), question=heaps, queries=size
+            )
+            heaps.pop("distances").get(out=distances[span])
+            heaps.pop("rows").get(out=rows[span])
+        return distances, rows
+
+    def nearest_outside(
+        self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        shared = {
+            "tags": self._sent(components),
+            "floors": self._sent(floors, np.float64),
+            "ceilings": self._sent(ceilings, np.float64),
+        }
+        weights, ends = np.empty(len(queries)), np.empty(len(queries), np.int32)
+        for span in self._batches(queries):
+            own = {
+                "rows": self._sent(queries[span]),
+                "weights": cupy.full(span.stop - span.start, np.inf, np.float64),
+                "ends": cupy.full(span.stop - span.start, -1, np.int32),
+            }
+            self._search(Question("nearest_outside", shared | own), queries, span)
+            own["weights"].get(out=weights[span])
+            own["ends"].get(out=ends[span])
+        lowered = to_host(self._gpu, shared["ceilings"])
+        # Which heavier edges were found on the way depends on the threads' timing.
+        ends[weights > lowered[components[queries]]] = -1
+        return lowered, ends
+
+    def _sent(self, values: HostArray, dtype: DTypeLike = np.int32) -> Array:
+        return to_device(self._gpu, values, dtype)
+
+    def _batches(self, queries: Queries, answers: int = 1) -> Iterator[slice]:
+        return spans(queries.shape[0], self._layout.batch_size(answers * _ANSWER_BYTES))
+
+    def _search(
+        self, question: Question, queries: Queries, span: slice, number: int = 0, passes: int = 1
+    ) -> None:
+        """One batch, in the pass of this number."""
+        n = queries.shape[0]
+        report = partial(self._report, number * n + span.start, span.stop - span.start, passes * n)
+        self._layout.search(question, queries[span], report)
+
+    def _report(self, before: int, size: int, total: int, share: float) -> None:
+        if self._on_progress:
+            self._on_progress((before + share * size) / total)

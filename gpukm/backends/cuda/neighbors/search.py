@@ -1,0 +1,73 @@
+"""What the tree and the bands share: a question, and the tags that let it skip rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import THREADS, WARP, Gpu
+from gpukm.backends.cuda.launch.limits import ceil_div
+from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
+from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
+
+_MOST_WORKING_BYTES = 1 << 31
+
+
+class Question(NamedTuple):
+    """A struct of kernels/questions.cuh, for one batch of queries."""
+
+    name: str
+    members: Mapping[str, Any]
+    renew_tags: Launch | None = None  # for a question whose answers change them
+
+
+class Layout(Protocol):
+    """An index's rows in some order, and a way to find those that a question wants."""
+
+    order: HostArray
+    passes: Sequence[tuple[int, int]]  # of `Components`: each one's done_span and span
+
+    def batch_size(self, answer_bytes: int) -> int:
+        """How many queries to search at once, if each has so many bytes of its own."""
+
+    def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
+        """It waits for the device, and reports, after each launch that may be long."""
+
+
+def is_own(queries: Queries) -> bool:
+    return isinstance(queries, np.ndarray) and queries.ndim == 1
+
+
+def working_bytes(gpu: Gpu) -> int:
+    """What a batch may take: the budget's share for scratch memory."""
+    return min(gpu.budget // 16, _MOST_WORKING_BYTES)
+
+
+def thread_each(count: int, threads: int = THREADS) -> LaunchConfig:
+    return LaunchConfig(ceil_div(count, threads), threads)
+
+
+def root_height(count: int) -> int:
+    return (ceil_div(count, WARP) - 1).bit_length()
+
+
+def described_places(gpu: Gpu, order: Array, span: slice, question: Question) -> dict[str, Any]:
+    """The `Places` of kernels/tags.cuh for this span of the order, with the present tags."""
+    rows, tags, summaries = order[span], None, None
+    shape = {"count": len(rows), "height": root_height(len(rows))}
+    if question.renew_tags:
+        question.renew_tags()
+    if "tags" in question.members:
+        tags = cupy.empty(len(rows), np.int32)
+        summaries = cupy.zeros((2 << shape["height"], 2), np.uint32)
+        gpu.module("tags.cu").run(
+            "summarize_tags",
+            gpu.threads_for(len(rows)),
+            rows=rows,
+            **shape,
+            tags_by_row=question.members["tags"],
+            tags=tags,
+            summaries=summaries,
+        )
+    return {"rows": rows, "tags": tags, "summaries": summaries, "first": span.start, **shape}

@@ -1,0 +1,86 @@
+// Answers the questions of questions.cuh from a band's marked pairs, a warp to each listed query.
+#include "marks.cuh"
+#include "queries.cuh"
+#include "questions.cuh"
+
+struct Search {
+    const Rows& rows;
+    const Queries& queries;
+    const Places& band;
+    const Marks& marks;
+    u64 hits = 0, misses = 0;
+
+    // Each lane has a row of the band. Returns whether the query is answered.
+    template <class Question>
+    __device__ bool measure_word(const Question& question, int query, int first, u32 bits) {
+        bool waits = bits >> lane() & 1 && first + lane() < band.count;
+        const Group own = group_of_row(band, waits ? first + lane() : first);
+        while (const u32 waiting = __ballot_sync(ALL_LANES, waits && wants(question, query, own))) {
+            const int next = __ffs(waiting) - 1, row = band.rows[first + next];
+            const double distance = query_distance(queries, query, rows, row);
+            if (distance <= marks.limits[query]) {
+                ++hits;
+            } else {
+                ++misses;
+            }
+            bool answered = false;
+            if (lane() == 0) {
+                if (distance <= limit_of(question, query)) record(question, query, row, distance);
+                answered = limit_of(question, query) < 0;
+            }
+            __syncwarp();  // every lane sees what was recorded
+            if (__ballot_sync(ALL_LANES, answered)) return true;
+            waits &= lane() > next;
+        }
+        return false;
+    }
+
+    // The lanes read 32 words of marks at a time.
+    template <class Question>
+    __device__ void measure_band(const Question& question, int query) {
+        const u32* words = marks.bits + (i64)query * marks.words;
+        for (int first = 0; first * WARP < band.count; first += WARP) {
+            const u32 own = (first + lane()) * WARP < band.count ? words[first + lane()] : 0;
+            for (u32 left = __ballot_sync(ALL_LANES, own != 0); left; left &= left - 1) {
+                const int holder = __ffs(left) - 1;
+                const u32 bits = __shfl_sync(ALL_LANES, own, holder);
+                if (measure_word(question, query, (first + holder) * WARP, bits)) return;
+            }
+        }
+    }
+
+    template <class Question>
+    __device__ void run(const Question& question, int count, u64* tally) {
+        for (i64 index = warp_index(); index < count; index += warp_count()) {
+            measure_band(question, marks.listed[index]);
+        }
+        if (lane() == 0 && hits) atomicAdd(tally + HITS, hits);
+        if (lane() == 0 && misses) atomicAdd(tally + MISSES, misses);
+    }
+};
+
+extern "C" __global__ void marks_weight_within(WeightWithin question, Rows rows, Queries queries,
+                                               Places band, Marks marks, int count, u64* tally) {
+    Search{rows, queries, band, marks}.run(question, count, tally);
+}
+
+extern "C" __global__ void marks_components(Components question, Rows rows, Queries queries,
+                                            Places band, Marks marks, int count, u64* tally) {
+    Search{rows, queries, band, marks}.run(question, count, tally);
+}
+
+extern "C" __global__ void marks_least_label(LeastLabel question, Rows rows, Queries queries,
+                                             Places band, Marks marks, int count, u64* tally) {
+    Search{rows, queries, band, marks}.run(question, count, tally);
+}
+
+extern "C" __global__ void marks_nearest(Nearest question, Rows rows, Queries queries, Places band,
+                                         Marks marks, int count, u64* tally) {
+    Search{rows, queries, band, marks}.run(question, count, tally);
+}
+
+extern "C" __global__ void marks_nearest_outside(NearestOutside question, Rows rows,
+                                                 Queries queries, Places band, Marks marks,
+                                                 int count, u64* tally) {
+    Search{rows, queries, band, marks}.run(question, count, tally);
+}
