@@ -34,11 +34,10 @@ _MISSES_PER_HIT = 4  # that any marker may have
 
 
 class Bands:
-    passes = ((1, 2**31),)
-
     def __init__(self, gpu: Gpu, rows: Rows, manhattan: bool) -> None:
         n, self._real = rows.shape[0], center_dtype(rows.dtype)
         self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
+        self.passes = [(1, 2**31)]
         self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
         self._markers = markers_for(gpu, rows, manhattan)
         self._module = reference_module(gpu, "search_marks.cu", rows, manhattan)

@@ -1,6 +1,6 @@
 """What the tree and the bands share: a question, and the tags that let it skip rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import cupy
@@ -26,7 +26,7 @@ class Layout(Protocol):
     """An index's rows in some order, and a way to find those that a question wants."""
 
     order: HostArray
-    passes: Sequence[tuple[int, int]]  # of `Components`: each one's done_span and span
+    passes: list[tuple[int, int]]  # of `Components`: each one's done_span and span
 
     def batch_size(self, answer_bytes: int) -> int:
         """How many queries to search at once, if each has so many bytes of its own."""
