@@ -1,8 +1,9 @@
 // What a search asks about each query's neighbours. search_tree.cu and search_marks.cu serve every
-// question through three functions, in which `query` counts from the start of the batch:
+// question through four functions, in which `query` counts from the start of the batch:
 //
 //   limit_of(question, query)               No farther row matters. It only falls.
 //   wants(question, query, group)           False if none of these rows matters, however near.
+//   skipped_tag(question, query)            A tag whose rows it does not want, or NO_TAG.
 //   record(question, query, row, distance)  Takes in a wanted row that is within the limit.
 //
 // One thread at a time records for a query. No answer depends on the order of the rows.
@@ -10,6 +11,11 @@
 #include "union_find.cuh"
 
 constexpr double ANSWERED = -1;  // a limit that nothing is within
+
+template <class Question>
+__device__ inline int skipped_tag(const Question&, int) {
+    return NO_TAG;
+}
 
 struct WeightWithin {
     double limit;
@@ -43,13 +49,17 @@ struct Components {
 
 __device__ inline double limit_of(const Components& question, int) { return question.limit; }
 
+__device__ inline int skipped_tag(const Components& question, int query) {
+    return question.tags[question.rows[query]];
+}
+
 __device__ inline bool wants(const Components& question, int query, const Group& group) {
     const i64 place = question.places[query];
     const bool in_pass =
         group.end > (place & -question.span) && group.first < (place & -question.done_span);
     if (!in_pass || group.greatest == NO_TAG) return false;
     if (group.least != group.greatest) return true;
-    const int own = question.tags[question.rows[query]];
+    const int own = skipped_tag(question, query);
     return own != group.least &&
            find_root(question.parents, own) != find_root(question.parents, group.least);
 }
@@ -66,6 +76,10 @@ struct LeastLabel {
 };
 
 __device__ inline double limit_of(const LeastLabel& question, int) { return question.limit; }
+
+__device__ inline int skipped_tag(const LeastLabel& question, int query) {
+    return question.labels[query];
+}
 
 __device__ inline bool wants(const LeastLabel& question, int query, const Group& group) {
     return (u32)group.least < (u32)question.labels[query];
@@ -150,8 +164,12 @@ __device__ inline double limit_of(const NearestOutside& question, int query) {
     return question.floors[own] <= limit ? limit : ANSWERED;
 }
 
+__device__ inline int skipped_tag(const NearestOutside& question, int query) {
+    return question.tags[question.rows[query]];
+}
+
 __device__ inline bool wants(const NearestOutside& question, int query, const Group& group) {
-    const int component = question.tags[question.rows[query]];
+    const int component = skipped_tag(question, query);
     return group.least != component || group.greatest != component;
 }
 

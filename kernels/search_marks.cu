@@ -3,6 +3,8 @@
 #include "queries.cuh"
 #include "questions.cuh"
 
+constexpr int FEW_WORDS = 4;  // so many cost less to go over than 32 do to filter
+
 struct Search {
     const Rows& rows;
     const Queries& queries;
@@ -10,29 +12,37 @@ struct Search {
     const Marks& marks;
     u64 hits = 0, misses = 0;
 
-    // Each lane has a row of the band. Returns whether the query is answered.
+    // Each lane has a row of the band. What one row settles may spare the next its distance.
     template <class Question>
-    __device__ bool measure_word(const Question& question, int query, int first, u32 bits) {
+    __device__ void measure_word(const Question& question, int query, int first, u32 bits) {
         bool waits = bits >> lane() & 1 && first + lane() < band.count;
         const Group own = group_of_row(band, waits ? first + lane() : first);
-        while (const u32 waiting = __ballot_sync(ALL_LANES, waits && wants(question, query, own))) {
+        while (true) {
+            waits = waits && wants(question, query, own) && limit_of(question, query) >= 0;
+            const u32 waiting = __ballot_sync(ALL_LANES, waits);
+            if (!waiting) return;
             const int next = __ffs(waiting) - 1, row = band.rows[first + next];
             const double distance = query_distance(queries, query, rows, row);
-            if (distance <= marks.limits[query]) {
-                ++hits;
-            } else {
-                ++misses;
-            }
-            bool answered = false;
-            if (lane() == 0) {
+            const bool hit = distance <= marks.limits[query];
+            hits += hit, misses += !hit;
+            if (lane() == next) {
                 if (distance <= limit_of(question, query)) record(question, query, row, distance);
-                answered = limit_of(question, query) < 0;
+                waits = false;
             }
             __syncwarp();  // every lane sees what was recorded
-            if (__ballot_sync(ALL_LANES, answered)) return true;
-            waits &= lane() > next;
         }
-        return false;
+    }
+
+    // Each lane's word of marks, less the rows that have no tag or the skipped one. Most marks of a
+    // query in a large cluster go here, at a few instructions a word.
+    __device__ u32 filtered(u32 own, int first_word, int skipped) const {
+#pragma unroll 8
+        for (int word = 0; word < WARP; ++word) {
+            const int tag = band.tags[min((first_word + word) * WARP + lane(), band.count - 1)];
+            const u32 kept = __ballot_sync(ALL_LANES, tag != skipped && tag != NO_TAG);
+            if (lane() == word) own &= kept;
+        }
+        return own;
     }
 
     // The lanes read 32 words of marks at a time.
@@ -40,11 +50,14 @@ struct Search {
     __device__ void measure_band(const Question& question, int query) {
         const u32* words = marks.bits + (i64)query * marks.words;
         for (int first = 0; first * WARP < band.count; first += WARP) {
-            const u32 own = (first + lane()) * WARP < band.count ? words[first + lane()] : 0;
+            u32 own = (first + lane()) * WARP < band.count ? words[first + lane()] : 0;
+            if (band.tags && __popc(__ballot_sync(ALL_LANES, own != 0)) > FEW_WORDS) {
+                own = filtered(own, first, skipped_tag(question, query));
+            }
             for (u32 left = __ballot_sync(ALL_LANES, own != 0); left; left &= left - 1) {
                 const int holder = __ffs(left) - 1;
                 const u32 bits = __shfl_sync(ALL_LANES, own, holder);
-                if (measure_word(question, query, (first + holder) * WARP, bits)) return;
+                measure_word(question, query, (first + holder) * WARP, bits);
             }
         }
     }

@@ -22,6 +22,13 @@ LIKELIEST = {
     "screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
     "store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
+        (
+            *("questions.cuh", "union_find.cuh", "search_tree.cu", "search_marks.cu"),
+            *("mark_tensor.cu", "mark_direct.cu", "mark_inverted.cu"),
+        ),
+        ("tests/backends/test_neighbors.py", "tests/backends/cuda/test_neighbors.py"),
+    ),
+    **dict.fromkeys(
         ("draw.cu", "seeding.cu", "stats.cu", "sums.cu"),
         ("tests/backends/test_operations.py", "tests/methods"),
     ),
@@ -95,6 +102,18 @@ CHANGES = {
         ("sum / tolerance - ESTIMATE_UNDERFLOW", "sum"),
         (" && lower < infinity()", ""),
     ],
+    "questions.cuh": [
+        ("(u32)row < (u32)other.row", "(u32)row > (u32)other.row"),
+        ("question.floors[own] <= limit", "question.floors[own] < limit"),
+        ("if (group.least != group.greatest) return true;", ""),
+    ],
+    "union_find.cuh": [("if (parent == high) return;", "return;")],
+    "search_tree.cu": [
+        ("box_distance(point, tree, node) <= limit", "box_distance(point, tree, node) < limit"),
+    ],
+    "mark_tensor.cu": [("reach = max(reach, terms.reaches[query]);", "")],
+    "mark_direct.cu": [("estimate_limit(marks.limits[query], tolerance)", "marks.limits[query]")],
+    "mark_inverted.cu": [(" + (tolerance - 1) * norms", "")],
     "store_products.cu": [("if (row >= count) continue;", "")],
     "worklist.cuh": [("    work.margins[row] = 0;", "")],
     "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],

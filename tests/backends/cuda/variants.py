@@ -85,7 +85,8 @@ def plain_variants():
             yield Variant.of("reference.cu", **measured)
             yield Variant.of("search_marks.cu", **measured)
             if sparse:
-                yield Variant.of("mark_sparse.cu", **measured)
+                yield Variant.of("mark_inverted.cu", **measured)
+                yield Variant.of("mark_merged.cu", **measured)
             else:
                 yield Variant.of("mark_direct.cu", **measured, THREADS=THREADS)
             for products in {False, not manhattan}:

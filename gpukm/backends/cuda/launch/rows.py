@@ -57,3 +57,8 @@ def described(rows: Rows) -> dict[str, Any]:
         "count": rows.shape[0],
         "width": rows.shape[1],
     }
+
+
+def described_queries(queries: Rows) -> dict[str, Any]:
+    """The `Queries` of kernels/queries.cuh."""
+    return {name: described(queries)[name] for name in ("values", "columns", "offsets")}

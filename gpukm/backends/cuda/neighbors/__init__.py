@@ -4,7 +4,8 @@ from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import Csr
 from gpukm.backends.cuda.neighbors import tree
 from gpukm.backends.cuda.neighbors.bands import Bands
-from gpukm.backends.cuda.neighbors.index import ROW_BYTES, CudaIndex
+from gpukm.backends.cuda.neighbors.index import CudaIndex
+from gpukm.backends.cuda.neighbors.search import ROW_BYTES
 from gpukm.backends.protocol import NeighborIndex, OnProgress, Rows
 
 

@@ -12,15 +12,16 @@ import numpy as np
 
 from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.limits import round_up
-from gpukm.backends.cuda.launch.rows import Csr, described, row_values
-from gpukm.backends.cuda.neighbors.markers import BAND_UNIT, described_queries, markers_for
+from gpukm.backends.cuda.launch.rows import Csr, described, described_queries, row_values
+from gpukm.backends.cuda.neighbors.markers import BAND_UNIT, markers_for
 from gpukm.backends.cuda.neighbors.search import (
+    ROW_BYTES,
     Question,
     described_places,
     is_own,
     thread_each,
-    working_bytes,
 )
+from gpukm.backends.cuda.neighbors.sparse_markers import POSTING_BYTES
 from gpukm.backends.cuda.reference import reference_module
 from gpukm.backends.cuda.screens.planning import CHUNK_BYTES
 from gpukm.backends.cuda.transfer import select, to_device
@@ -30,6 +31,7 @@ FIRST_BAND, MOST_BAND = 32, 1 << 14
 _GROWTH = 4
 _TILE_QUERIES = 128
 _TILES_PER_PROCESSOR = 8  # in one launch
+_MOST_SPARE_BYTES = 1 << 31
 _MISSES_PER_HIT = 4  # that any marker may have
 
 
@@ -39,18 +41,19 @@ class Bands:
         self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
         self.passes = [(1, 2**31)]
         self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
-        self._markers = markers_for(gpu, rows, manhattan)
         self._module = reference_module(gpu, "search_marks.cu", rows, manhattan)
         # A copy of a row, the same in the centres' type, its columns or factors, and its terms.
-        value_bytes = rows.dtype.itemsize * (rows.dtype != self._real) + self._real.itemsize
-        value_bytes += 4 if isinstance(rows, Csr) else 2
+        sparse, size = isinstance(rows, Csr), rows.dtype.itemsize
+        value_bytes = size * (rows.dtype != self._real) + self._real.itemsize + (4 if sparse else 2)
         self._copy_bytes = row_values(rows) * value_bytes + 2 * CHUNK_BYTES
-        fitting = working_bytes(gpu) // 2 // self._copy_bytes // BAND_UNIT * BAND_UNIT
-        self._most_band = min(max(fitting, BAND_UNIT), round_up(min(n, MOST_BAND), BAND_UNIT))
+        band_bytes = self._copy_bytes + sparse * row_values(rows) * POSTING_BYTES
+        self._room = _working_bytes(gpu, rows) // 2  # for a band, and again for a batch
+        fitting = max(self._room // band_bytes // BAND_UNIT, 1) * BAND_UNIT
+        self._most_band = min(fitting, round_up(min(n, MOST_BAND), BAND_UNIT))
+        self._markers = markers_for(gpu, rows, manhattan, self._most_band)
 
     def batch_size(self, answer_bytes: int) -> int:
-        query_bytes = self._copy_bytes + self._most_band // 8 + answer_bytes
-        fitting = working_bytes(self._gpu) // 2 // query_bytes
+        fitting = self._room // (self._copy_bytes + self._most_band // 8 + answer_bytes)
         wave = self._gpu.limits.processors * _TILE_QUERIES
         return min(fitting // wave, _TILES_PER_PROCESSOR) * wave or max(fitting, 1)
 
@@ -65,7 +68,7 @@ class Bands:
             "bits": cupy.empty((count, words), np.uint32),
             "words": words,
         }
-        markers, mark = list(self._markers), None
+        choices, marker = self._markers, None
         for span in self._bands():
             common: dict[str, Any] = {
                 "question": question.members,
@@ -79,12 +82,12 @@ class Bands:
             listed, hits, misses = tally.get().tolist()  # the last two are of the band before
             tally.fill(0)
             on_progress(span.start / len(self.order))
-            if misses > _MISSES_PER_HIT * hits + markers[0].most_misses * count:
-                markers, mark = markers[1:], None
+            if misses > _MISSES_PER_HIT * hits + choices[0].most_misses * count:
+                choices, marker = choices[1:], None
             if not listed:
                 continue
-            mark = mark or markers[0].prepare(batch, self._most_band)
-            mark(self.order[span], marks, listed)
+            marker = marker or choices[0].make(batch)
+            marker(self.order[span], marks, listed)
             self._module.run(
                 f"marks_{question.name}",
                 gpu.warps_for(listed),
@@ -101,3 +104,9 @@ class Bands:
         while start < n:
             yield slice(start, min(start + size, n))
             start, size = start + size, min(_GROWTH * size, self._most_band)
+
+
+def _working_bytes(gpu: Gpu, rows: Rows) -> int:
+    """The budget's share for scratch memory, or more where the rows leave most of it unused."""
+    held = 2 * described(rows)["values"].nbytes + ROW_BYTES * rows.shape[0]
+    return max(gpu.scratch_rows(1), min((gpu.budget - held) // 16, _MOST_SPARE_BYTES))

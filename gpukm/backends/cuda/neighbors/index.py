@@ -14,7 +14,6 @@ from gpukm.backends.cuda.transfer import to_device, to_host
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
 from gpukm.backends.spans import spans
 
-ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a ceiling
 _ANSWER_BYTES = 16  # for a query, or for each of its nearest rows
 
 

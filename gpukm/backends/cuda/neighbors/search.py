@@ -11,7 +11,7 @@ from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
 
-_MOST_WORKING_BYTES = 1 << 31
+ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a ceiling
 
 
 class Question(NamedTuple):
@@ -37,11 +37,6 @@ class Layout(Protocol):
 
 def is_own(queries: Queries) -> bool:
     return isinstance(queries, np.ndarray) and queries.ndim == 1
-
-
-def working_bytes(gpu: Gpu) -> int:
-    """What a batch may take: the budget's share for scratch memory."""
-    return min(gpu.budget // 16, _MOST_WORKING_BYTES)
 
 
 def thread_each(count: int, threads: int = THREADS) -> LaunchConfig:

@@ -28,9 +28,9 @@ class TensorMarker:
         gpu: Gpu,
         rows: Array,
         centering: error_bound.Centering,
+        most_band: int,
         tile: Tile,
         queries: Array,
-        most_band: int,
     ) -> None:
         d, size = rows.shape[1], tile.factor.itemsize
         self.most_blocks = gpu.limits.processors
@@ -94,7 +94,7 @@ def _marks_rightly(gpu: Gpu, d: int, tile: Tile) -> bool:
     distances = np.square(X).sum(axis=1)[:, None] + np.square(C).sum(axis=1) - 2 * X @ C.T  # exact
     limits = np.median(distances, axis=1).astype(np.float64)
     rows, words = cupy.asarray(C), 2 * tile.centers // WARP
-    marker = TensorMarker(gpu, rows, choose_centering(gpu, rows), tile, cupy.asarray(X), k)
+    marker = TensorMarker(gpu, rows, choose_centering(gpu, rows), k, tile, cupy.asarray(X))
     marker.most_blocks = 1  # which then takes a second tile of queries
     bits = cupy.zeros((n, words), np.uint32)
     listed = cupy.asarray(random.permutation(n).astype(np.int32))

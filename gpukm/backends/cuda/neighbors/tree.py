@@ -14,7 +14,6 @@ from gpukm.backends.cuda.neighbors.search import (
     is_own,
     root_height,
     thread_each,
-    working_bytes,
 )
 from gpukm.backends.cuda.reference import reference_module
 from gpukm.backends.cuda.transfer import to_device, to_host
@@ -65,7 +64,7 @@ class Tree:
         return boxes
 
     def batch_size(self, answer_bytes: int) -> int:
-        fitting = working_bytes(self._gpu) // (answer_bytes + row_bytes(self._rows.shape[1]))
+        fitting = self._gpu.scratch_rows(answer_bytes + row_bytes(self._rows.shape[1]))
         # Each batch summarises all the tags again, so there must not be too many.
         most = max(self._gpu.limits.processors * _QUERIES_PER_PROCESSOR, len(self.order) // 64)
         return max(min(fitting, most) // WARP * WARP, 1)

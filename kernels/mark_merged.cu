@@ -3,7 +3,7 @@
 #include "marks.cuh"
 #include "queries.cuh"
 
-extern "C" __global__ void mark_sparse(Rows rows, Queries queries, const int* band, int band_count,
+extern "C" __global__ void mark_merged(Rows rows, Queries queries, const int* band, int band_count,
                                        Marks marks, int count, Real tolerance) {
     const int words = (band_count - 1) / WARP + 1;
     // Warps that run together share their rows, which then stay in the cache.
