@@ -7,6 +7,7 @@ from gpukm.api import fit, load
 from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
 from gpukm.models.clustering import Clustering
+from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
 
@@ -18,6 +19,7 @@ __all__ = [
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "Mixture",
     "Profile",
     "choose_k",
     "fit",

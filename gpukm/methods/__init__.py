@@ -7,6 +7,7 @@ from gpukm.methods.kmeans.minibatch import MiniBatch
 from gpukm.methods.medians import Medians
 from gpukm.methods.medoids.method import Medoids
 from gpukm.methods.method import Method
+from gpukm.methods.mixture.method import GaussianMixture
 from gpukm.methods.sketches.project import Project
 from gpukm.methods.sketches.sparsify import Sparsify
 
@@ -19,6 +20,7 @@ _TABLE: list[type[Method]] = [
     Medians,
     Medoids,
     Balanced,
+    GaussianMixture,
 ]
 
 METHODS = {method.name: method for method in _TABLE}

@@ -145,12 +145,12 @@ class Labeller:
         return backend.total(costs, block.weights), weight
 
 
-def check_room_for(data: Dataset, like: HostArray, advice: str) -> None:
+def check_room_for(data: Dataset, like: HostArray, advice: str, what: str = "distances") -> None:
     """Refuses a result of `like`'s columns for each row, where a process has no room for it."""
     on_device = data.session is not None and data.session.on_device
-    data.parts.reduce(partial(_check_room, like, on_device, advice), lambda *_: None)
+    data.parts.reduce(partial(_check_room, like, on_device, advice, what), lambda *_: None)
 
 
-def _check_room(like: HostArray, on_device: bool, advice: str, local: LocalData) -> None:
+def _check_room(like: HostArray, on_device: bool, advice: str, what: str, local: LocalData) -> None:
     shape, device = (local.shape[0], like.shape[1]), local.backend if on_device else None
-    check_room(shape, like.dtype, device, advice)
+    check_room(shape, like.dtype, device, advice, what)

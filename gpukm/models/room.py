@@ -12,9 +12,13 @@ _WORTH_ASKING = 1 << 26  # bytes; to ask what is free takes as long as a small c
 
 
 def check_room(
-    shape: tuple[int, int], dtype: np.dtype[Any], device: TransferOps | None, advice: str
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    device: TransferOps | None,
+    advice: str,
+    what: str = "distances",
 ) -> None:
-    """For a table of distances on the `device`, or without one on the host."""
+    """For a table on the `device`, or without one on the host."""
     size = math.prod(shape) * dtype.itemsize
     try:
         if device is not None:
@@ -27,6 +31,6 @@ def check_room(
     except MemoryError:
         pass
     raise MemoryError(
-        f"the {shape[0]:,} x {shape[1]:,} distances take {size:,} bytes, which is more than "
+        f"the {shape[0]:,} x {shape[1]:,} {what} take {size:,} bytes, which is more than "
         f"{'the host' if device is None else 'the GPU'} has free: {advice}"
     )

@@ -1,7 +1,7 @@
 """A fit's progress on disk, from which the same call goes on to the same bits."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -105,7 +105,10 @@ class Checkpoint:
                 raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
 
     def next_entry(
-        self, shape: tuple[int, ...] | None, start: FitState | None = None
+        self,
+        shape: tuple[int, ...] | None,
+        start: FitState | None = None,
+        check: Callable[[FitState], object] | None = None,
     ) -> FitState | None:
         """Moves on to the next entry, and returns what an earlier run stored in it.
 
@@ -121,6 +124,11 @@ class Checkpoint:
             )
         if start and not entries.follows(state, start):
             raise self._refusal(f"another fit, as entry {self._current} does not follow its start")
+        try:
+            if check:
+                check(state)
+        except ValueError as error:
+            raise self._refusal(f"another fit, as {error}") from None
         return state
 
     def record(self, state: FitState) -> None:

@@ -33,11 +33,22 @@ class Monitor:
     def has_checkpoint(self) -> bool:
         return self._checkpoint is not None
 
-    def resume(self, start: FitState) -> FitState:
-        """Begins a loop: from where an interrupted fit left it, or else from `start`."""
+    def inner(self) -> "Monitor":
+        """For a loop that only prepares a start: it has the checkpoint and the bar, no callback."""
+        inner = Monitor()
+        inner._checkpoint, inner._bar = self._checkpoint, self._bar
+        return inner
+
+    def resume(
+        self, start: FitState, check: Callable[[FitState], object] | None = None
+    ) -> FitState:
+        """Begins a loop: from where an interrupted fit left it, or else from `start`.
+
+        `check` raises a ValueError for a stored state whose own arrays the loop cannot use.
+        """
         if self._checkpoint is None or self.stopped:
             return start
-        return self._checkpoint.next_entry(start.centers.shape, start) or start
+        return self._checkpoint.next_entry(start.centers.shape, start, check) or start
 
     def report(self, state: FitState) -> None:
         """The loop has done one or more iterations."""

@@ -2,7 +2,7 @@
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import k_nearest as _k_nearest
-from gpukm.backends.compiled import reference, seeding, stats, sums
+from gpukm.backends.compiled import mixture, reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
@@ -26,6 +26,11 @@ class CompiledBackend(CompiledCpu):
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within
     sparsify = _sparsify.sparsify
+    posterior = mixture.posterior
+    shares = mixture.shares
+    add_moments = mixture.add_moments
+    add_labelled_moments = mixture.add_labelled_moments
+    precision_factors = mixture.precision_factors
 
     def assignment(
         self,

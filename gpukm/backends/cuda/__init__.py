@@ -3,6 +3,7 @@
 from gpukm.backends.cuda import assignment as _assignment
 from gpukm.backends.cuda import (
     batch,
+    mixture,
     neighbors,
     projection,
     reference,
@@ -51,6 +52,10 @@ class CudaBackend(Gpu):
     project = projection.project
     magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
+    posterior = mixture.posterior
+    shares = mixture.shares
+    add_moments = mixture.add_moments
+    add_labelled_moments = mixture.add_labelled_moments
 
     def assignment(
         self,

@@ -4,7 +4,17 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import assignment as _assignment
-from gpukm.backends.numpy import batch, projection, reference, seeding, stats, sums, transfer
+from gpukm.backends.numpy import (
+    batch,
+    cholesky,
+    mixture,
+    projection,
+    reference,
+    seeding,
+    stats,
+    sums,
+    transfer,
+)
 from gpukm.backends.numpy import k_nearest as _k_nearest
 from gpukm.backends.numpy import medians as _medians
 from gpukm.backends.numpy import sparsify as _sparsify
@@ -42,6 +52,11 @@ class NumpyBackend(Cpu):
     project = projection.project
     magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
+    posterior = mixture.posterior
+    shares = mixture.shares
+    add_moments = mixture.add_moments
+    add_labelled_moments = mixture.add_labelled_moments
+    precision_factors = cholesky.precision_factors
 
     def state_bytes(
         self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True

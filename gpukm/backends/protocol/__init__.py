@@ -16,6 +16,7 @@ from gpukm.backends.protocol.centroid import (
 )
 from gpukm.backends.protocol.device import DeviceOps, TransferOps
 from gpukm.backends.protocol.distances import ZERO_ROW, DistanceOps, Measure
+from gpukm.backends.protocol.mixture import MixtureOps, Posterior
 from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
 from gpukm.backends.protocol.search import SearchOps
@@ -36,10 +37,12 @@ __all__ = [
     "Drawn",
     "HostArray",
     "Measure",
+    "MixtureOps",
     "NeighborIndex",
     "NeighborOps",
     "OnProgress",
     "Pairs",
+    "Posterior",
     "Potential",
     "Queries",
     "Rows",
@@ -55,6 +58,14 @@ __all__ = [
 
 
 class Backend(
-    DeviceOps, TransferOps, StatsOps, DistanceOps, CentroidOps, SearchOps, SketchOps, Protocol
+    DeviceOps,
+    TransferOps,
+    StatsOps,
+    DistanceOps,
+    CentroidOps,
+    SearchOps,
+    SketchOps,
+    MixtureOps,
+    Protocol,
 ):
     """All the operations. A function that needs only one group asks for that."""

@@ -9,11 +9,13 @@ from bench.gpu_kernels import tensor_variant
 from gpukm.backends.cuda.device import THREADS
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.launch.loader import Variant
+from gpukm.backends.cuda.mixture import STRIP
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.direct import MANHATTAN_TILE_ROWS
 from gpukm.backends.cuda.screens.planning import INT8
 from gpukm.backends.cuda.seeding import TILE_CENTERS
 from gpukm.backends.fixed_point import MAX_LIMBS, VALUE_LIMBS
+from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.protocol import STRANDS, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
@@ -110,6 +112,11 @@ def plain_variants():
         yield Variant.of("stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
         yield Variant.of("kd_tree.cu", **rows)
+        for shape in map(int, Shape):
+            yield Variant.of("mixture_screen.cu", **rows, SHAPE=shape, STRIP=STRIP)
+            yield Variant.of("mixture_shares.cu", **rows, SHAPE=shape)
+        for limbs in (2, 3, 31):  # the usual, and the most for 2**31 rows
+            yield Variant.of("mixture_moments.cu", **rows, LIMBS=limbs)
         for width in widths:
             yield Variant.of(
                 "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4

@@ -1,0 +1,1 @@
+"""What the backends share of Gaussian mixtures: the arithmetic, and the operands' layouts."""

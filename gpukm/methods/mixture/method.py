@@ -1,0 +1,170 @@
+"""The options of a Gaussian mixture, and its fit from one or more starts."""
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from gpukm.backends.mixture.screen import GROUP, Shape
+from gpukm.backends.protocol import HostArray
+from gpukm.data.budget import DataShape, MemoryNeeds
+from gpukm.data.dataset import Dataset
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.data.source import Source
+from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.problem import Problem
+from gpukm.methods.method import Method
+from gpukm.methods.mixture import starts
+from gpukm.methods.mixture.em import Solution, expectation_maximization
+from gpukm.methods.mixture.maximization import Maximizer
+from gpukm.methods.option import option
+from gpukm.models.mixture import scoring
+from gpukm.models.mixture.gaussians import (
+    SHAPES,
+    Covariance,
+    Gaussians,
+    SingularError,
+    checked_means,
+)
+from gpukm.models.mixture.model import Mixture
+from gpukm.models.warning import empty_clusters_warning
+from gpukm.run import Run
+
+RANDOM_SHARES = "random-shares"
+_SEEDINGS = {"k-means": "k-means++", "k-means++": "k-means++", "random": "random"}
+# For each entry of a covariance or a mean: the sums, their floats, and three sets of parameters.
+_ENTRY_BYTES = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianMixture(Method):
+    """A Gaussian mixture: soft clusters of different shapes, and a density."""
+
+    name = "mixture"
+    model = Mixture
+    takes_sparse = False
+
+    k: int = option("The number of clusters.")
+    covariance: Covariance = option(
+        "Each component has its own covariance matrix, shares one, or has only a variance for "
+        "each column, or one for all.",
+        default="full",
+    )
+    reg_covar: float = option("Added to every variance, so that none is 0.", default=1e-6)
+    init: Any = option(
+        "Start from the clusters of k-means, from those of its seeds or of random rows, from "
+        "random shares of each row, or from these k x d means.",
+        default="k-means",
+        choices=(*_SEEDINGS, RANDOM_SHARES),
+    )
+    n_init: int = option("How many seeded starts to try; the likeliest wins.", default=1)
+    max_iter: int = option("The most iterations from one start.", default=100)
+    tol: float = option("Stop when the mean log-likelihood changes by less.", default=1e-3)
+    improve: bool = option(
+        "Also try a start found by breathing k-means, which escapes local optima.", default=False
+    )
+
+    # The estimator's other given starts, checked, and for a warm start the last lower bound.
+    start_weights: HostArray | None = None
+    start_covariances: HostArray | None = None
+    bound_before: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.improve and not self.is_seeded:
+            raise ValueError(f"improve needs a seeded start: init may be {', '.join(_SEEDINGS)}")
+
+    @property
+    def is_seeded(self) -> bool:
+        return isinstance(self.init, str) and self.init in _SEEDINGS
+
+    @property
+    def kmeans(self) -> CentroidMethod:
+        """The options of the k-means that gives the start, and checks given means."""
+        init = _SEEDINGS.get(self.init, "random") if isinstance(self.init, str) else self.init
+        return CentroidMethod(
+            metric=self.metric, k=self.k, init=init, n_init=self.n_init, improve=self.improve
+        )
+
+    def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
+        if isinstance(self.init, str):
+            return self
+        return replace(self, init=self.kmeans.preprocessed(preprocessing, dropped).init)
+
+    def checked_against(self, source: Source) -> Self:
+        self.kmeans.checked_against(source)
+        if isinstance(self.init, str):
+            return self
+        return replace(self, init=checked_means(self.init, "init", (self.k, source.shape[1])))
+
+    def memory(self, shape: DataShape) -> MemoryNeeds:
+        k, d = self.k, shape.d
+        entries = {Shape.FULL: k * d * d, Shape.TIED: d * d, Shape.DIAGONAL: k * d}
+        own = entries[SHAPES[self.covariance]]
+        screen = 4 * GROUP * own // k  # a last group of one component is as large as a whole one
+        kept = shape.checkpointed * self.n_init * 8 * (own + 4 * k * d)
+        fixed = _ENTRY_BYTES * (own + k * d) + screen + kept + self.kmeans.memory(shape).fixed_bytes
+        return MemoryNeeds(fixed_bytes=fixed, row_bytes=scoring.ROW_BYTES, k=k)
+
+    def fit(self, data: Dataset, run: Run) -> Mixture:
+        try:
+            maximizer, best = self._best(data, run)
+            components = best.gaussians.components
+        except SingularError as error:
+            whose = "the" if self.covariance == "tied" else f"component {error}'s"
+            raise ValueError(
+                f"{whose} covariance is singular, as its rows are too few, equal, or flat in some "
+                f"direction: raise reg_covar from {self.reg_covar:g}, scale the columns, or use "
+                "fewer components"
+            ) from None
+        if empty := int((best.gaussians.weights == 0).sum()):
+            warnings.warn(
+                f"{empty} of the {self.k} components have no rows, and so a weight of 0: X may "
+                "have fewer distinct rows than that, or they started far from every row",
+                empty_clusters_warning(),
+                stacklevel=3,  # the caller of gpukm.fit
+            )
+        labels, likelihood = scoring.labels_and_likelihood(data, components, maximizer.weight)
+        return self.result(
+            data,
+            labels=labels,
+            covariance=self.covariance,
+            log_likelihood=likelihood.mean,
+            n_iter=len(best.lower_bounds),
+            converged=best.converged,
+            lower_bounds=best.lower_bounds,
+            _gaussians=best.gaussians,
+        )
+
+    def _best(self, data: Dataset, run: Run) -> tuple[Maximizer, Solution]:
+        """The start with the highest last lower bound; on a tie, the earlier."""
+        problem = Problem.of(self.kmeans, data, run) if self.is_seeded else None
+        stats = problem.stats if problem else data.stats(fingerprint=run.has_checkpoint)
+        run.check_data(stats)
+        maximizer, best = Maximizer.of(data, stats, self.covariance, self.reg_covar), None
+        before = -math.inf if self.bound_before is None else self.bound_before
+        for start in self._starts(maximizer, problem, run):
+            if self.start_weights is not None:
+                start = replace(start, weights=self.start_weights)
+            if self.start_covariances is not None:
+                start = replace(start, covariances=self.start_covariances)
+            found = expectation_maximization(maximizer, start, self.max_iter, self.tol, run, before)
+            if best is None or found.lower_bounds[-1:] > best.lower_bounds[-1:]:
+                best = found
+            if run.stopped:
+                break
+        assert best is not None, "there is always a first start"
+        return maximizer, best
+
+    def _starts(
+        self, maximizer: Maximizer, problem: Problem | None, run: Run
+    ) -> Iterable[Gaussians]:
+        if problem is not None:
+            return starts.from_seeds(maximizer, problem, iterate=self.init == "k-means")
+        if isinstance(self.init, str):
+            keys = (run.rng("shares", index) for index in range(self.n_init))
+            return (starts.from_random_shares(maximizer, self.k, key) for key in keys)
+        if self.start_weights is None or self.start_covariances is None:
+            return [starts.from_means(maximizer, self.init)]
+        return [Gaussians(self.covariance, self.start_weights, self.init, self.start_covariances)]

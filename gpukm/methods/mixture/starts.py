@@ -1,0 +1,71 @@
+"""The parameters that expectation-maximisation starts from."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from fractions import Fraction
+from functools import partial
+
+import numpy as np
+
+from gpukm.backends.mixture.elementary import sum_in_order
+from gpukm.backends.mixture.moments import Moments
+from gpukm.backends.protocol import Backend, Block, HostArray
+from gpukm.backends.randomness import uniform
+from gpukm.methods.centroid.lloyd import lloyd
+from gpukm.methods.centroid.problem import Problem
+from gpukm.methods.centroid.starts import starts
+from gpukm.methods.centroid.step import kmeans_step
+from gpukm.methods.mixture.maximization import Maximizer
+from gpukm.models.mixture.gaussians import Gaussians
+from gpukm.run.state import FitState
+
+
+def from_seeds(maximizer: Maximizer, problem: Problem, iterate: bool) -> Iterator[Gaussians]:
+    """For each of k-means' starts, its clusters; after Lloyd's iteration, if it is to `iterate`."""
+    for centers in starts(problem):
+        if iterate:
+            step = kmeans_step(problem.data, problem.objective)
+            centers = lloyd(step, FitState(centers), problem.stopping, problem.run.inner()).centers
+            del step  # its labels and bounds, before the sums take their room
+        yield _clusters(maximizer, centers.astype(np.float64))
+
+
+def from_means(maximizer: Maximizer, means: HostArray) -> Gaussians:
+    """Each has the weight and covariance of the rows nearest to it.
+
+    One that no row is nearest to starts as the lightest of the others does.
+    """
+    found = _clusters(maximizer, means)
+    empty = found.weights == 0
+    model = np.where(empty, np.where(empty, np.inf, found.weights).argmin(), np.arange(len(means)))
+    covariances = found.covariances if found.covariance == "tied" else found.covariances[model]
+    weights = found.weights[model] / sum_in_order(found.weights[model])
+    return replace(found, weights=weights, means=means, covariances=covariances)
+
+
+def from_random_shares(maximizer: Maximizer, k: int, key: int) -> Gaussians:
+    centers = np.zeros((k, maximizer.data.shape[1]))
+    return maximizer.maximize(partial(_add_at_random, k, key), centers)[0]
+
+
+def _clusters(maximizer: Maximizer, centers: HostArray) -> Gaussians:
+    narrowed = centers.astype(maximizer.data.center_dtype)
+    return maximizer.maximize(partial(_add_to_nearest, narrowed), centers)[0]
+
+
+def _add_to_nearest(
+    centers: HostArray, backend: Backend, block: Block, moments: Moments
+) -> Fraction:
+    labels = backend.nearest(block.rows, backend.to_device(centers))
+    backend.add_labelled_moments(block, labels, None, moments)
+    return Fraction(0)
+
+
+def _add_at_random(k: int, key: int, backend: Backend, block: Block, moments: Moments) -> Fraction:
+    positions = block.start + np.arange(len(block))
+    totals = sum(uniform(key, positions, [component]) for component in range(k))
+    for component in range(k):
+        labels = backend.to_device(np.full(len(block), component, np.int32))
+        shares = backend.to_device(uniform(key, positions, [component]) / totals)
+        backend.add_labelled_moments(block, labels, shares, moments)
+    return Fraction(0)

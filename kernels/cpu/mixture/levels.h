@@ -1,0 +1,75 @@
+// The exact level of a row in a component: the log of its weighted density there.
+
+struct Pair {
+    u32 row, component;
+};
+
+class Levels {
+   public:
+    static constexpr size_t kTogether = 4;  // pairs, so that their chains of additions overlap
+
+    explicit Levels(const Components& components)
+        : components_(components),
+          width_(round_up(components.d, kLanes<double>)),
+          differences_(kTogether * width_) {}
+
+    GPUKM_INLINE void find(Differences& rows, const Pair (&pairs)[kTogether],
+                           double (&levels)[kTogether]) {
+        const size_t d = components_.d;
+        const double* factors[kTogether];
+        for (size_t i = 0; i < kTogether; i++) {
+            rows.each(pairs[i].row, components_.means + pairs[i].component * d,
+                      StoreScaled{&differences_[i * width_], 1});
+            factors[i] = components_.factor(pairs[i].component);
+        }
+        // Vector `part` holds its share of the reference order's 32 lanes.
+        constexpr size_t kOrder = 32, kParts = kOrder / kLanes<double>;
+        Doubles parts[kParts][kTogether];
+        const size_t used = std::min(kParts, width_ / kLanes<double>);
+        for (size_t part = 0; part < used; part++) {
+            Doubles sums[kTogether] = {};
+            for (size_t a = part * kLanes<double>; a < d; a += kOrder)
+                add_squares(factors, a, sums);
+            GPUKM_UNROLL
+            for (size_t i = 0; i < kTogether; i++) parts[part][i] = sums[i];
+        }
+        for (size_t half = kParts / 2; half; half /= 2) {
+            for (size_t part = 0; part < half && part + half < used; part++) {
+                GPUKM_UNROLL
+                for (size_t i = 0; i < kTogether; i++) parts[part][i] += parts[part + half][i];
+            }
+        }
+        GPUKM_UNROLL
+        for (size_t i = 0; i < kTogether; i++) {
+            const double square = sum_lanes(parts[0][i]);
+            levels[i] = components_.log_peaks[pairs[i].component] -
+                        0.5 * (square < kFarthest ? square : kFarthest);
+        }
+    }
+
+   private:
+    // Of the vector of z that begins at entry a. Past the diagonal, a factor's zeros add nothing.
+    GPUKM_INLINE void add_squares(const double* const (&factors)[kTogether], size_t a,
+                                  Doubles (&sums)[kTogether]) const {
+        const size_t d = components_.d, width = width_;
+        const double* differences = differences_.data();
+        Doubles z[kTogether] = {};
+        if (components_.shape == kDiagonal) {
+            GPUKM_UNROLL
+            for (size_t i = 0; i < kTogether; i++)
+                z[i] = load(differences + i * width + a) * load_upto(factors[i] + a, d - a);
+        } else {
+            for (size_t b = 0; b < std::min(a + kLanes<double>, d); b++) {
+                GPUKM_UNROLL
+                for (size_t i = 0; i < kTogether; i++)
+                    z[i] += load_upto(factors[i] + b * d + a, d - a) * differences[i * width + b];
+            }
+        }
+        GPUKM_UNROLL
+        for (size_t i = 0; i < kTogether; i++) sums[i] += z[i] * z[i];
+    }
+
+    const Components components_;
+    const size_t width_;
+    Buffer<double> differences_;
+};
