@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gpukm.estimators import KMedians as KMedians
 from gpukm.estimators import KMedoids as KMedoids
 from gpukm.estimators import MiniBatchKMeans as MiniBatchKMeans
 from gpukm.models.clustering import Clustering as Clustering
+from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
 from gpukm.run.state import Iteration as Iteration
 
@@ -27,6 +28,7 @@ __all__ = [
     "KMedians",
     "KMedoids",
     "MiniBatchKMeans",
+    "Mixture",
     "Profile",
     "choose_k",
     "fit",
@@ -34,6 +36,7 @@ __all__ = [
     "load",
 ]
 
+@overload
 def fit(
     X: Any,
     k: int,
@@ -103,18 +106,27 @@ def fit(
             precomputed.
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
+        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
+            euclidean.
 
     Options:
         k: The number of clusters.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. Choices: k-means++, k-means||,
-            random, k-medoids++, heuristic, build.
-        n_init: How many seeded starts to try; the least inertia wins. Default: 1.
-        max_iter: The most iterations from one start. Default: 300.
-        tol: Stop when the centres' squared movement is at most this times the mean variance of the
-            columns, over the rows of non-zero weight. At 0, stop when no label changes. Default:
-            0.0001.
+            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
+            of k-means, from those of its seeds or of random rows, from random shares of each row,
+            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
+            k-medoids++, heuristic, build, k-means, random-shares.
+        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
+            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
+            starts to try; the likeliest wins. Default: 1.
+        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
+            iterations from one start. Default: 300. (mixture) The most iterations from one start.
+            Default: 100.
+        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
+            centres' squared movement is at most this times the mean variance of the columns, over
+            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
+            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: Also try a start found by breathing k-means, which escapes local optima.
         refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
             Default: 0.
@@ -134,7 +146,115 @@ def fit(
         size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
             sizes are equal.
         size_max: (balanced) The most rows in a cluster, whatever they weigh.
+        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
+            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
+            spherical.
+        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
     """
 
-def load(path: str | os.PathLike[str]) -> Clustering:
+@overload
+def fit(
+    X: Any,
+    k: int,
+    *,
+    method: Literal["mixture"],
+    metric: Literal["euclidean"] | None = None,
+    covariance: Literal["full", "tied", "diag", "spherical"] = "full",
+    reg_covar: float = 1e-06,
+    init: Any = "k-means",
+    n_init: int = 1,
+    max_iter: int = 100,
+    tol: float = 0.001,
+    improve: bool = False,
+    scale: Scale | None = None,
+    missing: Missing = "error",
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | None = None,
+    callback: Callable[[Iteration], object] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Mixture:
+    """Cluster the rows of `X`.
+
+    Args:
+        X: n x d numbers: an array or tensor on the host or a GPU, a sparse matrix, a data frame,
+            a path or glob, a list of paths or of arrays, anything that slices by rows, a function
+            that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
+        method: One of the methods below.
+        metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
+        sample_weight: A weight for each row, none negative.
+        random_state: Fixes seeding, sketches and batches.
+        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
+        progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
+        callback: Called with each `Iteration`. If it returns True, the fit ends there.
+        checkpoint: A file that keeps the fit's progress; the same call resumes from it.
+
+    Methods, each with its default metric first:
+        lloyd: Exact k-means. Metrics: euclidean, cosine.
+        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
+        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
+        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
+            cosine.
+        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
+        medians: k-medians, which withstands outliers. Metrics: manhattan.
+        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
+            precomputed.
+        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
+            `predict`. Metrics: euclidean, cosine.
+        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
+            euclidean.
+
+    Options:
+        k: The number of clusters.
+        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
+            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
+            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
+            of k-means, from those of its seeds or of random rows, from random shares of each row,
+            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
+            k-medoids++, heuristic, build, k-means, random-shares.
+        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
+            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
+            starts to try; the likeliest wins. Default: 1.
+        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
+            iterations from one start. Default: 300. (mixture) The most iterations from one start.
+            Default: 100.
+        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
+            centres' squared movement is at most this times the mean variance of the columns, over
+            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
+            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
+        improve: Also try a start found by breathing k-means, which escapes local optima.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
+            Default: 0.
+        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
+            Project to so many columns first.
+        eps: (project) Sets dim to k / eps².
+        projection: (project) Project on random signs, or on the principal axes of a sample.
+            Default: sign. Choices: sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
+            Choices: magnitude, uniform.
+        sample_size: (fekm) The rows of the trial run.
+        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
+            Default: 0.05.
+        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
+        batch_size: (minibatch) The rows of a batch. Default: 1024.
+        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
+            sizes are equal.
+        size_max: (balanced) The most rows in a cluster, whatever they weigh.
+        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
+            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
+            spherical.
+        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+    """
+
+def load(path: str | os.PathLike[str]) -> Clustering | Mixture:
     """The model that `save` wrote, with NumPy arrays. No code in the file is run."""

@@ -55,7 +55,7 @@ def add_labelled_moments(
 def precision_factors(cpu: CompiledCpu, covariances: HostArray) -> HostArray:
     factors = np.empty(covariances.shape)
     kernel = partial(cpu.kernels.mixture.precision_factors, packed(covariances), factors)
-    cpu.map_tasks(kernel, len(factors), 100 + 0.1 * factors.shape[1] ** 3)
+    cpu.map_tasks(kernel, len(factors), 100 + 0.1 * covariances.shape[1] ** 3)
     return factors
 
 

@@ -42,7 +42,7 @@ def add_moments(cpu: Cpu, block: Block, components: Components, moments: Moments
     def of_span(span: slice) -> None:
         table, found = _expect(block.rows[span], components)
         log_densities[span] = found.log_densities
-        for component in np.flatnonzero(table.any(axis=0)):
+        for component in np.flatnonzero(table.any(axis=0)).tolist():
             chosen = np.flatnonzero(table[:, component])
             own = table[chosen, component]
             _add_rows(cpu, block, span.start + chosen, own, component, moments, lock)
