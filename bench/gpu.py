@@ -104,7 +104,7 @@ def print_rows(work: Work, outcomes: dict[str, Outcome], limits: tuple[float, fl
 
 def _objection(outcome: Outcome, ours: Measurement) -> str | None:
     if isinstance(outcome, Failure):
-        return " ".join(outcome.reason.replace("|", " ").split())  # it must fit a table's cell
+        return outcome.cell
     if isinstance(outcome, Mismatch):
         return f"not compared: it ran {outcome.iterations} iterations"
     if outcome.start_checksum != ours.start_checksum:

@@ -4,11 +4,15 @@ Importing cuML replaces CuPy's allocator, and a fault in one library's kernel en
 its process. Neither may reach another library's figures.
 """
 
+import math
 import multiprocessing
+import os
+import signal
 import sys
 import threading
 import zlib
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any, NamedTuple
 
 import cupy
@@ -38,6 +42,10 @@ class Mismatch(NamedTuple):
 class Failure(NamedTuple):
     reason: str
 
+    @property
+    def cell(self) -> str:
+        return " ".join(self.reason.replace("|", " ").split())
+
 
 Outcome = Measurement | Mismatch | Failure
 
@@ -50,10 +58,20 @@ class Worker:
         self._pool: ProcessPoolExecutor | None = None
 
     def measure(self, work: Work) -> Outcome:
+        return self.call(_outcome, work)
+
+    def call(self, function: Callable[..., Any], work: Any, seconds: float = math.inf) -> Any:
+        """function(library, work, repeats) in the process, or else a Failure."""
         if self._pool is None:
             self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            return self._pool.submit(_outcome, self.library, work, measure.REPEATS).result()
+            process = self._pool.submit(os.getpid).result()
+            task = self._pool.submit(function, self.library, work, measure.REPEATS)
+            if wait([task], None if seconds == math.inf else seconds).done:
+                return task.result()
+            os.kill(process, signal.SIGKILL)
+            self.close()
+            return Failure(f"cut off after {seconds:.0f} s")
         except Exception as error:  # the next work gets a fresh process
             self.close()
             print(f"{self.library.name}: {error.__cause__ or error}", file=sys.stderr)
@@ -97,7 +115,7 @@ def _measurement(library: Library, work: Work) -> Measurement:
         return [cupy.asnumpy(array) for array in fit(rows)]
 
     fit(X)  # compiles and tunes
-    (centers, labels), peak = _with_peak(lambda: fit(X))
+    (centers, labels), peak = with_peak(lambda: fit(X))
     if library.labels_lag:
         labels = library.fit(X, centers, 1)[1]
     wrong, cost = data.judge(X, centers, labels, cupy)
@@ -113,7 +131,7 @@ def empty_pools() -> None:
         sys.modules["torch"].cuda.empty_cache()
 
 
-def _with_peak(run: measure.Run) -> tuple[Any, int]:
+def with_peak(run: measure.Run) -> tuple[Any, int]:
     """CuPy and PyTorch keep what they take. cuML and FAISS give it back, hence the sampling."""
     empty_pools()
     free, done = [cupy.cuda.runtime.memGetInfo()[0]], threading.Event()
