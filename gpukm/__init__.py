@@ -14,6 +14,7 @@ from gpukm.run.state import Iteration
 __all__ = [
     "Choice",
     "Clustering",
+    "GaussianMixture",
     "Iteration",
     "KMeans",
     "KMedians",

@@ -11,6 +11,7 @@ from gpukm.batch import fit_batch as fit_batch
 from gpukm.choice import Choice as Choice
 from gpukm.choice import choose_k as choose_k
 from gpukm.data.preprocessing.transform import Missing, Scale
+from gpukm.estimators import GaussianMixture as GaussianMixture
 from gpukm.estimators import KMeans as KMeans
 from gpukm.estimators import KMedians as KMedians
 from gpukm.estimators import KMedoids as KMedoids
@@ -23,6 +24,7 @@ from gpukm.run.state import Iteration as Iteration
 __all__ = [
     "Choice",
     "Clustering",
+    "GaussianMixture",
     "Iteration",
     "KMeans",
     "KMedians",

@@ -19,13 +19,19 @@ from gpukm.methods import METHODS
 from gpukm.methods.centroid import scores
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, draw_sample
-from gpukm.models.clustering import Clustering
+from gpukm.methods.mixture.method import GaussianMixture
+from gpukm.methods.mixture.scores import mixture_scores
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
 
-_HEADINGS = "k", "inertia", "silhouette", "calinski_harabasz", ""
+CRITERIA = "silhouette", "calinski_harabasz", "elbow", "bic", "aic"
+MIXTURE_CRITERIA = "bic", "aic"
+_FORMATS = {"inertia": ".6g", "silhouette": ".4f", "calinski_harabasz": ".6g"}
+_FORMATS |= dict.fromkeys(MIXTURE_CRITERIA, ".8g")
 _MOST_REPEATS = 100_000  # in ks; more mean an iterator that never ends
 _FIT_BYTES = 2000  # of a result's own objects
+
+_WithK = CentroidMethod | GaussianMixture
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,10 +41,12 @@ class Choice:
     Attributes:
         best_k: The k that the criterion prefers.
         elbow: The k at which the inertia curve bends most.
-        inertia: Each fit's cost.
+        inertia: Each fit's cost; for a mixture, the squared distances to the means, by shares.
         silhouette: The mean silhouette of the sample, from -1 to 1; NaN for one cluster.
         calinski_harabasz: The spread between clusters over that within; NaN for one cluster.
-        fits: Each `Clustering`.
+        bic: The Bayesian information criterion of each mixture, or else None; less is better.
+        aic: The same for Akaike's.
+        fits: Each `Clustering` or `Mixture`.
         sample_indices: The rows of the silhouette's sample.
     """
 
@@ -49,11 +57,13 @@ class Choice:
     inertia: dict[int, float]
     silhouette: dict[int, float]
     calinski_harabasz: dict[int, float]
-    fits: dict[int, Clustering] = field(repr=False)
+    bic: dict[int, float] | None = None
+    aic: dict[int, float] | None = None
+    fits: dict[int, Any] = field(repr=False)
     sample_indices: HostArray = field(repr=False)
 
     def __repr__(self) -> str:
-        table = [_HEADINGS, *self._lines()]
+        table = [self._headings(), *self._lines()]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = (
             "  ".join([*map(str.rjust, line[:-1], widths), line[-1]]).rstrip() for line in table
@@ -62,7 +72,7 @@ class Choice:
 
     def _repr_html_(self) -> str:
         """For a notebook."""
-        head = "".join(f"<th>{heading}</th>" for heading in _HEADINGS)
+        head = "".join(f"<th>{heading}</th>" for heading in self._headings())
         body = ""
         for k, line in zip(self.inertia, self._lines(), strict=True):
             style = ' style="font-weight: bold"' if k == self.best_k else ""
@@ -75,15 +85,20 @@ class Choice:
     def _title(self) -> str:
         return f"Choice(best_k={self.best_k}, elbow={self.elbow})"
 
+    def _scores(self) -> dict[str, dict[int, float]]:
+        """Those that the fits have, by name."""
+        return {name: getattr(self, name) for name in _FORMATS if getattr(self, name)}
+
+    def _headings(self) -> tuple[str, ...]:
+        return "k", *self._scores(), ""
+
     def _lines(self) -> list[tuple[str, ...]]:
         """The table's cells for each k."""
         marks = {"best": self.best_k, "elbow": self.elbow}
         return [
             (
                 str(k),
-                f"{self.inertia[k]:.6g}",
-                f"{self.silhouette[k]:.4f}",
-                f"{self.calinski_harabasz[k]:.6g}",
+                *(format(curve[k], _FORMATS[name]) for name, curve in self._scores().items()),
                 ", ".join(mark for mark, marked in marks.items() if marked == k),
             )
             for k in self.inertia
@@ -94,7 +109,7 @@ def choose_k(
     X: Any,
     ks: Iterable[int],
     *,
-    criterion: Literal["silhouette", "calinski_harabasz", "elbow"] = "silhouette",
+    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] | None = None,
     silhouette_size: int = 5000,
     **options: Any,
 ) -> Choice:
@@ -103,25 +118,34 @@ def choose_k(
     Args:
         X: As for `fit`.
         ks: The numbers of clusters to try.
-        criterion: What decides `best_k`.
+        criterion: What decides `best_k`: by default the silhouette, or for method "mixture" the
+            BIC. "bic" and "aic" make that the default method.
         silhouette_size: How many rows the silhouette is taken from.
         options: Any other argument of `fit` but `checkpoint`. `improve` is True by default, as
             a local optimum at one k would mislead the comparison.
     """
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be several numbers, such as range(2, 21), not {ks!r}")
-    checks.one_of("criterion", criterion, ("silhouette", "calinski_harabasz", "elbow"))
+    if criterion is not None:
+        checks.one_of("criterion", criterion, CRITERIA)
     size = checks.whole_number("silhouette_size", silhouette_size, least=2)
-    name, metric = options.pop("method", DEFAULT_METHOD), options.pop("metric", None)
+    usual = GaussianMixture.name if criterion in MIXTURE_CRITERIA else DEFAULT_METHOD
+    name, metric = options.pop("method", usual), options.pop("metric", None)
     backend, memory_limit = options.pop("backend", "auto"), options.pop("memory_limit", None)
     weights = options.pop("sample_weight", None)
     preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
-    checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], CentroidMethod)])
+    checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], _WithK)])
+    is_mixture = name == GaussianMixture.name
+    if criterion in MIXTURE_CRITERIA and not is_mixture:
+        raise ValueError(f"criterion {criterion!r} is for method 'mixture', not for {name!r}")
+    criterion = criterion or ("bic" if is_mixture else "silhouette")
     if "k" in options:
         raise TypeError("choose_k takes ks, and not k")
-    method = configure(name, metric, {"improve": True, **options, "k": 1})
-    assert isinstance(method, CentroidMethod)
+    method = configure(name, metric, {**options, "k": 1})
+    assert isinstance(method, _WithK)
+    if "improve" not in options and (isinstance(method, CentroidMethod) or method.is_seeded):
+        method = replace(method, improve=True)
     if method.metric == "precomputed":
         raise ValueError("choose_k needs the rows themselves, not precomputed distances")
     with open_session(X, backend, memory_limit) as session:
@@ -129,10 +153,12 @@ def choose_k(
         method, learned, weights = preprocess(
             replace(method, k=counts[0]), preprocessing, session, weights, run
         )
-        assert isinstance(method, CentroidMethod)
+        assert isinstance(method, _WithK)
         methods = {k: replace(method, k=k).checked_against(session.source) for k in counts}
         largest = methods[counts[-1]]
-        found = _choose(methods, data_for(largest, session, weights, run), run, criterion, size)
+        found = _choose(
+            methods, data_for(largest, session, weights, run), run, criterion, size, learned
+        )
         fits = {k: model._of_given_rows(learned, session) for k, model in found.fits.items()}
         rows, dropped = found.sample_indices, session.dropped
         return replace(
@@ -171,18 +197,44 @@ def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:
 
 
 def _choose(
-    methods: dict[int, CentroidMethod], data: Dataset, run: Run, criterion: str, size: int
+    methods: dict[int, _WithK],
+    data: Dataset,
+    run: Run,
+    criterion: str,
+    size: int,
+    learned: Preprocessing,
 ) -> Choice:
-    backend, ks, fits = data.backend, list(methods), {}
+    ks = list(methods)
+    fits: dict[int, Any] = {}
     for k, method in methods.items():
         before = data.n_passes
         with run.fitting(method.max_iter):
             model = method.fit(data, run)
-        assert isinstance(model, Clustering)
         fits[k] = replace(model, n_passes=model.n_passes - before)
 
-    largest = replace(methods[ks[-1]], tol=0)
-    problem = Problem.of(largest, data, run, second_sample=size, seeded_here=False)
+    largest = methods[ks[-1]]
+    indices = draw_sample(data, run, size, 1)
+    if isinstance(largest, GaussianMixture):
+        found = mixture_scores(fits, largest.reg_covar, data, data.gather(indices), learned)
+    else:
+        found = _centroid_scores(fits, largest, data, run, size)
+    best = elbow = _elbow(found["inertia"])
+    if criterion in MIXTURE_CRITERIA:
+        best = min(ks, key=found[criterion].__getitem__)
+    elif criterion in found:
+        # Silhouettes tie where a cluster is too rare for the sample. The other score sees it.
+        ranks = [list(found[name].values()) for name in (criterion, "calinski_harabasz")]
+        by_k = dict(zip(ks, np.nan_to_num(ranks, nan=-np.inf).T.tolist(), strict=True))
+        best = max(ks, key=by_k.__getitem__)
+    return Choice(best_k=best, elbow=elbow, fits=fits, sample_indices=indices.positions, **found)
+
+
+def _centroid_scores(
+    fits: dict[int, Any], largest: CentroidMethod, data: Dataset, run: Run, size: int
+) -> dict[str, dict[int, float]]:
+    """`second_sample` draws the rows that `_choose` names."""
+    backend, ks = data.backend, list(fits)
+    problem = Problem.of(replace(largest, tol=0), data, run, second_sample=size, seeded_here=False)
     sample, measure = problem.stats.samples[-1], problem.objective.measure
     centers = {k: backend.to_host(model.centers) for k, model in fits.items()}
     if measure == Measure.COSINE:
@@ -191,8 +243,8 @@ def _choose(
         backend.to_host(backend.nearest(sample.rows, backend.to_device(centers[k]), measure))
         for k in ks
     ]
-    inertia = {k: model.inertia for k, model in fits.items()}
-    found = {
+    return {
+        "inertia": {k: model.inertia for k, model in fits.items()},
         "silhouette": dict(
             zip(ks, scores.silhouettes(backend, sample, measure, labelings), strict=True)
         ),
@@ -201,16 +253,6 @@ def _choose(
             for k in ks
         },
     }
-    best = elbow = _elbow(inertia)
-    if criterion in found:
-        # Silhouettes tie where a cluster is too rare for the sample. The other score sees it.
-        ranks = [list(found[name].values()) for name in (criterion, "calinski_harabasz")]
-        by_k = dict(zip(ks, np.nan_to_num(ranks, nan=-np.inf).T.tolist(), strict=True))
-        best = max(ks, key=by_k.__getitem__)
-    indices = draw_sample(data, run, size, 1).positions  # as `second_sample` drew them
-    return Choice(
-        best_k=best, elbow=elbow, inertia=inertia, fits=fits, sample_indices=indices, **found
-    )
 
 
 def _elbow(inertia: dict[int, float]) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import gpukm
+from gpukm.choice import CRITERIA, MIXTURE_CRITERIA
 from gpukm.cli import options, output, preprocessing, profile, segments
 
 
@@ -32,16 +33,15 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 )
 @click.option(
     "--criterion",
-    type=click.Choice(["silhouette", "calinski_harabasz", "elbow"]),
-    default="silhouette",
-    show_default=True,
+    type=click.Choice(CRITERIA),
+    help="By default silhouette, or bic for a mixture. bic and aic imply --method mixture.",
 )
 @click.option("--silhouette-size", type=int, default=5000, show_default=True)
 @segments.option
 @click.option("--model", type=output.FILE, help="Write the best k's model.")
 @click.option("--plot", type=output.PICTURE, help="Draw the curves (.png, .svg, .pdf).")
 @click.option(
-    "--improve/--no-improve", default=True, help="Search for better optima; on by default."
+    "--improve/--no-improve", default=None, help="Search for better optima; on by default."
 )
 @profile.flag
 @options.as_json
@@ -60,6 +60,9 @@ def choose_k(
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct(options.input_files(rest), [table, model, plot])
+    source = click.get_current_context().get_parameter_source("method")
+    if rest["criterion"] in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
+        rest["method"] = "mixture"
     rest = options.fit_arguments(rest)
     segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
@@ -75,7 +78,7 @@ def choose_k(
         dropped = preprocessing.dropped_count(best, best.labels)
     if plot:
         output.write_picture(plot, gpukm.plot.choice(found))
-    names = "inertia", "silhouette", "calinski_harabasz"
+    names = list(found._scores())
     scores = [{"k": k} | {name: getattr(found, name)[k] for name in names} for k in found.fits]
     facts = {"best_k": found.best_k, "elbow": found.elbow, **dropped}
     if as_json:

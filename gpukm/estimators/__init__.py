@@ -4,5 +4,6 @@ from gpukm.estimators.kmeans import KMeans
 from gpukm.estimators.medians import KMedians
 from gpukm.estimators.medoids import KMedoids
 from gpukm.estimators.minibatch import MiniBatchKMeans
+from gpukm.estimators.mixture import GaussianMixture
 
-__all__ = ["KMeans", "KMedians", "KMedoids", "MiniBatchKMeans"]
+__all__ = ["GaussianMixture", "KMeans", "KMedians", "KMedoids", "MiniBatchKMeans"]

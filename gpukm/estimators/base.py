@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from inspect import signature
+from numbers import Number
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 from gpukm.data import is_list_of_blocks
 from gpukm.data.arrays import plain_tensor
 from gpukm.data.dask_chunks import is_dask
-from gpukm.data.session import device_holding
+from gpukm.data.inputs import on_host
+from gpukm.data.session import Session, device_holding, open_session
 from gpukm.methods import METHODS
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
@@ -26,7 +28,7 @@ class ParameterError(ValueError, TypeError):
     """A parameter of the wrong type. scikit-learn's error for one is of both classes too."""
 
 
-class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
     _method: ClassVar[str]  # its name in METHODS
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -80,6 +82,27 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             and bool(np.isfinite(X).all())
         )
 
+    def _random_state(self) -> Any:
+        """Without one, it is NumPy's global generator, which `numpy.random.seed` sets."""
+        return check_random_state(None) if self.random_state is None else self.random_state
+
+    def _weights(self, sample_weight: Any, X: Any) -> Any:
+        """A single number is the weight of every row."""
+        if isinstance(sample_weight, Number) or getattr(sample_weight, "shape", None) == ():
+            return np.full(self._n_rows(X), on_host(sample_weight, "sample_weight"))
+        return sample_weight
+
+    def _n_rows(self, X: Any) -> int:
+        if isinstance(n := getattr(X, "shape", (None,))[0], int):
+            return n
+        with self._session(X) as session:
+            return session.source.shape[0]
+
+    def _session(self, X: Any) -> AbstractContextManager[Session]:
+        """Unlike a result's, it leaves the columns as they come: their order must be the fit's."""
+        backend = self.backend if device_holding(X) is None else "auto"
+        return open_session(X, backend, self.memory_limit)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = (
@@ -87,3 +110,7 @@ class Estimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         )
         tags.input_tags.sparse = METHODS[self._method].takes_sparse and not tags.input_tags.pairwise
         return tags
+
+
+class Estimator(ClusterMixin, CheckedEstimator):  # type: ignore[misc]
+    """What scikit-learn calls a clusterer. A mixture is a density estimator there."""

@@ -1,9 +1,7 @@
 """What the estimators with centres share."""
 
 import warnings
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from numbers import Number
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
@@ -15,8 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from gpukm import checks
 from gpukm.api import fit
 from gpukm.backends.protocol import center_dtype
-from gpukm.data.inputs import on_host
-from gpukm.data.session import Session, device_holding, open_session
 from gpukm.estimators.base import Estimator
 from gpukm.models import neighbours
 from gpukm.models.clustering import Clustering
@@ -73,27 +69,6 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             return checks.whole_number("n_init", self.n_init)
         by_chance = callable(self.init) or (isinstance(self.init, str) and self.init == "random")
         return self._auto_starts if by_chance else 1
-
-    def _random_state(self) -> Any:
-        """Without one, it is NumPy's global generator, which `numpy.random.seed` sets."""
-        return check_random_state(None) if self.random_state is None else self.random_state
-
-    def _weights(self, sample_weight: Any, X: Any) -> Any:
-        """A single number is the weight of every row."""
-        if isinstance(sample_weight, Number) or getattr(sample_weight, "shape", None) == ():
-            return np.full(self._n_rows(X), on_host(sample_weight, "sample_weight"))
-        return sample_weight
-
-    def _n_rows(self, X: Any) -> int:
-        if isinstance(n := getattr(X, "shape", (None,))[0], int):
-            return n
-        with self._session(X) as session:
-            return session.source.shape[0]
-
-    def _session(self, X: Any) -> AbstractContextManager[Session]:
-        """Unlike a result's, it leaves the columns as they come: their order must be the fit's."""
-        backend = self.backend if device_holding(X) is None else "auto"
-        return open_session(X, backend, self.memory_limit)
 
     def _keep(self, result: Clustering) -> Self:
         if hasattr(self, "feature_names_in_"):

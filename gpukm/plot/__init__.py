@@ -6,6 +6,7 @@ except ImportError as error:
     raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
 
 from gpukm.plot.centroid import centers, convergence
+from gpukm.plot.mixture import ellipses, likelihood
 from gpukm.plot.profiles import profile
 from gpukm.plot.scatter import clusters
 from gpukm.plot.scores import choice
@@ -15,5 +16,7 @@ __all__ = [
     "choice",
     "clusters",
     "convergence",
+    "ellipses",
+    "likelihood",
     "profile",
 ]

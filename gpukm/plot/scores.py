@@ -9,14 +9,16 @@ from gpukm.plot.figures import figure_for
 
 
 def choice(found: Choice, *, figure: Any = None) -> Any:
-    """The three curves of `choose_k`."""
-    figure = figure_for(figure, 11, 3.6)
+    """The three curves of `choose_k`, and for mixtures the BIC and the AIC."""
     curves = {
         f"Inertia (elbow at {found.elbow})": found.inertia,
         "Silhouette": found.silhouette,
         "Calinski–Harabasz": found.calinski_harabasz,
     }
-    for axes, (title, curve) in zip(figure.subplots(1, 3), curves.items(), strict=True):
+    if found.bic and found.aic:
+        curves |= {"AIC": found.aic, "BIC": found.bic}
+    figure = figure_for(figure, 11 * len(curves) / 3, 3.6)
+    for axes, (title, curve) in zip(figure.subplots(1, len(curves)), curves.items(), strict=True):
         axes.plot(list(curve), list(curve.values()), marker=".")
         axes.axvline(found.best_k, color="tab:red", linestyle=":", label=f"k = {found.best_k}")
         axes.set(title=title, xlabel="k")

@@ -146,6 +146,11 @@ def checked_factors(covariance: str, matrices: HostArray, name: str) -> HostArra
         raise ValueError(f"{name} must be positive definite, but number {error} is not") from None
 
 
+def inverse(covariance: str, matrices: HostArray, name: str) -> HostArray:
+    """Covariances from precisions, or precisions from covariances."""
+    return squared(covariance, checked_factors(covariance, matrices, name))
+
+
 def draw(
     components: Components, n: int, random: np.random.Generator | np.random.RandomState
 ) -> tuple[HostArray, HostArray]:

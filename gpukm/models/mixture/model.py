@@ -6,13 +6,12 @@ from typing import Any, Self, cast
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends.mixture.elementary import log, sum_in_order
 from gpukm.backends.protocol import HostArray
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
 from gpukm.models.mixture import gaussians
 from gpukm.models.mixture.gaussians import COVARIANCES, Covariance, Gaussians
-from gpukm.models.mixture.scoring import Likelihood, Scorer
+from gpukm.models.mixture.scoring import Likelihood, Scorer, log_volume
 from gpukm.models.model import Model, stored_value
 
 
@@ -157,7 +156,7 @@ class Mixture(Model):
 
     @property
     def _log_volume(self) -> float:
-        return 0.0 if self._divisors is None else float(sum_in_order(log(self._divisors)))
+        return log_volume(self._preprocessing)
 
     @property
     def _own_centers(self) -> HostArray:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpukm.backends.mixture.components import Components
-from gpukm.backends.mixture.elementary import log
+from gpukm.backends.mixture.elementary import log, sum_in_order
 from gpukm.backends.protocol import Array, Backend, Block, HostArray
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import LABELS, Dataset
 from gpukm.data.inputs import checked_weights
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts, add_pairs
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
 from gpukm.data.stats import checked_extent
 from gpukm.models.columns import check_columns
@@ -34,6 +35,12 @@ class Likelihood(NamedTuple):
 
     def aic(self, n_parameters: int) -> float:
         return -2 * self.mean * self.weight + 2 * n_parameters
+
+
+def log_volume(preprocessing: Preprocessing | None) -> float:
+    """Of a unit cube of scaled rows, in X's own units: what scaling adds to a log-density."""
+    divisors = None if preprocessing is None else preprocessing.divisors
+    return 0.0 if divisors is None else float(sum_in_order(log(divisors)))
 
 
 def _ceiling(components: Components) -> float:
@@ -82,7 +89,7 @@ class Scorer:
 
     components: Components
     columns: tuple[str, ...] | None = None
-    log_volume: float = 0.0  # of a unit cube of scaled rows, in X's own units
+    log_volume: float = 0.0
 
     def labels(self, session: Session) -> Any:
         return self._by_row(session, "labels", LABELS)
