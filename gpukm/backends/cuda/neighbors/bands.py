@@ -27,7 +27,7 @@ from gpukm.backends.cuda.screens.planning import CHUNK_BYTES
 from gpukm.backends.cuda.transfer import select, to_device
 from gpukm.backends.protocol import OnProgress, Queries, Rows, center_dtype
 
-FIRST_BAND, MOST_BAND = 32, 1 << 14
+_FIRST_BAND, _MOST_BAND = 32, 1 << 14
 _GROWTH = 4
 _TILE_QUERIES = 128
 _TILES_PER_PROCESSOR = 8  # in one launch
@@ -39,7 +39,7 @@ class Bands:
     def __init__(self, gpu: Gpu, rows: Rows, manhattan: bool) -> None:
         n, self._real = rows.shape[0], center_dtype(rows.dtype)
         self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
-        self.passes = [(1, 2**31)]
+        self.passes, self._manhattan = [(1, 2**31)], manhattan
         self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
         self._module = reference_module(gpu, "search_marks.cu", rows, manhattan)
         # A copy of a row, the same in the centres' type, its columns or factors, and its terms.
@@ -49,8 +49,7 @@ class Bands:
         band_bytes = self._copy_bytes + sparse * row_values(rows) * POSTING_BYTES
         self._room = _working_bytes(gpu, rows) // 2  # for a band, and again for a batch
         fitting = max(self._room // band_bytes // BAND_UNIT, 1) * BAND_UNIT
-        self._most_band = min(fitting, round_up(min(n, MOST_BAND), BAND_UNIT))
-        self._markers = markers_for(gpu, rows, manhattan, self._most_band)
+        self._most_band = min(fitting, round_up(min(n, _MOST_BAND), BAND_UNIT))
 
     def batch_size(self, answer_bytes: int) -> int:
         fitting = self._room // (self._copy_bytes + self._most_band // 8 + answer_bytes)
@@ -68,7 +67,8 @@ class Bands:
             "bits": cupy.empty((count, words), np.uint32),
             "words": words,
         }
-        choices, marker = self._markers, None
+        choices = markers_for(gpu, self._rows, self._manhattan, self._most_band)
+        choice, marker = next(choices), None
         for span in self._bands():
             common: dict[str, Any] = {
                 "question": question.members,
@@ -82,11 +82,11 @@ class Bands:
             listed, hits, misses = tally.get().tolist()  # the last two are of the band before
             tally.fill(0)
             on_progress(span.start / len(self.order))
-            if misses > _MISSES_PER_HIT * hits + choices[0].most_misses * count:
-                choices, marker = choices[1:], None
+            if misses > _MISSES_PER_HIT * hits + choice.most_misses * count * self._most_band:
+                choice, marker = next(choices), None
             if not listed:
                 continue
-            marker = marker or choices[0].make(batch)
+            marker = marker or choice.make(batch)
             marker(self.order[span], marks, listed)
             self._module.run(
                 f"marks_{question.name}",
@@ -100,7 +100,7 @@ class Bands:
         on_progress(1.0)
 
     def _bands(self) -> Iterator[slice]:
-        n, start, size = len(self.order), 0, FIRST_BAND
+        n, start, size = len(self.order), 0, _FIRST_BAND
         while start < n:
             yield slice(start, min(start + size, n))
             start, size = start + size, min(_GROWTH * size, self._most_band)

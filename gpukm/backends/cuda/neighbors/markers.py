@@ -1,7 +1,7 @@
 """The screens of a search in bands. Each marks the pairs that may be within a query's limit."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,14 +11,13 @@ from gpukm.backends.cuda.launch.rows import Csr, described, described_queries
 from gpukm.backends.cuda.neighbors.sparse_markers import InvertedMarker, MergingMarker
 from gpukm.backends.cuda.neighbors.tensor_marker import TensorMarker, trusted_tiles
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
-from gpukm.backends.cuda.screens.operands import choose_centering
 from gpukm.backends.cuda.transfer import to_device
 from gpukm.backends.protocol import Array, HostArray, Rows
 
 BAND_UNIT = 256  # every marker's tile of rows divides it
-# So many reference distances take about as long as the next marker does for a query and a full
-# band, going by the instructions' peak rates.
-MOST_MISSES = {"int8": 32, "float16": 1024, "inverted": 1024}
+# Measuring this share of the pairs takes about as long as the next marker does for them all, going
+# by the instructions' peak rates.
+MOST_MISSES = {"int8": 1 / 512, "float16": 1 / 16, "inverted": 1 / 16}
 _DIRECT_TILE = 64, 128  # queries and rows
 
 # It takes a band's rows, the `Marks` of kernels/marks.cuh, and how many queries they list.
@@ -27,22 +26,19 @@ Marker = Callable[[HostArray, Mapping[str, Any], int], None]
 
 class Choice(NamedTuple):
     make: Callable[[Rows], Marker]  # for a batch of queries
-    most_misses: float = math.inf  # for each query; past this, the next marker takes over
+    most_misses: float = math.inf  # as a share of a full band's pairs; then the next takes over
 
 
-def markers_for(gpu: Gpu, rows: Rows, manhattan: bool, most_band: int) -> list[Choice]:
-    """From the fastest to the finest."""
+def markers_for(gpu: Gpu, rows: Rows, manhattan: bool, most_band: int) -> Iterator[Choice]:
+    """From the fastest to the finest. None is compiled or tried until it is asked for."""
     if isinstance(rows, Csr):
-        return [
-            Choice(partial(InvertedMarker, gpu, rows, manhattan), MOST_MISSES["inverted"]),
-            Choice(partial(MergingMarker, gpu, rows, manhattan)),
-        ]
-    direct = Choice(partial(DirectMarker, gpu, rows, manhattan))
-    if manhattan:
-        return [direct]
-    make = partial(TensorMarker, gpu, rows, choose_centering(gpu, rows), most_band)
-    tiles = trusted_tiles(gpu, rows.shape[1])
-    return [*(Choice(partial(make, t), MOST_MISSES[t.factor.name]) for t in tiles), direct]
+        yield Choice(partial(InvertedMarker, gpu, rows, manhattan), MOST_MISSES["inverted"])
+        yield Choice(partial(MergingMarker, gpu, rows, manhattan))
+        return
+    for tile in () if manhattan else trusted_tiles(gpu, rows.shape[1]):
+        make = partial(TensorMarker, gpu, rows, most_band, tile)
+        yield Choice(make, MOST_MISSES[tile.factor.name])
+    yield Choice(partial(DirectMarker, gpu, rows, manhattan))
 
 
 class DirectMarker:

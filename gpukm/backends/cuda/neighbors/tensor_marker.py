@@ -23,16 +23,8 @@ from gpukm.backends.protocol import Array, HostArray
 class TensorMarker:
     """The queries are the product's rows, and each band in turn is its centres."""
 
-    def __init__(
-        self,
-        gpu: Gpu,
-        rows: Array,
-        centering: error_bound.Centering,
-        most_band: int,
-        tile: Tile,
-        queries: Array,
-    ) -> None:
-        d, size = rows.shape[1], tile.factor.itemsize
+    def __init__(self, gpu: Gpu, rows: Array, most_band: int, tile: Tile, queries: Array) -> None:
+        centering, d, size = choose_centering(gpu, rows), rows.shape[1], tile.factor.itemsize
         self.most_blocks = gpu.limits.processors
         self._gpu, self._rows, self._tile, self._real = gpu, rows, tile, queries.dtype
         self._operands = Operands(
@@ -93,9 +85,9 @@ def _marks_rightly(gpu: Gpu, d: int, tile: Tile) -> bool:
     X, C = (random.integers(0, 16, (m, min(d, TRIAL_COLUMNS))).astype(np.float32) for m in (n, k))
     distances = np.square(X).sum(axis=1)[:, None] + np.square(C).sum(axis=1) - 2 * X @ C.T  # exact
     limits = np.median(distances, axis=1).astype(np.float64)
-    rows, words = cupy.asarray(C), 2 * tile.centers // WARP
-    marker = TensorMarker(gpu, rows, choose_centering(gpu, rows), k, tile, cupy.asarray(X))
+    marker = TensorMarker(gpu, cupy.asarray(C), k, tile, cupy.asarray(X))
     marker.most_blocks = 1  # which then takes a second tile of queries
+    words = 2 * tile.centers // WARP
     bits = cupy.zeros((n, words), np.uint32)
     listed = cupy.asarray(random.permutation(n).astype(np.int32))
     marks = {"listed": listed, "limits": cupy.asarray(limits), "bits": bits, "words": words}

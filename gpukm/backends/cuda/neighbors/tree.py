@@ -67,7 +67,7 @@ class Tree:
         fitting = self._gpu.scratch_rows(answer_bytes + row_bytes(self._rows.shape[1]))
         # Each batch summarises all the tags again, so there must not be too many.
         most = max(self._gpu.limits.processors * _QUERIES_PER_PROCESSOR, len(self.order) // 64)
-        return max(min(fitting, most) // WARP * WARP, 1)
+        return min(fitting, most) // WARP * WARP or fitting
 
     def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
         gpu, count = self._gpu, len(queries)
