@@ -2,7 +2,7 @@
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import k_nearest as _k_nearest
-from gpukm.backends.compiled import mixture, reference, seeding, stats, sums
+from gpukm.backends.compiled import mixture, neighbors, reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
@@ -21,6 +21,9 @@ class CompiledBackend(CompiledCpu):
     nearest = _assignment.nearest
     k_nearest = _k_nearest.k_nearest
     transport = _transport.transport
+    neighbor_index = neighbors.neighbor_index
+    index_bytes = neighbors.index_bytes
+    merge_table = neighbors.merge_table
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost

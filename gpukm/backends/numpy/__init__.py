@@ -8,6 +8,7 @@ from gpukm.backends.numpy import (
     batch,
     cholesky,
     mixture,
+    neighbors,
     projection,
     reference,
     seeding,
@@ -17,6 +18,7 @@ from gpukm.backends.numpy import (
 )
 from gpukm.backends.numpy import k_nearest as _k_nearest
 from gpukm.backends.numpy import medians as _medians
+from gpukm.backends.numpy import merge_table as _merge_table
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy.clusters import NumpyClusters
@@ -44,6 +46,9 @@ class NumpyBackend(Cpu):
     nearest = _assignment.nearest
     k_nearest = _k_nearest.k_nearest
     transport = _transport.transport
+    neighbor_index = neighbors.neighbor_index
+    index_bytes = neighbors.index_bytes
+    merge_table = _merge_table.merge_table
     medians = _medians.medians
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost

@@ -39,7 +39,7 @@ def _fold(lanes: HostArray) -> HostArray:
     return np.asarray(lanes[0])
 
 
-def _lane_sums(terms: HostArray, places: HostArray, lengths: HostArray) -> HostArray:
+def lane_sums(terms: HostArray, places: HostArray, lengths: HostArray) -> HostArray:
     """The sums of runs of so many terms, each term in the lane of its place."""
     n = len(lengths)
     lanes = np.repeat(np.arange(0, n * LANES, LANES), lengths) + (places & (LANES - 1))
@@ -94,7 +94,7 @@ class Reference:
         center = self._centers.take(firsts + rows.indices)
         terms = self._term(rows.data - center) - self._term(center)
         places = np.arange(rows.nnz) - np.repeat(rows.indptr[:-1], lengths)
-        return np.asarray(self._norms[centers] + _lane_sums(terms, places, lengths))
+        return np.asarray(self._norms[centers] + lane_sums(terms, places, lengths))
 
     def _as_if_dense(self, rows: csr_array, centers: HostArray) -> HostArray:
         """The dense reference distances. A column that is zero on both sides adds nothing."""
@@ -105,7 +105,7 @@ class Reference:
             steps = rows[span] - targets[own[span]]
             steps.sort_indices()
             terms = self._term(steps.data)
-            distances[span] = _lane_sums(terms, steps.indices, np.diff(steps.indptr))
+            distances[span] = lane_sums(terms, steps.indices, np.diff(steps.indptr))
         return distances
 
 

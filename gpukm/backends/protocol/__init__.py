@@ -64,6 +64,7 @@ class Backend(
     DistanceOps,
     CentroidOps,
     SearchOps,
+    NeighborOps,
     SketchOps,
     MixtureOps,
     Protocol,

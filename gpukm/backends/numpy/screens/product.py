@@ -28,8 +28,11 @@ class ProductScreen:
             self._centers = self._centers.T.copy()
 
     def of_span(self, span: slice) -> tuple[HostArray, HostArray]:
+        return self.of_rows(row_span(self._rows, span))
+
+    def of_rows(self, rows: Rows) -> tuple[HostArray, HostArray]:
         """Estimates [row, centre], and how far each reference distance can be from its own."""
-        part = row_span(self._rows, span).astype(np.float64)
+        part = rows.astype(np.float64)
         if issparse(part):
             sizes = (abs(part) if self._manhattan else part.power(2)).sum(axis=1)
             sizes = sizes[:, None] + self._norms

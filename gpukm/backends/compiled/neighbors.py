@@ -1,0 +1,130 @@
+"""Searching rows among themselves: by a k-d tree for few columns, and otherwise by a screen."""
+
+import threading
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpukm.backends.compiled import planning
+from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
+from gpukm.backends.numpy.neighbors.brute_force import is_own
+from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
+
+_PACKET = 32  # queries; kPacketLanes in kernels/cpu/neighbors/packet.h
+_MOST_TREE_COLUMNS = 16
+_BATCH_PACKETS = 8  # of a sweep, which reads each row once for all of them
+_TREE_NANOSECONDS = 250  # for a query, times the columns
+
+
+def neighbor_index(
+    cpu: CompiledCpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+) -> NeighborIndex:
+    return CompiledIndex(cpu, rows, manhattan, on_progress)
+
+
+def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
+    if sparse:
+        return 64
+    return 64 + (28 * d if d <= _MOST_TREE_COLUMNS else planning.code_bytes(d) + 4 * planning.TERMS)
+
+
+def merge_table(cpu: CompiledCpu, edges: HostArray) -> HostArray:
+    table = np.empty((len(edges), 3), np.int32)
+    cpu.kernels.merge_table(packed(edges, np.int32), table)
+    return table
+
+
+class CompiledIndex:
+    """The kernels know a row by its *position* in `order`, and read their arrays in place."""
+
+    def __init__(
+        self, cpu: CompiledCpu, rows: Rows, manhattan: bool, on_progress: OnProgress | None
+    ) -> None:
+        (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
+        self._cpu, self._on_progress = cpu, on_progress
+        self._has_tree = not sparse and d <= _MOST_TREE_COLUMNS
+        screen = planning.tile_screen(d, rows.dtype, sparse, manhattan)
+        screen = planning.Screen.FEW_COLUMNS if self._has_tree else screen
+        self._index, self.order = self._built(rows, screen, manhattan)
+        if screen == planning.Screen.INT8:
+            cpu.map_tasks(self._index.quantize, n, d / 4)
+        swept = planning.row_nanoseconds(screen, row_values(rows), n)
+        self._query_nanoseconds = _TREE_NANOSECONDS * d if self._has_tree else swept
+
+    def _built(self, rows: Rows, screen: planning.Screen, manhattan: bool) -> tuple[Any, HostArray]:
+        order = np.empty(rows.shape[0], np.int32)
+        return self._cpu.kernels.Index(view_of(rows), screen, manhattan, order), order
+
+    @cached_property
+    def _positions(self) -> HostArray:
+        return _unsorted(np.arange(len(self.order), dtype=np.int32), self.order)
+
+    def _in_order(self, queries: Queries) -> tuple[Any, HostArray, HostArray]:
+        """Their rows unless they are own, their numbers for a kernel, and where each came from."""
+        if is_own(queries):
+            positions = self._positions[queries]
+            sources = np.argsort(positions, kind="stable")
+            return None, positions[sources], sources
+        sources = np.arange(queries.shape[0], dtype=np.int32)
+        if self._has_tree and len(sources) > _PACKET:
+            sources = self._built(queries, planning.Screen.FEW_COLUMNS, False)[1]
+        return view_of(queries), sources, sources
+
+    def _run(self, search: Any, queries: int, ranks: int = 1) -> None:
+        cpu, packets, caller = self._cpu, -(-queries // _PACKET), threading.get_ident()
+
+        def of_span(span: slice) -> None:
+            search.run(slice(span.start * _PACKET, span.stop * _PACKET))
+            if self._on_progress and threading.get_ident() == caller:
+                self._on_progress(span.stop / packets)
+
+        most = cpu.task_rows(packets, _PACKET * (self._query_nanoseconds + 50 * ranks))
+        cpu.map_spans(of_span, packets, max(most, min(_BATCH_PACKETS, packets // cpu.threads)))
+
+    def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
+        n = len(self.order)
+        queries, totals = np.arange(n, dtype=np.int32), np.zeros(n, np.int64)
+        weights = None if weights is None else weights[self.order]
+        self._run(self._index.weight_within(queries, limit, weights, enough, totals), n)
+        return _unsorted(totals, self.order)
+
+    def components(self, limit: float, members: HostArray) -> HostArray:
+        queries = np.flatnonzero(members[self.order]).astype(np.int32)
+        parents, lowest = np.empty_like(self.order), np.empty_like(self.order)
+        self._run(self._index.unite(queries, limit, parents), len(queries))
+        self._index.lowest_rows(parents, lowest)
+        return lowest
+
+    def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
+        rows, numbers, sources = self._in_order(queries)
+        labels, least = labels[self.order], np.full(len(numbers), -1, np.int32)
+        self._run(self._index.least_label(rows, numbers, limit, labels, least), len(numbers))
+        return _unsorted(least, sources)
+
+    def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
+        rows, numbers, sources = self._in_order(queries)
+        shape = len(numbers), count
+        distances, found = np.empty(shape), np.empty(shape, np.int32)
+        self._run(self._index.nearest(rows, numbers, distances, found), len(numbers), count)
+        return _unsorted(distances, sources), _unsorted(found, sources)
+
+    def nearest_outside(
+        self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        (_, numbers, sources), ceilings = self._in_order(queries), ceilings.copy()
+        components, floors = components[self.order], floors[self.order]
+        weights, targets = np.full(len(numbers), np.inf), np.full(len(numbers), -1, np.int32)
+        given = numbers, components, floors, ceilings, weights, targets
+        self._run(self._index.nearest_outside(*given), len(numbers))
+        targets[weights > ceilings[components[numbers]]] = -1
+        return ceilings, _unsorted(targets, sources)
+
+
+def _unsorted(values: HostArray, sources: HostArray) -> HostArray:
+    if (sources[:-1] < sources[1:]).all():
+        return values
+    result = np.empty_like(values)
+    result[sources] = values
+    return result

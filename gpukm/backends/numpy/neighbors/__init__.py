@@ -1,0 +1,83 @@
+"""Searching rows among themselves, by bounding every pair's distance."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.error_bound import float64_error
+from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.neighbors.brute_force import Bounds, BruteForce, is_own
+from gpukm.backends.numpy.reference import lane_sums, ordered_sum
+from gpukm.backends.numpy.screens.product import ProductScreen
+from gpukm.backends.numpy.transfer import row_values
+from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
+from gpukm.backends.spans import spans
+
+
+def neighbor_index(
+    cpu: Cpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+) -> NeighborIndex:
+    return NumpyIndex(cpu, rows, manhattan, on_progress)
+
+
+def index_bytes(_: Cpu, d: int, row_bytes: int, sparse: bool) -> int:
+    return 80 + (2 * row_bytes if sparse else 8 * d)
+
+
+class NumpyIndex(BruteForce):
+    def __init__(
+        self, cpu: Cpu, rows: Rows, manhattan: bool, on_progress: OnProgress | None
+    ) -> None:
+        super().__init__(cpu.budget, rows.shape[0], rows.shape[0], on_progress)
+        self._cpu, self._rows, self._manhattan = cpu, rows, manhattan
+        self._term = np.abs if manhattan else np.square
+
+    def _wide(self, queries: Queries) -> Rows:
+        return (self._rows[queries] if is_own(queries) else queries).astype(np.float64)
+
+    def _bounds(self, queries: Queries) -> Bounds:
+        part = self._wide(queries)
+        if issparse(part):
+            return self._sparse_bounds(part)
+        value, error = self._screen.of_rows(part)
+        return Bounds(value - error, value + error, self.order)
+
+    @cached_property
+    def _screen(self) -> ProductScreen:
+        return ProductScreen(self._rows, self._rows, self._manhattan)
+
+    def _sparse_bounds(self, part: Rows) -> Bounds:
+        sizes = self._norms_of(part)[:, None] + self._norms
+        error = 4 * float64_error(part.shape[1]) * sizes + 1e-300
+        if self._manhattan:  # a shared column takes off twice the lesser size, or nothing
+            shared = (abs(part).sqrt() @ abs(self._columns).sqrt()).toarray()
+            return Bounds(sizes - 2 * shared - error, sizes + error, self.order)
+        value = sizes - 2 * (part @ self._columns).toarray()
+        return Bounds(value - error, value + error, self.order)
+
+    @cached_property
+    def _columns(self) -> Rows:
+        return self._rows.T.tocsr().astype(np.float64)
+
+    @cached_property
+    def _norms(self) -> HostArray:
+        return self._norms_of(self._columns.T)
+
+    def _norms_of(self, rows: Rows) -> HostArray:
+        return np.asarray((abs(rows) if self._manhattan else rows.power(2)).sum(axis=1))
+
+    def _distances(
+        self, queries: Queries, bounds: Bounds, pairs: tuple[HostArray, ...]
+    ) -> HostArray:
+        (query, target), part = pairs, self._wide(queries)
+        distances = np.empty(len(query))
+        for span in spans(len(query), self._cpu.span_rows(64 * (row_values(self._rows) + 8))):
+            steps = part[query[span]] - self._rows[target[span]]
+            if issparse(steps):
+                steps.sort_indices()
+                terms = self._term(steps.data)
+                distances[span] = lane_sums(terms, steps.indices, np.diff(steps.indptr))
+            else:
+                distances[span] = ordered_sum(self._term(steps))
+        return distances

@@ -1,0 +1,127 @@
+// A search is made in one call, and run in spans by several threads. Its caller keeps the index
+// and the arrays alive until then.
+
+inline bool all_below(const i32* values, size_t size, size_t bound) {
+    return std::all_of(values, values + size, [&](i32 value) { return size_t(value) < bound; });
+}
+
+inline QueryList query_list(const Index& index, const OwnedRows* others,
+                            const Array<const i32>& numbers) {
+    require(!others || (others->d == index.rows.d && others->sparse() == index.rows.sparse() &&
+                        (others->type == Rows::kFloat64) == index.is_double()),
+            "the queries are not like the index's rows");
+    require(all_below(numbers.data(), numbers.size(), others ? others->n : index.rows.n),
+            "a query has no row");
+    return {others, numbers.data(), numbers.size()};
+}
+
+inline void define_index(nb::class_<Index>& index) {
+    index.def(
+        "__init__",
+        [](Index* self, const OwnedRows& rows, int screen, bool manhattan, Array<i32> order) {
+            require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
+                        (screen != kFewColumns || rows.d <= Tree::kMostColumns) &&
+                        (screen != kInt8 || (rows.d <= kMostCodedColumns && !manhattan)),
+                    "the screen cannot take these rows");
+            nb::gil_scoped_release unlocked;
+            new (self) Index(rows, ScreenKind(screen), manhattan, data_of(order, rows.n));
+        },
+        "rows"_a, "screen"_a, "manhattan"_a, array("order"), nb::keep_alive<1, 5>());
+
+    index.def("quantize", [](Index& self, nb::slice slice) {
+        require(self.kind == kInt8, "only the 8-bit screen has codes");
+        const Span span = span_of(slice, self.rows.n);
+        nb::gil_scoped_release unlocked;
+        self.quantize(span);
+    });
+}
+
+inline void define_within(nb::class_<Index>& index) {
+    index.def(
+        "weight_within",
+        [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
+           i64 enough, Array<i64> totals) -> Task* {
+            return new TaskOf<WeightWithin>(self, query_list(self, nullptr, queries), limit,
+                                            data_of(weights, self.rows.n), enough,
+                                            data_of(totals, queries.size()));
+        },
+        array("queries"), "limit"_a, optional_array("weights"), "enough"_a, array("totals"));
+
+    index.def(
+        "unite",
+        [](const Index& self, Array<const i32> queries, double limit, Array<i32> parents) -> Task* {
+            return new TaskOf<Unite>(self, query_list(self, nullptr, queries), limit,
+                                     data_of(parents, self.rows.n));
+        },
+        array("queries"), "limit"_a, array("parents"));
+
+    index.def(
+        "lowest_rows",
+        [](const Index& self, Array<i32> parents, Array<i32> lowest) {
+            lowest_rows(self, data_of(parents, self.rows.n), data_of(lowest, self.rows.n));
+        },
+        array("parents"), array("lowest"));
+
+    index.def(
+        "least_label",
+        [](const Index& self, const OwnedRows* others, Array<const i32> queries, double limit,
+           Array<const i32> labels, Array<i32> least) -> Task* {
+            return new TaskOf<LeastLabel>(self, query_list(self, others, queries), limit,
+                                          data_of(labels, self.rows.n),
+                                          data_of(least, queries.size()));
+        },
+        "others"_a.none(), array("queries"), "limit"_a, array("labels"), array("least"));
+}
+
+inline void define_nearest(nb::class_<Index>& index) {
+    index.def(
+        "nearest",
+        [](const Index& self, const OwnedRows* others, Array<const i32> queries,
+           Array<double> distances, Array<i32> rows) -> Task* {
+            const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
+            require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
+            return new TaskOf<Nearest>(self, query_list(self, others, queries), count,
+                                       data_of(distances, queries.size() * count),
+                                       data_of(rows, queries.size() * count));
+        },
+        "others"_a.none(), array("queries"), array("distances"), array("rows"));
+
+    index.def(
+        "nearest_outside",
+        [](const Index& self, Array<const i32> queries, Array<const i32> components,
+           Array<const double> floors, Array<double> ceilings, Array<double> weights,
+           Array<i32> targets) -> Task* {
+            const size_t n = self.rows.n;
+            require(all_below(data_of(components, n), n, ceilings.size()),
+                    "a component has no ceiling");
+            return new TaskOf<NearestOutside>(self, query_list(self, nullptr, queries),
+                                              components.data(), data_of(floors, n),
+                                              ceilings.data(), data_of(weights, queries.size()),
+                                              data_of(targets, queries.size()));
+        },
+        array("queries"), array("components"), array("floors"), array("ceilings"), array("weights"),
+        array("targets"));
+}
+
+void define(nb::module_ m) {
+    nb::class_<Task>(m, "Search").def("run", [](Task& self, nb::slice slice) {
+        const Span span = span_of(slice, self.size);
+        nb::gil_scoped_release unlocked;
+        self.run(span);
+    });
+
+    nb::class_<Index> index(m, "Index");
+    define_index(index);
+    define_within(index);
+    define_nearest(index);
+
+    m.def(
+        "merge_table",
+        [](Array<const i32> edges, Array<i32> table) {
+            const size_t n = edges.size() / 2 + 1;
+            require(all_below(edges.data(), edges.size(), n), "an edge has no row");
+            nb::gil_scoped_release unlocked;
+            merge_table(edges.data(), n, data_of(table, 3 * (n - 1)));
+        },
+        array("edges"), array("table"));
+}

@@ -1,0 +1,67 @@
+// The rows, with the tree and the screen that suit them.
+
+class Index {
+   public:
+    const OwnedRows rows;
+    const ScreenKind kind;
+    const bool manhattan;
+    const i32* const order;  // the row at each position
+    Tree tree;
+
+    Index(const OwnedRows& given, ScreenKind kind, bool manhattan, i32* order)
+        : rows(given), kind(kind), manhattan(manhattan), order(order) {
+        if (kind == kFewColumns) {
+            tree = kd_tree(rows, order);
+            return;
+        }
+        std::iota(order, order + rows.n, 0);
+        const size_t row_bytes = kind == kDirect ? rows.row_bytes() : rows.sparse() ? 1 : rows.d;
+        add_runs(tree, 0, rows.n, std::clamp<size_t>(kLeafBytes / row_bytes / 8 * 8, 8, kLeafRows));
+        if (kind == kSparse) return;
+        if (is_double())
+            double_centering_.emplace(rows, true);
+        else
+            float_centering_.emplace(rows, true);
+        if (kind != kInt8) return;
+        codes_.reset(new i8[rows.n * code_bytes(rows.d)]);
+        terms_.reset(new QuantizedTerms[rows.n]);
+    }
+
+    // The 8-bit screen needs this of every row, and again when one has changed.
+    void quantize(Span span) {
+        is_double() ? quantize_rows(rows, span, *double_centering_, coded())
+                    : quantize_rows(rows, span, *float_centering_, coded());
+    }
+
+    // For queries that are rows of `others` or, without those, positions.
+    std::unique_ptr<PacketScreen> screen(const Rows* others) const {
+        const Rows& queries = others ? *others : rows;
+        PacketScreen* screen;
+        if (kind == kFewColumns)
+            screen = manhattan ? new_box_screen<Term::kAbsolute>(tree, others)
+                               : new_box_screen<Term::kSquare>(tree, others);
+        else if (kind == kSparse && is_double())
+            screen = new CsrScreen<double>(rows, queries, manhattan);
+        else if (kind == kSparse)
+            screen = new CsrScreen<float>(rows, queries, manhattan);
+        else if (is_double())
+            screen = new DenseScreen(rows, queries, *double_centering_, kind, manhattan, coded());
+        else
+            screen = new DenseScreen(rows, queries, *float_centering_, kind, manhattan, coded());
+        return std::unique_ptr<PacketScreen>(screen);
+    }
+
+    bool is_double() const { return rows.type == Rows::kFloat64; }
+
+    static constexpr size_t kLeafRows = 512;
+
+   private:
+    static constexpr size_t kLeafBytes = 1 << 17;  // so that each packet finds a leaf in L2
+
+    CodedRows coded() const { return {codes_.get(), terms_.get()}; }
+
+    std::optional<Centering<float>> float_centering_;
+    std::optional<Centering<double>> double_centering_;
+    std::unique_ptr<i8[]> codes_;
+    std::unique_ptr<QuantizedTerms[]> terms_;
+};

@@ -1,0 +1,143 @@
+// DBSCAN's questions, about the rows within a limit. None stores a pair.
+
+class WeightWithin : public Question {
+   public:
+    WeightWithin(const Index& index, const QueryList&, double limit, const i64* weights, i64 enough,
+                 i64* totals)
+        : limit_(limit), weights_(weights), enough_(enough), totals_(totals) {
+        // Where a few rows are enough, the nearest leaves answer sooner than whole nodes would.
+        if (index.kind != kFewColumns || (!weights && enough <= 32)) return;
+        node_weights_ =
+            index.tree.summary<i64>([&](size_t position) { return weight(position); },
+                                    [&](i64 a, i64 b) { return std::min(a + b, enough); });
+    }
+
+    double limit(size_t query) const { return totals_[query] < enough_ ? limit_ : kAnswered; }
+    void found(size_t query, u32 target, double) { add(query, weight(target)); }
+    bool takes_nodes() const { return !node_weights_.empty(); }
+    void found_node(size_t query, size_t node) { add(query, node_weights_[node]); }
+
+   private:
+    i64 weight(size_t position) const { return weights_ ? weights_[position] : 1; }
+    void add(size_t query, i64 more) { totals_[query] = std::min(totals_[query] + more, enough_); }
+
+    const double limit_;
+    const i64* const weights_;
+    const i64 enough_;
+    i64* const totals_;
+    std::vector<i64> node_weights_;
+};
+
+// Unites each query with the earlier ones within the limit. Its tag is its root, and it skips the
+// nodes whose members are all in its set already.
+class Unite : public Question {
+   public:
+    // Other positions have the parent -1.
+    Unite(const Index& index, const QueryList& list, double limit, i32* parents)
+        : nodes_(index.tree.nodes),
+          members_(list.numbers),
+          limit_(limit),
+          parents_(parents),
+          sets_(parents),
+          witnesses_(nodes_.size(), kUnknown) {
+        std::fill_n(parents, index.rows.n, -1);
+        for (size_t i = 0; i < list.size; i++) parents[members_[i]] = members_[i];
+    }
+
+    double limit(size_t) const { return limit_; }
+    i32 tag(size_t query) const { return sets_.root(members_[query]); }
+
+    GPUKM_INLINE Lanes wants_node(const Packet& packet, size_t node) {
+        if (i32(nodes_[node].first) >= members_[packet.last_query]) return 0;
+        i32 witness = load_shared(witnesses_[node]);
+        if (witness == kUnknown && (witness = find_witness(node)) != kUnknown)
+            store_shared(witnesses_[node], witness);
+        if (witness < 0) return witness == kEmpty ? 0 : kAllLanes;
+        return lanes_not_tagged(packet, sets_.root(witness));
+    }
+
+    GPUKM_INLINE Lanes wants_target(const Packet& packet, u32 target) const {
+        if (i32(target) >= members_[packet.last_query] || !is_member(target)) return 0;
+        return lanes_not_tagged(packet, sets_.root(target));
+    }
+
+    bool wants_pair(size_t query, u32 target, double) const {
+        return tag(query) != sets_.root(target);
+    }
+
+    void found(size_t query, u32 target, double) { sets_.unite(members_[query], target); }
+
+   private:
+    // A node's *witness* is a position whose set holds all the node's members.
+    static constexpr i32 kUnknown = -1, kEmpty = -2;
+
+    bool is_member(size_t position) const { return load_shared(parents_[position]) >= 0; }
+
+    i32 find_witness(size_t node) const {
+        const auto [first, end, right] = nodes_[node];
+        if (right) return joined(load_shared(witnesses_[node + 1]), load_shared(witnesses_[right]));
+        i32 witness = kEmpty;
+        for (size_t position = first; position < end && witness != kUnknown; position++)
+            if (is_member(position)) witness = joined(witness, position);
+        return witness;
+    }
+
+    GPUKM_INLINE i32 joined(i32 a, i32 b) const {
+        if (a == kEmpty || b == kEmpty) return a == kEmpty ? b : a;
+        if (a == kUnknown || b == kUnknown) return kUnknown;
+        a = sets_.root(a);
+        return a == sets_.root(b) ? a : kUnknown;
+    }
+
+    const std::vector<Node>& nodes_;
+    const i32* const members_;
+    const double limit_;
+    const i32* const parents_;
+    const UnionFind sets_;
+    std::vector<i32> witnesses_;
+};
+
+// After `Unite`: for each row, the lowest row of its set, or -1.
+inline void lowest_rows(const Index& index, i32* parents, i32* lowest) {
+    std::vector<i32> by_root(index.rows.n, INT32_MAX);
+    for (size_t position = 0; position < index.rows.n; position++) {
+        if (parents[position] < 0) continue;
+        const i32 root = parents[position] = parents[parents[position]];  // no parent is later
+        by_root[root] = std::min(by_root[root], index.order[position]);
+    }
+    for (size_t position = 0; position < index.rows.n; position++)
+        lowest[index.order[position]] = parents[position] < 0 ? -1 : by_root[parents[position]];
+}
+
+// A query's tag is the least label that it has found.
+class LeastLabel : public Question {
+   public:
+    LeastLabel(const Index& index, const QueryList&, double limit, const i32* labels, i32* least)
+        : limit_(limit),
+          labels_(labels),
+          least_(least),
+          node_labels_(
+              index.tree.summary<i32>([&](size_t position) { return ranked(labels[position]); },
+                                      [](i32 a, i32 b) { return std::min(a, b); })) {}
+
+    double limit(size_t query) const { return tag(query) > node_labels_[0] ? limit_ : kAnswered; }
+    i32 tag(size_t query) const { return ranked(least_[query]); }
+
+    GPUKM_INLINE Lanes wants_node(const Packet& packet, size_t node) const {
+        return lanes_tagged_above(packet, node_labels_[node]);
+    }
+
+    GPUKM_INLINE Lanes wants_target(const Packet& packet, u32 target) const {
+        return lanes_tagged_above(packet, ranked(labels_[target]));
+    }
+
+    void found(size_t query, u32 target, double) { least_[query] = labels_[target]; }
+
+   private:
+    static i32 ranked(i32 label) { return label & INT32_MAX; }  // -1 comes last
+
+    const double limit_;
+    const i32* const labels_;
+    i32* const least_;
+    const std::vector<i32> node_labels_;
+};

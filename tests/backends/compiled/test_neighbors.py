@@ -1,0 +1,56 @@
+"""The compiled neighbour searches and their plain twin, against the same table of distances."""
+
+import numpy as np
+import pytest
+
+from gpukm.backends.numpy import NumpyBackend
+from tests.backends.test_neighbors import check_searches, some_rows
+
+every_case = pytest.mark.parametrize(
+    ("kind", "n", "d", "dtype", "manhattan", "count"),
+    [
+        ("blobs", 500, 1, np.float16, False, 3),
+        ("ties", 600, 3, np.float64, False, 70),
+        ("far", 300, 5, np.float32, False, 9),
+        ("blobs", 300, 13, np.float64, True, 300),
+        ("ties", 300, 16, np.uint8, False, 1),
+        ("blobs", 600, 17, np.float32, False, 9),
+        ("ties", 1100, 25, np.uint8, False, 20),
+        ("far", 300, 33, np.float64, False, 9),
+        ("blobs", 200, 50, np.float16, True, 9),
+        ("sparse", 530, 40, np.float64, False, 9),
+        ("sparse", 150, 70, np.float32, True, 9),
+    ],
+)
+
+
+def check(engine, kind, n, d, dtype, manhattan, count):
+    rows, others = some_rows(kind, n, d, dtype), some_rows(kind, 77, d, dtype, seed=1)
+    check_searches(engine, rows, others, manhattan, kind == "sparse", count)
+
+
+@every_case
+def test_compiled(engine, kind, n, d, dtype, manhattan, count):
+    check(engine, kind, n, d, dtype, manhattan, count)
+
+
+@every_case
+def test_plain(kind, n, d, dtype, manhattan, count):
+    with (plain := NumpyBackend(1 << 26)).activate():
+        check(plain, kind, n, d, dtype, manhattan, count)
+
+
+@pytest.mark.parametrize("d", [2, 30])
+@pytest.mark.parametrize("scale", [1e-95, 1e95])
+def test_extreme_values_and_a_far_row(engine, d, scale):
+    rows = some_rows("blobs", 120, d, np.float64) * scale
+    rows[7] = 1e99
+    check_searches(engine, rows, rows[:40] * 1.01, manhattan=False)
+
+
+def test_the_merge_table_is_its_twins(engine):
+    rng = np.random.default_rng(0)
+    edges = np.column_stack([np.arange(1, 300), rng.integers(0, np.arange(1, 300))])
+    edges = rng.permutation(300)[rng.permutation(edges)].astype(np.int32)
+    assert np.array_equal(engine.merge_table(edges), NumpyBackend().merge_table(edges))
+    assert engine.merge_table(edges[:0]).shape == (0, 3)

@@ -1,0 +1,95 @@
+"""The neighbour searches, on every backend, against a table of all the reference distances."""
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from gpukm.backends.numpy.reference import ordered_sum
+
+
+def table_of(queries, rows, manhattan):
+    term = np.abs if manhattan else np.square
+    return np.array([ordered_sum(term(rows - query)) for query in queries.astype(np.float64)])
+
+
+def some_rows(kind, n, d, dtype, seed=0):
+    rng = np.random.default_rng(seed)
+    if kind == "ties":
+        return rng.integers(0, 3 if d > 3 else 9, (n, d)).astype(dtype)
+    if kind == "sparse":
+        return (rng.integers(-2, 3, (n, d)) / 3 * (rng.random((n, d)) < 0.15)).astype(dtype)
+    groups = np.random.default_rng(0).normal(size=(4, d)) * (1e4 if kind == "far" else 2)
+    return (groups[rng.integers(0, 4, n)] + rng.normal(size=(n, d))).astype(dtype)
+
+
+def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
+    """Every search of `rows`, by their own and by the `others`."""
+    rng, n = np.random.default_rng(1), len(rows)
+    given = [engine.to_device(csr_array(each) if sparse else each) for each in (rows, others)]
+    index, table = engine.neighbor_index(given[0], manhattan), table_of(rows, rows, manhattan)
+    assert np.array_equal(np.sort(index.order), np.arange(n))
+    limit = float(np.sort(table, axis=1)[:, min(3, n - 1)][n // 2])  # a distance that occurs
+    within, some = table <= limit, rng.permutation(n)[: n // 2 + 1].astype(np.int32)
+
+    assert np.array_equal(index.weight_within(limit, None, 5), within.sum(axis=1).clip(max=5))
+    weights = rng.integers(0, 2**42, n)
+    totals = (within @ weights).clip(max=2**44)
+    assert np.array_equal(index.weight_within(limit, weights, 2**44), totals)
+
+    members = rng.random(n) < 0.7
+    groups = connected_components(within & members & members[:, None])[1]
+    lowest = np.unique(groups, return_index=True)[1][groups]
+    assert np.array_equal(index.components(limit, members), np.where(members, lowest, -1))
+
+    labels, count = rng.integers(-1, 9, n, np.int32), min(count, n)
+    for queries, distances in (some, table[some]), (given[1], table_of(others, rows, manhattan)):
+        least = np.where((distances <= limit) & (labels >= 0), labels, 99).min(axis=1)
+        least[least == 99] = -1
+        assert np.array_equal(index.least_label(queries, limit, labels), least)
+        ranked = np.argsort(distances, axis=1, kind="stable")[:, :count]
+        found = index.nearest(queries, count)
+        assert np.array_equal(found[1], ranked)
+        assert np.array_equal(found[0], np.take_along_axis(distances, ranked, axis=1))
+
+    components = np.unique(table[:6].argmin(axis=0), return_inverse=True)[1].astype(np.int32)
+    floors = np.sort(table, axis=1)[:, count // 2]
+    ceilings = np.where(np.arange(components.max() + 1) % 3 == 2, limit, np.inf)
+    edges = np.maximum(np.maximum(table, floors), floors[:, None])
+    edges = np.where(components != components[:, None], edges, np.inf)[some]
+    lowered, lightest = ceilings.copy(), edges.min(axis=1)
+    np.minimum.at(lowered, components[some], lightest)
+    reaches = (lightest == lowered[components[some]]) & (lightest < np.inf)
+    found = index.nearest_outside(some, components, floors, ceilings)
+    assert np.array_equal(found[0], lowered)
+    assert np.array_equal(found[1], np.where(reaches, edges.argmin(axis=1), -1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "n", "d", "dtype", "manhattan"),
+    [
+        ("blobs", 1, 2, np.float64, False),
+        ("blobs", 300, 2, np.float64, False),
+        ("ties", 200, 2, np.float64, False),
+        ("ties", 150, 7, np.uint8, True),
+        ("blobs", 150, 40, np.float32, False),
+        ("far", 100, 40, np.float32, False),
+        ("ties", 100, 35, np.uint8, True),
+        ("sparse", 100, 70, np.float32, False),
+    ],
+)
+def test_the_searches_give_what_the_table_does(engine, kind, n, d, dtype, manhattan):
+    rows, others = some_rows(kind, n, d, dtype), some_rows(kind, 45, d, dtype, seed=1)
+    check_searches(engine, rows, others, manhattan, sparse=kind == "sparse")
+
+
+@pytest.mark.parametrize(("d", "dtype"), [(2, np.float64), (40, np.float32)])
+def test_no_queries_and_no_members(engine, d, dtype):
+    index = engine.neighbor_index(engine.to_device(some_rows("blobs", 40, d, dtype)))
+    none = np.zeros(0, np.int32)
+    assert (index.components(1.0, np.zeros(40, bool)) == -1).all()
+    assert index.least_label(none, 1.0, np.zeros(40, np.int32)).shape == (0,)
+    assert (index.least_label(index.order, 1e9, np.full(40, -1, np.int32)) == -1).all()
+    assert index.nearest(none, 3)[0].shape == (0, 3)
+    ceilings, targets = index.nearest_outside(none, index.order % 2, np.zeros(40), np.ones(2))
+    assert (ceilings.tolist(), targets.shape) == ([1, 1], (0,))
