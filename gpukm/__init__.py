@@ -7,14 +7,22 @@ from gpukm.api import fit, load
 from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
 from gpukm.models.clustering import Clustering
+from gpukm.models.density.dbscan import DBSCANClustering
+from gpukm.models.density.hdbscan import HDBSCANClustering
+from gpukm.models.density.model import DensityClustering
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
 
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
     "Choice",
     "Clustering",
+    "DBSCANClustering",
+    "DensityClustering",
     "GaussianMixture",
+    "HDBSCANClustering",
     "Iteration",
     "KMeans",
     "KMedians",

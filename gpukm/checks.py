@@ -27,6 +27,12 @@ def non_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def positive(name: str, value: Any) -> float:
+    if not non_negative(name, value):
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return float(value)
+
+
 def share(name: str, value: Any) -> float:
     """Above 0, and at most 1."""
     if not 0 < non_negative(name, value) <= 1:

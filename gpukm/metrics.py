@@ -6,6 +6,8 @@ METRICS = {
     "euclidean": Measure.EUCLIDEAN,
     "cosine": Measure.COSINE,
     "manhattan": Measure.MANHATTAN,
+    # Latitude and longitude become unit vectors, whose chord gives the angle.
+    "haversine": Measure.EUCLIDEAN,
     # X holds the distances themselves. Only seeding computes any, between the rows of that
     # matrix, which are alike for points that are close.
     "precomputed": Measure.SQUARED,

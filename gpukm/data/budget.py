@@ -57,6 +57,7 @@ class MemoryNeeds(NamedTuple):
     k: int = 0  # how many centres the rows are assigned to, if any
     rereads: bool = True  # rows that are read only once are not worth loading
     resident_for: str | None = None  # the name of a method that cannot stream
+    indexed: bool = False  # the rows get a `NeighborIndex`
 
 
 def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
@@ -80,6 +81,7 @@ def load_or_stream(
     state_bytes = needs.row_bytes + assignment_row_bytes(
         backend, d, row_bytes, dtype, needs.k, sparse, needs.rereads and not needs.resident_for
     )
+    state_bytes += backend.index_bytes(d, row_bytes, sparse) if needs.indexed else 0
     state_bytes += 8 * (segments[0].weights is not None)
     block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
     block_rows = max(1, block_bytes // (row_bytes + state_bytes))

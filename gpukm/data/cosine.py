@@ -27,7 +27,7 @@ def _normalize(local: LocalData, block: Block) -> Block:
 
 
 def unweight_zero_rows(backend: Backend, units: Block) -> Block:
-    nonzero = _is_nonzero(backend, units.rows)
+    nonzero = is_nonzero(backend, units.rows)
     if nonzero.all():
         return units
     return replace(units, weights=backend.to_device(host_weights(backend, units) * nonzero))
@@ -35,11 +35,11 @@ def unweight_zero_rows(backend: Backend, units: Block) -> Block:
 
 def without_zero_rows(backend: Backend, sample: Block) -> Block:
     """A sample that has no other rows is returned whole."""
-    chosen = np.flatnonzero(_is_nonzero(backend, sample.rows))
+    chosen = np.flatnonzero(is_nonzero(backend, sample.rows))
     return subset(backend, sample, chosen) if 0 < len(chosen) < len(sample) else sample
 
 
-def _is_nonzero(backend: Backend, units: Rows) -> HostArray:
+def is_nonzero(backend: Backend, units: Rows) -> HostArray:
     zero = backend.zeros((1, units.shape[1]), center_dtype(units.dtype))
     return np.asarray(backend.to_host(backend.costs(units, zero)) > 0)
 

@@ -1,9 +1,18 @@
 """scikit-learn estimators over `gpukm.fit`. docs/migrating.md lists the differences."""
 
+from gpukm.estimators.density import DBSCAN, HDBSCAN
 from gpukm.estimators.kmeans import KMeans
 from gpukm.estimators.medians import KMedians
 from gpukm.estimators.medoids import KMedoids
 from gpukm.estimators.minibatch import MiniBatchKMeans
 from gpukm.estimators.mixture import GaussianMixture
 
-__all__ = ["GaussianMixture", "KMeans", "KMedians", "KMedoids", "MiniBatchKMeans"]
+__all__ = [
+    "DBSCAN",
+    "HDBSCAN",
+    "GaussianMixture",
+    "KMeans",
+    "KMedians",
+    "KMedoids",
+    "MiniBatchKMeans",
+]

@@ -62,11 +62,13 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
         X = plain_tensor(X)
         if hasattr(X, "__dlpack__"):  # or scikit-learn would widen a float32 tensor
             X = np.asanyarray(X)
+        takes = self.__sklearn_tags__().input_tags
         return validate_data(
             self,
             X,
             reset=reset,
-            accept_sparse=_FORMATS if self.__sklearn_tags__().input_tags.sparse else False,
+            accept_sparse=_FORMATS if takes.sparse else False,
+            ensure_all_finite=not takes.allow_nan,
             dtype=_TYPES,
         )
 

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances
 from gpukm import checks
 from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.estimators.centroid import is_in_memory
-from gpukm.metrics import METRICS
+from gpukm.methods.medoids.method import Medoids
 from gpukm.models.labelling import TRANSFORM_ADVICE
 from gpukm.models.room import check_room
 
@@ -25,7 +25,7 @@ def own_metric(metric: Any) -> str | None:
         return "manhattan"
     if not isinstance(metric, str):
         return None
-    return metric if metric in METRICS else _ALIASES.get(metric)
+    return metric if metric in Medoids.metrics else _ALIASES.get(metric)
 
 
 @dataclass(frozen=True)
@@ -80,5 +80,5 @@ def _check_in_memory(metric: Any, X: Any) -> None:
     if not is_in_memory(X):
         raise ValueError(
             f"metric {metric!r} needs X in the host's memory; for files and GPUs, "
-            f"metric must be one of {', '.join(map(repr, METRICS))}"
+            f"metric must be one of {', '.join(map(repr, Medoids.metrics))}"
         )

@@ -1,6 +1,8 @@
 """The table of methods. `fit`'s checks and help and the command line's flags all follow from it."""
 
 from gpukm.methods.balanced.method import Balanced
+from gpukm.methods.density.dbscan import Dbscan
+from gpukm.methods.density.hdbscan import Hdbscan
 from gpukm.methods.fekm.method import Fekm
 from gpukm.methods.kmeans.lloyd import Lloyd
 from gpukm.methods.kmeans.minibatch import MiniBatch
@@ -20,6 +22,8 @@ _TABLE: list[type[Method]] = [
     Medians,
     Medoids,
     Balanced,
+    Dbscan,
+    Hdbscan,
     GaussianMixture,
 ]
 

@@ -1,0 +1,66 @@
+"""What the estimators of models without centres share: any metric, and `predict`."""
+
+from dataclasses import replace
+from typing import Any
+
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpukm.api import fit
+from gpukm.estimators.base import Estimator
+from gpukm.estimators.pairwise import PairwiseMetric, own_metric
+from gpukm.methods import METHODS
+
+
+class RowsEstimator(Estimator):
+    """A metric that has no kernel here is computed by scikit-learn, as an n x n table."""
+
+    _pairwise: PairwiseMetric | None
+    _rows: Any  # the fit's, which only such a metric needs
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of each new row, by the rule that `result_` documents."""
+        check_is_fitted(self)
+        return self._predicted(self._checked(X, reset=False))
+
+    def _predicted(self, X: Any) -> Any:
+        return self.result_.predict(
+            X if self._pairwise is None else self._pairwise.between(X, self._rows),
+            backend=self.backend,
+            memory_limit=self.memory_limit,
+        )
+
+    def _own_metric(self) -> str | None:
+        """None for one that scikit-learn has to compute."""
+        if not (isinstance(self.metric, str) or callable(self.metric)):
+            raise TypeError(f"metric must be a name or a function, not {self.metric!r}")
+        is_own = self.metric in METHODS[self._method].metrics
+        return self.metric if is_own else own_metric(self.metric)
+
+    def _metric_options(self) -> dict[str, Any]:
+        return {}
+
+    def _fit_checked(self, X: Any, **options: Any) -> None:
+        """Sets `result_`, `labels_` and what scikit-learn expects to know of X."""
+        metric, pairwise = self._own_metric(), None
+        if metric is None:
+            pairwise = PairwiseMetric.fitted(self.metric, X)
+            pairwise = replace(pairwise, options=pairwise.options | self._metric_options())
+        result: Any = fit(
+            X if pairwise is None else pairwise.table(X, self.memory_limit),
+            method=self._method,
+            metric=metric or "precomputed",
+            backend=self.backend,
+            memory_limit=self.memory_limit,
+            **options,
+        )
+        if hasattr(self, "feature_names_in_") and pairwise is None:
+            result = replace(result, columns=tuple(self.feature_names_in_))
+        self._pairwise, self._rows = pairwise, None if pairwise is None else X.copy()
+        self.result_, self.labels_ = result, result.labels
+        self.n_features_in_ = result._n_columns if pairwise is None else X.shape[1]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

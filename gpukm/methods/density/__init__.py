@@ -1,0 +1,1 @@
+"""Density methods: clusters of any shape, with noise between them."""

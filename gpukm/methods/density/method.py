@@ -1,0 +1,25 @@
+"""What the density methods share."""
+
+from dataclasses import dataclass
+
+from gpukm.data.budget import DataShape, MemoryNeeds
+from gpukm.methods.method import Method
+from gpukm.neighbors.space import SPACE_METRICS, compared_bytes
+
+_SORTED_COPIES = 12  # of sparse distances, as they are made symmetric
+
+
+@dataclass(frozen=True, kw_only=True)
+class DensityMethod(Method):
+    metrics = SPACE_METRICS
+    streams = runs_on_cluster = False
+
+    def _needs(self, shape: DataShape, row_bytes: int) -> MemoryNeeds:
+        """`row_bytes`, beside the index and the model's copy of the rows."""
+        if shape.checkpointed:
+            raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
+        if self.metric == "precomputed":
+            is_sparse = shape.row_bytes != shape.d * shape.dtype.itemsize
+            return MemoryNeeds(row_bytes=row_bytes + is_sparse * _SORTED_COPIES * shape.row_bytes)
+        row_bytes += shape.row_bytes + compared_bytes(shape, self.metric)
+        return MemoryNeeds(row_bytes=row_bytes, indexed=True)

@@ -1,0 +1,212 @@
+"""HDBSCAN's result."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from scipy.sparse import coo_array, issparse
+
+from gpukm import checks
+from gpukm.backends.protocol import HostArray, NeighborIndex, Rows, center_dtype
+from gpukm.data.inputs import on_host
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.data.session import Session, open_session
+from gpukm.models.density.centers import centroids_of, medoid_rows
+from gpukm.models.density.condensed_tree import CondensedTree, condense
+from gpukm.models.density.model import DensityClustering
+from gpukm.models.density.selection import Selector
+from gpukm.models.fitted_rows import RowLabeller
+from gpukm.neighbors.core import search_cores
+from gpukm.neighbors.distinct import Distinct
+from gpukm.neighbors.space import reported
+from gpukm.neighbors.spanning_tree import numbered_by_first_row
+
+StoredCenters = Literal["centroid", "medoid", "both"]
+
+_SELECTING = tuple(each.name for each in fields(Selector))
+
+
+@dataclass(frozen=True)
+class _WithinReach(RowLabeller):
+    zero_row_label = -1
+
+    min_samples: int
+    reaches: HostArray
+
+    @property
+    def ranks(self) -> int:
+        return min(self.min_samples, len(self.labels))
+
+    def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
+        count = min(self.ranks, len(distinct.rows))
+        cores, _, rows = search_cores(index, queries, distinct.counts, self.ranks, count)
+        labels = self.labels[distinct.rows[rows[:, 0]]]
+        reaches = np.append(self.reaches, -1)[labels]
+        return np.where(reported(cores, self.metric) <= reaches, labels, -1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HDBSCANClustering(DensityClustering):
+    """Clusters are numbered in the order of their first rows. The options are attributes too.
+
+    A new row has the label of its nearest fitted row, if its `min_samples`-th nearest is no
+    farther than the distance at which that cluster was born. Otherwise it is noise.
+
+    Attributes:
+        probabilities: How firmly each row belongs to its cluster, up to 1; 0 for noise.
+        outlier_scores: GLOSH, from 0 for a row as dense as any in its region, up to 1.
+        core_distances: From each row to its `min_samples`-th nearest, itself included.
+        centroids: The clusters' means, weighted by probability, if `store_centers` asks for them.
+        medoids: The same for their most central rows.
+    """
+
+    __module__ = "gpukm"  # pickles name the public path
+    _kind = "hdbscan"
+    _arrays = "centroids", "medoids"
+    _row_arrays = "labels", "probabilities", "outlier_scores", "core_distances"
+    _row_types = dict.fromkeys(_row_arrays[1:], np.float64)
+    _private_arrays = (*DensityClustering._private_arrays, "_edges", "_weights")
+
+    min_cluster_size: int
+    cluster_selection_method: str
+    cluster_selection_epsilon: float
+    max_cluster_size: int | None
+    allow_single_cluster: bool
+    store_centers: str | None
+    probabilities: Any = field(repr=False)
+    outlier_scores: Any = field(repr=False)
+    core_distances: Any = field(repr=False)
+    centroids: Any = field(default=None, repr=False)
+    medoids: Any = field(default=None, repr=False)
+    _edges: HostArray = field(repr=False)  # between the rows that were not dropped
+    _weights: HostArray = field(repr=False)
+
+    @property
+    def spanning_tree(self) -> HostArray:
+        """(n - 1) x 3 on the host: two rows and their mutual reachability, the least first."""
+        edges = self._edges
+        if self._dropped is not None:
+            edges = DroppedRows(self._n_kept + len(self._dropped), self._dropped).among_all(edges)
+        return np.column_stack([edges, self._weights])
+
+    def select(self, min_cluster_size: int | None = None, **options: Any) -> Self:
+        """The clusters that other options choose from the same tree. `min_samples` stays as it is.
+
+        The options are `cluster_selection_method`, `cluster_selection_epsilon`,
+        `max_cluster_size`, `allow_single_cluster` and `store_centers`; by default, this model's.
+        """
+        store_centers = options.pop("store_centers", self.store_centers)
+        check_centers(store_centers, self.metric)
+        if unknown := sorted(set(options) - set(_SELECTING)):
+            raise TypeError(
+                f"select takes {', '.join(_SELECTING)} and store_centers; "
+                f"another {unknown[0]} needs a new fit"
+            )
+        if min_cluster_size is not None:
+            options["min_cluster_size"] = min_cluster_size
+        values = selected(self._edges, self._weights, replace(self._selector, **options))
+        for name in values.keys() & set(self._row_arrays):
+            values[name] = self._like_labels(self._of_all_rows(values[name]))
+        changed = replace(self, **values, store_centers=store_centers, _saved_sizes=None)
+        return changed._with_centers()
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
+        """The labels of DBSCAN*, which has no border rows: what edges below this distance join."""
+        from scipy.sparse.csgraph import connected_components  # slow to import
+
+        cut_distance = checks.non_negative("cut_distance", cut_distance)
+        min_cluster_size = checks.whole_number("min_cluster_size", min_cluster_size)
+        edges, n = self._edges[self._weights < cut_distance], self._n_kept
+        graph = coo_array((np.ones(len(edges), bool), tuple(edges.T)), (n, n))
+        groups = connected_components(graph, directed=False)[1]
+        groups[np.bincount(groups)[groups] < min_cluster_size] = -1
+        return self._like_labels(self._of_all_rows(numbered_by_first_row(groups)[0]))
+
+    @property
+    def _n_kept(self) -> int:
+        return len(self._edges) + 1
+
+    @property
+    def _selector(self) -> Selector:
+        return Selector(*(getattr(self, name) for name in _SELECTING))
+
+    def _condensed_tree(self) -> CondensedTree:
+        return condense(self._edges, self._weights, self.min_cluster_size)
+
+    def _labeller(self) -> RowLabeller:
+        found = self._selector.select(self._condensed_tree())
+        return _WithinReach(self._rows, found.labels, self.metric, self.min_samples, found.reaches)
+
+    def _fit_columns(self) -> dict[str, Any]:
+        columns = {"probability": self.probabilities, "outlier_score": self.outlier_scores}
+        return {name: on_host(values, name) for name, values in columns.items()}
+
+    def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
+        return super()._of_given_rows(preprocessing, session)._with_centers()
+
+    def _with_centers(self) -> Self:
+        """Those that `store_centers` asks for, in X's units."""
+        centers: dict[str, Any] = {"centroids": None, "medoids": None}
+        if self.store_centers is None:
+            return replace(self, **centers)
+        labels, probabilities, *_ = self._selector.select(self._condensed_tree())
+        with open_session(self._rows, self._requested_backend, self._memory_limit) as session:
+            if self.store_centers != "medoid":
+                centers["centroids"] = centroids_of(session, labels, probabilities)
+            if self.store_centers != "centroid":
+                rows = self._rows[medoid_rows(session, labels, probabilities, self.metric)]
+                rows = rows.toarray() if issparse(rows) else rows
+                centers["medoids"] = rows.astype(center_dtype(rows.dtype))
+        scaling = self._preprocessing or Preprocessing()
+        for name, values in centers.items():
+            centers[name] = None if values is None else self._like_labels(scaling.unscaled(values))
+        return replace(self, **centers)
+
+    @classmethod
+    def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
+        model = super()._from_file(header, arrays)
+        _check_tree(model._edges, model._weights)
+        model._check_stored_rows(model._n_kept)
+        check_centers(model.store_centers, model.metric)
+        found = model._selector.select(model._condensed_tree())
+        if not model.min_samples or model.n_clusters != len(found.clusters):
+            raise ValueError("its min_samples or n_clusters are not those of its tree")
+        labels = model._of_all_rows(found.labels)
+        if model.labels is not None and not np.array_equal(model.labels, labels):
+            raise ValueError("its labels are not those of its tree")
+        return model
+
+
+def selected(edges: HostArray, weights: HostArray, selector: Selector) -> dict[str, Any]:
+    """The model's fields that follow from its spanning tree, for the rows that were not dropped."""
+    tree = condense(edges, weights, selector.min_cluster_size)
+    labels, probabilities, clusters, _ = selector.select(tree)
+    return asdict(selector) | {
+        "n_clusters": len(clusters),
+        "labels": labels,
+        "probabilities": probabilities,
+        "outlier_scores": tree.outlier_scores(),
+    }
+
+
+def check_centers(store_centers: Any, metric: str) -> None:
+    if store_centers is not None:
+        checks.one_of("store_centers", store_centers, get_args(StoredCenters))
+        if metric == "precomputed":
+            raise ValueError("store_centers needs the rows, and not precomputed distances")
+
+
+def _check_tree(edges: HostArray | None, weights: HostArray | None) -> None:
+    from scipy.sparse.csgraph import connected_components
+
+    if edges is None or edges.dtype != np.int32 or edges.shape[1:] != (2,):
+        raise ValueError("its edges are not pairs of int32")
+    n = len(edges) + 1
+    graph = coo_array((np.ones(n - 1, bool), tuple(edges.T)), (n, n))
+    if connected_components(graph, directed=False)[0] > 1:
+        raise ValueError("its edges are not a tree")
+    if weights is None or weights.dtype != np.float64 or weights.shape != (n - 1,):
+        raise ValueError("its weights are not one float64 for each edge")
+    if not np.isfinite(weights).all() or (np.diff(weights, prepend=0) < 0).any():
+        raise ValueError("its weights do not rise from 0")

@@ -1,0 +1,95 @@
+"""Choosing HDBSCAN's clusters from its condensed tree, by scikit-learn's rules."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from gpukm import checks
+from gpukm.backends.protocol import HostArray
+from gpukm.models.density.condensed_tree import CondensedTree
+from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
+
+SelectionMethod = Literal["eom", "leaf"]
+
+
+class Selection(NamedTuple):
+    labels: HostArray
+    probabilities: HostArray
+    clusters: HostArray  # for each label, its cluster in the tree
+    reaches: HostArray  # and the greatest distance at which a row belongs to it
+
+
+@dataclass(frozen=True)
+class Selector:
+    """HDBSCAN's options that leave the spanning tree as it is, checked."""
+
+    min_cluster_size: int
+    cluster_selection_method: SelectionMethod
+    cluster_selection_epsilon: float
+    max_cluster_size: int | None
+    allow_single_cluster: bool
+
+    def __post_init__(self) -> None:
+        method, most = self.cluster_selection_method, self.max_cluster_size
+        checks.one_of("cluster_selection_method", method, get_args(SelectionMethod))
+        vars(self).update(
+            min_cluster_size=checks.whole_number("min_cluster_size", self.min_cluster_size, 2),
+            cluster_selection_epsilon=checks.non_negative(
+                "cluster_selection_epsilon", self.cluster_selection_epsilon
+            ),
+            max_cluster_size=None
+            if most is None
+            else checks.whole_number("max_cluster_size", most),
+            allow_single_cluster=checks.flag("allow_single_cluster", self.allow_single_cluster),
+        )
+
+    def select(self, tree: CondensedTree) -> Selection:
+        chosen = self._leaves(tree) if self.cluster_selection_method == "leaf" else self._eom(tree)
+        chosen &= tree.sizes >= self.min_cluster_size  # only the root can be smaller
+        owners = _highest_chosen(tree, self._raised(tree, chosen))[tree.row_clusters]
+        deaths, reaches = tree.deaths(), tree.births.copy()
+        reaches[0] = self.cluster_selection_epsilon or deaths[0]
+        owners[tree.row_exits > reaches[owners]] = -1
+        labels, clusters = numbered_by_first_row(owners)
+
+        probabilities = (labels >= 0).astype(np.float64)
+        fading = np.flatnonzero((labels >= 0) & (tree.row_exits > deaths[owners]))
+        probabilities[fading] = deaths[owners[fading]] / tree.row_exits[fading]
+        return Selection(labels, probabilities, clusters, reaches[clusters])
+
+    @staticmethod
+    def _leaves(tree: CondensedTree) -> HostArray:
+        chosen = np.ones(len(tree.parents), bool)
+        chosen[tree.parents] = False
+        return chosen
+
+    def _eom(self, tree: CondensedTree) -> HostArray:
+        """Excess of mass: the clusters that are as stable as the best choice below them."""
+        sizes = tree.sizes.copy()
+        sizes[0] = sizes[1:3].sum()  # the root's label goes to the rows that last until it splits
+        chosen = (sizes <= (self.max_cluster_size or np.inf)).tolist()
+        chosen[0] &= self.allow_single_cluster
+        parents, own, below = tree.parents.tolist(), tree.stabilities().tolist(), [0.0] * len(sizes)
+        for cluster in reversed(range(len(parents))):
+            chosen[cluster] &= own[cluster] >= below[cluster]
+            below[parents[cluster]] += own[cluster] if chosen[cluster] else below[cluster]
+        return np.array(chosen)
+
+    def _raised(self, tree: CondensedTree, chosen: HostArray) -> HostArray:
+        """A cluster that was born below epsilon gives way to its first ancestor born above it."""
+        epsilon = self.cluster_selection_epsilon
+        stays = (tree.births > epsilon) | ((tree.parents == 0) & (not self.allow_single_cluster))
+        ancestors = roots_of(np.where(stays, np.arange(len(chosen)), tree.parents))
+        raised = chosen & (tree.births >= epsilon)
+        raised[ancestors[chosen & ~raised]] = True
+        return raised
+
+
+def _highest_chosen(tree: CondensedTree, chosen: HostArray) -> HostArray:
+    """For each cluster, the chosen one at or above it that is nearest the root, or -1."""
+    owners = np.where(chosen, np.arange(len(chosen)), -1).tolist()
+    for cluster, parent in enumerate(tree.parents.tolist()):
+        if owners[parent] >= 0:
+            owners[cluster] = owners[parent]
+    return np.array(owners, np.int32)

@@ -1,0 +1,178 @@
+"""Models without centres, which keep rows of the fit and search them to label new rows."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from gpukm.backends import device_of, select_backend
+from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, Rows, center_dtype
+from gpukm.backends.spans import spans
+from gpukm.data.budget import MemoryNeeds
+from gpukm.data.local import LocalData
+from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.session import Session
+from gpukm.data.stats import LARGEST_VALUE, checked_extent
+from gpukm.models.columns import check_columns
+from gpukm.models.model import Model
+from gpukm.neighbors.core import DistinctIndex, queries_at_once
+from gpukm.neighbors.distinct import Distinct
+from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances
+from gpukm.neighbors.space import Space
+
+_ROW_TYPES = np.uint8, np.float16, np.float32, np.float64
+_QUERY_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class RowLabeller:
+    """Gives a new row the label of its nearest fitted row. Workers can be sent it."""
+
+    zero_row_label: ClassVar[int] = 0  # under cosine, such a row is equally far from all
+
+    rows: Rows | None  # on the host; None if distances are precomputed
+    labels: HostArray
+    metric: str
+
+    @property
+    def ranks(self) -> int:
+        """How many neighbours of each query `of_queries` holds."""
+        return 1
+
+    def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
+        """The index has the `distinct` rows. A query with no distance stored gets -1."""
+        nearest = index.nearest(queries, 1)[1][:, 0]
+        return np.where(nearest < 0, -1, self.labels[distinct.rows[nearest]])
+
+    def of_session(self, session: Session) -> Any:
+        dtype, fixed_bytes = session.source.dtype, 0
+        if (rows := self.rows) is not None:
+            dtype = rows.dtype if rows.dtype == np.float64 else dtype  # neither side is narrowed
+            (m, d), sparse = rows.shape, issparse(rows)
+            row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * (rows.size // max(m, 1) + 1)
+            fixed_bytes = m * (2 * row_bytes + session.backend.index_bytes(d, row_bytes, sparse))
+        data = session.load(MemoryNeeds(fixed_bytes, row_bytes=4, rereads=False), None, dtype)
+        return session.output_rows(data.parts.map(self._of_part))
+
+    def _of_part(self, local: LocalData) -> HostArray:
+        backend, labels = local.backend, np.full(local.shape[0], -1, np.int32)
+        search = self._search(backend, local.dtype) if len(self.labels) else None
+        values = min(_QUERY_VALUES, backend.budget // 256)
+        most = min(queries_at_once(self.ranks, backend.budget), 1 + values // local.shape[1])
+        for block, place in local.blocks_and_spans():
+            checked_extent(local, block)
+            if search is None:
+                continue
+            for span in spans(len(block), most):
+                rows = backend.select(block.rows, np.arange(span.start, span.stop))
+                labels[place][span] = self._of_rows(backend, rows, *search)
+        return labels
+
+    def _search(
+        self, backend: Backend, dtype: np.dtype[Any]
+    ) -> tuple[Space | None, NeighborIndex, Distinct]:
+        if self.rows is None:
+            n = len(self.labels)
+            return None, PrecomputedIndex(None, n, backend.budget), Distinct.of(np.arange(n))
+        rows = backend.to_device(self.rows, dtype if dtype == np.float64 else self.rows.dtype)
+        search = DistinctIndex(Space.of(backend, rows, self.metric))
+        return search.space, search.index, search.distinct
+
+    def _of_rows(
+        self,
+        backend: Backend,
+        rows: Rows,
+        space: Space | None,
+        index: NeighborIndex,
+        distinct: Distinct,
+    ) -> HostArray:
+        if space is None:
+            check_distances(distances := backend.to_host(rows), len(self.labels))
+            return self.of_queries(index, distances, distinct)
+        if issparse(self.rows) and not hasattr(rows, "indptr"):
+            dense = backend.to_host(rows)
+            rows = backend.to_device(csr_array(dense.astype(center_dtype(dense.dtype))))
+        elif not issparse(self.rows) and hasattr(rows, "indptr"):
+            rows = backend.take(rows, np.arange(rows.shape[0]))
+        queries, zero_rows = space.queries(rows)
+        labels = self.of_queries(index, queries, distinct)
+        labels[zero_rows] = self.zero_row_label
+        return labels
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RowsModel(Model):
+    """A subclass defines `_labeller` and `_n_kept`, and has the field `n_clusters`."""
+
+    _private_arrays: ClassVar[tuple[str, ...]] = "_rows", "_dropped"
+
+    n_clusters: int
+    _rows: Any = field(default=None, repr=False)  # scaled; None if distances are precomputed
+    _dropped: HostArray | None = field(default=None, repr=False)  # their places among X's rows
+
+    def _labeller(self) -> RowLabeller:
+        raise NotImplementedError
+
+    @property
+    def _n_kept(self) -> int:
+        """How many rows of the fit were not dropped."""
+        raise NotImplementedError
+
+    @property
+    def _n_clusters(self) -> int:
+        return self.n_clusters
+
+    @property
+    def _n_columns(self) -> int:
+        return self._n_kept if self._rows is None else int(self._rows.shape[1])
+
+    @property
+    def _least_dtype(self) -> np.dtype[Any]:
+        return center_dtype(np.float32 if self._rows is None else self._rows.dtype)
+
+    def _predict(self, session: Session) -> Any:
+        check_columns(session.source, self._n_columns, self.columns)
+        return self._labeller().of_session(session)
+
+    def _like_labels(self, values: HostArray) -> Any:
+        """A new array for the user: on a GPU if the fit's results are."""
+        if (device := device_of(self.labels)) is None:
+            return values
+        backend = select_backend("auto", None, device)
+        with backend.activate():
+            return backend.to_device(values)
+
+    def _of_all_rows(self, values: HostArray) -> HostArray:
+        """From a value for each row that was not dropped."""
+        if self._dropped is None:
+            return values
+        return DroppedRows(len(values) + len(self._dropped), self._dropped).marked(values)
+
+    def _check_stored_rows(self, count: int) -> None:
+        """Of a model from a file, which should have `count` of them. Kernels trust what passes."""
+        rows, dropped = self._rows, self._dropped
+        if (rows is None) != (self.metric == "precomputed"):
+            raise ValueError(f"its rows are not what the metric {self.metric!r} needs")
+        if rows is not None:
+            types = _ROW_TYPES[2 * issparse(rows) :]
+            if rows.ndim != 2 or rows.shape[0] != count or not rows.shape[1]:
+                raise ValueError(f"its rows are not a table of {count:,}")
+            values = rows.data if issparse(rows) else rows
+            ends = np.array([values.min(initial=0), values.max(initial=0)], np.float64)
+            if rows.dtype not in types or not (np.abs(ends) <= LARGEST_VALUE).all():
+                raise ValueError("its rows have values that no fit takes")
+        if dropped is not None:
+            is_list = dropped.ndim == 1 and dropped.dtype == np.int64
+            end = self._n_kept + dropped.size
+            if not is_list or (np.diff(dropped, prepend=-1, append=end) < 1).any():
+                raise ValueError("its dropped rows are not row numbers that rise")
+
+
+def kept_by_model(session: Session, rows: Rows | None, chosen: HostArray) -> dict[str, Any]:
+    """The fields of a `RowsModel`, with a copy of the `chosen` rows: the user may change X."""
+    backend, dropped = session.backend, session.dropped
+    return {
+        "_rows": None if rows is None else backend.to_host(backend.select(rows, chosen)),
+        "_dropped": None if dropped is None else dropped.positions.astype(np.int64),
+    }

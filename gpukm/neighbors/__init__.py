@@ -1,0 +1,1 @@
+"""Rows among themselves: what the density methods and hierarchical clustering share."""

@@ -1,0 +1,105 @@
+"""Core distances: how far each row is from its `min_samples`-th nearest row, itself included."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukm.backends.protocol import HostArray, NeighborIndex, Queries
+from gpukm.backends.spans import spans
+from gpukm.neighbors.distinct import Distinct, distinct_rows
+from gpukm.neighbors.space import ORTHOGONAL, Space, reported
+
+OnStage = Callable[[str, float], None]  # takes the name of some work, and the share that is done
+
+_RANK_BYTES = 48  # a distance and a row, their reordered copies, and a running count
+_MOST_RANKS = 1 << 21  # in one search
+
+
+class Stage:
+    """An index's `on_progress`, for work of several searches."""
+
+    def __init__(self, on_stage: OnStage | None) -> None:
+        self._on_stage = on_stage
+        self.begin("")
+
+    def begin(self, name: str, start: float = 0, stop: float = 1) -> None:
+        """The next search takes the work of this name from one share to the other."""
+        self._name, self._start, self._stop = name, start, stop
+
+    def __call__(self, share: float) -> None:
+        if self._on_stage:
+            self._on_stage(self._name, self._start + share * (self._stop - self._start))
+
+
+class Neighborhoods(NamedTuple):
+    """Of each distinct row, as reference distances."""
+
+    cores: HostArray
+    distances: HostArray  # [row, rank]: a few of its nearest
+    rows: HostArray
+
+
+class DistinctIndex:
+    """An index of a space's distinct rows, which knows how many copies each has."""
+
+    def __init__(self, space: Space, on_stage: OnStage | None = None) -> None:
+        if space.metric == "precomputed":
+            self.distinct = Distinct.of(np.arange(len(space)))
+        else:
+            self.distinct = distinct_rows(space.backend, space.rows)
+        self.space, self.stage = space.subset(self.distinct.rows), Stage(on_stage)
+        self.index = self.space.index(self.stage, undirected=True)
+
+    def neighborhoods(self, min_samples: int, listed: int) -> Neighborhoods:
+        """With the `listed` nearest of each row. A row of zeros has its distance from any other."""
+        n, budget = len(self.space), self.space.backend.budget
+        shape, count = (n, min(listed, n)), min(max(min_samples, listed), n)
+        found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
+        for span in spans(n, queries_at_once(count, budget)):
+            self.stage.begin("core distances", span.start / n, span.stop / n)
+            queries = self.index.order[span]
+            cores, distances, rows = search_cores(
+                self.index, queries, self.distinct.counts, min_samples, count
+            )
+            found.cores[queries] = cores
+            found.distances[queries], found.rows[queries] = distances[:, :listed], rows[:, :listed]
+        if not (has_enough := found.cores < np.inf).all():
+            raise ValueError(
+                f"row {has_enough.argmin()} of the sparse distances has fewer than min_samples = "
+                f"{min_samples} neighbours, itself included: store more, or lower min_samples"
+            )
+        found.cores[self.space.zero_rows] = ORTHOGONAL
+        return found
+
+
+def queries_at_once(count: int, budget: int) -> int:
+    return max(min(budget // (16 * _RANK_BYTES), _MOST_RANKS) // count, 32)
+
+
+def search_cores(
+    index: NeighborIndex, queries: Queries, copies: HostArray, min_samples: int, count: int
+) -> Neighborhoods:
+    """With the `count` nearest: at least `min_samples`, or all."""
+    distances, rows = index.nearest(queries, count)
+    ranks = np.full(len(rows), min(min_samples, count) - 1)
+    if len(copied := np.unique(np.nonzero((copies > 1)[rows[:, :min_samples]])[0])):
+        ranks[copied] = (np.cumsum(copies[rows[copied]], axis=1) < min_samples).sum(axis=1)
+    return Neighborhoods(distances[np.arange(len(rows)), ranks], distances, rows)
+
+
+def core_distances(space: Space, min_samples: int, on_stage: OnStage | None = None) -> HostArray:
+    """Of every row, in the metric's units."""
+    check_min_samples(min_samples, len(space))
+    if min_samples == 1:
+        return np.zeros(len(space))
+    search = DistinctIndex(space, on_stage)
+    cores = search.neighborhoods(min_samples, 0).cores
+    return reported(cores, space.metric)[search.distinct.inverse]
+
+
+def check_min_samples(min_samples: int, n: int) -> None:
+    if min_samples > n:
+        raise ValueError(
+            f"min_samples ({min_samples}) must be at most the number of rows (n_samples={n})"
+        )

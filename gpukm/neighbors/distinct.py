@@ -1,0 +1,66 @@
+"""Finding equal rows. Every pair of them ties, so searches are far faster without the copies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import issparse
+
+from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dtype
+from gpukm.backends.randomness import uniform
+from gpukm.backends.spans import spans
+
+_BLOCK_VALUES = 1 << 20
+
+
+class Distinct(NamedTuple):
+    rows: HostArray  # the first of each set of equal rows, ascending
+    counts: HostArray  # the sets' sizes
+    inverse: HostArray  # each row's place in `rows`
+
+    @classmethod
+    def of(cls, firsts: HostArray) -> "Distinct":
+        """From each row's first copy."""
+        is_first = firsts == np.arange(len(firsts))
+        inverse = (np.cumsum(is_first) - 1)[firsts]
+        return cls(np.flatnonzero(is_first), np.bincount(inverse), inverse)
+
+
+def distinct_rows(backend: Backend, rows: Rows) -> Distinct:
+    """Equal rows are equally far from any point, so only rows that are need to be compared."""
+    n, d = rows.shape
+    keys = backend.to_host(backend.costs(rows, _probe(backend, rows), None, Measure.SQUARED))
+    order = np.argsort(keys)
+    begins = np.append(True, keys[order[1:]] != keys[order[:-1]])
+    firsts = np.empty(n, np.intp)
+    firsts[order] = np.minimum.reduceat(order, np.flatnonzero(begins))[np.cumsum(begins) - 1]
+
+    copies, seen = np.flatnonzero(firsts != np.arange(n)), dict[bytes, int]()
+    width = rows.data.size // n + 1 if rows.size != n * d else d
+    for span in spans(len(copies), _BLOCK_VALUES // width):
+        chosen = copies[span]
+        own, first = (backend.to_host(backend.select(rows, at)) for at in (chosen, firsts[chosen]))
+        for place in np.flatnonzero((own != first).sum(axis=1)).tolist():
+            firsts[chosen[place]] = seen.setdefault(_as_bytes(own, place), chosen[place])
+    return Distinct.of(firsts)
+
+
+def _probe(backend: Backend, rows: Rows) -> Rows:
+    """A point from which few different rows are equally far: near some rows, but off any grid."""
+    n, d = rows.shape
+    some = backend.to_host(backend.select(rows, np.arange(0, n, -(-n // 9)))).astype(np.float64)
+    offsets = uniform(0, np.arange(d)) + 0.5
+    if issparse(some):
+        point = offsets * (np.median(np.abs(some.data)) if some.nnz else 1) / np.sqrt(d)
+    else:
+        middle = np.median(some, axis=0)
+        point = middle + offsets * (np.median(np.abs(some - middle).max(axis=1)) or 1)
+    dtype = center_dtype(rows.dtype)
+    return backend.to_device(point[None].clip(max=np.finfo(dtype).max), dtype)
+
+
+def _as_bytes(rows: Rows, place: int) -> bytes:
+    row = rows[[place]]
+    if not issparse(row):
+        return bytes((row + row.dtype.type(0)).tobytes())  # the sum makes -0.0 into 0.0
+    row.eliminate_zeros()
+    return bytes(row.indices.astype(np.int64).tobytes() + row.data.tobytes())

@@ -1,0 +1,123 @@
+"""Rows as a metric compares them, and its distances in terms of the reference distance."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, issparse
+
+from gpukm.backends.numpy.reference import finished
+from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, OnProgress, Rows
+from gpukm.data.budget import DataShape
+from gpukm.data.cosine import is_nonzero
+from gpukm.data.dataset import Dataset
+from gpukm.metrics import METRICS
+from gpukm.neighbors import precomputed, sphere
+
+SPACE_METRICS = "euclidean", "cosine", "manhattan", "haversine", "precomputed"
+ORTHOGONAL = 2.0  # the reference distance of unit rows whose cosine distance is 1
+
+
+@dataclass(frozen=True)
+class Space:
+    """`rows` are on the backend; precomputed distances are on the host.
+
+    Under the cosine metric, `zero_rows` have no direction and are at distance 1 from every other
+    row. A further column puts them so from the rest, but not from each other: that is left to
+    those who search.
+    """
+
+    backend: Backend
+    metric: str
+    rows: Rows
+    zero_rows: HostArray = field(default_factory=lambda: np.zeros(0, np.intp))
+
+    @classmethod
+    def of(cls, backend: Backend, rows: Rows, metric: str) -> Self:
+        """From all the rows, as they were given and on the backend."""
+        if metric == "precomputed":
+            rows = backend.to_host(rows)
+            precomputed.check_distances(rows, rows.shape[0])
+            return cls(backend, metric, rows)
+        rows = compared_rows(backend, rows, metric)
+        if metric != "cosine" or (nonzero := is_nonzero(backend, rows)).all():
+            return cls(backend, metric, rows)
+        return cls(backend, metric, _with_column(backend, rows, ~nonzero), np.flatnonzero(~nonzero))
+
+    def queries(self, rows: Rows) -> tuple[Rows, HostArray]:
+        """Other rows as they are compared with these, and which of them have no direction."""
+        rows = compared_rows(self.backend, rows, self.metric)
+        if self.metric != "cosine":
+            return rows, np.zeros(0, np.intp)
+        is_zero = ~is_nonzero(self.backend, rows)
+        if len(self.zero_rows):
+            rows = _with_column(self.backend, rows, is_zero)
+        return rows, np.flatnonzero(is_zero)
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    def subset(self, chosen: HostArray) -> Self:
+        """`chosen` ascend. All of them must be, for precomputed distances."""
+        if len(chosen) == len(self):
+            return self
+        zero_rows = np.flatnonzero(np.isin(chosen, self.zero_rows))
+        return replace(self, rows=self.backend.select(self.rows, chosen), zero_rows=zero_rows)
+
+    def index(
+        self, on_progress: OnProgress | None = None, undirected: bool = False
+    ) -> NeighborIndex:
+        """`undirected` makes precomputed distances symmetric, as the others are anyway."""
+        if self.metric == "precomputed":
+            budget = self.backend.budget
+            return precomputed.PrecomputedIndex(
+                self.rows, len(self), budget, on_progress, undirected
+            )
+        return self.backend.neighbor_index(self.rows, self.metric == "manhattan", on_progress)
+
+
+def _with_column(backend: Backend, rows: Rows, values: HostArray) -> Rows:
+    rows = backend.to_host(rows)
+    column = values[:, None].astype(rows.dtype)
+    if issparse(rows):
+        return backend.to_device(hstack([rows, csr_array(column)], format="csr"))
+    return backend.to_device(np.hstack([rows, column]))
+
+
+def all_rows(data: Dataset) -> Rows:
+    """Checked, for a method that neither streams nor runs on a cluster."""
+    data.stats()
+    assert data.local is not None
+    assert data.local.resident is not None
+    return data.backend.concatenate([block.rows for block in data.local.resident])
+
+
+def compared_rows(backend: Backend, rows: Rows, metric: str) -> Rows:
+    if metric == "haversine":
+        places = backend.to_host(rows)
+        if issparse(places):
+            places = places.toarray() if places.shape[1] == 2 else places
+        return backend.to_device(sphere.unit_vectors(places))
+    return backend.unit_rows(rows) if metric == "cosine" else rows
+
+
+def compared_bytes(shape: DataShape, metric: str) -> int:
+    """What a `Space` takes for each row, beside the row as it was given."""
+    return {"cosine": shape.row_bytes, "haversine": 96}.get(metric, 0)
+
+
+def limit_for(distance: float, metric: str) -> float:
+    """The reference distance up to which rows are within `distance`.
+
+    It is squared as scikit-learn squares it, which decides for rows exactly that far apart.
+    """
+    if metric == "haversine":
+        return sphere.squared_chord(distance)
+    return {"euclidean": distance * distance, "cosine": 2 * distance}.get(metric, distance)
+
+
+def reported(references: HostArray, metric: str) -> HostArray:
+    """The metric's distances."""
+    if metric == "haversine":
+        return sphere.angles(references)
+    return finished(references, METRICS[metric])

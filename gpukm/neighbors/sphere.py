@@ -1,0 +1,59 @@
+"""Haversine distances, as chords between unit vectors.
+
+Libraries differ in the last bit of a sine, so these use only operations that IEEE 754 defines.
+"""
+
+import math
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from gpukm.backends.protocol import HostArray
+
+_HALF_PI_HIGH = math.floor(math.pi / 2 * 2**40) / 2**40  # its small multiples are exact
+_HALF_PI_LOW = (math.pi / 2 - _HALF_PI_HIGH) + 6.123233995736766e-17  # what float64 leaves of π/2
+_SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(9)]
+_COSINE = [(-1) ** i / math.factorial(2 * i) for i in range(9)]
+_ARCTANGENT = [(-1) ** i / (2 * i + 1) for i in range(9)]
+_LARGEST = np.array([math.pi / 2, 2 * math.pi]) * (1 + 2.0**-10)  # float16 may round them up
+
+
+def unit_vectors(places: HostArray) -> HostArray:
+    """n x 3, from latitudes and longitudes in radians."""
+    if places.shape[1] != 2:
+        raise ValueError(
+            f"metric 'haversine' takes two columns, latitude and longitude, not {places.shape[1]}"
+        )
+    if (beyond := np.abs(places) > _LARGEST).any():
+        row, column = np.argwhere(beyond)[0]
+        raise ValueError(
+            f"metric 'haversine' takes latitude and then longitude, in radians, but X has the "
+            f"{('latitude', 'longitude')[column]} {places[row, column]:g}: convert degrees with "
+            "numpy.radians, and divide a distance in km by 6371"
+        )
+    (up, level), (east, ahead) = (_sine_and_cosine(each.astype(np.float64)) for each in places.T)
+    return np.column_stack([level * ahead, level * east, up])
+
+
+def squared_chord(angle: float) -> float:
+    if angle >= math.pi:
+        return 5.0  # more than any, however they are rounded
+    chord = 2 * float(_sine_and_cosine(np.array([angle / 2]))[0][0])
+    return chord * chord
+
+
+def angles(squared_chords: HostArray) -> HostArray:
+    """Halves the angle until the arctangent's series is short."""
+    squared_sines = np.minimum(squared_chords / 4, 1)
+    tangents = np.sqrt(squared_sines) / (1 + np.sqrt(1 - squared_sines))
+    for _ in range(3):
+        tangents /= 1 + np.sqrt(1 + tangents * tangents)
+    return np.asarray(32 * tangents * polyval(tangents * tangents, _ARCTANGENT))
+
+
+def _sine_and_cosine(angles: HostArray) -> tuple[HostArray, HostArray]:
+    quarters = np.rint(angles * (2 / math.pi))
+    rest = (angles - quarters * _HALF_PI_HIGH) - quarters * _HALF_PI_LOW
+    sine, cosine = rest * polyval(rest * rest, _SINE), polyval(rest * rest, _COSINE)
+    turns, cycle = quarters.astype(np.intp), [sine, cosine, -sine, -cosine]
+    return np.choose(turns, cycle, mode="wrap"), np.choose(turns + 1, cycle, mode="wrap")
