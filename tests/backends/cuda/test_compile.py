@@ -20,6 +20,8 @@ def check(file, architecture, every):
         assert usages.keys() == signatures(variant.source()).keys()
         assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
         assert "C75" not in log, "ptxas serialised wgmma, or ignored setmaxnreg"
+        if variant.uses_wgmma:  # with fewer, its consumers would wait for their registers for ever
+            assert {usage.registers for usage in usages.values()} == {(24 + 2 * 240) // 3}
 
 
 CASES = [

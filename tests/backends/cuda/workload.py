@@ -13,6 +13,9 @@ from scipy.sparse import csr_array
 
 import gpukm
 from bench.gpu_paths import DENSE, SPARSE, Path, forced
+from gpukm.backends import select_backend
+from gpukm.data.inputs import on_host
+from tests.backends.test_neighbors import check_searches, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
 from tests.oracles import assert_same_bits
 
@@ -103,6 +106,72 @@ def check_batch():
         assert_same_bits(found, expected)
 
 
+@contextmanager
+def impatient_markers():
+    """Each gives way to the next as soon as it has many more misses than hits."""
+    markers = import_module("gpukm.backends.cuda.neighbors.markers")
+    with mock.patch.dict(markers.MOST_MISSES, dict.fromkeys(markers.MOST_MISSES, 0)):
+        yield
+
+
+def far_sparse_rows(n, d, seed=0):
+    """Their norms are so large that the overlap leaves no digits of a distance."""
+    rows = some_rows("sparse", n, d, np.float32, seed)
+    rows[:, d // 2] = 1e5
+    return rows
+
+
+def check_few_queries(gpu, rows, sparse=False):
+    """The searches that can be made cheap for many rows. Most rows are of one component."""
+    n, queries = len(rows), np.arange(19)
+    index = gpu.neighbor_index(gpu.to_device(csr_array(rows) if sparse else rows))
+    table = table_of(rows[queries], rows, manhattan=False)
+    ranked = np.argsort(table, axis=1, kind="stable")
+    np.testing.assert_array_equal(index.nearest(queries, 5)[1], ranked[:, :5])
+
+    components = np.where(np.arange(n) % 97 == 50, n - 1, 0).astype(np.int32)
+    components[queries[::2]] = queries[::2]
+    edges = np.where(components[queries, None] == components, np.inf, table)
+    ceilings = np.full(n, np.inf)
+    found = index.nearest_outside(queries, components, np.zeros(n), ceilings)
+    np.minimum.at(ceilings, components[queries], edges.min(axis=1))
+    lightest = edges.min(axis=1) == ceilings[components[queries]]
+    np.testing.assert_equal(found, (ceilings, np.where(lightest, edges.argmin(axis=1), -1)))
+
+
+def check_neighbors():
+    gpu = select_backend("cuda", None, None)
+    with gpu.activate():
+        check_searches(gpu, blobs(601, 3, 7), blobs(549, 3, 7, seed=1), manhattan=False)
+        with forced(Path(wgmma=False)):
+            check_searches(gpu, blobs(75, 131, 3), blobs(19, 131, 3), manhattan=False)
+        with impatient_markers():
+            far = (some_rows("far", n, 67, np.float32, seed=n) for n in (203, 139))
+            check_searches(gpu, *far, manhattan=False)
+            far = (far_sparse_rows(n, 259, seed=n) for n in (171, 19))
+            check_searches(gpu, *far, manhattan=False, sparse=True)
+        check_few_queries(gpu, blobs(4111, 3, 7))
+        rows = some_rows("sparse", 1709, 35, np.float32)  # a band has more than 32 words of marks
+        check_few_queries(gpu, rows)
+        check_few_queries(gpu, rows, sparse=True)
+
+
+def assert_same_density(found, expected):
+    """Of two fits by DBSCAN or by HDBSCAN."""
+    assert found.n_clusters == expected.n_clusters
+    names = "spanning_tree", "core_distances", "probabilities", "outlier_scores"
+    for name in ("labels", *(["core_indices"] if hasattr(expected, "eps") else names)):
+        np.testing.assert_array_equal(
+            on_host(getattr(found, name), name), getattr(expected, name), name, strict=True
+        )
+
+
+def check_density():
+    X = blobs(211, 3, 7)
+    for options in ({"method": "dbscan", "eps": 1.0}, {"method": "hdbscan"}):
+        assert_same_density(*(gpukm.fit(X, backend=each, **options) for each in BOTH))
+
+
 def main():
     import cupy
 
@@ -115,6 +184,8 @@ def main():
         check_device_rows(cupy)
         check_nearest()
         check_batch()
+        check_neighbors()
+        check_density()
     print("Every case equals NumPy, bit for bit.")
 
 

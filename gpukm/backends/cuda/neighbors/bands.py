@@ -67,42 +67,50 @@ class Bands:
             "bits": cupy.empty((count, words), np.uint32),
             "words": words,
         }
-        choices = markers_for(gpu, self._rows, self._manhattan, self._most_band)
-        choice, marker = next(choices), None
-        for span in self._bands():
-            common: dict[str, Any] = {
-                "question": question.members,
-                "band": described_places(gpu, self._order, span, question),
-                "marks": marks,
-                "tally": tally,
-            }
+        common: dict[str, Any] = {"question": question.members, "marks": marks, "tally": tally}
+
+        def list_for(span: slice) -> tuple[dict[str, Any], list[int]]:
+            """Its places, and the tally, whose hits and misses are those of the band before."""
+            band = described_places(gpu, self._order, span, question)
             gpu.module("list_queries.cu").run(
-                f"list_{question.name}", thread_each(count), count=count, **common
+                f"list_{question.name}", thread_each(count), count=count, band=band, **common
             )
-            listed, hits, misses = tally.get().tolist()  # the last two are of the band before
+            counts = tally.get().tolist()
             tally.fill(0)
-            on_progress(span.start / len(self.order))
+            return band, counts
+
+        choices = markers_for(gpu, self._rows, self._manhattan, self._most_band)
+        choice, marker, may_be_done = next(choices), None, True
+        end = len(self.order) if question.end is None else question.end
+        for span in self._bands(end):
+            band, (listed, hits, misses) = list_for(span)
+            on_progress(span.start / end)
             if misses > _MISSES_PER_HIT * hits + choice.most_misses * count * self._most_band:
                 choice, marker = next(choices), None
-            if not listed:
-                continue
-            marker = marker or choice.make(batch)
-            marker(self.order[span], marks, listed)
-            self._module.run(
-                f"marks_{question.name}",
-                gpu.warps_for(listed),
-                rows=described(self._rows),
-                queries=described_queries(batch),
-                count=listed,
-                **common,
-            )
+            if listed:
+                marker = marker or choice.make(batch)
+                marker(self.order[span], marks, listed)
+                self._module.run(
+                    f"marks_{question.name}",
+                    gpu.warps_for(listed),
+                    rows=described(self._rows),
+                    queries=described_queries(batch),
+                    band=band,
+                    count=listed,
+                    **common,
+                )
+            elif may_be_done:  # an idle band still costs a wait, so ask about all the rest at once
+                _, (still_listed, _, _) = list_for(slice(span.start, end))
+                if not still_listed:
+                    break
+            may_be_done = listed > 0
         cupy.cuda.get_current_stream().synchronize()
         on_progress(1.0)
 
-    def _bands(self) -> Iterator[slice]:
-        n, start, size = len(self.order), 0, _FIRST_BAND
-        while start < n:
-            yield slice(start, min(start + size, n))
+    def _bands(self, end: int) -> Iterator[slice]:
+        start, size = 0, _FIRST_BAND
+        while start < end:
+            yield slice(start, min(start + size, end))
             start, size = start + size, min(_GROWTH * size, self._most_band)
 
 

@@ -48,7 +48,8 @@ class CudaIndex:
             shared |= {"span": pass_span, "done_span": done_span}
             for span in self._batches(queries):
                 own = {"rows": self._sent(queries[span]), "places": self._sent(places[span])}
-                question = Question("components", shared | own, tag_with_roots)
+                end = int(places[span][-1])
+                question = Question("components", shared | own, tag_with_roots, end)
                 self._search(question, queries, span, number, len(passes))
         tag_with_roots()
         return to_host(self._gpu, tags)

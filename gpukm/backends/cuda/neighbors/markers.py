@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gpukm.backends.cuda.device import THREADS, Gpu
-from gpukm.backends.cuda.launch.limits import ceil_div
+from gpukm.backends.cuda.launch.limits import ceil_div, round_up
 from gpukm.backends.cuda.launch.rows import Csr, described, described_queries
+from gpukm.backends.cuda.neighbors.search import short_launches
 from gpukm.backends.cuda.neighbors.sparse_markers import InvertedMarker, MergingMarker
 from gpukm.backends.cuda.neighbors.tensor_marker import TensorMarker, trusted_tiles
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
@@ -18,6 +19,7 @@ BAND_UNIT = 256  # every marker's tile of rows divides it
 # Measuring this share of the pairs takes about as long as the next marker does for them all, going
 # by the instructions' peak rates.
 MOST_MISSES = {"int8": 1 / 512, "float16": 1 / 16, "inverted": 1 / 16}
+LAUNCH_TERMS = 1 << 35  # under a second, at the peak rate of a GPU whose float64 is slow
 _DIRECT_TILE = 64, 128  # queries and rows
 
 # It takes a band's rows, the `Marks` of kernels/marks.cuh, and how many queries they list.
@@ -47,15 +49,18 @@ class DirectMarker:
         self._module = reference_module(gpu, "mark_direct.cu", rows, manhattan, THREADS=THREADS)
 
     def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
-        tiles = ceil_div(count, _DIRECT_TILE[0]) * ceil_div(len(band), _DIRECT_TILE[1])
-        self._module.run(
-            "mark_direct",
-            self._gpu.threads_for(tiles * THREADS),
-            rows=described(self._rows),
-            queries=described_queries(self._queries),
-            band=to_device(self._gpu, band),
-            band_count=len(band),
-            marks=marks,
-            count=count,
-            tolerance=estimate_tolerance(self._rows),
-        )
+        rows = to_device(self._gpu, band)
+        most = round_up(LAUNCH_TERMS // (len(band) * self._rows.shape[1]), _DIRECT_TILE[0])
+        for part, size in short_launches(marks, count, most):
+            tiles = ceil_div(size, _DIRECT_TILE[0]) * ceil_div(len(band), _DIRECT_TILE[1])
+            self._module.run(
+                "mark_direct",
+                self._gpu.threads_for(tiles * THREADS),
+                rows=described(self._rows),
+                queries=described_queries(self._queries),
+                band=rows,
+                band_count=len(band),
+                marks=part,
+                count=size,
+                tolerance=estimate_tolerance(self._rows),
+            )

@@ -1,6 +1,6 @@
 """What the tree and the bands share: a question, and the tags that let it skip rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
 
 import cupy
@@ -10,6 +10,7 @@ from gpukm.backends.cuda.device import THREADS, WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
+from gpukm.backends.spans import spans
 
 ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a ceiling
 
@@ -20,6 +21,7 @@ class Question(NamedTuple):
     name: str
     members: Mapping[str, Any]
     renew_tags: Launch | None = None  # for a question whose answers change them
+    end: int | None = None  # no query wants a row from this place on
 
 
 class Layout(Protocol):
@@ -41,6 +43,16 @@ def is_own(queries: Queries) -> bool:
 
 def thread_each(count: int, threads: int = THREADS) -> LaunchConfig:
     return LaunchConfig(ceil_div(count, threads), threads)
+
+
+def short_launches(
+    marks: Mapping[str, Any], count: int, most: int
+) -> Iterator[tuple[dict[str, Any], int]]:
+    """The marks of at most so many listed queries at a time. Ctrl-C is noticed between them."""
+    for span in spans(count, most):
+        if span.start:
+            cupy.cuda.get_current_stream().synchronize()
+        yield {**marks, "listed": marks["listed"][span]}, span.stop - span.start
 
 
 def root_height(count: int) -> int:

@@ -9,12 +9,14 @@ import numpy as np
 from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.loader import LaunchConfig
-from gpukm.backends.cuda.launch.rows import Csr, described, described_queries
+from gpukm.backends.cuda.launch.rows import Csr, described, described_queries, row_values
+from gpukm.backends.cuda.neighbors.search import short_launches
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
 from gpukm.backends.cuda.transfer import select, to_device
 from gpukm.backends.protocol import HostArray
 
 POSTING_BYTES = 56  # for a band's stored value: its copy, its key, and their sort
+LAUNCH_STEPS = 1 << 32  # of merging; a lane takes each alone, with loads of its own
 _RUN = WARP * WARP
 _WARPS_PER_PROCESSOR = 32
 
@@ -76,12 +78,15 @@ class MergingMarker(_SparseMarker):
     file = "mark_merged.cu"
 
     def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
-        self._module.run(
-            "mark_merged",
-            self._gpu.warps_for(count * ceil_div(len(band), WARP)),
-            rows=described(self._rows),
-            band=to_device(self._gpu, band),
-            marks=marks,
-            count=count,
-            **self._arguments(band),
-        )
+        rows, arguments = to_device(self._gpu, band), self._arguments(band)
+        steps = len(band) * (row_values(self._rows) + row_values(self._queries))
+        for part, size in short_launches(marks, count, LAUNCH_STEPS // steps):
+            self._module.run(
+                "mark_merged",
+                self._gpu.warps_for(size * ceil_div(len(band), WARP)),
+                rows=described(self._rows),
+                band=rows,
+                marks=part,
+                count=size,
+                **arguments,
+            )
