@@ -59,11 +59,13 @@ class RowLabeller:
         backend, labels = local.backend, np.full(local.shape[0], -1, np.int32)
         search = self._search(backend, local.dtype) if len(self.labels) else None
         values = min(_QUERY_VALUES, backend.budget // 256)
-        most = min(queries_at_once(self.ranks, backend.budget), 1 + values // local.shape[1])
         for block, place in local.blocks_and_spans():
             checked_extent(local, block)
             if search is None:
                 continue
+            # Each search goes over the whole index, so rows that stay sparse count what they store.
+            width = block.rows.size // len(block) + 1 if issparse(self.rows) else local.shape[1]
+            most = min(queries_at_once(self.ranks, backend.budget), 1 + values // width)
             for span in spans(len(block), most):
                 rows = backend.select(block.rows, np.arange(span.start, span.stop))
                 labels[place][span] = self._of_rows(backend, rows, *search)

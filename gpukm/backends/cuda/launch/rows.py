@@ -25,6 +25,11 @@ class Csr:
     def dtype(self) -> np.dtype[Any]:
         return self.data.dtype
 
+    @property
+    def size(self) -> int:
+        """How many values it stores, as in SciPy."""
+        return int(self.data.size)
+
     @cached_property
     def offsets(self) -> HostArray:
         return self.indptr.get()
