@@ -5,6 +5,7 @@ if it was asked for by name, the exit code is then 1.
 """
 
 import argparse
+import inspect
 import math
 import sys
 from importlib import import_module
@@ -35,6 +36,7 @@ TABLES = {
     "cluster": "cluster",
     "gpu": "gpu",
     "gpu_search": "gpu_search",
+    "gpu_density": "gpu_density",
     "paths": "gpu_paths",
     "kernels": "gpu_kernels",
 }
@@ -55,9 +57,10 @@ def main() -> None:
     unmeasured = False
     for name in arguments.tables or TABLES:
         print(f"\n## {name}\n", flush=True)
-        options = {"seconds": arguments.seconds} if name in ("gpu", "paths") else {}
         try:
-            getattr(import_module(f"bench.{TABLES[name]}"), name)(**options)
+            table = getattr(import_module(f"bench.{TABLES[name]}"), name)
+            has_deadline = "seconds" in inspect.signature(table).parameters
+            table(**{"seconds": arguments.seconds} if has_deadline else {})
         except (ModuleNotFoundError, measure.Unavailable) as reason:
             print(f"Not measured: {reason}")
             unmeasured = True

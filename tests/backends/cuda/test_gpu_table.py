@@ -3,12 +3,14 @@
 import os
 import pickle
 import sys
+import threading
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from bench import gpu, gpu_peers, gpu_works, measure
+from bench import gpu, gpu_density, gpu_peers, gpu_works, measure
 from bench.gpu_peers import OURS, Library
 from bench.gpu_worker import Failure, Measurement, Mismatch, Worker
 from bench.gpu_works import Work
@@ -118,3 +120,45 @@ def test_a_peer_cannot_harm_another_library(monkeypatch):
     assert "BrokenProcessPool" in first["b"].reason
     assert second["b"] == Mismatch(4)
     assert first["gpukm"].wrong_share == second["gpukm"].wrong_share == 0
+
+
+def never_ends(*_):
+    threading.Event().wait()
+
+
+@pytest.mark.slow
+def test_a_peer_that_takes_too_long_is_cut_off():
+    with closing(Worker(OURS)) as worker:
+        assert worker.call(never_ends, WORK, seconds=0) == Failure("cut off after 0 s")
+
+
+def test_the_density_table_names_the_works_that_it_has_no_time_for(monkeypatch, capsys):
+    monkeypatch.setattr(gpu_density, "require_gpu", lambda: None)
+    monkeypatch.setattr(gpu_density, "emulated", lambda: False)
+    gpu_density.gpu_density(seconds=0)
+    left_out = capsys.readouterr().out.split("Left out for lack of time: ")[1]
+    sent = pickle.loads(pickle.dumps(gpu_density.works()))  # as a worker gets them
+    assert left_out == "; ".join(map(str, sent)) + ".\n"
+
+
+def test_the_density_table_says_how_far_each_peer_agrees(capsys):
+    def found(seconds, labels, repeats=True):
+        return gpu_density.Measurement(seconds, 0, np.array(labels), repeats)
+
+    work = gpu_density.Work("rows", rows, 2, 0.5)
+    outcomes = {
+        "gpukm": found(1, [0, 0, 1, 1, -1]),
+        "renamed": found(3, [7, 7, 2, 2, -1], repeats=False),
+        "merged": found(6, [0, 0, 0, 0, 0]),
+        "broken": Failure("failed: a |\nb"),
+    }
+    gpu_density.print_rows(work, outcomes)
+    ours, renamed, merged, broken = (
+        line[2:-2].split(" | ")[2:] for line in capsys.readouterr().out.splitlines()
+    )
+    assert ours[1:] == ["3.00×", "0", "2", "20.0%", "1.0000", "yes"]
+    assert renamed[1:] == ["1.00×", "0", "2", "20.0%", "1.0000", "no"]
+    assert merged[1:] == ["0.50×", "0", "1", "0.0%", "0.0000", "yes"]
+    assert broken[0] == "failed: a b"
+    with pytest.raises(RuntimeError, match="two answers"):
+        gpu_density.print_rows(work, {"gpukm": outcomes["renamed"]})

@@ -50,6 +50,7 @@ def test_gpu_check(tmp_path):
     )
     for step in ("doctor", "tests", "memcheck", "racecheck", "search", "paths", "timings"):
         assert re.search(rf"^{step} +passed$", output, re.M)
+    assert re.search(r"^density +passed$", output, re.M)
     assert "equal NumPy, bit for bit, on cuda:0" in output
     assert "the compiled kernels are missing" in output
     assert re.search(r"^\d+ passed in", output, re.M)
@@ -61,6 +62,11 @@ def test_gpu_check(tmp_path):
     assert "No figure here is a timing" in output
     assert "No GPU was checked or timed" in output
 
+    density = [row for row in table_rows(output) if "DBSCAN" in row[0] and row[1] == "gpukm"]
+    assert len(density) == 4
+    assert all(int(row[5]) > 1 and row[7:] == ["1.0000", "yes"] for row in density)
+
+    output = output.split("== timings")[1]
     ours = [row for row in table_rows(output) if row[1] == "gpukm"]
     loops = [row for row in table_rows(output) if row[1] == "CuPy GEMM loop"]
     assert [row[6:] for row in ours] == [["0.0000%", "1.0000"]] * 4
