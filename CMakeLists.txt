@@ -10,7 +10,7 @@ nanobind_add_module(_gpukm_cpu NOMINSIZE kernels/cpu/module.cpp)
 target_include_directories(_gpukm_cpu PRIVATE kernels/cpu)
 
 # Each folder of kernels is compiled once for each instruction set.
-foreach(unit centroid mixture neighbors)
+foreach(unit centroid mixture neighbors hierarchy)
   foreach(path avx512 avx2 portable)
     file(CONFIGURE OUTPUT ${unit}_${path}.cpp CONTENT [[
 #define GPUKM_UNIT ${unit}

@@ -33,10 +33,13 @@ TABLES = {
     "nearest": "search",
     "codebooks": "search",
     "balanced": "search",
+    "linkage": "hierarchy",
+    "linkage_large": "hierarchy",
     "cluster": "cluster",
     "gpu": "gpu",
     "gpu_search": "gpu_search",
     "gpu_density": "gpu_density",
+    "gpu_linkage": "gpu_hierarchy",
     "paths": "gpu_paths",
     "kernels": "gpu_kernels",
 }

@@ -3,13 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-from gpukm.api import fit, load
+from gpukm.api import fit, linkage, load
 from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
 from gpukm.models.clustering import Clustering
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering
 from gpukm.models.density.model import DensityClustering
+from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
@@ -17,12 +18,14 @@ from gpukm.run.state import Iteration
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
+    "AgglomerativeClustering",
     "Choice",
     "Clustering",
     "DBSCANClustering",
     "DensityClustering",
     "GaussianMixture",
     "HDBSCANClustering",
+    "Hierarchy",
     "Iteration",
     "KMeans",
     "KMedians",
@@ -33,6 +36,7 @@ __all__ = [
     "choose_k",
     "fit",
     "fit_batch",
+    "linkage",
     "load",
 ]
 

@@ -7,12 +7,14 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from gpukm import plot as plot
+from gpukm.api import linkage as linkage
 from gpukm.batch import fit_batch as fit_batch
 from gpukm.choice import Choice as Choice
 from gpukm.choice import choose_k as choose_k
 from gpukm.data.preprocessing.transform import Missing, Scale
 from gpukm.estimators import DBSCAN as DBSCAN
 from gpukm.estimators import HDBSCAN as HDBSCAN
+from gpukm.estimators import AgglomerativeClustering as AgglomerativeClustering
 from gpukm.estimators import GaussianMixture as GaussianMixture
 from gpukm.estimators import KMeans as KMeans
 from gpukm.estimators import KMedians as KMedians
@@ -22,6 +24,7 @@ from gpukm.models.clustering import Clustering as Clustering
 from gpukm.models.density.dbscan import DBSCANClustering as DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering as HDBSCANClustering
 from gpukm.models.density.model import DensityClustering as DensityClustering
+from gpukm.models.hierarchy import Hierarchy as Hierarchy
 from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
 from gpukm.run.state import Iteration as Iteration
@@ -29,12 +32,14 @@ from gpukm.run.state import Iteration as Iteration
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
+    "AgglomerativeClustering",
     "Choice",
     "Clustering",
     "DBSCANClustering",
     "DensityClustering",
     "GaussianMixture",
     "HDBSCANClustering",
+    "Hierarchy",
     "Iteration",
     "KMeans",
     "KMedians",
@@ -45,6 +50,7 @@ __all__ = [
     "choose_k",
     "fit",
     "fit_batch",
+    "linkage",
     "load",
 ]
 
@@ -124,10 +130,13 @@ def fit(
             Metrics: euclidean, cosine, manhattan, haversine, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
+        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters.
+            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
+            given.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
             the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
@@ -180,6 +189,10 @@ def fit(
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
         reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
+            single, average, complete.
+        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
+            more, do not merge.
     """
 
 @overload
@@ -240,10 +253,13 @@ def fit(
             Metrics: euclidean, cosine, manhattan, haversine, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
+        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters.
+            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
+            given.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
             the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
@@ -296,6 +312,10 @@ def fit(
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
         reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
+            single, average, complete.
+        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
+            more, do not merge.
     """
 
 @overload
@@ -361,10 +381,13 @@ def fit(
             Metrics: euclidean, cosine, manhattan, haversine, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
+        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters.
+            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
+            given.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
             the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
@@ -417,6 +440,10 @@ def fit(
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
         reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
+            single, average, complete.
+        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
+            more, do not merge.
     """
 
 @overload
@@ -483,10 +510,13 @@ def fit(
             Metrics: euclidean, cosine, manhattan, haversine, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
+        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters.
+            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
+            given.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
             the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
@@ -539,9 +569,137 @@ def fit(
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
         reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
+            single, average, complete.
+        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
+            more, do not merge.
+    """
+
+@overload
+def fit(
+    X: Any,
+    k: int | None = None,
+    *,
+    method: Literal["agglomerative"],
+    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "precomputed"] | None = None,
+    linkage: Literal["ward", "single", "average", "complete"] = "ward",
+    distance_threshold: float | None = None,
+    scale: Scale | None = None,
+    missing: Missing = "error",
+    sample_weight: Any = None,
+    random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | None = None,
+    callback: Callable[[Iteration], object] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Hierarchy:
+    """Cluster the rows of `X`.
+
+    Args:
+        X: n x d numbers: an array or tensor on the host or a GPU, a sparse matrix, a data frame,
+            a path or glob, a list of paths or of arrays, anything that slices by rows, a function
+            that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
+        method: One of the methods below.
+        metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
+        sample_weight: A weight for each row, none negative.
+        random_state: Fixes seeding, sketches and batches.
+        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
+        progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
+        callback: Called with each `Iteration`. If it returns True, the fit ends there.
+        checkpoint: A file that keeps the fit's progress; the same call resumes from it.
+
+    Methods, each with its default metric first:
+        lloyd: Exact k-means. Metrics: euclidean, cosine.
+        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
+        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
+        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
+            cosine.
+        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
+        medians: k-medians, which withstands outliers. Metrics: manhattan.
+        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
+            precomputed.
+        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
+            `predict`. Metrics: euclidean, cosine.
+        dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+        hdbscan: Clusters of any shape and of different densities; the other rows are noise.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
+            euclidean.
+        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
+            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+
+    Options:
+        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
+            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
+            given.
+        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
+            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
+            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
+            of k-means, from those of its seeds or of random rows, from random shares of each row,
+            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
+            k-medoids++, heuristic, build, k-means, random-shares.
+        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
+            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
+            starts to try; the likeliest wins. Default: 1.
+        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
+            iterations from one start. Default: 300. (mixture) The most iterations from one start.
+            Default: 100.
+        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
+            centres' squared movement is at most this times the mean variance of the columns, over
+            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
+            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
+        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
+            Also try a start found by breathing k-means, which escapes local optima.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
+            Default: 0.
+        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
+            Project to so many columns first.
+        eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
+            neighbours. Default: 0.5.
+        projection: (project) Project on random signs, or on the principal axes of a sample.
+            Default: sign. Choices: sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
+            Choices: magnitude, uniform.
+        sample_size: (fekm) The rows of the trial run.
+        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
+            Default: 0.05.
+        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
+        batch_size: (minibatch) The rows of a batch. Default: 1024.
+        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
+            sizes are equal.
+        size_max: (balanced) The most rows in a cluster, whatever they weigh.
+        min_samples: (dbscan) A row is core if its neighbours, itself included, weigh this much.
+            Default: 5. (hdbscan) A row's density is that of so many nearest rows, itself included;
+            more make more noise. By default min_cluster_size.
+        min_cluster_size: (hdbscan) The fewest rows in a cluster. Default: 5.
+        cluster_selection_method: (hdbscan) Take the most stable clusters (excess of mass), or the
+            finest. Default: eom. Choices: eom, leaf.
+        cluster_selection_epsilon: (hdbscan) Clusters that are closer than this stay together.
+            Default: 0.0.
+        max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
+        allow_single_cluster: (hdbscan) Let all the rows be one cluster.
+        store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
+        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
+            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
+            spherical.
+        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
+            single, average, complete.
+        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
+            more, do not merge.
     """
 
 def load(
     path: str | os.PathLike[str],
-) -> Clustering | DBSCANClustering | HDBSCANClustering | Mixture:
+) -> Clustering | DBSCANClustering | HDBSCANClustering | Mixture | Hierarchy:
     """The model that `save` wrote, with NumPy arrays. No code in the file is run."""

@@ -1,27 +1,38 @@
-"""`gpukm.fit` and `gpukm.load`."""
+"""`gpukm.fit`, `gpukm.linkage` and `gpukm.load`."""
 
 import os
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from gpukm import checks
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.dataset import Dataset
-from gpukm.data.inputs import checked_weights
+from gpukm.data.inputs import checked_weights, square_distances
 from gpukm.data.preprocessing.fitting import learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
+from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
 from gpukm.models import file
+from gpukm.models.hierarchy import Hierarchy
+from gpukm.models.merge_tree import LINKAGES
 from gpukm.models.model import Model
-from gpukm.options import DEFAULT_METHOD, checked_metric, configure, methods_that, with_options
+from gpukm.options import (
+    DEFAULT_METHOD,
+    PRIVATE,
+    checked_metric,
+    configure,
+    methods_that,
+    with_options,
+)
 from gpukm.run import Run
 from gpukm.run.state import Iteration
 
@@ -80,6 +91,45 @@ def fit(
         with run.fitting(getattr(algorithm, "max_iter", None)):
             model = algorithm.fit(data_for(algorithm, session, weights, run), run)
         return model._of_given_rows(preprocessing, session)
+
+
+def linkage(
+    X: Any,
+    method: LinkageName = "ward",
+    metric: str = "euclidean",
+    *,
+    scale: Scale | None = None,
+    missing: Missing = "error",
+    backend: str = "auto",
+    memory_limit: int | str | None = None,
+    progress: bool | None = None,
+) -> Any:
+    """SciPy's linkage matrix of the rows of `X`, for its `dendrogram` and `fcluster`.
+
+    Row i of the (n - 1) x 4 float64 result has two clusters, the height at which they merge into
+    cluster n + i, and its size. It is on a GPU if X is. The other arguments are those of `fit`.
+
+    Args:
+        X: Rows, as `fit` takes them; or a 1-D array of condensed distances, as `pdist` gives.
+        method: "ward", "single", "average" or "complete".
+        metric: "euclidean", "cosine", "manhattan" or "cityblock", "haversine" or "precomputed".
+    """
+    checks.one_of("method", method, LINKAGES)
+    if len(getattr(X, "shape", ())) == 1:
+        X, metric = square_distances(X), "precomputed"
+    model = fit(
+        X,
+        1,
+        method="agglomerative",
+        metric="manhattan" if metric == "cityblock" else metric,
+        scale=scale,
+        missing=missing,
+        backend=backend,
+        memory_limit=memory_limit,
+        progress=progress,
+        **cast(dict[str, Any], {"linkage": method, PRIVATE: {"keeps_rows": False}}),
+    )
+    return cast(Hierarchy, model).linkage_matrix
 
 
 def preprocess(

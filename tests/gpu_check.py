@@ -20,6 +20,7 @@ SECONDS = 470
 LONGEST_WORK = 75  # seconds allowed for the peers' table's last work, with its peers' tuning
 PATHS_SECONDS = 60
 DENSITY_SECONDS = 40
+LINKAGE_SECONDS = 15
 REHEARSAL = "EMULATED: this was a rehearsal on the CPU emulator. No GPU was checked or timed."
 
 
@@ -42,6 +43,7 @@ def steps(deadline):
         yield tool, 90, ["compute-sanitizer", *flags, *python, "tests.backends.cuda.workload"]
     yield "search", 60, [*python, "bench", "gpu_search"]
     yield "density", 90, [*python, "bench", "gpu_density", f"--seconds={DENSITY_SECONDS}"]
+    yield "linkage", 45, [*python, "bench", "gpu_linkage", f"--seconds={LINKAGE_SECONDS}"]
     seconds = min(PATHS_SECONDS, (deadline - time.monotonic()) / 4)
     yield "paths", SECONDS, [*python, "bench", "paths", f"--seconds={seconds:.0f}"]
     seconds = deadline - time.monotonic() - LONGEST_WORK

@@ -1,7 +1,7 @@
 """Whether the rows fit the memory budget, and the blocks in which they are loaded or streamed."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -58,6 +58,7 @@ class MemoryNeeds(NamedTuple):
     rereads: bool = True  # rows that are read only once are not worth loading
     resident_for: str | None = None  # the name of a method that cannot stream
     indexed: bool = False  # the rows get a `NeighborIndex`
+    backend_row_bytes: Callable[[Backend], int] | None = None  # more, that the backend decides
 
 
 def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
@@ -82,6 +83,7 @@ def load_or_stream(
         backend, d, row_bytes, dtype, needs.k, sparse, needs.rereads and not needs.resident_for
     )
     state_bytes += backend.index_bytes(d, row_bytes, sparse) if needs.indexed else 0
+    state_bytes += needs.backend_row_bytes(backend) if needs.backend_row_bytes else 0
     state_bytes += 8 * (segments[0].weights is not None)
     block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
     block_rows = max(1, block_bytes // (row_bytes + state_bytes))

@@ -30,6 +30,18 @@ def checked_weights(sample_weight: Any, n: int) -> HostArray | None:
     return weights
 
 
+def square_distances(condensed: Any) -> HostArray:
+    """n x n, from SciPy's 1-D array of the pairs above the diagonal."""
+    from scipy.spatial.distance import is_valid_y, squareform  # slow to import
+
+    if not is_valid_y(distances := on_host(condensed, "X")):
+        raise ValueError(
+            f"a 1-D X holds condensed distances, n(n - 1)/2 of them for some n, and not "
+            f"{len(distances):,}: for one column of values, pass X.reshape(-1, 1)"
+        )
+    return np.asarray(squareform(distances))
+
+
 def on_host(values: Any, name: str) -> HostArray:
     """Any library's array of numbers as NumPy's, copied from a GPU if it is on one."""
     values = plain_tensor(values)

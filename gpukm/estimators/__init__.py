@@ -1,6 +1,7 @@
 """scikit-learn estimators over `gpukm.fit`. docs/migrating.md lists the differences."""
 
 from gpukm.estimators.density import DBSCAN, HDBSCAN
+from gpukm.estimators.hierarchy import AgglomerativeClustering
 from gpukm.estimators.kmeans import KMeans
 from gpukm.estimators.medians import KMedians
 from gpukm.estimators.medoids import KMedoids
@@ -10,6 +11,7 @@ from gpukm.estimators.mixture import GaussianMixture
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
+    "AgglomerativeClustering",
     "GaussianMixture",
     "KMeans",
     "KMedians",

@@ -4,6 +4,7 @@ from gpukm.methods.balanced.method import Balanced
 from gpukm.methods.density.dbscan import Dbscan
 from gpukm.methods.density.hdbscan import Hdbscan
 from gpukm.methods.fekm.method import Fekm
+from gpukm.methods.hierarchy.method import Agglomerative
 from gpukm.methods.kmeans.lloyd import Lloyd
 from gpukm.methods.kmeans.minibatch import MiniBatch
 from gpukm.methods.medians import Medians
@@ -25,6 +26,7 @@ _TABLE: list[type[Method]] = [
     Dbscan,
     Hdbscan,
     GaussianMixture,
+    Agglomerative,
 ]
 
 METHODS = {method.name: method for method in _TABLE}

@@ -31,7 +31,7 @@ class PrecomputedIndex(BruteForce):
             self._table = _with_diagonal(table, undirected)
             width = int(np.diff(self._table.indptr).max())
         elif table is not None and undirected:
-            self._mirrored = _differs_by_rounding(table)
+            self._mirrored = differs_by_rounding(table)
         super().__init__(budget, n, width, on_progress)
 
     def _bounds(self, queries: Queries) -> Bounds:
@@ -78,7 +78,7 @@ def _with_diagonal(graph: csr_array, undirected: bool) -> csr_array:
     return csr_array((np.minimum.reduceat(values[order], firsts), keys % n, offsets), (n, n))
 
 
-def _differs_by_rounding(table: HostArray) -> bool:
+def differs_by_rounding(table: HostArray) -> bool:
     """From its transpose. Any greater difference is an error."""
     n, tolerance, differs = len(table), _ROUNDING * float(table.max()), False
     for span in spans(n, _BLOCK_VALUES // n):

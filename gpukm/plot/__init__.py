@@ -6,6 +6,7 @@ except ImportError as error:
     raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
 
 from gpukm.plot.centroid import centers, convergence
+from gpukm.plot.hierarchy import dendrogram
 from gpukm.plot.mixture import ellipses, likelihood
 from gpukm.plot.profiles import profile
 from gpukm.plot.scatter import clusters
@@ -16,6 +17,7 @@ __all__ = [
     "choice",
     "clusters",
     "convergence",
+    "dendrogram",
     "ellipses",
     "likelihood",
     "profile",

@@ -9,7 +9,8 @@
 namespace gpukm {
 
 // The folders of kernels. CMakeLists.txt has the same list.
-#define GPUKM_UNITS(each, path) each(path, centroid) each(path, mixture) each(path, neighbors)
+#define GPUKM_UNITS(each, path) \
+    each(path, centroid) each(path, mixture) each(path, neighbors) each(path, hierarchy)
 
 #define GPUKM_DECLARE(path, unit) \
     namespace path::unit {        \

@@ -7,6 +7,7 @@ from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
 from gpukm.backends.compiled.device import CompiledCpu
+from gpukm.backends.compiled.hierarchy import means, table
 from gpukm.backends.compiled.seeding import CompiledPotential
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Block, HostArray, Stopping
@@ -24,6 +25,9 @@ class CompiledBackend(CompiledCpu):
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
     merge_table = neighbors.merge_table
+    cluster_means = means.cluster_means
+    means_bytes = means.means_bytes
+    pair_table = table.pair_table
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost

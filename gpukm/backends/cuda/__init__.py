@@ -17,6 +17,7 @@ from gpukm.backends.cuda import medians as _medians
 from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.hierarchy import means, table
 from gpukm.backends.cuda.screens.choice import screen_for
 from gpukm.backends.cuda.screens.direct import ManhattanScreen
 from gpukm.backends.cuda.seeding import CudaPotential
@@ -44,6 +45,9 @@ class CudaBackend(Gpu):
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
     medians = _medians.medians
+    cluster_means = means.cluster_means
+    means_bytes = means.means_bytes
+    pair_table = table.pair_table
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes
     draw_by_cost = seeding.draw_by_cost

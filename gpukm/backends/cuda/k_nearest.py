@@ -14,7 +14,7 @@ from gpukm.backends.cuda.screens import ProductTile
 from gpukm.backends.cuda.screens.choice import products_for
 from gpukm.backends.protocol import Array, Measure, Rows
 
-_NO_TERMS: Mapping[str, Any] = {
+NO_TERMS: Mapping[str, Any] = {
     **dict.fromkeys(("norms", "reaches", "row_steps", "centers", "slacks")),
     **dict.fromkeys(("product_scale", "norm_error"), 0.0),
 }
@@ -57,7 +57,7 @@ def k_nearest(
                 "measure": measure,
             },
             products={**tile._asdict(), "unit": screen.scale**-2 if screen else 1.0},
-            terms=screen.terms if screen else _NO_TERMS,
+            terms=screen.terms if screen else NO_TERMS,
             tolerance=estimate_tolerance(rows),
         )
     return distances if narrow is None else narrow, indices

@@ -23,6 +23,7 @@ from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.hierarchy import means, table
 from gpukm.backends.numpy.seeding import NumpyPotential
 from gpukm.backends.protocol import Assignment, Block, HostArray, Stopping
 
@@ -50,6 +51,9 @@ class NumpyBackend(Cpu):
     index_bytes = neighbors.index_bytes
     merge_table = _merge_table.merge_table
     medians = _medians.medians
+    cluster_means = means.cluster_means
+    means_bytes = means.means_bytes
+    pair_table = table.pair_table
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within

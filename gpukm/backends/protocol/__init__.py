@@ -16,6 +16,7 @@ from gpukm.backends.protocol.centroid import (
 )
 from gpukm.backends.protocol.device import DeviceOps, TransferOps
 from gpukm.backends.protocol.distances import ZERO_ROW, DistanceOps, Measure
+from gpukm.backends.protocol.hierarchy import Agglomeration, HierarchyOps, Linkage
 from gpukm.backends.protocol.mixture import MixtureOps, Posterior
 from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
@@ -26,6 +27,7 @@ from gpukm.backends.protocol.stats import StatsOps
 __all__ = [
     "STRANDS",
     "ZERO_ROW",
+    "Agglomeration",
     "Array",
     "Assignment",
     "Backend",
@@ -35,7 +37,9 @@ __all__ = [
     "DeviceOps",
     "DistanceOps",
     "Drawn",
+    "HierarchyOps",
     "HostArray",
+    "Linkage",
     "Measure",
     "MixtureOps",
     "NeighborIndex",
@@ -65,6 +69,7 @@ class Backend(
     CentroidOps,
     SearchOps,
     NeighborOps,
+    HierarchyOps,
     SketchOps,
     MixtureOps,
     Protocol,

@@ -66,6 +66,10 @@ def test_gpu_check(tmp_path):
     assert len(density) == 4
     assert all(int(row[5]) > 1 and row[7:] == ["1.0000", "yes"] for row in density)
 
+    assert re.search(r"^linkage +passed$", output, re.M)
+    trees = table_rows(output.split("== linkage")[1].split("\n== ")[0])
+    assert [row[-1] for row in trees] == ["yes"] * 8
+
     output = output.split("== timings")[1]
     ours = [row for row in table_rows(output) if row[1] == "gpukm"]
     loops = [row for row in table_rows(output) if row[1] == "CuPy GEMM loop"]

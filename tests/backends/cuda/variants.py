@@ -7,6 +7,7 @@ import numpy as np
 
 from bench.gpu_kernels import tensor_variant
 from gpukm.backends.cuda.device import THREADS
+from gpukm.backends.cuda.hierarchy.table import TILE_ROWS as TABLE_TILE_ROWS
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.mixture import STRIP
@@ -57,11 +58,23 @@ def batched(variants):
     return [replace(variant, batched=True) for variant in shared]
 
 
+def hierarchy_variants():
+    yield Variant.of("pair_table.cu")
+    for value, either in itertools.product((U8, F16, F32, F64), (False, True)):
+        rows = {"Value": value, "Real": center_dtype(value), "SPARSE": False}
+        yield Variant.of("fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS)
+        for real in sorted({F32, rows["Real"]}):
+            yield Variant.of(
+                "cluster_means.cu", Value=value, Real=real, FROM_PRODUCTS=either, TERMS=2
+            )
+
+
 def plain_variants():
     limb_counts = [*range(1, VALUE_LIMBS + 1), MAX_LIMBS]  # those between differ only in size
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("convert.cu", Value=F32)
     yield Variant.of("draw.cu")
+    yield from hierarchy_variants()
     yield from map(Variant.of, ("tags.cu", "list_queries.cu", "sort_nearest.cu"))
     for manhattan, width in itertools.product((False, True), (2, 4, 8)):
         points = {"Value": F64, "Real": F64, "SPARSE": False}

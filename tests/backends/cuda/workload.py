@@ -10,11 +10,14 @@ from unittest import mock
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
 
 import gpukm
 from bench.gpu_paths import DENSE, SPARSE, Path, forced
 from gpukm.backends import select_backend
+from gpukm.backends.protocol import Linkage, Measure
 from gpukm.data.inputs import on_host
+from tests.backends.lockstep import check_first_round, check_table
 from tests.backends.test_neighbors import check_searches, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
 from tests.oracles import assert_same_bits
@@ -172,6 +175,18 @@ def check_density():
         assert_same_density(*(gpukm.fit(X, backend=each, **options) for each in BOTH))
 
 
+def check_hierarchy():
+    gpu = select_backend("cuda", None, None)
+    with gpu.activate():
+        check_first_round(gpu, blobs(33 * 1024 + 5, 2, 7), 19)
+        check_first_round(gpu, blobs(139, 35, 3), 139)
+        check_table(gpu, blobs(43, 35, 3), np.ones(43), Linkage.AVERAGE, Measure.EUCLIDEAN)
+    X = np.repeat(blobs(67, 3, 7), 2, axis=0) + blobs(134, 3, 1) / 1000  # 67 merge at once
+    for rows, metric in ((X, "euclidean"), (cdist(X, X), "precomputed")):
+        trees = (gpukm.linkage(rows, "ward", metric, backend=each) for each in BOTH)
+        np.testing.assert_array_equal(*trees)
+
+
 def main():
     import cupy
 
@@ -186,6 +201,7 @@ def main():
         check_batch()
         check_neighbors()
         check_density()
+        check_hierarchy()
     print("Every case equals NumPy, bit for bit.")
 
 

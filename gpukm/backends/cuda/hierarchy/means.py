@@ -1,0 +1,154 @@
+"""Clusters as their sizes and sums, searched by a screen's products or, if narrow, by boxes."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpukm.backends.cuda.device import WARP, Gpu
+from gpukm.backends.cuda.k_nearest import NO_TERMS
+from gpukm.backends.cuda.launch.limits import ceil_div
+from gpukm.backends.cuda.neighbors.tree import kd_order
+from gpukm.backends.cuda.screens import ProductTile, planning
+from gpukm.backends.cuda.screens.choice import products_for
+from gpukm.backends.cuda.transfer import take, to_device
+from gpukm.backends.error_bound import centering_rows
+from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
+from gpukm.backends.protocol import Agglomeration, Array, HostArray, Linkage
+from gpukm.backends.spans import spans
+
+_BATCH_PAIRS = 1 << 31  # between two waits for the device, at which Ctrl-C is noticed
+
+
+class CudaClusterMeans:
+    def __init__(
+        self,
+        gpu: Gpu,
+        rows: Array,
+        members: HostArray,
+        sizes: HostArray,
+        linkage: Linkage,
+        screened: np.dtype[Any],
+    ) -> None:
+        m, d = len(sizes), rows.shape[1]
+        self._gpu, self._error = gpu, MeanError.of(screened)
+        self._has_boxes = planning.choose_screen(gpu.limits, d, screened) == "direct"
+        self._module = gpu.module(
+            "cluster_means.cu",
+            Value=rows.dtype,
+            Real=screened,
+            FROM_PRODUCTS=not self._has_boxes,
+            TERMS=2,
+        )
+        self._rounded = cupy.empty((m, d), screened)
+        self._means = {
+            "rows": rows,
+            "members": to_device(gpu, members, np.int32),
+            "sizes": to_device(gpu, sizes),
+            "variances": cupy.zeros(m, np.float64),
+            "slots": cupy.zeros(m, np.int32),
+            "sums": cupy.zeros((m // 2 + 1, d), np.float64),
+            "rounded": self._rounded,
+            "origin": to_device(
+                gpu, origin_among(take(gpu, rows, centering_rows(len(rows))).get())
+            ),
+            "width": d,
+            "linkage": linkage,
+        }
+        self._module.run("first_means", gpu.warps_for(m), means=self._means, count=m)
+        self._last_slot = cupy.zeros(1, np.int32)
+        self._is_live = np.ones(m, bool)
+        self._live: HostArray = np.arange(m, dtype=np.int32)
+        if self._has_boxes:
+            self._live = kd_order(gpu, self._rounded).get()
+
+    def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
+        live = self._described_live()
+        targets = None if self._has_boxes else take(self._gpu, self._rounded, self._live)
+        step = _BATCH_PAIRS // live["runs" if self._has_boxes else "count"]
+        found = [self._search(queries[span], live, targets) for span in spans(len(queries), step)]
+        costs, nearest = map(np.concatenate, zip(*found, strict=True))
+        return costs, nearest
+
+    def _described_live(self) -> dict[str, Any]:
+        gpu, (m, d), count = self._gpu, self._rounded.shape, len(self._live)
+        runs, groups = ceil_div(count, WARP), ceil_div(count, WARP * WARP)
+        live = {
+            "clusters": to_device(gpu, self._live),
+            "count": count,
+            "runs": runs,
+            "groups": groups,
+        }
+        if not self._has_boxes:
+            return live | dict.fromkeys(("places", "run_boxes", "group_boxes"))
+        live["places"] = cupy.empty(m, np.int32)
+        live["run_boxes"] = cupy.empty((2 * d + 2, runs), np.float64)
+        live["group_boxes"] = cupy.empty((2 * d + 2, groups), np.float64)
+        self._module.run("box_runs", gpu.warps_for(runs), means=self._means, live=live)
+        self._module.run("box_groups", gpu.warps_for(groups), live=live, width=d)
+        return live
+
+    def _search(
+        self, queries: HostArray, live: Mapping[str, Any], targets: Array | None
+    ) -> tuple[HostArray, HostArray]:
+        gpu, count, screen = self._gpu, len(queries), None
+        tiles: Iterable[ProductTile] = [ProductTile(0, count)]
+        if targets is not None:
+            # A screen takes its centring from its rows, so a few queries get typical company.
+            padded = np.append(queries, self._live[centering_rows(len(targets))])
+            screen = products_for(gpu, take(gpu, self._rounded, padded), len(targets))
+            assert screen is not None
+            tiles = (tile for tile in screen.products(targets) if tile.first < count)
+        costs, nearest = cupy.empty(count, np.float64), cupy.empty(count, np.int32)
+        search = {
+            "queries": to_device(gpu, queries),
+            "unit": screen.scale**-2 if screen else 1.0,
+            "shift_share": self._error.share,
+            "shift_tiny": self._error.tiny,
+            "shrink": SHRINK,
+        }
+        for first, n_rows, products, row_stride, center_stride in tiles:
+            strides = {"row_stride": row_stride, "center_stride": center_stride}
+            part = {"products": products, "first": first, "count": min(n_rows, count - first)}
+            self._module.run(
+                "nearest_mean",
+                gpu.warps_for(n_rows),
+                means=self._means,
+                live=live,
+                search=search | strides | part,
+                terms=screen.terms if screen else NO_TERMS,
+                costs=costs,
+                nearest=nearest,
+            )
+        return costs.get(), nearest.get()
+
+    def merge(self, kept: HostArray, absorbed: HostArray) -> None:
+        gpu = self._gpu
+        self._module.run(
+            "merge_means",
+            gpu.warps_for(len(kept)),
+            means=self._means,
+            kept=to_device(gpu, kept),
+            absorbed=to_device(gpu, absorbed),
+            count=len(kept),
+            last_slot=self._last_slot,
+        )
+        self._is_live[absorbed] = False
+        self._live = self._live[self._is_live[self._live]]
+
+
+def cluster_means(
+    gpu: Gpu,
+    rows: Array,
+    members: HostArray,
+    sizes: HostArray,
+    linkage: Linkage,
+    screened: np.dtype[Any],
+) -> Agglomeration:
+    return CudaClusterMeans(gpu, rows, members, sizes, linkage, screened)
+
+
+def means_bytes(_: Gpu, d: int, screened: np.dtype[Any]) -> int:
+    """Half a row of sums; the means; and a search's copies of its queries and, twice, of all."""
+    return (4 + 4 * screened.itemsize) * d + 256

@@ -1,0 +1,1 @@
+"""Merging clusters from the bottom up."""

@@ -1,0 +1,1 @@
+"""Agglomerative clustering: Ward's, average, complete and single linkage."""

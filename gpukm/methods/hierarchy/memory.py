@@ -1,0 +1,62 @@
+"""Which linkages need a table of all the pairs, and what each takes of the memory budget."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpukm.backends.protocol import Backend
+from gpukm.data.budget import DataShape, MemoryNeeds, least_budget
+from gpukm.data.dataset import Dataset
+from gpukm.neighbors.space import compared_bytes
+from gpukm.neighbors.spanning_tree import tree_bytes
+
+_ROW_BYTES = 256  # the rounds' arrays, equal rows, the merges and the labels
+
+
+def uses_means(linkage: str, metric: str) -> bool:
+    return (linkage, metric) in (("ward", "euclidean"), ("average", "cosine"))
+
+
+def screened_type(dtype: np.dtype[Any], metric: str) -> np.dtype[Any]:
+    """Of the means that a search screens. Directions have one scale, so float32 serves."""
+    return np.dtype(np.float32) if metric == "cosine" else dtype
+
+
+def linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
+    """All but the table of pairs. The model's copy of the rows takes the place of the rest."""
+    if metric == "precomputed":  # of sparse ones, a symmetric copy is sorted
+        is_sparse = shape.row_bytes != shape.d * shape.dtype.itemsize
+        return MemoryNeeds(row_bytes=tree_bytes(shape.d) + is_sparse * 12 * shape.row_bytes)
+    row_bytes = _ROW_BYTES
+    if makes_dense:
+        shape = shape._replace(row_bytes=shape.d * shape.dtype.itemsize)
+        row_bytes += shape.row_bytes
+    if metric == "cosine":  # its rows are widened first
+        shape = shape._replace(row_bytes=shape.row_bytes * 8 // shape.dtype.itemsize)
+    row_bytes += compared_bytes(shape, metric)
+    if uses_means(linkage, metric):
+        means = partial(_means_bytes, shape.d + 1, screened_type(shape.dtype, metric))
+        return MemoryNeeds(row_bytes=row_bytes, backend_row_bytes=means)
+    row_bytes += shape.row_bytes  # the distinct rows
+    if linkage == "single":
+        return MemoryNeeds(row_bytes=row_bytes + tree_bytes(shape.d), indexed=True)
+    return MemoryNeeds(row_bytes=row_bytes)
+
+
+def _means_bytes(d: int, screened: np.dtype[Any], backend: Backend) -> int:
+    return backend.means_bytes(d, screened)
+
+
+def check_table(data: Dataset, m: int, linkage: str, metric: str) -> None:
+    """Refuses a table of m distinct rows that does not fit."""
+    if (size := 4 * m * (m - 1)) <= data.spare_bytes:
+        return
+    assert data.local is not None
+    needed = least_budget(size + data.local.assignment_bytes + data.shape[0] * data.row_bytes, 0)
+    raise MemoryError(
+        f"{linkage} linkage under the metric {metric!r} holds the distances of all pairs of the "
+        f"{m:,} distinct rows: it needs {needed:,} bytes, and the memory limit is "
+        f"{data.backend.budget:,}. Raise memory_limit, pass fewer rows, or use a linkage that "
+        "holds none: 'ward' of the rows themselves, 'single', or 'average' under 'cosine'"
+    )

@@ -1,0 +1,91 @@
+"""Merging every pair of mutual nearest clusters, round after round.
+
+Ward's, average and complete linkage are *reducible*: a merged cluster is no nearer to any other
+than the nearer of its parts was. So mutual nearest clusters would merge sooner or later anyway,
+and a cluster's nearest is *stale* only once one of the two has merged.
+
+To search again for every stale cluster in every round takes cubic time if most have the same
+nearest. So a round searches only what extends a nearest-neighbour chain, and the other stale
+clusters wait until there have been enough merges to pay for them.
+"""
+
+import numpy as np
+
+from gpukm.backends.protocol import Agglomeration, HostArray, OnProgress
+
+# Searches of waiting clusters that each merge and each round pay for.
+_CREDIT_PER_MERGE, _CREDIT_PER_ROUND = 8, 8
+
+
+class _NearestClusters:
+    """What the last search found for each cluster, and whether that still holds."""
+
+    def __init__(self, m: int) -> None:
+        self.costs = np.zeros(m)
+        self.nearest = np.zeros(m, np.int32)
+        self.is_live = np.ones(m, bool)
+        self._searched = np.full(m, -1)  # the round of its last search
+        self._changed = np.zeros(m, np.int64)  # the round after its last merge
+        self._follower = np.arange(m, dtype=np.int32)  # the link before it in a chain
+        self._round = 0
+
+    def is_stale(self, clusters: HostArray | int) -> HostArray:
+        return self._searched[clusters] < self._changed[self.nearest[clusters]]
+
+    def search(self, clusters: Agglomeration, queries: HostArray) -> HostArray:
+        """Returns the lower cluster of each mutual pair that it finds, in rising order."""
+        costs, targets = clusters.nearest(queries)
+        self.costs[queries], self.nearest[queries] = costs, targets
+        self._searched[queries] = self._round
+        theirs, beyond = self.costs[targets], self.nearest[targets]
+        # Rounding can bring a merged cluster a little nearer than its parts were.
+        outdone = (costs < theirs) | ((costs == theirs) & (queries < beyond))
+        self._searched[targets[outdone]] = -1
+        mutual = (beyond == queries) & ~self.is_stale(targets)
+        self._follower[targets[~mutual]] = queries[~mutual]
+        return np.unique(np.minimum(queries, targets)[mutual])
+
+    def end_round(self, queries: HostArray, kept: HostArray, absorbed: HostArray) -> HostArray:
+        """Returns the stale ends of the chains that this round has extended or shortened."""
+        self._round += 1
+        merged = np.concatenate([kept, absorbed])
+        self._changed[merged], self.is_live[absorbed] = self._round, False
+        ends = np.concatenate([kept, self._follower[merged], self.nearest[queries]])
+        return np.unique(ends[self.is_live[ends] & self.is_stale(ends)])
+
+    def end_of_chain(self, cluster: int) -> HostArray:
+        """Costs fall along a chain, and mutual pairs have merged, so it ends in a stale cluster."""
+        while not self.is_stale(cluster):
+            self._follower[self.nearest[cluster]] = cluster
+            cluster = self.nearest[cluster]
+        return np.array([cluster], np.int32)
+
+
+def merge_in_rounds(
+    clusters: Agglomeration, m: int, on_progress: OnProgress
+) -> tuple[HostArray, HostArray]:
+    """For each of the m clusters but the first, the lower one that absorbs it, and the cost.
+
+    A cost that rounding has left below that of an earlier merge within it is raised to that.
+    """
+    state, left, credit = _NearestClusters(m), m, 0
+    queries = live = np.arange(m, dtype=np.int32)
+    parents, heights = np.zeros(m, np.int32), np.zeros(m)
+    while left > 1:
+        kept = state.search(clusters, queries)
+        absorbed = state.nearest[kept]
+        if len(kept):
+            clusters.merge(kept, absorbed)
+            inner = np.maximum(heights[kept], heights[absorbed])
+            heights[kept] = heights[absorbed] = np.maximum(state.costs[kept], inner)
+            parents[absorbed] = kept
+            left -= len(kept)
+            on_progress(1 - (left / m) ** 2)  # the work goes with the square of what is left
+        start, queries = queries[0], state.end_round(queries, kept, absorbed)
+        credit += _CREDIT_PER_MERGE * len(kept) + _CREDIT_PER_ROUND
+        if credit >= left:
+            live, credit = live[state.is_live[live]], 0
+            queries = live[state.is_stale(live)]
+        elif not len(queries):
+            queries = state.end_of_chain(start)
+    return parents[1:], heights[1:]

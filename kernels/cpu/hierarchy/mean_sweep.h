@@ -1,0 +1,160 @@
+// A batch of queries against every live mean. The queries are a screen's centre tiles. Where a
+// product rules out too little of a tile, as for groups far apart, the direct screen goes over it.
+
+// The live clusters in rising order, among a few absorbed ones, with their handicaps as floats.
+struct Targets {
+    // A product of two such factors is finite. To lower a slope or a handicap is always safe.
+    static constexpr double kMostFactor = 0x1p60;
+
+    std::vector<u32> clusters;
+    std::vector<float> handicaps;  // padded to whole tiles
+};
+
+template <class Real>
+class MeanSweep {
+   public:
+    MeanSweep(const ClusterMeans<Real>& means, const Centering<Real>& centering,
+              std::span<MeanQuery<Real>* const> queries)
+        : means_(means),
+          centering_(centering),
+          queries_(queries),
+          bounds_(means.d),
+          unit_(double{centering.scale} * centering.scale),
+          limits_(round_up(queries.size(), kTileCenters), -kInfinity),
+          slopes_(limits_.size()) {
+        for (size_t slot = 0; slot < queries.size(); slot++) refresh(slot);
+    }
+
+    void run(const Targets& targets, const NarrowRows& narrow) {
+        std::vector<u32> clusters;
+        for (const MeanQuery<Real>* query : queries_) clusters.push_back(query->cluster);
+        sweep(targets, NarrowScreen(narrow, means_.d, clusters));
+    }
+
+    // Rows that are too wide for 8 bits have no codes.
+    void run(const Targets& targets, const CodedRows& coded) {
+        if (!coded.codes)
+            return sweep(targets, DirectScreen<Real>(centers(kDirect), means_.rounded));
+        sweep(targets, Int8Screen<Real>(centers(kInt8), coded));
+    }
+
+   private:
+    static constexpr size_t kBlockBytes = 1 << 17;  // of targets' codes, which then stay in L2
+
+    template <class Screen>
+    __attribute__((noinline)) void sweep(const Targets& targets, Screen screen) {
+        const size_t count = targets.clusters.size(), tiles = limits_.size() / kTileCenters;
+        const size_t block =
+            std::clamp<size_t>(kBlockBytes / means_.d / kTileRows, 1, 32) * kTileRows;
+        for (size_t top = 0; top < count; top += block) {
+            for (size_t center_tile = 0; center_tile < tiles; center_tile++) {
+                for (size_t first = top; first < std::min(top + block, count); first += kTileRows) {
+                    screen.bound(&targets.clusters[first], count - first, center_tile, tile_);
+                    if (may_have_hits(&targets.handicaps[first], center_tile))
+                        recheck(targets, first, center_tile);
+                }
+            }
+        }
+    }
+
+    // The queries, made at first use.
+    const Centers<Real>& centers(ScreenKind kind) {
+        if (centers_) return *centers_;
+        const size_t count = queries_.size(), d = means_.d;
+        std::vector<i32> order(count);
+        std::iota(order.begin(), order.end(), 0);
+        Buffer<Real> values(count * d);
+        for (size_t i = 0; i < count; i++)
+            std::copy_n(means_.mean(queries_[i]->cluster), d, &values[i * d]);
+        centers_.emplace(centering_, kind, false, order.data(), count, d, count);
+        centers_->update(values.data());
+        return *centers_;
+    }
+
+    void refresh(size_t slot) {
+        const MeanQuery<Real>& query = *queries_[slot];
+        const double limit = query.limit * unit_ * (1 + kRoundingSlack) + kTiny;
+        limits_[slot] = limit < FLT_MAX ? limit : kInfinity;
+        slopes_[slot] = std::min(query.slope * unit_, Targets::kMostFactor);
+    }
+
+    GPUKM_INLINE Floats handicapped(size_t r, size_t lane, size_t center_tile,
+                                    float handicap) const {
+        return multiply_add(load(&slopes_[center_tile * kTileCenters + lane]), broadcast(handicap),
+                            load(&tile_.lower[r][lane]));
+    }
+
+    GPUKM_INLINE bool may_have_hits(const float* handicaps, size_t center_tile) const {
+        u32 any = 0;
+        GPUKM_UNROLL
+        for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
+            Floats least = broadcast(kInfinity);
+            GPUKM_UNROLL
+            for (size_t r = 0; r < kTileRows; r++)
+                least = minimum(handicapped(r, lane, center_tile, handicaps[r]), least);
+            any |= at_most(least, load(&limits_[center_tile * kTileCenters + lane]));
+        }
+        return any;
+    }
+
+    // Lists the tile's pairs that are within their limits, each as 32 r + lane, and counts them.
+    size_t list_hits(const float* handicaps, size_t rows, size_t center_tile) {
+        const size_t width = std::min(kTileCenters, queries_.size() - center_tile * kTileCenters);
+        size_t count = 0;
+        for (size_t r = 0; r < rows; r++) {
+            u32 lanes = 0;
+            GPUKM_UNROLL
+            for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
+                const Floats limits = load(&limits_[center_tile * kTileCenters + lane]);
+                lanes |= at_most(handicapped(r, lane, center_tile, handicaps[r]), limits) << lane;
+            }
+            lanes &= ~u32{0} >> (kTileCenters - width);
+            // Most rows have no hit or one, and a branch between those is hard to predict.
+            do {
+                hits_[count] = r * kTileCenters + std::countr_zero(lanes);
+                count += lanes != 0;
+            } while (lanes &= lanes - 1);
+        }
+        return count;
+    }
+
+    __attribute__((noinline)) void recheck(const Targets& targets, size_t first,
+                                           size_t center_tile) {
+        const size_t left = targets.clusters.size() - first, rows = std::min(left, kTileRows);
+        size_t count = list_hits(&targets.handicaps[first], rows, center_tile);
+        if (count > std::clamp<size_t>(means_.d, 24, 96)) {  // they would cost more than a tile
+            if (!direct_) direct_.emplace(centers(kDirect), means_.rounded);
+            direct_->bound(&targets.clusters[first], left, center_tile, tile_);
+            count = list_hits(&targets.handicaps[first], rows, center_tile);
+        }
+        for (const u32 hit : std::span(hits_, count)) {
+            const size_t r = hit / kTileCenters, lane = hit % kTileCenters;
+            decide(center_tile * kTileCenters + lane, targets.clusters[first + r],
+                   tile_.lower[r][lane]);
+        }
+    }
+
+    GPUKM_INLINE void decide(size_t slot, u32 target, float lower) {
+        MeanQuery<Real>& query = *queries_[slot];
+        const double handicap = means_.handicaps[target], per_unit = 1 / unit_;
+        if (!query.reaches(lower * per_unit, handicap)) return;
+        if (means_.d > NarrowRows::kMostColumns) {  // 8 bits leave many that a direct sum rules out
+            const Real *x = means_.mean(query.cluster), *y = means_.mean(target);
+            lower = bounds_.lower(direct_squares(x, y, means_.d, centering_.scale));
+            if (!query.reaches(lower * per_unit, handicap)) return;
+        }
+        query.offer(target);
+        refresh(slot);
+    }
+
+    const ClusterMeans<Real>& means_;
+    const Centering<Real>& centering_;
+    const std::span<MeanQuery<Real>* const> queries_;
+    const DirectBounds<Real> bounds_;
+    const double unit_;
+    Buffer<float> limits_, slopes_;  // [slot], in centred units
+    std::optional<Centers<Real>> centers_;
+    std::optional<DirectScreen<Real>> direct_;
+    Tile tile_;
+    u32 hits_[kTileRows * kTileCenters + 1];
+};

@@ -1,0 +1,98 @@
+// A total for each pair of clusters, in the order of SciPy's condensed distances.
+// gpukm/backends/numpy/hierarchy/table.py is the twin, and owns the arrays.
+
+struct PairTable {
+    Linkage linkage;
+    size_t m;
+    double* totals;
+    const double* sizes;
+    const double* within;
+    const i32* partners;  // during a merge, what each cluster absorbs, or -1
+
+    // `totals[start(low) + high]` is the pair's. For cluster 0 it wraps round, to -1.
+    size_t start(size_t low) const { return low * (2 * m - 3 - low) / 2 - 1; }
+    double& total(size_t one, size_t other) const {
+        return totals[start(std::min(one, other)) + std::max(one, other)];
+    }
+
+    // How many times a first total counts the distance between two clusters' rows.
+    double pairs(size_t one, size_t other) const {
+        return linkage == kComplete ? 1 : sizes[one] * sizes[other];
+    }
+
+    template <Linkage kLinkage>
+    GPUKM_INLINE double cost(double total, size_t one, size_t other) const {
+        if constexpr (kLinkage == kComplete) return total;
+        const double a = sizes[one], b = sizes[other];
+        if constexpr (kLinkage == kAverage) return total / (a * b);
+        const double inner = b * b * within[one] + a * a * within[other];
+        return std::max(2 * (a * b * total - inner) / (a * b * (a + b)), 0.0);
+    }
+
+    GPUKM_INLINE double joined(double one, double other) const {
+        return linkage == kComplete ? std::max(one, other) : one + other;
+    }
+};
+
+using Clusters = std::span<const i32>;  // in rising order
+
+// The table's rows are far apart, so the cache must be told of the next ones.
+constexpr size_t kRowsAhead = 16;
+
+// A query's lower clusters are down a column, which the queries read together, a row at a time.
+template <Linkage kLinkage>
+void nearest_in_table(const PairTable& table, Clusters live, Clusters queries,
+                      double* __restrict costs, i32* __restrict nearest) {
+    std::fill_n(costs, queries.size(), kInfinity);
+    size_t place = 0;  // of the row among the live clusters
+    for (size_t first = 0; first < queries.size(); first++) {
+        const i32 query = queries[first];
+        for (; place < live.size() && live[place] < query; place++) {
+            const i32 row = live[place];
+            const size_t start = table.start(row);
+            const size_t ahead = table.start(live[std::min(place + kRowsAhead, live.size() - 1)]);
+            for (size_t q = first; q < queries.size(); q++) {
+                __builtin_prefetch(&table.totals[ahead + queries[q]]);
+                const double total = table.totals[start + queries[q]];
+                const double cost = table.cost<kLinkage>(total, row, queries[q]);
+                if (cost < costs[q]) costs[q] = cost, nearest[q] = row;
+            }
+        }
+        const size_t start = table.start(query);
+        double least = costs[first];
+        for (size_t later = place + 1; later < live.size(); later++) {
+            const i32 other = live[later];
+            const double cost = table.cost<kLinkage>(table.totals[start + other], query, other);
+            if (cost < least) least = cost, nearest[first] = other;
+        }
+        costs[first] = least;
+    }
+}
+
+// Brings some live clusters' rows up to date. Beside the total that it writes, each step reads only
+// absorbed clusters' totals, which nothing writes. So the rows may be done in any order.
+inline void combine_rows(const PairTable& table, Clusters live, Span span, Clusters kept) {
+    auto higher = kept.begin();
+    for (size_t place = span.first; place < span.end; place++) {
+        const i32 row = live[place], absorbed = table.partners[row];
+        while (higher != kept.end() && *higher <= row) higher++;
+        const auto parts_with = [&](i32 other) {
+            return table.joined(table.total(row, other), table.total(absorbed, other));
+        };
+        if (absorbed < 0) {
+            for (auto other = higher; other != kept.end(); other++) {
+                double& total = table.total(row, *other);
+                total = table.joined(total, table.total(row, table.partners[*other]));
+            }
+            continue;
+        }
+        for (size_t later = place + 1; later < live.size(); later++) {
+            const i32 other = live[later], theirs = table.partners[other];
+            const i32 ahead = live[std::min(later + kRowsAhead, live.size() - 1)];
+            __builtin_prefetch(&table.total(absorbed, ahead));
+            table.total(row, other) = theirs < 0
+                                          ? parts_with(other)
+                                          : table.joined(parts_with(other), parts_with(theirs));
+        }
+    }
+}

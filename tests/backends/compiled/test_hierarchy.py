@@ -1,0 +1,42 @@
+"""The hierarchy's kernels equal their plain twins, at awkward shapes and on hostile values."""
+
+import numpy as np
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from gpukm.backends.protocol import Linkage, Measure, center_dtype
+from tests.backends.compiled.strategies import problems
+from tests.backends.lockstep import check_means, check_table
+from tests.data import blobs
+
+MOST_ROWS = 65
+
+
+def clusters_of(problem):
+    rows, _, random = problem
+    assume(len(rows) > 1)
+    return rows[:MOST_ROWS], random.choice([1.0, 1, 1, 2, 1000], len(rows[:MOST_ROWS]))
+
+
+@settings(max_examples=25)
+@given(problems(["dense"]), st.sampled_from([Linkage.WARD, Linkage.AVERAGE]))
+def test_means(engine, problem, linkage):
+    rows, sizes = clusters_of(problem)
+    check_means(engine, rows, sizes, linkage, center_dtype(rows.dtype))
+
+
+@settings(max_examples=20)
+@given(problems(["dense"]), st.sampled_from(Linkage), st.sampled_from(Measure))
+def test_table(engine, problem, linkage, measure):
+    check_table(engine, *clusters_of(problem), linkage, measure)
+
+
+def test_means_in_several_leaves_and_tasks(engine):
+    for d, linkage in [(3, Linkage.WARD), (40, Linkage.WARD), (40, Linkage.AVERAGE)]:
+        check_means(engine, blobs(600, d, 4, dtype=np.float64), np.ones(600), linkage, np.float32)
+
+
+def test_products_settle_the_same_40_bits_as_the_reference(engine):
+    """Among so many pairs, hundreds lie close enough to a rounding's boundary to need a recheck."""
+    X = blobs(200, 300, 2, spread=0.3, dtype=np.float64)
+    check_table(engine, X, np.ones(200), Linkage.AVERAGE, Measure.SQUARED)

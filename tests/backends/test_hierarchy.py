@@ -1,0 +1,65 @@
+"""Each backend's merging of clusters has plain NumPy's bits."""
+
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+from gpukm.backends.protocol import Linkage, Measure
+from tests.backends.lockstep import check_means, check_table
+from tests.data import blobs
+
+
+def sizes_of(m):
+    return 1.0 + np.arange(m) % 5 // 3
+
+
+def lattice(n, d):
+    """Full of ties."""
+    return np.random.default_rng(0).integers(0, 4, (n, d)).astype(np.float32)
+
+
+def far_groups(n, d):
+    """No origin suits both, so their rounded means are coarse."""
+    return blobs(n, d, 1, spread=0.003) + np.float32(1e4) * (np.arange(n) % 2)[:, None].astype("f4")
+
+
+@pytest.mark.parametrize("linkage", [Linkage.WARD, Linkage.AVERAGE])
+@pytest.mark.parametrize(
+    "X",
+    [blobs(140, 2, 5), lattice(70, 3), far_groups(70, 2), blobs(45, 35, 3), lattice(40, 9)],
+    ids=["narrow", "narrow ties", "far groups", "wide", "wide ties"],
+)
+def test_means(engine, X, linkage):
+    check_means(engine, X, sizes_of(len(X) - 2), linkage, np.float32)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("d", [3, 35])
+@pytest.mark.parametrize(
+    ("dtype", "screened"), [("u1", "f4"), ("f2", "f4"), ("f8", "f4"), ("f8", "f8")]
+)
+def test_means_of_each_type(engine, d, dtype, screened):
+    check_means(
+        engine, blobs(50, d, 3, dtype=np.dtype(dtype)), sizes_of(50), Linkage.WARD, screened
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("d", [2, 35])
+@pytest.mark.parametrize("scale", [1e-42, 1e-30, 1e30, 3e37])
+def test_means_at_the_ends_of_the_range(engine, d, scale):
+    X = (blobs(50, d, 3).clip(-10, 10).astype(np.float64) * scale).astype(np.float32)
+    X[0] = 0
+    check_means(engine, X, sizes_of(50), Linkage.WARD, np.float32)
+
+
+@pytest.mark.parametrize("linkage", Linkage)
+def test_table(engine, linkage):
+    check_table(engine, blobs(43, 35, 3), sizes_of(43), linkage, Measure.EUCLIDEAN)
+    check_table(engine, lattice(43, 3), sizes_of(43), linkage, Measure.SQUARED)
+    given = squareform(pdist(lattice(37, 5))).astype(np.float32)
+    check_table(engine, given, np.ones(37), linkage, None)
+
+
+def test_table_of_manhattan_distances(engine):
+    check_table(engine, blobs(19, 67, 3), sizes_of(19), Linkage.AVERAGE, Measure.MANHATTAN)
