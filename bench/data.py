@@ -23,6 +23,14 @@ def mnist() -> np.ndarray:
         return archive["X"].astype(np.float32) / 255
 
 
+def named(name: str) -> np.ndarray:
+    """MNIST, PLACES or LETTER."""
+    if name == "MNIST":
+        return mnist()
+    with np.load(real_file(f"{name.lower()}.npz")) as archive:
+        return archive["X"].astype(np.float64)
+
+
 def tokens_file() -> str:
     from huggingface_hub import hf_hub_download
 

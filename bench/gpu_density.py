@@ -82,7 +82,10 @@ def works() -> list[Work]:
             Work("EMULATED 60 × 40", partial(_gaussian, 60, 40, 3), 4, 8.0),
         ]
     else:
-        found = [Work("PLACES", _places, 10, 0.5), Work("MNIST", data.mnist, 5, 5.0)]
+        found = [
+            Work("PLACES", partial(data.named, "PLACES"), 10, 0.5),
+            Work("MNIST", data.mnist, 5, 5.0),
+        ]
         try:
             data.real_file("places.npz"), data.real_file("mnist.npz")
         except measure.Unavailable as reason:
@@ -99,11 +102,6 @@ def works() -> list[Work]:
 
 def _gaussian(n: int, d: int, blobs: int) -> Any:
     return data.gaussian(n, d, blobs, xp=cupy)
-
-
-def _places() -> np.ndarray:
-    with np.load(data.real_file("places.npz")) as archive:
-        return archive["X"]
 
 
 def map_points(n: int) -> np.ndarray:

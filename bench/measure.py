@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import multiprocessing
 import os
 import platform
 import re
@@ -9,6 +10,8 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -89,6 +92,18 @@ def with_peak(run: Run) -> tuple[Any, int]:
     finally:
         done.set()
         watcher.join()
+
+
+def in_fresh_process(rows: Run, fit: Callable[[Any], Any]) -> tuple[float, int]:
+    """The seconds of `fit(rows())`, and the whole process's peak of resident memory meanwhile."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        return fresh.submit(_seconds_and_peak, rows, fit).result()
+
+
+def _seconds_and_peak(rows: Run, fit: Callable[[Any], Any]) -> tuple[float, int]:
+    run, before = partial(fit, rows()), psutil.Process().memory_info().rss
+    elapsed, rise = with_peak(partial(seconds, run))
+    return elapsed, before + rise
 
 
 def ceilings(xp: Any, dtype: Any, side: int, wait: Run) -> tuple[float, float]:

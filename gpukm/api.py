@@ -146,6 +146,8 @@ def preprocess(
             "scale and missing are for a table's columns, and not for precomputed distances: "
             "apply them before you compute those"
         )
+    if method.metric == "haversine" and options.scale is not None:
+        raise ValueError("metric 'haversine' takes latitude and longitude as they are: omit scale")
     weights = checked_weights(sample_weight, session.source.shape[0])
     with run.fitting(None):
         learned = learn(session, options, weights, run.show_pass)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.methods import METHODS
 from tests import oracles
 from tests.data import blobs, some_rows
+from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits
 
 # With these options, each method's centres are the means of their clusters.
@@ -31,7 +31,7 @@ def fit(backend, method):
     return fit
 
 
-every_method = pytest.mark.parametrize("method", METHODS)
+every_method = pytest.mark.parametrize("method", CENTROID_METHODS)
 means = pytest.mark.parametrize("method", MEANS)
 
 

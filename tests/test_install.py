@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from gpukm.methods import METHODS
 from tests.bare import bare_python
+from tests.every_method import CENTROID_METHODS
 
 pytestmark = pytest.mark.slow
 
@@ -61,7 +61,7 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
     python, site = install(package, tmp_path), tmp_path / "site"
 
     demo = python(site / "bin" / "gpukm", "demo", "--json")
-    assert len(json.loads(demo.stdout)["fits"]) == len(METHODS)
+    assert len(json.loads(demo.stdout)["fits"]) == len(CENTROID_METHODS)
     assert "slower" not in demo.stderr
     assert json.loads(python("-m", "gpukm", "doctor", "--json").stdout)["cpu"].startswith(
         "compiled"

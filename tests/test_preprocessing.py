@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gpukm
-from gpukm.methods import METHODS
 from tests.data import in_mixed_units, shards_of, with_gaps
+from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits, within
 
 WHOLE = in_mixed_units(600, 4)
@@ -21,7 +21,7 @@ SLOW = pytest.mark.slow
 OWN_OPTIONS = {"project": {"dim": 3}}
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_method_fits_the_scaled_complete_rows(method, dtype):
     rows, weights = X.astype(dtype), 1 + np.arange(len(X)) % 3

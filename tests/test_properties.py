@@ -6,8 +6,8 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 import gpukm
-from gpukm.methods import METHODS
 from tests import oracles
+from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has fewer than k", "ignore:the centres and the")
@@ -77,7 +77,7 @@ def test_cuda_gives_numpys_bits_in_memory_streamed_and_through_fekm(cuda, seed):
 
 
 @pytest.mark.parametrize("seed", range(100, 116))
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 def test_labels_are_exact_and_outputs_agree(method, seed):
     _, X, k, options = case(seed, 400)
     if seed % 2:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_info
 import gpukm
 from gpukm.methods import METHODS
 from tests.data import blobs
+from tests.every_method import CENTROID_METHODS, assert_same_model, options_for
 from tests.oracles import assert_same_bits, within
 
 X = blobs(60, 12, 3)
@@ -57,7 +58,9 @@ def test_a_limit_that_leaves_a_few_rows_a_block_is_refused_with_one_that_works()
 
 
 @pytest.mark.parametrize("limit", [None, "1GB", "100000TB"])
-@pytest.mark.parametrize("method", [name for name in METHODS if METHODS[name].takes_sparse])
+@pytest.mark.parametrize(
+    "method", [name for name in CENTROID_METHODS if METHODS[name].takes_sparse]
+)
 def test_centres_that_no_limit_has_room_for_are_refused_at_once(backend, method, limit):
     rows = csr_array((np.ones(10**5), np.arange(10**5), np.arange(10**5 + 1)), (10**5, 2**24))
     with within(1e7), pytest.raises(MemoryError, match=r"k = 100,000 centres .* use a smaller k"):
@@ -85,20 +88,20 @@ def test_what_is_just_inside_them_works(backend, scale):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_fit_leaves_nothing_on_the_device(emulator, no_collector, method, dtype):
-    own = {"minibatch": {"batch_size": 8}, "project": {"dim": 4}}.get(method, {})
-    before = emulator.used
-    gpukm.fit(X.astype(dtype), 3, method=method, max_iter=2, backend="cuda", **own)
+    options, before = options_for(method, k=3, max_iter=2, batch_size=8, dim=4), emulator.used
+    gpukm.fit(X.astype(dtype), backend="cuda", **options)
     assert emulator.used == before
 
 
 def test_a_hundred_fits_leave_memory_flat(no_collector):
     rows, sizes = blobs(400, 200, 3), []
     tracemalloc.start()
-    for method in [*METHODS] * 15:
-        gpukm.fit(rows.copy(), 3, method=method, max_iter=1, backend="numpy")
+    for method in [*METHODS] * 10:
+        options = options_for(method, k=3, max_iter=1, covariance="diag")
+        gpukm.fit(rows.copy(), backend="numpy", **options)
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert sizes[-1] - sizes[13] < 3 * rows.nbytes
+    assert sizes[-1] - sizes[2 * len(METHODS) - 1] < 3 * rows.nbytes
 
 
 @pytest.mark.gpu
@@ -106,8 +109,8 @@ def test_a_hundred_fits_leave_a_gpus_memory_flat(no_collector):
     import cupy
 
     sizes = []
-    for method in [*METHODS] * 15:
-        gpukm.fit(X, 3, method=method, backend="cuda")
+    for method in [*METHODS] * 10:
+        gpukm.fit(X, backend="cuda", **options_for(method, k=3))
         sizes.append(cupy.get_default_memory_pool().used_bytes())
     assert len(set(sizes)) == 1
 
@@ -140,12 +143,13 @@ def test_fits_in_several_threads_do_not_disturb_each_other(where):
     rows, threads_before = blobs(2000, 20, 5, spread=3), threadpool_info()
 
     def fit(method):
-        return gpukm.fit(rows, 6, method=method, random_state=0, max_iter=8, backend=where)
+        options = options_for(method, k=6, max_iter=8, eps=4)
+        return gpukm.fit(rows, random_state=0, backend=where, **options)
 
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(fit, [*METHODS] * 2))
     for result in together:
-        assert_same_bits(result, fit(result.method))
+        assert_same_model(result, fit(result.method))
     assert all(library in threadpool_info() for library in threads_before)
 
 

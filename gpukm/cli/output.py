@@ -93,13 +93,12 @@ def report(facts: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(_finite(facts)))
         return
+    width = max(16, *(len(name) + 2 for name in facts))
     for name, value in facts.items():
         if isinstance(value, list | tuple):
             value = ", ".join(map(str, value[:30])) + ", ..." * (len(value) > 30)
         if value is not None:
-            click.echo(
-                f"{name:<16}{value:.10g}" if isinstance(value, float) else f"{name:<16}{value}"
-            )
+            click.echo(name.ljust(width) + format(value, ".10g" * isinstance(value, float)))
 
 
 def _finite(value: Any) -> Any:

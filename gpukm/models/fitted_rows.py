@@ -137,6 +137,10 @@ class RowsModel(Model):
         check_columns(session.source, self._n_columns, self.columns)
         return self._labeller().of_session(session)
 
+    def _summary(self) -> dict[str, Any]:
+        """The report has the number of clusters as k."""
+        return {name: each for name, each in super()._summary().items() if name != "n_clusters"}
+
     def _like_labels(self, values: HostArray) -> Any:
         """A new array for the user: on a GPU if the fit's results are."""
         if (device := device_of(self.labels)) is None:

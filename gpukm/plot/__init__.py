@@ -6,6 +6,7 @@ except ImportError as error:
     raise ImportError("gpukm.plot needs Matplotlib: pip install matplotlib") from error
 
 from gpukm.plot.centroid import centers, convergence
+from gpukm.plot.density import condensed_tree, k_distance
 from gpukm.plot.hierarchy import dendrogram
 from gpukm.plot.mixture import ellipses, likelihood
 from gpukm.plot.profiles import profile
@@ -16,9 +17,11 @@ __all__ = [
     "centers",
     "choice",
     "clusters",
+    "condensed_tree",
     "convergence",
     "dendrogram",
     "ellipses",
+    "k_distance",
     "likelihood",
     "profile",
 ]

@@ -10,8 +10,8 @@ import pytest
 
 import gpukm
 from gpukm.backends import nvml
-from gpukm.methods import METHODS
 from tests.data import blobs, shards_of
+from tests.every_method import CENTROID_METHODS
 
 X = blobs(200, 3, 3, dtype=np.float64)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -22,7 +22,7 @@ def table(run):
     FRAME.to_csv("X.csv", index=False)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 def test_fit_writes_what_the_library_gives_and_predict_reads_it(run, method):
     outputs = "--labels labels.csv --centers centers.tsv --model model"
     result = run(f"fit X.csv -k 3 --seed 0 --method {method} {outputs} --json --progress")
@@ -68,7 +68,7 @@ def test_plots(run, line):
 
 def test_demo(run):
     fits = json.loads(run("demo --json --backend numpy --plot digits.svg").stdout)["fits"]
-    assert [fit["method"] for fit in fits] == list(METHODS)
+    assert [fit["method"] for fit in fits] == list(CENTROID_METHODS)
     assert 1.16e6 < fits[0]["inertia"] < 1.25e6
 
 

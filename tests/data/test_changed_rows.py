@@ -8,8 +8,8 @@ import pytest
 from scipy.sparse import csr_array
 
 import gpukm
-from gpukm.methods import METHODS
 from tests.data import blobs, sparse_rows
+from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits
 
 X = blobs(1200, 10, 3, spread=5)
@@ -34,7 +34,7 @@ def editing(path):
     return edit
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 def test_a_memory_map_that_fits(path, method):
     rows = np.load(path, mmap_mode="r")
     with pytest.raises(ValueError, match="X changed between passes"):

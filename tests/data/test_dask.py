@@ -23,6 +23,7 @@ from gpukm.data.files import File, FilesOnCluster
 from gpukm.data.files.options import ReadOptions
 from gpukm.data.local import LocalData
 from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
+from tests.every_method import options_for
 from tests.oracles import assert_same_bits
 
 X = blobs(3000, 12, 5, spread=4)
@@ -212,6 +213,14 @@ def test_estimators_saved_models_and_choose_k(client, tmp_path):
 def test_other_methods_say_what_to_use(client, method):
     with pytest.raises(ValueError, match=r"cannot run on a Dask cluster; use 'lloyd' or"):
         gpukm.fit(chunked(X), 3, method=method)
+
+
+@pytest.mark.parametrize("method", ["dbscan", "hdbscan"])
+def test_a_density_model_labels_rows_on_a_cluster(client, method):
+    with pytest.raises(ValueError, match="cannot run on a Dask cluster"):
+        gpukm.fit(chunked(X), method=method)
+    model = gpukm.fit(X[::2], **options_for(method, eps=4))
+    np.testing.assert_array_equal(model.predict(chunked(X)).compute(), model.predict(X))
 
 
 def held_rows():

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpukm
 from gpukm.data.integers import significand_bits
-from gpukm.methods import METHODS
+from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits
 
 # The first rows are small, so that no look at the head can tell.
@@ -83,7 +83,7 @@ def test_every_source_gives_the_float64_result(kind, tmp_path):
     np.testing.assert_array_equal(result.transform(source)[2:, 1:], expected.transform(X)[2:, 1:])
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 def test_every_method(backend, method):
     own = {"minibatch": {"batch_size": 12}, "sparsify": {"keep": 1, "sampling": "uniform"}}
     own["balanced"] = {"size_min": 2}

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +15,7 @@ import pytest
 import gpukm
 from gpukm.methods import METHODS
 from tests.data import blobs
+from tests.every_method import assert_same_model, options_for
 from tests.oracles import assert_same_bits
 
 X = blobs(200, 5, 3)
@@ -31,11 +31,12 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_comes_back_whole(method, path):
-    model = gpukm.fit(X, 3, method=method, random_state=0)
+    model = gpukm.fit(X, random_state=0, **options_for(method, k=3, eps=1.5))
     model.save(path)
     loaded = gpukm.load(path)
-    for field in fields(model):
-        np.testing.assert_equal(getattr(loaded, field.name), getattr(model, field.name))
+    assert_same_model(loaded, model)
+    for name in "backend", "n_passes", "history":
+        assert getattr(loaded, name, None) == getattr(model, name, None)
     np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
     model.save(path, labels=False)
     assert gpukm.load(path).labels is None

@@ -27,7 +27,9 @@ def neighbor_index(
 def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
     if sparse:
         return 64
-    return 64 + (28 * d if d <= _MOST_TREE_COLUMNS else planning.code_bytes(d) + 4 * planning.TERMS)
+    if d <= _MOST_TREE_COLUMNS:  # float64 points and boxes, padded to a power of two
+        return 64 + (13 << max(d - 1, 1).bit_length())
+    return 64 + planning.code_bytes(d) + 4 * planning.TERMS
 
 
 def merge_table(cpu: CompiledCpu, edges: HostArray) -> HostArray:

@@ -12,6 +12,7 @@ from gpukm.models.means import cluster_means
 from gpukm.neighbors.space import Space, all_rows, reported
 
 _CANDIDATES = 64  # whose costs are found at once
+_PAIR_BYTES = 64
 _OF_A_COPY = np.finfo(np.float64).max  # of an earlier row, which would win the tie
 _ROUNDING = 1e-5  # far more than that of float32 distances
 
@@ -39,9 +40,10 @@ def _medoid(space: Space, members: HostArray, weights: HostArray) -> int:
     backend, total = space.backend, weights.sum()
     rows = backend.select(space.rows, members)
     scale = 2.0 ** -math.frexp(backend.extent(rows).largest)[1]  # into float32's range
+    at_once = min(1 + backend.budget // (4 * _PAIR_BYTES * len(members)), _CANDIDATES)
     costs, lower_bounds = np.full(len(members), np.inf), np.zeros(len(members))
     while len(left := np.flatnonzero((costs == np.inf) & (lower_bounds <= costs.min()))):
-        chosen = left[np.argsort(lower_bounds[left], kind="stable")[:_CANDIDATES]]
+        chosen = left[np.argsort(lower_bounds[left], kind="stable")[:at_once]]
         distances = _distances(backend, rows, chosen, space.metric, scale)
         costs[chosen] = (distances * weights).sum(axis=1)
         if space.metric != "cosine":  # which has no such inequality

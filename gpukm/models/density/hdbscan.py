@@ -7,6 +7,7 @@ import numpy as np
 from scipy.sparse import coo_array, issparse
 
 from gpukm import checks
+from gpukm.backends import device_of
 from gpukm.backends.protocol import HostArray, NeighborIndex, Rows, center_dtype
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.dropped import DroppedRows
@@ -151,7 +152,9 @@ class HDBSCANClustering(DensityClustering):
         if self.store_centers is None:
             return replace(self, **centers)
         labels, probabilities, *_ = self._selector.select(self._condensed_tree())
-        with open_session(self._rows, self._requested_backend, self._memory_limit) as session:
+        device = device_of(self.labels)
+        backend = self._requested_backend if device is None else f"cuda:{device}"
+        with open_session(self._rows, backend, self._memory_limit) as session:
             if self.store_centers != "medoid":
                 centers["centroids"] = centroids_of(session, labels, probabilities)
             if self.store_centers != "centroid":

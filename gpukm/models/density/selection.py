@@ -47,7 +47,7 @@ class Selector:
     def select(self, tree: CondensedTree) -> Selection:
         chosen = self._leaves(tree) if self.cluster_selection_method == "leaf" else self._eom(tree)
         chosen &= tree.sizes >= self.min_cluster_size  # only the root can be smaller
-        owners = _highest_chosen(tree, self._raised(tree, chosen))[tree.row_clusters]
+        owners = highest_chosen(tree, self._raised(tree, chosen))[tree.row_clusters]
         deaths, reaches = tree.deaths(), tree.births.copy()
         reaches[0] = self.cluster_selection_epsilon or deaths[0]
         owners[tree.row_exits > reaches[owners]] = -1
@@ -86,7 +86,7 @@ class Selector:
         return raised
 
 
-def _highest_chosen(tree: CondensedTree, chosen: HostArray) -> HostArray:
+def highest_chosen(tree: CondensedTree, chosen: HostArray) -> HostArray:
     """For each cluster, the chosen one at or above it that is nearest the root, or -1."""
     owners = np.where(chosen, np.arange(len(chosen)), -1).tolist()
     for cluster, parent in enumerate(tree.parents.tolist()):

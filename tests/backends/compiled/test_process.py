@@ -95,6 +95,29 @@ print(gpukm.fit(X[:100], 2, backend="numpy").converged)
     assert (threads, next_fit) == ("1", "True")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["dbscan", "hdbscan"])
+def test_ctrl_c_ends_a_long_search_between_tasks(method):
+    script = f"""
+from gpukm.run import Run
+shares = []
+def show_stage(run, stage, share):
+    shares.append(share)
+    if len(shares) == 1:
+        print("searching", flush=True)
+Run.show_stage, Run.show_pass = show_stage, lambda *_: None
+try:
+    gpukm.fit(random.random((300_000, 64), np.float32), method="{method}", backend="numpy")
+except KeyboardInterrupt:
+    print(max(shares), threading.active_count())
+"""
+    with python(script) as process:
+        assert process.stdout.readline() == "searching\n"
+        process.send_signal(signal.SIGINT)
+        share, threads = process.communicate(timeout=120)[0].split()
+    assert (float(share) < 0.5, threads) == (True, "1")
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of resident memory in /proc")
 @pytest.mark.parametrize(("limit", "least"), [(30e6, 0), (100e6, 40e6)])
 def test_resident_memory_stays_in_the_limit_with_or_without_the_8_bit_copy(limit, least):

@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 import gpukm
 from gpukm import plot
 from gpukm.cli import main
-from gpukm.methods import METHODS
 from tests.data import blobs, sparse_rows
 from tests.emulator.arrays import Capsule
+from tests.every_method import CENTROID_METHODS, OTHER_METHODS, assert_same_model, options_for
 from tests.oracles import assert_same_bits
 
 pytestmark = pytest.mark.emulator
@@ -75,7 +75,7 @@ def device(cupy):
     return Placement(cupy, on_device=True)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CENTROID_METHODS)
 def test_every_method_and_its_result(place, method, tmp_path):
     options, rows = {"method": method, **OWN_OPTIONS.get(method, {})}, place.put(X)
     expected = fit(X, sample_weight=WEIGHTS, backend="numpy", **options)
@@ -89,6 +89,19 @@ def test_every_method_and_its_result(place, method, tmp_path):
     loaded = gpukm.load(tmp_path / "model")
     assert_same_bits(loaded, expected)
     place.assert_equal(loaded.predict(rows, backend="cuda:1"), expected.predict(X))
+
+
+@pytest.mark.parametrize("method", OTHER_METHODS)
+def test_the_other_families(place, method):
+    options = options_for(method, k=3, max_iter=2, eps=5, store_centers="both", covariance="diag")
+    expected, rows = gpukm.fit(X, random_state=0, backend="numpy", **options), place.put(X)
+    model = gpukm.fit(rows, random_state=0, backend=place.backend, **options)
+    place.assert_equal(model.labels, expected.labels)
+    place.assert_equal(model.predict(rows), expected.predict(X))
+    assert_same_model(model, expected)
+    if method == "hdbscan":
+        place.assert_equal(model.select(9).medoids, expected.select(9).medoids)
+        place.assert_equal(model.dbscan_clustering(5), expected.dbscan_clustering(5))
 
 
 def test_a_batch(place):

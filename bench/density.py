@@ -1,0 +1,110 @@
+"""DBSCAN and HDBSCAN beside the fastest peers that we found, and at sizes that test memory."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn import cluster
+from sklearn.metrics import adjusted_rand_score
+
+import gpukm
+from bench import data, measure
+from bench.measure import Run, head, row, timed
+from gpukm.backends import host_backend
+from gpukm.neighbors.space import Space
+from gpukm.neighbors.spanning_tree import spanning_tree
+
+_SLOW = 5  # seconds; a slower peer is timed once
+
+
+def _fit(X: np.ndarray, method: str, **options: Any) -> Any:
+    return gpukm.fit(X, method=method, backend="numpy", **options)
+
+
+def _race(ours: Run, theirs: Run) -> tuple[Any, Any, float, float]:
+    """Both results, and both times."""
+    result, (peers, slow) = ours(), timed(theirs)
+    times = measure.medians({"ours": ours} | ({"theirs": theirs} if slow < _SLOW else {}))
+    return result, peers, times["ours"], times.get("theirs", slow)
+
+
+def _row(work: str, fast: float, peer: str, slow: float, target: str, *rest: str) -> None:
+    row(work, f"{fast:.3f}", peer, f"{slow:.3f}", f"{slow / fast:.1f}×", target, *rest)
+
+
+def dbscan() -> None:
+    from dbscan import DBSCAN
+
+    def package(X: np.ndarray, eps: float, min_samples: int) -> np.ndarray:
+        return np.flatnonzero(DBSCAN(X, eps, min_samples)[1])
+
+    def scikit_learn(X: np.ndarray, eps: float, min_samples: int) -> np.ndarray:
+        return cluster.DBSCAN(eps, min_samples=min_samples, n_jobs=-1).fit(X).core_sample_indices_
+
+    places, peers = data.named("PLACES"), {"`dbscan`": package, "scikit-learn": scikit_learn}
+    jittered = np.tile(places, (10, 1))
+    jittered += np.random.default_rng(0).normal(0, 0.1, jittered.shape)
+    blobs = data.gaussian(500_000, 3, 50, apart=10).astype(np.float64)
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Same core rows")
+    for work, X, eps, min_samples, peer, target in [
+        ("PLACES", places, 0.5, 10, "`dbscan`", "1×"),
+        ("PLACES ten times, jittered", jittered, 0.5, 10, "`dbscan`", "1×"),
+        ("500,000 × 3 blobs", blobs, 0.3, 10, "`dbscan`", ""),
+        ("LETTER", data.named("LETTER"), 2.5, 5, "scikit-learn", ""),
+        ("20,000 of MNIST", data.mnist()[:20_000], 5, 5, "scikit-learn", "4×"),
+    ]:
+        ours = partial(_fit, X, "dbscan", eps=eps, min_samples=min_samples)
+        model, cores, fast, slow = _race(ours, partial(peers[peer], X, eps, min_samples))
+        same = "yes" if np.array_equal(model.core_indices, cores) else "no"
+        _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, target, same)
+
+
+def hdbscan() -> None:
+    """With `min_cluster_size` and `min_samples` of 10. Two peers do not count the row itself."""
+    from hdbscan import HDBSCAN
+    from quitefastmst import mst_euclid
+
+    peers = {
+        "`hdbscan`": HDBSCAN(10, min_samples=9),
+        "scikit-learn": cluster.HDBSCAN(10, copy=True, n_jobs=-1),
+        "scikit-learn, brute": cluster.HDBSCAN(10, algorithm="brute", copy=False),
+    }
+    places = data.named("PLACES")
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Agreement")
+    for work, X, peer, target in [
+        ("PLACES", places, "`hdbscan`", "5×"),
+        ("LETTER", data.named("LETTER"), "scikit-learn", ""),
+        ("10,000 of MNIST", data.mnist()[:10_000], "scikit-learn, brute", "2×"),
+    ]:
+        ours = partial(_fit, X, "hdbscan", min_cluster_size=10)
+        model, labels, fast, slow = _race(ours, partial(peers[peer].fit_predict, X))
+        _row(work, fast, peer, slow, target, f"ARI {adjusted_rand_score(model.labels, labels):.3f}")
+    ours = partial(spanning_tree, Space.of(host_backend(), places, "euclidean"), 10)
+    tree, theirs, fast, slow = _race(ours, partial(mst_euclid, places, 9))
+    same = f"{np.isclose(tree.weights, theirs[0], 1e-6).mean():.1%} of weights"
+    _row("PLACES, the tree alone", fast, "`quitefastmst`", slow, "", same)
+
+
+def _all_neighbours(d: int) -> np.ndarray:
+    return np.random.default_rng(0).random((10**6, d), np.float32)
+
+
+def density_large() -> None:
+    head("Work", "`memory_limit`", "s", "Peak of the whole process, MB")
+    for work, rows, limit, method, options in [
+        ("DBSCAN, MNIST, `eps=5`", data.mnist, "1GB", "dbscan", {"eps": 5}),
+        ("HDBSCAN, MNIST", data.mnist, "1GB", "hdbscan", {"min_cluster_size": 10}),
+        *(
+            (
+                f"DBSCAN, 1M × {d}, all neighbours",
+                partial(_all_neighbours, d),
+                "500MB",
+                "dbscan",
+                {"eps": 9},
+            )
+            for d in (2, 16)
+        ),
+    ]:
+        fit = partial(_fit, method=method, memory_limit=limit, **options)
+        seconds, peak = measure.in_fresh_process(rows, fit)
+        row(work, limit, f"{seconds:.1f}", f"{peak / 1e6:,.0f}")

@@ -1,0 +1,119 @@
+"""gpukm.DBSCAN and gpukm.HDBSCAN stand in for scikit-learn's."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csr_array
+from scipy.spatial.distance import cdist
+from sklearn import cluster
+from sklearn.neighbors import RadiusNeighborsTransformer
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpukm
+from tests.density import assert_same_clusters, with_noise
+
+X = with_noise(200, 3)
+
+
+@parametrize_with_checks([gpukm.DBSCAN(), gpukm.HDBSCAN()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["DBSCAN", "HDBSCAN"])
+def test_takes_every_argument_of_scikit_learns_with_its_default(name):
+    theirs = getattr(cluster, name)().get_params()
+    theirs |= {"copy": True} if "copy" in theirs else {}
+    assert theirs.items() <= getattr(gpukm, name)().get_params().items()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"metric": "l1", "algorithm": "ball_tree", "n_jobs": -1},
+        {"metric": "minkowski", "p": 1},
+        {"metric": "minkowski", "p": 3},
+        {"metric": "minkowski", "p": 2, "metric_params": None},
+        {"metric": "chebyshev"},
+        {"metric": "seuclidean", "metric_params": {"V": np.array([1.0, 2, 3])}},
+        {"metric": lambda a, b: abs(a - b).max()},
+    ],
+)
+def test_dbscans_attributes_under_any_metric(options):
+    rows = X[:90]
+    ours, theirs = (each.DBSCAN(0.9, **options).fit(rows) for each in (gpukm, cluster))
+    for name in "labels_", "core_sample_indices_", "components_", "n_features_in_":
+        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
+    np.testing.assert_array_equal(ours.predict(rows), ours.labels_)
+
+
+def test_dbscan_after_a_graph_of_neighbours_and_with_weights():
+    weights, graph = np.arange(200) % 4, RadiusNeighborsTransformer(radius=1, mode="distance")
+    pipeline = make_pipeline(graph, gpukm.DBSCAN(0.7, metric="precomputed"))
+    np.testing.assert_array_equal(
+        pipeline.fit_predict(X, dbscan__sample_weight=weights),
+        cluster.DBSCAN(0.7).fit_predict(X, sample_weight=weights),
+    )
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+def test_hdbscans_attributes(metric):
+    """With one sample no edges tie, so the trees are the same."""
+    centers = None if metric == "chebyshev" else "both"
+    options = {"min_samples": 1, "metric": metric, "store_centers": centers, "copy": True}
+    ours, theirs = (each.HDBSCAN(12, **options).fit(X) for each in (gpukm, cluster))
+    assert_same_clusters(ours.labels_, theirs.labels_)
+    assert_same_clusters(ours.dbscan_clustering(0.6), theirs.dbscan_clustering(0.6))
+    np.testing.assert_allclose(ours.probabilities_, theirs.probabilities_)
+    if centers:
+        order = [theirs.labels_[ours.labels_ == label][0] for label in range(len(ours.medoids_))]
+        np.testing.assert_allclose(ours.centroids_, theirs.centroids_[order])
+        np.testing.assert_array_equal(ours.medoids_, theirs.medoids_[order])
+        assert not hasattr(ours.set_params(store_centers="medoid").fit(X), "centroids_")
+
+
+@pytest.mark.parametrize("kind", [np.asarray, csr_array])
+def test_hdbscan_marks_rows_that_are_not_finite(kind):
+    rows = np.vstack([[[np.inf, 0, 0], [np.nan, 0, 0], [np.nan, -np.inf, 0]], X])
+    model, expected = gpukm.HDBSCAN().fit(kind(rows)), gpukm.HDBSCAN().fit(X)
+    assert model.labels_.tolist() == [-2, -3, -3, *expected.labels_]
+    np.testing.assert_array_equal(model.probabilities_[:3], [0, np.nan, np.nan])
+    np.testing.assert_array_equal(model.predict(kind(rows)), model.labels_)
+    assert model.predict(kind(rows[:2])).tolist() == [-2, -3]
+    assert model.dbscan_clustering(1).tolist() == [-2, -3, -3, *expected.dbscan_clustering(1)]
+
+
+@pytest.mark.parametrize("estimator", [gpukm.DBSCAN(0.7), gpukm.HDBSCAN()])
+def test_frames_files_and_pickles(estimator, tmp_path):
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    frame.to_parquet(tmp_path / "X.parquet")
+    labels = estimator.fit_predict(tmp_path / "X.parquet")
+    again = pickle.loads(pickle.dumps(estimator.fit(frame)))
+    assert again.result_.columns == ("a", "b", "c")
+    np.testing.assert_array_equal(again.predict(frame), labels)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (gpukm.DBSCAN("wide"), "eps must be a number"),
+        (gpukm.DBSCAN(min_samples=None), "min_samples must be an integer"),
+        (gpukm.DBSCAN(algorithm="grid"), "algorithm must be one of"),
+        (gpukm.DBSCAN(metric_params={"w": 1}), "'euclidean' takes no metric_params"),
+        (gpukm.HDBSCAN(alpha=2), "alpha must be 1"),
+        (gpukm.HDBSCAN(201), r"min_samples \(201\) must be at most"),
+        (gpukm.HDBSCAN(metric="chebyshev", store_centers="both"), "store_centers is not supported"),
+    ],
+)
+def test_what_is_refused(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X)
+
+
+def test_a_metric_without_a_kernel_needs_room_for_its_table():
+    with pytest.raises(MemoryError, match="needs 480,000 bytes for its table"):
+        gpukm.DBSCAN(metric="chebyshev", memory_limit="100kB").fit(X)
+    assert gpukm.DBSCAN(metric="precomputed").fit(cdist(X, X)).components_.shape[1] == 200
