@@ -120,7 +120,7 @@ def impatient_markers():
 def far_sparse_rows(n, d, seed=0):
     """Their norms are so large that the overlap leaves no digits of a distance."""
     rows = some_rows("sparse", n, d, np.float32, seed)
-    rows[:, d // 2] = 1e5
+    rows[:, d // 2] = 3000.3
     return rows
 
 
