@@ -38,6 +38,10 @@ class Differences {
         wide_ ? each_of(doubles_[row], center, use) : each_of(floats_[row], center, use);
     }
 
+    bool wide() const { return wide_; }
+    GPUKM_INLINE const float* floats(size_t row) { return floats_[row]; }
+    GPUKM_INLINE const double* doubles(size_t row) { return doubles_[row]; }
+
     GPUKM_INLINE void prefetch_row(size_t row) const { floats_.prefetch_row(row); }
 
    private:

@@ -16,14 +16,21 @@ class Levels {
     GPUKM_INLINE void find(Differences& rows, const Pair (&pairs)[kTogether],
                            double (&levels)[kTogether]) {
         const size_t d = components_.d;
+        if (components_.shape == kDiagonal && d >= kOrder) {  // one pair has chains enough
+            for (size_t i = 0; i < kTogether; i++) {
+                const auto [row, component] = pairs[i];
+                levels[i] =
+                    level(component, rows.wide() ? wide_diagonal(rows.doubles(row), component)
+                                                 : wide_diagonal(rows.floats(row), component));
+            }
+            return;
+        }
         const double* factors[kTogether];
         for (size_t i = 0; i < kTogether; i++) {
             rows.each(pairs[i].row, components_.means + pairs[i].component * d,
                       StoreScaled{&differences_[i * width_], 1});
             factors[i] = components_.factor(pairs[i].component);
         }
-        // Vector `part` holds its share of the reference order's 32 lanes.
-        constexpr size_t kOrder = 32, kParts = kOrder / kLanes<double>;
         Doubles parts[kParts][kTogether];
         const size_t used = std::min(kParts, width_ / kLanes<double>);
         for (size_t part = 0; part < used; part++) {
@@ -40,14 +47,49 @@ class Levels {
             }
         }
         GPUKM_UNROLL
-        for (size_t i = 0; i < kTogether; i++) {
-            const double square = sum_lanes(parts[0][i]);
-            levels[i] = components_.log_peaks[pairs[i].component] -
-                        0.5 * (square < kFarthest ? square : kFarthest);
-        }
+        for (size_t i = 0; i < kTogether; i++)
+            levels[i] = level(pairs[i].component, sum_lanes(parts[0][i]));
     }
 
    private:
+    // The reference order's lanes are so many vectors, its parts.
+    static constexpr size_t kOrder = 32, kParts = kOrder / kLanes<double>;
+
+    GPUKM_INLINE double level(size_t component, double square) const {
+        return components_.log_peaks[component] - 0.5 * (square < kFarthest ? square : kFarthest);
+    }
+
+    template <class Real>
+    double wide_diagonal(const Real* row, size_t component) const {
+        const size_t d = components_.d;
+        const double *mean = components_.means + component * d,
+                     *factor = components_.factor(component);
+        Doubles parts[kParts] = {};
+        size_t start = 0;
+        for (; start + kOrder <= d; start += kOrder) {
+            GPUKM_UNROLL
+            for (size_t part = 0; part < kParts; part++) {
+                const size_t a = start + part * kLanes<double>;
+                const Doubles z = (load_doubles(row + a) - load(mean + a)) * load(factor + a);
+                parts[part] += z * z;
+            }
+        }
+        GPUKM_UNROLL
+        for (size_t part = 0; part < kParts; part++) {
+            const size_t a = start + part * kLanes<double>;
+            if (a >= d) break;
+            const Doubles z = (load_doubles_upto(row + a, d - a) - load_upto(mean + a, d - a)) *
+                              load_upto(factor + a, d - a);
+            parts[part] += z * z;
+        }
+        GPUKM_UNROLL
+        for (size_t half = kParts / 2; half; half /= 2) {
+            GPUKM_UNROLL
+            for (size_t part = 0; part < half; part++) parts[part] += parts[part + half];
+        }
+        return sum_lanes(parts[0]);
+    }
+
     // Of the vector of z that begins at entry a. Past the diagonal, a factor's zeros add nothing.
     GPUKM_INLINE void add_squares(const double* const (&factors)[kTogether], size_t a,
                                   Doubles (&sums)[kTogether]) const {
