@@ -104,7 +104,9 @@ class GaussianMixture(Method):
         own = entries[SHAPES[self.covariance]]
         screen = 4 * GROUP * own // k  # a last group of one component is as large as a whole one
         kept = shape.checkpointed * self.n_init * 8 * (own + 4 * k * d)
-        fixed = _ENTRY_BYTES * (own + k * d) + screen + kept + self.kmeans.memory(shape).fixed_bytes
+        fixed = _ENTRY_BYTES * (own + k * d) + screen + kept
+        if self.is_seeded or not isinstance(self.init, str):  # random shares need no centres
+            fixed += self.kmeans.memory(shape).fixed_bytes
         return MemoryNeeds(fixed_bytes=fixed, row_bytes=scoring.ROW_BYTES, k=k)
 
     def fit(self, data: Dataset, run: Run) -> Mixture:
