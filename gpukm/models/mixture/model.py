@@ -163,7 +163,10 @@ class Mixture(Model):
         return self.means
 
     def _output_columns(self, X: Any, labels: HostArray, **running: Any) -> dict[str, Any]:
-        return {"probability": self.probability(X, **running)}
+        return {
+            "probability": self.probability(X, **running),
+            "log_density": self.score_samples(X, **running),
+        }
 
     def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
         model = super()._of_given_rows(preprocessing, session)

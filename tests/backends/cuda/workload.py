@@ -20,6 +20,7 @@ from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
 from tests.backends.test_neighbors import check_searches, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
+from tests.mixtures import assert_same_mixture
 from tests.oracles import assert_same_bits
 
 BOTH = "cuda", "numpy"
@@ -187,6 +188,19 @@ def check_hierarchy():
         np.testing.assert_array_equal(*trees)
 
 
+def check_mixtures():
+    """With more components than a warp has lanes, and a few that have many rows."""
+    for n, d, k, options in [
+        (37, 3, 35, {"covariance": "diag", "reg_covar": 100.0}),
+        (19, 35, 2, {"covariance": "tied", "init": "random-shares"}),
+        (547, 7, 67, {"covariance": "full", "reg_covar": 0.01}),
+    ]:
+        X = blobs(n, d, 2)
+        options = {"init": X[:k], "max_iter": 1, "random_state": 0} | options
+        fits = (gpukm.fit(X, k, method="mixture", backend=each, **options) for each in BOTH)
+        assert_same_mixture(*fits)
+
+
 def main():
     import cupy
 
@@ -202,6 +216,7 @@ def main():
         check_neighbors()
         check_density()
         check_hierarchy()
+        check_mixtures()
     print("Every case equals NumPy, bit for bit.")
 
 

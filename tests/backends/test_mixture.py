@@ -1,0 +1,106 @@
+"""The mixtures' operations against SciPy, and on a GPU against their NumPy twins."""
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
+
+from gpukm.backends import select_backend
+from gpukm.backends.mixture import elementary
+from gpukm.backends.mixture.moments import ONE, MomentFormat, as_floats
+from gpukm.backends.numpy import NumpyBackend
+from tests.backends.compiled.strategies import KINDS
+from tests.data import blobs
+from tests.mixtures import assert_same_arrays, components_at, operations, stretched
+
+
+@pytest.fixture
+def twin():
+    backend = NumpyBackend(threads=1)
+    with backend.activate():
+        yield backend
+
+
+def test_exp_and_log_are_accurate():
+    gaps = -np.linspace(0, 40, 4001)
+    assert np.abs(elementary.odds(gaps) - np.exp(gaps) * 2.0**40).max() < 0.52
+    assert elementary.odds(np.array([0, -elementary.CUTOFF, -np.inf])).tolist() == [2**40, 0, 0]
+    values = np.append(np.geomspace(5e-324, 1e308, 4001), np.linspace(0.5, 2, 4001))
+    np.testing.assert_array_max_ulp(elementary.log(values), np.log(values), 3)
+
+
+def test_limbs_that_cancel_keep_their_digits():
+    limbs = np.array([[3], [2**50], [-(2**10)]])
+    assert as_floats(limbs, 40).tolist() == [3]
+
+
+def test_precision_factors_invert_and_refuse_what_is_singular(twin):
+    rows = stretched(50, 7, 1)
+    covariances = np.array([np.cov(rows.T), np.cov(rows[:4].T), -np.eye(7)])
+    factor, *singular = twin.precision_factors(covariances)
+    np.testing.assert_allclose(factor @ factor.T @ covariances[0], np.eye(7), atol=1e-12)
+    assert not np.tril(factor, -1).any()
+    assert np.isnan(singular).all()
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+def test_the_twin_gives_scipys_densities_and_the_weighted_moments(twin, covariance):
+    X, random = stretched(90, 4, 3), np.random.default_rng(0)
+    components, weights = components_at(X[:5], covariance, random), 1.0 + np.arange(90) % 3
+    factors = components.factors
+    factors = factors[:, None] * np.eye(4) if covariance == "diag" else factors
+    matrices = np.broadcast_to(np.linalg.inv(factors @ factors.swapaxes(1, 2)), (5, 4, 4))
+    pairs = zip(components.means, matrices, strict=True)
+    levels = np.array([multivariate_normal(*pair).logpdf(X) for pair in pairs]).T
+    levels += np.log(components.weights)
+
+    found = operations(twin, X, weights, components, MomentFormat(2.0**20, 0.0, 2, 45))
+    np.testing.assert_array_equal(found["labels"], levels.argmax(axis=1))
+    np.testing.assert_allclose(found["log_densities"], logsumexp(levels, axis=1), rtol=1e-11)
+    np.testing.assert_allclose(found["shares"], softmax(levels, axis=1), rtol=0, atol=1e-11)
+    np.testing.assert_array_equal(found["probabilities"], found["shares"].max(axis=1))
+    shares, differences = found["shares"].T * weights, X - components.means[:, None]
+    firsts = as_floats(found["soft firsts"], 45) / ONE
+    np.testing.assert_allclose(firsts[:, 4] / ONE, shares.sum(axis=1), rtol=1e-14)
+    expected = np.einsum("kn,kna->ka", shares, differences)
+    np.testing.assert_allclose(firsts[:, :4] / 2**20, expected, atol=1e-10)
+    expected = np.einsum("kn,kna,knb->kab", shares, differences, differences)
+    expected = expected.sum(axis=0, keepdims=True) if covariance == "tied" else expected
+    a, b = np.diag_indices(4) if covariance == "diag" else np.tril_indices(4)
+    seconds = as_floats(found["soft seconds"], 45) / 2**40
+    np.testing.assert_allclose(seconds, expected[:, a, b], atol=1e-9)
+
+
+def assert_as_the_twin(cuda, twin, *arguments, memory_limit=None):
+    engine = select_backend(cuda, memory_limit, None)
+    with engine.activate():
+        assert_same_arrays(operations(engine, *arguments), operations(twin, *arguments))
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+def test_a_gpu_in_several_batches(cuda, twin, covariance):
+    X, random = stretched(43, 5, 3, dtype=np.float32), np.random.default_rng(0)
+    components = components_at(X[:35], covariance, random, 0.3)
+    assert_as_the_twin(cuda, twin, X, np.arange(43) % 3 * 1.0, components, memory_limit=320_000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float64])
+def test_a_gpu_on_each_type_of_rows(cuda, twin, dtype):
+    X, random = blobs(21, 37, 3, dtype=dtype), np.random.default_rng(0)
+    components = components_at(X[:3], "full", random, float(X.std(dtype=np.float64)))
+    weights = 10 ** random.uniform(0, 6, 21)
+    assert_as_the_twin(cuda, twin, X, weights, components, MomentFormat(2.0**20, 1.0, 3, 45))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+def test_a_gpu_on_values_that_are_hard_for_the_screen(cuda, twin, covariance):
+    random = np.random.default_rng(0)
+    for kind in KINDS.values():
+        for deviation in (1e-25, 1e-3, 1, 1e25):
+            X = kind(random, (12, 3)).astype(np.float32)
+            components = components_at(X[5:], covariance, random, deviation)
+            scale = 2.0**20 / 2.0 ** np.frexp(np.abs(X).max())[1].item()
+            format = MomentFormat(scale, 0.0, 2, 45)
+            assert_as_the_twin(cuda, twin, X[:7], None, components, format)
