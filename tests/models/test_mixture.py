@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
 import gpukm
-from gpukm.models.mixture.gaussians import COVARIANCES
+from gpukm.models.mixture.gaussians import COVARIANCES, squared
 from gpukm.plot.overview import overview
 from tests.data import with_gaps
 from tests.mixtures import assert_same_mixture, stretched
@@ -45,6 +45,14 @@ def test_parameters_densities_and_samples_are_in_the_units_of_x(covariance, scal
         white = np.linalg.solve(np.linalg.cholesky(matrix), (rows[labels == index] - mean).T)
         assert white.shape[1] / len(rows) == pytest.approx(weight, abs=0.02)
         np.testing.assert_allclose(white @ white.T / white.shape[1], np.eye(3), atol=0.08)
+
+
+@pytest.mark.parametrize("triangle", [np.triu, np.tril])
+def test_precisions_are_summed_in_the_order_of_the_columns(triangle):
+    factors = triangle(np.random.default_rng(0).normal(size=(30, 50, 50)))
+    expected = sum(column[:, :, None] * column[:, None] for column in factors.T.swapaxes(1, 2))
+    np.testing.assert_array_equal(squared("full", factors), expected)
+    np.testing.assert_array_equal(squared("tied", factors[0]), expected[0])
 
 
 def test_dropped_rows_and_named_columns():

@@ -11,6 +11,7 @@ from gpukm.backends import host_backend
 from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.protocol import HostArray
+from gpukm.backends.spans import spans
 from gpukm.data.inputs import on_host
 from gpukm.data.stats import LARGEST_VALUE
 
@@ -20,6 +21,7 @@ SHAPES = {"full": Shape.FULL, "tied": Shape.TIED, "diag": Shape.DIAGONAL}
 SHAPES["spherical"] = Shape.DIAGONAL
 
 _LEAST_VARIANCE = 1e-260  # so that a whitened difference is finite
+_CACHED_VALUES = 1 << 15
 _SUM_TOLERANCE = 1e-6  # float32 weights add up to 1 no better
 
 
@@ -99,10 +101,14 @@ def squared(covariance: str, factors: HostArray) -> HostArray:
     """U @ U.T for each factor, added up in the order of the columns."""
     if SHAPES[covariance] == Shape.DIAGONAL:
         return factors * factors
-    total = np.zeros(factors.shape)
-    for column in np.moveaxis(factors, -1, 0):
-        height = len(np.trim_zeros(column.reshape(-1, column.shape[-1]).any(axis=0), "b"))
-        total[..., :height, :height] += column[..., :height, None] * column[..., None, :height]
+    d, total = factors.shape[-1], np.empty(factors.shape)
+    columns = np.moveaxis(factors, -1, 0).copy()
+    for rows in spans(d, 1 + _CACHED_VALUES * d // factors.size):
+        left = slice(rows.stop)  # the rest of these rows is the mirror of later ones
+        strip = np.zeros(total[..., rows, left].shape)
+        for column in columns[columns[..., rows].reshape(d, -1).any(axis=1).argmax() :]:
+            strip += column[..., rows, None] * column[..., None, left]
+        total[..., rows, left], total[..., left, rows] = strip, strip.swapaxes(-1, -2)
     return total
 
 
