@@ -38,12 +38,15 @@ TABLES = {
     "dbscan": "density",
     "hdbscan": "density",
     "density_large": "density",
+    "mixture": "mixture",
+    "mixture_stream": "mixture",
     "cluster": "cluster",
     "gpu": "gpu",
     "gpu_search": "gpu_search",
     "gpu_density": "gpu_density",
     "gpu_linkage": "gpu_hierarchy",
     "paths": "gpu_paths",
+    "gpu_mixture": "gpu_mixture",
     "kernels": "gpu_kernels",
 }
 

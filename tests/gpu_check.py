@@ -44,6 +44,7 @@ def steps(deadline):
     yield "search", 60, [*python, "bench", "gpu_search"]
     yield "density", 90, [*python, "bench", "gpu_density", f"--seconds={DENSITY_SECONDS}"]
     yield "linkage", 45, [*python, "bench", "gpu_linkage", f"--seconds={LINKAGE_SECONDS}"]
+    yield "mixture", 40, [*python, "bench", "gpu_mixture"]
     seconds = min(PATHS_SECONDS, (deadline - time.monotonic()) / 4)
     yield "paths", SECONDS, [*python, "bench", "paths", f"--seconds={seconds:.0f}"]
     seconds = deadline - time.monotonic() - LONGEST_WORK

@@ -57,7 +57,7 @@ METHODS = {
         f"__{name}__": _on_device(getattr(operator, name))
         for name in ("mul", "truediv", "pow", "matmul", "gt")
     },
-    **{name: _on_device(getattr(np, name)) for name in ("sum", "min", "argmin")},
+    **{name: _on_device(getattr(np, name)) for name in ("sum", "min", "max", "argmin")},
     "__rmul__": _on_device(operator.mul),
     "__getitem__": _getitem,
     "__int__": lambda array: int(array.get()),
@@ -69,6 +69,7 @@ FUNCTIONS = {
         name: _on_device(getattr(np, name))
         for name in ("arange", "bincount", "copyto", "empty_like", "where", "zeros_like")
     },
+    **{name: _on_device(getattr(np, name)) for name in ("exp", "log")},
     "asarray": _asarray,
     "asnumpy": lambda a: a.get() if isinstance(a, arrays.ndarray) else np.asarray(a),
     "add": SimpleNamespace(at=_on_device(np.add.at)),

@@ -87,6 +87,13 @@ def test_paths():
     assert all(float(cell) > 0 for cell in sparse[1:] + dense[1:])
 
 
+def test_mixture():
+    output = run([*EMULATED_PYTHON, "-m", "bench", "gpu_mixture", "--repeats", "1"])
+    assert "No figure here is a timing" in output
+    ours, peer = (float(line.split(" | ")[-1][:-2]) for line in output.splitlines()[-2:])
+    assert ours == pytest.approx(peer, abs=2e-3)
+
+
 def test_kernels():
     output = run([sys.executable, "-m", "bench", "kernels"])
     rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| screen_")]
