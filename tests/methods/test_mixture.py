@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 from scipy.sparse import csr_array
 from sklearn import mixture
+from threadpoolctl import threadpool_limits
 
 import gpukm
 from gpukm.backends.compiled import library
@@ -33,7 +34,8 @@ def assert_as_scikit_learn(rows, k, covariance):
     options |= {f"{n}_init": getattr(start, f"{n}_") for n in ("weights", "means", "precisions")}
     wide = rows.astype(np.float64)
     ours = gpukm.GaussianMixture(k, **options).fit(rows)
-    theirs = mixture.GaussianMixture(k, init_params="random", **options).fit(wide)
+    with threadpool_limits(1):  # BLAS's threads spin on a busy machine
+        theirs = mixture.GaussianMixture(k, init_params="random", **options).fit(wide)
     for name in ("weights_", "means_", "covariances_", "lower_bounds_"):
         np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), 0, 1e-5)
     assert ours.score(rows) == pytest.approx(theirs.score(wide), abs=1e-5)
