@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.moments import MomentFormat, Moments
 from gpukm.backends.protocol import Block
 from gpukm.data.inputs import on_host
@@ -25,6 +26,15 @@ def components_at(means, covariance, random, deviation=1.0):
         factors = factors * np.eye(d) + np.triu(random.normal(0, d**-0.5, shape), 1)
     means = means.astype(np.float64)
     return gaussians.components_of(covariance, weights / weights.sum(), means, factors / deviation)
+
+
+def on_a_ridge(covariance):
+    """Rows far along a narrow ridge, where float32 cannot tell how far off it they are."""
+    random = np.random.default_rng(0)
+    rows = random.normal(0, 1e9, (60, 1)) + random.normal(0, 5, (60, 2))
+    widths = np.ones(1) if covariance == "tied" else np.geomspace(1, 30, 5)
+    factors = np.array([[[1e-9, -1 / width], [0, 1 / width]] for width in widths])
+    return rows, Components(np.full(5, 0.2), np.arange(5.0)[:, None] * [3, 0], factors)
 
 
 def operations(backend, rows, weights, components, format=None):

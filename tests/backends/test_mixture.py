@@ -11,7 +11,7 @@ from gpukm.backends.mixture.moments import ONE, MomentFormat, as_floats
 from gpukm.backends.numpy import NumpyBackend
 from tests.backends.compiled.strategies import KINDS
 from tests.data import blobs
-from tests.mixtures import assert_same_arrays, components_at, operations, stretched
+from tests.mixtures import assert_same_arrays, components_at, on_a_ridge, operations, stretched
 
 
 @pytest.fixture
@@ -82,6 +82,12 @@ def test_a_gpu_in_several_batches(cuda, twin, covariance):
     X, random = stretched(43, 5, 3, dtype=np.float32), np.random.default_rng(0)
     components = components_at(X[:35], covariance, random, 0.3)
     assert_as_the_twin(cuda, twin, X, np.arange(43) % 3 * 1.0, components, memory_limit=320_000)
+
+
+@pytest.mark.slow
+def test_a_gpu_under_a_factor_that_cancels(cuda, twin):
+    rows, components = on_a_ridge("full")
+    assert_as_the_twin(cuda, twin, rows, None, components, MomentFormat(1.0, 0.0, 3, 45))
 
 
 @pytest.mark.slow

@@ -3,7 +3,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpukm.backends.compiled import CompiledBackend, library
+from gpukm.backends.compiled import CompiledBackend, device, library
+from gpukm.backends.numpy import NumpyBackend
 
 settings.register_profile(
     "kernels",
@@ -29,5 +30,13 @@ def path(request, monkeypatch):
 def engine(path):
     """Active, on three threads, and with so little memory that there are several batches."""
     backend = CompiledBackend(path, memory_limit=1 << 24, threads=3)
+    with backend.activate():
+        yield backend
+
+
+@pytest.fixture
+def twin(monkeypatch):
+    monkeypatch.setattr(device, "_SHORTEST_TASK", 2e3)  # so that small cases have several tasks
+    backend = NumpyBackend(threads=1)
     with backend.activate():
         yield backend

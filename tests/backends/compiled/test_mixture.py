@@ -7,20 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpukm.backends.compiled import device
 from gpukm.backends.mixture.moments import MomentFormat
-from gpukm.backends.numpy import NumpyBackend
 from tests.backends.compiled.strategies import problems
 from tests.data import blobs
-from tests.mixtures import assert_same_arrays, components_at, operations
-
-
-@pytest.fixture
-def twin(monkeypatch):
-    monkeypatch.setattr(device, "_SHORTEST_TASK", 2e3)  # so that small cases have several tasks
-    backend = NumpyBackend(threads=1)
-    with backend.activate():
-        yield backend
+from tests.mixtures import assert_same_arrays, components_at, on_a_ridge, operations
 
 
 def check(engine, twin, problem, covariance, tightness, limbs):
@@ -83,6 +73,12 @@ def test_shares_at_the_cutoff_survive_a_screen_that_cancels(engine, twin, covari
     shares = twin.shares(X, components)
     assert 0 < shares[shares > 0].min() < 2e-12
     np.testing.assert_array_equal(engine.shares(X, components), shares)
+
+
+@pytest.mark.parametrize("covariance", ["full", "tied"])
+def test_shares_survive_a_factor_that_cancels(engine, twin, covariance):
+    problem = on_a_ridge(covariance)
+    np.testing.assert_array_equal(engine.shares(*problem), twin.shares(*problem))
 
 
 @pytest.mark.parametrize("d", [1, 2, 7, 8, 9, 17, 40])

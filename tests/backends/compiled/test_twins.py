@@ -6,21 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 
-from gpukm.backends.compiled import device
 from gpukm.backends.fixed_point import FixedPointFormat
-from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Block, Measure, Stopping
 from tests.backends.compiled.strategies import problems
 
 measures = st.sampled_from([Measure.SQUARED, Measure.MANHATTAN])
-
-
-@pytest.fixture
-def twin(monkeypatch):
-    monkeypatch.setattr(device, "_SHORTEST_TASK", 2e3)  # so that small cases have several tasks
-    backend = NumpyBackend(threads=1)
-    with backend.activate():
-        yield backend
 
 
 def assert_same(found, expected):
