@@ -12,9 +12,27 @@ clusters wait until there have been enough merges to pay for them.
 import numpy as np
 
 from gpukm.backends.protocol import Agglomeration, HostArray, OnProgress
+from gpukm.backends.spans import spans
 
 # Searches of waiting clusters that each merge and each round pay for.
 _CREDIT_PER_MERGE, _CREDIT_PER_ROUND = 8, 8
+_PIECES, _LEAST_PIECE = 16, 8192  # of a long search, between reports of progress
+
+
+class _Credit:
+    """When the waiting clusters may search. Each time that it does not help, the price doubles."""
+
+    def __init__(self) -> None:
+        self._price, self._merges, self._rounds = 1, 0, 0
+
+    def pays(self, merges: int, left: int) -> bool:
+        """After a round of so many merges."""
+        self._merges, self._rounds = self._merges + merges, self._rounds + 1
+        if _CREDIT_PER_MERGE * self._merges + _CREDIT_PER_ROUND * self._rounds < self._price * left:
+            return False
+        self._price = 1 if self._merges > 2 * self._rounds else 2 * self._price
+        self._merges = self._rounds = 0
+        return True
 
 
 class _NearestClusters:
@@ -32,18 +50,20 @@ class _NearestClusters:
     def is_stale(self, clusters: HostArray | int) -> HostArray:
         return self._searched[clusters] < self._changed[self.nearest[clusters]]
 
-    def search(self, clusters: Agglomeration, queries: HostArray) -> HostArray:
-        """Returns the lower cluster of each mutual pair that it finds, in rising order."""
-        costs, targets = clusters.nearest(queries)
-        self.costs[queries], self.nearest[queries] = costs, targets
+    def search(self, clusters: Agglomeration, queries: HostArray) -> None:
+        self.costs[queries], self.nearest[queries] = clusters.nearest(queries)
         self._searched[queries] = self._round
+
+    def mutual_pairs(self, queries: HostArray) -> HostArray:
+        """After the round's searches: the lower cluster of each new pair, in rising order."""
+        costs, targets = self.costs[queries], self.nearest[queries]
         theirs, beyond = self.costs[targets], self.nearest[targets]
         # Rounding can bring a merged cluster a little nearer than its parts were.
         outdone = (costs < theirs) | ((costs == theirs) & (queries < beyond))
         self._searched[targets[outdone]] = -1
         mutual = (beyond == queries) & ~self.is_stale(targets)
         self._follower[targets[~mutual]] = queries[~mutual]
-        return np.unique(np.minimum(queries, targets)[mutual])
+        return _distinct(np.minimum(queries, targets)[mutual])
 
     def end_round(self, queries: HostArray, kept: HostArray, absorbed: HostArray) -> HostArray:
         """Returns the stale ends of the chains that this round has extended or shortened."""
@@ -51,7 +71,7 @@ class _NearestClusters:
         merged = np.concatenate([kept, absorbed])
         self._changed[merged], self.is_live[absorbed] = self._round, False
         ends = np.concatenate([kept, self._follower[merged], self.nearest[queries]])
-        return np.unique(ends[self.is_live[ends] & self.is_stale(ends)])
+        return _distinct(ends[self.is_live[ends] & self.is_stale(ends)])
 
     def end_of_chain(self, cluster: int) -> HostArray:
         """Costs fall along a chain, and mutual pairs have merged, so it ends in a stale cluster."""
@@ -61,6 +81,14 @@ class _NearestClusters:
         return np.array([cluster], np.int32)
 
 
+def _distinct(clusters: HostArray) -> HostArray:
+    """In rising order. `np.unique` takes several times as long."""
+    clusters = np.sort(clusters)
+    is_first = np.ones(len(clusters), bool)
+    is_first[1:] = clusters[1:] != clusters[:-1]
+    return np.asarray(clusters[is_first])
+
+
 def merge_in_rounds(
     clusters: Agglomeration, m: int, on_progress: OnProgress
 ) -> tuple[HostArray, HostArray]:
@@ -68,11 +96,15 @@ def merge_in_rounds(
 
     A cost that rounding has left below that of an earlier merge within it is raised to that.
     """
-    state, left, credit = _NearestClusters(m), m, 0
+    state, left, credit, done = _NearestClusters(m), m, _Credit(), 0.0
     queries = live = np.arange(m, dtype=np.int32)
     parents, heights = np.zeros(m, np.int32), np.zeros(m)
     while left > 1:
-        kept = state.search(clusters, queries)
+        for span in spans(len(queries), max(_LEAST_PIECE, len(queries) // _PIECES + 1)):
+            state.search(clusters, queries[span])
+            # The work goes with the square of what is left, and about one search in eight merges.
+            on_progress(done := max(done, 1 - ((left - span.stop / 8) / m) ** 2))
+        kept = state.mutual_pairs(queries)
         absorbed = state.nearest[kept]
         if len(kept):
             clusters.merge(kept, absorbed)
@@ -80,11 +112,9 @@ def merge_in_rounds(
             heights[kept] = heights[absorbed] = np.maximum(state.costs[kept], inner)
             parents[absorbed] = kept
             left -= len(kept)
-            on_progress(1 - (left / m) ** 2)  # the work goes with the square of what is left
         start, queries = queries[0], state.end_round(queries, kept, absorbed)
-        credit += _CREDIT_PER_MERGE * len(kept) + _CREDIT_PER_ROUND
-        if credit >= left:
-            live, credit = live[state.is_live[live]], 0
+        if credit.pays(len(kept), left):
+            live = live[state.is_live[live]]
             queries = live[state.is_stale(live)]
         elif not len(queries):
             queries = state.end_of_chain(start)
