@@ -48,5 +48,6 @@ def _cells(X: Any, method: Any, metric: str) -> list[str]:
     if len(X) * X.size > most_values:
         return [f"{1000 * fast:,.0f}", "not run", "", ""]
     expected, slow = timed(partial(gpukm.linkage, X.get(), method, metric, backend="numpy"))
-    same = "yes" if np.array_equal(found, expected) else "NO"
-    return [f"{1000 * fast:,.0f}", f"{1000 * slow:,.0f}", f"{slow / fast:.1f}×", same]
+    if not np.array_equal(found, expected):
+        raise AssertionError(f"the GPU's {method} linkage of {X.shape} is not the host's")
+    return [f"{1000 * fast:,.0f}", f"{1000 * slow:,.0f}", f"{slow / fast:.1f}×", "yes"]

@@ -1,11 +1,8 @@
 """Hierarchical clustering beside SciPy and fastcluster, and at sizes that they cannot take."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
-import psutil
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
@@ -14,23 +11,16 @@ from bench import data, measure
 from bench.measure import head, row, timed
 
 
-def rows_of(name: str) -> np.ndarray:
-    if name == "MNIST":
-        return data.mnist()
-    with np.load(data.real_file(f"{name.lower()}.npz")) as archive:
-        return archive["X"].astype(np.float64)
-
-
 def linkage() -> None:
     """A peer is timed once. SciPy and fastcluster both call `pdist`, which is timed once too."""
     import fastcluster
 
     head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Heights as the peer's")
     for name, n in [("MNIST", 5000), ("LETTER", 20_000), ("PLACES", 30_000)]:
-        X = rows_of(name)[:n]
+        X = data.named(name)[:n]
         theirs, seconds = timed(partial(fastcluster.linkage_vector, X, "ward"))
         _compare(name, X, "ward", "fastcluster", theirs, seconds, 10)
-    X = rows_of("MNIST")[:10_000]
+    X = data.named("MNIST")[:10_000]
     distances, measuring = timed(partial(pdist, X))
     for method in ("average", "complete"):
         peers = {"SciPy": hierarchy.linkage, "fastcluster": fastcluster.linkage}
@@ -54,15 +44,7 @@ def _compare(
 
 def linkage_large() -> None:
     head("Ward, k = 10", "s", "Peak of the whole process, MB", "SciPy's distances alone, MB")
-    for name in ("PLACES", "MNIST"):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-            n, seconds, peak = fresh.submit(_fit_all, name).result()
+    fit = partial(gpukm.fit, k=10, method="agglomerative", backend="numpy", memory_limit="1GB")
+    for name, n in [("PLACES", 144_563), ("MNIST", 70_000)]:
+        seconds, peak = measure.in_fresh_process(partial(data.named, name), fit)
         row(f"All {n:,} of {name}", f"{seconds:.1f}", f"{peak / 1e6:,.0f}", f"{4e-6 * n * n:,.0f}")
-
-
-def _fit_all(name: str) -> tuple[int, float, int]:
-    X = rows_of(name)
-    fit = partial(gpukm.fit, X, 10, method="agglomerative", backend="numpy", memory_limit="1GB")
-    before = psutil.Process().memory_info().rss
-    seconds, rise = measure.with_peak(partial(measure.seconds, fit))
-    return len(X), seconds, before + rise

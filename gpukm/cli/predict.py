@@ -27,6 +27,10 @@ _PRINTED_VALUES = 1 << 16
     help="Give each row its COUNT nearest centres, the nearest first.",
 )
 @click.option("--distances", type=output.TABLE, help="Write the distances to those centres here.")
+@click.option(
+    "-k", "--clusters", "k", type=int, help="Cut a hierarchy into so many clusters first."
+)
+@click.option("--distance-threshold", type=float, help="Cut a hierarchy below this height first.")
 @options.as_json
 @options.reading
 @options.running
@@ -36,12 +40,18 @@ def predict(
     labels: Path | None,
     nearest: int | None,
     distances: Path | None,
+    k: int | None,
+    distance_threshold: float | None,
     as_json: bool,
     **rest: Any,
 ) -> None:
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
     output.check_distinct([model, *rest["files"]], [table, labels, distances])
     fitted = gpukm.load(model)
+    if k is not None or distance_threshold is not None:
+        if not isinstance(fitted, gpukm.Hierarchy):
+            raise click.UsageError(f"a model of method {fitted.method!r} has no tree to cut")
+        fitted = fitted.cut(k, distance_threshold=distance_threshold)
     segmented = table and segments.Segments(table, rest, fitted.columns)
     with options.opened(rest, fitted.columns) as X:
         if segmented:

@@ -14,11 +14,13 @@ from sklearn.metrics.pairwise import haversine_distances
 import gpukm
 from gpukm.backends import host_backend
 from gpukm.backends.protocol import Linkage, Measure
+from gpukm.methods.hierarchy import rounds
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.models.merge_tree import check_merges
 from gpukm.run import Run
 from tests.backends.lockstep import ignore
 from tests.data import blobs, mnist, real, sparse_rows
+from tests.oracles import within
 
 LINKAGES = "ward", "single", "average", "complete"
 CASES = [
@@ -164,7 +166,7 @@ def test_searches_stay_few_when_each_round_has_one_merge(shape):
     table = backend.pair_table(X, np.ones(n), Linkage.AVERAGE, Measure.EUCLIDEAN, ignore)
     _, heights = merge_in_rounds(counted := Counted(table), n, ignore)
     np.testing.assert_allclose(np.sort(heights), hierarchy.linkage(X, "average")[:, 2], rtol=1e-9)
-    assert counted.queries < 30 * n
+    assert counted.queries < 12 * n
 
 
 class Unreducible:
@@ -242,6 +244,27 @@ def test_linkage_refuses(X, options, message):
         gpukm.linkage(X, **{"method": "average"} | options)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("linkage", "metric"), [*CASES[:2], ("average", "cosine")])
+def test_memory_is_linear(linkage, metric):
+    """The table would take 1.6 GB."""
+    X = blobs(20_000, 40, 30)
+    with within(6e7):
+        merges = gpukm.linkage(X, linkage, metric, backend="numpy", memory_limit="60MB")
+    assert_is_valid(merges, len(X))
+
+
+def test_a_long_search_reports_its_progress_and_changes_nothing(monkeypatch):
+    X, shares = blobs(300, 3, 3), []
+    expected = gpukm.linkage(X)
+    monkeypatch.setattr(rounds, "_LEAST_PIECE", 50)
+    monkeypatch.setattr(Run, "show_stage", lambda _, name, share: shares.append((name, share)))
+    np.testing.assert_array_equal(gpukm.linkage(X), expected)
+    merging = [share for name, share in shares if name == "merging"]
+    assert merging == sorted(merging)
+    assert len({share for share in merging if share < 0.25}) >= 6
+
+
 def test_progress_is_reported_for_each_stage(monkeypatch):
     shares = {}
     monkeypatch.setattr(Run, "show_stage", lambda _, name, share: shares.update({name: share}))
@@ -258,6 +281,16 @@ def test_rows_on_a_gpu_give_the_same_bits_there(cuda, linkage, metric):
     X[3] = 0
     found = gpukm.linkage(cupy.asarray(X), linkage, metric).get()
     np.testing.assert_array_equal(found, gpukm.linkage(X, linkage, metric, backend="numpy"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("linkage", "metric"), [CASES[0], CASES[6], CASES[7]])
+@pytest.mark.parametrize("d", [3, 100])
+def test_enough_rows_for_a_gpus_blocks_to_race(linkage, metric, d):
+    X = blobs(2500, d, 9)
+    np.testing.assert_array_equal(
+        *(gpukm.linkage(X, linkage, metric, backend=each) for each in ("cuda", "numpy"))
+    )
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The hierarchy's kernels equal their plain twins, at awkward shapes and on hostile values."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -34,6 +35,23 @@ def test_table(engine, problem, linkage, measure):
 def test_means_in_several_leaves_and_tasks(engine):
     for d, linkage in [(3, Linkage.WARD), (40, Linkage.WARD), (40, Linkage.AVERAGE)]:
         check_means(engine, blobs(600, d, 4, dtype=np.float64), np.ones(600), linkage, np.float32)
+
+
+@pytest.mark.parametrize("d", [3, 12, 20, 40])
+def test_means_of_far_groups_and_one_huge_row(engine, d):
+    """Products leave no digits within a group, so the direct screen has to take over."""
+    X = blobs(330, d, 1, spread=0.01) + np.float32(1e3) * (np.arange(330, dtype="f4") % 2)[:, None]
+    X[5] = 1e30
+    check_means(engine, X, np.ones(330), Linkage.WARD, np.float32)
+
+
+def test_means_that_the_tree_prunes_too_little_for(engine):
+    X = np.random.default_rng(0).normal(size=(700, 14))
+    check_means(engine, X, np.ones(700), Linkage.WARD, np.float64)
+
+
+def test_means_too_wide_for_8_bits(engine):
+    check_means(engine, blobs(5, 2**16 + 3, 2), np.ones(5), Linkage.WARD, np.float32)
 
 
 def test_products_settle_the_same_40_bits_as_the_reference(engine):

@@ -96,7 +96,7 @@ print(gpukm.fit(X[:100], 2, backend="numpy").converged)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["dbscan", "hdbscan"])
+@pytest.mark.parametrize("method", ["dbscan", "hdbscan", "agglomerative"])
 def test_ctrl_c_ends_a_long_search_between_tasks(method):
     script = f"""
 from gpukm.run import Run
@@ -107,7 +107,8 @@ def show_stage(run, stage, share):
         print("searching", flush=True)
 Run.show_stage, Run.show_pass = show_stage, lambda *_: None
 try:
-    gpukm.fit(random.random((300_000, 64), np.float32), method="{method}", backend="numpy")
+    k = 2 if "{method}" == "agglomerative" else None
+    gpukm.fit(random.random((300_000, 64), np.float32), k, method="{method}", backend="numpy")
 except KeyboardInterrupt:
     print(max(shares), threading.active_count())
 """

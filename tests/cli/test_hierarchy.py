@@ -1,0 +1,43 @@
+"""Agglomerative clustering from the command line."""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import gpukm
+from tests.data import blobs
+
+X = blobs(60, 3, 3, dtype=float)
+MODEL = gpukm.fit(X, 3, method="agglomerative", linkage="average", backend="numpy")
+FIT = "fit X.csv --method agglomerative --linkage average"
+
+
+@pytest.fixture(autouse=True)
+def table(run):
+    pd.DataFrame(X, columns=["a", "b", "c"]).to_csv("X.csv", index=False)
+
+
+def test_a_fit_writes_the_table_the_profile_and_a_model_that_cuts_again(run):
+    height = MODEL.linkage_matrix[-2, 2] * 0.999
+    outputs = "--output out.csv --model model --json"
+    report = json.loads(run(f"{FIT} --distance-threshold {height} {outputs}").stdout)
+    assert (report["k"], report["linkage"]) == (3, "average")
+    assert [each["size"] for each in report["profile"]] == MODEL.sizes.tolist()
+    assert pd.read_csv("out.csv")["cluster"].tolist() == MODEL.labels.tolist()
+    for flags, k in [("", 3), ("-k 7", 7), ("--distance-threshold 1e9", 1)]:
+        found = json.loads(run(f"predict model X.csv {flags} --json").stdout)
+        assert found["labels"] == MODEL.cut(k).labels.tolist()
+
+
+@pytest.mark.slow
+def test_the_picture_has_the_dendrogram(run):
+    run(f"{FIT} -k 3 --plot tree.svg")
+    assert "Average linkage of 60 rows: 3 clusters" in Path("tree.svg").read_text()
+
+
+def test_refusals(run):
+    assert "k, or distance_threshold" in run(FIT, 1).output
+    run("fit X.csv -k 2 --model centres")
+    assert "no tree to cut" in run("predict centres X.csv -k 3", 2).output
