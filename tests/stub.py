@@ -83,16 +83,23 @@ def text():
         if name not in ("fit", "load")
     ]
     imports.append("from gpukm.data.preprocessing.transform import Missing, Scale")
+    imports.sort(key=_import_order)
     returned = " | ".join(model.__name__ for model in models)
     return "\n".join(
         [
-            _HEAD.format(overload=", overload" * several) + "\n".join(sorted(imports)),
+            _HEAD.format(overload=", overload" * several) + "\n".join(imports),
             f"\n__all__ = {gpukm.__all__}\n",
             *("@overload\n" * several + _fit(model, general) for model in models),
             f"def load(path: str | os.PathLike[str]) -> {returned}:",
             f'    """{gpukm.load.__doc__}"""',
         ]
     )
+
+
+def _import_order(line):
+    """As ruff sorts: by module, and then names in capitals first."""
+    _, module, _, name, *_ = line.split()
+    return module, not name.isupper(), name
 
 
 def _home(name):
