@@ -1,4 +1,4 @@
-"""Searching rows among themselves: by a k-d tree for few columns, and otherwise by a screen."""
+"""Searching rows among themselves: by a k-d tree for few columns, and otherwise by cells."""
 
 import threading
 from functools import cached_property
@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.compiled import planning
+from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
 
 _PACKET = 32  # queries; kPacketLanes in kernels/cpu/neighbors/packet.h
-_MOST_TREE_COLUMNS = 16
+_FEW_COLUMNS, _MOST_TREE_COLUMNS = 8, 16  # between them, a tree is tried
+_TRIAL_PACKETS = 8
+_MOST_TREE_SHARE = 0.25  # of the rows; a tree takes about four times as long over each as a sweep
+_FEW_SCREENED = 1024
 _BATCH_PACKETS = 8  # of a sweep, which reads each row once for all of them
 _TREE_NANOSECONDS = 250  # for a query, times the columns
 
@@ -47,17 +51,34 @@ class CompiledIndex:
         (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
         self._cpu, self._on_progress = cpu, on_progress
         self._has_tree = not sparse and d <= _MOST_TREE_COLUMNS
+        if self._has_tree:
+            self._index, self.order = self._tree_of(rows, manhattan)
+            screened = self._screened_in_tree() if d > _FEW_COLUMNS else 0
+            self._query_nanoseconds = d * max(_TREE_NANOSECONDS, screened / 16)
+            self._has_tree = screened <= max(_MOST_TREE_SHARE * n, _FEW_SCREENED)
+        if self._has_tree:
+            return
+        self._index = None  # a tree that was tried
         screen = planning.tile_screen(d, rows.dtype, sparse, manhattan)
-        screen = planning.Screen.FEW_COLUMNS if self._has_tree else screen
-        self._index, self.order = self._built(rows, screen, manhattan)
+        cells = Cells.one(n) if sparse else cells_of(cpu, rows, manhattan)
+        self._index = cpu.kernels.Index(view_of(rows), screen, manhattan, *cells)
         if screen == planning.Screen.INT8:
             cpu.map_tasks(self._index.quantize, n, d / 4)
-        swept = planning.row_nanoseconds(screen, row_values(rows), n)
-        self._query_nanoseconds = _TREE_NANOSECONDS * d if self._has_tree else swept
+        self.order = cells.order
+        self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
 
-    def _built(self, rows: Rows, screen: planning.Screen, manhattan: bool) -> tuple[Any, HostArray]:
-        order = np.empty(rows.shape[0], np.int32)
-        return self._cpu.kernels.Index(view_of(rows), screen, manhattan, order), order
+    def _tree_of(self, rows: Rows, manhattan: bool) -> tuple[Any, HostArray]:
+        cells, screen = Cells.one(rows.shape[0]), planning.Screen.FEW_COLUMNS
+        return self._cpu.kernels.Index(view_of(rows), screen, manhattan, *cells), cells.order
+
+    def _screened_in_tree(self) -> float:
+        """How many rows a packet screens for its nearest: few, unless they fill all the columns."""
+        if (n := len(self.order)) <= _FEW_SCREENED:
+            return n
+        starts = np.linspace(0, n - _PACKET, _TRIAL_PACKETS)
+        queries = (starts[:, None] + np.arange(_PACKET)).ravel().astype(np.int32)
+        found = np.empty((len(queries), 8)), np.empty((len(queries), 8), np.int32)
+        return float(self._index.nearest(None, queries, *found).run(slice(None))) / _TRIAL_PACKETS
 
     @cached_property
     def _positions(self) -> HostArray:
@@ -71,7 +92,7 @@ class CompiledIndex:
             return None, positions[sources], sources
         sources = np.arange(queries.shape[0], dtype=np.int32)
         if self._has_tree and len(sources) > _PACKET:
-            sources = self._built(queries, planning.Screen.FEW_COLUMNS, False)[1]
+            sources = self._tree_of(queries, False)[1]
         return view_of(queries), sources, sources
 
     def _run(self, search: Any, queries: int, ranks: int = 1) -> None:

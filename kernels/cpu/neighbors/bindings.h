@@ -15,18 +15,35 @@ inline QueryList query_list(const Index& index, const OwnedRows* others,
     return {others, numbers.data(), numbers.size()};
 }
 
+inline std::vector<Cell> cells_of(const Array<const i32>& ends, const Array<const i32>& pivots,
+                                  const Array<const double>& radii, size_t n) {
+    std::vector<Cell> cells(ends.size());
+    require(all_below(data_of(pivots, cells.size()), cells.size(), n), "a pivot is no row");
+    u32 first = 0;
+    for (size_t i = 0; i < cells.size(); first = cells[i++].end) {
+        cells[i] = {first, u32(ends.data()[i]), pivots.data()[i], data_of(radii, cells.size())[i]};
+        require(first < cells[i].end, "a cell is empty");
+    }
+    require(first == n, "the cells do not cover the rows");
+    return cells;
+}
+
 inline void define_index(nb::class_<Index>& index) {
     index.def(
         "__init__",
-        [](Index* self, const OwnedRows& rows, int screen, bool manhattan, Array<i32> order) {
+        [](Index* self, const OwnedRows& rows, int screen, bool manhattan, Array<i32> order,
+           Array<const i32> ends, Array<const i32> pivots, Array<const double> radii) {
             require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
                         (screen != kFewColumns || rows.d <= Tree::kMostColumns) &&
                         (screen != kInt8 || (rows.d <= kMostCodedColumns && !manhattan)),
                     "the screen cannot take these rows");
+            require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
+            const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);
             nb::gil_scoped_release unlocked;
-            new (self) Index(rows, ScreenKind(screen), manhattan, data_of(order, rows.n));
+            new (self) Index(rows, ScreenKind(screen), manhattan, order.data(), cells);
         },
-        "rows"_a, "screen"_a, "manhattan"_a, array("order"), nb::keep_alive<1, 5>());
+        "rows"_a, "screen"_a, "manhattan"_a, array("order"), array("ends"), array("pivots"),
+        array("radii"), nb::keep_alive<1, 5>());
 
     index.def("quantize", [](Index& self, nb::slice slice) {
         require(self.kind == kInt8, "only the 8-bit screen has codes");
@@ -80,9 +97,12 @@ inline void define_nearest(nb::class_<Index>& index) {
            Array<double> distances, Array<i32> rows) -> Task* {
             const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
             require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
-            return new TaskOf<Nearest>(self, query_list(self, others, queries), count,
-                                       data_of(distances, queries.size() * count),
-                                       data_of(rows, queries.size() * count));
+            const QueryList list = query_list(self, others, queries);
+            double* const how_far = data_of(distances, queries.size() * count);
+            i32* const found = data_of(rows, queries.size() * count);
+            if (count > Nearest::kMostCount)
+                return new TaskOf<ManyNearest>(self, list, count, how_far, found);
+            return new TaskOf<Nearest>(self, list, count, how_far, found);
         },
         "others"_a.none(), array("queries"), array("distances"), array("rows"));
 
@@ -107,7 +127,7 @@ void define(nb::module_ m) {
     nb::class_<Task>(m, "Search").def("run", [](Task& self, nb::slice slice) {
         const Span span = span_of(slice, self.size);
         nb::gil_scoped_release unlocked;
-        self.run(span);
+        return self.run(span);
     });
 
     nb::class_<Index> index(m, "Index");

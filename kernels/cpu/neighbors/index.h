@@ -7,16 +7,19 @@ class Index {
     const bool manhattan;
     const i32* const order;  // the row at each position
     Tree tree;
+    std::vector<Cell> cells;  // [node], unless the tree has boxes
 
-    Index(const OwnedRows& given, ScreenKind kind, bool manhattan, i32* order)
+    // A k-d tree writes `order`. Any other is given it, with its cells.
+    Index(const OwnedRows& given, ScreenKind kind, bool manhattan, i32* order,
+          std::span<const Cell> given_cells)
         : rows(given), kind(kind), manhattan(manhattan), order(order) {
         if (kind == kFewColumns) {
             tree = kd_tree(rows, order);
             return;
         }
-        std::iota(order, order + rows.n, 0);
         const size_t row_bytes = kind == kDirect ? rows.row_bytes() : rows.sparse() ? 1 : rows.d;
-        add_runs(tree, 0, rows.n, std::clamp<size_t>(kLeafBytes / row_bytes / 8 * 8, 8, kLeafRows));
+        const u32 leaf_rows = std::clamp<size_t>(kLeafBytes / row_bytes / 8 * 8, 8, kLeafRows);
+        add_leaves(tree, cells, cut_into_leaves(given_cells, leaf_rows));
         if (kind == kSparse) return;
         if (is_double())
             double_centering_.emplace(rows, true);
@@ -45,9 +48,11 @@ class Index {
         else if (kind == kSparse)
             screen = new CsrScreen<float>(rows, queries, manhattan);
         else if (is_double())
-            screen = new DenseScreen(rows, queries, *double_centering_, kind, manhattan, coded());
+            screen =
+                new DenseScreen(rows, order, others, *double_centering_, kind, manhattan, coded());
         else
-            screen = new DenseScreen(rows, queries, *float_centering_, kind, manhattan, coded());
+            screen =
+                new DenseScreen(rows, order, others, *float_centering_, kind, manhattan, coded());
         return std::unique_ptr<PacketScreen>(screen);
     }
 

@@ -2,6 +2,7 @@
 
 #include "packet.h"
 #include "tree.h"
+#include "cells.h"
 #include "screen_boxes.h"
 #include "screen_dense.h"
 #include "screen_csr.h"

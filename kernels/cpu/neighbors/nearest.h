@@ -1,9 +1,12 @@
 // The spanning tree's questions, whose limits fall as nearer rows are found.
 
-// Each query's row of the result holds its nearest so far: in order if they are few, and otherwise
-// as a heap whose top is last.
+using Neighbor = std::pair<double, i32>;  // a distance and a row
+
+// For a few: each query's row of the result holds its nearest so far, in order.
 class Nearest : public Question {
    public:
+    static constexpr size_t kMostCount = 16;
+
     Nearest(const Index& index, const QueryList&, size_t count, double* distances, i32* rows)
         : order_(index.order), count_(count), distances_(distances), rows_(rows) {}
 
@@ -15,54 +18,106 @@ class Nearest : public Question {
     double limit(size_t query) const { return distances_[(query + 1) * count_ - 1]; }
 
     GPUKM_INLINE void found(size_t query, u32 target, double distance) {
-        const List list{distances_ + query * count_, rows_ + query * count_};
-        const Entry entry{distance, order_[target]};
+        double* const distances = distances_ + query * count_;
+        i32* const rows = rows_ + query * count_;
+        const Neighbor entry{distance, order_[target]};
         size_t place = count_ - 1;
-        if (!(entry < list[place])) return;
-        if (count_ > kMostInOrder) return sift(list, 0, entry);
-        for (; place && entry < list[place - 1]; place--) list.put(place, list[place - 1]);
-        list.put(place, entry);
+        if (!(entry < Neighbor{distances[place], rows[place]})) return;
+        for (; place && entry < Neighbor{distances[place - 1], rows[place - 1]}; place--)
+            distances[place] = distances[place - 1], rows[place] = rows[place - 1];
+        distances[place] = distance, rows[place] = entry.second;
     }
 
-    void finish(Span span) {
-        std::vector<Entry> sorted(count_ > kMostInOrder ? count_ : 0);
-        for (size_t query = span.first; query < span.end && !sorted.empty(); query++) {
-            const List list{distances_ + query * count_, rows_ + query * count_};
-            for (size_t place = 0; place < count_; place++) sorted[place] = list[place];
-            std::sort(sorted.begin(), sorted.end());
-            for (size_t place = 0; place < count_; place++) list.put(place, sorted[place]);
-        }
-    }
-
-   private:
-    static constexpr size_t kMostInOrder = 64;
-    using Entry = std::pair<double, i32>;
-
-    struct List {
-        double* distances;
-        i32* rows;
-
-        Entry operator[](size_t place) const { return {distances[place], rows[place]}; }
-        void put(size_t place, Entry entry) const {
-            distances[place] = entry.first, rows[place] = entry.second;
-        }
-    };
-
-    // The heap's nodes count from the list's end.
-    void sift(List list, size_t node, Entry entry) const {
-        const size_t last = count_ - 1;
-        for (size_t child; (child = 2 * node + 1) <= last; node = child) {
-            child += child < last && list[last - child] < list[last - child - 1];
-            if (!(entry < list[last - child])) break;
-            list.put(last - node, list[last - child]);
-        }
-        list.put(last - node, entry);
-    }
-
+   protected:
     const i32* const order_;
     const size_t count_;
     double* const distances_;
     i32* const rows_;
+};
+
+// For many: a query gathers rows in no order, and drops the farthest whenever it has twice as many
+// as it needs. Both that and the last sort go by a histogram, as comparisons are mispredicted.
+class ManyNearest : public Nearest {
+   public:
+    static constexpr bool kHasScratch = true;
+
+    using Nearest::Nearest;
+
+    void begin(Span span) {
+        first_ = span.first;
+        lists_.assign(span.end - span.first, {kNoLimit, 0, count_});
+        entries_.resize(lists_.size() * 2 * count_);
+        spare_.resize(2 * count_), bins_.resize(2 * count_), starts_.resize(2 * count_ + 1);
+    }
+
+    double limit(size_t query) const { return lists_[query - first_].limit; }
+
+    GPUKM_INLINE void found(size_t query, u32 target, double distance) {
+        List& list = lists_[query - first_];
+        entries_of(query)[list.size++] = {distance, order_[target]};
+        if (list.size == list.room) drop_farthest(list, entries_of(query));
+    }
+
+    void finish(Span span) {
+        for (size_t query = span.first; query < span.end; query++) {
+            sort(lists_[query - first_], entries_of(query));
+            for (size_t place = 0; place < count_; place++)
+                std::tie(distances_[query * count_ + place], rows_[query * count_ + place]) =
+                    spare_[place];
+        }
+    }
+
+   private:
+    struct List {
+        double limit;
+        size_t size, room;
+    };
+
+    Neighbor* entries_of(size_t query) { return &entries_[(query - first_) * 2 * count_]; }
+
+    // As many bins as entries, from the least distance to the greatest. Returns the last bin that
+    // has one of the nearest.
+    u32 fill_bins(size_t size, const Neighbor* entries) {
+        double least = kNoLimit, most = 0;
+        for (size_t i = 0; i < size; i++)
+            least = std::min(least, entries[i].first), most = std::max(most, entries[i].first);
+        const double scale = (size - 1) / std::max(most - least, 1e-290);
+        std::fill_n(starts_.begin(), size + 1, 0);
+        for (size_t i = 0; i < size; i++)
+            starts_[(bins_[i] = (entries[i].first - least) * scale) + 1]++;
+        u32 last = 0;
+        for (size_t bin = 1; bin <= size; bin++)
+            last += (starts_[bin] += starts_[bin - 1]) < count_;
+        return last;
+    }
+
+    void drop_farthest(List& list, Neighbor* entries) {
+        const u32 last = fill_bins(list.size, entries);
+        size_t kept = 0;
+        for (size_t i = 0; i < list.size; i++) entries[kept] = entries[i], kept += bins_[i] <= last;
+        if (kept > count_ + count_ / 2) {  // ties, or a far row, crowded that bin
+            std::nth_element(entries, entries + count_, entries + kept);
+            kept = count_;
+        }
+        list = {0, kept, 2 * count_};
+        for (size_t i = 0; i < kept; i++) list.limit = std::max(list.limit, entries[i].first);
+    }
+
+    // Into `spare_`, as far as the nearest go.
+    void sort(const List& list, const Neighbor* entries) {
+        const u32 last = fill_bins(list.size, entries);
+        for (size_t i = 0; i < list.size; i++) spare_[starts_[bins_[i]]++] = entries[i];
+        for (u32 bin = 0, start = 0; bin <= last; start = starts_[bin++])
+            if (starts_[bin] - start > 8) std::sort(&spare_[start], &spare_[0] + starts_[bin]);
+        for (size_t i = 1; i < starts_[last]; i++)
+            for (size_t place = i; place && spare_[place] < spare_[place - 1]; place--)
+                std::swap(spare_[place], spare_[place - 1]);
+    }
+
+    size_t first_ = 0;
+    std::vector<List> lists_;
+    std::vector<Neighbor> entries_, spare_;
+    std::vector<u32> bins_, starts_;
 };
 
 // A query's tag is its component, and its limit that component's lightest edge so far.

@@ -35,6 +35,11 @@ class PacketScreen {
     // The reference distance.
     virtual double distance(const Packet& packet, size_t lane, u32 target) = 0;
 
+    // Lower bounds on each lane's reference distance to a row, if the screen has cells.
+    virtual void bound_row(const Packet&, u32, double* lower) {
+        std::fill_n(lower, kPacketLanes, 0);
+    }
+
     size_t most_packets = 1;
     double unit = 1;        // of reference distance, in centred units
     bool is_exact = false;  // its bounds are the reference distances themselves

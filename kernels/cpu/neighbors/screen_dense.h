@@ -3,10 +3,13 @@
 template <class Real>
 class DenseScreen final : public PacketScreen {
    public:
-    DenseScreen(const Rows& targets, const Rows& queries, const Centering<Real>& centering,
-                ScreenKind kind, bool manhattan, CodedRows coded)
+    // Without `others`, a query is a position.
+    DenseScreen(const Rows& targets, const i32* order, const Rows* others,
+                const Centering<Real>& centering, ScreenKind kind, bool manhattan, CodedRows coded)
         : targets_(targets),
-          reader_(queries),
+          order_(order),
+          has_others_(others),
+          reader_(others ? *others : targets),
           centering_(centering),
           kind_(kind),
           manhattan_(manhattan),
@@ -20,7 +23,8 @@ class DenseScreen final : public PacketScreen {
         std::vector<i32> order(count);
         std::iota(order.begin(), order.end(), 0);
         values_.resize(count * d);
-        for (size_t i = 0; i < count; i++) std::copy_n(reader_[queries[i]], d, &values_[i * d]);
+        for (size_t i = 0; i < count; i++)
+            std::copy_n(reader_[has_others_ ? queries[i] : order_[queries[i]]], d, &values_[i * d]);
         direct_.reset(), selected_ = -1;
         queries_.emplace(centering_, kind_, manhattan_, order.data(), count, d, most_packets);
         queries_->update(values_.data());
@@ -28,7 +32,10 @@ class DenseScreen final : public PacketScreen {
         reference_.emplace(targets_, values_.data(), nullptr, manhattan_);
     }
 
-    void screen(const Packet& packet, const u32* targets, size_t count, Hits& hits) override {
+    void screen(const Packet& packet, const u32* positions, size_t count, Hits& hits) override {
+        u32 targets[2 * kTileRows];
+        count = std::min(count, 2 * kTileRows);
+        for (size_t r = 0; r < count; r++) targets[r] = order_[positions[r]];
         const size_t present = std::min(count, kTileRows);
         size_t left = kMostRechecks + 1;
         if (kind_ == kInt8) {
@@ -36,24 +43,36 @@ class DenseScreen final : public PacketScreen {
             left = keep_within(packet, present, hits);
         }
         if (left > kMostRechecks) {
-            if (!direct_) direct_.emplace(*queries_, targets_);
-            direct_->bound(targets, count, packet.number, tile_);
+            direct().bound(targets, count, packet.number, tile_);
             left = keep_within(packet, present, hits);
         }
-        for (size_t r = 0; left && r < present; r++) {
-            for (size_t lane = 0; hits.lanes[r] && lane < kPacketLanes; lane += kLanes<double>)
-                store(&hits.lower[r][lane], load_doubles(&tile_.lower[r][lane]) * (1 / unit));
-        }
+        for (size_t r = 0; left && r < present; r++)
+            if (hits.lanes[r]) widen(r, hits.lower[r]);
+    }
+
+    void bound_row(const Packet& packet, u32 row, double* lower) override {
+        kind_ == kInt8 ? coarse_->bound(&row, 1, packet.number, tile_)
+                       : direct().bound(&row, 1, packet.number, tile_);
+        widen(0, lower);
     }
 
     double distance(const Packet& packet, size_t lane, u32 target) override {
-        if (selected_ != target) reference_->select(selected_ = target);
+        if (selected_ != target) reference_->select(order_[selected_ = target]);
         return reference_->to(packet.number * kPacketLanes + lane);
     }
 
    private:
     static constexpr size_t kBatchValues = 1 << 19;  // of the packets, whose codes stay in L2
     static constexpr size_t kMostRechecks = 12 * kTileRows;  // more cost more than a direct tile
+
+    DirectScreen<Real>& direct() {
+        return direct_ ? *direct_ : direct_.emplace(*queries_, targets_);
+    }
+
+    GPUKM_INLINE void widen(size_t r, double* lower) const {
+        for (size_t lane = 0; lane < kPacketLanes; lane += kLanes<double>)
+            store(lower + lane, load_doubles(&tile_.lower[r][lane]) * (1 / unit));
+    }
 
     GPUKM_INLINE size_t keep_within(const Packet& packet, size_t present, Hits& hits) const {
         size_t left = 0;
@@ -69,6 +88,8 @@ class DenseScreen final : public PacketScreen {
     }
 
     const Rows& targets_;
+    const i32* const order_;
+    const bool has_others_;
     RowReader<Real> reader_;
     const Centering<Real>& centering_;
     const ScreenKind kind_;

@@ -6,6 +6,7 @@
 //   found(query, target, distance)   a pair within that limit
 struct Question {
     static constexpr double kAnswered = -1;
+    static constexpr bool kHasScratch = false;  // then each thread takes a copy
 
     i32 tag(size_t) { return 0; }
     Lanes wants_node(const Packet&, size_t) { return kAllLanes; }
@@ -31,13 +32,15 @@ template <class Asked>
 class Search {
    public:
     Search(const Index& index, const QueryList& list, Asked& question)
-        : nodes_(index.tree.nodes),
+        : index_(index),
+          nodes_(index.tree.nodes),
           list_(list),
           question_(question),
           screen_(index.screen(list.others)),
           boxes_(index.kind == kFewColumns ? static_cast<BoxScreen*>(screen_.get()) : nullptr) {}
 
-    void run(Span span) {
+    // Returns how many rows its packets have screened.
+    size_t run(Span span) {
         const size_t step = screen_->most_packets * kPacketLanes;
         for (size_t first = span.first; first < span.end; first += step) {
             const Span batch{first, std::min(span.end, first + step)};
@@ -52,6 +55,7 @@ class Search {
                 sweep(0);
             question_.finish(batch);
         }
+        return screened_;
     }
 
    private:
@@ -125,12 +129,20 @@ class Search {
                 sweep(right_first ? right : node + 1);
                 return sweep(right_first ? node + 1 : right);
             }
+            const Lanes lanes = reaching(packet, index_.cells[node]);
             // Other queries' finds may have changed these.
-            for (Lanes left = packet.open; left; left &= left - 1)
+            for (Lanes left = lanes; left; left &= left - 1)
                 refresh(packet, std::countr_zero(left));
-            scan(packet, node, packet.open);
+            if (lanes) scan(packet, node, lanes);
         }
         if (!right) drop_answered();
+    }
+
+    Lanes reaching(const Packet& packet, const Cell& cell) {
+        if (cell.radius == kNoLimit || cell.end - cell.first <= kTileRows) return packet.open;
+        alignas(kCacheLine) double lower[kPacketLanes];
+        screen_->bound_row(packet, cell.pivot, lower);
+        return packet.open & cell.reached_by(packet, lower, index_.manhattan);
     }
 
     void drop_answered() {
@@ -151,6 +163,7 @@ class Search {
             wanted_[count] = lanes & question_.wants_target(packet, target);
             count += wanted_[count] != 0;
         }
+        screened_ += count;
         for (size_t first = 0; first < count && lanes & packet.open; first += kTileRows) {
             for (size_t r = 0; r < kTileRows; r++)
                 hits_.lanes[r] = wanted_[first + r] & packet.open;
@@ -175,6 +188,7 @@ class Search {
         }
     }
 
+    const Index& index_;
     const std::vector<Node>& nodes_;
     const QueryList list_;
     Asked& question_;
@@ -184,6 +198,7 @@ class Search {
     std::vector<u32> open_;
     std::vector<i32> numbers_;
     u32 home_ = 0;
+    size_t screened_ = 0;
     u32 targets_[Index::kLeafRows];
     Lanes wanted_[Index::kLeafRows + kTileRows] = {};
     Hits hits_ = {};
@@ -194,7 +209,7 @@ class Task {
    public:
     explicit Task(size_t size) : size(size) {}
     virtual ~Task() = default;
-    virtual void run(Span span) = 0;
+    virtual size_t run(Span span) = 0;
 
     const size_t size;
 };
@@ -206,7 +221,10 @@ class TaskOf final : public Task {
     TaskOf(const Index& index, const QueryList& list, Arguments... arguments)
         : Task(list.size), index_(index), list_(list), question_(index, list, arguments...) {}
 
-    void run(Span span) override { Search<Asked>(index_, list_, question_).run(span); }
+    size_t run(Span span) override {
+        std::conditional_t<Asked::kHasScratch, Asked, Asked&> question = question_;
+        return Search<Asked>(index_, list_, question).run(span);
+    }
 
    private:
     const Index& index_;

@@ -1,5 +1,5 @@
 // A binary tree over the rows, in which a node is a run of *positions*. For few columns it is a
-// k-d tree, with a bounding box for each node; otherwise the rows keep their order.
+// k-d tree, with a bounding box for each node; otherwise cells.h makes it.
 
 struct Node {
     u32 first, end;
@@ -31,16 +31,6 @@ struct Tree {
         return values;
     }
 };
-
-inline void add_runs(Tree& tree, u32 first, u32 end, size_t leaf_rows) {
-    const size_t node = tree.nodes.size(), leaves = (end - first + leaf_rows - 1) / leaf_rows;
-    tree.nodes.push_back({first, end, 0});
-    if (leaves == 1) return;
-    const u32 middle = first + leaves / 2 * leaf_rows;
-    add_runs(tree, first, middle, leaf_rows);
-    tree.nodes[node].right = tree.nodes.size();
-    add_runs(tree, middle, end, leaf_rows);
-}
 
 // Splits each node near the median of its widest column, both judged from a few of its points.
 template <size_t kWidth>

@@ -48,6 +48,35 @@ def test_extreme_values_and_a_far_row(engine, d, scale):
     check_searches(engine, rows, rows[:40] * 1.01, manhattan=False)
 
 
+@pytest.mark.parametrize(
+    ("d", "dtype", "manhattan", "scale"),
+    [(20, "f4", False, 1), (20, "f2", True, 1), (30, "f8", False, 1e-90), (30, "f4", False, 1e30)],
+)
+def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, manhattan, scale):
+    """Groups along a line, so that the triangle inequality is nearly tight; and a few strays."""
+    rng = np.random.default_rng(d)
+    rows = (
+        rng.random((1100, 1)) + 4 * rng.integers(0, 3, (1100, 1)) + rng.normal(0, 1e-3, (1100, d))
+    )
+    rows[::97] += rng.normal(0, 1, (12, d))
+    rows = (rows * scale).astype(dtype)
+    check_searches(engine, rows, rows[::30] * rows.dtype.type(1.1), manhattan, count=17)
+    found = np.empty((1100, 3)), np.empty((1100, 3), np.int32)
+    index, queries = engine.neighbor_index(rows, manhattan), np.arange(1100, dtype=np.int32)
+    search = index._index.nearest(None, queries, *found)
+    assert search.run(slice(None)) < 0.7 * 1100 * 1100 / 32
+
+
+def test_rows_that_fill_a_dozen_columns_get_no_tree(engine):
+    rng = np.random.default_rng(0)
+    flat = rng.normal(size=(3000, 2)) @ rng.normal(size=(2, 12))
+    for rows, has_tree in (flat, True), (rng.normal(size=(3000, 12)), False):
+        index, queries = engine.neighbor_index(rows), np.arange(0, 3000, 50)
+        assert index._has_tree == has_tree
+        expected = NumpyBackend().neighbor_index(rows).nearest(queries, 40)
+        np.testing.assert_equal(index.nearest(queries, 40), expected)
+
+
 def test_the_merge_table_is_its_twins(engine):
     rng = np.random.default_rng(0)
     edges = np.column_stack([np.arange(1, 300), rng.integers(0, np.arange(1, 300))])

@@ -1,0 +1,48 @@
+"""Groups wide rows about a few of them, so that a search can skip the groups that are far away."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpukm.backends.compiled.assignment import nearest
+from gpukm.backends.compiled.device import CompiledCpu
+from gpukm.backends.compiled.reference import costs
+from gpukm.backends.protocol import HostArray, Measure, center_dtype
+from gpukm.backends.randomness import uniform
+
+_CELL_ROWS = 256
+_MOST_PIVOTS = 1024  # so that grouping takes linear time
+_OUTLYING = 1.5  # times the median distance from a pivot; such rows would widen its whole cell
+
+
+class Cells(NamedTuple):
+    """Runs of `order`. Every row of a cell is within its radius of its pivot, which is a row."""
+
+    order: HostArray
+    ends: HostArray
+    pivots: HostArray
+    radii: HostArray  # not squared
+
+    @classmethod
+    def one(cls, n: int) -> "Cells":
+        ends, pivots = np.array([[n], [0]], np.int32)
+        return cls(np.arange(n, dtype=np.int32), ends, pivots, np.array([np.inf]))
+
+
+def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
+    n = len(rows)
+    if (count := min(n // _CELL_ROWS, _MOST_PIVOTS)) < 2:
+        return Cells.one(n)
+    pivots = ((np.arange(count) + uniform(0, np.arange(count))) * (n // count)).astype(np.int32)
+    centers = rows[pivots].astype(center_dtype(rows.dtype))
+    measure = Measure.MANHATTAN if manhattan else Measure.EUCLIDEAN
+    labels = nearest(cpu, rows, centers, measure)
+    distances = costs(cpu, rows, centers, labels, measure)
+
+    order = np.argsort(distances)
+    order = order[np.argsort(labels[order].astype(np.int16), kind="stable")].astype(np.int32)
+    labels, distances, sizes = labels[order], distances[order], np.bincount(labels)
+    medians = distances[np.cumsum(sizes) - sizes // 2 - 1]
+    cells = 2 * labels + (distances > _OUTLYING * medians[labels])
+    lasts = np.flatnonzero(np.diff(cells, append=-1))
+    return Cells(order, (lasts + 1).astype(np.int32), pivots[labels[lasts]], distances[lasts])

@@ -1,0 +1,39 @@
+// The tree of wide rows. compiled/cells.py groups them into *cells*, which are cut into leaves.
+
+// All its rows are within `radius`, which is not squared, of the row `pivot`.
+struct Cell {
+    u32 first, end;
+    i32 pivot;
+    double radius;
+
+    // By the triangle inequality, the lanes whose limits may reach into it. `lower` bounds their
+    // reference distances to the pivot, and the margins are far more than those distances' errors.
+    Lanes reached_by(const Packet& packet, const double* lower, bool manhattan) const {
+        alignas(kCacheLine) double reach[kPacketLanes];
+        for (size_t lane = 0; lane < kPacketLanes; lane++) {
+            const double limit = std::fabs(packet.limits[lane]);
+            const double length = (manhattan ? limit : std::sqrt(limit)) + radius + 1e-140;
+            reach[lane] = (manhattan ? length : length * length) * (1 + 0x1p-20);
+        }
+        return lanes_at_most(lower, reach);
+    }
+};
+
+// Appends the nodes over these leaves, and a cell for each node. Only the leaves' are used.
+inline void add_leaves(Tree& tree, std::vector<Cell>& by_node, std::span<const Cell> leaves) {
+    const size_t node = tree.nodes.size(), half = leaves.size() / 2;
+    tree.nodes.push_back({leaves.front().first, leaves.back().end, 0});
+    by_node.push_back(leaves.front());
+    if (!half) return;
+    add_leaves(tree, by_node, leaves.first(half));
+    tree.nodes[node].right = tree.nodes.size();
+    add_leaves(tree, by_node, leaves.subspan(half));
+}
+
+inline std::vector<Cell> cut_into_leaves(std::span<const Cell> cells, u32 leaf_rows) {
+    std::vector<Cell> leaves;
+    for (const auto [first, end, pivot, radius] : cells)
+        for (u32 start = first; start < end; start += leaf_rows)
+            leaves.push_back({start, std::min(end, start + leaf_rows), pivot, radius});
+    return leaves;
+}
