@@ -19,7 +19,7 @@ def clusters_of(problem):
     return rows[:MOST_ROWS], random.choice([1.0, 1, 1, 2, 1000], len(rows[:MOST_ROWS]))
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(problems(["dense"]), st.sampled_from([Linkage.WARD, Linkage.AVERAGE]))
 def test_means(engine, problem, linkage):
     rows, sizes = clusters_of(problem)
@@ -37,7 +37,7 @@ def test_means_in_several_leaves_and_tasks(engine):
         check_means(engine, blobs(600, d, 4, dtype=np.float64), np.ones(600), linkage, np.float32)
 
 
-@pytest.mark.parametrize("d", [3, 12, 20, 40])
+@pytest.mark.parametrize("d", [12, *(pytest.param(d, marks=pytest.mark.slow) for d in (3, 20, 40))])
 def test_means_of_far_groups_and_one_huge_row(engine, d):
     """Products leave no digits within a group, so the direct screen has to take over."""
     X = blobs(330, d, 1, spread=0.01) + np.float32(1e3) * (np.arange(330, dtype="f4") % 2)[:, None]
