@@ -14,6 +14,8 @@ from gpukm.backends.mixture.moments import Moments
 from gpukm.backends.protocol import Block, HostArray, Posterior
 
 _COPIES_SHARE = 1 / 12  # of the budget, for the threads' own sums
+_RUN = 32  # rows; kRun in kernels/cpu/mixture/moments.h
+_LONGEST_TASK = 3e8  # nanoseconds, for Ctrl-C's sake
 _SHARE_BYTES = 48  # of a collected share: as listed, with room to grow, and sorted
 
 
@@ -75,7 +77,10 @@ def _add(
 ) -> None:
     """A task takes a copy of the sums that no other is using, or waits for one."""
     sum_bytes = moments.firsts.nbytes + moments.seconds.nbytes
-    task_rows = cpu.task_rows(n, nanoseconds + 20 + 0.5 * moments.seconds[:, 0].size)
+    nanoseconds += 20 + 0.5 * moments.seconds[:, 0].size
+    # A task goes through every component's sums, so where they are large it needs rows for each.
+    filled = min(_RUN * len(moments.centers), n // cpu.threads, int(_LONGEST_TASK / nanoseconds))
+    task_rows = max(cpu.task_rows(n, nanoseconds), filled)
     copies = min(cpu.threads, -(-n // task_rows), 1 + int(_COPIES_SHARE * cpu.budget) // sum_bytes)
     firsts, seconds = moments.firsts, moments.seconds
     others = [

@@ -1,6 +1,6 @@
-"""Gaussian mixtures, a batch of rows at a time. The host waits for none of the launches."""
+"""Gaussian mixtures, a batch of rows at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cupy
@@ -20,6 +20,7 @@ STRIP = 16  # rows that a warp of the screen keeps in registers
 _RUN = 64  # as in kernels/mixture_moments.cu
 _WARPS_PER_PROCESSOR = 256  # that the sums are split among, if the rows suffice
 _EXPECTATION_BYTES, _MEMBER_BYTES = 16, 12  # for each row of a batch and each component
+_BATCHES_PER_WAIT = 8
 _NO_MEMBERS = {"counts": None, "rows": None, "shares": None, "capacity": 0}
 
 
@@ -28,7 +29,7 @@ def posterior(
 ) -> Posterior:
     batch = _batch_rows(gpu, rows, len(components.means), _EXPECTATION_BYTES)
     expectation = _Expectation(gpu, rows, components, batch)
-    for span in spans(len(rows), batch):
+    for span in _batches(len(rows), batch):
         expectation.run(span, _NO_MEMBERS, table)
     return expectation.found
 
@@ -69,6 +70,14 @@ def add_labelled_moments(
         enrol,
         moments,
     )
+
+
+def _batches(n: int, batch: int) -> Iterator[slice]:
+    """The host waits now and then, or Ctrl-C would have to wait for a whole pass."""
+    for number, span in enumerate(spans(n, batch), 1):
+        yield span
+        if number % _BATCHES_PER_WAIT == 0:
+            cupy.cuda.get_current_stream().synchronize()
 
 
 def _batch_rows(gpu: Gpu, rows: Array, k: int, pair_bytes: int) -> int:
@@ -191,7 +200,7 @@ def _add(
     # At least a few parts, as one component may have most of the rows.
     wanted = max(ceil_div(_WARPS_PER_PROCESSOR * gpu.limits.processors, warps), 4)
     parts = min(wanted, ceil_div(batch, _RUN))
-    for span in spans(len(block), batch):
+    for span in _batches(len(block), batch):
         counts.fill(0)
         enrol(span, members)
         module_for(gpu, "mixture_moments.cu", block.rows, LIMBS=format.limbs).run(

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukm.backends.mixture.screen import Shape
+from gpukm.backends.spans import spans
 
+_PART_SUMS = 1 << 14
 ONE = 2.0**32  # the extra column of every row, whose products count rows and sum columns
 MOST_LIMB_BITS = 50  # kernels round a limb's digit within a float64's significand
 MOST_BITS = 960  # of a term, and of all the limbs
@@ -65,7 +67,14 @@ def second_entries(shape: Shape, d: int) -> tuple[NDArray[np.intp], NDArray[np.i
 
 
 def as_floats(limbs: NDArray[np.int64], limb_bits: int) -> NDArray[np.float64]:
-    """The sums. Carrying leaves each limb at most half its base, so that none cancels another."""
+    """The sums, a part at a time so that the temporary arrays stay in the cache."""
+    flat = limbs.reshape(len(limbs), -1)
+    parts = [_carried(flat[:, span], limb_bits) for span in spans(flat.shape[1], _PART_SUMS)]
+    return np.concatenate(parts).reshape(limbs.shape[1:])
+
+
+def _carried(limbs: NDArray[np.int64], limb_bits: int) -> NDArray[np.float64]:
+    """Carrying leaves each limb at most half its base, so that none cancels another."""
     digits, carry, half = [], 0, 1 << (limb_bits - 1)
     for limb in limbs:
         whole = limb + carry
