@@ -257,7 +257,7 @@ def test_memory_is_linear(linkage, metric):
 def test_a_long_search_reports_its_progress_and_changes_nothing(monkeypatch):
     X, shares = blobs(300, 3, 3), []
     expected = gpukm.linkage(X)
-    monkeypatch.setattr(rounds, "_LEAST_PIECE", 50)
+    monkeypatch.setattr(rounds, "_PIECE_VALUES", 40 * X.size)
     monkeypatch.setattr(Run, "show_stage", lambda _, name, share: shares.append((name, share)))
     np.testing.assert_array_equal(gpukm.linkage(X), expected)
     merging = [share for name, share in shares if name == "merging"]

@@ -50,7 +50,8 @@ def _reducible_merges(
     costs[space.zero_rows] = ORTHOGONAL
     if (m := len(distinct.rows)) > 1:
         clusters = _first_clusters(space, given, distinct, linkage, data, on_stage)
-        parents, found = merge_in_rounds(clusters, m, partial(on_stage, "merging"))
+        d = space.rows.shape[1] if uses_means(linkage, metric) else 1
+        parents, found = merge_in_rounds(clusters, m, partial(on_stage, "merging"), d)
         lower[distinct.rows[1:]], costs[distinct.rows[1:]] = distinct.rows[parents], found
 
     order = 1 + np.lexsort((lower[1:], costs[1:]))

@@ -16,7 +16,9 @@ from gpukm.backends.spans import spans
 
 # Searches of waiting clusters that each merge and each round pay for.
 _CREDIT_PER_MERGE, _CREDIT_PER_ROUND = 8, 8
-_PIECES, _LEAST_PIECE = 16, 8192  # of a long search, between reports of progress
+# A long search is cut into pieces, to report its progress. The queries of a piece lie further
+# apart, which slows a search by boxes, so a piece compares at least so many values.
+_PIECES, _PIECE_VALUES = 16, 2**38
 
 
 class _Credit:
@@ -90,17 +92,19 @@ def _distinct(clusters: HostArray) -> HostArray:
 
 
 def merge_in_rounds(
-    clusters: Agglomeration, m: int, on_progress: OnProgress
+    clusters: Agglomeration, m: int, on_progress: OnProgress, d: int = 1
 ) -> tuple[HostArray, HostArray]:
     """For each of the m clusters but the first, the lower one that absorbs it, and the cost.
 
     A cost that rounding has left below that of an earlier merge within it is raised to that.
+    A search compares d values of each pair.
     """
     state, left, credit, done = _NearestClusters(m), m, _Credit(), 0.0
     queries = live = np.arange(m, dtype=np.int32)
     parents, heights = np.zeros(m, np.int32), np.zeros(m)
     while left > 1:
-        for span in spans(len(queries), max(_LEAST_PIECE, len(queries) // _PIECES + 1)):
+        piece = 1 + max(_PIECE_VALUES // (left * d), len(queries) // _PIECES)
+        for span in spans(len(queries), piece):
             state.search(clusters, queries[span])
             # The work goes with the square of what is left, and about one search in eight merges.
             on_progress(done := max(done, 1 - ((left - span.stop / 8) / m) ** 2))

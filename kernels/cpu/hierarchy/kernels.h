@@ -12,5 +12,6 @@ enum Linkage { kWard = 0, kAverage = 1, kComplete = 2 };  // protocol.Linkage
 #include "mean_query.h"
 #include "mean_tree.h"
 #include "screen_narrow.h"
+#include "mean_targets.h"
 #include "mean_sweep.h"
 #include "mean_index.h"

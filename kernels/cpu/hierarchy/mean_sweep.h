@@ -1,57 +1,83 @@
 // A batch of queries against every live mean. The queries are a screen's centre tiles. Where a
 // product rules out too little of a tile, as for groups far apart, the direct screen goes over it.
 
-// The live clusters in rising order, among a few absorbed ones, with their handicaps as floats.
-struct Targets {
-    // A product of two such factors is finite. To lower a slope or a handicap is always safe.
-    static constexpr double kMostFactor = 0x1p60;
-
-    std::vector<u32> clusters;
-    std::vector<float> handicaps;  // padded to whole tiles
-};
-
 template <class Real>
 class MeanSweep {
    public:
-    MeanSweep(const ClusterMeans<Real>& means, const Centering<Real>& centering,
+    MeanSweep(const ClusterMeans<Real>& means, const MeanTargets<Real>& targets,
               std::span<MeanQuery<Real>* const> queries)
         : means_(means),
-          centering_(centering),
+          targets_(targets),
           queries_(queries),
           bounds_(means.d),
-          unit_(double{centering.scale} * centering.scale),
+          unit_(double{targets.centering.scale} * targets.centering.scale),
           limits_(round_up(queries.size(), kTileCenters), -kInfinity),
           slopes_(limits_.size()) {
         for (size_t slot = 0; slot < queries.size(); slot++) refresh(slot);
     }
 
-    void run(const Targets& targets, const NarrowRows& narrow) {
-        std::vector<u32> clusters;
-        for (const MeanQuery<Real>* query : queries_) clusters.push_back(query->cluster);
-        sweep(targets, NarrowScreen(narrow, means_.d, clusters));
-    }
-
-    // Rows that are too wide for 8 bits have no codes.
-    void run(const Targets& targets, const CodedRows& coded) {
-        if (!coded.codes)
-            return sweep(targets, DirectScreen<Real>(centers(kDirect), means_.rounded));
-        sweep(targets, Int8Screen<Real>(centers(kInt8), coded));
+    void run() {
+        if (targets_.narrow)
+            for (size_t center_tile = 0; center_tile < tiles(); center_tile++)
+                sweep_narrow(center_tile);
+        else if (targets_.coded.codes)
+            sweep_wide(Int8Screen<Real>(centers(kInt8), targets_.coded));
+        else
+            sweep_wide(DirectScreen<Real>(centers(kDirect), means_.rounded));
     }
 
    private:
     static constexpr size_t kBlockBytes = 1 << 17;  // of targets' codes, which then stay in L2
 
+    size_t tiles() const { return limits_.size() / kTileCenters; }
+    size_t width(size_t center_tile) const {
+        return std::min(kTileCenters, queries_.size() - center_tile * kTileCenters);
+    }
+
+    // It goes outwards from the queries' own runs, and skips those whose boxes are out of reach.
+    __attribute__((noinline)) void sweep_narrow(size_t center_tile) {
+        constexpr size_t kRunRows = NarrowRows::kRunRows;
+        u32 places[kTileCenters];
+        const size_t count = targets_.clusters.size(), lanes = width(center_tile);
+        for (size_t lane = 0; lane < lanes; lane++)
+            places[lane] = targets_.places[queries_[center_tile * kTileCenters + lane]->cluster];
+        const NarrowScreen screen(*targets_.narrow, means_.d, {places, lanes});
+        const size_t runs = (count + kRunRows - 1) / kRunRows, home = places[lanes / 2] / kRunRows;
+        for (size_t step = 0; step <= 2 * std::max(home, runs - home); step++) {
+            const size_t run = step % 2 ? home - (step + 1) / 2 : home + step / 2;  // it may wrap
+            if (run >= runs || !reaches_run(screen, run, center_tile)) continue;
+            for (size_t first = run * kRunRows; first < std::min((run + 1) * kRunRows, count);
+                 first += kTileRows) {
+                screen.bound(first, tile_);
+                if (may_have_hits(first, center_tile)) recheck(first, center_tile);
+            }
+        }
+    }
+
+    GPUKM_INLINE bool reaches_run(const NarrowScreen& screen, size_t run,
+                                  size_t center_tile) const {
+        u32 any = 0;
+        GPUKM_UNROLL
+        for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
+            const size_t slot = center_tile * kTileCenters + lane;
+            const Floats handicap = broadcast(targets_.run_handicaps[run]);
+            any |=
+                at_most(multiply_add(load(&slopes_[slot]), handicap, screen.bound_run(run, lane)),
+                        load(&limits_[slot]));
+        }
+        return any;
+    }
+
     template <class Screen>
-    __attribute__((noinline)) void sweep(const Targets& targets, Screen screen) {
-        const size_t count = targets.clusters.size(), tiles = limits_.size() / kTileCenters;
+    __attribute__((noinline)) void sweep_wide(Screen screen) {
+        const size_t count = targets_.clusters.size();
         const size_t block =
             std::clamp<size_t>(kBlockBytes / means_.d / kTileRows, 1, 32) * kTileRows;
         for (size_t top = 0; top < count; top += block) {
-            for (size_t center_tile = 0; center_tile < tiles; center_tile++) {
+            for (size_t center_tile = 0; center_tile < tiles(); center_tile++) {
                 for (size_t first = top; first < std::min(top + block, count); first += kTileRows) {
-                    screen.bound(&targets.clusters[first], count - first, center_tile, tile_);
-                    if (may_have_hits(&targets.handicaps[first], center_tile))
-                        recheck(targets, first, center_tile);
+                    screen.bound(&targets_.clusters[first], count - first, center_tile, tile_);
+                    if (may_have_hits(first, center_tile)) recheck(first, center_tile);
                 }
             }
         }
@@ -66,7 +92,7 @@ class MeanSweep {
         Buffer<Real> values(count * d);
         for (size_t i = 0; i < count; i++)
             std::copy_n(means_.mean(queries_[i]->cluster), d, &values[i * d]);
-        centers_.emplace(centering_, kind, false, order.data(), count, d, count);
+        centers_.emplace(targets_.centering, kind, false, order.data(), count, d, count);
         centers_->update(values.data());
         return *centers_;
     }
@@ -75,7 +101,7 @@ class MeanSweep {
         const MeanQuery<Real>& query = *queries_[slot];
         const double limit = query.limit * unit_ * (1 + kRoundingSlack) + kTiny;
         limits_[slot] = limit < FLT_MAX ? limit : kInfinity;
-        slopes_[slot] = std::min(query.slope * unit_, Targets::kMostFactor);
+        slopes_[slot] = std::min(query.slope * unit_, targets_.kMostFactor);
     }
 
     GPUKM_INLINE Floats handicapped(size_t r, size_t lane, size_t center_tile,
@@ -84,7 +110,8 @@ class MeanSweep {
                             load(&tile_.lower[r][lane]));
     }
 
-    GPUKM_INLINE bool may_have_hits(const float* handicaps, size_t center_tile) const {
+    GPUKM_INLINE bool may_have_hits(size_t first, size_t center_tile) const {
+        const float* handicaps = &targets_.handicaps[first];
         u32 any = 0;
         GPUKM_UNROLL
         for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
@@ -99,7 +126,6 @@ class MeanSweep {
 
     // Lists the tile's pairs that are within their limits, each as 32 r + lane, and counts them.
     size_t list_hits(const float* handicaps, size_t rows, size_t center_tile) {
-        const size_t width = std::min(kTileCenters, queries_.size() - center_tile * kTileCenters);
         size_t count = 0;
         for (size_t r = 0; r < rows; r++) {
             u32 lanes = 0;
@@ -108,7 +134,7 @@ class MeanSweep {
                 const Floats limits = load(&limits_[center_tile * kTileCenters + lane]);
                 lanes |= at_most(handicapped(r, lane, center_tile, handicaps[r]), limits) << lane;
             }
-            lanes &= ~u32{0} >> (kTileCenters - width);
+            lanes &= ~u32{0} >> (kTileCenters - width(center_tile));
             // Most rows have no hit or one, and a branch between those is hard to predict.
             do {
                 hits_[count] = r * kTileCenters + std::countr_zero(lanes);
@@ -118,18 +144,17 @@ class MeanSweep {
         return count;
     }
 
-    __attribute__((noinline)) void recheck(const Targets& targets, size_t first,
-                                           size_t center_tile) {
-        const size_t left = targets.clusters.size() - first, rows = std::min(left, kTileRows);
-        size_t count = list_hits(&targets.handicaps[first], rows, center_tile);
+    __attribute__((noinline)) void recheck(size_t first, size_t center_tile) {
+        const size_t left = targets_.clusters.size() - first, rows = std::min(left, kTileRows);
+        size_t count = list_hits(&targets_.handicaps[first], rows, center_tile);
         if (count > std::clamp<size_t>(means_.d, 24, 96)) {  // they would cost more than a tile
             if (!direct_) direct_.emplace(centers(kDirect), means_.rounded);
-            direct_->bound(&targets.clusters[first], left, center_tile, tile_);
-            count = list_hits(&targets.handicaps[first], rows, center_tile);
+            direct_->bound(&targets_.clusters[first], left, center_tile, tile_);
+            count = list_hits(&targets_.handicaps[first], rows, center_tile);
         }
         for (const u32 hit : std::span(hits_, count)) {
             const size_t r = hit / kTileCenters, lane = hit % kTileCenters;
-            decide(center_tile * kTileCenters + lane, targets.clusters[first + r],
+            decide(center_tile * kTileCenters + lane, targets_.clusters[first + r],
                    tile_.lower[r][lane]);
         }
     }
@@ -140,7 +165,7 @@ class MeanSweep {
         if (!query.reaches(lower * per_unit, handicap)) return;
         if (means_.d > NarrowRows::kMostColumns) {  // 8 bits leave many that a direct sum rules out
             const Real *x = means_.mean(query.cluster), *y = means_.mean(target);
-            lower = bounds_.lower(direct_squares(x, y, means_.d, centering_.scale));
+            lower = bounds_.lower(direct_squares(x, y, means_.d, targets_.centering.scale));
             if (!query.reaches(lower * per_unit, handicap)) return;
         }
         query.offer(target);
@@ -148,7 +173,7 @@ class MeanSweep {
     }
 
     const ClusterMeans<Real>& means_;
-    const Centering<Real>& centering_;
+    const MeanTargets<Real>& targets_;
     const std::span<MeanQuery<Real>* const> queries_;
     const DirectBounds<Real> bounds_;
     const double unit_;

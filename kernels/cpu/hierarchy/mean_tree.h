@@ -4,18 +4,18 @@
 template <class Real>
 class MeanTree {
    public:
-    std::vector<i32> positions;  // [cluster]
+    std::vector<i32> positions, order;  // of each cluster, and the cluster at each
 
     MeanTree(const ClusterMeans<Real>& means, const std::vector<u32>& live)
-        : positions(means.m), order_(live.size()), handicaps_(live.size()) {
+        : positions(means.m), order(live.size()), handicaps_(live.size()) {
         std::vector<Real> values(live.size() * means.d);
         for (size_t i = 0; i < live.size(); i++)
             std::copy_n(means.mean(live[i]), means.d, &values[i * means.d]);
         Rows rows = means.rounded;
         rows.n = live.size(), rows.data = values.data();
-        tree_ = kd_tree(rows, order_.data());
+        tree_ = kd_tree(rows, order.data());
         for (size_t position = 0; position < live.size(); position++) {
-            const size_t cluster = order_[position] = live[order_[position]];
+            const size_t cluster = order[position] = live[order[position]];
             positions[cluster] = position, handicaps_[position] = means.handicaps[cluster];
         }
         node_handicaps_ = tree_.summary<double>([&](size_t at) { return handicaps_[at]; },
@@ -43,7 +43,7 @@ class MeanTree {
     // Offers the clusters at the positions around the query's own, which gives a sweep a limit.
     void look_around(MeanQuery<Real>& query) const {
         const size_t own = positions[query.cluster], first = own - std::min(own, kAround);
-        const size_t end = std::min(own + kAround, order_.size());
+        const size_t end = std::min(own + kAround, order.size());
         with_width([&]<size_t kWidth>() { scan<kWidth>(first, end, tree_.point(own), query); });
     }
 
@@ -117,10 +117,10 @@ class MeanTree {
                 least = std::min(least, distances[i]);
             }
             if (!(least <= query.limit)) continue;
-            if (query.reaches(least, handicaps_[first + best])) query.offer(order_[first + best]);
+            if (query.reaches(least, handicaps_[first + best])) query.offer(order[first + best]);
             for (size_t i = 0; i < count; i++)
                 if (query.reaches(distances[i], handicaps_[first + i]))
-                    query.offer(order_[first + i]);
+                    query.offer(order[first + i]);
         }
     }
 
@@ -155,10 +155,9 @@ class MeanTree {
         node_handicaps_[node] = least;
     }
 
-    static constexpr size_t kMostScanned = 32, kAround = 16;
+    static constexpr size_t kMostScanned = 32, kAround = 8;
     static constexpr i64 kNodeSteps = 8;  // two boxes, and branches that are hard to predict
 
     Tree tree_;
-    std::vector<i32> order_;                          // the cluster at each position
     std::vector<double> handicaps_, node_handicaps_;  // [position], and the least of each node
 };

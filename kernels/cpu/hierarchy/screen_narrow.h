@@ -1,21 +1,32 @@
 // A screen by float32 products, for rows so narrow that the 8-bit screen's epilogue would take
-// longer than its product. screen_int8.h describes `bound`.
+// longer than its product. Each *run* of consecutive rows has a bounding box.
 //
-// With centred rows of squared lengths N and M, and u = 2⁻²⁴: rounding the rows moves their
-// distance by at most 16u(N + M), and each of the d + 1 additions errs by at most 2u(N + M).
+// With centred rows of squared lengths N and M, and u = 2⁻²⁴: rounding the rows moves their squared
+// distance by at most 16u(N + M), and each of a product's d + 1 additions errs by at most 2u(N +
+// M).
 
 class NarrowRows {
    public:
-    static constexpr size_t kMostColumns = 24;
+    static constexpr size_t kMostColumns = 24, kRunRows = 32;
 
-    NarrowRows(size_t n, size_t d) : d_(d), values_(n * (d + 1)) {}
+    // No row has been put. The spare ones of the last tile stay zero.
+    NarrowRows(size_t n, size_t d)
+        : d_(d),
+          values_(round_up(n, kTileRows) * (d + 1)),
+          boxes_((n + kRunRows - 1) / kRunRows * 2 * (d + 1)) {
+        for (size_t i = 0; i < boxes_.size(); i++) boxes_[i] = i % 2 ? -kInfinity : kInfinity;
+    }
 
     // d centred values, and then the squared length less its share of the error.
     const float* operator[](size_t row) const { return &values_[row * (d_ + 1)]; }
 
+    // The least and the greatest of each of those.
+    const float* box(size_t run) const { return &boxes_[run * 2 * (d_ + 1)]; }
+
+    // A row may be put again; its box only grows.
     template <class Real>
     void put(size_t row, const Real* x, const Centering<Real>& centering) {
-        float* to = &values_[row * (d_ + 1)];
+        float *to = &values_[row * (d_ + 1)], *box = &boxes_[row / kRunRows * 2 * (d_ + 1)];
         double norm = 0;
         for (size_t i = 0; i < d_; i++) {
             to[i] = (x[i] - centering.origin[i]) * centering.scale;
@@ -24,53 +35,68 @@ class NarrowRows {
         const bool is_ranked = norm < kLargestNorm;
         to[d_] = is_ranked ? norm * (1 - (2 * d_ + 32) * 0x1p-24) - kTiny : -kInfinity;
         if (!is_ranked) std::fill_n(to, d_, 0);
+        for (size_t i = 0; i <= d_; i++) {
+            box[2 * i] = std::min(box[2 * i], to[i]);
+            box[2 * i + 1] = std::max(box[2 * i + 1], to[i]);
+        }
     }
 
    private:
-    const size_t d_;
-    std::vector<float> values_;
+    size_t d_;
+    std::vector<float> values_, boxes_;
 };
 
+// Lower bounds in centred units, from up to 32 of the rows, which are the lanes, to the others.
 class NarrowScreen {
    public:
-    // The `queries` are among the rows.
     NarrowScreen(const NarrowRows& rows, size_t d, std::span<const u32> queries)
-        : rows_(rows), d_(d), columns_(round_up(queries.size(), kTileCenters) * (d + 1)) {
-        for (size_t slot = 0; slot < queries.size(); slot++) {
-            const float* x = rows[queries[slot]];
-            float* to =
-                &columns_[slot / kTileCenters * kTileCenters * (d + 1) + slot % kTileCenters];
-            for (size_t i = 0; i <= d; i++) to[i * kTileCenters] = i < d ? -2 * x[i] : x[d];
+        : rows_(rows), d_(d) {
+        for (size_t lane = 0; lane < queries.size(); lane++) {
+            const float* x = rows[queries[lane]];
+            for (size_t i = 0; i <= d; i++)
+                columns_[i][lane] = x[i], factors_[i][lane] = i < d ? -2 * x[i] : x[i];
         }
     }
 
-    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t center_tile, Tile& tile) const {
-        const float* columns = &columns_[center_tile * kTileCenters * (d_ + 1)];
-        for (size_t top = 0; top < kTileRows; top += kRows) {
-            const float* x[kRows];
-            GPUKM_UNROLL
-            for (size_t r = 0; r < kRows; r++) x[r] = rows_[rows[std::min(top + r, count - 1)]];
+    // To the kTileRows rows from `first` on.
+    GPUKM_INLINE void bound(size_t first, Tile& tile) const {
+        for (size_t top = 0; top < kTileRows; top += kRows)
             for (size_t lane = 0; lane < kTileCenters; lane += 2 * kLanes<float>)
-                in_registers(x, columns + lane, &tile.lower[top][lane]);
+                in_registers(rows_[first + top], lane, &tile.lower[top][lane]);
+    }
+
+    // From a vector of lanes to every row of a run.
+    GPUKM_INLINE Floats bound_run(size_t run, size_t lane) const {
+        const float* box = rows_.box(run);
+        Floats sum{};
+        for (size_t i = 0; i < d_; i++) {
+            const Floats x = load(&columns_[i][lane]);
+            const Floats step =
+                x - minimum(maximum(x, broadcast(box[2 * i])), broadcast(box[2 * i + 1]));
+            sum = multiply_add(step, step, sum);
         }
+        // A row that is too large to rank has a length of minus infinity, and so has no bound.
+        const Floats norms =
+            absolute(load(&columns_[d_][lane])) + std::max(-box[2 * d_], box[2 * d_ + 1]);
+        return sum * (1 - 0x1p-18f) - (norms * 0x1p-19f + kTiny);
     }
 
    private:
     static constexpr size_t kRows = kVectorBytes == 64 ? 8 : 4;  // AVX2 has half the registers
 
-    GPUKM_INLINE void in_registers(const float* const* x, const float* columns,
-                                   float* lower) const {
+    GPUKM_INLINE void in_registers(const float* x, size_t lane, float* lower) const {
         const size_t d = d_;
         Floats sums[kRows][2];
         GPUKM_UNROLL
         for (size_t i = 0; i < 2 * kRows; i++)
             sums[i / 2][i % 2] =
-                load(columns + d * kTileCenters + i % 2 * kLanes<float>) + x[i / 2][d];
-        for (size_t column = 0; column < d; column++, columns += kTileCenters) {
-            const Floats own[2] = {load(columns), load(columns + kLanes<float>)};
+                load(&factors_[d][lane + i % 2 * kLanes<float>]) + x[i / 2 * (d + 1) + d];
+        for (size_t column = 0; column < d; column++) {
+            const float* factors = &factors_[column][lane];
+            const Floats own[2] = {load(factors), load(factors + kLanes<float>)};
             GPUKM_UNROLL
             for (size_t r = 0; r < kRows; r++) {
-                const Floats value = broadcast(x[r][column]);
+                const Floats value = broadcast(x[r * (d + 1) + column]);
                 for (const size_t v : {0, 1}) sums[r][v] = multiply_add(value, own[v], sums[r][v]);
             }
         }
@@ -81,5 +107,7 @@ class NarrowScreen {
 
     const NarrowRows& rows_;
     const size_t d_;
-    Buffer<float> columns_;  // [centre tile][column, and then the norm][lane]
+    // [column, and then the length][lane]. A factor is -2 times a value.
+    alignas(kCacheLine) float columns_[NarrowRows::kMostColumns + 1][kTileCenters] = {};
+    alignas(kCacheLine) float factors_[NarrowRows::kMostColumns + 1][kTileCenters] = {};
 };
