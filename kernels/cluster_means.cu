@@ -39,6 +39,7 @@ struct Search {
     i64 center_stride;
     int first;
     int count;
+    int resumes;  // the results hold the best among other clusters
     double unit;  // the squared distance for a score of one
     double shift_share;
     double shift_tiny;
@@ -175,10 +176,13 @@ struct Query {
         const Cluster other = cluster_at(means, cluster);
         const double a = own.size, b = other.size, pairs = multiply(a, b);
         const double exact = gap(own, other, means.width);
-        best.keep({means.linkage == WARD
-                       ? multiply(2, exact) / multiply(pairs, a + b)
-                       : add(exact / square(pairs), add(own.variance, other.variance)),
-                   cluster});
+        keep({means.linkage == WARD ? multiply(2, exact) / multiply(pairs, a + b)
+                                    : add(exact / square(pairs), add(own.variance, other.variance)),
+              cluster});
+    }
+
+    __device__ void keep(const Nearest& found) {
+        best.keep(found);
         most = best.cost / shrink;
         blur = shift * (2 * sqrt(most) + shift);
     }
@@ -211,6 +215,7 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
         Query query{
             means, cluster_at(means, cluster), shift, search.shrink, Nearest::none(), infinity(),
             0};
+        if (search.resumes) query.keep({costs[index], nearest[index]});
         const Real reach = FROM_PRODUCTS ? terms.reaches[index] : 0;
         const double norm =
             FROM_PRODUCTS ? widen(terms.norms[index]) * (1.0 - terms.norm_error) : 0;
@@ -276,6 +281,7 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
                 });
             }
         }
+        __syncwarp();  // every lane has read the earlier result
         if (lane() == 0) costs[index] = query.best.cost, nearest[index] = query.best.cluster;
     }
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
+from gpukm.backends import select_backend
 from gpukm.backends.protocol import Linkage, Measure
 from tests.backends.lockstep import check_means, check_table
 from tests.data import blobs
@@ -31,6 +32,14 @@ def far_groups(n, d):
 )
 def test_means(engine, X, linkage):
     check_means(engine, X, sizes_of(len(X) - 2), linkage, np.float32)
+
+
+@pytest.mark.parametrize("screened", ["f4", pytest.param("f8", marks=pytest.mark.slow)])
+def test_means_against_a_few_targets_at_a_time(cuda, screened, monkeypatch):
+    with (gpu := select_backend(cuda, None, None)).activate():
+        monkeypatch.setattr("gpukm.backends.cuda.hierarchy.means._LEAST_TARGETS", 17)
+        monkeypatch.setattr(gpu, "scratch_rows", lambda _: 16)
+        check_means(gpu, lattice(40, 9), sizes_of(38), Linkage.WARD, screened)
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Clusters as their sizes and sums, searched by a screen's products or, if narrow, by boxes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import cupy
@@ -18,6 +18,7 @@ from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
 from gpukm.backends.protocol import Agglomeration, Array, HostArray, Linkage
 from gpukm.backends.spans import spans
 
+_LEAST_TARGETS = 4096  # in a tile of products
 _BATCH_PAIRS = 1 << 31  # between two waits for the device, at which Ctrl-C is noticed
 
 
@@ -65,9 +66,8 @@ class CudaClusterMeans:
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
         live = self._described_live()
-        targets = None if self._has_boxes else take(self._gpu, self._rounded, self._live)
         step = _BATCH_PAIRS // live["runs" if self._has_boxes else "count"]
-        found = [self._search(queries[span], live, targets) for span in spans(len(queries), step)]
+        found = [self._search(queries[span], live) for span in spans(len(queries), step)]
         costs, nearest = map(np.concatenate, zip(*found, strict=True))
         return costs, nearest
 
@@ -89,39 +89,55 @@ class CudaClusterMeans:
         self._module.run("box_groups", gpu.warps_for(groups), live=live, width=d)
         return live
 
-    def _search(
-        self, queries: HostArray, live: Mapping[str, Any], targets: Array | None
-    ) -> tuple[HostArray, HostArray]:
-        gpu, count, screen = self._gpu, len(queries), None
-        tiles: Iterable[ProductTile] = [ProductTile(0, count)]
-        if targets is not None:
-            # A screen takes its centring from its rows, so a few queries get typical company.
-            padded = np.append(queries, self._live[centering_rows(len(targets))])
-            screen = products_for(gpu, take(gpu, self._rounded, padded), len(targets))
-            assert screen is not None
-            tiles = (tile for tile in screen.products(targets) if tile.first < count)
+    def _search(self, queries: HostArray, live: Mapping[str, Any]) -> tuple[HostArray, HostArray]:
+        gpu, count = self._gpu, len(queries)
         costs, nearest = cupy.empty(count, np.float64), cupy.empty(count, np.int32)
         search = {
             "queries": to_device(gpu, queries),
-            "unit": screen.scale**-2 if screen else 1.0,
             "shift_share": self._error.share,
             "shift_tiny": self._error.tiny,
             "shrink": SHRINK,
         }
-        for first, n_rows, products, row_stride, center_stride in tiles:
-            strides = {"row_stride": row_stride, "center_stride": center_stride}
-            part = {"products": products, "first": first, "count": min(n_rows, count - first)}
+        whole = [(0, live, None, ProductTile(0, count))]
+        steps = whole if self._has_boxes else self._products(queries, live)
+        for start, part, screen, tile in steps:
+            of_tile = {
+                "products": tile.values,
+                "row_stride": tile.row_stride,
+                "center_stride": tile.center_stride,
+                "first": tile.first,
+                "count": min(tile.n_rows, count - tile.first),
+                "resumes": int(start > 0),
+                "unit": screen.scale**-2 if screen else 1.0,
+            }
             self._module.run(
                 "nearest_mean",
-                gpu.warps_for(n_rows),
+                gpu.warps_for(tile.n_rows),
                 means=self._means,
-                live=live,
-                search=search | strides | part,
+                live=part,
+                search=search | of_tile,
                 terms=screen.terms if screen else NO_TERMS,
                 costs=costs,
                 nearest=nearest,
             )
         return costs.get(), nearest.get()
+
+    def _products(
+        self, queries: HostArray, live: Mapping[str, Any]
+    ) -> Iterator[tuple[int, Mapping[str, Any], Any, ProductTile]]:
+        """For the live clusters from some start on: so few that a tile's queries fill the GPU."""
+        gpu, m = self._gpu, len(self._live)
+        size = min(max(gpu.scratch_rows(4 * len(queries)), _LEAST_TARGETS), m)
+        # A screen takes its centring from its rows, so a few queries get typical company.
+        padded = np.append(queries, self._live[centering_rows(m)])
+        screen = products_for(gpu, take(gpu, self._rounded, padded), size)
+        assert screen is not None
+        for start in (*range(0, m - size, size), m - size):  # the last overlaps, to be as large
+            span = slice(start, start + size)
+            part = {"clusters": live["clusters"][span], "count": size, "runs": ceil_div(size, WARP)}
+            for tile in screen.products(take(gpu, self._rounded, self._live[span])):
+                if tile.first < len(queries):
+                    yield start, {**live, **part}, screen, tile
 
     def merge(self, kept: HostArray, absorbed: HostArray) -> None:
         gpu = self._gpu
