@@ -31,7 +31,7 @@ mutate: $(VENV)/.has-test
 	$(BIN)/python -m tests.mutate
 
 gpu-check:
-	$(GPU_PYTHON) -m tests.gpu_check
+	$(GPU_PYTHON) -m tests.gpu_check $(STEPS)
 
 EXTRAS_demo := $(CUDA_EXTRA)
 EXTRAS_test := test,$(CUPY_EXTRA)

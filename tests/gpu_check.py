@@ -73,10 +73,19 @@ def main():
         select_backend("cuda", None, None)
     except RuntimeError as error:
         sys.exit(str(error))
-    deadline, outcomes = time.monotonic() + SECONDS, {}
+    # How long the emulator takes says nothing of a GPU.
+    deadline, outcomes = time.monotonic() + SECONDS * (3 if emulated() else 1), {}
+    names = [name for name, *_ in steps(deadline)]
+    if unknown := set(wanted := sys.argv[1:] or names) - set(names):
+        sys.exit(f"there is no step {', '.join(unknown)}; the steps are {', '.join(names)}")
     for name, seconds, command in steps(deadline):
+        if name not in wanted:
+            continue
+        if (left := deadline - time.monotonic()) < min(seconds, LONGEST_WORK):
+            outcomes[name] = f"not run: no time was left, so run `make gpu-check STEPS={name}`"
+            continue
         print(f"\n== {name}", flush=True)
-        outcomes[name] = outcome_of(command, min(seconds, deadline - time.monotonic()))
+        outcomes[name] = outcome_of(command, min(seconds, left))
     print("", *(f"{name:<10} {outcome}" for name, outcome in outcomes.items()), sep="\n")
     if emulated():
         print(REHEARSAL)

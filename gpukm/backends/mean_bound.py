@@ -1,4 +1,4 @@
-"""How rounded means bound the costs of `cluster_means`. docs/hierarchy.md has the argument.
+"""How rounded means bound the costs of `cluster_means`. docs/algorithms.md has the argument.
 
 A screen sees each mean less an origin, rounded to the screened type. If two of those are D apart,
 and the query's has length L, the means that the cost is made of are at least D − `shift` apart,

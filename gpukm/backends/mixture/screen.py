@@ -1,6 +1,6 @@
 """The float32 screen that finds which components can have a share of a row.
 
-docs/mixtures.md derives its bound. Nothing here decides a bit of a result.
+docs/algorithms.md derives its bound. Nothing here decides a bit of a result.
 """
 
 from enum import IntEnum
