@@ -109,7 +109,7 @@ def choose_k(
     X: Any,
     ks: Iterable[int],
     *,
-    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] | None = None,
+    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] = "silhouette",
     silhouette_size: int = 5000,
     **options: Any,
 ) -> Choice:
@@ -118,16 +118,14 @@ def choose_k(
     Args:
         X: As for `fit`.
         ks: The numbers of clusters to try.
-        criterion: What decides `best_k`: by default the silhouette, or for method "mixture" the
-            BIC. "bic" and "aic" make that the default method.
+        criterion: What decides `best_k`. "bic" and "aic" make "mixture" the default method.
         silhouette_size: How many rows the silhouette is taken from.
         options: Any other argument of `fit` but `checkpoint`. `improve` is True by default, as
             a local optimum at one k would mislead the comparison.
     """
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be several numbers, such as range(2, 21), not {ks!r}")
-    if criterion is not None:
-        checks.one_of("criterion", criterion, CRITERIA)
+    checks.one_of("criterion", criterion, CRITERIA)
     size = checks.whole_number("silhouette_size", silhouette_size, least=2)
     usual = GaussianMixture.name if criterion in MIXTURE_CRITERIA else DEFAULT_METHOD
     name, metric = options.pop("method", usual), options.pop("metric", None)
@@ -136,10 +134,8 @@ def choose_k(
     preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], _WithK)])
-    is_mixture = name == GaussianMixture.name
-    if criterion in MIXTURE_CRITERIA and not is_mixture:
+    if criterion in MIXTURE_CRITERIA and name != GaussianMixture.name:
         raise ValueError(f"criterion {criterion!r} is for method 'mixture', not for {name!r}")
-    criterion = criterion or ("bic" if is_mixture else "silhouette")
     if "k" in options:
         raise TypeError("choose_k takes ks, and not k")
     method = configure(name, metric, {**options, "k": 1})

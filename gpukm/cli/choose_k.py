@@ -34,7 +34,9 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 @click.option(
     "--criterion",
     type=click.Choice(CRITERIA),
-    help="By default silhouette, or bic for a mixture. bic and aic imply --method mixture.",
+    default="silhouette",
+    show_default=True,
+    help="bic and aic imply --method mixture.",
 )
 @click.option("--silhouette-size", type=int, default=5000, show_default=True)
 @segments.option
