@@ -34,6 +34,13 @@ _FIT_BYTES = 2000  # of a result's own objects
 _WithK = CentroidMethod | GaussianMixture
 
 
+class _Default(str):
+    """Equals the name that it stands for, but shows that the caller gave none."""
+
+
+_USUAL: Any = _Default("silhouette")
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Choice:
     """What `choose_k` found. The mappings go from k, in ascending order.
@@ -109,7 +116,7 @@ def choose_k(
     X: Any,
     ks: Iterable[int],
     *,
-    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] = "silhouette",
+    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] = _USUAL,
     silhouette_size: int = 5000,
     **options: Any,
 ) -> Choice:
@@ -118,7 +125,8 @@ def choose_k(
     Args:
         X: As for `fit`.
         ks: The numbers of clusters to try.
-        criterion: What decides `best_k`. "bic" and "aic" make "mixture" the default method.
+        criterion: What decides `best_k`: by default the silhouette, or for method "mixture" the
+            BIC. "bic" and "aic" make that the default method.
         silhouette_size: How many rows the silhouette is taken from.
         options: Any other argument of `fit` but `checkpoint`. `improve` is True by default, as
             a local optimum at one k would mislead the comparison.
@@ -134,8 +142,11 @@ def choose_k(
     preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], _WithK)])
-    if criterion in MIXTURE_CRITERIA and name != GaussianMixture.name:
+    is_mixture = name == GaussianMixture.name
+    if criterion in MIXTURE_CRITERIA and not is_mixture:
         raise ValueError(f"criterion {criterion!r} is for method 'mixture', not for {name!r}")
+    if is_mixture and criterion is _USUAL:
+        criterion = "bic"
     if "k" in options:
         raise TypeError("choose_k takes ks, and not k")
     method = configure(name, metric, {**options, "k": 1})

@@ -34,9 +34,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 @click.option(
     "--criterion",
     type=click.Choice(CRITERIA),
-    default="silhouette",
-    show_default=True,
-    help="bic and aic imply --method mixture.",
+    help="By default silhouette, or bic for a mixture. bic and aic imply --method mixture.",
 )
 @click.option("--silhouette-size", type=int, default=5000, show_default=True)
 @segments.option
@@ -62,8 +60,10 @@ def choose_k(
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct(options.input_files(rest), [table, model, plot])
+    if rest["criterion"] is None:
+        del rest["criterion"]
     source = click.get_current_context().get_parameter_source("method")
-    if rest["criterion"] in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
+    if rest.get("criterion") in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
         rest["method"] = "mixture"
     rest = options.fit_arguments(rest)
     segmented = table and segments.Segments(table, rest, None)
