@@ -59,6 +59,22 @@ def test_a_model_of_version_1_opens():
     assert model.inertia == np.abs(FIXTURE_ROWS - model.centers[model.labels]).sum()
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "dbscan", "eps": 9, "min_samples": 4},
+        {"method": "hdbscan", "min_cluster_size": 3, "store_centers": "both"},
+        {"method": "agglomerative", "k": 4},
+        {"method": "mixture", "k": 2, "random_state": 0},
+    ],
+    ids=lambda options: options["method"],
+)
+def test_each_kinds_first_file_opens_and_a_new_fit_has_its_bits(options):
+    stored = gpukm.load(FIXTURES / f"{options['method']}.gpukm")
+    assert_same_model(stored, gpukm.fit(FIXTURE_ROWS, **options))
+    np.testing.assert_array_equal(stored.predict(FIXTURE_ROWS), stored.labels)
+
+
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
     copy, steps = shutil.copy(FIXTURES / "version-1.checkpoint", tmp_path), []
     resumed = gpukm.fit(FIXTURE_ROWS, 4, random_state=1, checkpoint=copy, callback=steps.append)
