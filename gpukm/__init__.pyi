@@ -125,13 +125,13 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
@@ -200,7 +200,8 @@ def fit(
     X: Any,
     *,
     method: Literal["dbscan"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "precomputed"] | None = None,
+    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    | None = None,
     eps: float = 0.5,
     min_samples: int = 5,
     scale: Scale | None = None,
@@ -248,13 +249,13 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
@@ -323,7 +324,8 @@ def fit(
     X: Any,
     *,
     method: Literal["hdbscan"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "precomputed"] | None = None,
+    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    | None = None,
     min_cluster_size: int = 5,
     min_samples: int | None = None,
     cluster_selection_method: Literal["eom", "leaf"] = "eom",
@@ -376,13 +378,13 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
@@ -505,13 +507,13 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
@@ -581,7 +583,8 @@ def fit(
     k: int | None = None,
     *,
     method: Literal["agglomerative"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "precomputed"] | None = None,
+    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    | None = None,
     linkage: Literal["ward", "single", "average", "complete"] = "ward",
     distance_threshold: float | None = None,
     scale: Scale | None = None,
@@ -629,13 +632,13 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, precomputed.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
         k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The

@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
+from gpukm.metrics import SPHERES
 from gpukm.models import file
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.merge_tree import LINKAGES
@@ -112,10 +114,12 @@ def linkage(
     Args:
         X: Rows, as `fit` takes them; or a 1-D array of condensed distances, as `pdist` gives.
         method: "ward", "single", "average" or "complete".
-        metric: "euclidean", "cosine", "manhattan" or "cityblock", "haversine" or "precomputed".
+        metric: "euclidean", "cosine", "manhattan" or "cityblock", "haversine", "haversine-km" or
+            "precomputed".
     """
     checks.one_of("method", method, LINKAGES)
-    if len(getattr(X, "shape", ())) == 1:
+    is_flat = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Real)
+    if is_flat or len(getattr(X, "shape", ())) == 1:
         X, metric = square_distances(X), "precomputed"
     model = fit(
         X,
@@ -146,8 +150,10 @@ def preprocess(
             "scale and missing are for a table's columns, and not for precomputed distances: "
             "apply them before you compute those"
         )
-    if method.metric == "haversine" and options.scale is not None:
-        raise ValueError("metric 'haversine' takes latitude and longitude as they are: omit scale")
+    if method.metric in SPHERES and options.scale is not None:
+        raise ValueError(
+            f"metric {method.metric!r} takes latitude and longitude as they are: omit scale"
+        )
     weights = checked_weights(sample_weight, session.source.shape[0])
     with run.fitting(None):
         learned = learn(session, options, weights, run.show_pass)
@@ -170,7 +176,9 @@ def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> 
     source, budget = session.source, session.backend.budget
     if source.stored is not None and not method.takes_sparse:
         able = methods_that(lambda other: other.takes_sparse)
-        raise ValueError(f"method {method.name!r} cannot take sparse X; use {able}")
+        raise ValueError(
+            f"method {method.name!r} cannot take sparse X; use {able}, or pass X.toarray()"
+        )
     if session.on_cluster and not method.runs_on_cluster:
         able = methods_that(lambda other: other.runs_on_cluster)
         raise ValueError(

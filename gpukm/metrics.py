@@ -1,5 +1,8 @@
 """The metrics that users name, and the distance that the backends compute for each."""
 
+import math
+from typing import NamedTuple
+
 from gpukm.backends.protocol import Measure
 
 METRICS = {
@@ -8,10 +11,19 @@ METRICS = {
     "manhattan": Measure.MANHATTAN,
     # Latitude and longitude become unit vectors, whose chord gives the angle.
     "haversine": Measure.EUCLIDEAN,
+    "haversine-km": Measure.EUCLIDEAN,
     # X holds the distances themselves. Only seeding computes any, between the rows of that
     # matrix, which are alike for points that are close.
     "precomputed": Measure.SQUARED,
 }
+
+
+class Sphere(NamedTuple):
+    half_turn: float  # in the unit of the latitudes and longitudes
+    radius: float  # the Earth's is its mean one
+
+
+SPHERES = {"haversine": Sphere(math.pi, 1), "haversine-km": Sphere(180, 6371.0088)}
 
 
 def measure_of(metric: str, *, squared: bool) -> Measure:

@@ -1,5 +1,6 @@
 """`fit`'s options, as they follow from the table of methods: their checks and their help."""
 
+import difflib
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping
@@ -26,12 +27,13 @@ def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Meth
         if option == PRIVATE:
             continue
         if option not in known:
-            _check_unused(option, value, name)
+            check_unused(option, value, name)
         elif value is not None or _default_in_fit(option) is not None:
             given[option] = known[option].checked(value)
     for each in known.values():
         if each.required and each.name not in given:
-            raise TypeError(f"method {name!r} needs the option {each.name}. {each.help}")
+            meaning = each.help[0].lower() + each.help[1:]
+            raise TypeError(f"method {name!r} needs the option {each.name}: {meaning}")
     return METHODS[name](metric=checked_metric(name, metric), **given | options.get(PRIVATE, {}))
 
 
@@ -41,10 +43,16 @@ def _default_in_fit(name: str) -> Any:
     return None if option is None or option.required else option.default
 
 
-def _check_unused(option: str, value: Any, name: str) -> None:
+def check_unused(option: str, value: Any, name: str) -> None:
     owners = methods_that(lambda method: option in options_of(method))
     if not owners:
-        raise TypeError(f"no method has the option {option!r}")
+        like = difflib.get_close_matches(option, options_of(METHODS[name]), 1, 0.75)
+        raise TypeError(
+            f"no method has the option {option!r}"
+            + "".join(f"; did you mean {each!r}?" for each in like)
+        )
+    if value is not None and option == "k":
+        raise ValueError(f"method {name!r} takes no k: omit it, as the method decides the clusters")
     if value is not None:
         raise ValueError(f"{option} is an option of method {owners}, not of {name!r}")
 

@@ -46,6 +46,7 @@ def fit(
     inputs = options.input_files(rest)
     output.check_distinct(inputs, [table, labels, centers, model, plot, rest["checkpoint"]])
     started, rest = time.perf_counter(), options.fit_arguments(rest)
+    options.check_method(rest)
     segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
         if segmented:

@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
@@ -19,7 +20,14 @@ from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
 from gpukm.metrics import METRICS
 from gpukm.models.columns import with_columns
-from gpukm.options import DEFAULT_METHOD, all_options, option_choices, option_help
+from gpukm.options import (
+    DEFAULT_METHOD,
+    all_options,
+    check_unused,
+    configure,
+    option_choices,
+    option_help,
+)
 
 Decorator = Callable[[Any], Any]
 _CONNECT_SECONDS = 15
@@ -93,7 +101,12 @@ def fitting(*but: str) -> Decorator:
         click.option(
             "--method", type=click.Choice(list(METHODS)), default=DEFAULT_METHOD, show_default=True
         ),
-        click.option("--metric", type=click.Choice(list(METRICS))),
+        click.option(
+            "--metric",
+            type=click.Choice(list(METRICS)),
+            help="By default the method's. For a latitude and a longitude in degrees, haversine-km "
+            "gives distances in km; haversine is in radians.",
+        ),
         click.option("--seed", "random_state", type=int, help="Makes the result repeatable."),
         click.option("--weights", metavar="FILE", help="One column, with a weight for each row."),
         click.option("--progress/--no-progress", default=None, help="By default, on a terminal."),
@@ -172,7 +185,11 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
         if weights.shape[1] != 1:
             raise ValueError(f"the weights must be one column, not {weights.shape[1]}")
         weights = weights[:, 0]
-    for name, option in options_of(METHODS[options["method"]]).items():
+    own = options_of(METHODS[options["method"]])
+    with _naming_flags():
+        for name in all_options().keys() - own.keys():
+            check_unused(name, options.get(name), options["method"])
+    for name, option in own.items():
         value, flag = options.get(name), _flag_name(name)
         if option.required and name in options and value is None:
             raise click.UsageError(f"Missing option '{flag}', which {options['method']} needs.")
@@ -187,6 +204,24 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
         if options[name] is None:
             del options[name]
     return options | {"sample_weight": weights}
+
+
+def check_method(arguments: Mapping[str, Any]) -> None:
+    """Refuses what `fit_arguments` gave, if no data could make it right."""
+    given = {name: arguments[name] for name in all_options().keys() & arguments.keys()}
+    with _naming_flags():
+        configure(arguments["method"], arguments["metric"], given)
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        # Other options' names are also plain words.
+        names = "|".join(name for name in all_options() if "_" in name)
+        message = re.sub(rf"\b({names})\b", lambda match: _flag_name(match[0]), str(error))
+        raise ValueError(message) from None
 
 
 def _small_table(path: str) -> HostArray:

@@ -8,7 +8,7 @@ import numpy as np
 
 import gpukm
 from gpukm.backends.spans import spans
-from gpukm.cli import options, output, segments
+from gpukm.cli import options, output, preprocessing, segments
 from gpukm.models.sizes import cluster_sizes
 
 _PRINTED_VALUES = 1 << 16
@@ -68,9 +68,13 @@ def predict(
             segmented.write_nearest(tables["label"], tables["distance"])
         elif segmented:
             segmented.write(fitted, X, tables["label"], **rest)
+        unlabelled = {}
+        if fitted._has_noise:
+            unlabelled = preprocessing.unlabelled_counts(fitted, X, tables["label"], **rest)
     by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
         "rows": len(by_row),
+        **unlabelled,
         "sizes": cluster_sizes(by_row[:, 0], fitted._n_clusters).tolist(),
     }
     for name, path in [("label", labels), ("distance", distances)]:

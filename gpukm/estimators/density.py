@@ -28,7 +28,10 @@ class _DensityEstimator(RowsEstimator):
     def _metric_options(self) -> dict[str, Any]:
         if not isinstance(self.metric_params, dict | None):
             raise TypeError(f"metric_params must be a dict or None, not {self.metric_params!r}")
-        return dict(self.metric_params or {})
+        options = dict(self.metric_params or {})
+        if self.metric == "mahalanobis" and "V" in options:  # as scikit-learn's trees take it
+            options["VI"] = np.linalg.inv(options.pop("V"))
+        return options
 
     def _own_metric(self) -> str | None:
         metric, options = super()._own_metric(), self._metric_options()
@@ -43,8 +46,8 @@ class DBSCAN(_DensityEstimator):
     """scikit-learn's class, with its labels, in memory linear in the rows, and with `predict`.
 
     `result_` is the `DBSCANClustering`. `metric` is "euclidean", "manhattan", "cosine",
-    "haversine" or "precomputed"; or, for an n x n table, any other of `pairwise_distances`.
-    `algorithm`, `leaf_size` and `n_jobs` have no effect.
+    "haversine", "haversine-km" or "precomputed"; or, for an n x n table, any other of
+    `pairwise_distances`. `algorithm`, `leaf_size` and `n_jobs` have no effect.
     """
 
     __module__ = "gpukm"  # pickles name the public path

@@ -139,7 +139,16 @@ class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
         return init, fields
 
     def _warm_start(self) -> tuple[Any, dict[str, Any]]:
-        k, covariance = self.n_components, self.covariance_type
+        k, covariance, last = (
+            self.n_components,
+            self.covariance_type,
+            getattr(self, "result_", None),
+        )
+        if last is not None and (k, covariance) != (len(self.means_), last.covariance):
+            raise ValueError(
+                "warm_start continues the last fit, so n_components and covariance_type cannot "
+                "change: set it to False"
+            )
         means = gaussians.checked_means(self.means_, "means_", (k, self.n_features_in_))
         shape = gaussians.matrix_shape(covariance, *means.shape)
         return means, {

@@ -138,8 +138,8 @@ class RowsModel(Model):
         return self._labeller().of_session(session)
 
     def _summary(self) -> dict[str, Any]:
-        """The report has the number of clusters as k."""
-        return {name: each for name, each in super()._summary().items() if name != "n_clusters"}
+        facts = {"columns": self._n_columns, "k": self.n_clusters} | super()._summary()
+        return {name: each for name, each in facts.items() if name != "n_clusters"}
 
     def _like_labels(self, values: HostArray) -> Any:
         """A new array for the user: on a GPU if the fit's results are."""

@@ -1,19 +1,41 @@
 """Each cluster's mean, which stands in for the centre that some models lack."""
 
 import operator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.protocol import HostArray, Stopping, Sums
+from gpukm.backends.protocol import Block, HostArray, Stopping, Sums, center_dtype
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
+from gpukm.data.sample import dense_rows
+from gpukm.metrics import SPHERES
 
 
-def cluster_means(data: Dataset, labels: HostArray, k: int) -> HostArray:
+def cluster_means(data: Dataset, labels: HostArray, k: int, metric: str) -> HostArray:
     """k x d weighted means, from exact sums. Noise is left out; a weightless cluster has NaN."""
+    if metric not in SPHERES:
+        return _means(data, labels, k)
+    # A cluster across the date line has its longitudes averaged as 0° to 360°.
+    half = SPHERES[metric].half_turn
+    turned = data.derived(lambda local: partial(_turned, local, half), 4, 32, 0, False, False)
+    latitudes, longitudes, eastwards, sizes = _means(turned, labels, k).T
+    crosses = (sizes > half / 2) & (eastwards != longitudes)
+    longitudes = np.where(crosses, eastwards - 2 * half * (eastwards > half), longitudes)
+    return np.column_stack([latitudes, longitudes]).astype(data.center_dtype)
+
+
+def _turned(local: LocalData, half: float, block: Block) -> Block:
+    places = dense_rows(local.backend, block.rows, np.arange(len(block)))
+    eastwards, sizes = places[:, 1] + 2 * half * (places[:, 1] < 0), np.abs(places[:, 1])
+    columns = np.column_stack([places, eastwards, sizes])
+    return replace(block, rows=local.backend.to_device(columns, center_dtype(places.dtype)))
+
+
+def _means(data: Dataset, labels: HostArray, k: int) -> HostArray:
     sum_format = data.stats().sum_format
     means = np.full((k + 1, data.shape[1]), np.nan, data.center_dtype)  # the last is the noise's
     clusters = NumpyBackend().clusters(means, sum_format, Stopping(1, 0))

@@ -7,14 +7,15 @@ n + i, whose size is in column 3. Clusters below n are the rows.
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.metrics import SPHERES
 from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
 
 _ANY_PAIR = "euclidean", "cosine", "manhattan", "precomputed"
 LINKAGES = {  # and the metrics that each takes
     "ward": ("euclidean", "precomputed"),
-    "single": (*_ANY_PAIR, "haversine"),
+    "single": (*_ANY_PAIR, *SPHERES),
     "average": _ANY_PAIR,
-    "complete": (*_ANY_PAIR, "haversine"),
+    "complete": (*_ANY_PAIR, *SPHERES),
 }
 
 

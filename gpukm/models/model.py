@@ -20,6 +20,7 @@ from gpukm.data.preprocessing import fitting
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
+from gpukm.metrics import SPHERES
 from gpukm.models import file, private_arrays
 from gpukm.models.centers import checked_centers, unit_directions
 from gpukm.models.columns import check_columns, with_columns
@@ -141,6 +142,11 @@ class Model:
         return None if self._own_centers is None else self._own_centers.shape[1]
 
     @property
+    def _follows_units(self) -> bool:
+        """Whether a column of far greater spread than the others would decide the clusters."""
+        return self.metric not in SPHERES
+
+    @property
     def _n_clusters(self) -> int:
         each = self.sizes if self._own_centers is None else self._own_centers
         return 0 if each is None else len(each)
@@ -190,7 +196,7 @@ class Model:
             k, d = self._n_clusters, session.source.shape[1]
             needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12)
             data = session.load(needs, _kept_weights(session, sample_weight))
-            return cluster_means(data, labels, k)
+            return cluster_means(data, labels, k, self.metric)
 
     def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:
         """The rows of X, which have these labels, that `missing="drop"` leaves out."""

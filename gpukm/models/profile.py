@@ -130,6 +130,8 @@ class _Described(Protocol):
     def columns(self) -> tuple[str, ...] | None: ...
     @property
     def scale(self) -> str | None: ...
+    @property
+    def _follows_units(self) -> bool: ...
 
 
 def profile_of(
@@ -155,7 +157,7 @@ def profile_of(
     np.divide(compared - means, np.sqrt(variances), deviations, where=known)
     variance_shares = variances / (variances.sum() or 1)
     columns = _distinct_names(model.columns, d)
-    can_scale = model.metric != "haversine" and model.scale != "standard" and not issparse(rows)
+    can_scale = model.scale != "standard" and not issparse(rows)
     return Profile(
         columns=columns,
         sizes=sizes,
@@ -164,7 +166,7 @@ def profile_of(
         centers=centers,
         deviations=deviations,
         variance_shares=variance_shares,
-        note=_variance_note(columns, variance_shares, can_scale),
+        note=_variance_note(columns, variance_shares, can_scale) if model._follows_units else None,
     )
 
 

@@ -20,12 +20,12 @@ class Stage:
     """An index's `on_progress`, for work of several searches."""
 
     def __init__(self, on_stage: OnStage | None) -> None:
-        self._on_stage = on_stage
-        self.begin("")
+        self._on_stage, self._name, self._start, self._stop = on_stage, "", 0.0, 1.0
 
     def begin(self, name: str, start: float = 0, stop: float = 1) -> None:
         """The next search takes the work of this name from one share to the other."""
         self._name, self._start, self._stop = name, start, stop
+        self(0)
 
     def __call__(self, share: float) -> None:
         if self._on_stage:

@@ -8,6 +8,7 @@ from gpukm.backends.protocol import HostArray, OnProgress, Queries, Rows
 from gpukm.backends.spans import spans
 
 _ROUNDING = 1e-4  # of the largest distance: X[i, j] and X[j, i] may differ by so much
+_BELOW_ZERO = 1e-5  # of the largest distance: 1 - cos may round to so much less than 0
 _BLOCK_VALUES = 1 << 20
 
 
@@ -39,12 +40,37 @@ class PrecomputedIndex(BruteForce):
         part = table[queries] if table is not None and own else queries
         if issparse(part):
             return _padded(part)
-        distances = part.astype(np.float64)
+        distances = np.maximum(part, 0, dtype=np.float64)
         if table is not None and own:
             if self._mirrored:
                 np.minimum(distances, table[:, queries].T, out=distances)
             distances[np.arange(len(queries)), queries] = 0
         return Bounds(distances, distances, self.order)
+
+
+def reached_from(table: Rows, limit: float, members: HostArray) -> HostArray:
+    """For each row, the lowest member that leads to it through members, or -1.
+
+    Row i leads to row j if X[i, j] is within the limit, whatever X[j, i] is.
+    """
+    lowest = np.full(len(members), -1, np.int32)
+    for start in np.flatnonzero(members).tolist():
+        if lowest[start] >= 0:
+            continue
+        lowest[start], stack = start, [start]
+        while stack:
+            near = _within(table, stack.pop(), limit)
+            near = near[lowest[near] < 0]
+            lowest[near] = start
+            stack += near[members[near]].tolist()
+    return lowest
+
+
+def _within(table: Rows, row: int, limit: float) -> HostArray:
+    if not issparse(table):
+        return np.flatnonzero(table[row] <= np.float64(limit))
+    stored = slice(table.indptr[row], table.indptr[row + 1])
+    return np.asarray(table.indices[stored][table.data[stored] <= np.float64(limit)])
 
 
 def check_distances(table: Rows, n: int) -> None:
@@ -54,7 +80,8 @@ def check_distances(table: Rows, n: int) -> None:
             f"precomputed distances must have a column for each of the {n} rows of the fit, but X "
             f"has {table.shape[1]} columns"
         )
-    if (least := (table.data if issparse(table) else table).min(initial=0)) < 0:
+    values = table.data if issparse(table) else table
+    if (least := float(values.min(initial=0))) < 0 and -least > _BELOW_ZERO * values.max():
         raise ValueError(f"Negative values in data: X has the precomputed distance {least:g}")
 
 
@@ -62,7 +89,7 @@ def _padded(part: csr_array) -> Bounds:
     lengths = np.diff(part.indptr)
     stored = np.arange(lengths.max(initial=1)) < lengths[:, None]
     distances, targets = np.full(stored.shape, np.inf), np.zeros(stored.shape, np.int32)
-    distances[stored], targets[stored] = part.data, part.indices
+    distances[stored], targets[stored] = np.maximum(part.data, 0), part.indices
     return Bounds(distances, distances, targets)
 
 

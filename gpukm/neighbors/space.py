@@ -11,10 +11,10 @@ from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, OnProgres
 from gpukm.data.budget import DataShape
 from gpukm.data.cosine import is_nonzero
 from gpukm.data.dataset import Dataset
-from gpukm.metrics import METRICS
+from gpukm.metrics import METRICS, SPHERES
 from gpukm.neighbors import precomputed, sphere
 
-SPACE_METRICS = "euclidean", "cosine", "manhattan", "haversine", "precomputed"
+SPACE_METRICS = "euclidean", "cosine", "manhattan", *SPHERES, "precomputed"
 ORTHOGONAL = 2.0  # the reference distance of unit rows whose cosine distance is 1
 
 
@@ -93,17 +93,17 @@ def all_rows(data: Dataset) -> Rows:
 
 
 def compared_rows(backend: Backend, rows: Rows, metric: str) -> Rows:
-    if metric == "haversine":
+    if metric in SPHERES:
         places = backend.to_host(rows)
         if issparse(places):
             places = places.toarray() if places.shape[1] == 2 else places
-        return backend.to_device(sphere.unit_vectors(places))
+        return backend.to_device(sphere.unit_vectors(places, metric))
     return backend.unit_rows(rows) if metric == "cosine" else rows
 
 
 def compared_bytes(shape: DataShape, metric: str) -> int:
     """What a `Space` takes for each row, beside the row as it was given."""
-    return {"cosine": shape.row_bytes, "haversine": 96}.get(metric, 0)
+    return 112 if metric in SPHERES else shape.row_bytes * (metric == "cosine")
 
 
 def limit_for(distance: float, metric: str) -> float:
@@ -111,13 +111,13 @@ def limit_for(distance: float, metric: str) -> float:
 
     It is squared as scikit-learn squares it, which decides for rows exactly that far apart.
     """
-    if metric == "haversine":
-        return sphere.squared_chord(distance)
+    if metric in SPHERES:
+        return sphere.squared_chord(distance / SPHERES[metric].radius)
     return {"euclidean": distance * distance, "cosine": 2 * distance}.get(metric, distance)
 
 
 def reported(references: HostArray, metric: str) -> HostArray:
     """The metric's distances."""
-    if metric == "haversine":
-        return sphere.angles(references)
+    if metric in SPHERES:
+        return sphere.angles(references) * SPHERES[metric].radius
     return finished(references, METRICS[metric])

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from gpukm.backends.protocol import HostArray
+from gpukm.metrics import SPHERES
 
 _HALF_PI_HIGH = math.floor(math.pi / 2 * 2**40) / 2**40  # its small multiples are exact
 _HALF_PI_LOW = (math.pi / 2 - _HALF_PI_HIGH) + 6.123233995736766e-17  # what float64 leaves of π/2
@@ -18,20 +19,21 @@ _ARCTANGENT = [(-1) ** i / (2 * i + 1) for i in range(9)]
 _LARGEST = np.array([math.pi / 2, 2 * math.pi]) * (1 + 2.0**-10)  # float16 may round them up
 
 
-def unit_vectors(places: HostArray) -> HostArray:
-    """n x 3, from latitudes and longitudes in radians."""
+def unit_vectors(places: HostArray, metric: str) -> HostArray:
+    """n x 3, from latitudes and longitudes."""
     if places.shape[1] != 2:
         raise ValueError(
-            f"metric 'haversine' takes two columns, latitude and longitude, not {places.shape[1]}"
+            f"metric {metric!r} takes two columns, latitude and longitude, not {places.shape[1]}"
         )
-    if (beyond := np.abs(places) > _LARGEST).any():
+    radians = places.astype(np.float64) * (math.pi / SPHERES[metric].half_turn)
+    if (beyond := np.abs(radians) > _LARGEST).any():
         row, column = np.argwhere(beyond)[0]
+        unit = "degrees" if metric == "haversine-km" else "radians ('haversine-km' takes degrees)"
         raise ValueError(
-            f"metric 'haversine' takes latitude and then longitude, in radians, but X has the "
-            f"{('latitude', 'longitude')[column]} {places[row, column]:g}: convert degrees with "
-            "numpy.radians, and divide a distance in km by 6371"
+            f"metric {metric!r} takes latitude and then longitude, in {unit}, but X has the "
+            f"{('latitude', 'longitude')[column]} {places[row, column]:g}"
         )
-    (up, level), (east, ahead) = (_sine_and_cosine(each.astype(np.float64)) for each in places.T)
+    (up, level), (east, ahead) = map(_sine_and_cosine, radians.T)
     return np.column_stack([level * ahead, level * east, up])
 
 

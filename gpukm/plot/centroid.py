@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gpukm.data.inputs import on_host
 from gpukm.models.clustering import Clustering
-from gpukm.plot.figures import figure_for
+from gpukm.plot.figures import figure_for, model_of
 from gpukm.plot.overview import Panel, panels, scatter_panels
 
 _MOST_IMAGES = 400
@@ -18,7 +18,7 @@ _LEAST_IMAGE_SIDE = 8
 
 def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: Any = None) -> Any:
     """The centres as images of this `shape`: grey, or with 3 colours last. Square by default."""
-    values = on_host(model.centers, "centers").astype(np.float64)
+    values = on_host(model_of(model, Clustering).centers, "centers").astype(np.float64)
     (k, d), shown = values.shape, values[:_MOST_IMAGES]
     shape = shape or (math.isqrt(d), math.isqrt(d))
     if math.prod(shape) != d or len(shape) < 2 or shape[2:] not in ((), (3,)):
@@ -42,6 +42,7 @@ def centers(model: Clustering, shape: tuple[int, ...] | None = None, *, figure: 
 
 def convergence(model: Clustering, *, figure: Any = None) -> Any:
     """How far the centres moved in each iteration, and where FEKM read the data."""
+    model = model_of(model, Clustering)
     figure = figure_for(figure, 7, 4)
     axes, moving = figure.subplots(), [step for step in model.history if step.shift > 0]
     axes.plot([step.number for step in moving], [step.shift for step in moving], marker=".")

@@ -18,7 +18,7 @@ from gpukm.models.density.selection import highest_chosen
 from gpukm.neighbors.core import core_distances
 from gpukm.neighbors.space import Space, all_rows
 from gpukm.options import configure
-from gpukm.plot.figures import figure_for
+from gpukm.plot.figures import figure_for, model_of
 from gpukm.plot.overview import Panel, panels, scatter_panels
 from gpukm.plot.scatter import NOISE_COLOUR, cluster_colours
 from gpukm.run import Run
@@ -72,8 +72,7 @@ def condensed_tree(model: HDBSCANClustering, *, figure: Any = None) -> Any:
 
     The chosen clusters have the colours that `clusters` gives them.
     """
-    if not isinstance(model, HDBSCANClustering):
-        raise TypeError(f"condensed_tree draws a fit of 'hdbscan', not a {type(model).__name__}")
+    model = model_of(model, HDBSCANClustering)
     tree = model._condensed_tree()
     chosen = model._selector.select(tree).clusters
     labels = np.full(len(tree.parents) + 1, -1)

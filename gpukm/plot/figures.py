@@ -1,9 +1,21 @@
-"""Figures that a notebook shows once."""
+"""What every picture needs: its model, and a figure that a notebook shows once."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from matplotlib import get_backend, pyplot
+
+T = TypeVar("T")
+
+
+def model_of(given: Any, kind: type[T]) -> T:
+    """`given` may also be the fitted estimator whose result it is."""
+    model = getattr(given, "result_", given)
+    if not isinstance(model, kind):
+        raise TypeError(
+            f"this picture needs a fitted {kind.__name__}, and not {type(model).__name__}"
+        )
+    return model
 
 
 def figure_for(figure: Any, width: float, height: float) -> Any:

@@ -29,6 +29,7 @@ def dendrogram(model: Hierarchy, *, leaves: int = 40, figure: Any = None) -> Any
 
     The branches below the cut have their clusters' colours, as in `clusters`.
     """
+    model = getattr(model, "result_", model)
     if not isinstance(model, Hierarchy):
         raise TypeError(
             "a dendrogram needs the model of fit(X, k, method='agglomerative'), and not "

@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gpukm.backends.protocol import HostArray
 from gpukm.models.mixture.model import Mixture
-from gpukm.plot.figures import figure_for
+from gpukm.plot.figures import figure_for, model_of
 from gpukm.plot.overview import Panel, panels
 from gpukm.plot.scatter import cluster_colours, draw_clusters
 
@@ -24,6 +24,7 @@ def ellipses(
 
     With one column they are bars.
     """
+    model = model_of(model, Mixture)
     figure, axes, origin, projection = draw_clusters(model, X, labels, sample_size, figure)
     heaviest = np.argsort(-model.weights, kind="stable")[:_MOST_DRAWN]
     drawn = heaviest[model.weights[heaviest] > 0]
@@ -55,6 +56,7 @@ def _projected(model: Mixture, projection: HostArray) -> HostArray:
 
 def likelihood(model: Mixture, *, figure: Any = None) -> Any:
     """The mean log-likelihood at the start, and after each iteration."""
+    model = model_of(model, Mixture)
     figure = figure_for(figure, 7, 4)
     axes, ending = figure.subplots(), "Converged" if model.converged else "Stopped"
     axes.plot([*model.lower_bounds, model.log_likelihood], marker=".")

@@ -12,6 +12,8 @@ _MOST_PROFILED = 20  # clusters, and columns
 
 def profile(found: Profile, *, figure: Any = None) -> Any:
     """Each cluster's centre by column, coloured by how far it lies from the column's mean."""
+    if not isinstance(found, Profile):
+        raise TypeError(f"pass what model.profile(X) returns, and not {type(found).__name__}")
     shown, k = found._telling_columns(_MOST_PROFILED), len(found.sizes)
     if not k:
         raise ValueError("the profile has no cluster to draw: every row is noise")

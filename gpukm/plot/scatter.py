@@ -10,8 +10,9 @@ from gpukm.backends.protocol import HostArray
 from gpukm.data.inputs import on_host
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session
+from gpukm.metrics import SPHERES
 from gpukm.models.model import Model
-from gpukm.plot.figures import figure_for
+from gpukm.plot.figures import figure_for, model_of
 
 NOISE_COLOUR = "0.75"
 _MOST_NUMBERED = 40
@@ -41,7 +42,7 @@ def clusters(
     grey, and dropped rows are left out. The plane is that of the scaled rows, if the model scales
     them; one or two columns are shown in their own units.
     """
-    return draw_clusters(model, X, labels, sample_size, figure).figure
+    return draw_clusters(model_of(model, Model), X, labels, sample_size, figure).figure
 
 
 def cluster_colours(model: Model, labels: HostArray) -> HostArray:
@@ -125,7 +126,7 @@ def _dense(rows: Any) -> HostArray:
 def _plane(rows: Any, middles: HostArray, model: Model) -> tuple[HostArray, list[str]]:
     """Its axes, as the columns of a d x 2 array, and their names."""
     d = middles.shape[1]
-    if model.metric == "haversine":  # as on a map
+    if model.metric in SPHERES:  # as on a map
         return np.eye(2)[::-1], [*(model.columns or ("latitude", "longitude"))][::-1]
     if d <= 2:
         return np.eye(d, 2), [*(model.columns or [f"column {i}" for i in range(d)]), "cluster"]

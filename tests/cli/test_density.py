@@ -43,7 +43,9 @@ def test_fit_writes_what_the_library_gives_and_predict_reads_it(run, flags, opti
         np.testing.assert_allclose(written["probability"], expected.probabilities)
     np.testing.assert_allclose(np.load("means.npy")[1], X[expected.labels == 1].mean(axis=0))
     assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
-    run("predict model X.csv --output again.csv")
+    again = json.loads(run("predict model X.csv --output again.csv --json").stdout)
+    assert again.items() <= facts.items()
+    assert again["noise"] > 0
     np.testing.assert_array_equal(pd.read_csv("again.csv")["cluster"], labels)
 
 
@@ -57,6 +59,20 @@ def test_all_noise_is_a_result(run):
 def test_long_names_stay_apart_from_their_values(run):
     lines = run("fit X.csv --missing mean --method hdbscan").stdout.splitlines()
     assert ["cluster_selection_method", "eom"] in [line.split() for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--method dbscan -k 3", "takes no k"),
+        ("--method dbscan --eps 0", "eps must be above 0"),
+        ("--method hdbscan --min-cluster-size 1", "--min-cluster-size must be at least 2"),
+        ("--min-cluster-size 5", "--min-cluster-size is an option of method 'hdbscan'"),
+        ("--method agglomerative", "or --distance-threshold"),
+    ],
+)
+def test_a_wrong_option_is_named_as_its_flag(run, flags, message):
+    assert message in run(f"fit X.csv {flags}", status=1).stderr
 
 
 def test_choose_k_says_that_there_is_no_k(run):

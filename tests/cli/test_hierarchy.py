@@ -38,6 +38,6 @@ def test_the_picture_has_the_dendrogram(run):
 
 
 def test_refusals(run):
-    assert "k, or distance_threshold" in run(FIT, 1).output
+    assert "k, or --distance-threshold" in run(FIT, 1).output
     run("fit X.csv -k 2 --model centres")
     assert "no tree to cut" in run("predict centres X.csv -k 3", 2).output

@@ -39,6 +39,11 @@ def test_takes_every_argument_of_scikit_learns_with_its_default(name):
         {"metric": "minkowski", "p": 2, "metric_params": None},
         {"metric": "chebyshev"},
         {"metric": "seuclidean", "metric_params": {"V": np.array([1.0, 2, 3])}},
+        {
+            "metric": "mahalanobis",
+            "metric_params": {"V": np.diag([1.0, 2, 3])},
+            "algorithm": "ball_tree",
+        },
         {"metric": lambda a, b: abs(a - b).max()},
     ],
 )

@@ -98,3 +98,11 @@ def test_verbose_prints_at_its_interval(capsys):
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         gpukm.GaussianMixture(2).set_params(**{name: value}).fit(X)
+
+
+@pytest.mark.parametrize("change", [{"n_components": 4}, {"covariance_type": "diag"}])
+def test_a_warm_start_cannot_change_its_shape(change):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    model = gpukm.GaussianMixture(3, covariance_type="tied", warm_start=True, tol=1).fit(rows)
+    with pytest.raises(ValueError, match="warm_start continues the last fit"):
+        model.set_params(**change).fit(rows)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.metrics import pairwise_distances
-from sklearn.neighbors import radius_neighbors_graph
+from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import gpukm
 from tests.data import mnist, real
@@ -102,6 +102,24 @@ def test_precomputed_distances():
         np.testing.assert_array_equal(model.predict(cdist(X + 0.01, X)), expected.predict(X + 0.01))
 
 
+@pytest.mark.filterwarnings("ignore:Precomputed sparse input")
+def test_distances_that_are_not_symmetric_are_followed_as_scikit_learn_does():
+    X = with_noise(300, 2)
+    for table in kneighbors_graph(X, 5, mode="distance"), cdist(X + 0.1, X) * (1 - np.eye(300)):
+        assert assert_is_scikit_learns(table, 0.3, metric="precomputed").n_clusters > 4
+
+
+def test_places_in_degrees():
+    places = rows_for("haversine", 400, 2)
+    expected = dbscan(places, 600 / 6371.0088, metric="haversine")
+    model = dbscan(np.degrees(places), 600, metric="haversine-km")
+    assert model.n_clusters > 1
+    for labels in model.labels, model.predict(np.degrees(places)):
+        np.testing.assert_array_equal(labels, expected.labels)
+    with pytest.raises(ValueError, match="in degrees, but X has the latitude 151"):
+        dbscan([[151, -34]], 600, metric="haversine-km")
+
+
 def test_a_new_row_has_the_lowest_label_within_eps():
     X, new = with_noise(400, 2), with_noise(400, 2, np.float32) + np.float32(0.2)
     model = dbscan(X, 0.3)
@@ -142,8 +160,8 @@ def test_haversine_joins_across_the_date_line_and_at_a_pole():
     ("options", "message"),
     [
         ({"eps": 0}, "eps must be above 0"),
-        ({"k": 3}, "k is an option of .* not of 'dbscan'"),
-        ({"metric": "haversine"}, "in radians, .* convert degrees"),
+        ({"k": 3}, "takes no k: omit it"),
+        ({"metric": "haversine"}, "in radians .'haversine-km' takes degrees"),
         ({"metric": "haversine", "scale": "standard"}, "omit scale"),
         ({"metric": "precomputed"}, "a column for each of the 50 rows"),
         ({"checkpoint": "never-written"}, "takes no checkpoint"),

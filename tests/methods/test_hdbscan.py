@@ -155,7 +155,7 @@ def test_outlier_scores():
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_centres(metric):
-    rows = rows_for(metric, 900, 3)
+    rows = rows_for(metric, 900, 3) / 2  # no cluster of places crosses the date line
     model = hdbscan(rows, 30, metric=metric, store_centers="both")
     assert len(model.centroids) == len(model.medoids) == model.n_clusters > 1
     for label in range(model.n_clusters):
@@ -174,6 +174,30 @@ def test_centres_are_in_the_given_units():
     assert cdist(model.medoids, X).min(axis=1).max() < 1e-12
     own = model.labels == 0
     np.testing.assert_allclose(model.centroids[0], np.average(X[own], 0, model.probabilities[own]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_centres_of_places_across_the_date_line(backend, dtype):
+    places = np.array([[-17, 179], [-17, -178], [-17, -178], [50, -1], [50, 2], [50, 2]], dtype)
+    options = {"metric": "haversine-km", "store_centers": "both", "backend": backend}
+    model = hdbscan(places, 3, **options)
+    for centers in model.centroids, model.profile(places).centers:
+        np.testing.assert_allclose(centers, [[-17, -179], [50, 1]], 1e-6)
+    assert model.medoids.tolist() == [[-17, -178], [50, 2]]
+    assert model.core_distances[0] == pytest.approx(319.0, abs=0.1)
+    assert model.profile(places).note is None
+
+
+@pytest.mark.parametrize("linkage", ["ward", "single", "average", "complete"])
+def test_distances_that_rounding_took_below_zero(backend, linkage):
+    table = cdist(X[:30], X[:30])
+    table[[0, 1, 2], [1, 0, 2]] = 0
+    rounded = np.where(table == 0, -1e-16, table)
+    trees = (
+        gpukm.linkage(each, linkage, "precomputed", backend=backend) for each in (rounded, table)
+    )
+    np.testing.assert_allclose(*trees, atol=1e-15)
+    assert_same_model(*(hdbscan(each, metric="precomputed") for each in (rounded, table)))
 
 
 def test_a_new_row_is_noise_beyond_its_clusters_birth():

@@ -147,3 +147,10 @@ def test_narrow_types_and_any_layout(fit, dtype):
     for layout in (rows, np.asfortranarray(rows), rows[::-1].copy()[::-1]):
         assert_same_mixture(run(layout), expected)
         np.testing.assert_array_equal(layout, rows)
+
+
+def test_rows_whose_variance_is_below_reg_covar_get_a_warning():
+    rows = blobs(90, 3, 3) * 1e-5
+    with pytest.warns(RuntimeWarning, match="reg_covar = 1e-06 is more than the variance of X"):
+        gpukm.fit(rows, 3, method="mixture", random_state=0)
+    assert gpukm.fit(rows, 3, method="mixture", random_state=0, scale="standard").sizes.all()

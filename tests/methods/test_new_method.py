@@ -125,7 +125,7 @@ print(pydoc.plain(pydoc.render_doc(gpukm.fit)))
     for text in (
         "method 'bins' needs the option n_bins",
         "n_bins must be at least 1",
-        "k is an option of method 'lloyd' or",
+        "method 'bins' takes no k",
         "n_bins is an option of method 'bins', not of 'lloyd'",
         "n_bins: int | None = None",
         "bins: Equal slices of one column's range.",

@@ -15,6 +15,7 @@ from gpukm.methods.option import option
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.fitted_rows import kept_by_model
 from gpukm.neighbors.core import OnStage, Stage
+from gpukm.neighbors.precomputed import reached_from
 from gpukm.neighbors.space import ORTHOGONAL, Space, all_rows, limit_for
 from gpukm.run import Run
 
@@ -71,10 +72,16 @@ class Dbscan(DensityMethod):
         is_core = totals >= enough
 
         stage.begin("joining core rows")
-        lowest = index.components(limit, is_core)
+        is_given = self.metric == "precomputed"  # a graph of nearest neighbours is not symmetric
+        if is_given:
+            lowest = reached_from(space.rows, limit, is_core)
+        else:
+            lowest = index.components(limit, is_core)
         lowest[alone] = alone
         numbers = np.cumsum(is_core & (lowest == np.arange(n)), dtype=np.int32) - 1
         core_labels = np.where(is_core, numbers[lowest], -1)
+        if is_given:
+            return np.where(lowest < 0, -1, numbers[lowest]), core_labels
 
         stage.begin("labelling border rows")
         may_border = ~is_core & ((totals > own_weights) | (not own_weights.all()))

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
+
 from gpukm.backends.mixture.screen import GROUP, Shape
 from gpukm.backends.protocol import HostArray
 from gpukm.data.budget import DataShape, MemoryNeeds
@@ -127,6 +129,13 @@ class GaussianMixture(Method):
                 empty_clusters_warning(),
                 stacklevel=3,  # the caller of gpukm.fit
             )
+        elif self._is_swamped(best.gaussians):
+            warnings.warn(
+                f"reg_covar = {self.reg_covar:g} is more than the variance of X, so the components "
+                "are all alike: lower it, or scale the columns",
+                RuntimeWarning,
+                stacklevel=3,
+            )
         labels, likelihood = scoring.labels_and_likelihood(data, components, maximizer.weight)
         return self.result(
             data,
@@ -138,6 +147,12 @@ class GaussianMixture(Method):
             lower_bounds=best.lower_bounds,
             _gaussians=best.gaussians,
         )
+
+    def _is_swamped(self, gaussians: Gaussians) -> bool:
+        """Whether `reg_covar` is most of every variance, and spans all the means."""
+        spread = float(np.ptp(gaussians.means, axis=0).max())
+        is_small = gaussians.covariances.max() < 2 * self.reg_covar
+        return self.k > 1 and bool(is_small) and spread * spread < self.reg_covar
 
     def _best(self, data: Dataset, run: Run) -> tuple[Maximizer, Solution]:
         """The start with the highest last lower bound; on a tie, the earlier."""

@@ -7,7 +7,7 @@ import numpy as np
 from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.session import Session
-from gpukm.metrics import METRICS
+from gpukm.metrics import METRICS, SPHERES
 from gpukm.models.means import cluster_means
 from gpukm.neighbors.space import Space, all_rows, reported
 
@@ -17,12 +17,14 @@ _OF_A_COPY = np.finfo(np.float64).max  # of an earlier row, which would win the 
 _ROUNDING = 1e-5  # far more than that of float32 distances
 
 
-def centroids_of(session: Session, labels: HostArray, probabilities: HostArray) -> HostArray:
+def centroids_of(
+    session: Session, labels: HostArray, probabilities: HostArray, metric: str
+) -> HostArray:
     k, d = int(labels.max()) + 1, session.source.shape[1]
     if not k:
         return np.zeros((0, d), center_dtype(session.source.dtype))
     data = session.load(MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12), probabilities)
-    return cluster_means(data, labels, k)
+    return cluster_means(data, labels, k, metric)
 
 
 def medoid_rows(
@@ -58,7 +60,7 @@ def _distances(
     backend: Backend, rows: Rows, chosen: HostArray, metric: str, scale: float
 ) -> HostArray:
     """[chosen, row], with the same bits on every backend."""
-    measure = Measure.SQUARED if metric == "haversine" else METRICS[metric]
+    measure = Measure.SQUARED if metric in SPHERES else METRICS[metric]
     found = backend.distances(rows, backend.take(rows, chosen), measure, np.float32, scale)
     distances = np.ascontiguousarray(backend.to_host(found).T, np.float64)
-    return reported(distances / scale, metric) if metric == "haversine" else distances
+    return reported(distances / scale, metric) if metric in SPHERES else distances

@@ -156,7 +156,7 @@ class HDBSCANClustering(DensityClustering):
         backend = self._requested_backend if device is None else f"cuda:{device}"
         with open_session(self._rows, backend, self._memory_limit) as session:
             if self.store_centers != "medoid":
-                centers["centroids"] = centroids_of(session, labels, probabilities)
+                centers["centroids"] = centroids_of(session, labels, probabilities, self.metric)
             if self.store_centers != "centroid":
                 rows = self._rows[medoid_rows(session, labels, probabilities, self.metric)]
                 rows = rows.toarray() if issparse(rows) else rows

@@ -176,6 +176,10 @@ class Mixture(Model):
             lower_bounds=tuple(bound - model._log_volume for bound in self.lower_bounds),
         )
 
+    @property
+    def _follows_units(self) -> bool:
+        return self.covariance == "spherical"
+
     def _summary(self) -> dict[str, Any]:
         k, d = self._gaussians.means.shape
         return {"columns": d, "k": k, **super()._summary()}
