@@ -20,7 +20,8 @@ __device__ inline void load_chunk(Real (&tile)[SIZE][PITCH], const T* values, in
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+// Without its second bound, ptxas spills float64 sums on sm_120 to fit another block.
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     mark_direct(Rows rows, Queries queries, const int* band, int band_count, Marks marks, int count,
                 Real tolerance) {
     __shared__ Real row_tile[TILE_ROWS][CHUNK + 1];  // padded, so that lanes read different banks

@@ -47,7 +47,7 @@ def install(package, folder, **environment):
     return lambda *given: run(python, *given, folder=folder, PYTHONPATH=str(site))
 
 
-@pytest.mark.parametrize("route", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("route", ["sdist, then wheel", "git"])
 def test_installed_outside_the_checkout(route, source, tmp_path):
     if route == "git":
         identity = "-c", "user.name=test", "-c", "user.email=test@localhost"
@@ -55,9 +55,10 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
             run("git", *command, folder=source)
         package = f"git+{source.as_uri()}"
     else:
-        build = sys.executable, "-m", "build", f"--{route}", "--outdir", tmp_path / "dist"
+        build = sys.executable, "-m", "build", "--outdir", tmp_path / "dist"
         run(*build, source, folder=tmp_path, **QUICK_BUILD)
-        (package,) = (tmp_path / "dist").iterdir()
+        assert len(list(tmp_path.glob("dist/*.tar.gz"))) == 1  # the wheel is built from it
+        (package,) = tmp_path.glob("dist/*.whl")
     python, site = install(package, tmp_path), tmp_path / "site"
 
     demo = python(site / "bin" / "gpukm", "demo", "--json")

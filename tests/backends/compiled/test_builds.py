@@ -58,7 +58,7 @@ def passes_the_kernel_tests(extension, **variables):
 
 
 def test_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):
-    extension = build("g++", f"-O1 {SANITIZERS}", tmp_path)
+    extension = build("g++", f"-Og {SANITIZERS}", tmp_path)
     assert b"__asan_report" in extension.read_bytes()
     runtimes = (run("g++", f"-print-file-name={name}.so") for name in ("libasan", "libstdc++"))
     options = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}
