@@ -9,12 +9,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import gpukm
 from bench import data, measure
-from bench.measure import Run, head, row, timed
+from bench.measure import Run, head, row
 from gpukm.backends import host_backend
 from gpukm.neighbors.space import Space
 from gpukm.neighbors.spanning_tree import spanning_tree
-
-_SLOW = 5  # seconds; a slower peer is timed once
 
 
 def _fit(X: np.ndarray, method: str, **options: Any) -> Any:
@@ -23,9 +21,9 @@ def _fit(X: np.ndarray, method: str, **options: Any) -> Any:
 
 def _race(ours: Run, theirs: Run) -> tuple[Any, Any, float, float]:
     """Both results, and both times."""
-    result, (peers, slow) = ours(), timed(theirs)
-    times = measure.medians({"ours": ours} | ({"theirs": theirs} if slow < _SLOW else {}))
-    return result, peers, times["ours"], times.get("theirs", slow)
+    result, peers = ours(), theirs()
+    times = measure.medians({"ours": ours, "theirs": theirs})
+    return result, peers, times["ours"], times["theirs"]
 
 
 def _row(work: str, fast: float, peer: str, slow: float, target: str, *rest: str) -> None:
@@ -45,7 +43,7 @@ def dbscan() -> None:
     jittered = np.tile(places, (10, 1))
     jittered += np.random.default_rng(0).normal(0, 0.1, jittered.shape)
     blobs = data.gaussian(500_000, 3, 50, apart=10).astype(np.float64)
-    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Same core rows")
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Core rows that differ")
     for work, X, eps, min_samples, peer, target in [
         ("PLACES", places, 0.5, 10, "`dbscan`", "1×"),
         ("PLACES ten times, jittered", jittered, 0.5, 10, "`dbscan`", "1×"),
@@ -55,8 +53,8 @@ def dbscan() -> None:
     ]:
         ours = partial(_fit, X, "dbscan", eps=eps, min_samples=min_samples)
         model, cores, fast, slow = _race(ours, partial(peers[peer], X, eps, min_samples))
-        same = "yes" if np.array_equal(model.core_indices, cores) else "no"
-        _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, target, same)
+        differing = str(len(np.setxor1d(model.core_indices, cores)))
+        _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, target, differing)
 
 
 def hdbscan() -> None:
@@ -64,8 +62,10 @@ def hdbscan() -> None:
     from hdbscan import HDBSCAN
     from quitefastmst import mst_euclid
 
+    package = partial(HDBSCAN, 10, min_samples=9, core_dist_n_jobs=-1)
     peers = {
-        "`hdbscan`": HDBSCAN(10, min_samples=9),
+        "`hdbscan`": package(),
+        "`hdbscan`, exact tree": package(approx_min_span_tree=False),
         "scikit-learn": cluster.HDBSCAN(10, copy=True, n_jobs=-1),
         "scikit-learn, brute": cluster.HDBSCAN(10, algorithm="brute", copy=False),
     }
@@ -73,6 +73,7 @@ def hdbscan() -> None:
     head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Agreement")
     for work, X, peer, target in [
         ("PLACES", places, "`hdbscan`", "5×"),
+        ("PLACES", places, "`hdbscan`, exact tree", ""),
         ("LETTER", data.named("LETTER"), "scikit-learn", ""),
         ("10,000 of MNIST", data.mnist()[:10_000], "scikit-learn, brute", "2×"),
     ]:
