@@ -191,7 +191,7 @@ def check_hierarchy():
 def check_mixtures():
     """With more components than a warp has lanes, and a few that have many rows."""
     for n, d, k, options in [
-        (37, 3, 35, {"covariance": "diag", "reg_covar": 100.0}),
+        (37, 3, 35, {"covariance": "diag", "reg_covar": 1.0}),
         (19, 35, 2, {"covariance": "tied", "init": "random-shares"}),
         (547, 7, 67, {"covariance": "full", "reg_covar": 0.01}),
     ]:
