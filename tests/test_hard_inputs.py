@@ -49,7 +49,10 @@ def test_a_tiny_inertia_survives(fit):
     assert fit(X, 2).inertia == 2**-18
 
 
-@every_method
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(m, marks=pytest.mark.slow) if m == "medoids" else m for m in CENTROID_METHODS],
+)
 def test_float16_sums_do_not_overflow(fit, backend):
     n = 70_000 if backend == "numpy" else 330  # 330 x 200 is past float16 already
     result = fit(column(200, 300, dtype=np.float16).repeat(n, axis=0), 2, max_iter=1)

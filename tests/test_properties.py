@@ -51,7 +51,9 @@ def fekm_options(random, n):
     }
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize(
+    "seed", [*range(15), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(15, 60))]
+)
 def test_streams_and_fekm_give_the_in_memory_bits(seed):
     random, X, k, options = case(seed, 1500)
     options["metric"] = "cosine" if seed % 5 == 0 and options["init"].any(1).all() else None

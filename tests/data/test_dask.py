@@ -248,6 +248,7 @@ def test_fekm_exchanges_once_a_pass(client, monkeypatch):
     assert len(exchanges) <= result.n_passes + 4 < result.n_iter / 2
 
 
+@pytest.mark.slow
 def test_a_slow_transfer_is_waited_for(client):
     class Slow:
         def __reduce__(self):
@@ -268,6 +269,7 @@ def test_a_failing_read_is_an_error(client):
         gpukm.fit(da.concatenate([chunked(X), da.full((1, 12), np.nan)]), 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
 def test_a_killed_worker_costs_only_time(client, method):
     def kill(step):
@@ -280,6 +282,7 @@ def test_a_killed_worker_costs_only_time(client, method):
     client.wait_for_workers(2)
 
 
+@pytest.mark.slow
 def test_a_lost_scheduler_is_an_error_and_the_checkpoint_resumes(two_workers, tmp_path):
     options = OPTIONS | {"checkpoint": tmp_path / "checkpoint"}
     with (
@@ -297,6 +300,7 @@ def test_a_lost_scheduler_is_an_error_and_the_checkpoint_resumes(two_workers, tm
     assert steps[0].number == 4
 
 
+@pytest.mark.slow
 def test_the_command_line_reads_shards_on_the_workers(two_workers, tmp_path):
     shards_of(X, tmp_path, 3)
     command = "fit part-*.npy -k 6 --seed 0 --max-iter 8 --labels labels.npy --json --scheduler"
@@ -319,6 +323,7 @@ def emulate(on, dask_worker):
         dask_worker.emulation.__exit__(None, None, None)
 
 
+@pytest.mark.slow
 @pytest.mark.emulator
 @pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
 def test_the_cuda_backend_inside_workers(client, method):

@@ -134,6 +134,7 @@ print(pydoc.plain(pydoc.render_doc(gpukm.fit)))
         assert text in output
 
 
+@pytest.mark.slow
 def test_it_runs_from_the_command_line(python):
     def command(line, status=0):
         return python("-m", "gpukm", *line.split(), status=status)

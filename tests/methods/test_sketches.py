@@ -33,6 +33,7 @@ def test_orl_faces_after_projection(dim, expected):
     assert share == pytest.approx(expected, rel=0.03 if dim < 4096 else 3e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keep", "uniform", "magnitude"),
     [(0.1, 1.56, 1.32), (0.2, 1.15, 1.09), (0.3, 1.05, 1.03), (0.5, 1.02, 1.02)],
@@ -70,6 +71,7 @@ def exact_mnist_cost(k):
     return gpukm.fit(mnist(), k, init=some_rows(mnist(), k)).inertia
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [10, 100])
 def test_mnist_costs_within_two_percent_of_exact(k):
     for options in ({"method": "sparsify"}, {"method": "project", "dim": 100}):
@@ -124,6 +126,7 @@ def test_eps_sets_the_dimension():
     assert_same_bits(by_eps, by_dim)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
 def test_mnists_sketch_stays_in_80_mb(dtype, tmp_path):
     X = mnist() if dtype == np.float32 else real("mnist")

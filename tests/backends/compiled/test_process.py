@@ -119,6 +119,7 @@ except KeyboardInterrupt:
     assert (float(share) < 0.5, threads) == (True, "1")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak of resident memory in /proc")
 @pytest.mark.parametrize(("limit", "least"), [(30e6, 0), (100e6, 40e6)])
 def test_resident_memory_stays_in_the_limit_with_or_without_the_8_bit_copy(limit, least):
