@@ -9,7 +9,11 @@ constexpr size_t kVectorBytes = 32;
 constexpr size_t kVectorBytes = 16;
 #endif
 
+#ifdef __SANITIZE_ADDRESS__  // g++ takes many minutes over the instrumented code once it is inlined
+#define GPUKM_INLINE inline
+#else
 #define GPUKM_INLINE inline __attribute__((always_inline))
+#endif
 #define GPUKM_UNROLL _Pragma("GCC unroll 16")
 
 template <class T, size_t kBytes>
