@@ -69,18 +69,23 @@ def chunked(rows, size=700):
     return da.from_array(rows, (size, -1))
 
 
+OTHER_FITS = [
+    {"init": "k-means||", "sample_weight": np.arange(3000) % 3},
+    {"init": np.vstack([X[:5], np.full(12, 99)])},
+    {"metric": "cosine", "improve": True},
+    {"method": "project", "dim": 5, "refine": 2},
+    {"method": "project", "dim": 5, "projection": "pca"},
+    {"method": "sparsify"},
+    {"method": "balanced", "size_min": 450, "sample_weight": np.arange(3000) % 3},
+]
+
+
 @pytest.mark.parametrize(
     "options",
     [
         {},
-        {"init": "k-means||", "sample_weight": np.arange(3000) % 3},
-        {"init": np.vstack([X[:5], np.full(12, 99)])},
-        {"metric": "cosine", "improve": True},
-        {"method": "project", "dim": 5, "refine": 2},
-        {"method": "project", "dim": 5, "projection": "pca"},
-        {"method": "sparsify"},
-        {"method": "balanced", "size_min": 450, "sample_weight": np.arange(3000) % 3},
         {"method": "fekm", "sample_weight": np.arange(3000) % 3},
+        *(pytest.param(options, marks=pytest.mark.slow) for options in OTHER_FITS),
     ],
     ids=lambda options: " ".join(map(str, options)),
 )

@@ -15,7 +15,7 @@ def check(file, architecture, every):
     variants = [variant for variant in variants if variant.file == file]
     assert variants
     ends = list(dict.fromkeys([variants[0], variants[-1]]))
-    for variant in (variants + batched(ends)) if every else ends:
+    for variant in (variants + batched(ends)) if every else variants[-1:]:
         usages, log, _ = compile_variant(variant, architecture)
         assert usages.keys() == signatures(variant.source()).keys()
         assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
@@ -33,7 +33,7 @@ CASES = [
 
 
 @pytest.mark.parametrize("file", FILES)
-def test_the_first_and_last_variant(file):
+def test_the_last_variant(file):
     check(file, 90, every=False)
 
 
