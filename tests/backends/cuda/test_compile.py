@@ -10,12 +10,15 @@ pytestmark = pytest.mark.nvrtc
 FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
 
 
-def check(file, architecture, every):
+def variants_of(file, architecture):
     variants = [*plain_variants(), *(tensor_variants(architecture) if architecture >= 80 else ())]
     variants = [variant for variant in variants if variant.file == file]
     assert variants
-    ends = list(dict.fromkeys([variants[0], variants[-1]]))
-    for variant in (variants + batched(ends)) if every else variants[-1:]:
+    return variants
+
+
+def check(variants, architecture):
+    for variant in variants:
         usages, log, _ = compile_variant(variant, architecture)
         assert usages.keys() == signatures(variant.source()).keys()
         assert not any(usage.local_bytes for usage in usages.values()), (variant, usages)
@@ -34,10 +37,12 @@ CASES = [
 
 @pytest.mark.parametrize("file", FILES)
 def test_the_last_variant(file):
-    check(file, 90, every=False)
+    check(variants_of(file, 90)[-1:], 90)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("file", "architecture"), CASES)
 def test_every_variant(file, architecture):
-    check(file, architecture, every=True)
+    variants = variants_of(file, architecture)
+    ends = list(dict.fromkeys([variants[0], variants[-1]]))
+    check(variants + batched(ends), architecture)
