@@ -73,6 +73,7 @@ def main() -> None:
         except (ModuleNotFoundError, measure.Unavailable) as reason:
             print(f"Not measured: {reason}")
             unmeasured = True
+    print(f"\n{measure.blas()}")
     if unmeasured and arguments.tables:
         sys.exit(1)
 

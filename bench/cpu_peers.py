@@ -11,7 +11,8 @@ import gpukm
 from bench import measure
 
 Fit = tuple[np.ndarray, np.ndarray]
-APPROXIMATE = "SuperKMeans (approximate, own start)"
+# These draw their own start and skip distances by estimates, so their cost is part of the result.
+APPROXIMATE = FLAT, HIERARCHICAL = "SuperKMeans, flat", "SuperKMeans, hierarchical"
 
 
 def ours(X: np.ndarray, start: np.ndarray, iterations: int, path: str | None = None) -> Fit:
@@ -37,13 +38,21 @@ def faiss_fit(X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
     return model.centroids, model.assign(X)[1]
 
 
-def _superkmeans(X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
+def _superkmeans(hierarchical: bool, X: np.ndarray, start: np.ndarray, iterations: int) -> Fit:
+    """Left to itself it turns hierarchical above 100,000 rows, and that mode ignores `iters`."""
     from superkmeans import SuperKMeans
 
-    whole = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X)}
-    model = SuperKMeans(len(start), X.shape[1], iters=iterations, early_termination=False, **whole)
+    model = SuperKMeans(
+        len(start),
+        X.shape[1],
+        hierarchical=hierarchical,
+        iters=iterations,
+        early_termination=False,
+        sampling_fraction=1.0,
+        max_points_per_cluster=len(X),
+    )
     centers = model.train(X)
-    return centers, model.assign(X, centers)
+    return centers, model.assign_training_points(X, centers)
 
 
 def installed() -> dict[str, Callable[[np.ndarray, np.ndarray, int], Fit]]:
@@ -52,6 +61,7 @@ def installed() -> dict[str, Callable[[np.ndarray, np.ndarray, int], Fit]]:
         "scikit-learn, elkan": ("sklearn", partial(_estimator, "sklearn.cluster", "elkan")),
         "scikit-learn-intelex": ("sklearnex", partial(_estimator, "sklearnex.cluster", "lloyd")),
         "faiss-cpu": ("faiss", faiss_fit),
-        APPROXIMATE: ("superkmeans", _superkmeans),
+        FLAT: ("superkmeans", partial(_superkmeans, False)),
+        HIERARCHICAL: ("superkmeans", partial(_superkmeans, True)),
     }
     return {name: fit for name, (module, fit) in peers.items() if find_spec(module)}

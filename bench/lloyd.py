@@ -40,22 +40,25 @@ def lloyd() -> None:
         except (ModuleNotFoundError, measure.Unavailable) as reason:
             row(work, f"not measured: {reason}")
     print()
-    head("Seconds", *fits)
-    for work, seconds in times:
-        row(work, *(f"{seconds[name]:.2f}" if name in seconds else "" for name in fits))
+    head("Seconds (cost over gpukm's)", *fits)
+    for work, cells in times:
+        row(work, *(cells.get(name, "") for name in fits))
 
 
 def _compare(
     work: str, X: np.ndarray, k: int, iterations: int, fits: dict[str, Any], limits: Ceilings
-) -> dict[str, float]:
+) -> dict[str, str]:
+    """Prints the work's row of the first table, and returns its cells of the second."""
     runs = {
         name: partial(fit, X, data.some_rows(X, k), iterations)
         for name, fit in fits.items()
         if "elkan" not in name or len(X) * k <= _MOST_ELKAN_BOUNDS
     }
     ours = [name for name in runs if name.startswith("gpukm")]
-    exact = runs.keys() - {*ours, cpu_peers.APPROXIMATE}
-    wrong = {name: data.judge(X, *run())[0] for name, run in runs.items()}
+    exact = runs.keys() - {*ours, *cpu_peers.APPROXIMATE}
+    wrong, costs = {}, {}
+    for name, run in runs.items():
+        wrong[name], costs[name] = data.judge(X, *run())
     assert not any(wrong[name] for name in ours), "gpukm gave a wrong label"
     peak, times = measure.with_peak(runs[ours[0]])[1], measure.medians(runs)
     speed, *others = (min(times[peer] for peer in exact) / times[name] for name in ours)
@@ -68,7 +71,10 @@ def _compare(
         round(peak / 1e6),
         f"{least} to {most}" if any(wrong[peer] for peer in exact) else 0,
     )
-    return times
+    cells = {name: f"{elapsed:.2f}" for name, elapsed in times.items()}
+    for name in cells.keys() & cpu_peers.APPROXIMATE:
+        cells[name] += f" ({costs[name] / costs[ours[0]]:.3f})"
+    return cells
 
 
 def growth() -> None:

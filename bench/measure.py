@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_info
 
 from gpukm.backends import nvml
 from gpukm.backends.compiled import library
@@ -38,6 +39,16 @@ def machine() -> str:
         f"{named[1] if named else platform.processor()}, {psutil.cpu_count()} threads; "
         f"GPU: {', '.join(nvml.gpu_names()) or 'none'}; NumPy {np.__version__}"
     )
+
+
+def blas() -> str:
+    """The kernels of every BLAS loaded so far. NumPy, SciPy and some peers each bring their own."""
+    kernels = {
+        f"{each['internal_api']} {each['version']} ({each.get('architecture', 'its own choice')})"
+        for each in threadpool_info()
+        if each["user_api"] == "blas"
+    }
+    return f"BLAS kernels: {', '.join(sorted(kernels)) or 'unknown'}"
 
 
 def seconds(run: Run) -> float:
