@@ -223,4 +223,6 @@ def load(path: str | os.PathLike[str]) -> Model:
         if name not in METHODS or METHODS[name].model._kind != kind:
             raise ValueError(f"this gpukm has no method {name!r} with models of kind {kind!r}")
         checked_metric(name, header["metric"])
-        return METHODS[name].model._from_file(header, arrays)
+        model = METHODS[name].model._from_file(header, arrays)
+        model._check_stored()
+        return model

@@ -57,6 +57,11 @@ class Clustering(Model):
     medoid_indices: Any = field(default=None, repr=False)
     _scaled_centers: ScaledCenters | None = field(default=None, repr=False)
 
+    @property
+    def n_clusters(self) -> int:
+        """k, the number of centres."""
+        return len(self.centers)
+
     def nearest(
         self,
         X: Any,
@@ -192,18 +197,16 @@ class Clustering(Model):
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         header = header | {"history": _stored_history(header["history"])}
         model = super()._from_file(header, arrays)
-        model._check_stored()
-        if model._preprocessing is None or model.scale is None:
+        if model.scale is None:
             return model
-        scaled = arrays.get("scaled_centers")
-        both = ScaledCenters.stored(scaled, model.centers, model._preprocessing)
-        return replace(model, _scaled_centers=both)
+        scaled = np.ascontiguousarray(arrays["scaled_centers"])
+        return replace(model, _scaled_centers=ScaledCenters(scaled, arrays["centers"].copy()))
 
     def _check_stored(self) -> None:
-        """Whether a file's parts agree with each other, so that no later call trips over them."""
+        super()._check_stored()
         if self.centers is None or self.centers.dtype.kind != "f":
             raise ValueError("its centres are not a table of finite numbers")
-        k, d = checked_centers(self._labeller().centers, "the centres").shape
+        k, d = checked_centers(self.centers, "the centres").shape
         if self.columns is not None and len(self.columns) != d:
             raise ValueError(f"it names {len(self.columns)} columns, but its centres have {d}")
         if self._preprocessing is not None:
@@ -211,6 +214,8 @@ class Clustering(Model):
                 raise ValueError(f"its columns' statistics are not for its {d} columns")
             if self.metric == "precomputed":
                 raise ValueError("precomputed distances have no scale and no missing values")
+            if self._scaled_centers is not None:
+                self._scaled_centers.check_stored(self._preprocessing)
         if self.inertia < 0:
             raise ValueError(f"its inertia cannot be {self.inertia}")
         if self.n_iter != len(self.history):
@@ -225,6 +230,7 @@ class Clustering(Model):
             raise ValueError("medoid_indices belong to method 'medoids', and to no other")
         if self.medoid_indices is not None:
             n = None if self.labels is None else len(self.labels)
+            n = d if self.metric == "precomputed" else n
             checked_medoids(self.medoid_indices, "medoid_indices", k, n)
 
 

@@ -62,17 +62,15 @@ class Hierarchy(RowsModel):
     def _labeller(self) -> RowLabeller:
         return RowLabeller(self._rows, labels_at(self._merges, self.n_clusters), self.metric)
 
-    @classmethod
-    def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        model = super()._from_file(header, arrays)
-        if model.metric not in LINKAGES.get(model.linkage, ()):
-            raise ValueError(f"its linkage cannot be {model.linkage!r:.40}")
-        check_merges(merges := model.linkage_matrix)
-        n, k, threshold = model._n_kept, model.n_clusters, model.distance_threshold
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        if self.metric not in LINKAGES.get(self.linkage, ()):
+            raise ValueError(f"its linkage cannot be {self.linkage!r:.40}")
+        check_merges(merges := self.linkage_matrix)
+        n, k, threshold = self._n_kept, self.n_clusters, self.distance_threshold
         if not 1 <= k <= n or (threshold is not None and k != clusters_at(merges, None, threshold)):
             raise ValueError(f"its n_clusters cannot be {k}")
-        model._check_stored_rows(n)
-        labels = model._of_all_rows(labels_at(merges, k))
-        if model.labels is not None and not np.array_equal(model.labels, labels):
+        self._check_stored_rows(n)
+        labels = self._of_all_rows(labels_at(merges, k))
+        if self.labels is not None and not np.array_equal(self.labels, labels):
             raise ValueError("its labels are not those of its tree")
-        return model

@@ -263,17 +263,21 @@ class Model:
             names = stored_value("columns", columns, list)
             values["columns"] = tuple(stored_value("column name", each, str) for each in names)
         values |= {name: arrays.get(name) for name in cls._arrays + cls._row_arrays}
-        by_row = {name: values[name] for name in cls._row_arrays if values[name] is not None}
-        for name, array in by_row.items():
-            if array.dtype != cls._row_type(name) or array.shape != (by_row["labels"].size,):
-                raise ValueError(f"its {name} are not one {cls._row_type(name)} for each row")
         values |= {name: private_arrays.from_members(name, arrays) for name in cls._private_arrays}
-        values["_saved_sizes"] = sizes = arrays.get("sizes")
-        if sizes is not None and (sizes.ndim != 1 or sizes.dtype != np.int64 or (sizes < 0).any()):
-            raise ValueError("its sizes are not counts")
+        values["_saved_sizes"] = arrays.get("sizes")
         if "missing" in header:
             values["_preprocessing"] = _stored_preprocessing(header, arrays)
         return cls(**values)
+
+    def _check_stored(self) -> None:
+        """Whether a file's parts agree with each other, so that no later call trips over them."""
+        for name in self._row_arrays:
+            array, dtype = getattr(self, name), self._row_type(name)
+            if array is not None and (array.dtype, array.shape) != (dtype, (np.size(self.labels),)):
+                raise ValueError(f"its {name} are not one {dtype} for each row")
+        sizes = self._saved_sizes
+        if sizes is not None and (sizes.ndim != 1 or sizes.dtype != np.int64 or (sizes < 0).any()):
+            raise ValueError("its sizes are not counts")
 
     @classmethod
     def _row_type(cls, name: str) -> np.dtype[Any]:

@@ -30,12 +30,10 @@ class ScaledCenters(NamedTuple):
             np.copyto(scaled, self.scaled, where=centers == self.original)
         return checked_centers(scaled, "the scaled centres")
 
-    @classmethod
-    def stored(
-        cls, scaled: HostArray | None, centers: HostArray, preprocessing: Preprocessing
-    ) -> "ScaledCenters":
-        """From a file's two arrays, if they are the same centres but for rounding."""
-        if scaled is None or (scaled.shape, scaled.dtype) != (centers.shape, centers.dtype):
+    def check_stored(self, preprocessing: Preprocessing) -> None:
+        """Whether a file's two arrays are the same centres but for rounding."""
+        scaled, centers = self
+        if (scaled.shape, scaled.dtype) != (centers.shape, centers.dtype):
             raise ValueError("its scaled_centers do not have its centres' shape and type")
         assert preprocessing.offsets is not None
         assert preprocessing.divisors is not None
@@ -46,4 +44,3 @@ class ScaledCenters(NamedTuple):
             gaps = np.abs(scaled * preprocessing.divisors + preprocessing.offsets - centers)
         if not (gaps <= slack).all():
             raise ValueError("its scaled_centers are not its centres, scaled")
-        return cls(scaled, centers.copy())

@@ -1,7 +1,7 @@
 """DBSCAN's result."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -58,18 +58,16 @@ class DBSCANClustering(DensityClustering):
     def _summary(self) -> dict[str, Any]:
         return super()._summary() | {"core_rows": len(self.core_indices)}
 
-    @classmethod
-    def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        model = super()._from_file(header, arrays)
-        labels = model._core_labels
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        labels = self._core_labels
         if labels is None or labels.dtype != np.int32 or labels.ndim != 1 or not len(labels):
             raise ValueError("its core labels are not one int32 for each row")
-        if labels.min() < -1 or labels.max() != model.n_clusters - 1:
-            raise ValueError(f"its n_clusters cannot be {model.n_clusters}")
-        if model.eps <= 0:
-            raise ValueError(f"its eps cannot be {model.eps}")
-        model._check_stored_rows(int(np.count_nonzero(labels >= 0)))
-        cores = np.flatnonzero(model._of_all_rows(labels) >= 0)
-        if not np.array_equal(model.core_indices, cores):
+        if labels.min() < -1 or labels.max() != self.n_clusters - 1:
+            raise ValueError(f"its n_clusters cannot be {self.n_clusters}")
+        if self.eps <= 0:
+            raise ValueError(f"its eps cannot be {self.eps}")
+        self._check_stored_rows(int(np.count_nonzero(labels >= 0)))
+        cores = np.flatnonzero(self._of_all_rows(labels) >= 0)
+        if not np.array_equal(self.core_indices, cores):
             raise ValueError("its core_indices are not those of its core labels")
-        return model

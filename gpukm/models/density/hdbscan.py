@@ -166,19 +166,17 @@ class HDBSCANClustering(DensityClustering):
             centers[name] = None if values is None else self._like_labels(scaling.unscaled(values))
         return replace(self, **centers)
 
-    @classmethod
-    def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
-        model = super()._from_file(header, arrays)
-        _check_tree(model._edges, model._weights)
-        model._check_stored_rows(model._n_kept)
-        check_centers(model.store_centers, model.metric)
-        found = model._selector.select(model._condensed_tree())
-        if not model.min_samples or model.n_clusters != len(found.clusters):
+    def _check_stored(self) -> None:
+        super()._check_stored()
+        _check_tree(self._edges, self._weights)
+        self._check_stored_rows(self._n_kept)
+        check_centers(self.store_centers, self.metric)
+        found = self._selector.select(self._condensed_tree())
+        if not self.min_samples or self.n_clusters != len(found.clusters):
             raise ValueError("its min_samples or n_clusters are not those of its tree")
-        labels = model._of_all_rows(found.labels)
-        if model.labels is not None and not np.array_equal(model.labels, labels):
+        labels = self._of_all_rows(found.labels)
+        if self.labels is not None and not np.array_equal(self.labels, labels):
             raise ValueError("its labels are not those of its tree")
-        return model
 
 
 def selected(edges: HostArray, weights: HostArray, selector: Selector) -> dict[str, Any]:

@@ -70,6 +70,11 @@ class Mixture(Model):
         return _read_only(matrices)
 
     @property
+    def n_clusters(self) -> int:
+        """k, the number of components."""
+        return len(self._gaussians.weights)
+
+    @property
     def n_parameters(self) -> int:
         """How many numbers the fit was free to choose."""
         return self._gaussians.n_parameters
@@ -192,16 +197,14 @@ class Mixture(Model):
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         model = super()._from_file(header, arrays)
         bounds = stored_value("lower_bounds", model.lower_bounds, list)
-        model = replace(
+        return replace(
             model,
             lower_bounds=tuple(stored_value("lower bound", each, float) for each in bounds),
             _gaussians=_stored_gaussians(model.covariance, arrays),
         )
-        model._check_stored()
-        return model
 
     def _check_stored(self) -> None:
-        """Whether a file's parts agree with each other, so that no later call trips over them."""
+        super()._check_stored()
         k, d = self._gaussians.means.shape
         if self.columns is not None and len(self.columns) != d:
             raise ValueError(f"it names {len(self.columns)} columns, but its means have {d}")
