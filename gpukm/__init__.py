@@ -15,6 +15,8 @@ from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
 
+__version__ = "0.3.0"
+
 __all__ = [
     "DBSCAN",
     "HDBSCAN",
@@ -48,3 +50,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module("gpukm.estimators"), name)
     raise AttributeError(f"module 'gpukm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot", "__version__"]

@@ -29,6 +29,8 @@ from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
 from gpukm.run.state import Iteration as Iteration
 
+__version__: str
+
 __all__ = [
     "DBSCAN",
     "HDBSCAN",

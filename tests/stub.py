@@ -88,7 +88,7 @@ def text():
     return "\n".join(
         [
             _HEAD.format(overload=", overload" * several) + "\n".join(imports),
-            f"\n__all__ = {gpukm.__all__}\n",
+            f"\n__version__: str\n\n__all__ = {gpukm.__all__}\n",
             *("@overload\n" * several + _fit(model, general) for model in models),
             f"def load(path: str | os.PathLike[str]) -> {returned}:",
             f'    """{gpukm.load.__doc__}"""',

@@ -4,13 +4,19 @@ import ast
 import inspect
 import pickle
 import pickletools
+import tomllib
 import warnings
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import gpukm
+from gpukm.cli import main
+from gpukm.methods import METHODS
 from tests import stub
 from tests.data import blobs
+from tests.every_method import options_for
 
 X = blobs(60, 3, 3)
 
@@ -64,3 +70,20 @@ def test_warnings_point_at_the_callers_line():
         ("the centres", __file__),
         ("X has fewer", __file__),
     ]
+
+
+def test_the_version_is_the_same_everywhere():
+    root, version = Path(__file__).parents[1], gpukm.__version__
+    assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == version
+    assert (root / "CHANGELOG.md").read_text().split("\n## ")[1].startswith(f"{version}\n")
+    assert CliRunner().invoke(main, ["--version"]).output == f"gpukm, version {version}\n"
+
+
+def test_dir_lists_the_names_that_are_imported_late():
+    assert {"fit", "KMeans", "HDBSCAN", "plot"} <= set(dir(gpukm))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_model_counts_its_clusters(method):
+    model = gpukm.fit(X, random_state=0, **options_for(method, k=3, eps=1.5))
+    assert model.n_clusters == len(model.sizes) == model.labels.max() + 1

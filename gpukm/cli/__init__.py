@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import gpukm
 from gpukm.cli.choose_k import choose_k
 from gpukm.cli.demo import demo
 from gpukm.cli.doctor import doctor
@@ -41,6 +42,6 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, commands=[fit, predict, choose_k, demo, doctor])
-@click.version_option(package_name="gpukm")
+@click.version_option(gpukm.__version__, prog_name="gpukm")
 def main() -> None:
     """Fast, exact clustering, on a GPU or a CPU."""
