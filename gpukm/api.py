@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from pathlib import Path
@@ -89,7 +90,8 @@ def fit(
         )
         algorithm = algorithm.checked_against(session.source)
         if checkpoint is not None:
-            run.open_checkpoint(checkpoint, algorithm.settings() | preprocessing.settings())
+            settings = algorithm.settings() | preprocessing.settings()
+            algorithm = replace(algorithm, **run.open_checkpoint(checkpoint, settings))
         with run.fitting(getattr(algorithm, "max_iter", None)):
             model = algorithm.fit(data_for(algorithm, session, weights, run), run)
         return model._of_given_rows(preprocessing, session)

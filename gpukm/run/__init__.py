@@ -54,11 +54,18 @@ class Run(Monitor):
         if self._checkpoint:
             self._checkpoint.check_rows(data, normalized)
 
-    def open_checkpoint(self, path: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
-        """`settings` are what decides the result, beside the data and the seed."""
+    def open_checkpoint(
+        self, path: str | os.PathLike[str], settings: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """`settings` are what decides the result, beside the data and the seed.
+
+        Returns the options that the fit must take over: those that the call omits, and whose
+        defaults were different in the release that made the checkpoint.
+        """
         settings = {**settings, "random_state": self._given_seed}
         self._checkpoint = Checkpoint(Path(path), settings, self._seed)
         self._seed = self._checkpoint.seed
+        return self._checkpoint.inherited
 
     def show_pass(self, number: int, share: float) -> None:
         self.show_stage(f"pass {number}", share)

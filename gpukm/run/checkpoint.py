@@ -14,6 +14,7 @@ from gpukm.data import archive
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows
 from gpukm.data.stats import DataStats
+from gpukm.migrations.checkpoints import former_defaults
 from gpukm.run import entries
 from gpukm.run.state import FitState
 
@@ -34,6 +35,8 @@ class Checkpoint:
         self._fingerprint: str | None = None
         self._given_fingerprint: str | None = None  # of X before it was normalised
         self.seeds_from_sample = False
+        self.inherited: dict[str, Any] = {}  # an earlier release's defaults, for omitted options
+        self._former_defaults: dict[str, Any] = {}
         self._entries: list[FitState] = []
         self._current = -1
         self._unwritten = False
@@ -53,6 +56,7 @@ class Checkpoint:
         with archive.read(self._path, "checkpoint", VERSION) as (header, arrays):
             stored, self._fingerprint = dict(header["settings"]), header["data"]
             self._given_fingerprint = header.get("given")
+            self._former_defaults = former_defaults(header)
             self.seeds_from_sample = header.get("seeding") != "all rows"
             checks.whole_number("its random_state", stored["random_state"], least=0)
             if not isinstance(self._fingerprint, str):
@@ -63,6 +67,9 @@ class Checkpoint:
             ]
         if self._settings["random_state"] is None:
             self._settings["random_state"] = stored["random_state"]
+        omitted = {name for name, value in self._settings.items() if value is None}
+        self.inherited = {name: stored[name] for name in omitted & self._former_defaults.keys()}
+        self._settings |= self.inherited
         for name, value in self._settings.items():
             if stored.get(name) != value:
                 raise self._refusal(
@@ -154,6 +161,7 @@ class Checkpoint:
             arrays.update(own)
         header = {
             "settings": self._settings,
+            "defaults": self._former_defaults,
             "data": self._fingerprint,
             "given": self._given_fingerprint,
             "seeding": "sample" if self.seeds_from_sample else "all rows",
