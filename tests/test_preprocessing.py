@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from scipy.sparse import csr_array
@@ -194,19 +193,19 @@ CELLS = {"n": [None, 2, 3, 40, 41], "x": [0.5, 1.5, None, 9.0, 8.0], "b": [True]
 
 
 @pytest.mark.parametrize(
-    "frame",
+    "make",
     [
-        pd.DataFrame(CELLS),
-        pd.DataFrame(CELLS).convert_dtypes(),
-        pd.DataFrame(CELLS).convert_dtypes(dtype_backend="pyarrow"),
-        pd.DataFrame(CELLS).convert_dtypes().astype(object),
-        pl.DataFrame(CELLS),
-        pa.table(CELLS),
+        pd.DataFrame,
+        lambda cells: pd.DataFrame(cells).convert_dtypes(),
+        lambda cells: pd.DataFrame(cells).convert_dtypes(dtype_backend="pyarrow"),
+        lambda cells: pd.DataFrame(cells).convert_dtypes().astype(object),
+        lambda cells: pytest.importorskip("polars").DataFrame(cells),
+        pa.table,
     ],
     ids=["pandas", "nullable", "arrow-backed", "objects", "polars", "arrow"],
 )
-def test_a_frames_nulls_are_missing_values(frame):
-    rows = np.array(list(CELLS.values()), float).T
+def test_a_frames_nulls_are_missing_values(make):
+    frame, rows = make(CELLS), np.array(list(CELLS.values()), float).T
     expected = gpukm.fit(rows, 2, missing="median", random_state=0)
     assert_same_bits(gpukm.fit(frame, 2, missing="median", random_state=0), expected)
     with pytest.raises(ValueError, match=r"row 0 of X has NaN in column 'n'.*--missing drop"):
@@ -216,14 +215,16 @@ def test_a_frames_nulls_are_missing_values(frame):
 @pytest.mark.parametrize(
     ("values", "kind", "dtype"),
     [
-        ([1, None, 200], pl.UInt8, np.float32),
-        ([1, None, 200], pl.Int64, np.float32),
-        ([1_700_000_001, None, 1_700_000_041], pl.Int64, np.float64),
-        ([[1, 2], None, [200, 3]], pl.List(pl.Int64), np.float32),
-        ([[1, 2], [5, None], [200, 3]], pl.List(pl.Int64), np.float32),
+        ([1, None, 200], "UInt8", np.float32),
+        ([1, None, 200], "Int64", np.float32),
+        ([1_700_000_001, None, 1_700_000_041], "Int64", np.float64),
+        ([[1, 2], None, [200, 3]], "Int64", np.float32),
+        ([[1, 2], [5, None], [200, 3]], "Int64", np.float32),
     ],
 )
 def test_a_null_does_not_change_how_integers_are_read(values, kind, dtype):
+    pl = pytest.importorskip("polars")
+    kind = pl.List(getattr(pl, kind)) if np.ndim(values[0]) else getattr(pl, kind)
     model = gpukm.fit(pl.DataFrame({"n": values}, {"n": kind}), 2, missing="drop")
     assert (model.centers.dtype, model.labels[1]) == (dtype, -1)
     np.testing.assert_array_equal(model.centers[model.labels[::2]].ravel(), np.ravel(values[::2]))

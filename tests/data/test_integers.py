@@ -2,8 +2,6 @@
 
 import struct
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,8 +62,8 @@ SOURCES = {
     "idx": lambda to: written(to / "X.idx", in_idx),
     "memmap": lambda to: np.load(SOURCES["npy"](to), mmap_mode="r"),
     "h5py": in_hdf5,
-    "dask": lambda _: da.from_array(X, (2, -1)),
-    "dask frame": lambda _: dd.from_pandas(frame(), npartitions=3),
+    "dask": lambda _: pytest.importorskip("dask.array").from_array(X, (2, -1)),
+    "dask frame": lambda _: pytest.importorskip("dask.dataframe").from_pandas(frame(), 3),
     "csr": lambda _: sparse.csr_array(X),
     "csc": lambda _: sparse.csc_array(X),
     "sparse npz": lambda to: written(

@@ -2,7 +2,6 @@
 
 import pickle
 
-import kmedoids
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -21,6 +20,8 @@ METHODS = ["fasterpam", "pam", "alternate"]
 @pytest.mark.parametrize(("method", "peer"), [("pam", "pam"), ("alternate", "alternating")])
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
 def test_the_published_algorithms_from_given_rows(method, peer, metric):
+    import kmedoids
+
     expected = getattr(kmedoids, peer)(DISTANCES, START.copy())
     model = KMedoids(4, metric=metric, method=method, init=START)
     model.fit(DISTANCES if metric == "precomputed" else X)
@@ -29,6 +30,8 @@ def test_the_published_algorithms_from_given_rows(method, peer, metric):
 
 
 def test_no_iteration_leaves_the_start():
+    import kmedoids
+
     def start(init):
         model = KMedoids(4, metric="l2", init=init, max_iter=0, random_state=0).fit(X)
         assert model.n_iter_ == 0

@@ -17,15 +17,15 @@ from tests.data import blobs, real, shards_of, some_rows, sparse_rows
 from tests.oracles import assert_same_bits
 from tests.test_properties import case
 
-# POT would import these, which takes seconds.
-with mock.patch.dict(
-    os.environ, {f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY")}
-):
-    import ot
-
 
 def least_cost(costs, size_min, size_max):
     """Each cluster has `size_min` places that rows must fill, and others that may stay empty."""
+    # POT would import these, which takes seconds.
+    with mock.patch.dict(
+        os.environ, {f"POT_BACKEND_DISABLE_{name}": "1" for name in ("PYTORCH", "JAX", "CUPY")}
+    ):
+        import ot
+
     n, k = costs.shape
     spare = np.append(np.full(k, 2 * costs.max() or 1), np.zeros(k))
     matrix = np.vstack([np.hstack([costs, costs]), spare])
