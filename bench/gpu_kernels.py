@@ -103,7 +103,7 @@ def instructions_a_score(tile: Tile, code: list[Instruction], d: int) -> tuple[f
 
 
 def tensor_variant(tile: Tile) -> Variant:
-    return Variant.of("screen_tensor.cu", Real=_FLOAT32, **tile.definitions)
+    return Variant.of("common/screen_tensor.cu", Real=_FLOAT32, **tile.definitions)
 
 
 def kernels() -> None:
@@ -130,13 +130,13 @@ def kernels() -> None:
     rows = {"Value": _FLOAT32, "Real": _FLOAT32, "SPARSE": False}
     for kernel, variant in {
         "screen_sparse": Variant.of(
-            "screen_sparse.cu", **rows | {"SPARSE": True}, TILE_CENTERS=planning.GROUP, TERMS=2
+            "common/screen_sparse.cu", **rows | {"SPARSE": True}, TILE_CENTERS=planning.GROUP, TERMS=2
         ),
         "screen_direct": Variant.of(
-            "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=3, THREAD_ROWS=4
+            "common/screen_direct.cu", **rows, MANHATTAN=False, WIDTH=3, THREAD_ROWS=4
         ),
         "recheck": Variant.of(
-            "recheck.cu", **rows, MANHATTAN=False, THREADS=THREADS, SHORTLISTED=True
+            "common/recheck.cu", **rows, MANHATTAN=False, THREADS=THREADS, SHORTLISTED=True
         ),
         "add_segments": Variant.of("sums.cu", **rows, LIMBS=2),
     }.items():

@@ -1,6 +1,6 @@
 // Hamerly's bounds, as one margin a row: its lower bound less its upper. The variant defines Real
 // and THREADS.
-#include "worklist.cuh"
+#include "common/worklist.cuh"
 
 // A step that did not pay for itself rests for so many assignments.
 constexpr int BOUNDS_REST = 3, COARSE_REST = 7;

@@ -1,7 +1,7 @@
 // Rows drawn by cost: count those of each run of 32, and then, given the counts' running total,
 // list them in order. A warp to a run.
-#include "common.cuh"
-#include "randomness.cuh"
+#include "common/common.cuh"
+#include "common/randomness.cuh"
 
 struct Draw {
     const double* costs;

@@ -1,7 +1,7 @@
 // Segmented radix selection. A block takes `strip` neighbouring columns (a power of two, at most a
 // warp) of one run of member rows, and finds each median's key a digit at a time, from the top.
 // Weights are integers of several limbs, so sums are exact in any order of the atomics.
-#include "rows.cuh"
+#include "common/rows.cuh"
 
 constexpr int DIGIT_BITS = 4, DIGITS = 1 << DIGIT_BITS, KEY_BITS = 8 * sizeof(Value);
 constexpr u64 SIGN = 1ull << (KEY_BITS - 1), ALL_BITS = SIGN | (SIGN - 1);

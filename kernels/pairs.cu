@@ -2,7 +2,7 @@
 // marked and counted, and then, given the counts' running total, listed by centre and row.
 // `marks` and `counts` are [centre, run of 32 rows], with a bit for each row.
 // The variant defines THREADS and TILE_CENTERS.
-#include "reference.cuh"
+#include "common/reference.cuh"
 
 constexpr int WARPS = THREADS / WARP;
 constexpr int WARP_CENTERS = TILE_CENTERS / WARPS;

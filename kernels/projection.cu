@@ -1,6 +1,6 @@
 // Random signs, and the two ends of a projection whose product, one of integers, is exact.
-#include "randomness.cuh"
-#include "rows.cuh"
+#include "common/randomness.cuh"
+#include "common/rows.cuh"
 
 // `signs` is [row, dim].
 extern "C" __global__ void fill_signs(u64 key, i64 count, int dim, double* signs) {

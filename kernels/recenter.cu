@@ -1,6 +1,6 @@
 // Centres from integer sums, and the decision to stop. The variant defines Real, LIMBS, THREADS
 // and SPHERICAL.
-#include "common.cuh"
+#include "common/common.cuh"
 
 struct Progress {
     i64* halted;   // stopped or waiting: every launch of the loop then does nothing

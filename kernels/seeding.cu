@@ -1,7 +1,7 @@
 // One step of greedy k-means++ is draw, try, total, keep. The step's number lives on the device,
 // so the host only repeats the same launches. Row i is in strand i % STRANDS, and a total adds
 // along each strand and then across them, in order. The variant defines STRANDS.
-#include "reference.cuh"
+#include "common/reference.cuh"
 
 struct Potential {
     const double* weights;  // or none

@@ -1,6 +1,6 @@
 // Random sparsification of rows into CSR, a warp to a row: count, then fill.
-#include "randomness.cuh"
-#include "rows.cuh"
+#include "common/randomness.cuh"
+#include "common/rows.cuh"
 
 struct Sampling {
     u64 key;

@@ -2,7 +2,7 @@
 // cluster and one out of its old. The moves are grouped by cluster, so that a run of them is added
 // in registers and reaches memory as one atomic. Integers add alike in any order.
 // The variant defines LIMBS.
-#include "rows.cuh"
+#include "common/rows.cuh"
 
 struct Moves {
     int* before;  // each row's cluster in the sums; -1 for none

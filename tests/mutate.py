@@ -17,19 +17,19 @@ KERNELS = ROOT / "kernels"
 VARIABLE = "GPUKM_MUTANT_KERNELS"
 # The tests likeliest to notice go first, and the other quick ones only if those pass.
 LIKELIEST = {
-    "k_nearest.cu": ["tests/backends/test_k_nearest.py"],
+    "common/k_nearest.cu": ["tests/backends/test_k_nearest.py"],
     "medians.cu": ["tests/methods/test_medians.py"],
-    "screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
-    "store_products.cu": ["tests/backends/test_k_nearest.py"],
+    "common/screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
+    "common/store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
         (
-            *("questions.cuh", "union_find.cuh", "search_tree.cu", "search_marks.cu"),
-            *("mark_tensor.cu", "mark_direct.cu", "mark_inverted.cu"),
+            *("neighbors/questions.cuh", "neighbors/union_find.cuh", "neighbors/search_tree.cu", "neighbors/recheck_candidates.cu"),
+            *("neighbors/filter_tensor.cu", "neighbors/filter_direct.cu", "neighbors/filter_inverted.cu"),
         ),
         ("tests/backends/test_neighbors.py", "tests/backends/cuda/test_neighbors.py"),
     ),
     **dict.fromkeys(
-        ("draw.cu", "seeding.cu", "stats.cu", "sums.cu"),
+        ("draw.cu", "seeding.cu", "common/stats.cu", "sums.cu"),
         ("tests/backends/test_operations.py", "tests/methods"),
     ),
 }
@@ -43,7 +43,7 @@ SYNCHRONISATION = re.compile(
     r"|fence_async_proxy|warp_arrives|arrive_after_copies)\([^;{]*\);"
 )
 CHANGES = {
-    "ranking.cuh": [
+    "common/ranking.cuh": [
         ("if (!(third > limit)) return", "if (false) return"),
         ("second > limit ? first_group : second_group", "first_group"),
         ("follows ? second : min(third, least)", "follows ? third : min(third, least)"),
@@ -60,7 +60,7 @@ CHANGES = {
         ("terms.norms[row] - lift;", "terms.norms[row];"),
         ("own.runner_up > limit", "!(own.runner_up <= limit)"),
     ],
-    "screen_tensor.cu": [
+    "common/screen_tensor.cu": [
         ("max(reach, terms.reaches[row])", "terms.reaches[row]"),
         ("fmaf(-reach, own.y, own.x)", "own.x"),
         ("fmaf(-reach, own.w, own.z)", "own.z"),
@@ -69,20 +69,20 @@ CHANGES = {
         ("max(lift, terms.norms[row])", "0"),
         ("rankings[i].clear();", "if (first == 0) rankings[i].clear();"),
     ],
-    "tile_product.cuh": [
+    "common/tile_product.cuh": [
         ("TERM_BUFFERS = STAGES + 1", "TERM_BUFFERS = STAGES"),
         ("operands.chunks <= operands.row_buffers", "operands.chunks <= operands.row_buffers + 1"),
         ("along < pitch);", "true);"),
         ("min(along, pitch - 1)", "along"),
     ],
-    "operands.cu": [
+    "common/operands.cu": [
         ("rounding.residual_share * length + residual +", "residual +"),
         ("rounding.residual_share * length + residual +", "rounding.residual_share * length +"),
         ("max(length, sqrt(warp_sum(residual)) / rounding.residual_share)", "length"),
         ("(rounding.product_error + rounding.score_error)", "rounding.score_error"),
         ("slot < count && norm < 0x1p100", "slot < count"),
     ],
-    "recheck.cu": [
+    "common/recheck.cu": [
         ("other.center < center", "other.center > center"),
         ("WARPS == 1 && ", ""),
         ("first < length; first +=", "first < min(length, WARPS); first +="),
@@ -94,7 +94,7 @@ CHANGES = {
         ("drifts[work.labels[row]] + farthest", "drifts[work.labels[row]]"),
         ("work.margins[row] = margin * (1 - OUTWARD);", ""),
     ],
-    "k_nearest.cu": [
+    "common/k_nearest.cu": [
         ("entry.center < other.center", "entry.center > other.center"),
         ("all_moved = moved == WARP;", "all_moved = false;"),
         ("lower <= threshold", "lower < threshold"),
@@ -102,22 +102,22 @@ CHANGES = {
         ("sum / tolerance - ESTIMATE_UNDERFLOW", "sum"),
         (" && lower < infinity()", ""),
     ],
-    "questions.cuh": [
+    "neighbors/questions.cuh": [
         ("(u32)row < (u32)other.row", "(u32)row > (u32)other.row"),
         ("question.floors[own] <= limit", "question.floors[own] < limit"),
         ("if (group.least != group.greatest) return true;", ""),
     ],
-    "union_find.cuh": [("if (parent == high) return;", "return;")],
-    "search_tree.cu": [
+    "neighbors/union_find.cuh": [("if (parent == high) return;", "return;")],
+    "neighbors/search_tree.cu": [
         ("box_distance(point, tree, node) <= limit", "box_distance(point, tree, node) < limit"),
     ],
-    "mark_tensor.cu": [("reach = max(reach, terms.reaches[query]);", "")],
-    "mark_direct.cu": [("estimate_limit(marks.limits[query], tolerance)", "marks.limits[query]")],
-    "mark_inverted.cu": [(" + (tolerance - 1) * norms", "")],
-    "store_products.cu": [("if (row >= count) continue;", "")],
-    "worklist.cuh": [("    work.margins[row] = 0;", "")],
-    "screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
-    "screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
+    "neighbors/filter_tensor.cu": [("reach = max(reach, terms.reaches[query]);", "")],
+    "neighbors/filter_direct.cu": [("estimate_limit(marks.limits[query], tolerance)", "marks.limits[query]")],
+    "neighbors/filter_inverted.cu": [(" + (tolerance - 1) * norms", "")],
+    "common/store_products.cu": [("if (row >= count) continue;", "")],
+    "common/worklist.cuh": [("    work.margins[row] = 0;", "")],
+    "common/screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
+    "common/screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
 }  # fmt: skip
 # The lines whose mutants cannot change a result, and why.
 HARMLESS = {
@@ -151,13 +151,13 @@ class Mutant(NamedTuple):
 
 
 def mutants():
-    for path in sorted(KERNELS.glob("*.cu*")):
-        text = path.read_text()
-        if path.name != "ptx.cuh":  # which the emulator replaces
+    for path in sorted(KERNELS.rglob("*.cu*")):
+        file, text = path.relative_to(KERNELS).as_posix(), path.read_text()
+        if file != "common/ptx.cuh":  # which the emulator replaces
             for found in SYNCHRONISATION.finditer(text):
-                yield Mutant(path.name, found.start(), found[0], ";")
-        for old, new in CHANGES.get(path.name, ()):
-            yield Mutant(path.name, text.index(old), old, new)
+                yield Mutant(file, found.start(), found[0], ";")
+        for old, new in CHANGES.get(file, ()):
+            yield Mutant(file, text.index(old), old, new)
 
 
 def survives(mutant):

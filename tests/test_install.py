@@ -70,7 +70,9 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
     script = "from gpukm.backends.cuda.launch.loader import KERNELS; print(KERNELS)"
     kernels = Path(python("-c", script).stdout.strip())
     assert kernels == site / "gpukm" / "kernels"
-    assert set(os.listdir(kernels)) == set(os.listdir(ROOT / "kernels")) - {"cpu"}
+    installed = {path.relative_to(kernels) for path in kernels.rglob("*") if path.is_file()}
+    sources = ROOT / "kernels"
+    assert installed == {path.relative_to(sources) for path in sources.rglob("*.cu*")}
     assert (site / "gpukm" / "py.typed").exists()
     assert (site / "gpukm" / "__init__.pyi").exists()
     assert list(site.glob("gpukm-*.dist-info/licenses/LICENSE"))

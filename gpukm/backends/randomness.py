@@ -1,4 +1,4 @@
-"""Random numbers as a function of (key, row, column). kernels/randomness.cuh is the twin."""
+"""Random numbers as a function of (key, row, column). kernels/common/randomness.cuh is the twin."""
 
 import zlib
 from typing import Any, TypeVar

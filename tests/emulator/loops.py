@@ -19,16 +19,17 @@ class LoopCoverage:
 
     def __init__(self, kernels, copy):
         self.loops = []  # as "file:line"
-        for path in sorted(kernels.glob("*.cu*")):
-            text = path.read_text()
-            marked, count = _FOR.subn(lambda loop, path=path: self._marked(path, loop), text)
-            assert count == len(re.findall(r"\bfor \(", text)), f"{path.name} has an odd loop"
-            (copy / path.name).write_text(marked + _MARKS * (path.name == "types.cuh"))
+        for path in sorted(kernels.rglob("*.cu*")):
+            file, text = path.relative_to(kernels), path.read_text()
+            marked, count = _FOR.subn(lambda loop, file=file: self._marked(file, loop), text)
+            assert count == len(re.findall(r"\bfor \(", text)), f"{file} has an odd loop"
+            (copy / file).parent.mkdir(exist_ok=True)
+            (copy / file).write_text(marked + _MARKS * (path.name == "types.cuh"))
         assert len(self.loops) <= _MOST_LOOPS
 
-    def _marked(self, path, loop):
+    def _marked(self, file, loop):
         line = loop.string.count("\n", 0, loop.start()) + 1
-        self.loops.append(f"{path.name}:{line}")
+        self.loops.append(f"{file}:{line}")
         start, condition, step = loop.groups()
         mark = f"({condition}) ? mark_trip({len(self.loops) - 1}) : void()"
         return f"for ({start};{condition};{step}, {mark})"

@@ -86,7 +86,7 @@ class CudaAssignment:
         targets = Centers(gpu, rows, centers, self._screen.manhattan)
         recheck = reference_module(
             gpu,
-            "recheck.cu",
+            "common/recheck.cu",
             rows,
             self._screen.manhattan,
             THREADS=THREADS,

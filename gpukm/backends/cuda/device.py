@@ -65,7 +65,7 @@ class Gpu:
     def _check_compiler(self) -> None:
         try:
             with cupy.cuda.Device(self.id):
-                self.module("convert.cu", Value=np.dtype(np.float32)).compile()
+                self.module("common/convert.cu", Value=np.dtype(np.float32)).compile()
         except Exception as error:  # CuPy has a different one for each missing part
             raise RuntimeError(
                 f"CuPy cannot compile for {self.name} ({error}). {nvml.cure()}"

@@ -38,7 +38,7 @@ def k_nearest(
         launch()
     screen = None if manhattan else products_for(gpu, rows, len(centers))
     module = reference_module(
-        gpu, "k_nearest.cu", rows, manhattan, FROM_PRODUCTS=screen is not None, TERMS=2
+        gpu, "common/k_nearest.cu", rows, manhattan, FROM_PRODUCTS=screen is not None, TERMS=2
     )
     tiles: Iterable[ProductTile] = screen.products(centers) if screen else [ProductTile(0, n)]
     for tile in tiles:

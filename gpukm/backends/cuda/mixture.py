@@ -17,7 +17,7 @@ from gpukm.backends.protocol import Array, Block, Posterior
 from gpukm.backends.spans import spans
 
 STRIP = 16  # rows that a warp of the screen keeps in registers
-_RUN = 64  # as in kernels/mixture_moments.cu
+_RUN = 64  # as in kernels/mixture/moments.cu
 _WARPS_PER_PROCESSOR = 256  # that the sums are split among, if the rows suffice
 _EXPECTATION_BYTES, _MEMBER_BYTES = 16, 12  # for each row of a batch and each component
 _BATCHES_PER_WAIT = 8
@@ -50,7 +50,7 @@ def add_moments(gpu: Gpu, block: Block, components: Components, moments: Moments
 def add_labelled_moments(
     gpu: Gpu, block: Block, labels: Array, shares: Array | None, moments: Moments
 ) -> None:
-    module = module_for(gpu, "mixture_moments.cu", block.rows, LIMBS=moments.format.limbs)
+    module = module_for(gpu, "mixture/moments.cu", block.rows, LIMBS=moments.format.limbs)
 
     def enrol(span: slice, members: dict[str, Any]) -> None:
         count = span.stop - span.start
@@ -121,7 +121,7 @@ class _Expectation:
         gpu, rows = self._gpu, self._rows[span]
         self._screen(rows)
         found = {name: array[span] for name, array in self.found._asdict().items()}
-        module_for(gpu, "mixture_shares.cu", rows, SHAPE=self._shape).run(
+        module_for(gpu, "mixture/expectation.cu", rows, SHAPE=self._shape).run(
             "share_rows",
             gpu.warps_for(len(rows)),
             rows=described(rows),
@@ -134,7 +134,7 @@ class _Expectation:
 
     def _screen(self, rows: Array) -> None:
         gpu, (count, d), padded = self._gpu, rows.shape, round_up(len(rows), STRIP)
-        module = module_for(gpu, "mixture_screen.cu", rows, SHAPE=self._shape, STRIP=STRIP)
+        module = module_for(gpu, "mixture/screen.cu", rows, SHAPE=self._shape, STRIP=STRIP)
         module.run(
             "narrow_rows",
             gpu.warps_for(padded),
@@ -203,7 +203,7 @@ def _add(
     for span in _batches(len(block), batch):
         counts.fill(0)
         enrol(span, members)
-        module_for(gpu, "mixture_moments.cu", block.rows, LIMBS=format.limbs).run(
+        module_for(gpu, "mixture/moments.cu", block.rows, LIMBS=format.limbs).run(
             "add_members",
             gpu.warps_for(parts * warps),
             rows=described(block.rows[span]),

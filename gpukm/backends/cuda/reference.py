@@ -21,7 +21,7 @@ def reference_module(
 
 
 class Centers:
-    """Centres as kernels/reference.cuh sees them. `refresh` follows each change of their values."""
+    """Centres as kernels/common/reference.cuh sees them. `refresh` follows each change of their values."""
 
     def __init__(self, gpu: Gpu, rows: Rows, values: Array, manhattan: bool) -> None:
         k, d = values.shape
@@ -29,7 +29,7 @@ class Centers:
         self.described = {"values": values, "norms": norms, "count": k}
         self.refresh: list[Launch] = []
         if norms is not None:
-            launch = reference_module(gpu, "reference.cu", rows, manhattan).bind(
+            launch = reference_module(gpu, "common/reference.cu", rows, manhattan).bind(
                 "center_norms", gpu.warps_for(k), centers=values, count=k, width=d, norms=norms
             )
             self.refresh.append(launch)
@@ -55,7 +55,7 @@ def _run(
     targets = Centers(gpu, rows, centers, manhattan)
     for launch in targets.refresh:
         launch()
-    reference_module(gpu, "reference.cu", rows, manhattan).run(
+    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
         kernel,
         gpu.warps_for(pairs),
         rows=described(rows),
@@ -98,7 +98,7 @@ def distances(
 
 def unit_rows(gpu: Gpu, rows: Rows) -> Rows:
     units = cupy.empty(described(rows)["values"].shape, center_dtype(rows.dtype))
-    reference_module(gpu, "reference.cu", rows, manhattan=False).run(
+    reference_module(gpu, "common/reference.cu", rows, manhattan=False).run(
         "unit_rows", gpu.warps_for(rows.shape[0]), rows=described(rows), units=units
     )
     return replace(rows, data=units) if isinstance(rows, Csr) else units

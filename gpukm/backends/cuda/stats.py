@@ -18,7 +18,7 @@ _DIGIT_THREADS = 96
 def extent(gpu: Gpu, rows: Rows) -> Extent:
     values = described(rows)["values"]
     found = cupy.zeros(2, np.uint64)
-    gpu.module("stats.cu", Value=values.dtype, TOTAL_DIGITS=_TOTAL_DIGITS).run(
+    gpu.module("common/stats.cu", Value=values.dtype, TOTAL_DIGITS=_TOTAL_DIGITS).run(
         "find_extent", gpu.threads_for(values.size), values=values, count=values.size, extent=found
     )
     largest_bits, least_negated = found.get().tolist()
@@ -31,7 +31,7 @@ def extent(gpu: Gpu, rows: Rows) -> Extent:
 
 def total(gpu: Gpu, values: Array, weights: Array | None = None) -> Fraction:
     digits = cupy.zeros(_TOTAL_DIGITS, np.uint64)
-    gpu.module("stats.cu", Value=values.dtype, TOTAL_DIGITS=_TOTAL_DIGITS).run(
+    gpu.module("common/stats.cu", Value=values.dtype, TOTAL_DIGITS=_TOTAL_DIGITS).run(
         "add_exactly",
         gpu.threads_for(len(values), _DIGIT_THREADS),
         values=values,

@@ -77,7 +77,7 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
     if array.dtype != np.float32 or dtype != np.float64:
         return cupy.ascontiguousarray(array, dtype)
     wide = cupy.empty(array.shape, np.float64)
-    gpu.module("convert.cu", Value=array.dtype).run(
+    gpu.module("common/convert.cu", Value=array.dtype).run(
         "widen_values",
         gpu.threads_for(array.size),
         values=cupy.ascontiguousarray(array),
@@ -105,7 +105,7 @@ def to_host(_: Gpu, array: Rows) -> Any:
 
 def take(gpu: Gpu, rows: Rows, indices: HostArray) -> Array:
     taken = cupy.zeros((len(indices), rows.shape[1]), rows.dtype)
-    module_for(gpu, "take.cu", rows).run(
+    module_for(gpu, "common/take.cu", rows).run(
         "take_rows",
         gpu.warps_for(len(indices)),
         rows=described(rows),
@@ -123,7 +123,7 @@ def select(gpu: Gpu, rows: Rows, indices: HostArray) -> Rows:
     offsets, stored = to_device(gpu, np.append(0, ends), np.int32), int(ends[-1])
     check_stored_count(stored)
     values, columns = cupy.empty(stored, rows.dtype), cupy.empty(stored, np.int32)
-    module_for(gpu, "take.cu", rows).run(
+    module_for(gpu, "common/take.cu", rows).run(
         "select_rows",
         gpu.warps_for(len(indices)),
         rows=described(rows),

@@ -1,6 +1,6 @@
 """exp and log from + - * / alone, since libraries' differ in the last bit.
 
-kernels/elementary.cuh and kernels/cpu/mixture/elementary.h are the twins.
+kernels/mixture/elementary.cuh and kernels/cpu/mixture/elementary.h are the twins.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Summaries that do not depend on the order of the values. kernels/stats.cu is the twin."""
+"""Summaries that do not depend on the order of the values. kernels/common/stats.cu is the twin."""
 
 import math
 from fractions import Fraction

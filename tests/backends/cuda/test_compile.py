@@ -7,7 +7,7 @@ from gpukm.backends.cuda.launch.loader import KERNELS, signatures
 from tests.backends.cuda.variants import SHARED_KIB, batched, plain_variants, tensor_variants
 
 pytestmark = pytest.mark.nvrtc
-FILES = sorted(path.name for path in KERNELS.glob("*.cu"))
+FILES = sorted(path.relative_to(KERNELS).as_posix() for path in KERNELS.rglob("*.cu"))
 
 
 def variants_of(file, architecture):
@@ -31,7 +31,7 @@ CASES = [
     (file, architecture)
     for file in FILES
     for architecture in SHARED_KIB
-    if architecture >= 80 or '"tile_product.cuh"' not in (KERNELS / file).read_text()
+    if architecture >= 80 or '"common/tile_product.cuh"' not in (KERNELS / file).read_text()
 ]
 
 

@@ -82,7 +82,7 @@ def test_the_loader_holds_arguments_to_the_signature(emulator):
 
     loader = import_module("gpukm.backends.cuda.launch.loader")
     gpu = import_module("gpukm.backends.cuda.device").Gpu()
-    module = gpu.module("stats.cu", Value=np.dtype(np.float32), TOTAL_DIGITS=66)
+    module = gpu.module("common/stats.cu", Value=np.dtype(np.float32), TOTAL_DIGITS=66)
     good = {"values": cupy.zeros(8, np.float32), "count": 8, "extent": cupy.zeros(2, np.uint64)}
     for change, message in [
         ({"values": cupy.zeros(8, np.float64)}, "takes float32, not float64"),

@@ -172,7 +172,7 @@ def test_a_union_that_loses_a_race_tries_again(emulator):
     import cupy
 
     loader = import_module("gpukm.backends.cuda.launch.loader")
-    module = cupy.RawModule(code=RACE % loader.Variant.of("union_find.cuh").source())
+    module = cupy.RawModule(code=RACE % loader.Variant.of("neighbors/union_find.cuh").source())
     parents = cupy.asarray(np.arange(4, dtype=np.int32))
     module.get_function("race")((1,), (32,), (parents,))
     assert parents.get().tolist() == [0, 0, 0, 3]

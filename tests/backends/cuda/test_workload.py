@@ -20,7 +20,7 @@ def loader(emulator):
 
 
 def test_it_launches_every_kernel_and_repeats_every_loop(emulator, loader, monkeypatch, tmp_path):
-    sources = "".join(path.read_text() for path in loader.KERNELS.glob("*.cu"))
+    sources = "".join(path.read_text() for path in loader.KERNELS.rglob("*.cu"))
     names = loader.signatures(sources).keys()
     assert len(names) == sources.count("__global__")
     coverage, libraries = LoopCoverage(loader.KERNELS, tmp_path), []

@@ -22,8 +22,8 @@ from gpukm.backends.protocol import STRANDS, center_dtype
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
 _ITERATION = (
-    *("bounds.cu", "operands.cu", "screen_tensor.cu", "screen_direct.cu", "screen_sparse.cu"),
-    *("reference.cu", "recheck.cu", "sums.cu", "recenter.cu"),
+    *("bounds.cu", "common/operands.cu", "common/screen_tensor.cu", "common/screen_direct.cu", "common/screen_sparse.cu"),
+    *("common/reference.cu", "common/recheck.cu", "sums.cu", "recenter.cu"),
 )
 
 
@@ -42,14 +42,14 @@ def tensor_variants(architecture):
     for tile in sorted(tiles, key=lambda tile: (tile.wgmma, str(tile))):
         yield tensor_variant(tile)
         if tile.factor == F16:
-            yield Variant.of("store_products.cu", **tile.definitions)
+            yield Variant.of("common/store_products.cu", **tile.definitions)
     marking = {
         planning.marking_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
         for d, wgmma in itertools.product(range(64, 1600, 64), {False, planning.has_wgmma(limits)})
         for factor in planning.marking_factors(limits, d)
     }
     for tile in sorted(marking, key=lambda tile: (tile.wgmma, str(tile))):
-        yield Variant.of("mark_tensor.cu", **tile.definitions)
+        yield Variant.of("neighbors/filter_tensor.cu", **tile.definitions)
 
 
 def batched(variants):
@@ -59,29 +59,29 @@ def batched(variants):
 
 
 def hierarchy_variants():
-    yield Variant.of("pair_table.cu")
+    yield Variant.of("hierarchy/pair_table.cu")
     for value, either in itertools.product((U8, F16, F32, F64), (False, True)):
         rows = {"Value": value, "Real": center_dtype(value), "SPARSE": False}
-        yield Variant.of("fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS)
+        yield Variant.of("hierarchy/fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS)
         for real in sorted({F32, rows["Real"]}):
             yield Variant.of(
-                "cluster_means.cu", Value=value, Real=real, FROM_PRODUCTS=either, TERMS=2
+                "hierarchy/cluster_means.cu", Value=value, Real=real, FROM_PRODUCTS=either, TERMS=2
             )
 
 
 def plain_variants():
     limb_counts = [*range(1, VALUE_LIMBS + 1), MAX_LIMBS]  # those between differ only in size
     widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
-    yield Variant.of("convert.cu", Value=F32)
+    yield Variant.of("common/convert.cu", Value=F32)
     yield Variant.of("draw.cu")
     yield from hierarchy_variants()
-    yield from map(Variant.of, ("tags.cu", "list_queries.cu", "sort_nearest.cu"))
+    yield from map(Variant.of, ("neighbors/labels.cu", "neighbors/list_queries.cu", "neighbors/sort_nearest.cu"))
     for manhattan, width in itertools.product((False, True), (2, 4, 8)):
         points = {"Value": F64, "Real": F64, "SPARSE": False}
-        yield Variant.of("search_tree.cu", **points, MANHATTAN=manhattan, WIDTH=width)
+        yield Variant.of("neighbors/search_tree.cu", **points, MANHATTAN=manhattan, WIDTH=width)
     for real in (F32, F64):
         yield Variant.of("bounds.cu", Real=real, THREADS=THREADS)
-        yield Variant.of("screen_product.cu", Real=real, TERMS=2)
+        yield Variant.of("common/screen_product.cu", Real=real, TERMS=2)
         for limbs, spherical in itertools.product(limb_counts, (False, True)):
             yield Variant.of(
                 "recenter.cu", Real=real, LIMBS=limbs, THREADS=THREADS, SPHERICAL=spherical
@@ -89,25 +89,25 @@ def plain_variants():
     for value, sparse in [(U8, 0), (F16, 0), (F32, 0), (F64, 0), (F32, 1), (F64, 1)]:
         real = center_dtype(value)
         rows = {"Value": value, "Real": real, "SPARSE": sparse}
-        yield Variant.of("take.cu", **rows)
+        yield Variant.of("common/take.cu", **rows)
         yield Variant.of("projection.cu", **rows)
         yield Variant.of("sparsify.cu", **rows)
         yield Variant.of(
-            "screen_manhattan.cu", **rows, MANHATTAN=True, TILE_ROWS=MANHATTAN_TILE_ROWS
+            "common/screen_manhattan.cu", **rows, MANHATTAN=True, TILE_ROWS=MANHATTAN_TILE_ROWS
         )
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
-            yield Variant.of("reference.cu", **measured)
-            yield Variant.of("search_marks.cu", **measured)
+            yield Variant.of("common/reference.cu", **measured)
+            yield Variant.of("neighbors/recheck_candidates.cu", **measured)
             if sparse:
-                yield Variant.of("mark_inverted.cu", **measured)
-                yield Variant.of("mark_merged.cu", **measured)
+                yield Variant.of("neighbors/filter_inverted.cu", **measured)
+                yield Variant.of("neighbors/filter_merged.cu", **measured)
             else:
-                yield Variant.of("mark_direct.cu", **measured, THREADS=THREADS)
+                yield Variant.of("neighbors/filter_direct.cu", **measured, THREADS=THREADS)
             for products in {False, not manhattan}:
-                yield Variant.of("k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
+                yield Variant.of("common/k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
             for listed in {False, not manhattan}:
-                yield Variant.of("recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
+                yield Variant.of("common/recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
             yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
             yield Variant.of("pairs.cu", **measured, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS)
         for limbs in limb_counts:
@@ -117,20 +117,20 @@ def plain_variants():
             factors |= {(INT8, True), (F16, True), (F16, value == F32)}
         for factor, copies in sorted(factors, key=str):
             terms = 4 if factor == INT8 else 2
-            yield Variant.of("operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms)
+            yield Variant.of("common/operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms)
         if sparse:
             for tile in (16, 32, planning.GROUP):
-                yield Variant.of("screen_sparse.cu", **rows, TILE_CENTERS=tile, TERMS=2)
+                yield Variant.of("common/screen_sparse.cu", **rows, TILE_CENTERS=tile, TERMS=2)
             continue
-        yield Variant.of("stats.cu", Value=value, TOTAL_DIGITS=66)
+        yield Variant.of("common/stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
-        yield Variant.of("kd_tree.cu", **rows)
+        yield Variant.of("neighbors/kd_tree.cu", **rows)
         for shape in map(int, Shape):
-            yield Variant.of("mixture_screen.cu", **rows, SHAPE=shape, STRIP=STRIP)
-            yield Variant.of("mixture_shares.cu", **rows, SHAPE=shape)
+            yield Variant.of("mixture/screen.cu", **rows, SHAPE=shape, STRIP=STRIP)
+            yield Variant.of("mixture/expectation.cu", **rows, SHAPE=shape)
         for limbs in (2, 3, 31):  # the usual, and the most for 2**31 rows
-            yield Variant.of("mixture_moments.cu", **rows, LIMBS=limbs)
+            yield Variant.of("mixture/moments.cu", **rows, LIMBS=limbs)
         for width in widths:
             yield Variant.of(
-                "screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4
+                "common/screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4
             )

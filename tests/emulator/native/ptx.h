@@ -1,4 +1,4 @@
-// Takes the place of kernels/ptx.cuh.
+// Takes the place of kernels/common/ptx.cuh.
 #define GPUKM_PTX
 
 using emulator::arrive;

@@ -36,7 +36,7 @@ class CudaClusterMeans:
         self._gpu, self._error = gpu, MeanError.of(screened)
         self._has_boxes = planning.choose_screen(gpu.limits, d, screened) == "direct"
         self._module = gpu.module(
-            "cluster_means.cu",
+            "hierarchy/cluster_means.cu",
             Value=rows.dtype,
             Real=screened,
             FROM_PRODUCTS=not self._has_boxes,

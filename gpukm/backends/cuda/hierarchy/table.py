@@ -30,7 +30,7 @@ class CudaPairTable:
 
     def fill(self, rows: Array, measure: Measure | None, on_progress: OnProgress) -> None:
         gpu, m, manhattan = self._gpu, self._m, measure == Measure.MANHATTAN
-        module = reference_module(gpu, "fill_table.cu", rows, manhattan, TILE_ROWS=TILE_ROWS)
+        module = reference_module(gpu, "hierarchy/fill_table.cu", rows, manhattan, TILE_ROWS=TILE_ROWS)
         row_terms = m * (WARP if measure is None else max(rows.shape[1], WARP))
         unit = 1 if manhattan or rows.shape[1] <= MOST_UNROUNDED_COLUMNS else 1 << DROPPED_BITS
         for span in spans(m - 1, TILE_ROWS * (1 + _LAUNCH_TERMS // (TILE_ROWS * row_terms))):
@@ -52,7 +52,7 @@ class CudaPairTable:
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
         gpu, count = self._gpu, len(queries)
         costs, nearest = cupy.empty(count, np.float64), cupy.empty(count, np.int32)
-        gpu.module("pair_table.cu").run(
+        gpu.module("hierarchy/pair_table.cu").run(
             "nearest_in_table",
             gpu.warps_for(count),
             table=self._table,
@@ -64,7 +64,7 @@ class CudaPairTable:
         return costs.get(), nearest.get()
 
     def merge(self, kept: HostArray, absorbed: HostArray) -> None:
-        gpu, module, count = self._gpu, self._gpu.module("pair_table.cu"), len(kept)
+        gpu, module, count = self._gpu, self._gpu.module("hierarchy/pair_table.cu"), len(kept)
         self._partners.fill(0)
         given = {
             "table": self._table,

@@ -90,7 +90,7 @@ class Variant:
             else f"constexpr int {name} = {int(value)};"
             for name, value in self.definitions
         ]
-        source = "\n".join([inline("types.cuh"), *lines, inline(self.file)])
+        source = "\n".join([inline("common/types.cuh"), *lines, inline(self.file)])
         return _KERNEL.sub(_with_table, source) if self.batched else source
 
 

@@ -1,4 +1,4 @@
-"""Rows, dense or CSR, as kernels/rows.cuh sees them."""
+"""Rows, dense or CSR, as kernels/common/rows.cuh sees them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,5 +65,5 @@ def described(rows: Rows) -> dict[str, Any]:
 
 
 def described_queries(queries: Rows) -> dict[str, Any]:
-    """The `Queries` of kernels/queries.cuh."""
+    """The `Queries` of kernels/neighbors/queries.cuh."""
     return {name: described(queries)[name] for name in ("values", "columns", "offsets")}

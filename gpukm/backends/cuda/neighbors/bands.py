@@ -1,4 +1,4 @@
-"""Wide or sparse rows, searched a *band* at a time; kernels/marks.cuh names the steps.
+"""Wide or sparse rows, searched a *band* at a time; kernels/neighbors/candidates.cuh names the steps.
 
 The rows are shuffled and the bands grow, so each leaves the queries with limits that rule out
 nearly all of the next. No copy of the rows outlasts a band or a batch.
@@ -41,7 +41,7 @@ class Bands:
         self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
         self.passes, self._manhattan = [(1, 2**31)], manhattan
         self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
-        self._module = reference_module(gpu, "search_marks.cu", rows, manhattan)
+        self._module = reference_module(gpu, "neighbors/recheck_candidates.cu", rows, manhattan)
         # A copy of a row, the same in the centres' type, its columns or factors, and its terms.
         sparse, size = isinstance(rows, Csr), rows.dtype.itemsize
         value_bytes = size * (rows.dtype != self._real) + self._real.itemsize + (4 if sparse else 2)
@@ -72,7 +72,7 @@ class Bands:
         def list_for(span: slice) -> tuple[dict[str, Any], list[int]]:
             """Its places, and the tally, whose hits and misses are those of the band before."""
             band = described_places(gpu, self._order, span, question)
-            gpu.module("list_queries.cu").run(
+            gpu.module("neighbors/list_queries.cu").run(
                 f"list_{question.name}", thread_each(count), count=count, band=band, **common
             )
             counts = tally.get().tolist()

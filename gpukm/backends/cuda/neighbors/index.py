@@ -38,7 +38,7 @@ class CudaIndex:
     def components(self, limit: float, members: HostArray) -> HostArray:
         n, numbers = len(members), np.arange(len(members), dtype=np.int32)
         parents, tags = self._sent(numbers), self._sent(np.where(members, numbers, -1))
-        tag_with_roots = self._gpu.module("tags.cu").bind(
+        tag_with_roots = self._gpu.module("neighbors/labels.cu").bind(
             "tag_with_roots", self._gpu.threads_for(n), parents=parents, count=n, tags=tags
         )
         places = np.flatnonzero(members[self.order])
@@ -74,7 +74,7 @@ class CudaIndex:
                 "count": count,
             }
             self._search(Question("nearest", heaps), queries, span)
-            self._gpu.module("sort_nearest.cu").run(
+            self._gpu.module("neighbors/sort_nearest.cu").run(
                 "sort_nearest", self._gpu.threads_for(size), question=heaps, queries=size
             )
             heaps.pop("distances").get(out=distances[span])

@@ -22,7 +22,7 @@ MOST_MISSES = {"int8": 1 / 512, "float16": 1 / 16, "inverted": 1 / 16}
 LAUNCH_TERMS = 1 << 35  # under a second, at the peak rate of a GPU whose float64 is slow
 _DIRECT_TILE = 64, 128  # queries and rows
 
-# It takes a band's rows, the `Marks` of kernels/marks.cuh, and how many queries they list.
+# It takes a band's rows, the `Marks` of kernels/neighbors/candidates.cuh, and how many queries they list.
 Marker = Callable[[HostArray, Mapping[str, Any], int], None]
 
 
@@ -46,7 +46,7 @@ def markers_for(gpu: Gpu, rows: Rows, manhattan: bool, most_band: int) -> Iterat
 class DirectMarker:
     def __init__(self, gpu: Gpu, rows: Array, manhattan: bool, queries: Array) -> None:
         self._gpu, self._rows, self._queries = gpu, rows, queries
-        self._module = reference_module(gpu, "mark_direct.cu", rows, manhattan, THREADS=THREADS)
+        self._module = reference_module(gpu, "neighbors/filter_direct.cu", rows, manhattan, THREADS=THREADS)
 
     def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
         rows = to_device(self._gpu, band)

@@ -16,7 +16,7 @@ ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a
 
 
 class Question(NamedTuple):
-    """A struct of kernels/questions.cuh, for one batch of queries."""
+    """A struct of kernels/neighbors/questions.cuh, for one batch of queries."""
 
     name: str
     members: Mapping[str, Any]
@@ -60,7 +60,7 @@ def root_height(count: int) -> int:
 
 
 def described_places(gpu: Gpu, order: Array, span: slice, question: Question) -> dict[str, Any]:
-    """The `Places` of kernels/tags.cuh for this span of the order, with the present tags."""
+    """The `Places` of kernels/neighbors/labels.cuh for this span of the order, with the present tags."""
     rows, tags, summaries = order[span], None, None
     shape = {"count": len(rows), "height": root_height(len(rows))}
     if question.renew_tags:
@@ -68,7 +68,7 @@ def described_places(gpu: Gpu, order: Array, span: slice, question: Question) ->
     if "tags" in question.members:
         tags = cupy.empty(len(rows), np.int32)
         summaries = cupy.zeros((2 << shape["height"], 2), np.uint32)
-        gpu.module("tags.cu").run(
+        gpu.module("neighbors/labels.cu").run(
             "summarize_tags",
             gpu.threads_for(len(rows)),
             rows=rows,

@@ -39,7 +39,7 @@ class _SparseMarker:
 
 
 class InvertedMarker(_SparseMarker):
-    file = "mark_inverted.cu"
+    file = "neighbors/filter_inverted.cu"
 
     def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
         most = self._gpu.limits.processors * _WARPS_PER_PROCESSOR
@@ -75,7 +75,7 @@ class InvertedMarker(_SparseMarker):
 
 
 class MergingMarker(_SparseMarker):
-    file = "mark_merged.cu"
+    file = "neighbors/filter_merged.cu"
 
     def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
         rows, arguments = to_device(self._gpu, band), self._arguments(band)

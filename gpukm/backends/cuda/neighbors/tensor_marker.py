@@ -59,7 +59,7 @@ class TensorMarker:
         operands.prepare_centers(gpu.never_halted, to_device(gpu, centers, self._real))()
         described = described_operands(tile, operands, operands.factors, self._rows.shape[1])
         blocks = min(ceil_div(count, tile.rows), self.most_blocks)
-        gpu.module("mark_tensor.cu", **tile.definitions).run(
+        gpu.module("neighbors/filter_tensor.cu", **tile.definitions).run(
             "mark_tensor",
             LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes),
             operands=described | {"terms": self._narrow("centers"), "tiles": tiles},

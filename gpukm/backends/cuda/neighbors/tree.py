@@ -1,4 +1,4 @@
-"""Rows of few columns, in a k-d tree: kernels/kd_tree.cu builds it, and search_tree.cu walks it."""
+"""Rows of few columns, in a k-d tree: kernels/neighbors/kd_tree.cu builds it, and search_tree.cu walks it."""
 
 from itertools import pairwise
 
@@ -42,14 +42,14 @@ class Tree:
         points, height = gather_points(gpu, rows, self._order), root_height(len(rows))
         self._tree = {"points": points, "boxes": self._boxes(points, height)}
         self._module = reference_module(
-            gpu, "search_tree.cu", points, manhattan, WIDTH=points.shape[1]
+            gpu, "neighbors/search_tree.cu", points, manhattan, WIDTH=points.shape[1]
         )
         # Ever larger subtrees are united, so that a pass can skip the last one's as a whole.
         heights = range(0, height + _PASS_LEVELS, _PASS_LEVELS)
         self.passes = list(pairwise([1, *(WARP << each for each in heights)]))
 
     def _boxes(self, points: Array, height: int) -> Array:
-        pitch, module = points.shape[1], module_for(self._gpu, "kd_tree.cu", self._rows)
+        pitch, module = points.shape[1], module_for(self._gpu, "neighbors/kd_tree.cu", self._rows)
         boxes = cupy.empty((2 << height, 2, pitch), np.float64)
         for depth in range(height, -1, -1):
             module.run(
@@ -90,7 +90,7 @@ class Tree:
 
 def kd_order(gpu: Gpu, rows: Array) -> Array:
     """The rows' numbers, such that each aligned run of 32, 64, 128, ... is a node of a k-d tree."""
-    n, module = len(rows), module_for(gpu, "kd_tree.cu", rows)
+    n, module = len(rows), module_for(gpu, "neighbors/kd_tree.cu", rows)
     order, keys = to_device(gpu, np.arange(n, dtype=np.int32)), cupy.empty(n, np.uint64)
     spare, config = cupy.empty(n, np.int32), gpu.threads_for(n)
     for height in range(root_height(n), 0, -1):
@@ -106,7 +106,7 @@ def kd_order(gpu: Gpu, rows: Array) -> Array:
 def gather_points(gpu: Gpu, rows: Array, chosen: Array) -> Array:
     """The chosen rows as float64, padded to whole leaves and to a power of two of columns."""
     points = cupy.empty((round_up(len(chosen), WARP), padded_width(rows.shape[1])), np.float64)
-    module_for(gpu, "kd_tree.cu", rows).run(
+    module_for(gpu, "neighbors/kd_tree.cu", rows).run(
         "gather_points",
         gpu.threads_for(points.size),
         rows=described(rows),

@@ -16,7 +16,7 @@ _ALWAYS = 2**31 - 1
 
 
 class Bounds:
-    """`work` is the `Worklist` of kernels/worklist.cuh."""
+    """`work` is the `Worklist` of kernels/common/worklist.cuh."""
 
     def __init__(
         self, gpu: Gpu, labels: Array, k: int, coarse: bool, prune: bool, reserve: float

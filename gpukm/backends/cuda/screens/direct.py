@@ -28,7 +28,7 @@ class DirectScreen:
         n, d = self._rows.shape
         module = reference_module(
             self._gpu,
-            "screen_direct.cu",
+            "common/screen_direct.cu",
             self._rows,
             self.manhattan,
             WIDTH=d,
@@ -59,7 +59,7 @@ class ManhattanScreen:
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         module = reference_module(
             self._gpu,
-            "screen_manhattan.cu",
+            "common/screen_manhattan.cu",
             self._rows,
             self.manhattan,
             TILE_ROWS=MANHATTAN_TILE_ROWS,

@@ -19,7 +19,7 @@ _HEADROOM = 32  # float16 then has about as many binades above a typical value a
 
 
 class Arithmetic(NamedTuple):
-    """How a screen multiplies. The errors are those of `Rounding` in kernels/operands.cu."""
+    """How a screen multiplies. The errors are those of `Rounding` in kernels/common/operands.cu."""
 
     factor: np.dtype[Any]
     floor: float
@@ -90,7 +90,7 @@ class Operands:
         self._gpu = gpu
         self._module = module_for(
             gpu,
-            "operands.cu",
+            "common/operands.cu",
             rows,
             Factor=factor,
             COPIES_ROWS=bool(row_pitch),

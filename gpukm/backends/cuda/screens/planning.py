@@ -8,7 +8,7 @@ from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
 
 CHUNK_BYTES = 128  # of each centre, that are in shared memory together
 MOST_DIRECT_COLUMNS = 8
-QUAD, GROUP = 4, 64  # lanes to a row, and centres to a group, as in kernels/shortlist.cuh
+QUAD, GROUP = 4, 64  # lanes to a row, and centres to a group, as in kernels/common/shortlist.cuh
 INT8: np.dtype[Any] = np.dtype(np.int8)
 FLOAT16: np.dtype[Any] = np.dtype(np.float16)
 _FIRST_TENSOR_CAPABILITY = 80
@@ -20,7 +20,7 @@ ScreenKind = Literal["tensor", "product", "direct"]
 
 
 class Tile(NamedTuple):
-    """A variant of kernels/tile_product.cuh, and how it is launched."""
+    """A variant of kernels/common/tile_product.cuh, and how it is launched."""
 
     factor: np.dtype[Any]
     stored: np.dtype[Any]

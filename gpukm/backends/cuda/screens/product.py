@@ -49,7 +49,7 @@ class ProductScreen:
         return tile
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
-        module = self._gpu.module("screen_product.cu", Real=centers.dtype, TERMS=2)
+        module = self._gpu.module("common/screen_product.cu", Real=centers.dtype, TERMS=2)
         launches = [self._operands.prepare_centers(halted, centers)]
         for first, products, multiply in self._tiles:
             rank = module.bind(

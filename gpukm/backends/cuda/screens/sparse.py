@@ -31,7 +31,7 @@ class SparseScreen:
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         gpu, rows, operands = self._gpu, self._rows, self._operands
-        screen = module_for(gpu, "screen_sparse.cu", rows, TILE_CENTERS=self._tile, TERMS=2).bind(
+        screen = module_for(gpu, "common/screen_sparse.cu", rows, TILE_CENTERS=self._tile, TERMS=2).bind(
             "screen_sparse",
             gpu.threads_for(rows.shape[0] * planning.QUAD),
             halted=halted,

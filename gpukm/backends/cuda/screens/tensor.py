@@ -49,7 +49,7 @@ class TensorScreen:
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         launches = []
         for tile, operands in self._steps:
-            module = self._gpu.module("screen_tensor.cu", Real=centers.dtype, **tile.definitions)
+            module = self._gpu.module("common/screen_tensor.cu", Real=centers.dtype, **tile.definitions)
             screen = module.bind(
                 "screen_tensor",
                 self._config(tile, len(operands.factors)),
@@ -65,7 +65,7 @@ class TensorScreen:
         """The float16 screen's, for as many rows at a time as the scratch memory allows."""
         gpu, (tile, operands) = self._gpu, self._steps[-1]
         operands.prepare_centers(gpu.never_halted, centers)()
-        module, slots = gpu.module("store_products.cu", **tile.definitions), len(operands.vectors)
+        module, slots = gpu.module("common/store_products.cu", **tile.definitions), len(operands.vectors)
         for span in spans(len(operands.factors), gpu.scratch_rows(4 * slots)):
             rows = operands.factors[span]
             products = gpu.scratch(len(rows) * slots, centers.dtype)
@@ -84,7 +84,7 @@ class TensorScreen:
 
 
 def described_operands(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:
-    """The `Operands` of kernels/tile_product.cuh, for some of `operands.factors`."""
+    """The `Operands` of kernels/common/tile_product.cuh, for some of `operands.factors`."""
     return {
         "rows": rows,
         "centers": operands.vectors,

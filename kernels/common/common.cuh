@@ -1,0 +1,63 @@
+// Threads, warps and conversions. Every block is whole warps, and a warp's lanes call its
+// collectives together.
+#include "common/ptx.cuh"
+
+constexpr int WARP = 32;
+constexpr u32 ALL_LANES = ~0u;
+constexpr double ZERO_ROW = 1e-290;  // a squared norm below this gives no direction
+
+__device__ inline int lane() { return threadIdx.x % WARP; }
+__device__ inline i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
+__device__ inline i64 thread_count() { return (i64)gridDim.x * blockDim.x; }
+__device__ inline i64 warp_index() { return thread_index() / WARP; }
+__device__ inline i64 warp_count() { return thread_count() / WARP; }
+
+__device__ inline double infinity() { return __longlong_as_double(0x7ffLL << 52); }
+
+// Exact arithmetic that the compiler may not fuse.
+__device__ inline double add(double a, double b) { return __dadd_rn(a, b); }
+__device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); }
+__device__ inline double square(double a) { return __dmul_rn(a, a); }
+
+// The reference order: lane i + 16 is added to lane i, then i + 8, and so on. Every lane gets it.
+template <int LANES = WARP, class T>
+__device__ inline T warp_sum(T value) {
+#pragma unroll
+    for (int half = LANES / 2; half; half /= 2) value += __shfl_xor_sync(ALL_LANES, value, half);
+    return value;
+}
+
+// Over each group of LANES neighbours.
+template <int LANES = WARP, class T>
+__device__ inline T warp_min(T value) {
+#pragma unroll
+    for (int half = LANES / 2; half; half /= 2) {
+        value = min(value, __shfl_xor_sync(ALL_LANES, value, half));
+    }
+    return value;
+}
+
+template <class T>
+__device__ inline T warp_max(T value) {
+#pragma unroll
+    for (int half = WARP / 2; half; half /= 2) {
+        value = max(value, __shfl_xor_sync(ALL_LANES, value, half));
+    }
+    return value;
+}
+
+// A stored value in the type of its centres.
+__device__ inline float as_real(u8 value) { return value; }
+__device__ inline float as_real(Half value) { return half_to_float(value); }
+__device__ inline float as_real(float value) { return value; }
+__device__ inline double as_real(double value) { return value; }
+
+__device__ inline double widen(double value) { return value; }
+
+template <class T>
+__device__ inline double widen(T value) {
+    return float_to_double(as_real(value));
+}
+
+__device__ inline void store(double* target, double value) { *target = value; }
+__device__ inline void store(float* target, double value) { *target = double_to_float(value); }

@@ -1,0 +1,179 @@
+// Rows and centres as a screen multiplies them, with the terms of their error, a warp to each.
+// The variant defines Factor, the type that is multiplied, and COPIES_ROWS. Rows that are not
+// copied are multiplied as they are, and the origin is then accounted for in the centres' bias.
+#include "common/ranking.cuh"
+#include "common/rows.cuh"
+#include "common/swizzle.cuh"
+
+// A screen works on (x - origin) * scale.
+struct Rounding {
+    const double* origin;
+    double scale;
+    double floor;           // added to a norm, it covers the underflow of a product's terms
+    double residual_share;  // the usual length of a row's rounding, as a share of the row's
+    double product_error;   // times the two norms, the error of adding up a product
+    double score_error;     // the relative error of making a score from it
+    double float64_error;
+};
+
+constexpr bool CODED = sizeof(Factor) == 1;  // as a step times an integer from -127 to 127
+constexpr double TINY = 0x1p-100;            // covers the underflow of a score
+constexpr double UPWARD = 1 + 0x1p-10;       // covers the rounding of the error terms themselves
+
+struct Step {
+    float size = 1;
+    float inverse = 1;
+};
+
+// A warp's work. The limits keep a product of two steps from underflow and overflow.
+template <class T>
+__device__ inline Step step_of(const T* values, int width, const Rounding& rounding) {
+    if (!CODED) return {};
+    double largest = 0;
+#pragma unroll 8
+    for (int column = lane(); column < width; column += WARP) {
+        largest = max(largest, fabs(widen(values[column]) - rounding.origin[column]));
+    }
+    const float size = max(0x1p-60, min(warp_max(largest) * rounding.scale / 127, 0x1p50));
+    return {size, 1 / size};
+}
+
+// Each returns the value that it stored. Values out of range are clamped, as their residual shows.
+__device__ inline double round_into(i8* target, double value, Step step) {
+    const double code = rint(max(-127.0, min(value * step.inverse, 127.0)));
+    *target = (int)code;
+    return code * step.size;
+}
+
+__device__ inline double round_into(Half* target, double value, Step) {
+    const Half half = float_to_half(max(-65504.0, min(value, 65504.0)));
+    *target = half;
+    return widen(half);
+}
+
+template <class T>
+__device__ inline double round_into(T* target, double value, Step) {
+    const T rounded = max(-0x1p120, min(value, 0x1p120));
+    *target = rounded;
+    return widen(rounded);
+}
+
+// `copies` is [row, pitch], padded with zeros.
+extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms terms,
+                                        Factor* __restrict__ copies, int pitch) {
+    constexpr int BATCH = 4;  // loads in flight
+    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
+        const Row row = row_of(rows, index);
+        const Step step = step_of(row.values, row.length, rounding);
+        double norm = 0, length = 0, residual = 0;
+        for (int first = lane(); first < row.length; first += BATCH * WARP) {
+            Value values[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i)
+                values[i] = row.values[min(first + i * WARP, row.length - 1)];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                const int place = first + i * WARP;
+                if (place >= row.length) break;
+                double factor = widen(values[i]);
+                const double centered =
+                    (factor - (SPARSE ? 0 : rounding.origin[place])) * rounding.scale;
+                if constexpr (COPIES_ROWS) {
+                    factor = round_into(copies + index * pitch + place, centered, step);
+                    residual += square(centered - factor);
+                }
+                norm += square(centered);
+                length += square(factor);
+            }
+        }
+        if (COPIES_ROWS && row.length + lane() < pitch)
+            copies[index * pitch + row.length + lane()] = {};
+        norm = warp_sum(norm);
+        length = sqrt(warp_sum(length)) + rounding.floor;
+        const double reach = COPIES_ROWS
+                                 ? max(length, sqrt(warp_sum(residual)) / rounding.residual_share)
+                                 : length * rounding.scale;
+        const bool ranked =
+            norm < 0x1p80 && reach < 0x1p40 && (sizeof(Real) == 8 || length < 0x1p60);
+        if (lane() == 0) {
+            terms.norms[index] = ranked ? norm : __longlong_as_double(0x7ff8LL << 48);
+            terms.reaches[index] = ranked ? reach * UPWARD + TINY : 0;
+            if (CODED) terms.row_steps[index] = step.size;
+        }
+    }
+}
+
+// The centres as they are multiplied: `slots` of them, `pitch` wide, starting as zeros. With a
+// `tile_centers` of 0 they are a plain matrix. Otherwise they lie in tiles: for dense rows as
+// tile_product.cuh wants them, and for sparse rows as [tile, column, slot / 4, lane of the quad,
+// slot % 4], so that a quad reads four slots of a column at once.
+struct Vectors {
+    Factor* values;
+    int slots;
+    int pitch;
+    int tile_centers;
+};
+
+__device__ inline Factor* place_of(const Vectors& vectors, i64 slot, int column) {
+    constexpr int PIECE = 16 / sizeof(Factor), CHUNK = CENTER_PIECES * PIECE;
+    const int size = vectors.tile_centers;
+    if (!size) return vectors.values + slot * vectors.pitch + column;
+    const int within = (int)slot % size;
+    Factor* tile = vectors.values + (slot - within) * vectors.pitch;
+    if (SPARSE) {
+        const int own_slot = within / 8 * 2 + within % 2, member = within % 8 / 2;
+        return tile + (i64)column * size + (own_slot / 4 * QUAD + member) * 4 + own_slot % 4;
+    }
+    // A lane gets four neighbouring bytes of a uint8 row, where the instruction expects two pairs
+    // of columns eight apart. The centres' columns move to match.
+    if (!COPIES_ROWS && sizeof(Value) == 1)
+        column = (column & ~14) | (column & 12) >> 1 | (column & 2) << 2;
+    const int piece = swizzled<CENTER_PIECES>(within, column % CHUNK / PIECE);
+    return tile + column / CHUNK * size * CHUNK + piece * PIECE + column % PIECE;
+}
+
+// Slots past the centres never win.
+extern "C" __global__ void prepare_centers(const i64* halted, const Real* __restrict__ centers,
+                                           int count, int width, Rounding rounding, Terms terms,
+                                           Vectors vectors) {
+    if (*halted) return;
+    for (i64 slot = warp_index(); slot < vectors.slots; slot += warp_count()) {
+        const Real* center = centers + slot * width;
+        const int columns = slot < count ? width : 0;
+        const Step step = step_of(center, columns, rounding);
+        double norm = 0, residual = 0, offset = 0, offset_size = 0;
+#pragma unroll 8
+        for (int column = lane(); column < columns; column += WARP) {
+            const double origin = __ldg(rounding.origin + column);
+            const double centered = (widen(center[column]) - origin) * rounding.scale;
+            residual +=
+                square(centered - round_into(place_of(vectors, slot, column), centered, step));
+            norm += square(centered);
+            if constexpr (!COPIES_ROWS) {
+                const double term = 2 * origin * rounding.scale * centered;
+                offset += term;
+                offset_size += fabs(term);
+            }
+        }
+        norm = warp_sum(norm);
+        residual = sqrt(warp_sum(residual));
+        const double bias = norm + warp_sum(offset), size = norm + warp_sum(offset_size);
+        const double length = sqrt(norm), rounded_length = length + residual + rounding.floor;
+        const double error = rounding.residual_share * length + residual +
+                             (rounding.product_error + rounding.score_error) * rounded_length;
+        const double slack = (rounding.score_error + rounding.float64_error) * size * UPWARD + TINY;
+        // A centre so far out that its scores could overflow is given a plain lower bound instead.
+        const bool ranked = slot < count && norm < 0x1p100;
+        if (!ranked) {
+            for (int column = lane(); column < columns; column += WARP)
+                *place_of(vectors, slot, column) = {};
+        }
+        if (lane() == 0) {
+            Real* own = terms.centers + TERMS * slot;
+            own[0] = ranked ? bias - slack : slot < count ? 0x1p98 : SPARE_SCORE;
+            own[1] = ranked ? 2 * error * UPWARD + TINY : 0;
+            if (CODED) own[2] = step.size;
+            terms.slacks[slot] = ranked ? slack : infinity();
+        }
+    }
+}

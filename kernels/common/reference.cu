@@ -1,0 +1,43 @@
+// Reference distances, a warp to each.
+#include "common/reference.cuh"
+
+extern "C" __global__ void center_norms(const Real* centers, int count, int width, double* norms) {
+    for (i64 center = warp_index(); center < count; center += warp_count()) {
+        const double norm = reference_norm(centers + center * width, width);
+        if (lane() == 0) norms[center] = norm;
+    }
+}
+
+// From each row to its own centre; without labels, to the first.
+extern "C" __global__ void own_distances(Rows rows, Centers centers, int measure, const int* labels,
+                                         double* costs) {
+    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
+        const double cost =
+            distance_to(rows, row_of(rows, index), centers, labels ? labels[index] : 0);
+        if (lane() == 0) costs[index] = finished(cost, measure);
+    }
+}
+
+// [row, centre], into whichever of `wide` and `narrow` is given.
+extern "C" __global__ void all_distances(Rows rows, Centers centers, int measure, double scale,
+                                         double* wide, float* narrow) {
+    for (i64 pair = warp_index(); pair < (i64)rows.count * centers.count; pair += warp_count()) {
+        const Row row = row_of(rows, pair / centers.count);
+        double distance = finished(distance_to(rows, row, centers, pair % centers.count), measure);
+        if (measure == COSINE && reference_norm(row.values, row.length) == 0) distance = 1;
+        if (lane() == 0 && wide) wide[pair] = multiply(distance, scale);
+        if (lane() == 0 && narrow) store(narrow + pair, multiply(distance, scale));
+    }
+}
+
+// `units` lie as the stored values do.
+extern "C" __global__ void unit_rows(Rows rows, Real* units) {
+    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
+        const Row row = row_of(rows, index);
+        const double norm = reference_norm(row.values, row.length);
+        const double length = norm < ZERO_ROW ? infinity() : sqrt(norm);
+        for (int place = lane(); place < row.length; place += WARP) {
+            store(units + (row.values - rows.values) + place, widen(row.values[place]) / length);
+        }
+    }
+}

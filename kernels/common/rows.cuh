@@ -1,0 +1,27 @@
+// A block of rows, C-ordered or CSR. The variant defines Value, Real (the centres' type), SPARSE.
+#include "common/common.cuh"
+
+struct Rows {
+    const Value* values;
+    const int* columns;  // CSR only
+    const int* offsets;  // CSR only
+    int count;
+    int width;
+};
+
+struct Row {
+    const Value* values;
+    const int* columns;
+    int length;
+
+    __device__ int column(int place) const { return SPARSE ? columns[place] : place; }
+};
+
+__device__ inline Row row_of(const Rows& rows, i64 index) {
+    if constexpr (SPARSE) {
+        const int first = rows.offsets[index];
+        return {rows.values + first, rows.columns + first, rows.offsets[index + 1] - first};
+    } else {
+        return {rows.values + index * rows.width, nullptr, rows.width};
+    }
+}

@@ -1,0 +1,42 @@
+// A batch of queries, in the centres' type whatever the rows' is, and their distances to the rows.
+#include "common/reference.cuh"
+
+struct Queries {
+    const Real* values;
+    const int* columns;  // CSR only
+    const int* offsets;  // CSR only
+};
+
+// Calls visit(column, query's value, row's value), in rising order, for each column that either
+// stores, for as long as that returns true.
+template <class Visit>
+__device__ inline void merge_sparse(const Queries& queries, int query, const Row& row,
+                                    Visit visit) {
+    constexpr int PAST_ALL = 0x7fffffff;
+    const int end = queries.offsets[query + 1];
+    int in_query = queries.offsets[query], in_row = 0;
+    while (in_query < end || in_row < row.length) {
+        const int of_query = in_query < end ? queries.columns[in_query] : PAST_ALL;
+        const int of_row = in_row < row.length ? row.columns[in_row] : PAST_ALL;
+        const int column = min(of_query, of_row);
+        const Real left = of_query == column ? queries.values[in_query++] : Real(0);
+        const Real right = of_row == column ? as_real(row.values[in_row++]) : Real(0);
+        if (!visit(column, left, right)) return;
+    }
+}
+
+// A warp's work: the dense reference distance, to which a column that neither stores adds nothing.
+__device__ inline double query_distance(const Queries& queries, int query, const Rows& rows,
+                                        int index) {
+    const Row row = row_of(rows, index);
+    if constexpr (SPARSE) {
+        double sum = 0;
+        merge_sparse(queries, query, row, [&](int column, Real left, Real right) {
+            if (column % WARP == lane()) sum = add(sum, term_of(widen(left) - widen(right)));
+            return true;
+        });
+        return warp_sum(sum);
+    } else {
+        return reference_distance(row, queries.values + (i64)query * rows.width);
+    }
+}
