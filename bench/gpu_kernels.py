@@ -130,7 +130,10 @@ def kernels() -> None:
     rows = {"Value": _FLOAT32, "Real": _FLOAT32, "SPARSE": False}
     for kernel, variant in {
         "screen_sparse": Variant.of(
-            "common/screen_sparse.cu", **rows | {"SPARSE": True}, TILE_CENTERS=planning.GROUP, TERMS=2
+            "common/screen_sparse.cu",
+            **rows | {"SPARSE": True},
+            TILE_CENTERS=planning.GROUP,
+            TERMS=2,
         ),
         "screen_direct": Variant.of(
             "common/screen_direct.cu", **rows, MANHATTAN=False, WIDTH=3, THREAD_ROWS=4

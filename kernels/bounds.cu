@@ -1,13 +1,20 @@
-// Hamerly's bounds, as one margin a row: its lower bound less its upper. The variant defines Real
-// and THREADS.
+// Hamerly's test, which skips the rows whose label cannot have changed. Each row keeps one number,
+// its *margin*: Hamerly's lower bound minus his upper bound.
+//
+// Parameters: Real and THREADS.
 #include "common/worklist.cuh"
 
-// A step that did not pay for itself rests for so many assignments.
+// Hamerly's test and the 8-bit screen are optional. After an assignment in which one cost more than
+// it saved, it is switched off for this many assignments.
 constexpr int BOUNDS_REST = 3, COARSE_REST = 7;
-constexpr double MOST_ACTIVE = 0.85;      // of the rows
-constexpr double MOST_COARSE_LOAD = 0.4;  // of the float16 screen's cost, of which 8 bits save half
+// Hamerly's test pays if at most this fraction of the rows fail it.
+constexpr double MOST_ACTIVE = 0.85;
+// The 8-bit screen takes half the time of the float16 screen. It pays if the work that it leaves
+// over takes at most this fraction of that time.
+constexpr double MOST_COARSE_LOAD = 0.4;
 
-// Decides from the last assignment which steps this one takes, and empties the lists.
+// Decides from the last assignment's counters which optional steps run in this one, and empties the
+// lists of rows.
 __device__ inline void open_assignment(const Worklist& work) {
     int* counters = work.counters;
     const int bounds_rest = counters[BOUNDS_RESTING], coarse_rest = counters[COARSE_RESTING];
@@ -20,7 +27,8 @@ __device__ inline void open_assignment(const Worklist& work) {
     *work.coarse_load = 0;
 }
 
-// Opens an assignment. A warp to a centre measures, upwards, how far it has moved since the last.
+// The first kernel of an assignment. drifts[centre] = scale * the distance that the centre has
+// moved since `previous`, rounded up. One warp per centre.
 extern "C" __global__ void track_centers(const i64* halted, Worklist work,
                                          const Real* __restrict__ centers, int width, double scale,
                                          Real* __restrict__ previous, float* drifts) {
@@ -39,10 +47,11 @@ extern "C" __global__ void track_centers(const i64* halted, Worklist work,
     }
 }
 
-// Hamerly's test. Takes the drifts off the margins, and lists the rows with at most `reserve` left.
+// Subtracts from each row's margin its own centre's drift and the largest drift. Rows left with a
+// margin of at most `reserve` go into work.active, to be screened. `reserve` is 0 except in FEKM.
 extern "C" __global__ void test_bounds(const i64* halted, Worklist work, const float* drifts,
                                        float reserve) {
-    constexpr int BATCH = 4 * THREADS;  // rows for each atomic on the common count
+    constexpr int BATCH = 4 * THREADS;  // rows tested per atomicAdd on the global counter
     __shared__ int spent[BATCH];
     __shared__ int spent_count, first_place;
     __shared__ float warp_drifts[THREADS / WARP];
@@ -55,7 +64,7 @@ extern "C" __global__ void test_bounds(const i64* halted, Worklist work, const f
     farthest = warp_max(farthest);
     if (lane() == 0) warp_drifts[threadIdx.x / WARP] = farthest;
     if (threadIdx.x == 0) spent_count = 0;
-    __syncthreads();  // every warp needs every other's drift
+    __syncthreads();  // every warp reads every warp's maximum
     for (int warp = 0; warp < THREADS / WARP; ++warp) farthest = max(farthest, warp_drifts[warp]);
 
     for (i64 first = (i64)blockIdx.x * BATCH; first < work.count; first += (i64)gridDim.x * BATCH) {
@@ -67,12 +76,12 @@ extern "C" __global__ void test_bounds(const i64* halted, Worklist work, const f
             work.margins[row] = margin * (1 - OUTWARD);
             if (!(margin > reserve)) spent[atomicAdd(&spent_count, 1)] = row;
         }
-        __syncthreads();  // the list is whole
+        __syncthreads();  // `spent` is complete
         const int count = spent_count;
         if (threadIdx.x == 0) first_place = atomicAdd(work.counters + ACTIVE, count);
-        __syncthreads();  // its place is known, and its count read
+        __syncthreads();  // `first_place` is set, and every thread has read `spent_count`
         if (threadIdx.x == 0) spent_count = 0;
         for (int i = threadIdx.x; i < count; i += THREADS) work.active[first_place + i] = spent[i];
-        __syncthreads();  // before the next batch overwrites it
+        __syncthreads();  // before the next batch overwrites `spent`
     }
 }

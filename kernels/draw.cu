@@ -1,13 +1,17 @@
-// Rows drawn by cost: count those of each run of 32, and then, given the counts' running total,
-// list them in order. A warp to a run.
+// Samples rows in proportion to weight * cost, for k-means++ on large data. A row is drawn if
+//
+//   uniform(key, row) * unit < weight * cost.
+//
+// This is a stream compaction, one warp per 32 rows: count_drawn counts the drawn rows, the caller
+// takes a prefix sum of the counts, and list_drawn writes the rows in order.
 #include "common/common.cuh"
 #include "common/randomness.cuh"
 
 struct Draw {
     const double* costs;
-    const double* weights;  // or none
+    const double* weights;  // [row], or null
     u64 key;
-    i64 first_row;  // the block's position in the data
+    i64 first_row;  // the index in X of row 0 of these arrays
     double unit;
     int count;
 };
@@ -28,7 +32,7 @@ extern "C" __global__ void count_drawn(Draw draw, int* counts) {
     }
 }
 
-// A line of `drawn` is a row's index, its cost and its weight, so that one copy brings all three.
+// `drawn` is [drawn row, 3]: its index, cost and weight. One array needs only one copy to the host.
 extern "C" __global__ void list_drawn(Draw draw, const int* offsets, double* drawn) {
     for (i64 run = warp_index(); run * WARP < draw.count; run += warp_count()) {
         if (offsets[run] == offsets[run + 1]) continue;

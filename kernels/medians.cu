@@ -1,12 +1,15 @@
-// Segmented radix selection. A block takes `strip` neighbouring columns (a power of two, at most a
-// warp) of one run of member rows, and finds each median's key a digit at a time, from the top.
-// Weights are integers of several limbs, so sums are exact in any order of the atomics.
+// The weighted median of each column of each cluster, by radix selection.
+//
+// Cluster i has the rows members[offsets[i]] to members[offsets[i + 1] - 1]. A block takes one
+// cluster and `strip` adjacent columns (a power of two, at most 32). Values are mapped to integer
+// keys, and the median's key is found four bits at a time from the top, by a histogram of weights.
+// Weights are multi-limb integers, so the histogram is exact in any order of the atomics.
 #include "common/rows.cuh"
 
 constexpr int DIGIT_BITS = 4, DIGITS = 1 << DIGIT_BITS, KEY_BITS = 8 * sizeof(Value);
 constexpr u64 SIGN = 1ull << (KEY_BITS - 1), ALL_BITS = SIGN | (SIGN - 1);
 
-// Keys order as the values do.
+// Maps a float's bits to an unsigned key that sorts like the float.
 __device__ inline u64 ordered(u64 bits) { return bits ^ (bits & SIGN ? ALL_BITS : SIGN); }
 __device__ inline u64 key_of(u8 value) { return value; }
 __device__ inline u64 key_of(Half value) { return ordered(value.bits); }
@@ -23,7 +26,7 @@ __device__ inline double value_of(u64 key) {
 constexpr int LIMB_BITS = 32;
 
 struct Weights {
-    const u32* limbs;  // [limb, member], the lowest first; none if every weight is 1
+    const u32* limbs;  // [limb, member], least significant first; null if all weights are 1
     int count;
     int members;
 };
@@ -31,11 +34,13 @@ struct Weights {
 extern "C" __global__ void __launch_bounds__(1024, 1)
     select_medians(Rows rows, const int* members, const int* offsets, Weights weights, int strip,
                    Real* medians) {
-    // By the next digit. Keys that are below those still in question count for the first digit,
-    // and those above them for a bin past the last.
+    // [next digit, column]: the weight of the keys that start with the digits found so far. Smaller
+    // keys are counted in bin 0, and larger keys in the extra last bin.
     __shared__ u64 histogram[DIGITS + 1][WARP];
-    // The weight up to each digit less that beyond it: the last limb so far, which has the sign.
+    // [digit, column]: (weight up to and including that digit) - (weight above it). Only the latest
+    // limb is kept, with the carry from the earlier ones; the last limb gives the sign.
     __shared__ i64 balance[DIGITS][WARP];
+    // [column]: the median's next digit, and whether the balance at that digit is exactly zero.
     __shared__ int chosen[WARP], level[WARP];
     __shared__ u64 next_complement[WARP];
     const int strips = (rows.width + strip - 1) / strip, run = blockIdx.x / strips;
@@ -49,14 +54,14 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
         next_complement[slot] = 0;
         for (int bin = 0; bin <= DIGITS; ++bin) histogram[bin][slot] = 0;
     }
-    __syncthreads();  // they are clear
+    __syncthreads();  // the histogram is zeroed
 
-    // The lower median is the least key with half the weight at or below it.
+    // The lower median is the smallest key with at least half the weight at or below it.
     u64 lower = 0;
     for (int shift = KEY_BITS - DIGIT_BITS; shift >= 0; shift -= DIGIT_BITS) {
-        u32 uneven = 0;  // a bit for each digit whose balance has a limb that is not zero
+        u32 uneven = 0;  // bit i is set if the balance at digit i is not zero
         for (int limb = 0; limb < weights.count; ++limb) {
-            // Real columns repeat their values, so a streak of one digit makes one atomic.
+            // Real data repeats values, so consecutive keys with one digit share one atomicAdd.
             int streak_digit = 0;
             u64 streak = 0, below = 0, above = 0;
 #pragma unroll 4
@@ -77,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
             if (streak) atomicAdd(&histogram[streak_digit][slot], streak);
             if (below) atomicAdd(&histogram[0][slot], below);
             if (above) atomicAdd(&histogram[DIGITS][slot], above);
-            __syncthreads();  // it is whole
+            __syncthreads();  // the histogram is complete
             if (threadIdx.x < strip) {
                 i64 difference = 0;
                 for (int bin = 0; bin <= DIGITS; ++bin) difference -= histogram[bin][slot];
@@ -95,12 +100,13 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
                 chosen[slot] = short_of_half;
                 level[slot] = !(uneven >> short_of_half & 1);
             }
-            __syncthreads();  // it is clear again, and all may read the choice
+            __syncthreads();  // the histogram is zeroed again, and `chosen` is set
         }
         lower = lower << DIGIT_BITS | chosen[slot];
     }
 
-    // With exactly half, the upper median is the next key.
+    // If exactly half the weight is at or below the lower median, the upper median is the next
+    // larger key. It is found as the maximum of the complemented keys.
     const bool even = level[slot];
     u64 complement = 0;
     for (int place = first; even && place < end; place += stride) {
@@ -108,10 +114,10 @@ extern "C" __global__ void __launch_bounds__(1024, 1)
         if (key > lower) complement = max(complement, ~key);
     }
     if (complement) atomicMax(&next_complement[slot], complement);
-    __syncthreads();  // every thread's part is in
+    __syncthreads();  // every thread has contributed
     if (threadIdx.x < strip && column < rows.width) {
         const double sum = add(value_of(lower), value_of(even ? ~next_complement[slot] : lower));
-        // Adding zero leaves no sign on it.
+        // Adding 0.0 turns -0.0 into 0.0.
         store(medians + (i64)run * rows.width + column, add(multiply(sum, 0.5), 0.0));
     }
 }

@@ -1,16 +1,21 @@
-// The pairs of a row and a centre whose reference distance is below the row's limit. They are
-// marked and counted, and then, given the counts' running total, listed by centre and row.
-// `marks` and `counts` are [centre, run of 32 rows], with a bit for each row.
-// The variant defines THREADS and TILE_CENTERS.
+// A radius search for k-means++: finds every (centre, row) pair whose reference distance is below
+// limits[row].
+//
+// mark_pairs sets a bit for each such pair in `marks`, and counts the bits in `counts`. Both are
+// [centre, row / 32]. The caller takes a prefix sum of the counts, and list_pairs then writes the
+// pairs, sorted by centre and row.
+//
+// Parameters: THREADS and TILE_CENTERS.
 #include "common/reference.cuh"
 
 constexpr int WARPS = THREADS / WARP;
 constexpr int WARP_CENTERS = TILE_CENTERS / WARPS;
-static_assert(TILE_CENTERS % WARPS == 0 && WARP_CENTERS <= 32, "a bit for each of a warp's centres");
+static_assert(TILE_CENTERS % WARPS == 0 && WARP_CENTERS <= 32,
+              "a bit for each of a warp's centres");
 
-// A block's work. Each lane has a row of the run, and each warp some of the tile's centres. Returns
-// a bit for each of those that the direct estimate cannot rule out. Rows and centres past the last
-// repeat the last.
+// Estimates the distances between 32 rows and TILE_CENTERS centres. Called by a whole block: each
+// lane has one row, and each warp WARP_CENTERS of the centres. Returns a bitmask of this warp's
+// centres that may be within this lane's `limit`. A partial tile repeats the last row or centre.
 __device__ static u32 screen_tile(const Rows& rows, const Centers& centers, i64 first_row,
                                   int first_center, Real limit) {
     __shared__ Real row_values[WARP][WARP + 1];  // padded, so that lanes read different banks
@@ -19,7 +24,7 @@ __device__ static u32 screen_tile(const Rows& rows, const Centers& centers, i64 
     Real sums[WARP_CENTERS] = {};
     for (int first = 0; first < rows.width; first += WARP) {
         const int column = first + lane();
-        __syncthreads();  // the last columns have been read
+        __syncthreads();  // the previous columns have been read
         for (int i = warp; i < WARP; i += WARPS) {
             const i64 row = min(first_row + i, (i64)rows.count - 1);
             row_values[i][lane()] =
@@ -47,13 +52,13 @@ __device__ static u32 screen_tile(const Rows& rows, const Centers& centers, i64 
     return possible;
 }
 
-// A warp's work.
+// Called by a whole warp.
 __device__ inline double pair_distance(const Rows& rows, const Centers& centers, i64 row,
                                        int center) {
     return max(distance_to(rows, row_of(rows, row), centers, center), 0.0);
 }
 
-// A block to a run of rows and a tile of centres. Sparse rows are not screened.
+// One block per tile of 32 rows x TILE_CENTERS centres. CSR rows skip the estimate.
 extern "C" __global__ void __launch_bounds__(THREADS)
     mark_pairs(Rows rows, Centers centers, const double* limits, Real tolerance, u32* marks,
                int* counts) {
@@ -84,7 +89,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     }
 }
 
-// A warp to a word of marks.
+// One warp per 32-bit word of `marks`.
 extern "C" __global__ void list_pairs(Rows rows, Centers centers, const u32* marks,
                                       const int* offsets, int* indices, double* distances) {
     const i64 runs = (rows.count + WARP - 1) / WARP;

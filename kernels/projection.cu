@@ -1,8 +1,11 @@
-// Random signs, and the two ends of a projection whose product, one of integers, is exact.
+// Projects rows through an integer matrix, with a result that does not depend on the order of
+// summation. round_rows turns each row into small integers times a power of two. Their float64
+// product with the matrix, by cuBLAS or multiply_sparse, is then exact, and scale_products undoes
+// the scaling.
 #include "common/randomness.cuh"
 #include "common/rows.cuh"
 
-// `signs` is [row, dim].
+// Fills `signs`, which is [count / dim, dim], with random +1 and -1.
 extern "C" __global__ void fill_signs(u64 key, i64 count, int dim, double* signs) {
     for (i64 index = thread_index(); index < count; index += thread_count()) {
         signs[index] = random_bits(key, index / dim, index % dim) >> 63 ? -1.0 : 1.0;
@@ -13,8 +16,8 @@ __device__ inline double power_of_two(int exponent) {
     return __longlong_as_double((exponent + 1023LL) << 52);
 }
 
-// A warp to a row: it becomes `integers` of at most 2^row_bits, times its `unit`.
-// They lie as the stored values do.
+// Rounds each row to `integers` of magnitude at most 2^row_bits, times units[row]. `integers` has
+// the layout of rows.values. One warp per row.
 extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_exponent,
                                       double* integers, double* units) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
@@ -36,7 +39,8 @@ extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_expone
     }
 }
 
-// A thread to each of `products`, [row, dim]. cuSPARSE would want the matrix transposed.
+// products = integers x matrix for CSR rows, one thread per entry of `products`, [row, dim].
+// cuSPARSE would need the matrix transposed.
 extern "C" __global__ void multiply_sparse(Rows rows, const double* integers, const double* matrix,
                                            int dim, double* products) {
     for (i64 index = thread_index(); index < (i64)rows.count * dim; index += thread_count()) {
@@ -51,11 +55,11 @@ extern "C" __global__ void multiply_sparse(Rows rows, const double* integers, co
     }
 }
 
-// `products` and `result` are [row, dim].
+// result = products * units[row] * scale. Both arrays are [row, dim].
 extern "C" __global__ void scale_products(const double* products, const double* units, i64 count,
                                           int dim, double scale, Real* result) {
     for (i64 index = thread_index(); index < count; index += thread_count()) {
-        // The sign of a zero is all that the order of additions could change.
+        // Turns -0.0 into 0.0: the sign of a zero is the only thing that the order could change.
         const double product = add(products[index], 0.0);
         store(result + index, multiply(multiply(product, units[index / dim]), scale));
     }

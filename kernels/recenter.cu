@@ -1,27 +1,32 @@
-// Centres from integer sums, and the decision to stop. The variant defines Real, LIMBS, THREADS
-// and SPHERICAL.
+// Computes the new centres from the fixed-point sums, and tests for convergence on the device.
+//
+// Parameters: Real, LIMBS (as in sums.cu), THREADS, and SPHERICAL: scale the centres to unit
+// length.
 #include "common/common.cuh"
 
 struct Progress {
-    i64* halted;   // stopped or waiting: every launch of the loop then does nothing
-    i64* waiting;  // for the host to refill an empty cluster
+    i64* halted;   // finished or waiting; the loop's kernels then return at once
+    i64* waiting;  // a cluster is empty, and the host must call `refill`
     i64* converged;
     i64* iteration;
-    double* history;  // a ring of the iterations' shifts
+    double* history;  // a ring buffer: each iteration's total squared shift
     int history_length;
 };
 
+// A double-double number, high + low.
 struct Pair {
-    double high, low;  // a float64, and what rounding to it left over
+    double high, low;
 };
 
-// The digit is zero or the larger, so `low` recovers the rounding exactly.
+// digit + lower / 2^32. The digit is either zero or the larger term, so the rounding error of the
+// addition is recovered exactly (Fast2Sum).
 __device__ inline Pair add_above(i64 digit, Pair lower) {
     const double below = lower.high * 0x1p-32, total = add(digit, below);
     return {total, add(lower.low * 0x1p-32, add(below, -add(total, -digit)))};
 }
 
-// In units of the first limb. Carries prevent cancellation.
+// The sum of limbs[i] / 2^(32 i). Carries are propagated first, so that limbs of opposite signs do
+// not cancel in floating point.
 __device__ inline Pair value_of(const i64* limbs, i64 limb_stride) {
     Pair value = {0, 0};
     i64 carry = 0;
@@ -38,13 +43,15 @@ __device__ inline Pair value_of(const i64* limbs, i64 limb_stride) {
 __device__ inline double mean_of(Pair sum, Pair weight) {
     const double mean = sum.high / weight.high;
     if (sizeof(Real) == 4) return mean;
-    // One Newton step, as float64 has no digits to spare.
+    // For float64 centres, a plain division of the high parts is not accurate enough, so one Newton
+    // step corrects it.
     const double product = multiply(mean, weight.high), error = fma(mean, weight.high, -product);
     const double high = add(add(sum.high, -product), -error);
     return add(mean, add(high, add(sum.low, -multiply(mean, weight.low))) / weight.high);
 }
 
-// A block's sum of term(column), in the reference order. Every thread gets it.
+// Sums term(column) over the columns, in the order of the reference distance. Called by the whole
+// block, and returns the sum to every thread.
 template <class Term>
 __device__ inline double ordered_sum(double* terms, int width, Term term) {
     double sum = 0;
@@ -58,7 +65,8 @@ __device__ inline double ordered_sum(double* terms, int width, Term term) {
     return warp_sum(sum);
 }
 
-// A block to a centre. shifts[centre] becomes its squared movement.
+// Sets each centre to its cluster's mean, and shifts[centre] to the squared distance that it moved.
+// One block per centre.
 extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, double unit,
                                          int width, Real* centers, double* shifts) {
     __shared__ double terms[THREADS];
@@ -76,7 +84,7 @@ extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, do
     double norm = 1, shift = 0;
     if (SPHERICAL && !empty)
         norm = ordered_sum(terms, width, [&](int i) { return square(mean(i)); });
-    // Rows that cancel give no direction, so their centre stays.
+    // If SPHERICAL, a mean of zero cannot be normalised, and the centre stays where it is.
     if (!empty && norm >= ZERO_ROW) {
         shift = ordered_sum(terms, width, [&](int column) {
             const double old = widen(center[column]);
@@ -90,7 +98,8 @@ extern "C" __global__ void move_to_means(Progress progress, const i64* limbs, do
     }
 }
 
-// A warp to an empty cluster, which moves to its target. This ends the wait.
+// Moves the centre of each empty cluster to its row of `targets`, and lets the loop resume. One
+// warp per empty cluster.
 extern "C" __global__ void refill(Progress progress, const int* clusters, const Real* targets,
                                   int count, int width, Real* centers, double* shifts) {
     if (thread_index() == 0) *progress.halted = *progress.waiting = 0;
@@ -107,7 +116,8 @@ extern "C" __global__ void refill(Progress progress, const int* clusters, const 
     }
 }
 
-// One warp.
+// Ends an iteration: sums the shifts and sets `halted` if the fit has converged, has reached
+// max_iter or has an empty cluster. Launched as a single warp.
 extern "C" __global__ void conclude(Progress progress, const double* shifts, int count,
                                     double tolerance, i64 max_iter) {
     double shift = 0;

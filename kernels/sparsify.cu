@@ -1,15 +1,19 @@
-// Random sparsification of rows into CSR, a warp to a row: count, then fill.
+// Randomly sparsifies rows into CSR. A value x is kept with probability p = min(floor + slope *
+// |x|, 1), and is then stored as x / p, so its expectation is unchanged.
+//
+// count_kept counts each row's kept values, the caller takes a prefix sum, and fill_kept writes
+// them. One warp per row.
 #include "common/randomness.cuh"
 #include "common/rows.cuh"
 
 struct Sampling {
     u64 key;
-    i64 first_row;  // the block's place in the data
+    i64 first_row;  // the index in X of row 0 of `rows`
     double floor;
     double slope;
 };
 
-// The chance that the entry had, if it is kept, and 0 if not.
+// The value's probability p if it is kept, and otherwise 0.
 __device__ inline double chance_if_kept(const Sampling& sampling, double value, i64 row,
                                         int column) {
     if (value == 0) return 0;

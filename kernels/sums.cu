@@ -1,22 +1,26 @@
-// Moving rows between clusters' integer sums. A row whose label changed makes a move into its new
-// cluster and one out of its old. The moves are grouped by cluster, so that a run of them is added
-// in registers and reaches memory as one atomic. Integers add alike in any order.
-// The variant defines LIMBS.
+// Updates the clusters' fixed-point sums for the rows whose label changed.
+//
+// Such a row makes two *moves*: it is added to its new cluster and subtracted from its old one. A
+// counting sort (count_moves, place_segments, group_moves) puts each cluster's moves in one
+// contiguous *segment*. add_segments then sums consecutive moves in registers, and needs only one
+// atomic for all those of one cluster. The sums are integers, so their order does not matter.
+//
+// Parameter: LIMBS, the number of base-2^32 digits in a sum.
 #include "common/rows.cuh"
 
 struct Moves {
-    int* before;  // each row's cluster in the sums; -1 for none
-    const int* labels;
-    u32* ranks;  // [row, in or out]: a move's place within its cluster's segment
-    u32* sizes;  // zero between uses
-    u32* starts;
-    u32* total;
-    int* rows;  // by cluster; ~row for a move out
-    int* clusters;
+    int* before;        // [row]: the cluster whose sum includes it now, or -1
+    const int* labels;  // [row]: the cluster that it should be in
+    u32* ranks;         // [row, in or out]: the move's index within its segment
+    u32* sizes;         // [cluster]: its number of moves; zero between uses
+    u32* starts;        // [cluster]: where its segment starts
+    u32* total;         // the number of moves
+    int* rows;          // [move]: the row to add, or ~row to subtract
+    int* clusters;      // [move]
 };
 
 struct Sums {
-    i64* limbs;  // [limb, cluster, column or weight]
+    i64* limbs;  // [limb, cluster, width + 1]; the last column is the total weight
     int clusters;
     double value_scale;
     double weight_scale;
@@ -33,7 +37,7 @@ extern "C" __global__ void count_moves(const i64* halted, Moves moves, int count
     }
 }
 
-// Segments may lie in any order, so an atomic does for a scan.
+// The segments may be in any order, so an atomicAdd replaces the usual prefix sum.
 extern "C" __global__ void place_segments(const i64* halted, Moves moves, int clusters) {
     if (*halted) return;
     for (i64 cluster = thread_index(); cluster < clusters; cluster += thread_count()) {
@@ -61,8 +65,9 @@ extern "C" __global__ void group_moves(const i64* halted, Moves moves, int count
     }
 }
 
-// Digits are at most 2^31, so float64 adds a run of them exactly. Rounding is symmetric, so a
-// negated value takes back just what it gave.
+// A thread's partial sum, as base-2^32 digits, the most significant first. A value's digits are
+// integers of magnitude at most 2^31, so float64 adds them up exactly. rint is symmetric about
+// zero, so subtracting a value removes exactly what adding it put in.
 struct Digits {
     double digits[LIMBS] = {};
 
@@ -93,12 +98,13 @@ __device__ inline double signed_weight(const double* weights, int row) {
     return row < 0 ? -weight : weight;
 }
 
-// A thread takes one column of a run of moves. The weight is one more column, of ones.
+// Each thread sums one column over `run` consecutive moves. The total weight is summed as an extra
+// column of ones.
 __device__ inline void add_dense(const Rows& rows, const double* weights, const Moves& moves,
                                  const Sums& sums) {
     constexpr int BATCH = 8;  // loads in flight
     const i64 total = *moves.total, columns = rows.width + 1;
-    // Long runs save atomics, but only once every thread has work.
+    // Longer runs need fewer atomics, but they must be short enough to give every thread work.
     const i64 run = BATCH * min(32LL, 1 + total * columns / (BATCH * thread_count()));
     const i64 items = (total + run - 1) / run * columns;
     for (i64 item = thread_index(); item < items; item += thread_count()) {
@@ -130,7 +136,7 @@ __device__ inline void add_dense(const Rows& rows, const double* weights, const 
     }
 }
 
-// A warp takes a move: sparse rows share too few columns to gain from runs.
+// One warp per move. CSR rows have too few columns in common for partial sums to save atomics.
 __device__ inline void add_sparse(const Rows& rows, const double* weights, const Moves& moves,
                                   const Sums& sums) {
     for (i64 move = warp_index(); move < *moves.total; move += warp_count()) {

@@ -23,8 +23,17 @@ LIKELIEST = {
     "common/store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
         (
-            *("neighbors/questions.cuh", "neighbors/union_find.cuh", "neighbors/search_tree.cu", "neighbors/recheck_candidates.cu"),
-            *("neighbors/filter_tensor.cu", "neighbors/filter_direct.cu", "neighbors/filter_inverted.cu"),
+            *(
+                "neighbors/questions.cuh",
+                "neighbors/union_find.cuh",
+                "neighbors/search_tree.cu",
+                "neighbors/recheck_candidates.cu",
+            ),
+            *(
+                "neighbors/filter_tensor.cu",
+                "neighbors/filter_direct.cu",
+                "neighbors/filter_inverted.cu",
+            ),
         ),
         ("tests/backends/test_neighbors.py", "tests/backends/cuda/test_neighbors.py"),
     ),
@@ -105,19 +114,23 @@ CHANGES = {
     "neighbors/questions.cuh": [
         ("(u32)row < (u32)other.row", "(u32)row > (u32)other.row"),
         ("question.floors[own] <= limit", "question.floors[own] < limit"),
-        ("if (group.least != group.greatest) return true;", ""),
+        ("if (range.least != range.greatest) return true;", ""),
     ],
     "neighbors/union_find.cuh": [("if (parent == high) return;", "return;")],
     "neighbors/search_tree.cu": [
         ("box_distance(point, tree, node) <= limit", "box_distance(point, tree, node) < limit"),
     ],
     "neighbors/filter_tensor.cu": [("reach = max(reach, terms.reaches[query]);", "")],
-    "neighbors/filter_direct.cu": [("estimate_limit(marks.limits[query], tolerance)", "marks.limits[query]")],
+    "neighbors/filter_direct.cu": [
+        ("estimate_limit(candidates.limits[query], tolerance)", "candidates.limits[query]"),
+    ],
     "neighbors/filter_inverted.cu": [(" + (tolerance - 1) * norms", "")],
     "common/store_products.cu": [("if (row >= count) continue;", "")],
     "common/worklist.cuh": [("    work.margins[row] = 0;", "")],
     "common/screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
-    "common/screen_manhattan.cu": [("runner_up > estimate_limit(least, tolerance)", "runner_up >= least")],
+    "common/screen_manhattan.cu": [
+        ("runner_up > estimate_limit(least, tolerance)", "runner_up >= least"),
+    ],
 }  # fmt: skip
 # The lines whose mutants cannot change a result, and why.
 HARMLESS = {

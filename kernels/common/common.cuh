@@ -1,10 +1,11 @@
-// Threads, warps and conversions. Every block is whole warps, and a warp's lanes call its
-// collectives together.
+// Thread indices, warp reductions and type conversions.
+//
+// Every block consists of whole warps, and all 32 lanes must call a warp_* reduction together.
 #include "common/ptx.cuh"
 
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = ~0u;
-constexpr double ZERO_ROW = 1e-290;  // a squared norm below this gives no direction
+constexpr double ZERO_ROW = 1e-290;  // a vector with a smaller squared norm cannot be normalised
 
 __device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline i64 thread_index() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }
@@ -14,12 +15,14 @@ __device__ inline i64 warp_count() { return thread_count() / WARP; }
 
 __device__ inline double infinity() { return __longlong_as_double(0x7ffLL << 52); }
 
-// Exact arithmetic that the compiler may not fuse.
+// Correctly rounded operations. Unlike + and *, they are never contracted into an FMA, so they give
+// the same bits as NumPy.
 __device__ inline double add(double a, double b) { return __dadd_rn(a, b); }
 __device__ inline double multiply(double a, double b) { return __dmul_rn(a, b); }
 __device__ inline double square(double a) { return __dmul_rn(a, a); }
 
-// The reference order: lane i + 16 is added to lane i, then i + 8, and so on. Every lane gets it.
+// Sums over each LANES adjacent lanes, and returns the sum to all of them. The order is the
+// reference distance's: lane i + 16 is added to lane i, then lane i + 8, and so on.
 template <int LANES = WARP, class T>
 __device__ inline T warp_sum(T value) {
 #pragma unroll
@@ -27,7 +30,7 @@ __device__ inline T warp_sum(T value) {
     return value;
 }
 
-// Over each group of LANES neighbours.
+// The minimum over each LANES adjacent lanes, returned to all of them.
 template <int LANES = WARP, class T>
 __device__ inline T warp_min(T value) {
 #pragma unroll
@@ -46,12 +49,13 @@ __device__ inline T warp_max(T value) {
     return value;
 }
 
-// A stored value in the type of its centres.
+// Converts a value of X to Real, the centres' type: double for double, and otherwise float.
 __device__ inline float as_real(u8 value) { return value; }
 __device__ inline float as_real(Half value) { return half_to_float(value); }
 __device__ inline float as_real(float value) { return value; }
 __device__ inline double as_real(double value) { return value; }
 
+// Converts to float64 exactly, subnormals included.
 __device__ inline double widen(double value) { return value; }
 
 template <class T>
@@ -59,5 +63,6 @@ __device__ inline double widen(T value) {
     return float_to_double(as_real(value));
 }
 
+// Rounds a float64 to the target's type, without flushing subnormals.
 __device__ inline void store(double* target, double value) { *target = value; }
 __device__ inline void store(float* target, double value) { *target = double_to_float(value); }

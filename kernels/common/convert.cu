@@ -1,4 +1,4 @@
-// Widening that keeps subnormal values, which CuPy's own cast flushes. The variant defines Value.
+// Converts an array to float64. CuPy's own cast would flush subnormals to zero. Parameter: Value.
 #include "common/common.cuh"
 
 extern "C" __global__ void widen_values(const Value* values, i64 count, double* wide) {

@@ -1,30 +1,35 @@
-// Each row's `count` nearest centres, in order, a warp to a row. A key is the reference distance,
-// times the row's weight, plus the centre's price.
+// Each row's `count` nearest centres, sorted by
 //
-// A lane works out lower bounds on the keys of every 32nd centre. The few least go to the reference
-// distance first, and the last key that ranks is then the threshold for the other centres.
-// The variant defines FROM_PRODUCTS: if not, the bounds come from direct differences.
+//   key = weight[row] * reference distance + price[centre].
+//
+// One warp per row. The lanes compute a cheap lower bound on every key, 32 centres at a time. The
+// first sweep computes the exact keys of the centres with the smallest bounds. The count-th
+// smallest key so far is then a threshold, and the second sweep computes the exact keys only of the
+// other centres whose bounds are within it.
+//
+// Parameter: FROM_PRODUCTS. If true, the bounds come from stored dot products, as in ranking.cuh;
+// if false, from direct estimates.
 #include "common/ranking.cuh"
 #include "common/reference.cuh"
 
 struct Query {
-    const double* prices;   // [centre], or none
-    const double* weights;  // [row], or none
-    double* distances;      // [row, rank]
-    float* narrow;          // the same in float32, or none
-    int* indices;           // [row, rank]
+    const double* prices;   // [centre], or null
+    const double* weights;  // [row], or null
+    double* distances;      // output: [row, rank]
+    float* narrow;          // output: a float32 copy of `distances`, or null
+    int* indices;           // output: [row, rank]
     int count;
     int measure;
 };
 
-// A screen's products for rows first to first + n_rows.
+// Stored dot products of every centre with the `n_rows` rows from `first` on.
 struct Products {
     const Real* values;
     i64 row_stride;
     i64 center_stride;
     int first;
     int n_rows;
-    double unit;  // the reference distance for a score of one
+    double unit;  // 1 / scale^2: converts a score to a squared distance
 };
 
 struct Entry {
@@ -32,7 +37,7 @@ struct Entry {
     int center;
 };
 
-// One row's nearest centres so far, in order, in its part of the result.
+// One row's nearest centres so far: a sorted list, kept directly in the output arrays.
 struct Shortest {
     const Query& query;
     double* distances;
@@ -50,12 +55,13 @@ struct Shortest {
         if (rank < query.count) distances[rank] = entry.distance, indices[rank] = entry.center;
     }
 
-    // A centre with a greater key cannot rank.
+    // A centre with a larger key cannot enter the list.
     __device__ double threshold() const {
         return filled < query.count ? infinity() : key(at(query.count - 1));
     }
 
-    // A warp's work. Later entries move down by one, 32 at a time and the last ones first.
+    // One step of insertion sort, by a whole warp: shifts the entries with larger keys back by one,
+    // 32 at a time from the end.
     __device__ void insert(Entry entry) {
         const double own_key = key(entry);
         int rank = filled;
@@ -79,7 +85,7 @@ struct Shortest {
     }
 };
 
-// The least value that `count` of the lanes' values are at most; the greatest, past 32.
+// The count-th smallest of the 32 lanes' values, or the largest if count > 32.
 __device__ inline double nth_least(double value, int count) {
     int rank = 0;
     for (int other = 0; other < WARP; ++other)
@@ -98,7 +104,7 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
         const double norm =
             FROM_PRODUCTS ? widen(terms.norms[index]) * (1.0 - terms.norm_error) : 0;
 
-        // Rounding keeps order, so a bound on the distance gives one on the key.
+        // Rounding is monotonic, so a lower bound on the distance gives a lower bound on the key.
         const auto lower_key = [&](int center) {
             double lower = 0;
             if constexpr (FROM_PRODUCTS) {
@@ -126,7 +132,7 @@ extern "C" __global__ void k_nearest(Rows rows, Centers centers, Query query, Pr
                 while (const u32 lanes = __ballot_sync(ALL_LANES, waits && lower <= threshold)) {
                     const int center = first + __ffs(lanes) - 1;
                     const double distance = distance_to(rows, row, centers, center);
-                    // A centre that a user has set to NaN is infinitely far.
+                    // A centre that the user has set to NaN counts as infinitely far.
                     list.insert({distance == distance ? distance : infinity(), center});
                     threshold = list.threshold();
                     waits &= first + lane() != center;

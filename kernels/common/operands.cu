@@ -1,22 +1,25 @@
-// Rows and centres as a screen multiplies them, with the terms of their error, a warp to each.
-// The variant defines Factor, the type that is multiplied, and COPIES_ROWS. Rows that are not
-// copied are multiplied as they are, and the origin is then accounted for in the centres' bias.
+// Prepares rows and centres for a screen that uses dot products: centres, scales and rounds them,
+// and computes their terms of the error bound in ranking.cuh. One warp per vector. The symbols in
+// the comments are those of docs/cuda.md, "The error bound".
+//
+// Parameters: Factor, the type that is multiplied, and COPIES_ROWS. If that is false, the screen
+// multiplies the original rows, and each centre's bias makes up for their not being centred.
 #include "common/ranking.cuh"
 #include "common/rows.cuh"
 #include "common/swizzle.cuh"
 
-// A screen works on (x - origin) * scale.
+// The screen works on (x - origin) * scale. The other members describe its arithmetic.
 struct Rounding {
     const double* origin;
     double scale;
-    double floor;           // added to a norm, it covers the underflow of a product's terms
-    double residual_share;  // the usual length of a row's rounding, as a share of the row's
-    double product_error;   // times the two norms, the error of adding up a product
-    double score_error;     // the relative error of making a score from it
-    double float64_error;
+    double floor;           // f: added to a vector's length, to cover underflow in the product
+    double residual_share;  // sigma: the typical |x - rounded x| / |x|
+    double product_error;   // pi: a dot product's accumulation error, relative to |x| |c|
+    double score_error;     // tau: the relative error of computing a score from the product
+    double float64_error;   // phi: the relative error of all the float64 steps
 };
 
-constexpr bool CODED = sizeof(Factor) == 1;  // as a step times an integer from -127 to 127
+constexpr bool CODED = sizeof(Factor) == 1;  // quantised: value = step * an integer in [-127, 127]
 constexpr double TINY = 0x1p-100;            // covers the underflow of a score
 constexpr double UPWARD = 1 + 0x1p-10;       // covers the rounding of the error terms themselves
 
@@ -25,7 +28,8 @@ struct Step {
     float inverse = 1;
 };
 
-// A warp's work. The limits keep a product of two steps from underflow and overflow.
+// A vector's quantisation step, max |value| / 127. It is clamped so that the product of two steps
+// neither underflows nor overflows. Called by a whole warp.
 template <class T>
 __device__ inline Step step_of(const T* values, int width, const Rounding& rounding) {
     if (!CODED) return {};
@@ -38,7 +42,8 @@ __device__ inline Step step_of(const T* values, int width, const Rounding& round
     return {size, 1 / size};
 }
 
-// Each returns the value that it stored. Values out of range are clamped, as their residual shows.
+// Each overload rounds `value` into *target, and returns the value that this represents. Values out
+// of range are clamped, which is safe because the callers measure the rounding error.
 __device__ inline double round_into(i8* target, double value, Step step) {
     const double code = rint(max(-127.0, min(value * step.inverse, 127.0)));
     *target = (int)code;
@@ -58,7 +63,8 @@ __device__ inline double round_into(T* target, double value, Step) {
     return widen(rounded);
 }
 
-// `copies` is [row, pitch], padded with zeros.
+// Computes each row's norm and reach. If COPIES_ROWS, also writes the rounded rows to `copies`,
+// which is [row, pitch] and padded with zeros.
 extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms terms,
                                         Factor* __restrict__ copies, int pitch) {
     constexpr int BATCH = 4;  // loads in flight
@@ -103,10 +109,11 @@ extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms term
     }
 }
 
-// The centres as they are multiplied: `slots` of them, `pitch` wide, starting as zeros. With a
-// `tile_centers` of 0 they are a plain matrix. Otherwise they lie in tiles: for dense rows as
-// tile_product.cuh wants them, and for sparse rows as [tile, column, slot / 4, lane of the quad,
-// slot % 4], so that a quad reads four slots of a column at once.
+// The rounded centres, padded with zeros to `slots` vectors of `pitch` columns. The layout is:
+// - a plain matrix, if tile_centers is 0;
+// - for dense rows, the swizzled tiles that tile_product.cuh copies to shared memory;
+// - for CSR rows, [tile, column, slot / 4, lane of the quad, slot % 4], with the slots of
+//   shortlist.cuh, so that each lane reads four slots of a column in one load.
 struct Vectors {
     Factor* values;
     int slots;
@@ -124,15 +131,17 @@ __device__ inline Factor* place_of(const Vectors& vectors, i64 slot, int column)
         const int own_slot = within / 8 * 2 + within % 2, member = within % 8 / 2;
         return tile + (i64)column * size + (own_slot / 4 * QUAD + member) * 4 + own_slot % 4;
     }
-    // A lane gets four neighbouring bytes of a uint8 row, where the instruction expects two pairs
-    // of columns eight apart. The centres' columns move to match.
+    // ldmatrix gives a lane four adjacent columns of a uint8 row, but mma.sync expects two pairs of
+    // columns, eight apart. Permuting the centres' columns to match leaves the dot product the
+    // same.
     if (!COPIES_ROWS && sizeof(Value) == 1)
         column = (column & ~14) | (column & 12) >> 1 | (column & 2) << 2;
     const int piece = swizzled<CENTER_PIECES>(within, column % CHUNK / PIECE);
     return tile + column / CHUNK * size * CHUNK + piece * PIECE + column % PIECE;
 }
 
-// Slots past the centres never win.
+// Writes the rounded centres, and each one's bias, slope and slack. Padding gets SPARE_SCORE, so it
+// is never the nearest.
 extern "C" __global__ void prepare_centers(const i64* halted, const Real* __restrict__ centers,
                                            int count, int width, Rounding rounding, Terms terms,
                                            Vectors vectors) {
@@ -162,7 +171,8 @@ extern "C" __global__ void prepare_centers(const i64* halted, const Real* __rest
         const double error = rounding.residual_share * length + residual +
                              (rounding.product_error + rounding.score_error) * rounded_length;
         const double slack = (rounding.score_error + rounding.float64_error) * size * UPWARD + TINY;
-        // A centre so far out that its scores could overflow is given a plain lower bound instead.
+        // A centre so far out that its scores could overflow is replaced by zeros. It gets a
+        // constant lower bound as its score, and an infinite slack.
         const bool ranked = slot < count && norm < 0x1p100;
         if (!ranked) {
             for (int column = lane(); column < columns; column += WARP)

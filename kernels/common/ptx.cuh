@@ -1,4 +1,5 @@
-// Every line of inline PTX. The emulator defines the guard and supplies its own versions.
+// Named wrappers for all the inline PTX. The emulator defines GPUKM_PTX and supplies its own
+// versions.
 #ifndef GPUKM_PTX
 #define GPUKM_PTX
 
@@ -34,7 +35,7 @@ __device__ inline u32 subtract_half_pairs(u32 a, u32 b) {
     return result;
 }
 
-// No instruction: it keeps the compiler from moving a use of the value to before this point.
+// A compiler barrier that emits no instruction: later uses of `value` cannot move before it.
 __device__ inline void pin(float& value) { asm volatile("" : "+f"(value) : : "memory"); }
 __device__ inline void pin(int& value) { asm volatile("" : "+r"(value) : : "memory"); }
 
@@ -47,7 +48,8 @@ __device__ inline u32 shared_address(const void* pointer) {
     return (u32)__cvta_generic_to_shared(pointer);
 }
 
-// Starts copying 16 bytes to shared memory; with `real` false, 16 zeros. From sm_80.
+// cp.async (sm_80 and later): starts copying 16 bytes to shared memory, or 16 zeros if `real` is
+// false.
 __device__ inline void copy_async(uint4* target, const void* source, bool real) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                  :
@@ -58,7 +60,7 @@ __device__ inline void copy_async(uint4* target, const void* source, bool real) 
 
 __device__ inline void wait_for_copies() { asm volatile("cp.async.wait_all;" : : : "memory"); }
 
-// An mbarrier's phase ends when it has had `arrivals` arrivals, and the next begins. From sm_80.
+// An mbarrier (sm_80 and later). Each `arrivals` arrivals complete one phase and start the next.
 __device__ inline void init_barrier(u64* barrier, u32 arrivals) {
     asm volatile("mbarrier.init.shared.b64 [%0], %1;"
                  :
@@ -70,7 +72,7 @@ __device__ inline void arrive(u64* barrier) {
     asm volatile("mbarrier.arrive.shared.b64 _, [%0];" : : "r"(shared_address(barrier)) : "memory");
 }
 
-// Counts as one arrival once this thread's copy_async calls so far have landed.
+// Arrives on the barrier once all of this thread's earlier copy_async calls have completed.
 __device__ inline void arrive_after_copies(u64* barrier) {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];"
                  :
@@ -79,12 +81,12 @@ __device__ inline void arrive_after_copies(u64* barrier) {
 }
 
 #if __CUDA_ARCH__ >= 900
-#define BARRIER_TEST "try_wait"  // which sleeps for a while, where test_wait spins
+#define BARRIER_TEST "try_wait"  // suspends the thread for a while, whereas test_wait spins
 #else
 #define BARRIER_TEST "test_wait"
 #endif
 
-// Waits until the phase of this parity has ended. On a fresh barrier, parity 1 passes at once.
+// Waits until the phase with this parity is complete. On a new barrier, parity 1 passes at once.
 __device__ inline void wait_for_phase(u64* barrier, u32 parity) {
     asm volatile("{ .reg .pred done; again: mbarrier." BARRIER_TEST
                  ".parity.shared.b64 done, [%0], %1; @!done bra again; }"
@@ -93,7 +95,8 @@ __device__ inline void wait_for_phase(u64* barrier, u32 parity) {
                  : "memory");
 }
 
-// Lane 8m + g names 16-byte row g of matrix m. Lane 4g + t receives word t of that row.
+// ldmatrix: loads matrices of 8 rows x 16 bytes. Lane 8m + g gives the address of row g of matrix
+// m, and lane 4g + t receives 32-bit word t of that row in words[m].
 __device__ inline void load_matrices(u32 (&words)[4], const uint4* row) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -108,10 +111,13 @@ __device__ inline void load_matrices(u32 (&words)[2], const uint4* row) {
                  : "memory");
 }
 
-// c += a b for 16 rows and 8 columns, 32 bytes deep. From sm_80. Lane 4g + t holds
-//   a: rows g, g + 8, g, g + 8; the first two words are bytes 4t to 4t + 3, the others 16 further
-//   on b: column g, bytes 4t to 4t + 3, then 16 further on c: rows g, g, g + 8, g + 8 at columns
-//   2t, 2t + 1, 2t, 2t + 1
+// mma.sync (sm_80 and later): c += a b, where a is 16 rows x 32 bytes, b is 32 bytes x 8 columns,
+// and c is 16 x 8. Lane 4g + t holds:
+//   a[0], a[1]   bytes 4t to 4t + 3 of rows g and g + 8
+//   a[2], a[3]   the same, 16 bytes further on
+//   b0, b1       bytes 4t to 4t + 3 of column g, and the same 16 bytes further on
+//   c[0], c[1]   row g, columns 2t and 2t + 1
+//   c[2], c[3]   row g + 8, the same columns
 __device__ inline void multiply_add(float (&c)[4], const u32 (&a)[4], u32 b0, u32 b1) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
@@ -130,7 +136,7 @@ __device__ inline void multiply_add(int (&c)[4], const u32 (&a)[4], u32 b0, u32 
 
 // The rest is for sm_90a only.
 
-// Starts a copy by the copy engine. The barrier's present phase cannot end before it has landed.
+// Starts a bulk copy by the TMA unit. The barrier's current phase waits for the copy to complete.
 __device__ inline void copy_bulk(uint4* target, const void* source, u32 bytes, u64* barrier) {
     asm volatile(
         "mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [%3], %2;"
@@ -141,12 +147,13 @@ __device__ inline void copy_bulk(uint4* target, const void* source, u32 bytes, u
         : "memory");
 }
 
-// Lets wgmma and the copy engine see what threads, and their copy_async, wrote to shared memory.
+// Makes what threads wrote to shared memory, directly or by copy_async, visible to wgmma and TMA.
 __device__ inline void fence_async_proxy() {
     asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
 }
 
-// A warpgroup gives registers back to its block, or waits to take them.
+// setmaxnreg: sets this warpgroup's registers per thread. Raising waits until another warpgroup of
+// the block has released enough.
 template <int COUNT>
 __device__ inline void lower_registers() {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" : : "n"(COUNT));
@@ -157,14 +164,14 @@ __device__ inline void raise_registers() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(COUNT));
 }
 
-// Comes between any other use of the accumulators and a wgmma.
+// Required between any other access to the accumulators and the next wgmma.
 __device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" : : : "memory"); }
 
 __device__ inline void wgmma_commit() {
     asm volatile("wgmma.commit_group.sync.aligned;" : : : "memory");
 }
 
-// Waits for this warp's commits, all but the last PENDING.
+// Waits until at most PENDING of this warp's committed wgmma groups are still running.
 template <int PENDING>
 __device__ inline void wgmma_wait() {
     asm volatile("wgmma.wait_group.sync.aligned %0;" : : "n"(PENDING) : "memory");
@@ -186,8 +193,9 @@ __device__ inline void wgmma_wait() {
 #define BIND_64(R, i) BIND_16(R, i), BIND_16(R, i + 4), BIND_16(R, i + 8), BIND_16(R, i + 12)
 #define BIND_128(R, i) BIND_64(R, i), BIND_64(R, i + 16)
 
-// A warpgroup starts c = a b, or c += a b, for 64 rows, 32 bytes deep; `a` and `b` describe shared
-// memory. Warp w has rows 16w and on, and c[i] is columns 8i and on, laid out as in multiply_add.
+// A warpgroup starts c += a b, or c = a b if `adds` is false, where a is 64 rows x 32 bytes. `a`
+// and `b` are shared-memory descriptors. Warp w gets rows 16w to 16w + 15, and c[i] holds columns
+// 8i to 8i + 7 in the layout of multiply_add.
 #define WGMMA(Sum, R, COUNT, SHAPE, A_AND_B, ADDS, TAIL)                                   \
     __device__ inline void wgmma(Sum (&c)[COUNT / 4][4], u64 a, u64 b, bool adds) {        \
         asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " ADDS ", 0;"                   \

@@ -1,4 +1,5 @@
-// Random numbers as a function of (key, row, column).
+// Counter-based random numbers. Each is a function of (key, row, column), so it does not depend on
+// which thread or block of rows asks for it. gpukm/backends/randomness.py gives the same bits.
 
 // SplitMix64's output `steps + 1` places after `state`.
 __device__ inline u64 advance(u64 state, u64 steps) {
@@ -12,7 +13,7 @@ __device__ inline u64 random_bits(u64 key, u64 row, u64 column) {
     return advance(advance(key, row), column);
 }
 
-// Strictly between 0 and 1.
+// Uniform in the open interval (0, 1).
 __device__ inline double uniform(u64 key, u64 row, u64 column) {
     return ((u32)(random_bits(key, row, column) >> 32) + 0.5) * 0x1p-32;
 }

@@ -1,36 +1,47 @@
-// From products to a label. docs/cuda.md proves that, for centred and scaled vectors, with
-//   score = bias[centre] - reach[row] * slope[centre] + product_scale * product
-//   width = 2 * (reach[row] * slope[centre] + slack[centre])
-// the reference distance lies between norm[row] + score and that plus width, give or take
-// norm[row] * norm_error. Any greater reach will do as well. The variant defines TERMS.
+// Turns a row's dot products with the centres into a label, or into a shortlist for the recheck.
+//
+// For a centred and scaled row x and centre c, define
+//
+//   score = bias[c] - reach[x] * slope[c] + product_scale * dot(x, c)
+//   error = reach[x] * slope[c] + slack[c]
+//
+// Then docs/cuda.md ("The error bound") proves that, up to norm[x] * norm_error,
+//
+//   norm[x] + score  <=  scale^2 * reference distance  <=  norm[x] + score + 2 * error.
+//
+// This also holds for any larger reach, so several rows can share one. operands.cu computes the
+// terms. Parameters: Real and TERMS, the number of values stored per centre.
 #include "common/shortlist.cuh"
 #include "common/worklist.cuh"
 
 struct Terms {
-    Real* norms;  // NaN for a row too large to rank
-    Real* reaches;
-    Real* row_steps;  // for 8-bit factors: the value of code 1
-    Real* centers;    // [centre, TERMS]: bias, slope and, for 8-bit factors, the step
-    Real* slacks;
+    Real* norms;      // [row]: |x|^2, or NaN if the row is so large that scores could overflow
+    Real* reaches;    // [row]: an upper bound on |x| that also covers the rounding of x
+    Real* row_steps;  // [row]: the quantisation step; for 8 bits only
+    Real* centers;    // [centre, TERMS]: bias, slope and, for 8 bits, the quantisation step
+    Real* slacks;     // [centre]
     Real product_scale;
     Real norm_error;
 };
 
-constexpr Real SPARE_SCORE = 0x1p120;  // above that of any real centre
+constexpr Real SPARE_SCORE = 0x1p120;  // the score of padding; above that of any real centre
 
 __device__ inline Real score_of(const Terms& terms, i64 center, Real reach, Real product) {
     const Real* own = terms.centers + TERMS * center;
     return own[0] - reach * own[1] + terms.product_scale * product;
 }
 
-// One lane's scores for one row, as a table of groups by slots (see shortlist.cuh), of which it
-// keeps each slot's minimum and the three least groups' minima: two minima a score, and no
-// branch. The best score is where the least group meets the least slot. Every other score is in
-// another group or another slot, so the second of these minima is the runner-up.
+// Tracks one lane's best scores for one row, with two min instructions per score and no branch.
+//
+// Picture the scores as a matrix of groups x slots (see shortlist.cuh). This keeps the minimum of
+// each slot over all groups, and the three smallest of the groups' minima. The best score is in the
+// group with the smallest minimum, at the slot with the smallest minimum. Any other score is in
+// another group or another slot, so the runner-up is the smaller of the second-best group minimum
+// and the second-best slot minimum.
 struct Ranking {
-    Real slots[SLOTS];
-    Real first, second, third;
-    int first_group, second_group;
+    Real slots[SLOTS];              // each slot's minimum
+    Real first, second, third;      // the three smallest group minima
+    int first_group, second_group;  // the groups that have the first two
 
     __device__ void clear() {
 #pragma unroll
@@ -56,7 +67,7 @@ struct Ranking {
         first = max(first, Real(0)), second = max(second, Real(0)), third = max(third, Real(0));
     }
 
-    // Where every score that is not above `limit` may be.
+    // A shortlist that includes every centre whose score is not above `limit`.
     __device__ Shortlist within(Real limit) const {
         u32 mask = 0;
 #pragma unroll
@@ -66,15 +77,15 @@ struct Ranking {
     }
 };
 
-// The best centre is in `group`, at one of the `tied` slots of lane `member`; most often the only
-// one.
+// A row's two best scores. The best centre belongs to lane `member` of the quad, and is in `group`
+// at one of the slots in the mask `tied`. That mask usually has a single bit.
 struct Top2 {
     Real best, runner_up;
     int member, group;
     u32 tied;
 };
 
-// Over the quad's four rankings of one row.
+// Combines the four Rankings that a quad has for one row. Called by a whole warp.
 __device__ inline Top2 top_two(const Ranking& own) {
     u32 tied = 0;
     Real second = own.second;
@@ -96,7 +107,7 @@ __device__ inline Top2 top_two(const Ranking& own) {
             __shfl_sync(ALL_LANES, tied, holder)};
 }
 
-// At least the best centre's error, whichever of the tied slots holds it.
+// An upper bound on the best centre's `error`: the maximum over the tied slots.
 __device__ inline Real error_of_best(const Top2& top, const Terms& terms, Real reach, int centers) {
     Real error = 0;
     for (u32 left = top.tied; left; left &= left - 1) {
@@ -106,14 +117,17 @@ __device__ inline Real error_of_best(const Top2& top, const Terms& terms, Real r
     return error;
 }
 
-// The whole warp calls this. A quad has ranked ROWS rows, and its lane i names row i as `row`;
-// -1 stands for none. Each row is labelled, or listed with the centres that may be its nearest.
-// `lift` has been added to every score.
+// Labels each row whose runner-up is certainly farther than its best centre, and queues the other
+// rows with their shortlists.
+//
+// Called by a whole warp. Each quad has ranked ROWS rows, and its lane i passes the index of the
+// i-th as `row`, or -1 for none. `lift` is a constant that the caller added to every score. COARSE
+// is true for the 8-bit screen.
 template <bool COARSE, int ROWS>
 __device__ inline void decide(const Worklist& work, const Terms& terms,
                               const Ranking (&rankings)[ROWS], Real reach, int row, Real lift = 0) {
     int own_lane = lane();
-    pin(own_lane);  // or `member` would be worked out before the caller's loop, and spill
+    pin(own_lane);  // otherwise `member` is hoisted above the caller's loop, and spills
     const int member = own_lane % QUAD, quad = own_lane - member;
     Top2 own = {};
 #pragma unroll
@@ -121,7 +135,7 @@ __device__ inline void decide(const Worklist& work, const Terms& terms,
         const Top2 top = top_two(rankings[i]);
         if (member == i) own = top;
     }
-    Real limit = 0;  // scores above it are certainly farther than the best
+    Real limit = 0;  // a centre with a higher score is certainly farther than the best
     if (row >= 0) {
         const Real norm = terms.norms[row] - lift;
         const Real norm_error = (terms.norms[row] + lift) * terms.norm_error;

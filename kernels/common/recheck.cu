@@ -1,6 +1,9 @@
-// Exact labels for the rows that a screen left in doubt. Direct estimates come first, because most
-// GPUs are slow at float64; the reference distance decides among the centres that they leave.
-// The variant defines THREADS and SHORTLISTED: if not, every centre is a candidate.
+// Finds the exact label of each row that a screen could not decide.
+//
+// float64 is slow on most GPUs, so the candidates are first narrowed by direct estimates in Real.
+// The reference distance decides among those that remain.
+//
+// Parameters: THREADS and SHORTLISTED. If that is false, every centre is a candidate.
 #include "common/reference.cuh"
 #include "common/shortlist.cuh"
 #include "common/worklist.cuh"
@@ -16,7 +19,8 @@ struct Nearest {
     }
 };
 
-// Offers the `center` of each lane in `lanes`.
+// For each lane in the mask `lanes`, computes the reference distance to that lane's `center` and
+// updates `nearest`. Called by a whole warp.
 __device__ inline void offer_exactly(Nearest& nearest, u32 lanes, int center, const Rows& rows,
                                      const Row& row, const Centers& centers) {
     for (; lanes; lanes &= lanes - 1) {
@@ -25,8 +29,9 @@ __device__ inline void offer_exactly(Nearest& nearest, u32 lanes, int center, co
     }
 }
 
-// A warp's work: each lane in `lanes` gets the estimate for its `center`, and the others infinity.
-// It reads two centres at a time, beside the row, as most shortlists have two.
+// Returns to each lane in the mask `lanes` the estimated distance to its `center`, and to the other
+// lanes infinity. The whole warp computes two estimates per pass over the row, because most
+// shortlists have two centres.
 __device__ inline Real estimates(u32 lanes, int center, const Row& row, const Centers& centers) {
     Real own = infinity();
     while (lanes) {
@@ -51,7 +56,7 @@ __device__ inline Real estimates(u32 lanes, int center, const Row& row, const Ce
     return own;
 }
 
-// The centre at a place of the four lanes' shortlists, laid end to end; -1 for none.
+// The centre at index `place` in the concatenation of a row's four Shortlists, or -1 if none.
 __device__ inline int listed_center(const u64* shortlists, int place, int centers) {
     Shortlist list = {};
     int member = 0, within = -1;
@@ -65,8 +70,9 @@ __device__ inline int listed_center(const u64* shortlists, int place, int center
     return center < centers ? center : -1;
 }
 
-// The nearest of one warp's share of the candidates, when WARPS warps deal them out, a lane to
-// each. A warp that has them all may leave the distance out.
+// The nearest of this warp's candidates. A row's candidates are dealt out to WARPS warps in turn,
+// one per lane. If WARPS is 1 and only one candidate survives the estimates, it is returned with a
+// distance of 0, since nothing needs the real one.
 template <int WARPS>
 __device__ inline Nearest search(const Worklist& work, i64 index, const Rows& rows,
                                  const Centers& centers, Real tolerance) {
@@ -86,7 +92,7 @@ __device__ inline Nearest search(const Worklist& work, i64 index, const Rows& ro
             Real own = infinity();
             if (row.length >= WARP) {
                 own = estimates(contenders, center, row, centers);
-            } else if (center >= 0) {  // too few columns to share among the lanes
+            } else if (center >= 0) {  // under 32 columns: each lane sums its own candidate
                 own = estimate(row, centers.values + (i64)center * row.length, 0, 1);
             }
             limit = min(limit, estimate_limit(warp_min(own), tolerance));
@@ -100,6 +106,7 @@ __device__ inline Nearest search(const Worklist& work, i64 index, const Rows& ro
     return nearest;
 }
 
+// First the rows with many candidates, one block per row; then the others, one warp per row.
 extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, Centers centers,
                                    Real tolerance) {
     static_assert(MOST_FOR_A_WARP <= WARP, "a lone warp sees all its candidates at once");
@@ -109,7 +116,7 @@ extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, 
         const int index = work.doubtful[work.count - 1 - place];
         Nearest nearest = search<THREADS / WARP>(work, index, rows, centers, tolerance);
         if (lane() == 0) found[threadIdx.x / WARP] = nearest;
-        __syncthreads();  // the first thread reads every warp's find
+        __syncthreads();  // thread 0 reads every warp's result
         if (threadIdx.x == 0) {
             for (int warp = 1; warp < THREADS / WARP; ++warp) nearest.offer(found[warp]);
             work.labels[index] = nearest.center;

@@ -1,4 +1,4 @@
-// Reference distances, a warp to each.
+// Kernels that compute reference distances, one warp per distance.
 #include "common/reference.cuh"
 
 extern "C" __global__ void center_norms(const Real* centers, int count, int width, double* norms) {
@@ -8,7 +8,7 @@ extern "C" __global__ void center_norms(const Real* centers, int count, int widt
     }
 }
 
-// From each row to its own centre; without labels, to the first.
+// costs[row] = the distance to centre labels[row], or to centre 0 if `labels` is null.
 extern "C" __global__ void own_distances(Rows rows, Centers centers, int measure, const int* labels,
                                          double* costs) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
@@ -18,7 +18,8 @@ extern "C" __global__ void own_distances(Rows rows, Centers centers, int measure
     }
 }
 
-// [row, centre], into whichever of `wide` and `narrow` is given.
+// Writes the [row, centre] matrix of distance * scale, to `wide` (float64) or `narrow` (float32),
+// whichever is not null.
 extern "C" __global__ void all_distances(Rows rows, Centers centers, int measure, double scale,
                                          double* wide, float* narrow) {
     for (i64 pair = warp_index(); pair < (i64)rows.count * centers.count; pair += warp_count()) {
@@ -30,7 +31,7 @@ extern "C" __global__ void all_distances(Rows rows, Centers centers, int measure
     }
 }
 
-// `units` lie as the stored values do.
+// Scales each row to unit length; a zero row stays zero. `units` has the layout of rows.values.
 extern "C" __global__ void unit_rows(Rows rows, Real* units) {
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
         const Row row = row_of(rows, index);

@@ -1,12 +1,16 @@
-// The reference distance, which defines every label, and the cheaper estimate that spares it.
-// The variant defines MANHATTAN.
+// The reference distance, which decides every label, and a cheaper estimate of it.
+//
+// The reference distance is a float64 sum in a fixed order (docs/design.md), computed by a whole
+// warp. The estimate is the same sum in Real and in any order, so it has a small relative error.
+//
+// Parameter: MANHATTAN. If false, distances are squared Euclidean.
 #include "common/rows.cuh"
 
 __device__ inline double term_of(double difference) {
     return MANHATTAN ? fabs(difference) : square(difference);
 }
 
-// A warp's work: a centre's reference distance from zero, which sparse rows start from.
+// The reference distance from `center` to the zero vector. Called by a whole warp.
 template <class Center>
 __device__ inline double reference_norm(const Center* center, int width) {
     double sum = 0;
@@ -16,8 +20,8 @@ __device__ inline double reference_norm(const Center* center, int width) {
     return warp_sum(sum);
 }
 
-// A warp's work: the distance of a sparse row as if it were dense. Each lane keeps its own place
-// among the stored values.
+// The reference distance that a CSR row would have if it were dense. Called by a whole warp; each
+// lane steps through the stored values on its own.
 template <class Center>
 __device__ inline double dense_distance(const Row& row, const Center* center, int width) {
     double sum = 0;
@@ -29,8 +33,8 @@ __device__ inline double dense_distance(const Row& row, const Center* center, in
     return warp_sum(sum);
 }
 
-// A warp's work: term i goes to lane i % 32. For a sparse row it is only the difference from the
-// centre's norm, which `distance_to` completes.
+// Called by a whole warp: lane i % 32 adds term i. For a CSR row this is the distance minus the
+// centre's norm, a sum over the stored values alone. `distance_to` adds the norm.
 template <class Center>
 __device__ inline double reference_distance(const Row& row, const Center* center) {
     double sum = 0;
@@ -43,15 +47,17 @@ __device__ inline double reference_distance(const Row& row, const Center* center
     return warp_sum(sum);
 }
 
-// Below this share of the centre's norm, a sparse sum gives way to the dense reference distance.
+// If a CSR row's distance is below this fraction of the centre's norm, the two parts have
+// cancelled, and `dense_distance` is used instead.
 constexpr double CANCELLED = 0x1p-16;
 
 struct Centers {
     const Real* values;
-    const double* norms;  // for sparse rows only
+    const double* norms;  // [centre]: its reference_norm; for CSR rows only
     int count;
 };
 
+// The reference distance from a dense or CSR row to a centre. Called by a whole warp.
 __device__ inline double distance_to(const Rows& rows, const Row& row, const Centers& centers,
                                      int center) {
     const Real* values = centers.values + (i64)center * rows.width;
@@ -64,8 +70,10 @@ __device__ inline double distance_to(const Rows& rows, const Row& row, const Cen
     }
 }
 
-enum Measure { EUCLIDEAN = 1, COSINE = 2 };  // the others report the distance as it is
+enum Measure { EUCLIDEAN = 1, COSINE = 2 };  // any other is the reference distance itself
 
+// Converts a reference distance to the measure that was asked for. For unit vectors, the cosine
+// distance is half the squared distance.
 __device__ inline double finished(double distance, int measure) {
     return measure == EUCLIDEAN ? sqrt(distance)
            : measure == COSINE  ? multiply(distance, 0.5)
@@ -76,7 +84,7 @@ __device__ inline Real estimate_term(Real difference) {
     return MANHATTAN ? fabs(difference) : difference * difference;
 }
 
-// A dense row's direct distance in the centres' type, over columns first, first + stride, ...
+// The estimate for a dense row, summed over columns first, first + stride, ...
 template <class Center>
 __device__ inline Real estimate(const Row& row, const Center* center, int first, int stride) {
     Real sum = 0;
@@ -89,7 +97,9 @@ __device__ inline Real estimate(const Row& row, const Center* center, int first,
 
 constexpr Real ESTIMATE_UNDERFLOW = Real(sizeof(Real) == 4 ? 0x1p-100 : 0x1p-1000);
 
-// Whatever has an estimate above this is certainly farther. Overflow only makes it infinite.
+// A pair whose estimate is above this limit is certainly farther than `distance`, which may itself
+// be an estimate. `tolerance` is a little above 1. On overflow the limit is infinite, which is
+// safe.
 __device__ inline Real estimate_limit(Real distance, Real tolerance) {
     return (distance + ESTIMATE_UNDERFLOW) * tolerance;
 }

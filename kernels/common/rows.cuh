@@ -1,10 +1,12 @@
-// A block of rows, C-ordered or CSR. The variant defines Value, Real (the centres' type), SPARSE.
+// A matrix of rows, C-ordered or CSR, and a view of one row that serves both.
+//
+// Parameters: Value (the rows' type), Real (the centres' type) and SPARSE.
 #include "common/common.cuh"
 
 struct Rows {
     const Value* values;
-    const int* columns;  // CSR only
-    const int* offsets;  // CSR only
+    const int* columns;  // CSR only: SciPy's `indices`
+    const int* offsets;  // CSR only: SciPy's `indptr`
     int count;
     int width;
 };
@@ -12,7 +14,7 @@ struct Rows {
 struct Row {
     const Value* values;
     const int* columns;
-    int length;
+    int length;  // the number of stored values
 
     __device__ int column(int place) const { return SPARSE ? columns[place] : place; }
 };

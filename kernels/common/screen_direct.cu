@@ -1,6 +1,8 @@
-// The screen for a few columns, where a product would save nothing: direct distances in the
-// centres' type, whose error is relative. A thread keeps THREAD_ROWS rows in registers, so that
-// each centre is loaded once for them all. The variant defines WIDTH and THREAD_ROWS.
+// The screen for up to 8 columns, where a matrix product would save nothing. It sums (x - c)^2 in
+// Real, which has only a relative error. Each thread keeps THREAD_ROWS rows in registers, so that
+// it loads each centre once for all of them.
+//
+// Parameters: WIDTH, the number of columns, and THREAD_ROWS.
 #include "common/reference.cuh"
 #include "common/worklist.cuh"
 

@@ -1,15 +1,17 @@
-// The fused Manhattan screen. A block of TILE_ROWS threads takes as many rows; rows and centres
-// pass through shared memory CHUNK columns at a time, and each thread adds up PATCH x PATCH direct
-// distances in registers, so none is stored. The error is relative. The variant defines TILE_ROWS.
+// The screen for Manhattan distance. It sums |x - c| in Real, which has only a relative error.
+//
+// It is tiled like a matrix product. A block of TILE_ROWS threads takes TILE_ROWS rows, and stages
+// rows and centres in shared memory CHUNK columns at a time. Each thread accumulates PATCH x PATCH
+// distances in registers, and keeps only each row's two smallest. Parameter: TILE_ROWS.
 #include "common/reference.cuh"
 #include "common/worklist.cuh"
 
 constexpr int PATCH = 4, CHUNK = 16;
-constexpr int TILE_CENTERS = PATCH * PATCH;  // PATCH neighbouring lanes share their rows
+constexpr int TILE_CENTERS = PATCH * PATCH;  // PATCH adjacent lanes have the same rows
 constexpr int ROW_STRIDE = TILE_ROWS / PATCH;
 
-// Past the last row or column it writes zeros. The odd pitch keeps a column's rows in different
-// banks.
+// Pads with zeros past the last row or column. The odd pitch avoids bank conflicts when lanes read
+// one column of different rows.
 template <int COUNT, class T>
 __device__ inline void load_chunk(Real (&tile)[COUNT][CHUNK + 1], const T* values, i64 first_row,
                                   int rows, int first_column, int width) {
@@ -26,7 +28,7 @@ __device__ inline void load_chunk(Real (&tile)[COUNT][CHUNK + 1], const T* value
 extern "C" __global__ void __launch_bounds__(TILE_ROWS, 2)
     screen_manhattan(Worklist work, Rows rows, Centers centers, Real tolerance) {
     const i64 first_row = (i64)blockIdx.x * TILE_ROWS;
-    if (SPARSE) {  // the reference distance costs no more than an estimate would
+    if (SPARSE) {  // an estimate would cost as much as the reference distance
         const i64 row = first_row + threadIdx.x;
         if (row < rows.count) send_to_recheck(work, row, centers.count);
         return;
@@ -44,7 +46,7 @@ extern "C" __global__ void __launch_bounds__(TILE_ROWS, 2)
             load_chunk(row_tile, rows.values, first_row, rows.count, first_column, rows.width);
             load_chunk(center_tile, centers.values, first_center, centers.count, first_column,
                        rows.width);
-            __syncthreads();  // the tiles are whole
+            __syncthreads();  // both tiles are loaded
 #pragma unroll 4
             for (int column = 0; column < CHUNK; ++column) {
 #pragma unroll

@@ -1,5 +1,6 @@
-// The screen after a cuBLAS or cuSPARSE product: adds the norms and ranks, in one reading.
-// `products` is [centre, row] for rows first to first + count. A quad of lanes takes a row.
+// The screen that follows a cuBLAS or cuSPARSE product. It reads each product once, turns it into a
+// score and ranks it. `products` is [centre, row], for the `count` rows from `first` on. One quad
+// of lanes per row.
 #include "common/ranking.cuh"
 
 extern "C" __global__ void screen_product(const i64* halted, Worklist work, Terms terms,

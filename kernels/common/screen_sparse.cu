@@ -1,5 +1,6 @@
-// The fused screen for CSR rows: a term for each stored value, and no product stored. A quad of
-// lanes takes a row against TILE_CENTERS centres at a time, which lie as operands.cu describes.
+// The screen for CSR rows. It computes the dot products in registers and ranks them in the same
+// kernel. One quad of lanes takes a row against TILE_CENTERS centres at a time; `Vectors` in
+// operands.cu describes the centres' layout. Parameter: TILE_CENTERS.
 #include "common/ranking.cuh"
 #include "common/rows.cuh"
 

@@ -1,18 +1,21 @@
 // The tensor-core screen: tile_product.cuh with an epilogue that finds each row's nearest centre.
-// With 8-bit factors it is the coarse screen, and defers its hard rows to the float16 one.
+//
+// With Factor = i8 it is the *coarse* screen. That runs first, and passes the rows that it leaves
+// with long shortlists on to the float16 screen.
 #include "common/ranking.cuh"
 #include "common/tile_product.cuh"
 
 constexpr bool COARSE = sizeof(Factor) == 1;
 constexpr int GROUP_FRAGMENTS = FRAGMENTS < SLOTS / 2 ? FRAGMENTS : SLOTS / 2;
 constexpr int TILE_GROUPS = FRAGMENTS / GROUP_FRAGMENTS;
-// 8 bits in two strips leave too few registers for two.
+// The epilogue handles two groups at a time, unless registers are short (8 bits with two strips).
 constexpr int GROUPS_AT_ONCE = TILE_GROUPS > 1 && (STRIPS == 1 || !COARSE) ? 2 : 1;
 static_assert(FRAGMENTS % GROUP_FRAGMENTS == 0, "a tile is whole groups, or the only tile");
 static_assert(TERMS == (COARSE ? 4 : 2), "bias and slope; for 8 bits also the step, and padding");
 
-// Floats that are not negative order as their bits do, and sm_90 takes the least of three integers
-// in one instruction. So scores are lifted above zero. Any still below it count as zero.
+// min(a, b) as integers, because sm_90 has a three-input integer minimum. Non-negative floats sort
+// like their bits, so the epilogue adds `lift` to each score to make it non-negative. A score that
+// is still negative sorts below all those, and is later raised to zero.
 __device__ inline float lesser(float a, float b) {
     return __int_as_float(min(__float_as_int(a), __float_as_int(b)));
 }
@@ -22,7 +25,9 @@ struct NearestCenter {
     const Terms& terms;
     const Selection& selected;
     Ranking rankings[THREAD_ROWS];
-    float reach, lift;  // the greatest reach and norm of the thread's rows: one offset serves all
+    // The largest reach and norm among this thread's rows. Sharing them lets the rows share the
+    // part of a score that does not depend on the product.
+    float reach, lift;
     float scales[COARSE ? THREAD_ROWS : 1];
 
     __device__ void begin_rows(int first) {
@@ -38,7 +43,7 @@ struct NearestCenter {
         }
     }
 
-    // Row i's score for a slot of one of the tile's groups. The rows share its offset.
+    // The score of this thread's i-th row, for one slot of the tile's `group`-th group.
     __device__ float score(const Products& products, const float4* tile_terms, int i, int group,
                            int slot) const {
         const int fragment = group * GROUP_FRAGMENTS + slot / 2, odd = slot % 2;
@@ -51,7 +56,7 @@ struct NearestCenter {
                       : fmaf(scales[0], product, offset);
     }
 
-    // Two slots of two groups at a time, so that each minimum takes in two scores.
+    // Takes two slots of two groups at a time, so that the minima pair up into three-input ones.
     __device__ void add_tile(const Products& products, const float4* tile_terms, int tile) {
 #pragma unroll
         for (int first = 0; first < TILE_GROUPS; first += GROUPS_AT_ONCE) {

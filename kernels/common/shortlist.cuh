@@ -1,18 +1,25 @@
-// The centres that a screen could not rule out for a row.
+// A row's shortlist: the centres that a screen could not rule out, encoded in 4 x 64 bits.
 //
-// A quad of four lanes shares a row, each lane with two of every eight centres, as tensor cores
-// deliver them. A group is QUAD * SLOTS consecutive centres, so a lane has SLOTS slots in each.
+// The encoding follows the tensor cores' accumulator layout. Four adjacent lanes, a *quad*, share a
+// row, and each lane holds two of every eight centres. So of each *group* of 64 consecutive
+// centres, a lane holds 16, which are its *slots*:
+//
+//   centre in the group   0 1 2 3 4 5 6 7   8 9 10 11 12 13 14 15   ...   62 63
+//   lane of the quad      0 0 1 1 2 2 3 3   0 0  1  1  2  2  3  3   ...    3  3
+//   slot                  0 1 0 1 0 1 0 1   2 3  2  3  2  3  2  3   ...   14 15
 #include "common/common.cuh"
 
 constexpr int QUAD = 4, SLOTS = 16, GROUP = QUAD * SLOTS;
 static_assert(SLOTS <= 16 && SLOTS % 2 == 0, "slots come in pairs, and their mask has 16 bits");
 
+// The centre in this slot of this group, for lane `member` (0 to 3) of the quad.
 __device__ inline int center_at(int group, int slot, int member) {
     return group * GROUP + slot / 2 * 8 + member * 2 + slot % 2;
 }
 
-// One lane's part: some of its slots, in one group, in two, or in all. So it can name any number
-// of centres, and may name some past the last.
+// One lane's part of a shortlist: a 16-bit mask of slots, then two 24-bit group numbers. It stands
+// for the masked slots in both groups (which may be the same), or in every group. The last group
+// may be partial, so readers must skip centres past the last.
 struct Shortlist {
     static constexpr u32 EVERY_GROUP = 0xffffff;
     u64 bits;
@@ -30,6 +37,7 @@ struct Shortlist {
         return __popc(slots()) * (group(0) == EVERY_GROUP ? all : listed);
     }
 
+    // The centre at index `place` of this list, where 0 <= place < length().
     __device__ int center(int place, int member) const {
         const int count = __popc(slots()), nth_group = place / count;
         u32 left = slots();

@@ -1,7 +1,10 @@
-// Order-free summaries of many values. The variant defines Value and TOTAL_DIGITS.
+// Reductions whose result does not depend on the order of the values: their range, and an exact
+// sum.
+//
+// Parameters: Value and TOTAL_DIGITS.
 #include "common/common.cuh"
 
-// Magnitudes order as their bits do, with NaN last.
+// The bits of |value|. As integers they sort like the magnitudes, with NaN last.
 __device__ inline u64 magnitude_bits(u8 value) { return value; }
 __device__ inline u64 magnitude_bits(Half value) { return value.bits & 0x7fff; }
 __device__ inline u64 magnitude_bits(float value) { return __float_as_uint(value) & 0x7fffffff; }
@@ -9,7 +12,8 @@ __device__ inline u64 magnitude_bits(double value) {
     return __double_as_longlong(value) & (~0ull >> 1);
 }
 
-// From zeros, `extent` becomes the largest magnitude's bits and minus the least that are not zero.
+// extent[0] = the bits of the largest magnitude, and extent[1] = 2^64 - the bits of the smallest
+// non-zero one. Negating turns the minimum into a maximum that ignores zeros. Both must start as 0.
 extern "C" __global__ void find_extent(const Value* __restrict__ values, i64 count, u64* extent) {
     u64 largest = 0, least_negated = 0;
 #pragma unroll 8
@@ -26,7 +30,7 @@ extern "C" __global__ void find_extent(const Value* __restrict__ values, i64 cou
     }
 }
 
-// Bits 32 * digit and up of a non-negative double, counted from 2^-1074.
+// One base-2^32 digit of the integer |value| * 2^1074.
 __device__ inline u32 digit_of(double value, int digit) {
     const u64 bits = magnitude_bits(value);
     const int exponent = bits >> 52;
@@ -36,7 +40,9 @@ __device__ inline u32 digit_of(double value, int digit) {
     return shift >= 0 ? significand << shift : significand >> -shift;
 }
 
-// The exact sum in base 2^32, carries left to the host. A block takes a run, a thread one digit.
+// The exact sum of values * weights, each product rounded once and not negative, as base-2^32
+// digits. The host propagates the carries. Each block takes a contiguous range of values, and each
+// of its threads one digit.
 extern "C" __global__ void add_exactly(const double* __restrict__ values,
                                        const double* __restrict__ weights, i64 count, u64* digits) {
     if (threadIdx.x >= TOTAL_DIGITS) return;

@@ -1,4 +1,5 @@
-// tile_product.cuh with an epilogue that stores every product, for k_nearest.cu to rank.
+// tile_product.cuh with an epilogue that writes every product to memory. k_nearest.cu and
+// hierarchy/cluster_means.cu read them.
 #include "common/tile_product.cuh"
 
 struct alignas(8) Pair {
@@ -6,14 +7,14 @@ struct alignas(8) Pair {
 };
 
 struct StoreProducts {
-    float* stored;  // [row, slot]
+    float* stored;  // [row, slots]: the centres, padded to whole tiles
     int count;
     int slots;
     int first_row;
 
     __device__ void begin_rows(int first) { first_row = first; }
 
-    // A quad writes 32 neighbouring bytes at a time, which is a whole sector.
+    // Each quad writes 32 contiguous bytes at a time, which is one full memory sector.
     __device__ void add_tile(const Products& products, const float4*, int tile) {
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; ++i) {

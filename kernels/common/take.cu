@@ -1,7 +1,7 @@
-// Copies of chosen rows, a warp to each.
+// Gathers the `chosen` rows, one warp per row.
 #include "common/rows.cuh"
 
-// `taken` is dense, and starts as zeros.
+// Into the dense matrix `taken`, which must start as zeros.
 extern "C" __global__ void take_rows(Rows rows, const int* chosen, int count, Value* taken) {
     for (i64 index = warp_index(); index < count; index += warp_count()) {
         const Row row = row_of(rows, chosen[index]);
@@ -12,7 +12,7 @@ extern "C" __global__ void take_rows(Rows rows, const int* chosen, int count, Va
     }
 }
 
-// The stored values and their columns, for a CSR matrix whose `offsets` are known.
+// Into a CSR matrix, whose `offsets` (indptr) the host has already computed.
 extern "C" __global__ void select_rows(Rows rows, const int* chosen, int count, const int* offsets,
                                        Value* values, int* columns) {
     for (i64 index = warp_index(); index < count; index += warp_count()) {

@@ -1,29 +1,37 @@
-// rows x centres^T on tensor cores, a tile at a time, with no product ever stored: an `Epilogue`
-// gets each tile's products in registers, and asks its own question of them.
+// Computes rows x centres^T on tensor cores, one tile at a time. The products are not written to
+// memory: they stay in registers, and an `Epilogue` class reduces them. docs/cuda.md has a diagram.
 //
-// A block has one producer warpgroup and two consumers, and takes TILE_ROWS rows at a time. For
-// each tile of centres, the producer copies chunks of columns into a ring of STAGES buffers, and
-// each consumer multiplies its half of the rows by them. Rows whose chunks all fit are copied once
-// and stay for every tile. A stage's `full` barrier says that its copies have landed, and its
-// `empty` barrier that every consumer warp has read them.
+// A block takes TILE_ROWS rows at a time, and has three warpgroups: one producer and two consumers.
+// For each tile of centres, the producer copies one chunk of columns after another into a ring of
+// STAGES shared-memory buffers. Each consumer multiplies its half of the rows by each chunk. If all
+// the chunks of the rows fit in shared memory, they are copied once and reused for every tile.
 //
-// The variant defines Factor (Half or i8), Stored (the rows' type: Factor, or u8 to be read as
-// Half), STRIPS, TILE_CENTERS, STAGES, TERMS, and WGMMA: whether to use sm_90a's instructions.
+// Each stage has two mbarriers: `full` completes when its copies have arrived, and `empty` when
+// every consumer warp has read them.
+//
+// Parameters:
+//   Factor        the type that is multiplied: Half or i8
+//   Stored        the rows' type in memory: Factor, or u8 to be converted to Half in registers
+//   STRIPS        the number of 64-row strips per consumer
+//   TILE_CENTERS  the number of centres per tile
+//   STAGES        the number of buffers in the ring
+//   TERMS         the number of floats per centre that are passed to the epilogue
+//   WGMMA         use wgmma (sm_90a) rather than mma.sync, and load the centres by bulk copies
 #include "common/swizzle.cuh"
 #include "common/worklist.cuh"
 
 constexpr int WARPGROUP = 4 * WARP, CONSUMERS = 2;
 constexpr int BLOCK_THREADS = (CONSUMERS + 1) * WARPGROUP;
-constexpr int STRIP_ROWS = 64;  // a consumer multiplies STRIPS strips, 16 rows of each to a warp
+constexpr int STRIP_ROWS = 64;  // each of a consumer's four warps has 16 of them
 constexpr int TILE_ROWS = CONSUMERS * STRIPS * STRIP_ROWS;
 constexpr int THREAD_ROWS = 2 * STRIPS;
-constexpr int FRAGMENTS = TILE_CENTERS / 8;
+constexpr int FRAGMENTS = TILE_CENTERS / 8;  // a fragment is a 16 x 8 block of products
 
 constexpr int ROW_PIECES = CENTER_PIECES * sizeof(Stored) / sizeof(Factor);
 constexpr int STAGE_PIECES = TILE_CENTERS * CENTER_PIECES;
 constexpr int TERM_PIECES = TILE_CENTERS * TERMS / 4;
-constexpr int TERM_BUFFERS = STAGES + 1;  // the epilogue reads its terms after freeing its stage
-constexpr int DEPTHS = 4;                 // instructions to a chunk, each 32 bytes deep
+constexpr int TERM_BUFFERS = STAGES + 1;  // one extra: the epilogue runs after its stage is freed
+constexpr int DEPTHS = 4;                 // MMA steps per chunk; each takes 32 bytes of a vector
 constexpr int LEAD = STAGES < 4 ? STAGES - 2 : 2;  // chunks by which one consumer leads the other
 
 static_assert(TILE_CENTERS % 16 == 0, "one ldmatrix loads 16 centres");
@@ -34,11 +42,11 @@ static_assert(STAGES >= 2, "a consumer frees a stage only after it has begun the
 __device__ float sum_of(Half);
 __device__ int sum_of(i8);
 using Sum = decltype(sum_of(Factor()));
-using Products = Sum[STRIPS][FRAGMENTS][4];  // laid out as in multiply_add
+using Products = Sum[STRIPS][FRAGMENTS][4];  // one thread's accumulators; see multiply_add
 
 struct Operands {
-    const Stored* rows;     // [row, row_pieces] pieces
-    const Factor* centers;  // [tile, chunk, STAGE_PIECES] pieces, swizzled already
+    const Stored* rows;     // [row, row_pieces], in 16-byte pieces
+    const Factor* centers;  // [tile, chunk, STAGE_PIECES], in pieces; already swizzled
     const float* terms;     // [centre, TERMS], for the epilogue
     int row_pieces;
     int tiles;
@@ -46,7 +54,8 @@ struct Operands {
     int row_buffers;  // at least STAGES, so that a free stage implies a free row buffer
 };
 
-// planning.py sizes the launch to match. Buffers start at multiples of 1,024 bytes, as wgmma needs.
+// The dynamic shared memory; the row buffers follow it. Tile.shared_bytes in screens/planning.py
+// must match. wgmma needs each buffer to start at a multiple of 1,024 bytes.
 struct alignas(1024) Shared {
     uint4 centers[STAGES][STAGE_PIECES];
     uint4 terms[TERM_BUFFERS][TERM_PIECES];
@@ -57,7 +66,8 @@ struct alignas(1024) Shared {
     }
 };
 
-// Where a warpgroup is in the rings. The producer and the consumers go round them alike.
+// A thread's position in the three rings of buffers. The producer and the consumers each keep their
+// own, and advance it in the same way.
 struct Cursor {
     int stage = 0, term_buffer = 0, first_row_buffer = 0;
     u32 parity = 0;
@@ -70,7 +80,7 @@ struct Cursor {
     }
 };
 
-// Rows that stay are copied with the first tile, and their buffers are left after the last.
+// Whether the rows stay in shared memory from the first tile of centres to the last.
 __device__ inline bool rows_stay(const Operands& operands) {
     return operands.chunks <= operands.row_buffers;
 }
@@ -93,7 +103,8 @@ __device__ inline void copy_pieces(uint4* target, const uint4* source, u64* full
     }
 }
 
-// The block's first warpgroup. A thread copies one piece of every STRIDE-th row.
+// The producer, which is the block's first warpgroup. Each thread copies the same 16-byte piece of
+// every STRIDE-th row.
 __device__ inline void produce(Shared& shared, const Operands& operands,
                                const Selection& selected) {
     constexpr int STRIDE = WARPGROUP / ROW_PIECES, COPIES = TILE_ROWS / STRIDE;
@@ -101,7 +112,7 @@ __device__ inline void produce(Shared& shared, const Operands& operands,
     Cursor at;
     for (int first = blockIdx.x * TILE_ROWS; first < selected.count;
          first += gridDim.x * TILE_ROWS) {
-        int rows[STRIPS];  // the threads that copy the same rows each hold some of their indices
+        int rows[STRIPS];  // row indices, split among the threads that copy the same rows
 #pragma unroll
         for (int i = 0; i < STRIPS; ++i) {
             rows[i] = selected[first + own_row + (i * ROW_PIECES + piece) * STRIDE];
@@ -135,26 +146,28 @@ __device__ inline void produce(Shared& shared, const Operands& operands,
             end_tile(at, operands, tile, row_buffer);
         }
     }
-    wait_for_copies();  // a thread may not end with copies under way
+    wait_for_copies();  // a thread must not exit with copies in flight
 }
 
-// The shuffle tells the compiler that a warp agrees on it, which wgmma's operands need.
+// 0 or 1. The shuffle tells the compiler that the value is warp-uniform, as wgmma's operands must
+// be.
 __device__ inline int consumer_index() {
     return __shfl_sync(ALL_LANES, threadIdx.x / WARPGROUP - 1, 0);
 }
 
-// The place in the tile of a consumer thread's i-th row.
+// The index within the tile of this consumer thread's i-th row, for i < THREAD_ROWS.
 __device__ inline int own_row(int i) {
     const int strip = (threadIdx.x / WARPGROUP - 1) * STRIPS + i / 2;
     return strip * STRIP_ROWS + threadIdx.x / WARP % 4 * 16 + i % 2 * 8 + lane() / 4;
 }
 
-// 0x64 above a byte is the half 1024 + byte.
+// Converts two uint8 to two float16. The bits 0x64bb are the float16 1024 + bb, so this inserts the
+// high bytes and subtracts 1024.
 __device__ inline u32 bytes_to_halves(u32 bytes, u32 selector) {
     return subtract_half_pairs(__byte_perm(bytes, 0x64646464, selector), 0x64006400);
 }
 
-// This warp's 16 rows of a strip, at one depth of the chunk.
+// Loads the A operand for MMA step `depth` of a chunk: this warp's 16 rows of the strip.
 __device__ inline void load_rows(u32 (&a)[4], const uint4* strip, int depth) {
     const int row = threadIdx.x / WARP % 4 * 16 + lane() % 16;
     if constexpr (ROW_PIECES == CENTER_PIECES) {
@@ -169,7 +182,7 @@ __device__ inline void load_rows(u32 (&a)[4], const uint4* strip, int depth) {
 
 __device__ inline void multiply_with_mma(Products& products, const uint4* rows,
                                          const uint4* centers) {
-#pragma unroll(FRAGMENTS > 8 ? 1 : DEPTHS)  // more would spill
+#pragma unroll(FRAGMENTS > 8 ? 1 : DEPTHS)  // unrolling a wide tile would spill
     for (int depth = 0; depth < DEPTHS; ++depth) {
         u32 a[4];
         load_rows(a, rows, depth);
@@ -184,8 +197,8 @@ __device__ inline void multiply_with_mma(Products& products, const uint4* rows,
     }
 }
 
-// wgmma's matrix descriptor, in units of 16 bytes: the address, from bit 32 the distance between
-// groups of eight rows, and in the top two bits the 128-byte swizzle.
+// wgmma's matrix descriptor. The low bits hold the address, and bits 32 and up the stride between
+// sets of eight rows, both in units of 16 bytes. The top two bits select the 128-byte swizzle.
 __device__ inline u64 describe(const uint4* matrix) {
     return (shared_address(matrix) & 0x3ffff) >> 4 | 8ull * CENTER_PIECES << 32 | 1ull << 62;
 }
@@ -214,14 +227,15 @@ __device__ inline void for_each_product(Products& products, Action action) {
     }
 }
 
-// One arrival for the warp, after all its lanes' reads.
+// Arrives once for the whole warp, after all its lanes have finished reading.
 __device__ inline void warp_arrives(u64* barrier) {
     __syncwarp();
     if (lane() == 0) arrive(barrier);
 }
 
-// The consumers take turns to begin a tile, LEAD chunks apart, so that one multiplies while the
-// other runs its epilogue. Returns the row buffer after the tile's last.
+// One consumer multiplies its rows by one tile of centres. After LEAD chunks it lets the other
+// consumer start, so that one's epilogue overlaps the other's MMAs. Returns the index of the row
+// buffer that follows the last one it used.
 template <class Tile>
 __device__ inline int multiply_tile(Tile& products, Shared& shared, const Operands& operands,
                                     Cursor& at, int consumer, bool fresh_rows) {
@@ -240,7 +254,7 @@ __device__ inline int multiply_tile(Tile& products, Shared& shared, const Operan
         if (LEAD && chunk + 1 == min(LEAD, operands.chunks))
             warp_arrives(shared.turns + 1 - consumer);
         if constexpr (WGMMA) {
-            wgmma_wait<1>();  // the chunk before has been read
+            wgmma_wait<1>();  // the previous chunk's wgmma has finished, so its stage is free
             if (chunk > 0) warp_arrives(shared.empty + previous);
         } else {
             warp_arrives(shared.empty + at.stage);
@@ -265,7 +279,7 @@ __device__ inline void consume(Shared& shared, const Operands& operands, const S
     Cursor at;
     for (int first = blockIdx.x * TILE_ROWS; first < selected.count;
          first += gridDim.x * TILE_ROWS) {
-        Products products = {};  // here, so that end_rows has their registers
+        Products products = {};  // declared here, so that end_rows can reuse the registers
         epilogue.begin_rows(first);
         for (int tile = 0; tile < operands.tiles; ++tile, turn ^= 1) {
             if (LEAD) wait_for_phase(shared.turns + consumer, turn);
@@ -279,9 +293,14 @@ __device__ inline void consume(Shared& shared, const Operands& operands, const S
     }
 }
 
-// The whole block calls this. For each TILE_ROWS of the selected rows, consumer threads call the
-// epilogue's begin_rows(first), add_tile(products, terms, tile) for each tile, and end_rows(first).
-// Places past the selection's end repeat its last row.
+// The entry point, called by the whole block. For each TILE_ROWS selected rows, starting at index
+// `first` of the selection, every consumer thread calls:
+//
+//   epilogue.begin_rows(first)
+//   epilogue.add_tile(products, terms, tile)    for each tile of centres
+//   epilogue.end_rows(first)
+//
+// A partial tile is filled with copies of the last row, which the epilogue must ignore.
 template <class Epilogue>
 __device__ inline void multiply_tiles(const Operands& operands, const Selection& selected,
                                       Epilogue epilogue) {
@@ -291,7 +310,7 @@ __device__ inline void multiply_tiles(const Operands& operands, const Selection&
         init_barrier(shared.full + threadIdx.x, WARPGROUP);
         init_barrier(shared.empty + threadIdx.x, CONSUMERS * WARPGROUP / WARP);
         if (threadIdx.x < CONSUMERS) init_barrier(shared.turns + threadIdx.x, WARPGROUP / WARP);
-        if constexpr (WGMMA) fence_async_proxy();  // the copy engine signals them too
+        if constexpr (WGMMA) fence_async_proxy();  // the TMA unit also signals the barriers
     }
     __syncthreads();  // the barriers exist
     if (threadIdx.x < WARPGROUP) {

@@ -1,47 +1,51 @@
-// Clusters as their sizes and sums: the search for each one's nearest, and their merging.
-// gpukm/backends/protocol/hierarchy.py defines the results, and mean_bound.py the screen.
+// Agglomerative clustering in linear memory, from each cluster's size and mean: finds each
+// cluster's nearest, and merges pairs. gpukm/backends/protocol/hierarchy.py gives the formulas for
+// the exact costs. gpukm/backends/mean_bound.py gives the lower bound that rules out most pairs.
 //
-// Few loops are unrolled, as that would double the time to compile.
+// Parameters: Value, Real (the type of the rounded means) and FROM_PRODUCTS. If that is true, the
+// lower bounds come from stored dot products. If false, the rows have few columns, and the search
+// uses two levels of bounding boxes: a *leaf* is 32 live clusters, and a *branch* is 32 leaves.
 //
-// The variant defines Value, Real (the rounded means' type) and FROM_PRODUCTS: if not, the rows are
-// narrow, and each *run* of 32 live clusters, and each *group* of 32 runs, has a bounding box.
+// Most loops are not unrolled, because that would double the compile time.
 #include "common/ranking.cuh"
 #include "hierarchy/linkage.cuh"
 
+// A cluster's mean is its first row + sums / size.
 struct Means {
     const Value* rows;
-    const int* members;    // [cluster]: its first row
-    double* sizes;         // [cluster]
-    double* variances;     // [cluster]
-    int* slots;            // [cluster]: its row of `sums`; at first row 0, which stays zero
-    double* sums;          // [slot, column]
-    Real* rounded;         // [cluster, column]: the mean less the origin
+    const int* members;  // [cluster]: the index of its first row
+    double* sizes;       // [cluster]
+    double* variances;   // [cluster]: its rows' mean squared distance from their mean
+    int* slots;          // [cluster]: its row of `sums`; until it merges, row 0, which is all zeros
+    double* sums;        // [slot, column]: the sum of (row - first row) over a cluster
+    Real* rounded;       // [cluster, column]: mean - origin, for the lower bounds
     const double* origin;  // [column]
     int width;
     int linkage;
 };
 
+// The clusters that have not been absorbed. A cluster's *place* is its index in this list.
 struct Live {
-    const int* clusters;  // [place]
-    int* places;          // [cluster]
-    double* run_boxes;    // [value, run]
-    double* group_boxes;  // [value, group]
+    const int* clusters;   // [place]
+    int* places;           // [cluster]
+    double* leaf_boxes;    // [value, leaf]; join_boxes lists the values
+    double* branch_boxes;  // [value, branch]
     int count;
-    int runs;
-    int groups;
+    int leaves;
+    int branches;
 };
 
-// Queries first to first + count, with their products if there are any.
-struct Search {
+// The `count` query clusters from queries[first] on, and their dot products if FROM_PRODUCTS.
+struct QueryTile {
     const int* queries;
     const Real* products;
     i64 row_stride;
     i64 center_stride;
     int first;
     int count;
-    int resumes;  // the results hold the best among other clusters
-    double unit;  // the squared distance for a score of one
-    double shift_share;
+    int resumes;         // whether the outputs already hold the best of some earlier clusters
+    double unit;         // 1 / scale^2: converts a score to a squared distance
+    double shift_share;  // this and the next two are the constants of mean_bound.py
     double shift_tiny;
     double shrink;
 };
@@ -58,7 +62,7 @@ __device__ inline Cluster cluster_at(const Means& means, int index) {
             means.variances[index]};
 }
 
-// A warp's work: the squared distance between the means, times the square of the sizes' product.
+// (a b)^2 |mean of one - mean of other|^2, where a and b are the sizes. Called by a whole warp.
 __device__ inline double gap(const Cluster& one, const Cluster& other, int width) {
     const double pairs = multiply(one.size, other.size);
     double sum = 0;
@@ -86,7 +90,8 @@ extern "C" __global__ void first_means(Means means, int count) {
     }
 }
 
-// A warp to each pair. Which slot a cluster gets changes no result.
+// Merges each absorbed[i] into kept[i], one warp per pair. Slots are handed out by an atomic, so
+// their numbers vary from run to run, but no result depends on them.
 extern "C" __global__ void merge_means(Means means, const int* kept, const int* absorbed, int count,
                                        int* last_slot) {
     const int width = means.width;
@@ -116,8 +121,9 @@ extern "C" __global__ void merge_means(Means means, const int* kept, const int* 
     }
 }
 
-// A box's values are the least and the greatest of each column, the least size and the least
-// variance. A warp joins 32 of them, which `value_of(value)` gives for each lane.
+// Joins the 32 boxes of a warp's lanes into box number `box` of `count`. A box has 2 * width + 2
+// values: each column's minimum and maximum, then the smallest size and the smallest variance.
+// value_of(i) gives value i of this lane's box.
 template <class ValueOf>
 __device__ inline void join_boxes(double* boxes, int count, i64 box, int width, ValueOf value_of) {
 #pragma unroll 1
@@ -128,50 +134,50 @@ __device__ inline void join_boxes(double* boxes, int count, i64 box, int width, 
     }
 }
 
-extern "C" __global__ void box_runs(Means means, Live live) {
+extern "C" __global__ void bound_leaves(Means means, Live live) {
     const int width = means.width;
-    for (i64 run = warp_index(); run < live.runs; run += warp_count()) {
-        const int place = min((int)run * WARP + lane(), live.count - 1);
+    for (i64 leaf = warp_index(); leaf < live.leaves; leaf += warp_count()) {
+        const int place = min((int)leaf * WARP + lane(), live.count - 1);
         const int cluster = live.clusters[place];
-        if (run * WARP + lane() < live.count) live.places[cluster] = place;
-        join_boxes(live.run_boxes, live.runs, run, width, [&](int value) {
+        if (leaf * WARP + lane() < live.count) live.places[cluster] = place;
+        join_boxes(live.leaf_boxes, live.leaves, leaf, width, [&](int value) {
             if (value < 2 * width) return widen(means.rounded[(i64)cluster * width + value / 2]);
             return value == 2 * width ? means.sizes[cluster] : means.variances[cluster];
         });
     }
 }
 
-extern "C" __global__ void box_groups(Live live, int width) {
-    for (i64 group = warp_index(); group < live.groups; group += warp_count()) {
-        const int run = min((int)group * WARP + lane(), live.runs - 1);
-        join_boxes(live.group_boxes, live.groups, group, width,
-                   [&](int value) { return live.run_boxes[(i64)value * live.runs + run]; });
+extern "C" __global__ void bound_branches(Live live, int width) {
+    for (i64 branch = warp_index(); branch < live.branches; branch += warp_count()) {
+        const int leaf = min((int)branch * WARP + lane(), live.leaves - 1);
+        join_boxes(live.branch_boxes, live.branches, branch, width,
+                   [&](int value) { return live.leaf_boxes[(i64)value * live.leaves + leaf]; });
     }
 }
 
-// What a screen knows of a cluster, or of all those in a box: lower bounds on these three.
+// Lower bounds that hold for one cluster, or for every cluster in a box.
 struct Bound {
-    double squared;  // the distance between rounded means
+    double squared;  // the squared distance from the query's rounded mean to theirs
     double size, variance;
 };
 
-// A warp's search for one cluster's nearest. Every lane has the same state.
+// The state of a warp's search for one cluster's nearest. It is the same in every lane.
 struct Query {
     const Means means;
     const Cluster own;
     const double shift, shrink;
     Nearest best;
-    double most, blur;  // the best cost, and a squared distance's error, with room for rounding
+    double most, blur;  // the best cost / shrink; and how much rounding can add to `squared`
 
-    // Takes no root and no quotient, as it is asked of every pair.
+    // Whether a cluster within this bound could beat or tie the best. It is called for every pair,
+    // so it avoids square roots and divisions.
     __device__ bool reaches(const Bound& bound) const {
         const double squared = bound.squared - blur, a = own.size, b = bound.size;
         return means.linkage == WARD ? squared * (2 * a * b) <= most * (a + b)
                                      : squared + (own.variance + bound.variance) <= most;
     }
 
-    // Decides by the exact cost. That is never below the squared distance r², of which a screen
-    // sees at most (r + shift)².
+    // Computes the exact cost of merging with `cluster`, and keeps it if it is the best so far.
     __device__ void offer(int cluster) {
         const Cluster other = cluster_at(means, cluster);
         const double a = own.size, b = other.size, pairs = multiply(a, b);
@@ -181,13 +187,16 @@ struct Query {
               cluster});
     }
 
+    // A cost is never below the squared distance r^2 between the means, so only r <= sqrt(most)
+    // matters. The rounded means are then at most r + shift apart, which adds at most `blur`.
     __device__ void keep(const Nearest& found) {
         best.keep(found);
         most = best.cost / shrink;
         blur = shift * (2 * sqrt(most) + shift);
     }
 
-    // Calls `visit` with each lane's `item` that is still within reach, the nearest first.
+    // Each lane with `waits` set has an item (a cluster or a box) and its bound. The warp calls
+    // visit(item) on them, nearest first, and drops those that the best cost so far rules out.
     template <class Visit>
     __device__ void visit_lanes(bool waits, const Bound& bound, int item, Visit visit) {
         while (__ballot_sync(ALL_LANES, waits = waits && reaches(bound))) {
@@ -199,23 +208,23 @@ struct Query {
     }
 };
 
-// A warp to each query. It rechecks one promising run first, whose best cost rules out most others.
-extern "C" __global__ void nearest_mean(Means means, Live live, Search search, Terms terms,
+// One warp per query. It first rechecks the 32 clusters of the most promising leaf, since their
+// best cost usually rules out most of the others.
+extern "C" __global__ void nearest_mean(Means means, Live live, QueryTile tile, Terms terms,
                                         double* costs, int* nearest) {
     const int width = means.width;
-    for (i64 row = warp_index(); row < search.count; row += warp_count()) {
-        const i64 index = search.first + row;
-        const int cluster = search.queries[index];
+    for (i64 row = warp_index(); row < tile.count; row += warp_count()) {
+        const i64 index = tile.first + row;
+        const int cluster = tile.queries[index];
         const Real* mean = means.rounded + (i64)cluster * width;
         double length = 0;
 #pragma unroll 1
         for (int column = lane(); column < width; column += WARP)
             length += square(widen(mean[column]));
-        const double shift = search.shift_share * sqrt(warp_sum(length)) + search.shift_tiny;
+        const double shift = tile.shift_share * sqrt(warp_sum(length)) + tile.shift_tiny;
         Query query{
-            means, cluster_at(means, cluster), shift, search.shrink, Nearest::none(), infinity(),
-            0};
-        if (search.resumes) query.keep({costs[index], nearest[index]});
+            means, cluster_at(means, cluster), shift, tile.shrink, Nearest::none(), infinity(), 0};
+        if (tile.resumes) query.keep({costs[index], nearest[index]});
         const Real reach = FROM_PRODUCTS ? terms.reaches[index] : 0;
         const double norm =
             FROM_PRODUCTS ? widen(terms.norms[index]) * (1.0 - terms.norm_error) : 0;
@@ -223,9 +232,9 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
         const auto bound_at = [&](int place, int other) {
             double squared = 0;
             if constexpr (FROM_PRODUCTS) {
-                const i64 at = row * search.row_stride + place * search.center_stride;
-                squared = (norm + score_of(terms, place, reach, search.products[at])) * search.unit;
-                squared = squared > 0 && squared < infinity() ? squared : 0;  // it may be NaN
+                const i64 at = row * tile.row_stride + place * tile.center_stride;
+                squared = (norm + score_of(terms, place, reach, tile.products[at])) * tile.unit;
+                squared = squared > 0 && squared < infinity() ? squared : 0;  // NaN also becomes 0
             } else {
                 const Real* theirs = means.rounded + (i64)other * width;
 #pragma unroll 1
@@ -234,10 +243,10 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
             }
             return Bound{squared, means.sizes[other], means.variances[other]};
         };
-        const auto recheck = [&](int run) {
-            const int place = min(run * WARP + lane(), live.count - 1),
+        const auto recheck = [&](int leaf) {
+            const int place = min(leaf * WARP + lane(), live.count - 1),
                       other = live.clusters[place];
-            query.visit_lanes(run * WARP + lane() < live.count && other != cluster,
+            query.visit_lanes(leaf * WARP + lane() < live.count && other != cluster,
                               bound_at(place, other), other, [&](int next) { query.offer(next); });
         };
 
@@ -254,8 +263,8 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
             }
             const int home = promising.least_in_warp().cluster;
 #pragma unroll 1
-            for (int step = 0; step < live.runs; ++step)
-                recheck(home + step < live.runs ? home + step : home + step - live.runs);
+            for (int step = 0; step < live.leaves; ++step)
+                recheck(home + step < live.leaves ? home + step : home + step - live.leaves);
         } else {
             const auto visit_boxes = [&](const double* boxes, int count, int first, int done,
                                          auto visit) {
@@ -275,9 +284,9 @@ extern "C" __global__ void nearest_mean(Means means, Live live, Search search, T
             const int home = live.places[cluster] / WARP;
             recheck(home);
 #pragma unroll 1
-            for (int first = 0; first < live.groups; first += WARP) {
-                visit_boxes(live.group_boxes, live.groups, first, -1, [&](int group) {
-                    visit_boxes(live.run_boxes, live.runs, group * WARP, home, recheck);
+            for (int first = 0; first < live.branches; first += WARP) {
+                visit_boxes(live.branch_boxes, live.branches, first, -1, [&](int branch) {
+                    visit_boxes(live.leaf_boxes, live.leaves, branch * WARP, home, recheck);
                 });
             }
         }

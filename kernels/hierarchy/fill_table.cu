@@ -1,12 +1,14 @@
-// The first totals of rows `first` to `end`, each with every later row. The variant defines
-// TILE_ROWS.
+// Fills the table of pair_table.cuh, for each row in [first, end) paired with every later row.
+//
+// Parameter: TILE_ROWS.
 #include "common/reference.cuh"
 #include "hierarchy/pair_table.cuh"
 
 constexpr int TILE_COLUMNS = WARP / TILE_ROWS;
 
-// warp_sum for 32 values at once, of which lane i is left with sum i in sums[0]. At each step a
-// lane keeps half of its values and hands over the others, so it takes 31 shuffles and not 160.
+// Does 32 warp_sums at once: lane i ends with the warp's total of sums[i], in its sums[0]. At each
+// step a lane keeps half of its values and sends the other half to its partner, so this takes 31
+// shuffles instead of 160. The additions and their order are those of warp_sum.
 template <int HALF = WARP / 2>
 __device__ inline void fold_lanes(double (&sums)[WARP]) {
     const bool upper = lane() & HALF;
@@ -18,9 +20,12 @@ __device__ inline void fold_lanes(double (&sums)[WARP]) {
     if constexpr (HALF > 1) fold_lanes<HALF / 2>(sums);
 }
 
-// A warp takes a tile of 32 pairs, and each lane the columns that the reference distance gives it.
-// Neighbouring warps share the later rows. Past the last row, a tile repeats that row.
-// A sum's bits are rounded to a multiple of `unit`.
+// A warp computes the reference distances of a tile of 32 pairs, TILE_ROWS x TILE_COLUMNS. Lane i
+// sums the columns i, i + 32, ... of every pair. Consecutive warps take the same later rows, which
+// therefore stay in the cache. A partial tile repeats the last row.
+//
+// Each distance's bit pattern is rounded to a multiple of `unit`, a power of two. That drops the
+// same low bits as the CPU does (DROPPED_BITS in gpukm/backends/protocol/hierarchy.py).
 extern "C" __global__ void fill_distances(Table table, Rows rows, int first, int end, int measure,
                                           i64 unit) {
     const int down = (end - first + TILE_ROWS - 1) / TILE_ROWS;
@@ -53,7 +58,7 @@ extern "C" __global__ void fill_distances(Table table, Rows rows, int first, int
     }
 }
 
-// The rows hold the distances. A warp to each.
+// The same for metric="precomputed", where `rows` is the distance matrix. One warp per row.
 extern "C" __global__ void fill_given(Table table, Rows rows, int first, int end) {
     for (i64 low = first + warp_index(); low < end; low += warp_count()) {
         for (int high = low + 1 + lane(); high < rows.count; high += WARP) {

@@ -1,9 +1,9 @@
-// What the two ways of merging clusters share.
+// Definitions shared by cluster_means.cu and pair_table.cu.
 #include "common/common.cuh"
 
 enum Linkage { WARD = 0, AVERAGE = 1, COMPLETE = 2 };
 
-// A cluster and the cost of merging with it. Ties go to the lowest cluster.
+// A cluster, and the cost of merging with it. Ordered by cost, and then by cluster number.
 struct Nearest {
     double cost;
     int cluster;

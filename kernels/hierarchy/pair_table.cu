@@ -1,5 +1,5 @@
-// A total for each pair of clusters: the search for each one's nearest, and their merging.
-// gpukm/backends/protocol/hierarchy.py defines the results.
+// Agglomerative clustering on the table of pair_table.cuh: finds each cluster's nearest, and merges
+// pairs. gpukm/backends/protocol/hierarchy.py gives the formulas and their order of rounding.
 #include "hierarchy/pair_table.cuh"
 
 __device__ inline double cost_of(const Table& table, int one, int other) {
@@ -12,7 +12,7 @@ __device__ inline double cost_of(const Table& table, int one, int other) {
     return max(multiply(2, add(multiply(pairs, total), -within)) / multiply(pairs, a + b), 0.0);
 }
 
-// A warp to each query.
+// One warp per query cluster.
 extern "C" __global__ void nearest_in_table(Table table, const int* queries, int count,
                                             double* costs, int* nearest) {
     for (i64 index = warp_index(); index < count; index += warp_count()) {
@@ -28,7 +28,9 @@ extern "C" __global__ void nearest_in_table(Table table, const int* queries, int
     }
 }
 
-// A merge's first step. A kept cluster's partner is 0 until then.
+// Step 1 of merging each absorbed[i] into kept[i]: updates `sizes` and `within`, and sets
+// partners[kept[i]] = absorbed[i]. `partners` must start as zeros, which mean "not merging";
+// cluster 0 is never absorbed.
 extern "C" __global__ void merge_sizes(Table table, const int* kept, const int* absorbed, int count,
                                        int* partners) {
     for (i64 pair = thread_index(); pair < count; pair += thread_count()) {
@@ -41,8 +43,9 @@ extern "C" __global__ void merge_sizes(Table table, const int* kept, const int* 
     }
 }
 
-// A thread to each kept cluster and each live one; where both merge, the lower does the work.
-// Beside the total that it writes, it reads only absorbed clusters' totals, which nothing writes.
+// Step 2: one thread updates the total of each (kept cluster, live cluster) pair. If both are
+// merging, the thread of the lower one does it. There is no race: apart from the total that it
+// writes, a thread reads only totals of absorbed clusters, and nothing writes those.
 extern "C" __global__ void merge_totals(Table table, const int* kept, int count,
                                         const int* partners) {
     const auto joined = [&](double one, double other) {

@@ -1,10 +1,11 @@
-// A total for each pair of clusters, in the order of SciPy's condensed distances.
+// The table of a *total* for each pair of clusters: the sum of the distances between their rows, or
+// for complete linkage the maximum. For Ward's linkage the distances are squared.
 #include "hierarchy/linkage.cuh"
 
 struct Table {
-    double* totals;
-    double* sizes;   // [cluster]: 0 once it is absorbed
-    double* within;  // [cluster]
+    double* totals;  // in the order of SciPy's condensed distance matrix
+    double* sizes;   // [cluster]: 0 once it has been merged into another
+    double* within;  // [cluster]: the total over the pairs of its own rows
     int count;
     int linkage;
 };
@@ -14,7 +15,7 @@ __device__ inline double& total_of(const Table& table, i64 one, i64 other) {
     return table.totals[low * (2LL * table.count - 3 - low) / 2 + high - 1];
 }
 
-// A pair's first total, from the distance between the clusters' rows.
+// Sets the total of two initial clusters, each of which consists of copies of one row.
 __device__ inline void start_total(const Table& table, i64 one, i64 other, double distance) {
     const double pairs = multiply(table.sizes[one], table.sizes[other]);
     total_of(table, one, other) = table.linkage == COMPLETE ? distance : multiply(distance, pairs);

@@ -1,14 +1,17 @@
-// exp and log. backends/mixture/elementary.py is the twin.
+// exp and log from basic arithmetic in a fixed order, because libraries' versions differ in the
+// last bit. gpukm/backends/mixture/elementary.py gives the same bits.
 #include "common/common.cuh"
 
-constexpr double CERTAIN = 0x1p40;    // the odds of a row's likeliest component
-constexpr double CUTOFF = 29;         // below its level, where the odds become 0
-constexpr double ROUNDER = 0x1.8p52;  // a sum with it is whole, and has that number in its low bits
+constexpr double FIXED_ONE = 0x1p40;  // 1.0 in the format of fixed_point_exp
+constexpr double CUTOFF = 29;         // fixed_point_exp(gap) is 0 for gap <= -CUTOFF
+constexpr double ROUNDER = 0x1.8p52;  // x + ROUNDER has round(x) in the low bits of its significand
 constexpr double LN2_HIGH = 0.6931471803691238, LN2_LOW = 1.9082149292705877e-10;
 
 __device__ inline u64 bits_of(double value) { return __double_as_longlong(value); }
 
-__device__ inline u64 odds_of(double gap) {
+// round(exp(gap) * 2^40), for gap <= 0. It writes gap = twos * ln 2 + rest, and takes exp(rest)
+// from its Taylor series.
+__device__ inline u64 fixed_point_exp(double gap) {
     gap = max(gap, -CUTOFF);
     const double rounded = add(multiply(gap, 1.4426950408889634), ROUNDER);
     const double twos = add(rounded, -ROUNDER);
@@ -21,10 +24,11 @@ __device__ inline u64 odds_of(double gap) {
         series = add(multiply(series, rest), 1.0 / factorial);
     }
     const double exponential = __longlong_as_double(bits_of(series) + (bits_of(rounded) << 52));
-    return bits_of(add(multiply(exponential, CERTAIN), ROUNDER)) - bits_of(ROUNDER);
+    return bits_of(add(multiply(exponential, FIXED_ONE), ROUNDER)) - bits_of(ROUNDER);
 }
 
-// For a value of at least 1.
+// log(value), for value >= 1. It writes value = fraction * 2^twos with the fraction near 1, and
+// takes log(fraction) = 2 artanh((fraction - 1) / (fraction + 1)) from its series.
 __device__ inline double log_of(double value) {
     double fraction = __longlong_as_double(bits_of(value) << 12 >> 12 | 1022ull << 52);
     double twos = (int)(bits_of(value) >> 52) - 1022;

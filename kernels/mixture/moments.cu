@@ -1,35 +1,36 @@
-// The components' integer moments, in the format of backends/mixture/moments.py. The variant
-// defines LIMBS.
+// The sums for the M-step: each component's zeroth, first and second moments, as fixed-point
+// integers. gpukm/backends/mixture/moments.py defines the format. Parameter: LIMBS.
 #include "mixture/elementary.cuh"
 #include "mixture/mixture.cuh"
 
-constexpr double ONE = 0x1p32;
-constexpr int RUN = 64;  // members that a warp takes at a time
+constexpr double ONE = 0x1p32;  // the value of the constant extra column, number d
+constexpr int RUN = 64;         // the members that a warp takes at a time
 
 struct Moments {
-    const double* centers;
-    const int* columns;  // [entry, a or b], for the firsts and then the seconds
-    u64* firsts;
-    u64* seconds;
-    int count;
-    int owners;  // of the seconds: 1 if they are tied
+    const double* centers;  // [component, column]: moments are taken about these
+    const int* columns;     // [entry, 2]: the columns a and b that each sum multiplies
+    u64* firsts;            // entries 0 to d: the first moments, then the count
+    u64* seconds;           // the other entries
+    int count;              // the number of components
+    int owners;             // the number of sets of second moments: `count`, or 1 if tied
     int entries;
     double scale;
     double weight_scale;
     int limb_bits;
 };
 
-// `shares` may be null, for 1.
-extern "C" __global__ void enrol_labelled(const int* __restrict__ labels,
-                                          const double* __restrict__ shares, int count,
-                                          Members members) {
+// Lists each row under the one component labels[row], with the responsibility shares[row], or 1 if
+// `shares` is null.
+extern "C" __global__ void list_labelled(const int* __restrict__ labels,
+                                         const double* __restrict__ shares, int count,
+                                         Members members) {
     for (i64 row = thread_index(); row < count; row += thread_count()) {
-        enrol(members, labels[row], row, shares ? shares[row] : 1.0);
+        add_to_list(members, labels[row], row, shares ? shares[row] : 1.0);
     }
 }
 
-// A thread has one sum of one component in registers. `parts` warps split the members' runs.
-// A term plus a rounder has its digit in the low bits.
+// Each thread accumulates one entry of one component in registers. A component's members are dealt
+// out, RUN at a time, to `parts` such threads in different warps.
 extern "C" __global__ void add_members(Rows rows, const double* __restrict__ weights,
                                        Members members, Moments moments, int parts) {
     const int d = rows.width, chunks = (moments.entries + WARP - 1) / WARP;
@@ -60,6 +61,8 @@ extern "C" __global__ void add_members(Rows rows, const double* __restrict__ wei
                 const double right =
                     b < d ? multiply(add(widen(x[b]), -center_b), moments.scale) : ONE;
                 double term = multiply(multiply(share, left), right);
+                // Splits the term into digits, the most significant first. Adding `rounder` rounds
+                // the term to this limb's unit, and leaves the digit in the low bits of the result.
 #pragma unroll
                 for (int limb = LIMBS - 1; limb >= 0; --limb) {
                     const u64 rounder = bits_of(ROUNDER) + ((u64)(limb * moments.limb_bits) << 52);

@@ -1,8 +1,9 @@
-// The float32 screen of backends/mixture/screen.py: each row's squared distance from every
-// component. The variant defines SHAPE and STRIP.
+// The first part of the E-step: a float32 estimate of the squared Mahalanobis distance from every
+// row to every component. `Screen` in gpukm/backends/mixture/screen.py defines its inputs.
 //
-// A warp takes a strip of rows and a component for each lane, so one coalesced load of the panels
-// serves STRIP rows. A strip is stored column by column, and its loads are broadcasts.
+// A warp takes a *strip* of STRIP rows, and one component per lane. So each coalesced load of the
+// components' coefficients serves STRIP rows. A strip is stored column by column, and all lanes
+// read the same address of it. Parameters: SHAPE and STRIP.
 #include "mixture/mixture.cuh"
 
 static_assert(STRIP % 4 == 0, "a column of a strip is whole float4s");
@@ -11,7 +12,8 @@ __device__ inline i64 place_in_strips(i64 row, int column, int width) {
     return (row / STRIP * width + column) * STRIP + row % STRIP;
 }
 
-// A warp for each row. Those past the last, in its strip, become zeros.
+// Writes (row - origin) * scales to `strips` in float32, and its squared length to `norms`. One
+// warp per row. The last strip is padded with zeros.
 extern "C" __global__ void narrow_rows(Rows rows, const double* __restrict__ origin,
                                        const double* __restrict__ scales, float* strips,
                                        float* norms) {
@@ -29,7 +31,8 @@ extern "C" __global__ void narrow_rows(Rows rows, const double* __restrict__ ori
     }
 }
 
-// Under a tied factor. A thread for each of the strips' `size` values.
+// For a tied covariance: multiplies the rows by its upper-triangular precision factor, once for all
+// components. One thread per value, of which the strips have `size`.
 extern "C" __global__ void whiten_rows(const float* __restrict__ strips, i64 size, int width,
                                        const float* __restrict__ whitening, float* whitened) {
     for (i64 place = thread_index(); place < size; place += thread_count()) {
@@ -50,7 +53,8 @@ __device__ inline void add_products(float (&z)[STRIP], float factor, const float
     }
 }
 
-// `squares` is [row, component]. Neighbouring warps read the same panels.
+// Writes the estimates to `squares`, [row, component]. Consecutive warps take the same components,
+// which therefore stay in the cache.
 extern "C" __global__ void screen_components(const float* __restrict__ strips, int count, int width,
                                              const float* __restrict__ panels, int k,
                                              float* squares) {
@@ -60,16 +64,16 @@ extern "C" __global__ void screen_components(const float* __restrict__ strips, i
          item += warp_count()) {
         const i64 first_row = item % strip_count * STRIP;
         const int component = item / strip_count * WARP + lane();
-        const float* step = panels + place_in_groups(min(component, k - 1), steps);
+        const float* step = panels + place_in_panels(min(component, k - 1), steps);
         const float* x = strips + first_row * width;
         float sums[STRIP] = {};
         for (int a = 0; a < width; ++a) {
             float z[STRIP];
             const float bias = *step;
-            step += GROUP;
+            step += PANEL;
 #pragma unroll
             for (int i = 0; i < STRIP; ++i) z[i] = bias;
-            for (int b = SHAPE == FULL ? 0 : a; b <= a; ++b, step += GROUP) {
+            for (int b = SHAPE == FULL ? 0 : a; b <= a; ++b, step += PANEL) {
                 add_products(z, *step, x + (i64)b * STRIP);
             }
 #pragma unroll

@@ -1,14 +1,20 @@
-// What passes between the steps that search a *band*, some consecutive places of an index, for
-// rows of many columns. list_queries.cu lists the queries, a mark_*.cu marks every pair that it
-// cannot prove to be past the query's limit, and search_marks.cu measures those.
+// The brute-force search for wide or sparse rows. It compares a batch of queries with one *target
+// block* at a time: the rows at some consecutive places of the index. Each takes three steps.
+//
+// 1. list_queries.cu lists the queries that still need this target block.
+// 2. A filter_*.cu sets a bit for every pair that it cannot prove to be beyond the query's limit.
+// 3. recheck_candidates.cu computes those pairs' reference distances, and updates the answers.
+//
+// The steps communicate through `Candidates`.
 #include "common/common.cuh"
 
-struct Marks {
-    int* listed;     // the queries that need the band, in any order
-    double* limits;  // [query]
-    u32* bits;       // [query, words]; those past the band's end mean nothing
+struct Candidates {
+    int* listed;     // the queries that need this target block, in any order
+    double* limits;  // [query]: its limit when it was listed
+    u32* bits;       // [query, words]: one bit per target; bits past the last target are undefined
     int words;
 };
 
-// The places in a tally. A miss is a marked pair that was measured, and was past the limit.
+// Indices into `tally`, the counters that the host reads. A rechecked pair is a hit if it was
+// within Candidates::limits, and otherwise a miss: a false positive of the filter.
 enum Tally { LISTED, HITS, MISSES };

@@ -1,13 +1,15 @@
-// Marks the pairs whose direct estimate may be within the query's limit. Differences do not cancel,
-// so this is as fine far from the origin as near it. The variant defines THREADS.
+// A filter (step 2 of candidates.cuh) for dense rows, which sums the differences in Real. Unlike a
+// dot product, this does not cancel, so it stays precise far from the origin. Parameter: THREADS.
 #include "neighbors/candidates.cuh"
 #include "neighbors/queries.cuh"
 
-// A block takes a tile at a time, whose columns pass through shared memory CHUNK at a time.
+// A block takes one tile of queries x targets at a time, and stages it in shared memory CHUNK
+// columns at a time.
 constexpr int WARP_QUERIES = 8, LANE_ROWS = 4, CHUNK = 16;
 constexpr int TILE_QUERIES = THREADS / WARP * WARP_QUERIES, TILE_ROWS = LANE_ROWS * WARP;
 
-// Places past `count` repeat the last, and columns past `width` are zero.
+// Gathers the rows chosen[first], chosen[first + 1], ... A partial tile repeats the last row, and
+// columns past `width` are zero.
 template <int SIZE, int PITCH, class T>
 __device__ inline void load_chunk(Real (&tile)[SIZE][PITCH], const T* values, int width,
                                   const int* chosen, int first, int count, int first_column) {
@@ -20,24 +22,25 @@ __device__ inline void load_chunk(Real (&tile)[SIZE][PITCH], const T* values, in
     }
 }
 
-// Without its second bound, ptxas spills float64 sums on sm_120 to fit another block.
+// Without the second launch bound, ptxas spills the float64 sums on sm_120 to fit two blocks per
+// SM.
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    mark_direct(Rows rows, Queries queries, const int* band, int band_count, Marks marks, int count,
-                Real tolerance) {
+    filter_direct(Rows rows, Queries queries, const int* targets, int target_count,
+                  Candidates candidates, int count, Real tolerance) {
     __shared__ Real row_tile[TILE_ROWS][CHUNK + 1];  // padded, so that lanes read different banks
     __shared__ Real query_tile[TILE_QUERIES][CHUNK];
     const int own_query = threadIdx.x / WARP * WARP_QUERIES;
-    const int row_tiles = (band_count - 1) / TILE_ROWS + 1;
+    const int row_tiles = (target_count - 1) / TILE_ROWS + 1;
     const int tiles = ((count - 1) / TILE_QUERIES + 1) * row_tiles;
     for (int tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
         const int first_query = tile / row_tiles * TILE_QUERIES;
         const int first_row = tile % row_tiles * TILE_ROWS;
         Real sums[WARP_QUERIES][LANE_ROWS] = {};
         for (int first = 0; first < rows.width; first += CHUNK) {
-            load_chunk(row_tile, rows.values, rows.width, band, first_row, band_count, first);
-            load_chunk(query_tile, queries.values, rows.width, marks.listed, first_query, count,
-                       first);
-            __syncthreads();  // the tiles are whole
+            load_chunk(row_tile, rows.values, rows.width, targets, first_row, target_count, first);
+            load_chunk(query_tile, queries.values, rows.width, candidates.listed, first_query,
+                       count, first);
+            __syncthreads();  // both tiles are loaded
 #pragma unroll 4
             for (int column = 0; column < CHUNK; ++column) {
 #pragma unroll
@@ -52,13 +55,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
 #pragma unroll
         for (int i = 0; i < WARP_QUERIES; ++i) {
             const int index = first_query + own_query + i;
-            const i64 query = marks.listed[min(index, count - 1)];
-            const Real limit = estimate_limit(marks.limits[query], tolerance);
+            const i64 query = candidates.listed[min(index, count - 1)];
+            const Real limit = estimate_limit(candidates.limits[query], tolerance);
 #pragma unroll
             for (int word = 0; word < LANE_ROWS; ++word) {
                 const u32 bits = __ballot_sync(ALL_LANES, sums[i][word] <= limit);
                 if (lane() == word && index < count) {
-                    marks.bits[query * marks.words + first_row / WARP + word] = bits;
+                    candidates.bits[query * candidates.words + first_row / WARP + word] = bits;
                 }
             }
         }

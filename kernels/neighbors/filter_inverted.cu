@@ -1,29 +1,34 @@
-// Marks pairs of CSR rows through an inverted index of the band, so that a pair costs only the
-// columns that both store. Its distance is the two norms less their overlap, which can cancel.
+// A filter (step 2 of candidates.cuh) for CSR rows, which uses an inverted index of the target
+// block. A pair then costs only the columns that both rows store:
 //
-// The band is taken in runs of RUN rows. A *posting* is a stored value, with a key that sorts by
-// run, then column, then row.
+//   distance = norm(query) + norm(target) - overlap,
+//
+// where the overlap is a sum over those columns (2 q t for squared distances). The subtraction can
+// cancel. If this filter then lets too many pairs through, the host switches to filter_merged.cu.
+//
+// The targets are split into *runs* of RUN rows, whose overlaps fit in shared memory. A *posting*
+// is one stored value of a target, with a key that sorts by (run, column, row).
 #include "neighbors/candidates.cuh"
 #include "neighbors/queries.cuh"
 
 constexpr int RUN = WARP * WARP;
 
 struct Postings {
-    const i64* keys;     // sorted, and then one that is greater than any
-    const Real* values;  // in the same order
-    const Real* norms;   // [row of the band]
+    const i64* keys;     // sorted, and followed by a sentinel above every key
+    const Real* values;  // in the order of the keys
+    const Real* norms;   // [target]
     int count;
 };
 
 __device__ inline i64 first_key(int run, int column) { return ((i64)run << 31 | column) * RUN; }
 
-// `keys` lie as the band's values do.
-extern "C" __global__ void key_postings(Rows band, i64* keys, Real* norms) {
-    for (i64 index = warp_index(); index < band.count; index += warp_count()) {
-        const Row row = row_of(band, index);
+// Computes each target's norm and each posting's key. `keys` has the layout of targets.values.
+extern "C" __global__ void key_postings(Rows targets, i64* keys, Real* norms) {
+    for (i64 index = warp_index(); index < targets.count; index += warp_count()) {
+        const Row row = row_of(targets, index);
         Real norm = 0;
         for (int place = lane(); place < row.length; place += WARP) {
-            keys[band.offsets[index] + place] =
+            keys[targets.offsets[index] + place] =
                 first_key(index / RUN, row.column(place)) + index % RUN;
             norm += estimate_term(row.values[place]);
         }
@@ -32,7 +37,7 @@ extern "C" __global__ void key_postings(Rows band, i64* keys, Real* norms) {
     }
 }
 
-// `sources` sorts the keys, of which there is one more than `count`.
+// Applies `sources`, the argsort of the `count` keys and the sentinel.
 extern "C" __global__ void sort_postings(const i64* keys, const Real* values, const i64* sources,
                                          int count, i64* sorted_keys, Real* sorted_values) {
     for (i64 index = thread_index(); index <= count; index += thread_count()) {
@@ -54,7 +59,9 @@ __device__ inline int first_posting_from(const Postings& postings, i64 key) {
     return low;
 }
 
-// A warp's work. It goes over the postings of one run and column, which start at `start`.
+// Adds the terms of one query `value` to the overlaps of all the targets of the run that store its
+// column. Their postings begin at index `start`, and `key` is first_key(run, column). Called by a
+// whole warp.
 __device__ inline void add_overlaps(Real* overlaps, const Postings& postings, i64 start, i64 key,
                                     Real value) {
     for (bool more = true; more; start += WARP) {
@@ -69,17 +76,18 @@ __device__ inline void add_overlaps(Real* overlaps, const Postings& postings, i6
     }
 }
 
-// A block is one warp, and takes a query and a run. A column has a row only once, so no atomics.
+// Each block is one warp, and takes one query and one run at a time. A row occurs at most once
+// among a column's postings, so updating `overlaps` needs no atomics.
 extern "C" __global__ void __launch_bounds__(WARP)
-    mark_inverted(Postings postings, Queries queries, int band_count, Marks marks, int count,
-                  Real tolerance) {
+    filter_inverted(Postings postings, Queries queries, int target_count, Candidates candidates,
+                    int count, Real tolerance) {
     __shared__ Real overlaps[RUN];
-    const int runs = (band_count - 1) / RUN + 1;
+    const int runs = (target_count - 1) / RUN + 1;
     for (i64 task = blockIdx.x; task < (i64)count * runs; task += gridDim.x) {
-        const int run = task / count, query = marks.listed[task % count];
-        const int rows = min(band_count - run * RUN, RUN), end = queries.offsets[query + 1];
+        const int run = task / count, query = candidates.listed[task % count];
+        const int rows = min(target_count - run * RUN, RUN), end = queries.offsets[query + 1];
         for (int row = lane(); row < rows; row += WARP) overlaps[row] = 0;
-        __syncthreads();  // they are clear
+        __syncthreads();  // the overlaps are zeroed
         Real norm = 0;
         for (i64 first = queries.offsets[query]; first < end; first += WARP) {
             const i64 own = min(first + lane(), (i64)end - 1);
@@ -97,17 +105,17 @@ extern "C" __global__ void __launch_bounds__(WARP)
             }
         }
         norm = warp_sum(norm);
-        const Real limit = estimate_limit(marks.limits[query], tolerance);
+        const Real limit = estimate_limit(candidates.limits[query], tolerance);
         for (int first = 0; first < rows; first += WARP) {
             bool possible = false;
             if (first + lane() < rows) {
-                // The sums err by less than (tolerance - 1) of the norms. A NaN proves nothing.
+                // The rounding error is below (tolerance - 1) * norms. A NaN keeps the pair.
                 const Real norms = norm + postings.norms[run * RUN + first + lane()];
                 possible = !(norms - overlaps[first + lane()] > limit + (tolerance - 1) * norms);
             }
             const u32 bits = __ballot_sync(ALL_LANES, possible);
             if (lane() == 0)
-                marks.bits[(i64)query * marks.words + (run * RUN + first) / WARP] = bits;
+                candidates.bits[(i64)query * candidates.words + (run * RUN + first) / WARP] = bits;
         }
     }
 }

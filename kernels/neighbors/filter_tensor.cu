@@ -1,8 +1,9 @@
-// tile_product.cuh with an epilogue that marks the pairs whose lower bound is within the query's
-// limit. The queries are its rows and a band is its centres; ranking.cuh states the bound.
+// A filter (step 2 of candidates.cuh) on tensor cores: tile_product.cuh with an epilogue that keeps
+// each pair whose lower bound is within the query's limit. The queries are the product's rows, and
+// the targets are its centres. common/ranking.cuh states the bound.
 //
-// A thread's products in one row of a tile make consecutive bits. So the band is laid out to match:
-// of a tile's rows, lane t of a quad gets the t-th quarter.
+// A thread holds two of every eight products of a row, but writes them as consecutive bits. The
+// host permutes the targets to match, so that lane t of a quad has the t-th quarter of each tile.
 #include "common/tile_product.cuh"
 #include "neighbors/candidates.cuh"
 
@@ -11,37 +12,38 @@ constexpr int THREAD_WORDS = 2 * FRAGMENTS / 32;
 static_assert(STRIPS == 1 && 2 * FRAGMENTS % 32 == 0, "a thread has whole words, in two rows");
 static_assert(TERMS == (CODED ? 4 : 2), "bias and slope; for 8 bits also the step, and padding");
 
+// The queries' part of `Terms` in common/ranking.cuh.
 struct QueryTerms {
-    const float* norms;  // NaN for a query too large to rank
+    const float* norms;  // NaN for a query so large that scores could overflow
     const float* reaches;
-    const float* steps;  // for 8-bit factors: the value of code 1
+    const float* steps;  // the quantisation step; for 8 bits only
     double norm_share;   // 1 - norm_error
-    double scale;        // of a squared distance
+    double scale;        // converts a squared distance to the units of a score
 };
 
 struct alignas(4 * THREAD_WORDS) Words {
     u32 at[THREAD_WORDS];
 };
 
-struct MarkPairs {
+struct FilterPairs {
     const QueryTerms& terms;
-    const Marks& marks;
+    const Candidates& candidates;
     const Selection& selected;
-    Words* targets[THREAD_ROWS];  // none past the end of the list
-    float ceilings[THREAD_ROWS];  // a greater score is past the limit
+    Words* outputs[THREAD_ROWS];  // each row's bitmask; null for a row that only pads the tile
+    float ceilings[THREAD_ROWS];  // a target with a higher score is beyond the limit
     float scales[THREAD_ROWS];
-    float reach;  // the greatest of the thread's rows: one offset serves all
+    float reach;  // the largest among this thread's rows, which can then share each offset
 
     __device__ void begin_rows(int first) {
         reach = 0;
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; ++i) {
             const i64 query = selected[first + own_row(i)];
-            Words* own = (Words*)(marks.bits + query * marks.words) + lane() % 4;
-            targets[i] = first + own_row(i) < selected.count ? own : nullptr;
+            Words* own = (Words*)(candidates.bits + query * candidates.words) + lane() % 4;
+            outputs[i] = first + own_row(i) < selected.count ? own : nullptr;
             const double ceiling =
-                marks.limits[query] * terms.scale - terms.norms[query] * terms.norm_share;
-            ceilings[i] = ceiling + (fabs(ceiling) * OUTWARD + 0x1p-100);  // as if rounded up
+                candidates.limits[query] * terms.scale - terms.norms[query] * terms.norm_share;
+            ceilings[i] = ceiling + (fabs(ceiling) * OUTWARD + 0x1p-100);  // rounded up
             scales[i] = CODED ? -2 * terms.steps[query] : -2;
             reach = max(reach, terms.reaches[query]);
         }
@@ -64,7 +66,7 @@ struct MarkPairs {
         }
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; ++i) {
-            if (targets[i]) targets[i][4 * tile] = words[i];
+            if (outputs[i]) outputs[i][4 * tile] = words[i];
         }
     }
 
@@ -72,7 +74,7 @@ struct MarkPairs {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1)
-    mark_tensor(Operands operands, QueryTerms terms, Marks marks, int count) {
-    const Selection selected(marks.listed, count);
-    multiply_tiles(operands, selected, MarkPairs{terms, marks, selected});
+    filter_tensor(Operands operands, QueryTerms terms, Candidates candidates, int count) {
+    const Selection selected(candidates.listed, count);
+    multiply_tiles(operands, selected, FilterPairs{terms, candidates, selected});
 }

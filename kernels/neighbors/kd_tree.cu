@@ -1,11 +1,14 @@
-// Builds a k-d tree, in the layout of tags.cuh, with one sort for each level. A node is split by
-// rank and not by value, so neither an outlier nor a dense spot can unbalance it.
+// Builds a k-d tree, numbered as in labels.cuh, with one global sort per level. A node is split by
+// rank rather than by value, so outliers and dense regions cannot unbalance the tree.
 #include "common/rows.cuh"
 
-constexpr int NODE_BITS = 26;  // 2**31 rows make so many leaves
+constexpr int NODE_BITS = 26;  // 2^31 rows make 2^26 leaves
 
-// Keys that sort the rows of each node of `span` places along its widest column. A warp takes a
-// leaf, and judges the widths from a sample, which is the same for all the leaves of a node.
+// Computes the sort keys for one level, whose nodes have `span` places each. A key is the node's
+// number, then the leading bits of the row's value in the node's widest column.
+//
+// One warp per leaf. It estimates the columns' widths from 32 evenly spaced rows of the node. All
+// the leaves of a node use the same 32 rows, so they choose the same column.
 extern "C" __global__ void split_keys(Rows rows, const int* order, i64 span, u64* keys) {
     for (i64 leaf = warp_index(); leaf * WARP < rows.count; leaf += warp_count()) {
         const i64 node = leaf * WARP / span, first = node * span;
@@ -18,7 +21,8 @@ extern "C" __global__ void split_keys(Rows rows, const int* order, i64 span, u64
             const double low = warp_min(value), high = warp_max(value);
             if (high - low > widest) {
                 widest = high - low, axis = column;
-                origin = min(max(0.0, low), high);  // a key has few digits, so shed the common ones
+                // A key keeps only 38 bits of a value, so subtract any offset that the rows share.
+                origin = min(max(0.0, low), high);
             }
         }
         const i64 place = leaf * WARP + lane();
@@ -31,13 +35,15 @@ extern "C" __global__ void split_keys(Rows rows, const int* order, i64 span, u64
     }
 }
 
+// Applies `sources`, the argsort of the keys, to `order`.
 extern "C" __global__ void reorder(const int* order, const i64* sources, int count, int* sorted) {
     for (i64 place = thread_index(); place < count; place += thread_count()) {
         sorted[place] = order[sources[place]];
     }
 }
 
-// `points` is [slots, pitch]: the chosen rows, then the last again, with zeros past their columns.
+// Copies the chosen rows into `points`, [slots, pitch], as float64. Extra rows repeat the last one,
+// and extra columns are zero.
 extern "C" __global__ void gather_points(Rows rows, const int* chosen, int count, i64 slots,
                                          int pitch, double* points) {
     for (i64 index = thread_index(); index < slots * pitch; index += thread_count()) {
@@ -47,8 +53,9 @@ extern "C" __global__ void gather_points(Rows rows, const int* chosen, int count
     }
 }
 
-// `boxes` is [node, low or high, pitch]. This fills in the level that starts at node `nodes`, from
-// the level below, or from `count` points if it is the leaves'. An empty box is inside out.
+// Computes the bounding boxes of one level, which has the nodes `nodes` to 2 * nodes - 1. `boxes`
+// is [node, low or high, pitch]. For the leaves, pass the `count` points; for a higher level, pass
+// null, and the children's boxes are joined. An empty box has low = inf and high = -inf.
 extern "C" __global__ void bound_level(const double* points, int count, int pitch, i64 nodes,
                                        double* boxes) {
     for (i64 index = thread_index(); index < nodes * pitch; index += thread_count()) {

@@ -1,37 +1,44 @@
-// An index lays its rows out in an order; a row's *place* is its position there. A search may give
-// each row a *tag*, its label or component, and skip a group of rows by the range of their tags.
+// Lets a search skip whole subtrees of rows by their labels.
 //
-// Groups are the nodes of a complete binary tree. Node 1 is the root, node i has the children 2i
-// and 2i + 1, and a leaf has WARP consecutive places. The last nodes of a level may be empty.
+// An index sorts its rows in some order, and a row's *place* is its position in that order. A
+// search may give each row an integer label: its cluster, its component or its cached union-find
+// root.
+//
+// A complete binary tree over the places stores the smallest and largest label under each node. It
+// is numbered like a heap: node 1 is the root, and node i has the children 2i and 2i + 1. A leaf
+// covers 32 consecutive places. The last nodes of a level may be empty.
 #include "common/common.cuh"
 
-constexpr int NO_TAG = -1;
+constexpr int NO_LABEL = -1;
 
-struct Group {
-    i64 first, end;       // its places
-    int least, greatest;  // its tags, or NO_TAG twice if no row has one
+// The rows under one node, or a single row.
+struct RowRange {
+    i64 first, end;       // their places: first <= place < end
+    int least, greatest;  // the range of their labels; both are NO_LABEL if none has one
 };
 
-// A node's summary is two words that only rise as tags join it, and are zero for NO_TAG.
-__device__ inline u32 least_word(int tag) { return ~(u32)tag; }
-__device__ inline u32 greatest_word(int tag) { return (u32)tag + 1; }
+// A node's *summary* encodes its range of labels as two unsigned words. Both are updated by
+// atomicMax, and both are 0 for NO_LABEL, so a zeroed array means that there are no labels.
+__device__ inline u32 least_word(int label) { return ~(u32)label; }
+__device__ inline u32 greatest_word(int label) { return (u32)label + 1; }
 
-__device__ inline Group group_of_node(const u32* summaries, i64 node, i64 first, i64 end) {
-    if (!summaries) return {first, end, NO_TAG, NO_TAG};
+__device__ inline RowRange range_of_node(const u32* summaries, i64 node, i64 first, i64 end) {
+    if (!summaries) return {first, end, NO_LABEL, NO_LABEL};
     return {first, end, (int)~summaries[2 * node], (int)(summaries[2 * node + 1] - 1)};
 }
 
-// Some consecutive places, with what tags.cu has found out about them.
+// The rows at `count` consecutive places from `first` on, with the tree that labels.cu builds over
+// them.
 struct Places {
-    const int* rows;       // [place - first]
-    const int* tags;       // the same, or none
-    const u32* summaries;  // [node, 2], or none
+    const int* rows;       // [place - first]: the row's index in X
+    const int* labels;     // [place - first], or null
+    const u32* summaries;  // [node, 2], or null
     int first;
     int count;
-    int height;  // of the root; a leaf's is 0
+    int height;  // the root's height; a leaf has height 0
 };
 
-__device__ inline Group group_of_row(const Places& places, int index) {
-    const int tag = places.tags ? places.tags[index] : NO_TAG, place = places.first + index;
-    return {place, place + 1, tag, tag};
+__device__ inline RowRange range_of_row(const Places& places, int index) {
+    const int label = places.labels ? places.labels[index] : NO_LABEL, place = places.first + index;
+    return {place, place + 1, label, label};
 }

@@ -1,4 +1,5 @@
-// A batch of queries, in the centres' type whatever the rows' is, and their distances to the rows.
+// A batch of query vectors, and their distances to the indexed rows. Queries are stored as Real,
+// whatever the rows' type.
 #include "common/reference.cuh"
 
 struct Queries {
@@ -7,8 +8,8 @@ struct Queries {
     const int* offsets;  // CSR only
 };
 
-// Calls visit(column, query's value, row's value), in rising order, for each column that either
-// stores, for as long as that returns true.
+// Merges a CSR query with a CSR row. Calls visit(column, query's value, row's value) for each
+// column that either stores, in increasing order, until it returns false.
 template <class Visit>
 __device__ inline void merge_sparse(const Queries& queries, int query, const Row& row,
                                     Visit visit) {
@@ -25,7 +26,8 @@ __device__ inline void merge_sparse(const Queries& queries, int query, const Row
     }
 }
 
-// A warp's work: the dense reference distance, to which a column that neither stores adds nothing.
+// The reference distance from a query to row `index`. CSR vectors give the same bits as their dense
+// forms would, since a column that neither stores adds zero. Called by a whole warp.
 __device__ inline double query_distance(const Queries& queries, int query, const Rows& rows,
                                         int index) {
     const Row row = row_of(rows, index);

@@ -1,17 +1,18 @@
-// Answers the questions of questions.cuh for rows of few columns. A warp walks the k-d tree with a
-// query in each lane, and enters a node if any lane needs it. The variant defines WIDTH, a power of
-// two up to 32, to which points are padded with zeros.
+// Answers the questions of questions.cuh by walking a k-d tree. A warp walks the tree with one
+// query per lane, and enters a node if any lane needs it.
+//
+// Parameter: WIDTH, a power of two up to 32. Points are padded with zeros to that many columns.
 #include "common/reference.cuh"
 #include "neighbors/questions.cuh"
 
 struct Tree {
-    const double* points;  // [place, WIDTH], in whole leaves
+    const double* points;  // [place, WIDTH], padded to whole leaves
     const double* boxes;   // [node, low or high, WIDTH]
 };
 
 struct Batch {
     const double* points;  // [index, WIDTH]
-    const int* queries;    // [index], or none if they are in order
+    const int* queries;    // [index]: the query that this point is; null if query = index
     int count;
 };
 
@@ -19,7 +20,9 @@ struct alignas(16) Point {
     double at[WIDTH];
 };
 
-// Columns FIRST, FIRST + STRIDE, ... as the reference distance adds them. Its other lanes are zero.
+// Sums term_of(difference(column)) over the columns FIRST, FIRST + STRIDE, ... in one thread. It
+// adds in the same tree order as the warp of the reference distance, whose lanes from WIDTH on
+// would only add zeros, so it gives the same bits.
 template <int FIRST = 0, int STRIDE = 1, class Difference>
 __device__ inline double folded(Difference difference) {
     if constexpr (STRIDE == WIDTH) {
@@ -35,7 +38,8 @@ __device__ inline double point_distance(const Point& query, const Tree& tree, i6
     return folded([&](int i) { return query.at[i] - point.at[i]; });
 }
 
-// Rounding keeps order at every step, so no point in the box has a lower reference distance.
+// The distance to the nearest point of a node's box. Every rounding step is monotonic, so this is a
+// lower bound on the reference distance of each point in the box, with no tolerance needed.
 __device__ inline double box_distance(const Point& query, const Tree& tree, i64 node) {
     const Point* box = (const Point*)tree.boxes + 2 * node;
     const Point low = box[0], high = box[1];
@@ -43,8 +47,8 @@ __device__ inline double box_distance(const Point& query, const Tree& tree, i64 
         [&](int i) { return max(max(low.at[i] - query.at[i], query.at[i] - high.at[i]), 0.0); });
 }
 
-// All the distances come first, without a branch, and then each lane goes over its own hits.
-// Returns the query's new limit.
+// Compares a query with the 32 points of a leaf, and returns its new limit. All 32 distances are
+// computed first, without divergence; then each lane records only those within its limit.
 template <class Question>
 __device__ inline double scan_leaf(const Question& question, int query, const Point& point,
                                    double limit, const Tree& tree, const Places& places,
@@ -57,7 +61,7 @@ __device__ inline double scan_leaf(const Question& question, int query, const Po
     for (; hits && limit >= 0; hits &= hits - 1) {
         const int place = first + __ffs(hits) - 1;
         const double distance = point_distance(point, tree, place);
-        if (distance <= limit && wants(question, query, group_of_row(places, place))) {
+        if (distance <= limit && wants(question, query, range_of_row(places, place))) {
             record(question, query, places.rows[place], distance);
             limit = limit_of(question, query);
         }
@@ -65,9 +69,9 @@ __device__ inline double scan_leaf(const Question& question, int query, const Po
     return limit_of(question, query);  // other queries may have lowered it too
 }
 
-// Depth first, without a stack: bit h of `pending` says that the ancestor of height h has a sibling
-// to visit. Of two children, the one that is nearer for most lanes goes first. The launch has a
-// thread for each query.
+// A depth-first walk without a stack: bit h of `pending` is set if the sibling of the current
+// node's ancestor at height h has yet to be visited. Of two children, the warp first enters the one
+// that is nearer for most of the lanes that need their parent. One thread per query.
 template <class Question>
 __device__ inline void search_tree(const Question& question, const Tree& tree, const Places& places,
                                    const Batch& batch) {
@@ -82,7 +86,7 @@ __device__ inline void search_tree(const Question& question, const Tree& tree, c
         const i64 end = first + ((i64)WARP << height);
         const bool needs =
             first < places.count && box_distance(point, tree, node) <= limit &&
-            wants(question, query, group_of_node(places.summaries, node, first, end));
+            wants(question, query, range_of_node(places.summaries, node, first, end));
         const u32 needing = __ballot_sync(ALL_LANES, needs);
         if (needing && height) {
             const bool right =

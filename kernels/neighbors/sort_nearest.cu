@@ -1,4 +1,4 @@
-// Heapsort, which turns each query's heap of neighbours into a list with the nearest first.
+// Sorts each query's heap of neighbours in place, nearest first (heapsort). One thread per query.
 #include "neighbors/questions.cuh"
 
 extern "C" __global__ void sort_nearest(Nearest question, int queries) {

@@ -1,11 +1,11 @@
-// A forest that many threads change at once, without locks. A row's parent is never above it, so
-// there is no cycle, and a tree's root is its lowest row in whatever order the unions come.
+// A lock-free union-find. Always parents[row] <= row, so there are no cycles, and a set's root is
+// its lowest row whatever the order of the unions.
 //
-// Only atomicCAS gives a root a parent. Any other write replaces a parent by a further ancestor,
-// so a value that is out of date still leads to the root, and no fence is needed.
+// A root gets a parent only through atomicCAS. Every other write replaces a parent by a more
+// distant ancestor. So a stale read still leads to the root, and no memory fence is needed.
 #include "common/common.cuh"
 
-// With path splitting. Volatile accesses go past the L1 cache, which other processors do not see.
+// Uses path splitting. `volatile` bypasses the L1 cache, which is not coherent between SMs.
 __device__ inline int find_root(volatile int* parents, int row) {
     int parent = parents[row];
     while (parent != row) {
@@ -23,6 +23,6 @@ __device__ inline void unite(int* parents, int one, int other) {
         const int low = min(one, other), high = max(one, other);
         const int parent = atomicCAS(parents + high, high, low);
         if (parent == high) return;
-        one = low, other = parent;  // another thread gave it a parent first
+        one = low, other = parent;  // another thread linked `high` first, so retry from there
     }
 }

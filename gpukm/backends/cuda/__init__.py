@@ -1,4 +1,7 @@
-"""The CUDA backend: the kernels of kernels/, run through CuPy."""
+"""The CUDA backend: it compiles and launches the kernels in kernels/ through CuPy.
+
+gpukm/backends/protocol/ says what each operation does, and docs/cuda.md how the kernels work.
+"""
 
 from gpukm.backends.cuda import assignment as _assignment
 from gpukm.backends.cuda import (

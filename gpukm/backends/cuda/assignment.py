@@ -1,4 +1,4 @@
-"""Exact labels: skip what the margins settle, screen the rest, recheck what is close."""
+"""The assignment step: Hamerly's test, then a screen, then an exact recheck of the close calls."""
 
 import cupy
 import numpy as np
@@ -19,7 +19,10 @@ from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
 def state_bytes(
     gpu: Gpu, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
 ) -> int:
-    """That of dense rows with pruning, which covers the other cases."""
+    """Device bytes per row of an assignment.
+
+    It is the figure for dense rows with pruning, which is the largest case.
+    """
     dtype = np.dtype(dtype)
     kind = planning.choose_screen(gpu.limits, d, dtype)
     copies = 4 * d if kind == "product" and dtype.itemsize < 4 else 0
@@ -33,6 +36,8 @@ def state_bytes(
 
 
 class CudaAssignment:
+    """The labels of one block of rows, and the kernel launches that update them."""
+
     def __init__(
         self,
         gpu: Gpu,

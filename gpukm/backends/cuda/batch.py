@@ -1,7 +1,8 @@
-"""Several fits at once, whose iterations share launches.
+"""Runs several fits at once, so that each kernel is launched once for all of them.
 
-Each fit has a thread, and one runs at a time. When it is ready to iterate, it notes the launches
-of an iteration and waits. Once all wait, each kernel is launched for them all.
+Each fit has its own thread, but only one thread runs at a time. When a fit is ready to iterate, it
+records the launches of one iteration and waits. Once every unfinished fit is waiting, the last one
+merges the recorded launches and runs them.
 """
 
 import threading
@@ -22,8 +23,8 @@ from gpukm.backends.spans import spans
 T = TypeVar("T")
 
 _MOST_FITS = 128
-_PER_THREAD_STREAM = 2  # the handle that means another stream in each thread
-_PATIENCE = 0.1  # seconds between two looks at whether a waiting fit was cancelled
+_PER_THREAD_STREAM = 2  # cudaStreamPerThread, which is a different stream in each thread
+_PATIENCE = 0.1  # seconds between a waiting fit's checks for cancellation
 
 
 def run_together(gpu: Gpu, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:
@@ -40,15 +41,18 @@ def run_together(gpu: Gpu, tasks: Sequence[Callable[[Any], T]], most: int) -> li
 
 
 class _Lockstep:
+    """The barrier at which the fits of one batch wait for each other."""
+
     def __init__(self, device: int, fits: int) -> None:
         self._device, self._stream = device, cupy.cuda.get_current_stream()
         if self._stream.ptr == _PER_THREAD_STREAM:
             self._stream.synchronize()
             self._stream = cupy.cuda.Stream()
         self._failure: BaseException | None = None
-        self._turn = threading.Condition()  # the thread that holds its lock runs
+        self._turn = threading.Condition()  # only the thread that holds its lock runs
         self._unfinished = fits
-        self._waiting: dict[int, list[list[KernelLaunch]]] = defaultdict(list)  # by iterations
+        # Each waiting fit's launches, keyed by the number of iterations that it asked for.
+        self._waiting: dict[int, list[list[KernelLaunch]]] = defaultdict(list)
 
     def run(self, task: Callable[[Gpu], T], member: Gpu) -> T:
         with self._turn, cupy.cuda.Device(self._device), self._stream:
@@ -63,7 +67,7 @@ class _Lockstep:
         waiting[times].append(launches)
         self._launch_if_all_wait()
         while not self._turn.wait_for(lambda: self._waiting is not waiting, _PATIENCE):
-            if member.cancelled:  # perhaps before the other fits' threads were started
+            if member.cancelled:  # the other fits' threads may never have been started
                 waiting[times].remove(launches)
                 raise CancelledError
         if self._failure is not None:
@@ -79,5 +83,5 @@ class _Lockstep:
                 for launch in merged(iterations) * times:
                     launch()
         except BaseException as error:
-            self._failure = error  # no fit may go on as if its launches had run
+            self._failure = error  # the waiting fits raise it too: their launches did not run
             raise

@@ -1,4 +1,4 @@
-"""Centres from integer sums, and the decision to stop, both made on the device."""
+"""The update step: new centres from the integer sums, and the convergence test, on the device."""
 
 import cupy
 import numpy as np
@@ -10,7 +10,7 @@ from gpukm.backends.cuda.transfer import to_device
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import HostArray, Status, Stopping, Sums
 
-MOST_UNSEEN_STEPS = 8
+MOST_UNSEEN_STEPS = 8  # iterations between two synchronisations with the host
 _WORDS = ("halted", "waiting", "converged", "iteration")
 
 
@@ -28,7 +28,7 @@ class CudaClusters:
         self.sums = Sums(cupy.zeros(sum_format.shape(k, d), np.int64), sum_format)
         self._gpu = gpu
         self._reported = 0
-        # One array, so that a sync is one copy.
+        # The flags and the recent shifts share one array, so that `status` needs only one copy.
         self._state = cupy.zeros(len(_WORDS) + MOST_UNSEEN_STEPS, np.int64)
         words = {name: self._state[place : place + 1] for place, name in enumerate(_WORDS)}
         self.halted = words["halted"]
@@ -67,7 +67,7 @@ class CudaClusters:
         self._conclude()
 
     def empty(self) -> HostArray:
-        # Removing a row takes back exactly what it added, so no weight means all limbs are zero.
+        # The sums are exact, so a cluster is empty if and only if all its weight's limbs are zero.
         return np.flatnonzero(~self.sums.limbs[:, :, -1].get().any(axis=0))
 
     def refill(self, clusters: HostArray, rows: HostArray) -> None:

@@ -1,4 +1,4 @@
-"""One GPU: its limits, its memory budget, and how work is put on it."""
+"""One GPU: its limits, its memory budget, launch sizes, and the capture of CUDA graphs."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
@@ -43,7 +43,8 @@ def _limits(device: int) -> Limits:
 
 
 class Gpu:
-    # For a fit in a batch: whether to give up, and how to run an iteration so many times.
+    # Set only for a fit in a batch (batch.py): whether it should stop, and a function that runs one
+    # iteration's launches a given number of times, merged with those of the other fits.
     cancelled = False
     run_with_others: Callable[[list[KernelLaunch], int], None] | None = None
 
@@ -66,7 +67,7 @@ class Gpu:
         try:
             with cupy.cuda.Device(self.id):
                 self.module("common/convert.cu", Value=np.dtype(np.float32)).compile()
-        except Exception as error:  # CuPy has a different one for each missing part
+        except Exception as error:  # CuPy raises a different type for each missing component
             raise RuntimeError(
                 f"CuPy cannot compile for {self.name} ({error}). {nvml.cure()}"
             ) from error
@@ -83,10 +84,11 @@ class Gpu:
         with cupy.cuda.Device(self.id), np.errstate(over="ignore", under="ignore"):
             stream = cupy.cuda.get_current_stream()
             try:
-                # Entered, so that inner `with` blocks return to a stream chosen by `use()`.
+                # CuPy's `with` blocks restore only streams that were entered with `with`. Entering
+                # this one makes inner blocks restore it, even if the caller set it by `use()`.
                 with stream:
                     yield
-                # Another library may reuse X's memory as soon as we let go of it.
+                # X's owner, such as PyTorch, may reuse its memory as soon as we return.
                 stream.synchronize()
             finally:
                 if cupy.cuda.get_current_stream() != stream:
@@ -100,14 +102,15 @@ class Gpu:
 
     @cached_property
     def never_halted(self) -> Array:
-        """The `halted` word of launches outside the loop."""
+        """A `halted` flag that is always 0, for launches outside Lloyd's loop."""
         return cupy.zeros(1, np.int64)
 
     def scratch_rows(self, row_bytes: int) -> int:
+        """How many rows of this size fit in the scratch memory: budget / 16, at most 256 MB."""
         return max(1, min(self.budget // 16, _MOST_SCRATCH) // row_bytes)
 
     def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
-        """Memory that every block's screen shares, as their launches follow one another."""
+        """A buffer that all callers share, which is safe because their launches never overlap."""
         size = count * dtype.itemsize
         if len(self._scratch) < size:
             self._scratch = cupy.empty(size, np.uint8)
@@ -119,7 +122,7 @@ class Gpu:
         return load(Variant.of(file, **definitions), self.id)
 
     def threads_for(self, items: int, threads: int = THREADS) -> LaunchConfig:
-        """For a kernel that strides over `items`: no more blocks than the device holds at once."""
+        """For a grid-stride loop with one thread per item; the grid has at most 8 blocks per SM."""
         most = self.limits.processors * _BLOCKS_PER_PROCESSOR
         return LaunchConfig(max(1, min(ceil_div(items, threads), most)), threads, more_will_do=True)
 
@@ -127,7 +130,10 @@ class Gpu:
         return self.threads_for(items * WARP)
 
     def library(self, name: str) -> Any:
-        """cuBLAS or cuSPARSE, for one call. They are slow to load, and many fits need neither."""
+        """Imports cuBLAS or cuSPARSE on demand, as they load slowly and many fits need neither.
+
+        Call this at every use: `_Repeater` counts the calls to tell whether it can capture a step.
+        """
         self._library_calls += 1
         return import_module(name)
 
@@ -136,9 +142,11 @@ class Gpu:
 
 
 class _Repeater:
-    """Runs a step once as it is, which compiles and allocates, and from then on as a graph.
+    """Runs a step many times, as a CUDA graph where possible.
 
-    In a batch, it joins the other fits' launches instead.
+    The first run is an ordinary call, which compiles the kernels and allocates their memory. Later
+    runs replay a captured graph, unless the step uses cuBLAS or cuSPARSE. In a batch of fits, the
+    step's launches are merged with those of the other fits instead.
     """
 
     def __init__(self, gpu: Gpu, step: Callable[[], None]) -> None:
@@ -163,10 +171,14 @@ class _Repeater:
             else:
                 calls = self._gpu._library_calls
                 self._step()
-                self._capturable = calls == self._gpu._library_calls  # CuPy refuses to capture them
+                # CuPy refuses to capture calls of cuBLAS and cuSPARSE.
+                self._capturable = calls == self._gpu._library_calls
 
     def _capture(self) -> Any:
-        """None if another thread spoiled it by waiting for the whole device. Nothing has run."""
+        """Captures the step as a graph, without running it.
+
+        Returns None if another thread invalidated the capture by synchronising the device.
+        """
         with cupy.cuda.Stream(non_blocking=True) as stream:  # the default one cannot be captured
             stream.begin_capture()
             try:

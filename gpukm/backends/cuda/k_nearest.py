@@ -1,4 +1,4 @@
-"""Each row's few nearest centres: a screen's products, a tile of rows at a time, then a ranking."""
+"""Each row's few nearest centres. Dot products are stored a tile of rows at a time, and ranked."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -14,6 +14,7 @@ from gpukm.backends.cuda.screens import ProductTile
 from gpukm.backends.cuda.screens.choice import products_for
 from gpukm.backends.protocol import Array, Measure, Rows
 
+# The `Terms` struct of kernels/common/ranking.cuh, for a kernel variant that uses no products.
 NO_TERMS: Mapping[str, Any] = {
     **dict.fromkeys(("norms", "reaches", "row_steps", "centers", "slacks")),
     **dict.fromkeys(("product_scale", "norm_error"), 0.0),

@@ -1,4 +1,4 @@
-"""Weighted medians of runs of rows, by radix selection."""
+"""The weighted median of each column of each cluster, by radix selection."""
 
 import cupy
 import numpy as np

@@ -1,4 +1,7 @@
-"""Gaussian mixtures, a batch of rows at a time."""
+"""The E-step of a Gaussian mixture and the sums for its M-step, a batch of rows at a time.
+
+`shares` are the responsibilities, and a component's `members` are the rows with a non-zero one.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,9 +20,9 @@ from gpukm.backends.protocol import Array, Block, Posterior
 from gpukm.backends.spans import spans
 
 STRIP = 16  # rows that a warp of the screen keeps in registers
-_RUN = 64  # as in kernels/mixture/moments.cu
-_WARPS_PER_PROCESSOR = 256  # that the sums are split among, if the rows suffice
-_EXPECTATION_BYTES, _MEMBER_BYTES = 16, 12  # for each row of a batch and each component
+_RUN = 64  # RUN in kernels/mixture/moments.cu
+_WARPS_PER_PROCESSOR = 256  # the sums are split among this many, if there are enough rows
+_EXPECTATION_BYTES, _MEMBER_BYTES = 16, 12  # per pair of a row and a component
 _BATCHES_PER_WAIT = 8
 _NO_MEMBERS = {"counts": None, "rows": None, "shares": None, "capacity": 0}
 
@@ -52,10 +55,10 @@ def add_labelled_moments(
 ) -> None:
     module = module_for(gpu, "mixture/moments.cu", block.rows, LIMBS=moments.format.limbs)
 
-    def enrol(span: slice, members: dict[str, Any]) -> None:
+    def list_members(span: slice, members: dict[str, Any]) -> None:
         count = span.stop - span.start
         module.run(
-            "enrol_labelled",
+            "list_labelled",
             gpu.threads_for(count),
             labels=labels[span],
             shares=None if shares is None else shares[span],
@@ -67,13 +70,13 @@ def add_labelled_moments(
         gpu,
         block,
         _batch_rows(gpu, block.rows, len(moments.centers), _MEMBER_BYTES),
-        enrol,
+        list_members,
         moments,
     )
 
 
 def _batches(n: int, batch: int) -> Iterator[slice]:
-    """The host waits now and then, or Ctrl-C would have to wait for a whole pass."""
+    """Synchronises every few batches. Otherwise Ctrl-C would have to wait for a whole pass."""
     for number, span in enumerate(spans(n, batch), 1):
         yield span
         if number % _BATCHES_PER_WAIT == 0:
@@ -81,7 +84,7 @@ def _batches(n: int, batch: int) -> Iterator[slice]:
 
 
 def _batch_rows(gpu: Gpu, rows: Array, k: int, pair_bytes: int) -> int:
-    """There is room for every pair, though the screen leaves few to touch it."""
+    """Rows per batch, with room for every pair in case the screen rules out none."""
     return min(len(rows), gpu.scratch_rows(pair_bytes * k + 8 * rows.shape[1]))
 
 
@@ -111,7 +114,7 @@ class _Expectation:
         }
         self._candidates = {
             "components": cupy.empty(batch * k, np.int32),
-            "levels": cupy.empty(batch * k, np.float64),
+            "log_probs": cupy.empty(batch * k, np.float64),
         }
         self.found = Posterior(
             *(cupy.empty(n, each) for each in (np.int32, np.float64, np.float64))
@@ -122,7 +125,7 @@ class _Expectation:
         self._screen(rows)
         found = {name: array[span] for name, array in self.found._asdict().items()}
         module_for(gpu, "mixture/expectation.cu", rows, SHAPE=self._shape).run(
-            "share_rows",
+            "responsibilities",
             gpu.warps_for(len(rows)),
             rows=described(rows),
             components=self._components,
@@ -170,10 +173,10 @@ def _add(
     gpu: Gpu,
     block: Block,
     batch: int,
-    enrol: Callable[[slice, dict[str, Any]], None],
+    list_members: Callable[[slice, dict[str, Any]], None],
     moments: Moments,
 ) -> None:
-    """`enrol` lists each component's members among a batch of the rows."""
+    """Adds the block's rows to `moments`. `list_members` fills the member lists for each batch."""
     (k, d), format = moments.centers.shape, moments.format
     firsts = np.stack([np.full(d + 1, d), np.arange(d + 1)], axis=1)
     columns = np.concatenate([firsts, np.stack(second_entries(moments.shape, d), axis=1)])
@@ -197,12 +200,12 @@ def _add(
         "capacity": batch,
     }
     warps = k * ceil_div(len(columns), WARP)
-    # At least a few parts, as one component may have most of the rows.
+    # Split each component's list at least four ways, as one component may have most of the rows.
     wanted = max(ceil_div(_WARPS_PER_PROCESSOR * gpu.limits.processors, warps), 4)
     parts = min(wanted, ceil_div(batch, _RUN))
     for span in _batches(len(block), batch):
         counts.fill(0)
-        enrol(span, members)
+        list_members(span, members)
         module_for(gpu, "mixture/moments.cu", block.rows, LIMBS=format.limbs).run(
             "add_members",
             gpu.warps_for(parts * warps),

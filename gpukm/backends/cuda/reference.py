@@ -1,4 +1,4 @@
-"""The reference distance, which defines every label."""
+"""Operations on the reference distance, the exact float64 sum that decides every label."""
 
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,11 @@ def reference_module(
 
 
 class Centers:
-    """Centres as kernels/common/reference.cuh sees them. `refresh` follows each change of their values."""
+    """The `Centers` struct of kernels/common/reference.cuh, as `described`.
+
+    Run the launches in `refresh` whenever the values change: they compute the norms that CSR rows
+    need.
+    """
 
     def __init__(self, gpu: Gpu, rows: Rows, values: Array, manhattan: bool) -> None:
         k, d = values.shape
@@ -36,7 +40,11 @@ class Centers:
 
 
 def estimate_tolerance(rows: Rows, terms: int | None = None) -> float:
-    """Two direct estimates in the centres' type rank as the reference does, past this ratio."""
+    """A factor just above 1 that covers the rounding of a direct sum in the centres' type.
+
+    If one such estimate exceeds another times this factor, the reference distances are in the same
+    order. `terms` is the length of the sums, by default the number of columns.
+    """
     d = rows.shape[1] if terms is None else terms
     rounding = error_bound.rounding_error(2 * d + 64, center_dtype(rows.dtype))
     return 1 + rounding + 2 * error_bound.float64_error(d)

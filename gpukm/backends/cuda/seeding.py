@@ -12,11 +12,11 @@ from gpukm.backends.protocol import STRANDS, Array, Block, Drawn, HostArray, Pai
 from gpukm.backends.spans import spans
 
 TILE_CENTERS = 64  # that a block of `mark_pairs` compares with 32 rows
-_WORD_BYTES = 12  # for 32 pairs: their marks, their count and its running total
+_WORD_BYTES = 12  # per 32 pairs: their bitmask, its count of bits, and the prefix sum
 
 
 class CudaPotential:
-    """Its steps are launches alone, so the host never waits for one."""
+    """Greedy k-means++ on the device. A step only launches kernels, so the host never waits."""
 
     def __init__(self, gpu: Gpu, sample: Block, uniforms: HostArray, manhattan: bool) -> None:
         n, (k, candidates, _) = len(sample), uniforms.shape
@@ -35,7 +35,7 @@ class CudaPotential:
             "count": n,
             "candidate_count": candidates,
         }
-        module = reference_module(gpu, "seeding.cu", sample.rows, manhattan, STRANDS=STRANDS)
+        module = reference_module(gpu, "seeding.cu", sample.rows, manhattan, PARTIAL_SUMS=STRANDS)
         self._draw = module.bind(
             "draw_candidates",
             LaunchConfig(1, STRANDS),
@@ -100,7 +100,7 @@ def pairs_within(
     )
     words, on_device = ceil_div(rows.shape[0], WARP), cupy.asarray(limits)
     found, listed = [], 0
-    # The scratch memory's size keeps a span's pairs below 2**31.
+    # The scratch memory is small enough that a span has under 2**31 pairs, so int32 offsets do.
     for span in spans(len(centers), gpu.scratch_rows(words * _WORD_BYTES)):
         k = span.stop - span.start
         targets = Centers(gpu, rows, centers[span], manhattan)

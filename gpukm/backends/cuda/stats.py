@@ -1,4 +1,4 @@
-"""Order-free summaries of many values."""
+"""Reductions whose result does not depend on the order of the values: a range, and an exact sum."""
 
 import math
 from fractions import Fraction
@@ -11,7 +11,7 @@ from gpukm.backends.cuda.launch.rows import described
 from gpukm.backends.fixed_point import Extent
 from gpukm.backends.protocol import Array, Rows
 
-_TOTAL_DIGITS = 66  # of 32 bits, from 2**-1074 past the largest float64
+_TOTAL_DIGITS = 66  # 32-bit digits that span all of float64, from 2**-1074 up
 _DIGIT_THREADS = 96
 
 

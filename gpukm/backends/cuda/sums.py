@@ -1,4 +1,4 @@
-"""Moving rows between clusters' integer sums."""
+"""Updates the clusters' fixed-point sums for the rows whose label changed."""
 
 import cupy
 import numpy as np
@@ -12,7 +12,10 @@ MOVER_BYTES = 28  # for each row
 
 
 class Mover:
-    """Brings sums from the labels `before`, which it then updates, to `labels`."""
+    """Moves each row from the sum of cluster `before[row]` to that of cluster `labels[row]`.
+
+    It then sets `before` to `labels`. A `before` of -1 means that the row is in no sum yet.
+    """
 
     def __init__(self, gpu: Gpu, block: Block, k: int, before: Array, labels: Array) -> None:
         self.before = before

@@ -19,7 +19,7 @@ from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import Array, HostArray, Rows
 
-_MOST_STAGED_BYTES = 1 << 25  # cupy.array pins as much host memory as it sends, for good
+_MOST_STAGED_BYTES = 1 << 25  # cupy.array pins a host buffer of the array's size, and keeps it
 _LEGACY_STREAM = 1
 _DEFAULT_STREAMS = 0, 1, 2
 
@@ -32,25 +32,29 @@ def adopt(gpu: Gpu, array: Any) -> Array:
     if not is_device_sparse(array):
         return array if isinstance(array, cupy.ndarray) else _shared(gpu, array)
     if not _is_sound_csr(array):
-        return array.get()  # SciPy names any damage, and adds repeats in a fixed order
+        return array.get()  # on the host, SciPy validates it and sums duplicates in a fixed order
     check_stored_count(array.data.size)
     indices, indptr = (cupy.ascontiguousarray(a, np.int32) for a in (array.indices, array.indptr))
     return Csr(cupy.ascontiguousarray(array.data), indices, indptr, array.shape)
 
 
 def _shared(gpu: Gpu, array: Any) -> Array:
-    # PyTorch refuses the per-thread stream, which waits for the legacy one anyway, and has its
-    # own idea of the current device.
+    """Another library's device array as a CuPy array, through DLPack and without a copy."""
+    # PyTorch rejects the per-thread stream, so pass the legacy stream, which that one waits for
+    # anyway. PyTorch also tracks its own current device.
     stream = cupy.cuda.get_current_stream().ptr
     torch = sys.modules.get("torch")
     own = torch.cuda.device(gpu.id) if torch and torch.is_tensor(array) else nullcontext()
-    with cupy.cuda.Device(gpu.id), own:  # PyTorch may leave on another device
+    with cupy.cuda.Device(gpu.id), own:  # on exit, PyTorch may switch to another device
         capsule = array.__dlpack__(stream=_LEGACY_STREAM if stream in _DEFAULT_STREAMS else stream)
     return cupy.from_dlpack(capsule)
 
 
 def _is_sound_csr(matrix: Any) -> bool:
-    """CuPy checks none of this, and its test of the order trusts the offsets."""
+    """Whether a CuPy sparse matrix is valid, canonical CSR that the kernels can read as it is.
+
+    CuPy validates none of this, and its `has_canonical_format` assumes a valid `indptr`.
+    """
     if matrix.format != "csr" or len(matrix.shape) != 2 or not matrix.data.size:
         return False
     offsets = matrix.indptr.get()
@@ -89,7 +93,7 @@ def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
 
 def _upload(values: HostArray) -> Array:
     if values.nbytes <= _MOST_STAGED_BYTES:
-        return cupy.array(values)  # where memory is unified, `asarray` would not copy
+        return cupy.array(values)  # with unified memory, `asarray` would not copy
     array = cupy.empty(values.shape, values.dtype)
     array.set(values)
     return array
@@ -100,7 +104,7 @@ def to_host(_: Gpu, array: Rows) -> Any:
         return csr_array((array.data.get(), array.indices.get(), array.offsets), array.shape)
     if not isinstance(array, cupy.ndarray):
         return array
-    return array.get(out=np.empty(array.shape, array.dtype))  # a copy, in unified memory too
+    return array.get(out=np.empty(array.shape, array.dtype))  # a copy, even in unified memory
 
 
 def take(gpu: Gpu, rows: Rows, indices: HostArray) -> Array:
@@ -145,14 +149,18 @@ def concatenate(gpu: Gpu, parts: list[Any]) -> Rows:
 
 
 class _Slot:
-    """A pinned buffer, its twin on the device, and the events that say when each is free."""
+    """One half of a double buffer: a pinned host array, a device array, and two events.
+
+    `uploaded` marks the end of the copy between them, and `released` the end of the kernels that
+    read the device array.
+    """
 
     def __init__(self, shape: tuple[int, int], dtype: DTypeLike) -> None:
         self.pinned = cupyx.empty_pinned(shape, dtype)
         self.device = cupy.empty(shape, dtype)
         self.uploaded = cupy.cuda.Event(disable_timing=True)
         self.released = cupy.cuda.Event(disable_timing=True)
-        self.released.record()  # queued work may still be using the memory that the pool gave
+        self.released.record()  # queued kernels may still be using this memory from the pool
 
     def upload(self, piece: HostArray, stream: Any) -> Array:
         self.uploaded.synchronize()
@@ -167,7 +175,7 @@ class _Slot:
 def stream(
     gpu: Gpu, pieces: Iterable[Any], most_shape: tuple[int, int], dtype: DTypeLike
 ) -> Iterator[Array]:
-    """Another thread reads and uploads the next piece while the device works on this one."""
+    """Yields the pieces on the device. A thread uploads the next one while this one is used."""
     pieces = iter(pieces)
     first = next(pieces)
     needs_slots = isinstance(first, np.ndarray)
@@ -183,7 +191,7 @@ def stream(
             if not isinstance(piece, np.ndarray):
                 yield piece, None
                 continue
-            cupy.cuda.Device(gpu.id).use()  # leaving a `with` would start a context on cuda:0
+            cupy.cuda.Device(gpu.id).use()  # leaving a `with` would create a context on cuda:0
             yield slots[index % 2].upload(piece, uploads), slots[index % 2]
 
     try:
@@ -196,4 +204,4 @@ def stream(
                 yield rows
                 slot.released.record()
     finally:
-        uploads.synchronize()  # no copy may be under way when the buffers return to their pools
+        uploads.synchronize()  # the buffers must not return to their pools during a copy

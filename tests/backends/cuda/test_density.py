@@ -45,7 +45,7 @@ def topics(n):
     ("X", "eps", "metric"),
     [
         pytest.param(map_points(160), 3.0, "euclidean", id="tree"),
-        pytest.param(blobs(90, 40, 3), 7.6, "euclidean", id="bands"),
+        pytest.param(blobs(90, 40, 3), 7.6, "euclidean", id="target blocks"),
         pytest.param(csr_array(topics(70)), 0.28, "cosine", id="sparse"),
         pytest.param(topics(70), 0.28, "cosine", id="a row of zeros", marks=slow),
         pytest.param(csr_array(topics(70) ** 3), 2.5, "manhattan", id="sparse L1", marks=slow),
@@ -86,7 +86,7 @@ def test_new_sparse_rows_are_searched_together_however_wide(emulator):
     model = gpukm.fit(X, backend="cuda", **options_for("dbscan", 1.7))
     emulator.reset_counts()
     np.testing.assert_array_equal(model.predict(X), model.labels)
-    assert emulator.launches["marks_least_label"] == 1
+    assert emulator.launches["recheck_least_label"] == 1
 
 
 @pytest.mark.emulator
@@ -148,7 +148,7 @@ def test_many_rows_have_the_spanning_tree_of_their_triangulation(points):
 
 @METHODS
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
-def test_many_rows_in_bands_give_what_the_tree_does(points, method, layout):
+def test_many_rows_in_target_blocks_give_what_the_tree_does(points, method, layout):
     """Columns of zeros change no bit of a distance."""
     share = 4 if layout == "dense" else 16
     narrow = points[points[:, 0] < max(points.max() / share, 8)].astype(np.float32)

@@ -1,4 +1,4 @@
-"""What is particular to the neighbour searches on a GPU: their markers, batches and costs."""
+"""What is particular to the neighbour searches on a GPU: their filters, batches and costs."""
 
 from importlib import import_module
 
@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bench.gpu_paths import Path, forced
 from gpukm.backends import select_backend
-from tests.backends.cuda.workload import check_few_queries, far_sparse_rows, impatient_markers
+from tests.backends.cuda.workload import check_few_queries, far_sparse_rows, impatient_filters
 from tests.backends.test_neighbors import check_searches, some_rows, table_of
 
 LAYOUTS = pytest.mark.parametrize(("d", "dtype"), [(2, np.float64), (40, np.float32)])
@@ -36,24 +36,24 @@ def rows_and_others(kind, n, d, dtype):
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("kind", ["blobs", "far"])
-def test_a_finer_marker_takes_over_only_where_the_last_is_too_coarse(emulator, emulated_gpu, kind):
-    with impatient_markers():
+def test_a_finer_filter_takes_over_only_where_the_last_is_too_coarse(emulator, emulated_gpu, kind):
+    with impatient_filters():
         check_searches(emulated_gpu, *rows_and_others(kind, 170, 40, np.float32), manhattan=False)
-    assert emulator.launches["mark_tensor"]
-    assert bool(emulator.launches["mark_direct"]) == (kind == "far")
+    assert emulator.launches["filter_tensor"]
+    assert bool(emulator.launches["filter_direct"]) == (kind == "far")
 
 
 @pytest.mark.emulator
 def test_sparse_rows_that_cancel_are_merged(emulator, emulated_gpu):
     rows, others = far_sparse_rows(60, 40), far_sparse_rows(9, 40, seed=1)
-    with impatient_markers():
+    with impatient_filters():
         check_searches(emulated_gpu, rows, others, manhattan=False, sparse=True)
-    assert emulator.launches["mark_inverted"]
-    assert emulator.launches["mark_merged"]
+    assert emulator.launches["filter_inverted"]
+    assert emulator.launches["filter_merged"]
 
 
 @pytest.mark.parametrize("sparse", [False, True])
-def test_a_band_of_several_runs(gpu, sparse):
+def test_a_target_block_of_several_runs(gpu, sparse):
     check_few_queries(gpu, some_rows("sparse", 1709, 20, np.float32), sparse)
 
 
@@ -119,31 +119,35 @@ def test_rows_that_are_all_neighbours_cost_the_same_each(emulator, emulated_gpu,
 
 
 @pytest.mark.emulator
-def test_a_search_that_is_answered_skips_the_other_bands(emulator, emulated_gpu, monkeypatch):
-    bands = import_module("gpukm.backends.cuda.neighbors.bands")
-    monkeypatch.setattr(bands, "_GROWTH", 1)  # 20 bands of 32 rows
-    monkeypatch.setattr(bands.Bands, "batch_size", lambda *_: 320)
+def test_a_search_that_is_answered_skips_the_other_target_blocks(
+    emulator, emulated_gpu, monkeypatch
+):
+    blocks = import_module("gpukm.backends.cuda.neighbors.target_blocks")
+    monkeypatch.setattr(blocks, "_GROWTH", 1)  # 20 blocks of 32 rows
+    monkeypatch.setattr(blocks.TargetBlocks, "batch_size", lambda *_: 320)
     rows = emulated_gpu.to_device(some_rows("blobs", 640, 40, np.float32))
     index = emulated_gpu.neighbor_index(rows)
     assert (index.weight_within(1e9, None, 5) == 5).all()
     assert not index.components(1e9, np.ones(640, bool)).any()
-    # For each batch: the first band, the second, and the rest at once.
+    # For each batch: the first target block, the second, and the rest at once.
     assert emulator.launches["list_weight_within"] == emulator.launches["list_components"] == 2 * 3
 
 
 @pytest.mark.emulator
 @pytest.mark.parametrize("sparse", [False, True])
-def test_the_slow_markers_take_a_few_queries_a_launch(emulator, emulated_gpu, monkeypatch, sparse):
-    monkeypatch.setattr("gpukm.backends.cuda.neighbors.markers.LAUNCH_TERMS", 1 << 14)
-    monkeypatch.setattr("gpukm.backends.cuda.neighbors.sparse_markers.LAUNCH_STEPS", 1 << 14)
+def test_the_slow_filters_take_a_few_queries_a_launch(emulator, emulated_gpu, monkeypatch, sparse):
+    monkeypatch.setattr("gpukm.backends.cuda.neighbors.filters.LAUNCH_TERMS", 1 << 14)
+    monkeypatch.setattr("gpukm.backends.cuda.neighbors.sparse_filters.LAUNCH_STEPS", 1 << 14)
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=75)
     rows = far_sparse_rows(100, 40)
     index = emulated_gpu.neighbor_index(emulated_gpu.to_device(csr_array(rows) if sparse else rows))
-    with impatient_markers():
+    with impatient_filters():
         totals = index.weight_within(0.6, None, 100)
     assert np.array_equal(totals, (table_of(rows, rows, manhattan=False) <= 0.6).sum(axis=1))
     launches = emulator.launches
-    assert launches["mark_merged" if sparse else "mark_direct"] > launches["marks_weight_within"]
+    assert (
+        launches["filter_merged" if sparse else "filter_direct"] > launches["recheck_weight_within"]
+    )
 
 
 @pytest.mark.emulator
@@ -197,7 +201,7 @@ def test_other_types_and_widths(gpu, d, dtype, manhattan):
 
 
 @slow
-def test_large_clusters_in_long_bands(gpu):
+def test_large_clusters_in_long_target_blocks(gpu):
     rows = some_rows("blobs", 500, 10, np.float32)
     index, within = gpu.neighbor_index(gpu.to_device(rows)), table_of(rows, rows, False) <= 12
     members = np.arange(500) % 7 > 0
@@ -221,14 +225,14 @@ def test_values_of_any_size(gpu, d, sparse, scale, outlier):
     rows, others = rows_and_others("sparse" if sparse else "blobs", 50, d, np.float64)
     rows[7] *= outlier
     others[7] *= outlier
-    with impatient_markers():
+    with impatient_filters():
         given = ((each * scale).astype(np.float32) for each in (rows, others))
         check_searches(gpu, *given, manhattan=False, sparse=sparse)
 
 
 @slow
 def test_without_wgmma(gpu):
-    with forced(Path(wgmma=False)), impatient_markers():
+    with forced(Path(wgmma=False)), impatient_filters():
         check_searches(gpu, *rows_and_others("far", 170, 70, np.float32), manhattan=False)
 
 
@@ -236,14 +240,14 @@ def test_without_wgmma(gpu):
 def test_without_tensor_cores(emulator, emulated_gpu):
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=75)
     check_searches(emulated_gpu, *rows_and_others("blobs", 70, 40, np.float32), manhattan=False)
-    assert not emulator.launches["mark_tensor"]
+    assert not emulator.launches["filter_tensor"]
 
 
 @pytest.mark.emulator
 @slow
-def test_a_marker_that_fails_its_trial_is_not_used(emulator, emulated_gpu, monkeypatch):
+def test_a_filter_that_fails_its_trial_is_not_used(emulator, emulated_gpu, monkeypatch):
     monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
-    monkeypatch.setattr(import_module("gpukm.backends.cuda.neighbors.tensor_marker"), "QUAD", 2)
+    monkeypatch.setattr(import_module("gpukm.backends.cuda.neighbors.tensor_filter"), "QUAD", 2)
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=80)
     rows = emulated_gpu.to_device(np.zeros((40, 40), np.float32))
     index = emulated_gpu.neighbor_index(rows)
@@ -251,4 +255,4 @@ def test_a_marker_that_fails_its_trial_is_not_used(emulator, emulated_gpu, monke
         index.nearest(index.order, 1)
     emulator.reset_counts()
     assert (index.weight_within(0.0, None, 99) == 40).all()
-    assert not emulator.launches["mark_tensor"]
+    assert not emulator.launches["filter_tensor"]

@@ -22,7 +22,13 @@ from gpukm.backends.protocol import STRANDS, center_dtype
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
 _ITERATION = (
-    *("bounds.cu", "common/operands.cu", "common/screen_tensor.cu", "common/screen_direct.cu", "common/screen_sparse.cu"),
+    *(
+        "bounds.cu",
+        "common/operands.cu",
+        "common/screen_tensor.cu",
+        "common/screen_direct.cu",
+        "common/screen_sparse.cu",
+    ),
     *("common/reference.cu", "common/recheck.cu", "sums.cu", "recenter.cu"),
 )
 
@@ -43,12 +49,12 @@ def tensor_variants(architecture):
         yield tensor_variant(tile)
         if tile.factor == F16:
             yield Variant.of("common/store_products.cu", **tile.definitions)
-    marking = {
-        planning.marking_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
+    filter_tiles = {
+        planning.filter_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
         for d, wgmma in itertools.product(range(64, 1600, 64), {False, planning.has_wgmma(limits)})
-        for factor in planning.marking_factors(limits, d)
+        for factor in planning.filter_factors(limits, d)
     }
-    for tile in sorted(marking, key=lambda tile: (tile.wgmma, str(tile))):
+    for tile in sorted(filter_tiles, key=lambda tile: (tile.wgmma, str(tile))):
         yield Variant.of("neighbors/filter_tensor.cu", **tile.definitions)
 
 
@@ -62,7 +68,9 @@ def hierarchy_variants():
     yield Variant.of("hierarchy/pair_table.cu")
     for value, either in itertools.product((U8, F16, F32, F64), (False, True)):
         rows = {"Value": value, "Real": center_dtype(value), "SPARSE": False}
-        yield Variant.of("hierarchy/fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS)
+        yield Variant.of(
+            "hierarchy/fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS
+        )
         for real in sorted({F32, rows["Real"]}):
             yield Variant.of(
                 "hierarchy/cluster_means.cu", Value=value, Real=real, FROM_PRODUCTS=either, TERMS=2
@@ -75,7 +83,10 @@ def plain_variants():
     yield Variant.of("common/convert.cu", Value=F32)
     yield Variant.of("draw.cu")
     yield from hierarchy_variants()
-    yield from map(Variant.of, ("neighbors/labels.cu", "neighbors/list_queries.cu", "neighbors/sort_nearest.cu"))
+    yield from map(
+        Variant.of,
+        ("neighbors/labels.cu", "neighbors/list_queries.cu", "neighbors/sort_nearest.cu"),
+    )
     for manhattan, width in itertools.product((False, True), (2, 4, 8)):
         points = {"Value": F64, "Real": F64, "SPARSE": False}
         yield Variant.of("neighbors/search_tree.cu", **points, MANHATTAN=manhattan, WIDTH=width)
@@ -107,8 +118,10 @@ def plain_variants():
             for products in {False, not manhattan}:
                 yield Variant.of("common/k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
             for listed in {False, not manhattan}:
-                yield Variant.of("common/recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed)
-            yield Variant.of("seeding.cu", **measured, STRANDS=STRANDS)
+                yield Variant.of(
+                    "common/recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed
+                )
+            yield Variant.of("seeding.cu", **measured, PARTIAL_SUMS=STRANDS)
             yield Variant.of("pairs.cu", **measured, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
@@ -117,7 +130,9 @@ def plain_variants():
             factors |= {(INT8, True), (F16, True), (F16, value == F32)}
         for factor, copies in sorted(factors, key=str):
             terms = 4 if factor == INT8 else 2
-            yield Variant.of("common/operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms)
+            yield Variant.of(
+                "common/operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms
+            )
         if sparse:
             for tile in (16, 32, planning.GROUP):
                 yield Variant.of("common/screen_sparse.cu", **rows, TILE_CENTERS=tile, TERMS=2)

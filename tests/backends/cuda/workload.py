@@ -111,10 +111,10 @@ def check_batch():
 
 
 @contextmanager
-def impatient_markers():
+def impatient_filters():
     """Each gives way to the next as soon as it has many more misses than hits."""
-    markers = import_module("gpukm.backends.cuda.neighbors.markers")
-    with mock.patch.dict(markers.MOST_MISSES, dict.fromkeys(markers.MOST_MISSES, 0)):
+    filters = import_module("gpukm.backends.cuda.neighbors.filters")
+    with mock.patch.dict(filters.MOST_MISSES, dict.fromkeys(filters.MOST_MISSES, 0)):
         yield
 
 
@@ -149,13 +149,13 @@ def check_neighbors():
         check_searches(gpu, blobs(601, 3, 7), blobs(549, 3, 7, seed=1), manhattan=False)
         with forced(Path(wgmma=False)):
             check_searches(gpu, blobs(75, 131, 3), blobs(19, 131, 3), manhattan=False)
-        with impatient_markers():
+        with impatient_filters():
             far = (some_rows("far", n, 67, np.float32, seed=n) for n in (203, 139))
             check_searches(gpu, *far, manhattan=False)
             far = (far_sparse_rows(n, 259, seed=n) for n in (171, 19))
             check_searches(gpu, *far, manhattan=False, sparse=True)
         check_few_queries(gpu, blobs(4111, 3, 7))
-        rows = some_rows("sparse", 1709, 35, np.float32)  # a band has more than 32 words of marks
+        rows = some_rows("sparse", 1709, 35, np.float32)  # a bitmask then has over 32 words
         check_few_queries(gpu, rows)
         check_few_queries(gpu, rows, sparse=True)
 

@@ -1,1 +1,1 @@
-"""Merging clusters from the bottom up."""
+"""Agglomerative clustering: finding each cluster's nearest, and merging pairs."""

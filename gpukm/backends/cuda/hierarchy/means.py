@@ -1,4 +1,7 @@
-"""Clusters as their sizes and sums, searched by a screen's products or, if narrow, by boxes."""
+"""Agglomerative clustering from each cluster's size and mean (kernels/hierarchy/cluster_means.cu).
+
+The search rules out pairs by dot products or, for up to 8 columns, by bounding boxes.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -18,8 +21,8 @@ from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
 from gpukm.backends.protocol import Agglomeration, Array, HostArray, Linkage
 from gpukm.backends.spans import spans
 
-_LEAST_TARGETS = 4096  # in a tile of products
-_BATCH_PAIRS = 1 << 31  # between two waits for the device, at which Ctrl-C is noticed
+_LEAST_TARGETS = 4096  # the fewest clusters to multiply the queries by at a time
+_BATCH_PAIRS = 1 << 31  # compared between two synchronisations, at which Ctrl-C is noticed
 
 
 class CudaClusterMeans:
@@ -66,33 +69,33 @@ class CudaClusterMeans:
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
         live = self._described_live()
-        step = _BATCH_PAIRS // live["runs" if self._has_boxes else "count"]
+        step = _BATCH_PAIRS // live["leaves" if self._has_boxes else "count"]
         found = [self._search(queries[span], live) for span in spans(len(queries), step)]
         costs, nearest = map(np.concatenate, zip(*found, strict=True))
         return costs, nearest
 
     def _described_live(self) -> dict[str, Any]:
         gpu, (m, d), count = self._gpu, self._rounded.shape, len(self._live)
-        runs, groups = ceil_div(count, WARP), ceil_div(count, WARP * WARP)
+        leaves, branches = ceil_div(count, WARP), ceil_div(count, WARP * WARP)
         live = {
             "clusters": to_device(gpu, self._live),
             "count": count,
-            "runs": runs,
-            "groups": groups,
+            "leaves": leaves,
+            "branches": branches,
         }
         if not self._has_boxes:
-            return live | dict.fromkeys(("places", "run_boxes", "group_boxes"))
+            return live | dict.fromkeys(("places", "leaf_boxes", "branch_boxes"))
         live["places"] = cupy.empty(m, np.int32)
-        live["run_boxes"] = cupy.empty((2 * d + 2, runs), np.float64)
-        live["group_boxes"] = cupy.empty((2 * d + 2, groups), np.float64)
-        self._module.run("box_runs", gpu.warps_for(runs), means=self._means, live=live)
-        self._module.run("box_groups", gpu.warps_for(groups), live=live, width=d)
+        live["leaf_boxes"] = cupy.empty((2 * d + 2, leaves), np.float64)
+        live["branch_boxes"] = cupy.empty((2 * d + 2, branches), np.float64)
+        self._module.run("bound_leaves", gpu.warps_for(leaves), means=self._means, live=live)
+        self._module.run("bound_branches", gpu.warps_for(branches), live=live, width=d)
         return live
 
     def _search(self, queries: HostArray, live: Mapping[str, Any]) -> tuple[HostArray, HostArray]:
         gpu, count = self._gpu, len(queries)
         costs, nearest = cupy.empty(count, np.float64), cupy.empty(count, np.int32)
-        search = {
+        common = {
             "queries": to_device(gpu, queries),
             "shift_share": self._error.share,
             "shift_tiny": self._error.tiny,
@@ -115,7 +118,7 @@ class CudaClusterMeans:
                 gpu.warps_for(tile.n_rows),
                 means=self._means,
                 live=part,
-                search=search | of_tile,
+                tile=common | of_tile,
                 terms=screen.terms if screen else NO_TERMS,
                 costs=costs,
                 nearest=nearest,
@@ -125,16 +128,26 @@ class CudaClusterMeans:
     def _products(
         self, queries: HostArray, live: Mapping[str, Any]
     ) -> Iterator[tuple[int, Mapping[str, Any], Any, ProductTile]]:
-        """For the live clusters from some start on: so few that a tile's queries fill the GPU."""
+        """Tiles of dot products between the queries and one slice of the live clusters at a time.
+
+        The slices are short, so that the scratch memory holds enough queries to fill the GPU.
+        Yields the slice's start, its `Live` struct, the screen and the tile.
+        """
         gpu, m = self._gpu, len(self._live)
         size = min(max(gpu.scratch_rows(4 * len(queries)), _LEAST_TARGETS), m)
-        # A screen takes its centring from its rows, so a few queries get typical company.
+        # A screen chooses its origin and scale from its rows. A few queries might be outliers, so
+        # some evenly spaced clusters are appended.
         padded = np.append(queries, self._live[centering_rows(m)])
         screen = products_for(gpu, take(gpu, self._rounded, padded), size)
         assert screen is not None
-        for start in (*range(0, m - size, size), m - size):  # the last overlaps, to be as large
+        # The last slice overlaps the one before, so that all have the same size.
+        for start in (*range(0, m - size, size), m - size):
             span = slice(start, start + size)
-            part = {"clusters": live["clusters"][span], "count": size, "runs": ceil_div(size, WARP)}
+            part = {
+                "clusters": live["clusters"][span],
+                "count": size,
+                "leaves": ceil_div(size, WARP),
+            }
             for tile in screen.products(take(gpu, self._rounded, self._live[span])):
                 if tile.first < len(queries):
                     yield start, {**live, **part}, screen, tile
@@ -166,5 +179,9 @@ def cluster_means(
 
 
 def means_bytes(_: Gpu, d: int, screened: np.dtype[Any]) -> int:
-    """Half a row of sums; the means; and a search's copies of its queries and, twice, of all."""
+    """Device bytes per cluster.
+
+    It covers half a row of float64 sums, the rounded mean, a search's copy of it as a query, and
+    two copies as a target.
+    """
     return (4 + 4 * screened.itemsize) * d + 256

@@ -1,4 +1,4 @@
-"""Clusters as a total for each pair of them."""
+"""Agglomerative clustering from a table of all pairs (kernels/hierarchy/pair_table.cuh)."""
 
 import cupy
 import numpy as np
@@ -13,7 +13,9 @@ from gpukm.backends.protocol.hierarchy import DROPPED_BITS, MOST_UNROUNDED_COLUM
 from gpukm.backends.spans import spans
 
 TILE_ROWS = 4
-_LAUNCH_TERMS = 1 << 33  # some tens of milliseconds where float64 is slow; then Ctrl-C is noticed
+# Distance terms per launch: tens of milliseconds on a GPU with slow float64. Ctrl-C is noticed
+# between launches.
+_LAUNCH_TERMS = 1 << 33
 
 
 class CudaPairTable:
@@ -30,7 +32,9 @@ class CudaPairTable:
 
     def fill(self, rows: Array, measure: Measure | None, on_progress: OnProgress) -> None:
         gpu, m, manhattan = self._gpu, self._m, measure == Measure.MANHATTAN
-        module = reference_module(gpu, "hierarchy/fill_table.cu", rows, manhattan, TILE_ROWS=TILE_ROWS)
+        module = reference_module(
+            gpu, "hierarchy/fill_table.cu", rows, manhattan, TILE_ROWS=TILE_ROWS
+        )
         row_terms = m * (WARP if measure is None else max(rows.shape[1], WARP))
         unit = 1 if manhattan or rows.shape[1] <= MOST_UNROUNDED_COLUMNS else 1 << DROPPED_BITS
         for span in spans(m - 1, TILE_ROWS * (1 + _LAUNCH_TERMS // (TILE_ROWS * row_terms))):

@@ -1,12 +1,12 @@
-"""What a device offers a launch, and the arithmetic of dividing work."""
+"""A device's limits, and the integer arithmetic of launch sizes."""
 
 from typing import NamedTuple
 
 
 class Limits(NamedTuple):
     capability: int  # 90 for sm_90
-    processors: int
-    shared_bytes: int  # the most that one block can ask for
+    processors: int  # the number of SMs
+    shared_bytes: int  # the most shared memory that one block can have
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -1,4 +1,8 @@
-"""The one way to launch a kernel. CuPy checks no argument, so each is held to the signature."""
+"""Compiles and launches kernels. Every launch goes through this module.
+
+CuPy passes arguments to a kernel unchecked, so a wrong type would silently corrupt memory. This
+module parses each kernel's signature from its source, and checks every argument against it.
+"""
 
 import re
 import threading
@@ -29,7 +33,7 @@ _TYPES: dict[str, np.dtype[Any]] = {
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _DEFAULT_SHARED_BYTES = 48 << 10
-_raising_limit = threading.Lock()  # another thread must not lower what this one has raised
+_raising_limit = threading.Lock()  # so that no thread lowers a limit that another has raised
 _recorded: "ContextVar[list[KernelLaunch] | None]" = ContextVar("recorded", default=None)
 _KERNEL = re.compile(
     r'(extern "C" __global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?)(\w+)\((.*?)\) {', re.S
@@ -44,7 +48,8 @@ class LaunchConfig(NamedTuple):
     blocks: int
     threads: int
     shared_bytes: int = 0
-    more_will_do: bool = False  # with more blocks, the kernel would do just the same
+    # Whether a larger grid gives the same result, so that merging.py may enlarge this one.
+    more_will_do: bool = False
 
 
 class Parameter(NamedTuple):
@@ -54,11 +59,11 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True)
 class Variant:
-    """A kernel file, with the types and constants that it leaves open."""
+    """A file, by its path under kernels/, with values for its compile-time parameters."""
 
     file: str
     definitions: tuple[tuple[str, Definition], ...]
-    batched: bool = False  # each kernel takes a table of its arguments; see merging.py
+    batched: bool = False  # each kernel reads its arguments from a table; see merging.py
 
     @classmethod
     def of(cls, file: str, **definitions: Definition) -> "Variant":
@@ -66,7 +71,7 @@ class Variant:
 
     @property
     def options(self) -> tuple[str, ...]:
-        """CuPy adds its own -arch after these, and NVRTC goes by the first."""
+        """NVRTC's options. CuPy appends its own -arch, but NVRTC uses the first that it sees."""
         return "--std=c++17", *["-arch=sm_90a"] * self.uses_wgmma
 
     @property
@@ -74,7 +79,7 @@ class Variant:
         return bool(dict(self.definitions).get("WGMMA"))
 
     def source(self) -> str:
-        """With its headers inlined, since CuPy's disk cache would not see them change."""
+        """The complete source. Headers are inlined, or CuPy's disk cache would miss their edits."""
         seen: set[str] = set()
 
         def inline(file: str) -> str:
@@ -95,7 +100,7 @@ class Variant:
 
 
 def _with_table(kernel: re.Match[str]) -> str:
-    """The opening of a kernel, rewritten to find its arguments in row `blockIdx.y` of a table."""
+    """Rewrites a kernel's header to read its arguments from row `blockIdx.y` of a table."""
     opening, name, parameters = kernel.groups()
     own = (f"const auto& {each} = table[blockIdx.y].{each};" for each in _declared(parameters, ","))
     return (
@@ -105,11 +110,12 @@ def _with_table(kernel: re.Match[str]) -> str:
 
 
 def signatures(source: str) -> dict[str, dict[str, Parameter]]:
+    """The parameters of each kernel in the source, by name."""
     return {name: _declared(text, ",") for _, name, text in _KERNEL.findall(source)}
 
 
 def _structs(source: str) -> dict[str, dict[str, Parameter]]:
-    """The members of the structs that kernels take."""
+    """The members of each struct that some kernel takes as an argument."""
     taken = {each.type_name for kernel in signatures(source).values() for each in kernel.values()}
     bodies = re.findall(r"^struct (\w+) {(.*?)^};", source, re.S | re.M)
     return {name: _declared(body, ";") for name, body in bodies if name in taken}
@@ -143,7 +149,10 @@ class Module:
         self._module.compile()
 
     def bind(self, kernel: str, config: LaunchConfig, /, **arguments: Any) -> Launch:
-        """A checked launch that can be repeated. A struct is given as a mapping."""
+        """Checks the arguments, and returns a function that launches the kernel with them.
+
+        Pass a struct as a mapping of its members, and a null pointer as None.
+        """
         return KernelLaunch(self, kernel, config, arguments)
 
     @property
@@ -151,7 +160,7 @@ class Module:
         return load(replace(self.variant, batched=True), self._device)
 
     def function(self, kernel: str, config: LaunchConfig) -> Any:
-        """CuPy's kernel, allowed the shared memory that `config` asks for."""
+        """CuPy's kernel, with its limit on dynamic shared memory raised to suit `config`."""
         if kernel not in self._kernels:
             self._kernels[kernel] = self._module.get_function(kernel)
         function = self._kernels[kernel]
@@ -165,7 +174,10 @@ class Module:
         self.bind(kernel, config, **arguments)()
 
     def checked(self, owner: str, given: Mapping[str, Any], in_struct: bool) -> tuple[Any, ...]:
-        """A kernel's arguments or a struct's members, in order. A small fit is mostly this loop."""
+        """Checks and converts the arguments of the kernel, or members of the struct, named `owner`.
+
+        Returns them in order. Most of a small fit's time is spent in this loop.
+        """
         parameters = self._parameters[owner]
         values: list[Any] = []
         if given.keys() != parameters.keys():
@@ -196,7 +208,7 @@ class Module:
         return tuple(values)
 
     def layout(self, struct: str) -> np.dtype[Any]:
-        """Of a struct, or of a kernel's parameters as if they were one."""
+        """The C layout of a struct, or of a kernel's parameters packed into one, as a dtype."""
         if struct not in self._layouts:
             fields = [
                 (name, np.uintp if is_pointer else self._type_of(type_name))
@@ -216,7 +228,7 @@ class KernelLaunch:
         self, module: Module, kernel: str, config: LaunchConfig, arguments: Mapping[str, Any]
     ) -> None:
         self.module, self.kernel, self.config = module, kernel, config
-        self._arguments = arguments  # a struct holds bare addresses, so this keeps its arrays alive
+        self._arguments = arguments  # keeps alive the arrays that a struct only points to
         self._values = module.checked(kernel, arguments, in_struct=False)
         self._function = module.function(kernel, config)
 
@@ -236,7 +248,7 @@ class KernelLaunch:
 
 @contextmanager
 def recording() -> Iterator[list[KernelLaunch]]:
-    """This thread's launches go into the list, and do not run."""
+    """Within this context, the thread's launches are appended to the list instead of run."""
     launches: list[KernelLaunch] = []
     token = _recorded.set(launches)
     try:

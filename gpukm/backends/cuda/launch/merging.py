@@ -1,4 +1,8 @@
-"""One launch for many fits: layer y of the grid takes its arguments from row y of a table."""
+"""Merges the launches of several fits, so that each kernel is launched once for all of them.
+
+The merged grid has a second dimension. The blocks with `blockIdx.y` = i read their arguments from
+row i of a table.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +16,7 @@ from gpukm.backends.cuda.launch.loader import KernelLaunch, Launch
 
 
 def merged(sequences: Sequence[Sequence[KernelLaunch]]) -> list[Launch]:
-    """Launches that do the work of all these independent sequences, each in its own order."""
+    """Launches equivalent to running all these independent sequences, each in its own order."""
     launches: list[Launch] = []
     for step in zip_longest(*sequences):
         alike: dict[Any, list[KernelLaunch]] = defaultdict(list)

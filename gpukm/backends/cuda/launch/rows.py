@@ -1,4 +1,4 @@
-"""Rows, dense or CSR, as kernels/common/rows.cuh sees them."""
+"""Dense or CSR rows on the device, and the kernel arguments that describe them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +14,7 @@ from gpukm.backends.protocol import Array, HostArray, Rows, center_dtype
 
 @dataclass(frozen=True)
 class Csr:
-    """int32 indices, sorted within each row and without repeats."""
+    """A CSR matrix on the device. Its indices are int32, sorted in each row, with no duplicates."""
 
     data: Array
     indices: Array
@@ -44,6 +44,7 @@ class Csr:
 
 
 def module_for(gpu: Gpu, file: str, rows: Rows, **definitions: Definition) -> Module:
+    """The file, compiled for these rows' type and format."""
     real, sparse = center_dtype(rows.dtype), isinstance(rows, Csr)
     return gpu.module(file, Value=rows.dtype, Real=real, SPARSE=sparse, **definitions)
 
@@ -54,6 +55,7 @@ def row_values(rows: Rows) -> int:
 
 
 def described(rows: Rows) -> dict[str, Any]:
+    """The `Rows` struct of kernels/common/rows.cuh."""
     sparse = isinstance(rows, Csr)
     return {
         "values": rows.data if sparse else rows,
@@ -65,5 +67,5 @@ def described(rows: Rows) -> dict[str, Any]:
 
 
 def described_queries(queries: Rows) -> dict[str, Any]:
-    """The `Queries` of kernels/neighbors/queries.cuh."""
+    """The `Queries` struct of kernels/neighbors/queries.cuh."""
     return {name: described(queries)[name] for name in ("values", "columns", "offsets")}

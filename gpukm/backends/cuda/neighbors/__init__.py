@@ -1,18 +1,18 @@
-"""Searching rows among themselves: by a k-d tree for few columns, and in bands for the rest."""
+"""Neighbour searches: a k-d tree for up to 8 dense columns, and filtered brute force otherwise."""
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import Csr
 from gpukm.backends.cuda.neighbors import tree
-from gpukm.backends.cuda.neighbors.bands import Bands
 from gpukm.backends.cuda.neighbors.index import CudaIndex
 from gpukm.backends.cuda.neighbors.search import ROW_BYTES
+from gpukm.backends.cuda.neighbors.target_blocks import TargetBlocks
 from gpukm.backends.protocol import NeighborIndex, OnProgress, Rows
 
 
 def neighbor_index(
     gpu: Gpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
 ) -> NeighborIndex:
-    layout = tree.Tree if _uses_tree(rows.shape[1], isinstance(rows, Csr)) else Bands
+    layout = tree.Tree if _uses_tree(rows.shape[1], isinstance(rows, Csr)) else TargetBlocks
     return CudaIndex(gpu, layout(gpu, rows, manhattan), on_progress)
 
 

@@ -1,4 +1,4 @@
-"""The five searches, a batch of queries at a time, over either layout."""
+"""`NeighborIndex` on a GPU: it runs each question in batches, on a tree or on target blocks."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from gpukm.backends.cuda.transfer import to_device, to_host
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
 from gpukm.backends.spans import spans
 
-_ANSWER_BYTES = 16  # for a query, or for each of its nearest rows
+_ANSWER_BYTES = 16  # per query, or per neighbour of a query
 
 
 class CudaIndex:
@@ -37,29 +37,29 @@ class CudaIndex:
 
     def components(self, limit: float, members: HostArray) -> HostArray:
         n, numbers = len(members), np.arange(len(members), dtype=np.int32)
-        parents, tags = self._sent(numbers), self._sent(np.where(members, numbers, -1))
-        tag_with_roots = self._gpu.module("neighbors/labels.cu").bind(
-            "tag_with_roots", self._gpu.threads_for(n), parents=parents, count=n, tags=tags
+        parents, labels = self._sent(numbers), self._sent(np.where(members, numbers, -1))
+        cache_roots = self._gpu.module("neighbors/labels.cu").bind(
+            "cache_roots", self._gpu.threads_for(n), parents=parents, count=n, labels=labels
         )
         places = np.flatnonzero(members[self.order])
         queries, passes = self.order[places], self._layout.passes
-        shared = {"limit": float(limit), "tags": tags, "parents": parents}
+        shared = {"limit": float(limit), "labels": labels, "parents": parents}
         for number, (done_span, pass_span) in enumerate(passes):
             shared |= {"span": pass_span, "done_span": done_span}
             for span in self._batches(queries):
                 own = {"rows": self._sent(queries[span]), "places": self._sent(places[span])}
                 end = int(places[span][-1])
-                question = Question("components", shared | own, tag_with_roots, end)
+                question = Question("components", shared | own, cache_roots, end)
                 self._search(question, queries, span, number, len(passes))
-        tag_with_roots()
-        return to_host(self._gpu, tags)
+        cache_roots()
+        return to_host(self._gpu, labels)
 
     def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
-        shared = {"limit": float(limit), "tags": self._sent(labels)}
+        shared = {"limit": float(limit), "labels": self._sent(labels)}
         least = np.empty(queries.shape[0], np.int32)
         for span in self._batches(queries):
             found = cupy.full(span.stop - span.start, -1, np.int32)
-            self._search(Question("least_label", shared | {"labels": found}), queries, span)
+            self._search(Question("least_label", shared | {"least": found}), queries, span)
             found.get(out=least[span])
         return least
 
@@ -85,7 +85,7 @@ class CudaIndex:
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
     ) -> tuple[HostArray, HostArray]:
         shared = {
-            "tags": self._sent(components),
+            "labels": self._sent(components),
             "floors": self._sent(floors, np.float64),
             "ceilings": self._sent(ceilings, np.float64),
         }
@@ -100,7 +100,8 @@ class CudaIndex:
             own["weights"].get(out=weights[span])
             own["ends"].get(out=ends[span])
         lowered = to_host(self._gpu, shared["ceilings"])
-        # Which heavier edges were found on the way depends on the threads' timing.
+        # Keep only each component's lightest edges. Which heavier ones were found on the way
+        # depends on the threads' timing.
         ends[weights > lowered[components[queries]]] = -1
         return lowered, ends
 
@@ -113,7 +114,7 @@ class CudaIndex:
     def _search(
         self, question: Question, queries: Queries, span: slice, number: int = 0, passes: int = 1
     ) -> None:
-        """One batch, in the pass of this number."""
+        """Searches one batch of queries. `number` and `passes` are only for the progress bar."""
         n = queries.shape[0]
         report = partial(self._report, number * n + span.start, span.stop - span.start, passes * n)
         self._layout.search(question, queries[span], report)

@@ -1,4 +1,4 @@
-"""What the tree and the bands share: a question, and the tags that let it skip rows."""
+"""What the two traversals share: the question that is asked, and the labels that skip rows."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -12,32 +12,33 @@ from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
 from gpukm.backends.spans import spans
 
-ROW_BYTES = 32  # the order, tags by row and by place, and at most a floor and a ceiling
+ROW_BYTES = 32  # per row: the order, two copies of its label, a floor and a ceiling
 
 
 class Question(NamedTuple):
-    """A struct of kernels/neighbors/questions.cuh, for one batch of queries."""
+    """One of the structs of kernels/neighbors/questions.cuh, for one batch of queries."""
 
     name: str
     members: Mapping[str, Any]
-    renew_tags: Launch | None = None  # for a question whose answers change them
-    end: int | None = None  # no query wants a row from this place on
+    renew_labels: Launch | None = None  # for a question whose answers change the labels
+    end: int | None = None  # no query needs the rows from this place of the order on
 
 
 class Layout(Protocol):
-    """An index's rows in some order, and a way to find those that a question wants."""
+    """A traversal: an order of the rows, and a way to answer a question about them."""
 
     order: HostArray
-    passes: list[tuple[int, int]]  # of `Components`: each one's done_span and span
+    passes: list[tuple[int, int]]  # (done_span, span) for each pass of the `Components` question
 
     def batch_size(self, answer_bytes: int) -> int:
-        """How many queries to search at once, if each has so many bytes of its own."""
+        """How many queries to search at once, if each one's answer takes `answer_bytes`."""
 
     def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
-        """It waits for the device, and reports, after each launch that may be long."""
+        """Answers one batch. After each long launch, it synchronises and reports progress."""
 
 
 def is_own(queries: Queries) -> bool:
+    """Whether the queries are rows of the index, given by their numbers."""
     return isinstance(queries, np.ndarray) and queries.ndim == 1
 
 
@@ -46,13 +47,17 @@ def thread_each(count: int, threads: int = THREADS) -> LaunchConfig:
 
 
 def short_launches(
-    marks: Mapping[str, Any], count: int, most: int
+    candidates: Mapping[str, Any], count: int, most: int
 ) -> Iterator[tuple[dict[str, Any], int]]:
-    """The marks of at most so many listed queries at a time. Ctrl-C is noticed between them."""
+    """Splits the `count` listed queries into launches of at most `most`.
+
+    Yields each launch's `Candidates` struct and its number of queries. It synchronises between
+    launches, so that Ctrl-C is noticed.
+    """
     for span in spans(count, most):
         if span.start:
             cupy.cuda.get_current_stream().synchronize()
-        yield {**marks, "listed": marks["listed"][span]}, span.stop - span.start
+        yield {**candidates, "listed": candidates["listed"][span]}, span.stop - span.start
 
 
 def root_height(count: int) -> int:
@@ -60,21 +65,21 @@ def root_height(count: int) -> int:
 
 
 def described_places(gpu: Gpu, order: Array, span: slice, question: Question) -> dict[str, Any]:
-    """The `Places` of kernels/neighbors/labels.cuh for this span of the order, with the present tags."""
-    rows, tags, summaries = order[span], None, None
+    """The `Places` struct of kernels/neighbors/labels.cuh for `order[span]`, with fresh labels."""
+    rows, labels, summaries = order[span], None, None
     shape = {"count": len(rows), "height": root_height(len(rows))}
-    if question.renew_tags:
-        question.renew_tags()
-    if "tags" in question.members:
-        tags = cupy.empty(len(rows), np.int32)
+    if question.renew_labels:
+        question.renew_labels()
+    if "labels" in question.members:
+        labels = cupy.empty(len(rows), np.int32)
         summaries = cupy.zeros((2 << shape["height"], 2), np.uint32)
         gpu.module("neighbors/labels.cu").run(
-            "summarize_tags",
+            "summarize_labels",
             gpu.threads_for(len(rows)),
             rows=rows,
             **shape,
-            tags_by_row=question.members["tags"],
-            tags=tags,
+            labels_by_row=question.members["labels"],
+            labels=labels,
             summaries=summaries,
         )
-    return {"rows": rows, "tags": tags, "summaries": summaries, "first": span.start, **shape}
+    return {"rows": rows, "labels": labels, "summaries": summaries, "first": span.start, **shape}

@@ -1,4 +1,4 @@
-"""Rows of few columns, in a k-d tree: kernels/neighbors/kd_tree.cu builds it, and search_tree.cu walks it."""
+"""The k-d tree. In kernels/neighbors/, kd_tree.cu builds it and search_tree.cu walks it."""
 
 from itertools import pairwise
 
@@ -19,10 +19,10 @@ from gpukm.backends.cuda.reference import reference_module
 from gpukm.backends.cuda.transfer import to_device, to_host
 from gpukm.backends.protocol import Array, OnProgress, Queries
 
-MOST_COLUMNS = 8  # past this, boxes rule out too little to beat tensor cores
-_SORT_BYTES = 48  # for a row: its key, the sort's copy of it, its result, and its own buffers
+MOST_COLUMNS = 8  # with more, boxes rule out too little to beat the tensor cores
+_SORT_BYTES = 48  # per row: its key, and argsort's copy of it, result and buffers
 _QUERIES_PER_PROCESSOR = 4096
-_THREADS = 128  # warps end at very different times, and a block keeps its room until the last
+_THREADS = 128  # small, because a block holds its SM's resources until its slowest warp ends
 _PASS_LEVELS = 4
 
 
@@ -31,7 +31,7 @@ def padded_width(d: int) -> int:
 
 
 def row_bytes(d: int) -> int:
-    """The sort is over before the points, and up to four boxes for each leaf, are made."""
+    """Peak bytes per row: for the sort or, after it, for the points and up to 4 boxes per leaf."""
     return max(_SORT_BYTES, 10 * padded_width(d))
 
 
@@ -44,7 +44,8 @@ class Tree:
         self._module = reference_module(
             gpu, "neighbors/search_tree.cu", points, manhattan, WIDTH=points.shape[1]
         )
-        # Ever larger subtrees are united, so that a pass can skip the last one's as a whole.
+        # `components` connects the rows within small subtrees first, and then within ever larger
+        # ones. A subtree that one pass has fully connected can be skipped as a whole in the next.
         heights = range(0, height + _PASS_LEVELS, _PASS_LEVELS)
         self.passes = list(pairwise([1, *(WARP << each for each in heights)]))
 
@@ -65,7 +66,7 @@ class Tree:
 
     def batch_size(self, answer_bytes: int) -> int:
         fitting = self._gpu.scratch_rows(answer_bytes + row_bytes(self._rows.shape[1]))
-        # Each batch summarises all the tags again, so there must not be too many.
+        # Every batch rebuilds the tree of label ranges, so a large index needs large batches.
         most = max(self._gpu.limits.processors * _QUERIES_PER_PROCESSOR, len(self.order) // 64)
         return min(fitting, most) // WARP * WARP or fitting
 
@@ -73,7 +74,7 @@ class Tree:
         gpu, count = self._gpu, len(queries)
         if is_own(queries):
             order, points = None, gather_points(gpu, self._rows, to_device(gpu, queries, np.int32))
-        else:  # a warp's queries should lie together
+        else:  # sort them, so that a warp's 32 queries are near each other
             order = kd_order(gpu, queries)
             points = gather_points(gpu, queries, order)
         self._module.run(
@@ -89,7 +90,7 @@ class Tree:
 
 
 def kd_order(gpu: Gpu, rows: Array) -> Array:
-    """The rows' numbers, such that each aligned run of 32, 64, 128, ... is a node of a k-d tree."""
+    """The row numbers in k-d tree order: each aligned block of 32, 64, 128, ... is one node."""
     n, module = len(rows), module_for(gpu, "neighbors/kd_tree.cu", rows)
     order, keys = to_device(gpu, np.arange(n, dtype=np.int32)), cupy.empty(n, np.uint64)
     spare, config = cupy.empty(n, np.int32), gpu.threads_for(n)
@@ -104,7 +105,7 @@ def kd_order(gpu: Gpu, rows: Array) -> Array:
 
 
 def gather_points(gpu: Gpu, rows: Array, chosen: Array) -> Array:
-    """The chosen rows as float64, padded to whole leaves and to a power of two of columns."""
+    """The chosen rows as float64, padded to whole leaves and to a power-of-two width."""
     points = cupy.empty((round_up(len(chosen), WARP), padded_width(rows.shape[1])), np.float64)
     module_for(gpu, "neighbors/kd_tree.cu", rows).run(
         "gather_points",

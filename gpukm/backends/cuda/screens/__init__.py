@@ -1,4 +1,7 @@
-"""The screens. Each labels the rows it is certain of, and lists the rest for the recheck."""
+"""The screens: fast, approximate distances with an error bound.
+
+Each labels the rows whose nearest centre is certain, and queues the others for the recheck.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -8,7 +11,7 @@ from gpukm.backends.protocol import Array
 
 
 class ProductTile(NamedTuple):
-    """Some rows' products with every centre, valid until the next tile is asked for."""
+    """The dot products of some rows with every centre. The next tile overwrites them."""
 
     first: int
     n_rows: int
@@ -18,10 +21,10 @@ class ProductTile(NamedTuple):
 
 
 class Screen(Protocol):
-    scale: float  # of the margins that it leaves
-    fused: bool  # made of our own kernels, which can skip rows and do nothing once halted
+    scale: float  # the margins that it stores are distances times this
+    fused: bool  # it uses no library call, so it can skip rows and obey the `halted` flag
     manhattan: bool
-    shortlists: bool  # if not, the recheck goes over every centre
-    coarse: bool  # an 8-bit screen goes first
+    shortlists: bool  # if false, the recheck considers every centre
+    coarse: bool  # an 8-bit screen runs first
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]: ...

@@ -1,4 +1,4 @@
-"""Hamerly's bounds, and the lists of the rows that they do not settle."""
+"""Hamerly's test, and the lists of rows that pass between an assignment's kernels."""
 
 from typing import Any
 
@@ -16,13 +16,14 @@ _ALWAYS = 2**31 - 1
 
 
 class Bounds:
-    """`work` is the `Worklist` of kernels/common/worklist.cuh."""
+    """`work` is the `Worklist` struct of kernels/common/worklist.cuh."""
 
     def __init__(
         self, gpu: Gpu, labels: Array, k: int, coarse: bool, prune: bool, reserve: float
     ) -> None:
         n = len(labels)
-        # Each assignment first takes one off each rest. The first has no margins to go by.
+        # For how many assignments Hamerly's test and the 8-bit screen are switched off, plus one,
+        # because each assignment starts by counting down. The first has no margins to test yet.
         rests = [2 if prune else _ALWAYS, 1 if coarse else _ALWAYS]
         counters = cupy.asarray(np.array(rests + [0] * 6, np.int32))
         self.work: dict[str, Any] = {

@@ -1,4 +1,8 @@
-"""The screen for a block of rows. A tensor-core kernel is trusted only after a trial on the GPU."""
+"""Chooses the screen for a block of rows.
+
+A tensor-core kernel is used only after it passes a *trial* on this GPU: a small self-test whose
+answer is known.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -33,7 +37,7 @@ def screen_for(gpu: Gpu, rows: Rows, k: int) -> Screen:
 
 
 def products_for(gpu: Gpu, rows: Rows, k: int) -> TensorScreen | ProductScreen | None:
-    """A screen that can store its products. None for rows so narrow that differences cost less."""
+    """A screen that can store its dot products, or None if direct differences are cheaper."""
     if not isinstance(rows, Csr):
         if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) == "direct":
             return None
@@ -44,10 +48,11 @@ def products_for(gpu: Gpu, rows: Rows, k: int) -> TensorScreen | ProductScreen |
 
 
 def _trusted_plan(gpu: Gpu, rows: Array, k: int) -> tuple[tuple[Tile, ...], bool] | None:
-    """The fastest plan on tensor cores that has passed its trial, if there is one."""
+    """The fastest `_plan` that passes its trial, or None if tensor cores cannot be used."""
     if planning.choose_screen(gpu.limits, rows.shape[1], rows.dtype) != "tensor":
         return None
-    # In a batch, only mma.sync can share its launch, which matters more to a small fit.
+    # In a batch, only mma.sync launches can be merged. A small fit gains more from merging than
+    # from wgmma.
     shares = gpu.run_with_others is not None and not planning.fills_device(gpu.limits, len(rows))
     for wgmma in (True, False) if planning.has_wgmma(gpu.limits) and not shares else (False,):
         plan = _plan(gpu, rows, k, wgmma)
@@ -57,7 +62,7 @@ def _trusted_plan(gpu: Gpu, rows: Array, k: int) -> tuple[tuple[Tile, ...], bool
 
 
 def _plan(gpu: Gpu, rows: Array, k: int, wgmma: bool) -> tuple[tuple[Tile, ...], bool]:
-    """The screens' tiles, and whether the float16 one needs a copy of the rows."""
+    """The tile of each screen, 8 bits first, and whether the float16 screen must copy the rows."""
     d = rows.shape[1]
     copies = rows.data.ptr % 16 != 0 or planning.copies_rows(d, rows.dtype, k, wgmma)
     types = [(INT8, INT8)] * planning.uses_coarse_screen(d, k)
@@ -67,26 +72,27 @@ def _plan(gpu: Gpu, rows: Array, k: int, wgmma: bool) -> tuple[tuple[Tile, ...],
 
 
 def _labels_rightly(gpu: Gpu, like: Array, k: int, tiles: tuple[Tile, ...], copies: bool) -> bool:
+    """The trial: whether these tiles label a small case, of the same type as `like`, correctly."""
     random, d = np.random.default_rng(0), min(like.shape[1], TRIAL_COLUMNS)
     count = tiles[-1].centers + 3 * (k > tiles[-1].centers)
-    # Small integers, so that these scores are exact, and tie just where the distances do.
+    # With small integers, float32 computes `expected` exactly, ties included.
     X, C = (random.integers(0, 16, (n, d)).astype(np.float32) for n in (tiles[-1].rows + 3, count))
     expected = (np.square(C).sum(axis=1) - 2 * X @ C.T).argmin(axis=1)
     rows, centers = cupy.asarray(X.astype(like.dtype)), cupy.asarray(C)
 
     def agrees(steps: tuple[Tile, ...]) -> bool:
         screen = TensorScreen(gpu, rows, count, steps, copies)
-        screen.most_blocks = 1  # which then takes a second tile of rows
+        screen.most_blocks = 1  # so that one block loops over two tiles of rows
         assignment = CudaAssignment(gpu, Block(rows), count, screen)
         assignment.relabel(centers)
         return np.array_equal(assignment.labels.get(), expected)
 
-    # The 8-bit screen may leave nothing to the float16 one, so that is also tried alone.
+    # The 8-bit screen may pass no row on to the float16 screen, so test that one alone too.
     return all(agrees(tiles[first:]) for first in range(len(tiles)))
 
 
 def is_trusted(gpu: Gpu, variant: tuple[Any, ...], trial: Callable[[], bool]) -> bool:
-    """Whether a tensor-core kernel passes its trial, which runs once on each GPU."""
+    """Whether a tensor-core kernel passes its trial. The result is cached for each GPU."""
     if (gpu.id, *variant) not in _verdicts:
         _verdicts[gpu.id, *variant] = _passes(gpu, trial)
     return _verdicts[gpu.id, *variant]
@@ -97,7 +103,7 @@ def _passes(gpu: Gpu, trial: Callable[[], bool]) -> bool:
     try:
         if trial():
             return True
-    except cupy.cuda.compiler.CompileException as error:  # an old NVRTC cannot be asked for sm_90a
+    except cupy.cuda.compiler.CompileException as error:  # CuPy can't target sm_90a on old NVRTC
         fault = f"did not compile ({error})"
     warnings.warn(
         f"the tensor-core kernel {fault} on {gpu.name}, so a slower screen is used instead; "

@@ -1,4 +1,4 @@
-"""Screens that add up differences, which need no centring and do not cancel."""
+"""Screens that sum the differences x - c directly. These do not cancel, so need no centring."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Rows and centres as a screen multiplies them, with the terms of the error bound."""
+"""Prepares rows and centres for a screen's product, and computes the terms of its error bound."""
 
 import math
 import os
@@ -15,11 +15,15 @@ from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
 from gpukm.backends.cuda.transfer import take
 from gpukm.backends.protocol import Array, Rows, center_dtype
 
-_HEADROOM = 32  # float16 then has about as many binades above a typical value as below
+# The largest sampled value is scaled to about this, well inside float16's range at both ends.
+_HEADROOM = 32
 
 
 class Arithmetic(NamedTuple):
-    """How a screen multiplies. The errors are those of `Rounding` in kernels/common/operands.cu."""
+    """The type that a screen multiplies, and its error constants.
+
+    `Rounding` in kernels/common/operands.cu defines the constants.
+    """
 
     factor: np.dtype[Any]
     floor: float
@@ -35,12 +39,12 @@ class Arithmetic(NamedTuple):
 
     @classmethod
     def of_reals(cls, rows: Rows) -> "Arithmetic":
-        """In the centres' own type, by our kernel or a library's."""
+        """For a product in the centres' own type, by the CSR screen, cuBLAS or cuSPARSE."""
         real = center_dtype(rows.dtype)
         terms = np.diff(rows.offsets).max() if isinstance(rows, Csr) else rows.shape[1]
         floor = 2.0**-480 if real == np.float64 else 2.0**-50
         product_error = error_bound.rounding_error(terms + 16, real)
-        # This variable overrules the mode that cuBLAS is given.
+        # This variable can make cuBLAS use TF32, whatever math mode it is given.
         if real == np.float32 and os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0":
             product_error = 4 * product_error + 2.0**-8
         residual_share = float(np.finfo(real).eps) / 4
@@ -48,9 +52,11 @@ class Arithmetic(NamedTuple):
 
 
 class Operands:
-    """`factors` are the rows to multiply: a copy `row_pitch` wide, or else the rows themselves.
+    """The two sides of a screen's product, and the `Terms` struct of kernels/common/ranking.cuh.
 
-    `vectors` are the centres to multiply, in tiles of `tile_centers` or as a plain matrix.
+    `factors` are the rows: a rounded copy with `row_pitch` columns, or the original rows if that is
+    None. `vectors` are the rounded centres: in tiles of `tile_centers`, or a plain matrix if that
+    is 0.
     """
 
     def __init__(
@@ -107,7 +113,7 @@ class Operands:
         )
 
     def prepare_centers(self, halted: Array, centers: Array) -> Launch:
-        """The launch that renews `vectors` and the centres' terms."""
+        """The launch that recomputes `vectors` and the centres' terms from `centers`."""
         return self._module.bind(
             "prepare_centers",
             self._gpu.warps_for(len(self.vectors)),
@@ -122,7 +128,7 @@ class Operands:
 
 
 def choose_centering(gpu: Gpu, rows: Rows) -> error_bound.Centering:
-    """From a few of the rows. Its origin is on the device."""
+    """Chooses the origin and scale from a small sample. The origin is a device array."""
     if isinstance(rows, Csr):
         sample = error_bound.typical(rows.data[: error_bound.CENTERING_ROWS**2].get()[:, None])
         origin = np.zeros(rows.shape[1])

@@ -1,4 +1,4 @@
-"""Which screen, and which tile: pure functions of the shape and the device's limits."""
+"""Chooses a screen and its tile sizes, as pure functions of the shape and the device's limits."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -6,26 +6,26 @@ import numpy as np
 
 from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
 
-CHUNK_BYTES = 128  # of each centre, that are in shared memory together
+CHUNK_BYTES = 128  # of each centre, in one stage of the tile product's pipeline
 MOST_DIRECT_COLUMNS = 8
-QUAD, GROUP = 4, 64  # lanes to a row, and centres to a group, as in kernels/common/shortlist.cuh
+QUAD, GROUP = 4, 64  # lanes per row and centres per group; see kernels/common/shortlist.cuh
 INT8: np.dtype[Any] = np.dtype(np.int8)
 FLOAT16: np.dtype[Any] = np.dtype(np.float16)
 _FIRST_TENSOR_CAPABILITY = 80
 _WGMMA_CAPABILITY = 90  # later GPUs do not have the instruction
-_MOST_TENSOR_COLUMNS = 1 << 14  # past this, the bound on accumulation leaves little certain
+_MOST_TENSOR_COLUMNS = 1 << 14  # with more, the accumulation error leaves few labels certain
 _MOST_STAGES = 8
 
 ScreenKind = Literal["tensor", "product", "direct"]
 
 
 class Tile(NamedTuple):
-    """A variant of kernels/common/tile_product.cuh, and how it is launched."""
+    """The parameters of kernels/common/tile_product.cuh, which describes them."""
 
     factor: np.dtype[Any]
     stored: np.dtype[Any]
     wgmma: bool
-    strips: int  # of 64 rows, to each of two warpgroups
+    strips: int  # of 64 rows each, per consumer warpgroup
     centers: int
     stages: int = 0
     row_buffers: int = 0
@@ -61,7 +61,11 @@ class Tile(NamedTuple):
         return ceil_div(d * self.factor.itemsize, CHUNK_BYTES)
 
     def fitted(self, limits: Limits, d: int, k: int) -> "Tile":
-        """With the most stages that fit; as few as three, if rows can then stay between tiles."""
+        """This tile with as many pipeline stages as fit in shared memory.
+
+        If there are several tiles of centres, it prefers to keep the rows in shared memory between
+        them, as long as that leaves room for three stages.
+        """
         chunks = self.chunks(d)
         staying = [(stages, max(stages, chunks)) for stages in range(_MOST_STAGES, 2, -1)]
         passing = [(stages, stages) for stages in range(_MOST_STAGES, 1, -1)]
@@ -73,7 +77,7 @@ class Tile(NamedTuple):
 
 
 def choose_screen(limits: Limits, d: int, dtype: np.dtype[Any]) -> ScreenKind:
-    """For dense rows."""
+    """The kind of screen for dense rows."""
     if d <= MOST_DIRECT_COLUMNS:
         return "direct"
     has_tensor_cores = limits.capability >= _FIRST_TENSOR_CAPABILITY
@@ -82,7 +86,7 @@ def choose_screen(limits: Limits, d: int, dtype: np.dtype[Any]) -> ScreenKind:
 
 
 def uses_cusparse(k: int) -> bool:
-    """In place of the fused CSR screen, which goes over a row once for each group of centres."""
+    """Whether cuSPARSE replaces our CSR screen, which reads each row once per 64 centres."""
     return k > 16 * GROUP
 
 
@@ -91,17 +95,21 @@ def has_wgmma(limits: Limits) -> bool:
 
 
 def fills_device(limits: Limits, n: int) -> bool:
-    """Whether every processor gets two tiles of n rows."""
+    """Whether n rows give every SM at least two tiles of 128."""
     return n >= 256 * limits.processors
 
 
 def uses_coarse_screen(d: int, k: int) -> bool:
-    """Eight bits halve the product, but leave more to the recheck and add to the epilogue."""
+    """Whether to screen in 8 bits first.
+
+    That halves the product's time, but lengthens the epilogue and the recheck, so it pays only for
+    a large product.
+    """
     return k >= 2048 and d >= 256
 
 
 def fine_cost(k: int) -> int:
-    """The float16 screen takes as long for a row as the recheck takes to read so many centres."""
+    """The float16 screen's time per row, in units of the recheck's time per candidate."""
     return max(k // 300, 4)
 
 
@@ -127,19 +135,23 @@ def choose_tile(
     # Without wgmma a thread has fewer registers, and the 8-bit epilogue needs more of them.
     centers = tile_centers(k, 256 if wgmma else 64 if factor == INT8 else 128)
     tile = Tile(factor, stored, wgmma and centers >= 128, 1, centers)
-    # Twice the rows halve the centres' traffic, if they can stay and still fill every processor.
+    # Doubling a tile's rows halves the loads of centres. That needs the rows to stay in shared
+    # memory, and enough tiles to keep every SM busy.
     if centers == 256 and tile.chunks(d) <= 4 and n >= 2048 * limits.processors:
         tile = tile._replace(strips=2, centers=128)
     return tile.fitted(limits, d, k)
 
 
-def marking_factors(limits: Limits, d: int) -> tuple[np.dtype[Any], ...]:
-    """For a search among rows, from the coarsest. Within one chunk, 8 bits would save nothing."""
+def filter_factors(limits: Limits, d: int) -> tuple[np.dtype[Any], ...]:
+    """The types that a neighbour search can filter in on tensor cores, the least precise first.
+
+    If a float16 row fits in one chunk, 8 bits would save nothing.
+    """
     if limits.capability < _FIRST_TENSOR_CAPABILITY or d > _MOST_TENSOR_COLUMNS:
         return ()
     return (INT8, FLOAT16) if d * FLOAT16.itemsize > CHUNK_BYTES else (FLOAT16,)
 
 
-def marking_tile(limits: Limits, d: int, factor: np.dtype[Any], wgmma: bool) -> Tile:
+def filter_tile(limits: Limits, d: int, factor: np.dtype[Any], wgmma: bool) -> Tile:
     centers = 256 if wgmma else 128
     return Tile(factor, factor, wgmma, 1, centers).fitted(limits, d, 2 * centers)

@@ -1,4 +1,4 @@
-"""The screen whose product comes from cuBLAS or cuSPARSE."""
+"""The screen whose dot products come from cuBLAS or cuSPARSE."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -78,6 +78,7 @@ def _gemm(gpu: Gpu, rows: Array, vectors: Array, products: Array) -> None:
 
 
 def _spmm(gpu: Gpu, rows: Any, vectors: Array, products: Array) -> None:
-    products.fill(0)  # cuSPARSE scales what is there, and zero times an overflow is NaN
+    # cuSPARSE multiplies the old contents by beta = 0, which gives NaN if they were infinite.
+    products.fill(0)
     if rows.data.size:
         gpu.library("cupyx.cusparse").spmm(rows, vectors.T, c=products.T)

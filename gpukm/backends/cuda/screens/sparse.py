@@ -1,4 +1,4 @@
-"""The fused screen for CSR rows. Unlike cuSPARSE's product, it can skip rows and join a graph."""
+"""The screen for CSR rows. Unlike cuSPARSE, it can skip rows and be captured in a CUDA graph."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -31,7 +31,9 @@ class SparseScreen:
 
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         gpu, rows, operands = self._gpu, self._rows, self._operands
-        screen = module_for(gpu, "common/screen_sparse.cu", rows, TILE_CENTERS=self._tile, TERMS=2).bind(
+        screen = module_for(
+            gpu, "common/screen_sparse.cu", rows, TILE_CENTERS=self._tile, TERMS=2
+        ).bind(
             "screen_sparse",
             gpu.threads_for(rows.shape[0] * planning.QUAD),
             halted=halted,

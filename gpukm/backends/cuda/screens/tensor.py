@@ -1,4 +1,4 @@
-"""The screen on tensor cores, which labels rows without storing a product."""
+"""The tensor-core screen, which labels rows without writing the dot products to memory."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -16,9 +16,9 @@ BLOCK_THREADS = 384
 
 
 class TensorScreen:
-    """`tiles` are the float16 screen's, after the 8-bit screen's if there is one.
+    """`tiles` has the 8-bit screen's tile, if there is one, and then the float16 screen's.
 
-    Unless it `copies` them, the float16 screen reads the rows as they are.
+    If `copies` is false, the float16 screen reads the original rows instead of a rounded copy.
     """
 
     fused = True
@@ -49,7 +49,9 @@ class TensorScreen:
     def launches(self, halted: Array, work: Mapping[str, Any], centers: Array) -> list[Launch]:
         launches = []
         for tile, operands in self._steps:
-            module = self._gpu.module("common/screen_tensor.cu", Real=centers.dtype, **tile.definitions)
+            module = self._gpu.module(
+                "common/screen_tensor.cu", Real=centers.dtype, **tile.definitions
+            )
             screen = module.bind(
                 "screen_tensor",
                 self._config(tile, len(operands.factors)),
@@ -62,10 +64,13 @@ class TensorScreen:
         return launches
 
     def products(self, centers: Array) -> Iterator[ProductTile]:
-        """The float16 screen's, for as many rows at a time as the scratch memory allows."""
+        """The float16 dot products, for as many rows at a time as fit in the scratch memory."""
         gpu, (tile, operands) = self._gpu, self._steps[-1]
         operands.prepare_centers(gpu.never_halted, centers)()
-        module, slots = gpu.module("common/store_products.cu", **tile.definitions), len(operands.vectors)
+        module, slots = (
+            gpu.module("common/store_products.cu", **tile.definitions),
+            len(operands.vectors),
+        )
         for span in spans(len(operands.factors), gpu.scratch_rows(4 * slots)):
             rows = operands.factors[span]
             products = gpu.scratch(len(rows) * slots, centers.dtype)
@@ -84,7 +89,10 @@ class TensorScreen:
 
 
 def described_operands(tile: Tile, operands: Operands, rows: Array, d: int) -> dict[str, Any]:
-    """The `Operands` of kernels/common/tile_product.cuh, for some of `operands.factors`."""
+    """The `Operands` struct of kernels/common/tile_product.cuh.
+
+    `rows` is `operands.factors`, or a slice of it.
+    """
     return {
         "rows": rows,
         "centers": operands.vectors,

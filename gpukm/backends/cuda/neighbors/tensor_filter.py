@@ -1,4 +1,4 @@
-"""Marking pairs on tensor cores, with the error bound that labelling uses."""
+"""The filter on tensor cores. It uses the same error bound as the k-means screen."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -20,10 +20,12 @@ from gpukm.backends.cuda.transfer import take, to_device
 from gpukm.backends.protocol import Array, HostArray
 
 
-class TensorMarker:
-    """The queries are the product's rows, and each band in turn is its centres."""
+class TensorFilter:
+    """The queries are the tile product's rows, and each target block in turn is its centres."""
 
-    def __init__(self, gpu: Gpu, rows: Array, most_band: int, tile: Tile, queries: Array) -> None:
+    def __init__(
+        self, gpu: Gpu, rows: Array, most_targets: int, tile: Tile, queries: Array
+    ) -> None:
         centering, d, size = choose_centering(gpu, rows), rows.shape[1], tile.factor.itemsize
         self.most_blocks = gpu.limits.processors
         self._gpu, self._rows, self._tile, self._real = gpu, rows, tile, queries.dtype
@@ -33,7 +35,7 @@ class TensorMarker:
             centering,
             Arithmetic.of_tensor_cores(tile.factor, d),
             round_up(d, 16 // size),
-            (round_up(most_band, tile.centers), round_up(d, CHUNK_BYTES // size)),
+            (round_up(most_targets, tile.centers), round_up(d, CHUNK_BYTES // size)),
             tile.centers,
         )
         norm_error = error_bound.rounding_error(16, np.float32) + 4 * error_bound.float64_error(d)
@@ -46,52 +48,53 @@ class TensorMarker:
         }
 
     def _narrow(self, name: str) -> Array | None:
-        """The terms of float64 rows are rounded here, as others' are when they are stored."""
+        """One of the error terms as float32, which the kernel reads even for float64 rows."""
         terms = self._operands.terms[name]
         return None if terms is None else to_device(self._gpu, terms, np.float32)
 
-    def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
+    def __call__(self, targets: HostArray, candidates: Mapping[str, Any], count: int) -> None:
         gpu, tile, operands = self._gpu, self._tile, self._operands
-        tiles = ceil_div(len(band), tile.centers)
-        # Lane t of a quad multiplies slots 8f + 2t and the next, and is to get the t-th quarter.
+        tiles = ceil_div(len(targets), tile.centers)
+        # Lane t of a quad gets the products of columns 8f + 2t and 8f + 2t + 1, for f = 0, 1, ...
+        # Permute each tile's targets so that those are its t-th quarter, in order.
         places = np.arange(tiles * tile.centers).reshape(tiles, QUAD, -1, 2).swapaxes(1, 2)
-        centers = take(gpu, self._rows, band.take(places.ravel(), mode="clip"))
+        centers = take(gpu, self._rows, targets.take(places.ravel(), mode="clip"))
         operands.prepare_centers(gpu.never_halted, to_device(gpu, centers, self._real))()
         described = described_operands(tile, operands, operands.factors, self._rows.shape[1])
         blocks = min(ceil_div(count, tile.rows), self.most_blocks)
         gpu.module("neighbors/filter_tensor.cu", **tile.definitions).run(
-            "mark_tensor",
+            "filter_tensor",
             LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes),
             operands=described | {"terms": self._narrow("centers"), "tiles": tiles},
             terms=self._terms,
-            marks=marks,
+            candidates=candidates,
             count=count,
         )
 
 
 def trusted_tiles(gpu: Gpu, d: int) -> Iterator[Tile]:
-    """For each type of factor, from the coarsest, the fastest tile that has passed its trial."""
-    for factor in planning.marking_factors(gpu.limits, d):
+    """For each precision, 8 bits first, the fastest tile that passes its trial on this GPU."""
+    for factor in planning.filter_factors(gpu.limits, d):
         for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
-            tile = planning.marking_tile(gpu.limits, d, factor, wgmma)
-            if is_trusted(gpu, ("marks", tile), partial(_marks_rightly, gpu, d, tile)):
+            tile = planning.filter_tile(gpu.limits, d, factor, wgmma)
+            if is_trusted(gpu, ("filter", tile), partial(_passes_trial, gpu, d, tile)):
                 yield tile
                 break
 
 
-def _marks_rightly(gpu: Gpu, d: int, tile: Tile) -> bool:
-    """Whether it marks every pair within a limit, and none that is far past it."""
+def _passes_trial(gpu: Gpu, d: int, tile: Tile) -> bool:
+    """Whether, on a small case, it keeps every pair within the limit and none far beyond it."""
     random, n, k = np.random.default_rng(0), tile.rows + 3, tile.centers + 3
     X, C = (random.integers(0, 16, (m, min(d, TRIAL_COLUMNS))).astype(np.float32) for m in (n, k))
     distances = np.square(X).sum(axis=1)[:, None] + np.square(C).sum(axis=1) - 2 * X @ C.T  # exact
     limits = np.median(distances, axis=1).astype(np.float64)
-    marker = TensorMarker(gpu, cupy.asarray(C), k, tile, cupy.asarray(X))
-    marker.most_blocks = 1  # which then takes a second tile of queries
+    pair_filter = TensorFilter(gpu, cupy.asarray(C), k, tile, cupy.asarray(X))
+    pair_filter.most_blocks = 1  # so that one block loops over two tiles of queries
     words = 2 * tile.centers // WARP
     bits = cupy.zeros((n, words), np.uint32)
     listed = cupy.asarray(random.permutation(n).astype(np.int32))
-    marks = {"listed": listed, "limits": cupy.asarray(limits), "bits": bits, "words": words}
-    marker(np.arange(k), marks, n)
+    candidates = {"listed": listed, "limits": cupy.asarray(limits), "bits": bits, "words": words}
+    pair_filter(np.arange(k), candidates, n)
     marked = np.unpackbits(bits.get().view(np.uint8), axis=1, count=k, bitorder="little")
     shares = distances / limits[:, None]
     return bool(marked[shares <= 1].all() and not marked[shares > 1.125].any())

@@ -1,4 +1,4 @@
-"""Marking pairs of CSR rows: by an inverted index or, where that cancels, by merging each pair."""
+"""The filters for CSR rows: an inverted index, and a slower merge that does not cancel."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,13 +15,13 @@ from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
 from gpukm.backends.cuda.transfer import select, to_device
 from gpukm.backends.protocol import HostArray
 
-POSTING_BYTES = 56  # for a band's stored value: its copy, its key, and their sort
-LAUNCH_STEPS = 1 << 32  # of merging; a lane takes each alone, with loads of its own
+POSTING_BYTES = 56  # per stored value of a target: its copy, its key, and the sort's buffers
+LAUNCH_STEPS = 1 << 32  # merge steps per launch; each is slow, as its loads are not coalesced
 _RUN = WARP * WARP
 _WARPS_PER_PROCESSOR = 32
 
 
-class _SparseMarker:
+class _SparseFilter:
     file: str
 
     def __init__(self, gpu: Gpu, rows: Csr, manhattan: bool, queries: Csr) -> None:
@@ -29,43 +29,43 @@ class _SparseMarker:
         self._module = reference_module(gpu, self.file, rows, manhattan)
         self._longest_query = int(np.diff(queries.offsets).max())
 
-    def _arguments(self, band: HostArray) -> dict[str, Any]:
-        longest = int((self._rows.offsets[band + 1] - self._rows.offsets[band]).max())
+    def _arguments(self, targets: HostArray) -> dict[str, Any]:
+        longest = int((self._rows.offsets[targets + 1] - self._rows.offsets[targets]).max())
         return {
             "queries": described_queries(self._queries),
-            "band_count": len(band),
+            "target_count": len(targets),
             "tolerance": estimate_tolerance(self._rows, longest + self._longest_query),
         }
 
 
-class InvertedMarker(_SparseMarker):
+class InvertedFilter(_SparseFilter):
     file = "neighbors/filter_inverted.cu"
 
-    def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
+    def __call__(self, targets: HostArray, candidates: Mapping[str, Any], count: int) -> None:
         most = self._gpu.limits.processors * _WARPS_PER_PROCESSOR
         self._module.run(
-            "mark_inverted",
-            LaunchConfig(min(count * ceil_div(len(band), _RUN), most), WARP),
-            postings=self._postings(select(self._gpu, self._rows, band)),
-            marks=marks,
+            "filter_inverted",
+            LaunchConfig(min(count * ceil_div(len(targets), _RUN), most), WARP),
+            postings=self._postings(select(self._gpu, self._rows, targets)),
+            candidates=candidates,
             count=count,
-            **self._arguments(band),
+            **self._arguments(targets),
         )
 
-    def _postings(self, band: Csr) -> dict[str, Any]:
-        gpu, n, count = self._gpu, band.shape[0], band.data.size
+    def _postings(self, targets: Csr) -> dict[str, Any]:
+        gpu, n, count = self._gpu, targets.shape[0], targets.data.size
         keys = cupy.full(count + 1, np.iinfo(np.int64).max, np.int64)
-        norms = cupy.empty(n, band.dtype)
+        norms = cupy.empty(n, targets.dtype)
         self._module.run(
-            "key_postings", gpu.warps_for(n), band=described(band), keys=keys, norms=norms
+            "key_postings", gpu.warps_for(n), targets=described(targets), keys=keys, norms=norms
         )
         sources = cupy.argsort(keys)
-        sorted_keys, values = cupy.empty(count + 1, np.int64), cupy.empty(count, band.dtype)
+        sorted_keys, values = cupy.empty(count + 1, np.int64), cupy.empty(count, targets.dtype)
         self._module.run(
             "sort_postings",
             gpu.threads_for(count + 1),
             keys=keys,
-            values=band.data,
+            values=targets.data,
             sources=sources,
             count=count,
             sorted_keys=sorted_keys,
@@ -74,19 +74,19 @@ class InvertedMarker(_SparseMarker):
         return {"keys": sorted_keys, "values": values, "norms": norms, "count": count}
 
 
-class MergingMarker(_SparseMarker):
+class MergingFilter(_SparseFilter):
     file = "neighbors/filter_merged.cu"
 
-    def __call__(self, band: HostArray, marks: Mapping[str, Any], count: int) -> None:
-        rows, arguments = to_device(self._gpu, band), self._arguments(band)
-        steps = len(band) * (row_values(self._rows) + row_values(self._queries))
-        for part, size in short_launches(marks, count, LAUNCH_STEPS // steps):
+    def __call__(self, targets: HostArray, candidates: Mapping[str, Any], count: int) -> None:
+        rows, arguments = to_device(self._gpu, targets), self._arguments(targets)
+        steps = len(targets) * (row_values(self._rows) + row_values(self._queries))
+        for part, size in short_launches(candidates, count, LAUNCH_STEPS // steps):
             self._module.run(
-                "mark_merged",
-                self._gpu.warps_for(size * ceil_div(len(band), WARP)),
+                "filter_merged",
+                self._gpu.warps_for(size * ceil_div(len(targets), WARP)),
                 rows=described(self._rows),
-                band=rows,
-                marks=part,
+                targets=rows,
+                candidates=part,
                 count=size,
                 **arguments,
             )
