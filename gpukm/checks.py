@@ -1,5 +1,6 @@
 """Checks of single arguments, with errors that name them."""
 
+import difflib
 import math
 import re
 from collections.abc import Collection
@@ -9,6 +10,38 @@ from typing import Any
 import numpy as np
 
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+# gpukm's words, each with what other libraries call it, in lower case and without punctuation.
+_OTHER_WORDS = {
+    "lloyd": "kmeans elkan full sphericalkmeans",
+    "minibatch": "minibatchkmeans",
+    "medians": "kmedians kmedian",
+    "medoids": "kmedoids kmedoid pam fasterpam clara",
+    "balanced": "constrained kmeansconstrained balancedkmeans",
+    "mixture": "gmm gaussian gaussianmixture em",
+    "agglomerative": "hierarchical hierarchy hclust linkage ward agglomerativeclustering",
+    "euclidean": "l2 sqeuclidean",
+    "manhattan": "l1 cityblock taxicab",
+    "cosine": "angular spherical",
+    "k-means++": "kmeanspp plusplus kpp",
+    "k-means||": "scalablekmeans++ parallel",
+    "standard": "zscore z std standardize",
+    "numpy": "cpu host",
+    "cuda": "gpu cupy",
+    "k": "nclusters ncomponents numclusters clusters ncentroids ncenters",
+    "random_state": "seed randomseed rng",
+    "sample_weight": "weights weight",
+    "max_iter": "niter iterations",
+    "n_init": "nredo restarts nstart",
+    "init": "initcentroids centers centroids initparams",
+    "method": "algorithm",
+    "metric": "distance affinity",
+    "backend": "device gpu",
+    "progress": "verbose",
+    "memory_limit": "maxmemory memory",
+    "covariance": "covariancetype",
+    "eps": "epsilon radius",
+    "min_samples": "minpts minpoints",
+}
 
 
 def whole_number(name: str, value: Any, least: int = 1) -> int:
@@ -48,7 +81,25 @@ def flag(name: str, value: Any) -> bool:
 
 def one_of(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}{hint(value, choices)}")
+
+
+def hint(word: Any, choices: Collection[str]) -> str:
+    """The end of an error's message: the choice that a synonym or a misspelling stands for."""
+    if not isinstance(word, str):
+        return ""
+    meanings = {
+        other: choice
+        for choice in choices
+        for other in (_bare(choice), *_OTHER_WORDS.get(choice, "").split())
+    }
+    like = difflib.get_close_matches(_bare(word), meanings, 1, 0.8)
+    return "".join(f"; did you mean {meanings[each]!r}?" for each in like)
+
+
+def _bare(word: str) -> str:
+    return re.sub(r"[-_ ]", "", word.lower())
 
 
 def byte_count(name: str, value: Any) -> int | None:

@@ -5,6 +5,7 @@ import sys
 import warnings
 from typing import Any
 
+from gpukm import checks
 from gpukm.backends import nvml
 from gpukm.backends.compiled import CompiledBackend, library
 from gpukm.backends.csr import is_device_sparse
@@ -31,7 +32,10 @@ def select_backend(name: str, memory_limit: int | None, data_device: int | None)
     """`data_device` is the GPU that already holds the data, if one does."""
     match = re.fullmatch(r"auto|numpy|cuda(?::(\d+))?", name) if isinstance(name, str) else None
     if match is None:
-        raise ValueError(f"backend must be 'auto', 'numpy', 'cuda' or 'cuda:N', not {name!r}")
+        hint = checks.hint(name, ("auto", "numpy", "cuda"))
+        raise ValueError(
+            f"backend must be 'auto', 'numpy' (the CPU), 'cuda' or 'cuda:N', not {name!r}{hint}"
+        )
     device = data_device if match[1] is None else int(match[1])
     if data_device is not None and (name == "numpy" or device != data_device):
         raise ValueError(

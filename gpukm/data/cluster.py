@@ -19,7 +19,7 @@ import numpy as np
 from distributed import Client, Future, get_worker
 from distributed.comm import CommClosedError
 
-from gpukm.backends import device_of, host_backend, select_backend
+from gpukm.backends import device_of, host, host_backend, select_backend
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.data import open_source
@@ -46,7 +46,7 @@ class Placement:
 
     backend: str
     memory_limit: int | None
-    sharers: Mapping[str, int]  # for each worker, how many use its GPU
+    sharers: Mapping[str, int]  # for each worker, how many use its GPU, or else its host
 
     @classmethod
     def on(cls, client: Client, backend: str, memory_limit: int | None) -> "Placement":
@@ -57,11 +57,13 @@ class Placement:
     def make(self, chunk: Any) -> Backend:
         backend = select_backend(self.backend, self.memory_limit, device_of(chunk))
         worker = get_worker()
+        backend.budget //= 1 if self.memory_limit else self.sharers.get(worker.address, 1)
         if not isinstance(backend, NumpyBackend):
-            backend.budget //= 1 if self.memory_limit else self.sharers.get(worker.address, 1)
             return backend
+        # Dask's own limit may be off, or may not know of a limit on the process.
         share = int(_WORKER_MEMORY_SHARE * (worker.memory_manager.memory_limit or 0))
-        return host_backend(self.memory_limit or share or None, worker.state.nthreads)
+        budget = self.memory_limit or min(share or backend.budget, backend.budget)
+        return host_backend(budget, host.usable_threads(worker.state.nthreads))
 
 
 def _default_gpu() -> tuple[str, str]:

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-import psutil
 
+from gpukm.backends import host
 from gpukm.backends.protocol import TransferOps
 
 _WORTH_ASKING = 1 << 26  # bytes; to ask what is free takes as long as a small call
@@ -25,7 +25,7 @@ def check_room(
             device.zeros((size,), np.uint8)
             return
         # The host may grant more than it has, and kill the process that then uses it.
-        if size < _WORTH_ASKING or size <= psutil.virtual_memory().available:
+        if size < _WORTH_ASKING or size <= host.free_memory():
             np.empty(shape, dtype)
             return
     except MemoryError:

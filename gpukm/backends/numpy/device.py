@@ -1,35 +1,28 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
 
+from gpukm.backends import host
 from gpukm.backends.spans import spans
 
 T = TypeVar("T")
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
 _MEMORY_SHARE = 0.6
-_MOMENT_SECONDS = 0.1
 
 
 @cache
 def _blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-@lru_cache(maxsize=1)
-def _available_memory(moment: int) -> int:
-    """Asking takes as long as a small fit, so calls in the same `moment` share the answer."""
-    return int(psutil.virtual_memory().available)
 
 
 class _SerialBlas:
@@ -68,14 +61,13 @@ _UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "i
 
 
 class Cpu:
-    """Runs spans of rows on `threads` threads; by default, on as many as BLAS was allowed."""
+    """Runs spans of rows on `threads` threads; by default, as many as BLAS and the host allow."""
 
     name = "numpy"
     cancelled = False  # a fit in a batch then gives up
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
-        moment = int(time.monotonic() / _MOMENT_SECONDS)
-        self.budget = memory_limit or int(_MEMORY_SHARE * _available_memory(moment))
+        self.budget = memory_limit or int(_MEMORY_SHARE * host.free_memory())
         self.threads = 1
         self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
@@ -85,7 +77,7 @@ class Cpu:
         """No thread outlives it, so a process may fork between fits."""
         threads, borrowed = _serial_blas.borrow()
         try:
-            self.threads = self._given_threads or threads
+            self.threads = self._given_threads or host.usable_threads(threads)
             with np.errstate(**_UNCHECKED):
                 yield
         finally:

@@ -1,0 +1,56 @@
+"""How much of the host's memory, and how many of its CPUs, this process may use."""
+
+import math
+import os
+import sys
+import time
+from functools import lru_cache
+
+import psutil
+
+from gpukm.backends import cgroups
+
+_MOMENT_SECONDS = 0.1
+_LEAST_FREE = 1 << 24  # a process at its limit still has some free space within its own heap
+_THREAD_BYTES = 72 << 20  # of address space: a stack, and an arena of glibc's allocator
+_THREADS_SHARE = 0.2  # of the address space that is left
+
+
+def free_memory() -> int:
+    """In bytes: the least that the host, the process's control groups and its rlimits leave."""
+    return int(max(min(_shared_limits(_moment())[0], _free_address_space()), _LEAST_FREE))
+
+
+def usable_threads(wanted: int) -> int:
+    """Threads beyond a CPU quota or the affinity would only wait for one another."""
+    most = min(wanted, _shared_limits(_moment())[1])
+    if sys.platform == "linux" and (allowed := len(os.sched_getaffinity(0))) < _host_cpus():
+        most = min(most, allowed)
+    return int(min(math.ceil(most), 1 + _THREADS_SHARE * _free_address_space() / _THREAD_BYTES))
+
+
+@lru_cache(maxsize=1)
+def _host_cpus() -> int:
+    return os.cpu_count() or 1
+
+
+def _moment() -> int:
+    return int(time.monotonic() / _MOMENT_SECONDS)
+
+
+@lru_cache(maxsize=1)
+def _shared_limits(moment: int) -> tuple[float, float]:
+    """Free bytes and CPUs. Asking takes as long as a small fit, so a `moment`'s calls share it."""
+    return min(psutil.virtual_memory().available, cgroups.free_memory()), cgroups.cpu_quota()
+
+
+def _free_address_space() -> float:
+    """Under `ulimit -v` and `ulimit -d`, which count memory that is mapped but not yet used."""
+    free = math.inf
+    if sys.platform == "linux":
+        import resource
+
+        for kind, used in (resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data"):
+            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+                free = min(free, max(limit - getattr(psutil.Process().memory_info(), used), 0))
+    return free
