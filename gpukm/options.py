@@ -1,6 +1,5 @@
 """`fit`'s options, as they follow from the table of methods: their checks and their help."""
 
-import difflib
 import inspect
 import textwrap
 from collections.abc import Callable, Mapping
@@ -17,6 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 DEFAULT_METHOD = "lloyd"
 # Under this name an estimator gives `fit` checked values for fields that are not options.
 PRIVATE = "_fields"
+_GENERAL = (  # `fit`'s own arguments
+    *("method", "metric", "scale", "missing", "sample_weight", "random_state", "backend"),
+    *("memory_limit", "progress", "callback", "checkpoint"),
+)
 
 
 def configure(name: str, metric: str | None, options: Mapping[str, Any]) -> Method:
@@ -46,11 +49,8 @@ def _default_in_fit(name: str) -> Any:
 def check_unused(option: str, value: Any, name: str) -> None:
     owners = methods_that(lambda method: option in options_of(method))
     if not owners:
-        like = difflib.get_close_matches(option, options_of(METHODS[name]), 1, 0.75)
-        raise TypeError(
-            f"no method has the option {option!r}"
-            + "".join(f"; did you mean {each!r}?" for each in like)
-        )
+        hint = checks.hint(option, [*options_of(METHODS[name]), *_GENERAL])
+        raise TypeError(f"no method has the option {option!r}{hint}")
     if value is not None and option == "k":
         raise ValueError(f"method {name!r} takes no k: omit it, as the method decides the clusters")
     if value is not None:

@@ -113,3 +113,33 @@ def test_devices_are_chosen_by_number(emulator):
     assert gpukm.fit(X, 2, init=X[:2], backend="cuda:1").backend == "cuda:1"
     with pytest.raises(RuntimeError, match="there is no cuda:2"):
         gpukm.fit(X, 2, backend="cuda:2")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "word"),
+    [
+        *(({"method": name}, "lloyd") for name in ("kmeans", "k-means", "KMeans", "k_means")),
+        ({"method": "gmm"}, "mixture"),
+        ({"method": "k-medoids"}, "medoids"),
+        ({"method": "hierarchical"}, "agglomerative"),
+        ({"method": "DBSCAN"}, "dbscan"),
+        ({"metric": "l1"}, "manhattan"),
+        ({"init": "kmeans++"}, "k-means++"),
+        ({"scale": "z-score"}, "standard"),
+        ({"backend": "cpu"}, "numpy"),
+        ({"backend": "GPU"}, "cuda"),
+        ({"k": None, "n_clusters": 2}, "k"),
+        ({"method": "mixture", "k": None, "n_components": 2}, "k"),
+        ({"method": "mixture", "covariance_type": "diag"}, "covariance"),
+        ({"seed": 0}, "random_state"),
+        ({"weights": np.ones(20)}, "sample_weight"),
+        ({"device": "cpu"}, "backend"),
+        ({"maxiter": 3}, "max_iter"),
+        ({"memory_limt": "1GB"}, "memory_limit"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else str([*each.values()][-1])[:12],
+)
+def test_another_librarys_word_is_answered_with_ours(arguments, word):
+    with pytest.raises((TypeError, ValueError)) as raised:
+        gpukm.fit(**{"X": X, "k": 2} | arguments)
+    assert str(raised.value).endswith(f"did you mean {word!r}?")
