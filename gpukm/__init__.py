@@ -6,6 +6,7 @@ from typing import Any
 from gpukm.api import fit, linkage, load
 from gpukm.batch import fit_batch
 from gpukm.choice import Choice, choose_k
+from gpukm.migrations.modules import keep_released_paths
 from gpukm.models.clustering import Clustering
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering
@@ -41,6 +42,10 @@ __all__ = [
     "linkage",
     "load",
 ]
+
+for _function in choose_k, fit, fit_batch, linkage, load:
+    _function.__module__ = __name__  # pickles name the public path
+keep_released_paths()
 
 
 def __getattr__(name: str) -> Any:

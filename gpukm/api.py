@@ -15,9 +15,10 @@ from gpukm import checks
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
+from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, square_distances
-from gpukm.data.preprocessing.fitting import learn
+from gpukm.data.preprocessing.fitting import check_wide_integers, learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
@@ -145,6 +146,9 @@ def preprocess(
 
     Returns the method and the weights for those rows, and what was learned from the given ones.
     """
+    check_wide_integers(session)
+    if method.metric in SPHERES:
+        options = replace(options, longitude_first=is_longitude_first(session.source.columns))
     if options.is_default:
         return method, options, sample_weight
     if method.metric == "precomputed":

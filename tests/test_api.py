@@ -1,9 +1,7 @@
-"""What the public names look like from outside: to editors, to pickle and to a debugger."""
+"""What the public names look like from outside: to editors and to a debugger."""
 
 import ast
 import inspect
-import pickle
-import pickletools
 import tomllib
 import warnings
 from pathlib import Path
@@ -24,27 +22,6 @@ X = blobs(60, 3, 3)
 def test_the_stub_for_editors_is_current():
     written, current = (ast.dump(ast.parse(text)) for text in (stub.PATH.read_text(), stub.text()))
     assert written == current, "run `python -m tests.stub`"
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda: gpukm.fit(X, 3),
-        lambda: gpukm.choose_k(X, [2, 3]),
-        *(
-            lambda name=name: getattr(gpukm, name)(3).fit(X)
-            for name in ("KMeans", "MiniBatchKMeans", "KMedians", "KMedoids")
-        ),
-    ],
-)
-def test_pickles_name_only_public_paths(make):
-    stored = pickle.dumps(make(), protocol=2)  # which spells each class as "module name"
-    classes = [
-        text.split() for code, text, _ in pickletools.genops(stored) if code.name == "GLOBAL"
-    ]
-    ours = [(module, name) for module, name in classes if module.startswith("gpukm")]
-    assert ("gpukm", "Clustering") in ours
-    assert all(module == "gpukm" and name in gpukm.__all__ for module, name in ours)
 
 
 def test_a_fit_reaches_the_backend_in_few_frames(monkeypatch):

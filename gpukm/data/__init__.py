@@ -14,13 +14,14 @@ from gpukm.backends.protocol import Backend
 from gpukm.data.arrays import ArraySource, host_array, plain_tensor
 from gpukm.data.files import File, find_files
 from gpukm.data.files.options import ReadOptions
-from gpukm.data.frames import FrameSource, is_frame
+from gpukm.data.frames import FrameSource, is_frame, is_series_of_lists, without_index
 from gpukm.data.lazy import FunctionSource, MappedSource, SliceableSource, memory_map_of
 from gpukm.data.shards import Shards
 from gpukm.data.source import Source
 from gpukm.data.sparse import SparseSource
 
 MAX_COLUMNS = 2**24
+_SPARSE_SLICE_ROWS = 1024
 
 
 def open_source(X: Any, backend: Backend, name: str = "X") -> Source:
@@ -60,7 +61,16 @@ def _array_source(X: Any, backend: Backend, name: str) -> Source:
     if issparse(X):
         return SparseSource(X, name)
     if is_frame(X):
-        return FrameSource(X, name)
+        return FrameSource(without_index(X, name), name)
+    if is_series_of_lists(X):
+        source = FrameSource(X.to_frame(), name)
+        source.columns = None  # it is one array, whatever it is called
+        return source
+    if getattr(X, "format", None) == "csr":  # on disk, as AnnData's .X may be
+        starts = range(0, X.shape[0], _SPARSE_SLICE_ROWS)
+        return open_source(
+            lambda: (X[at : at + _SPARSE_SLICE_ROWS] for at in starts), backend, name
+        )
     in_memory = hasattr(X, "__dlpack__") or not hasattr(X, "__getitem__")
     sliceable = hasattr(X, "shape") and isinstance(getattr(X, "dtype", None), np.dtype)
     if sliceable and not in_memory:

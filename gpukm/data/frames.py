@@ -1,6 +1,8 @@
 """Rows of a data frame: pandas, Polars, Arrow, or any other that Narwhals reads."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any
 
@@ -11,13 +13,65 @@ from gpukm.backends.spans import spans
 from gpukm.data.integers import may_be_wide
 from gpukm.data.source import Source, working_dtype
 
+_NUMBER = Real | Decimal | np.bool_
+_MOST_LISTED = 30
+_STORED_INDEX = r"__index_level_\d+__"  # pandas' name for one that has none, in Arrow and Parquet
+_ROW_NUMBERS = r"(Unnamed: 0(\.\d+)?)?"  # pandas' and Polars' names for a CSV file's unnamed column
+
 
 def is_frame(X: Any) -> bool:
-    if not hasattr(X, "columns"):
+    if not hasattr(type(X), "columns"):  # a lazy frame would compute them
         return False
     from narwhals.dependencies import is_into_dataframe
 
     return bool(is_into_dataframe(X))
+
+
+def has_lists(frame: Any) -> bool:
+    import narwhals as nw
+
+    return any(map(_holds_lists, nw.from_native(frame, eager_only=True).iter_columns()))
+
+
+def is_series_of_lists(X: Any) -> bool:
+    return hasattr(type(X), "to_frame") and is_frame(frame := X.to_frame()) and has_lists(frame)
+
+
+def names_of(frame: Any) -> list[Any]:
+    return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+
+
+def index_columns(frame: Any) -> list[str]:
+    """Those that hold a pandas index, or may: they name the rows, and do not describe them."""
+    names = names_of(frame)
+    return [*_stored_index(frame, names), *filter(_may_be_row_numbers, names[:1])]
+
+
+def _stored_index(frame: Any, names: Sequence[Any]) -> list[str]:
+    is_arrow = hasattr(type(frame), "replace_schema_metadata")
+    declared = (frame.schema.pandas_metadata or {}).get("index_columns", []) if is_arrow else []
+    return [name for name in names if name in declared or re.fullmatch(_STORED_INDEX, str(name))]
+
+
+def _may_be_row_numbers(name: Any) -> bool:
+    return isinstance(name, str) and re.fullmatch(_ROW_NUMBERS, name) is not None
+
+
+def without_index(frame: Any, name: str) -> Any:
+    """As a file's reader does, this leaves out a known index, and asks about a likely one."""
+    if not index_columns(frame):
+        return frame
+    import narwhals as nw
+
+    table = nw.from_native(frame, eager_only=True)
+    table = table.drop(_stored_index(frame, table.columns))
+    for column in filter(_may_be_row_numbers, table.columns[:1]):
+        if not _holds_lists(table.get_column(column)):
+            raise ValueError(
+                f"column {column!r} of {name} had no name in its file, as row numbers have: leave "
+                "it out (with pandas.read_csv, by index_col=0), or rename it to cluster it"
+            )
+    return table.to_native()
 
 
 class FrameSource(Source):
@@ -34,22 +88,20 @@ class FrameSource(Source):
         self._first_row = first_row
         self.integer_columns: list[Any] = []  # those whose type `may_be_wide`
         self._widths: dict[Any, int] = {}
-        kinds, names = [], []
+        kinds, names, others = [], [], {}
         for column, kind in self._frame.schema.items():
-            is_list = isinstance(kind, nw.List | nw.Array)
-            number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
             series = self._frame.get_column(column)
-            if not (number.is_numeric() or number == nw.Boolean or _numbers_and_nulls(series)):
-                raise ValueError(
-                    f"column {column!r} of {name} holds {kind}, not numbers: "
-                    "leave it out or convert it"
-                )
-            head = self._present(series.drop_nulls()[:1] if series[:1].null_count() else series[:1])
-            self._widths[column] = head.shape[1]
-            kinds.append(np.dtype(np.float64) if head.dtype == object else head.dtype)
-            if may_be_wide(head.dtype):
+            if (dtype := self._number_type(series)) is None:
+                others[column] = kind
+                continue
+            self._widths[column] = width = self._present(_head(series)).shape[1]
+            kinds.append(dtype)
+            if may_be_wide(dtype):
                 self.integer_columns.append(column)
-            names += [f"{column}[{i}]" for i in range(head.shape[1])] if is_list else [column]
+            is_named_list = isinstance(column, str) and _holds_lists(series)
+            names += [f"{column}[{i}]" if is_named_list else column for i in range(width)]
+        if others:
+            raise _not_numbers(others, name)
         self.shape = len(self._frame), len(names)
         self.common_type = np.result_type(np.bool_, *set(kinds))
         self.least_dtype = working_dtype(self.common_type, name)
@@ -76,6 +128,23 @@ class FrameSource(Source):
     def locate(self, row: int) -> str:
         return super().locate(self._first_row + row)
 
+    def _number_type(self, series: Any) -> np.dtype[Any] | None:
+        """Of a column's numbers; None if it holds anything else."""
+        import narwhals as nw
+
+        kind, head = series.dtype, _head(series)
+        number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
+        if number.is_numeric() or number == nw.Boolean:
+            dtype = self._present(head).dtype
+            return np.dtype(np.float64) if dtype.kind == "O" else dtype
+        # Narwhals may not know float16, and takes a column that starts with many nulls for text.
+        if number not in (nw.Object, nw.Unknown) and not series.null_count():
+            return None
+        if _type_of_cells(np.asarray(head.to_numpy())) is None and len(head):
+            return None
+        cells = np.asarray(series.drop_nulls().to_numpy())
+        return _type_of_cells(cells) if len(cells) else np.dtype(np.float64)
+
     def _has_nulls(self) -> bool:
         return any(self._frame.get_column(column).null_count() for column in self._widths)
 
@@ -101,14 +170,61 @@ class FrameSource(Source):
             if len({len(value) for value in values}) > 1:
                 raise ValueError(f"the lists in column {column!r} of {self.name} differ in length")
             values = np.stack(list(values))
+            if values.ndim != 2 or values.dtype.kind not in "biufO":
+                raise _not_numbers({column: "lists of other things"}, self.name)
         return values if values.ndim == 2 else values[:, None]
 
 
-def _numbers_and_nulls(series: Any) -> bool:
-    """Whether only its nulls keep a column from a numeric type, as with [1.5, pandas.NA]."""
-    if not series.null_count():
-        return False
-    return all(isinstance(value, Real | np.bool_) for value in series.drop_nulls())
+def _head(series: Any) -> Any:
+    """Its first cell that is not null, if any."""
+    return series.drop_nulls()[:1] if series[:1].null_count() else series[:1]
+
+
+def _holds_lists(series: Any) -> bool:
+    import narwhals as nw
+
+    if isinstance(kind := series.dtype, nw.List | nw.Array):
+        return True
+    is_plain = kind.is_numeric() or kind == nw.Boolean
+    return not is_plain and any(map(_is_list, map(type, _head(series).to_numpy())))
+
+
+def _is_list(kind: type) -> bool:
+    is_array = hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+    return is_array or issubclass(kind, list | tuple)
+
+
+def _type_of_cells(cells: HostArray) -> np.dtype[Any] | None:
+    """Python's own numbers, alone or in lists, count as float64. Arrays keep their type."""
+    if cells.dtype != object:
+        return cells.dtype if cells.dtype.kind in "biuf" else None
+    kinds = set(map(type, cells))
+    if all(issubclass(kind, _NUMBER) for kind in kinds):
+        return np.dtype(np.float64)
+    if not all(map(_is_list, kinds)):
+        return None
+    dtypes = set(map(_type_of_list, cells))
+    return None if any(each is None for each in dtypes) else np.result_type(*dtypes)
+
+
+def _type_of_list(cell: Any) -> Any:
+    if not isinstance(cell, list | tuple) and (array := np.asarray(cell)).dtype != object:
+        return array.dtype if array.ndim == 1 and array.dtype.kind in "biuf" else None
+    are_numbers = all(issubclass(kind, _NUMBER | None) for kind in set(map(type, cell)))
+    return np.dtype(np.float64) if are_numbers else None
+
+
+def _not_numbers(kinds: dict[Any, Any], name: str) -> ValueError:
+    if len(kinds) == 1:
+        ((column, kind),) = kinds.items()
+        return ValueError(
+            f"column {column!r} of {name} holds {kind}, not numbers: leave it out or convert it"
+        )
+    more = f" and {len(kinds) - _MOST_LISTED} more" * (len(kinds) > _MOST_LISTED)
+    return ValueError(
+        f"{len(kinds)} columns of {name} are not numbers: {list(kinds)[:_MOST_LISTED]}{more}. "
+        "Leave them out or convert them"
+    )
 
 
 def _are_floats(values: HostArray) -> bool:

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.arrays import ArraySource
+from gpukm.data.arrays import ArraySource, check_array_like
 from gpukm.data.shards import describe, joined
 from gpukm.data.source import Source
 
@@ -64,7 +64,8 @@ class SliceableSource(_Checked, ArraySource):
         return self._read(slice(position, position + 1))
 
     def _read(self, span: slice) -> HostArray:
-        return np.asarray(self._rows[span])
+        check_array_like(piece := self._rows[span], f"a slice of {self.name}")
+        return np.asarray(piece)
 
 
 class MappedSource(SliceableSource):

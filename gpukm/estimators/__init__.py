@@ -7,6 +7,7 @@ from gpukm.estimators.medians import KMedians
 from gpukm.estimators.medoids import KMedoids
 from gpukm.estimators.minibatch import MiniBatchKMeans
 from gpukm.estimators.mixture import GaussianMixture
+from gpukm.migrations.modules import keep_released_paths
 
 __all__ = [
     "DBSCAN",
@@ -18,3 +19,5 @@ __all__ = [
     "KMedoids",
     "MiniBatchKMeans",
 ]
+
+keep_released_paths()

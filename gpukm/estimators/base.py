@@ -8,16 +8,21 @@ from numbers import Number
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
-from gpukm.data import is_list_of_blocks
-from gpukm.data.arrays import plain_tensor
+from gpukm.backends import device_of
+from gpukm.data import frames, is_list_of_blocks
+from gpukm.data.arrays import check_array_like, host_array, plain_tensor
+from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.methods import METHODS
+from gpukm.metrics import SPHERES
+from gpukm.migrations import pickles
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
 _FORMATS = ["csr", "csc"]  # those that stream without a copy
@@ -31,13 +36,27 @@ class ParameterError(ValueError, TypeError):
 class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
     _method: ClassVar[str]  # its name in METHODS
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Fitted arrays come to the host, as the model's do: a GPU or a cluster may be gone."""
+        state = dict(super().__getstate__())
+        if pairwise := state.get("_pairwise"):
+            state["_pairwise"] = vars(pairwise)
+        for name, value in state.items():
+            if name.endswith("_") and (device_of(value) is not None or is_dask(value)):
+                state[name] = on_host(value, name)
+        return state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that is newer than the pickle has its default."""
         parameters = signature(type(self)).parameters.values()
         defaults = {
             each.name: each.default for each in parameters if each.default is not each.empty
         }
-        super().__setstate__(defaults | state)
+        super().__setstate__(defaults | (state := pickles.estimator_state(state)))
+        if values := state.get("_pairwise"):
+            from gpukm.estimators.pairwise import PairwiseMetric
+
+            self._pairwise: PairwiseMetric | None = PairwiseMetric(**values)
 
     @contextmanager
     def _checking_parameters(self) -> Iterator[None]:
@@ -55,15 +74,26 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
             return X
         elsewhere = device_holding(X) is not None or is_dask(X) or is_list_of_blocks(X)
         lazy = isinstance(X, str | os.PathLike | np.memmap) or hasattr(X, "chunks") or callable(X)
-        if elsewhere or lazy:
+        lazy = lazy or (getattr(X, "format", None) == "csr" and not issparse(X))
+        is_frame = frames.is_frame(X)
+        if elsewhere or lazy or (frames.has_lists if is_frame else frames.is_series_of_lists)(X):
             if reset:
                 self.__dict__.pop("feature_names_in_", None)
             return X
+        known = () if reset else getattr(self, "feature_names_in_", ())
+        if not is_frame:
+            check_array_like(X, "X")
+        elif not set(frames.index_columns(X)) & set(known):
+            X = frames.without_index(X, "X")
+        # After a fit without names, the latitude comes first.
+        swapped = is_frame and not (reset or len(known)) and self._is_longitude_first(X)
         X = plain_tensor(X)
+        if isinstance(X, np.ndarray) and X.shape[1:] == () and X.size and np.ndim(X.flat[0]):
+            X = host_array(X, "X")  # a row in each cell
         if hasattr(X, "__dlpack__"):  # or scikit-learn would widen a float32 tensor
             X = np.asanyarray(X)
         takes = self.__sklearn_tags__().input_tags
-        return validate_data(
+        X = validate_data(
             self,
             X,
             reset=reset,
@@ -71,6 +101,14 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
             ensure_all_finite=not takes.allow_nan,
             dtype=_TYPES,
         )
+        return X[:, ::-1] if swapped else X
+
+    def _is_longitude_first(self, frame: Any = None) -> bool:
+        """Of a frame's columns, or else of the fit's."""
+        metric = getattr(self, "metric", None)
+        names = getattr(self, "feature_names_in_", ()) if frame is None else frames.names_of(frame)
+        is_sphere = isinstance(metric, str) and metric in SPHERES
+        return is_sphere and is_longitude_first([str(name) for name in names])
 
     def _is_plain(self, X: Any, *, reset: bool) -> bool:
         """Whether scikit-learn would pass X as it is. Its check takes longer than a small call."""

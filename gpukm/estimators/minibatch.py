@@ -156,11 +156,3 @@ class MiniBatchKMeans(CentroidEstimator):
         options: dict[str, Any] = {"batch_size": None, "max_iter": 1, PRIVATE: {}}
         model = replace(self._fitted(X, weights, method="lloyd", **options), method=self._method)
         return replace(model, centers=on_host(self.init, "init")) if is_given(self.init) else model
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if (masses := self.__dict__.pop("_masses", None)) is not None:  # of the first release
-            self._past = tuple(Past.of(masses))
-            size = min(self.batch_size, len(self.labels_))
-            after_fit = self.result_.method == "minibatch"
-            self.n_steps_ = self.n_iter_ * batches_per_round(len(masses), size) if after_fit else 1

@@ -10,7 +10,7 @@ from gpukm.data import is_list_of_blocks
 from gpukm.data.dask_chunks import is_dask
 from gpukm.data.files import find_files
 from gpukm.data.files.options import ReadOptions
-from gpukm.data.frames import is_frame
+from gpukm.data.frames import FrameSource, index_columns, is_frame
 from gpukm.data.source import Source
 
 _MOST_LISTED = 10
@@ -26,13 +26,17 @@ def with_columns(X: Any, columns: tuple[str, ...] | None) -> Any:
         return [block for part in X for block in _as_list(with_columns(part, columns))]
     if is_dask(X):
         places = _places(list(getattr(X, "columns", ())), columns, "X")
-        return X if places is None else X[[X.columns[place] for place in places]]
+        X = X if places is None else X[[X.columns[place] for place in places]]
+        has_index = hasattr(X, "columns") and set(index_columns(X)) & set(columns)
+        return X.to_dask_array() if has_index else X
     if is_frame(X):
         import narwhals as nw
 
         frame = nw.from_native(X, eager_only=True)
         places = _places(frame.columns, columns, "X")
-        return X if places is None else frame[:, places].to_native()
+        X = X if places is None else frame[:, places].to_native()
+        # A column that the model has is read, even if it would be taken for an index.
+        return FrameSource(X, "X") if set(index_columns(X)) & set(columns) else X
     if callable(X):
         return lambda: (with_columns(block, columns) for block in X())
     return X

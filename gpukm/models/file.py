@@ -1,5 +1,6 @@
-"""The model file, which docs/formats.md describes."""
+"""A model's header and arrays, in its file and in its pickle. docs/formats.md describes them."""
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,26 +8,47 @@ from typing import Any
 
 from gpukm.backends.protocol import HostArray
 from gpukm.data import archive
+from gpukm.migrations.models import upgraded
 
-VERSION = 3
-_WITHOUT_PREPROCESSING = 2  # a model that needs no more keeps the version that older readers know
+VERSION = 4
+
+
+def _version_of(header: Mapping[str, Any]) -> int:
+    """A model keeps the lowest version that holds it, which older readers know."""
+    return 4 if "longitude_first" in header else 3 if "missing" in header else 2
+
+
+def _complete(kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {"version": _version_of(header), "kind": kind, **header, "arrays": list(arrays)}
 
 
 def write(
     path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, HostArray]
 ) -> None:
-    version = VERSION if "missing" in header else _WITHOUT_PREPROCESSING
-    archive.write(path, "model", version, {"kind": kind, **header, "arrays": list(arrays)}, arrays)
+    archive.write(path, "model", _version_of(header), _complete(kind, header, arrays), arrays)
 
 
 @contextmanager
 def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
     """The header, as of the current version, and the arrays. Errors within are called damage."""
     with archive.read(path, "model", VERSION) as (header, arrays):
-        if header["version"] not in range(1, VERSION + 1):
-            raise ValueError(f"its version cannot be {header['version']!r}")
-        if header["version"] == 1:  # which had only one kind
-            header["kind"] = "clustering"
-        if (header["version"] > _WITHOUT_PREPROCESSING) != ("missing" in header):
-            raise ValueError("scale and missing belong to version 3, and to no earlier one")
+        header = upgraded(header)
+        if header["version"] != _version_of(header):
+            raise ValueError(f"its header is not that of version {header['version']!r}")
         yield header, {name: arrays[name] for name in header["arrays"]}
+
+
+def header_text(kind: str, header: Mapping[str, Any], arrays: Mapping[str, HostArray]) -> str:
+    """For a pickle."""
+    return json.dumps(_complete(kind, header, arrays))
+
+
+def header_from_text(text: str) -> dict[str, Any]:
+    """As of the current version."""
+    header = json.loads(text)
+    if header["version"] > VERSION:
+        raise ValueError(
+            f"the pickled model is of format version {header['version']}, and this gpukm reads up "
+            f"to {VERSION}: upgrade gpukm"
+        )
+    return upgraded(header)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self, get_args
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data import cosine
+from gpukm.data import coordinates, cosine
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, on_host
@@ -21,6 +21,7 @@ from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.metrics import SPHERES
+from gpukm.migrations import pickles
 from gpukm.models import file, private_arrays
 from gpukm.models.centers import checked_centers, unit_directions
 from gpukm.models.columns import check_columns, with_columns
@@ -29,6 +30,7 @@ from gpukm.models.profile import Profile, profile_of
 from gpukm.models.sizes import cluster_sizes
 
 _PLAIN_TYPES = str, int, float, bool
+_AS_GIVEN = Preprocessing()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -110,11 +112,39 @@ class Model:
             weights, data = _kept_weights(session, sample_weight), self._load(session)
             noise = data.shape[0] - sizes.sum() if self._has_noise else 0
             compared = self._as_compared(centers, data)
-            return profile_of(self, data, weights, centers, compared, sizes, int(noise))
+            found = profile_of(self, data, weights, centers, compared, sizes, int(noise))
+        if not self._longitude_first:
+            return found
+        deviations, shares = found.deviations[:, ::-1], found.variance_shares[::-1]
+        return replace(found, deviations=deviations, variance_shares=shares)
 
     def save(self, path: str | os.PathLike[str], *, labels: bool = True) -> None:
         """Write a file that `gpukm.load` reads on any machine; a small one, without `labels`."""
-        file.write(Path(path), self._kind, self._header(), self._stored_arrays(labels))
+        header, arrays = self._header(), self._stored_arrays(labels)
+        try:  # a file that cannot be loaded must not replace one that can
+            text = file.header_text(self._kind, header, arrays)
+            self._from_file(file.header_from_text(text), arrays)._check_stored()
+        except ValueError as error:
+            raise ValueError(f"the model was not saved, as it would not load: {error}") from error
+        file.write(Path(path), self._kind, header, arrays)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What its file would hold, so that a pickle names no private class; and how it runs."""
+        arrays = self._stored_arrays(labels=True)
+        return {
+            "header": file.header_text(self._kind, self._header(), arrays),
+            "arrays": arrays,
+            "backend": self._requested_backend,
+            "memory_limit": self._memory_limit,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Without a file's checks: a pickle is trusted, and keeps whatever a user has edited."""
+        state = pickles.model_state(self._kind, state)
+        model = self._from_file(file.header_from_text(state["header"]), state["arrays"])
+        vars(self).update(
+            vars(model), _requested_backend=state["backend"], _memory_limit=state["memory_limit"]
+        )
 
     def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
         learned = {} if self._preprocessing is None else self._preprocessing.arrays
@@ -145,6 +175,11 @@ class Model:
     def _follows_units(self) -> bool:
         """Whether a column of far greater spread than the others would decide the clusters."""
         return self.metric not in SPHERES
+
+    @property
+    def _longitude_first(self) -> bool:
+        """Whether X's columns are the reverse of those that the haversine metrics compare."""
+        return self._preprocessing is not None and self._preprocessing.longitude_first
 
     @property
     def _n_clusters(self) -> int:
@@ -184,10 +219,10 @@ class Model:
         """k x d on the host, in X's units. X is the fit's rows."""
         if self._own_centers is not None:
             return checked_centers(self._own_centers, "the centres").copy()
-        labels, unscaled = on_host(self.labels, "labels"), self
-        if self._preprocessing is not None:  # scaling the rows and the means back would round them
-            filling = Preprocessing(None, self.missing, self._preprocessing.fills)
-            unscaled = replace(self, _preprocessing=filling)
+        # Scaling the rows and the means back would round them.
+        learned = self._preprocessing or _AS_GIVEN
+        filling = replace(learned, scale=None, offsets=None, divisors=None)
+        labels, unscaled = on_host(self.labels, "labels"), replace(self, _preprocessing=filling)
         with unscaled._session(X, backend, memory_limit, omit_dropped=True) as session:
             check_columns(session.source, self._n_columns, self.columns)
             if (n := session.given_source.shape[0]) != len(labels):
@@ -196,7 +231,7 @@ class Model:
             k, d = self._n_clusters, session.source.shape[1]
             needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12)
             data = session.load(needs, _kept_weights(session, sample_weight))
-            return cluster_means(data, labels, k, self.metric)
+            return filling.unscaled(cluster_means(data, labels, k, self.metric))
 
     def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:
         """The rows of X, which have these labels, that `missing="drop"` leaves out."""
@@ -230,15 +265,20 @@ class Model:
         default = self._requested_backend if device_holding(X) is None else "auto"
         limit = memory_limit or self._memory_limit
         opening = open_session(with_columns(X, self.columns), backend or default, limit)
-        return opening if self._preprocessing is None else self._preprocessed(opening, omit_dropped)
+        return self._as_in_the_fit(opening, omit_dropped)
 
     @contextmanager
-    def _preprocessed(
+    def _as_in_the_fit(
         self, opening: AbstractContextManager[Session], omit_dropped: bool
     ) -> Iterator[Session]:
-        assert self._preprocessing is not None
+        learned = self._preprocessing or _AS_GIVEN
         with opening as session:
-            fitting.apply(session, self._preprocessing, self._least_dtype, omit_dropped)
+            # A model with names has found its columns by them, in the fit's order.
+            is_unnamed = self.metric in SPHERES and self.columns is None
+            if is_unnamed and coordinates.is_longitude_first(session.source.columns):
+                fills = None if learned.fills is None else learned.fills[::-1]
+                learned = replace(learned, fills=fills, longitude_first=True)
+            fitting.apply(session, learned, self._least_dtype, omit_dropped)
             yield session
 
     def _summary(self) -> dict[str, Any]:
@@ -248,10 +288,12 @@ class Model:
 
     def _header(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self._json_fields()}
+        values |= {"longitude_first": True} if self._longitude_first else {}
         return values | self._preprocessing_options()
 
     def _preprocessing_options(self) -> dict[str, Any]:
-        return {} if self._preprocessing is None else {"scale": self.scale, "missing": self.missing}
+        options = {"scale": self.scale, "missing": self.missing}
+        return {} if self.scale is None and self.missing == "error" else options
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
@@ -265,7 +307,7 @@ class Model:
         values |= {name: arrays.get(name) for name in cls._arrays + cls._row_arrays}
         values |= {name: private_arrays.from_members(name, arrays) for name in cls._private_arrays}
         values["_saved_sizes"] = arrays.get("sizes")
-        if "missing" in header:
+        if "missing" in header or "longitude_first" in header:
             values["_preprocessing"] = _stored_preprocessing(header, arrays)
         return cls(**values)
 
@@ -309,7 +351,13 @@ def _plain_type(annotation: Any) -> type | None:
 
 
 def _stored_preprocessing(header: dict[str, Any], arrays: dict[str, HostArray]) -> Preprocessing:
-    options = Preprocessing(header["scale"], header["missing"])
+    options = Preprocessing()
+    if "missing" in header:
+        options = Preprocessing(header["scale"], header["missing"])
+    if "longitude_first" in header:
+        if header["longitude_first"] is not True or header["metric"] not in SPHERES:
+            raise ValueError("its longitude_first is not true, or is not for its metric")
+        options = replace(options, longitude_first=True)
     names = ["fills"] * options.imputes + ["offsets", "divisors"] * (options.scale is not None)
     if names != [name for name in ("fills", "offsets", "divisors") if name in arrays]:
         raise ValueError("its arrays are not those that its scale and missing need")

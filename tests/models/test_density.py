@@ -15,6 +15,7 @@ from scipy.spatial.distance import cdist
 
 import gpukm
 from gpukm import plot
+from gpukm.models import file
 from gpukm.plot.scatter import NOISE_COLOUR, cluster_colours
 from gpukm.run import Run
 from tests.data import shards_of, with_gaps
@@ -149,7 +150,8 @@ def test_a_file_that_contradicts_itself_is_refused(fit, tmp_path):
         changes += [{"_edges": edges} for edges in (model._edges * 2, model._edges // 2, None)]
         changes += [{"_weights": model._weights[::-1]}, {"cluster_selection_method": "best"}]
     for change in changes:
-        replace(model, **change).save(tmp_path / "model")
+        wrong = replace(model, **change)  # which `save` itself would refuse
+        file.write(tmp_path / "model", wrong._kind, wrong._header(), wrong._stored_arrays(True))
         with pytest.raises(ValueError, match="model"):
             gpukm.load(tmp_path / "model")
 

@@ -105,7 +105,7 @@ def rewrite(path, header=(), **arrays):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"header": {"version": 4}}, "format version 4.*upgrade gpukm"),
+        ({"header": {"version": 5}}, "format version 5.*upgrade gpukm"),
         ({"header": {"kind": "tree"}}, "damaged.*kind 'tree'"),
         ({"header": {"format": "gpukm checkpoint"}}, "is not a gpukm model"),
         ({"header": {"method": "magic"}}, "damaged"),

@@ -11,6 +11,7 @@ import numpy as np
 from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
+from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.local import LocalData
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.moments import ColumnTotals, column_totals, standard_deviations
@@ -23,6 +24,7 @@ from gpukm.data.source import Source
 
 _QUARTILES = Fraction(1, 4), Fraction(1, 2), Fraction(3, 4)
 _MOST_LISTED = 5
+_FEW_STEPS = 1000  # of float64, across a column's range
 
 
 def learn(
@@ -42,6 +44,9 @@ def learn(
             "it, and an entry that it does not store is 0. scikit-learn's MaxAbsScaler scales "
             "a sparse matrix"
         )
+    if options.scale is None and options.missing == "error":  # there is nothing to learn
+        apply(session, options, dtype, omit_dropped=True)
+        return options
     rereads = options.missing == "median" or options.scale in ("standard", "robust")
     data = session.load(MemoryNeeds(rereads=rereads), weights, on_progress=on_progress)
     needs_sums = options.missing == "mean" or options.scale == "standard"
@@ -63,6 +68,7 @@ def learn(
     session.preprocessing_passes = data.n_passes - source.opening_passes
     if (
         options.scale
+        or options.longitude_first
         or len(dropped.positions)
         or totals.missing_weights.any()
         or (
@@ -71,6 +77,24 @@ def learn(
     ):
         session.read_through(View(learned, dtype, dropped, omits_dropped=True))
     return learned
+
+
+def check_wide_integers(session: Session) -> None:
+    """Refuses a column of integers whose differences are lost when float64 rounds them."""
+    source = session.source
+    if source.integer_bits <= FLOAT64_BITS or source.stored is not None:
+        return
+    data = session.load(MemoryNeeds(rereads=False))
+    totals = column_totals(data, Preprocessing(missing="mean"), sums=False)
+    session.preprocessing_passes = data.n_passes - source.opening_passes
+    for column, (least, greatest) in enumerate(zip(totals.least, totals.greatest, strict=True)):
+        size = max(-least, greatest)
+        if 2**FLOAT64_BITS <= size <= 2**64 and greatest - least < _FEW_STEPS * np.spacing(size):
+            raise ValueError(
+                f"column {source.column_name(column)} of {source.name} has integers near "
+                f"{size:.3g} that are too close together for float64, which rounds them to steps "
+                f"of {np.spacing(size):.0f}: subtract an offset from them first"
+            )
 
 
 def apply(
@@ -83,6 +107,8 @@ def apply(
             raise ValueError(
                 f"{source.name} has {source.shape[1]} columns, but the model has {len(array)}"
             )
+    if preprocessing.longitude_first and source.stored is not None:
+        raise ValueError(f"the model's longitude comes first, so {source.name} must be dense")
     if source.stored is not None:
         if preprocessing.scale is None:
             return
@@ -90,7 +116,7 @@ def apply(
     found: list[HostArray] = []
     if preprocessing.missing == "drop":
         found = session.load(MemoryNeeds(rereads=False)).parts.reduce(_incomplete, operator.add)
-    if found or preprocessing.arrays:
+    if found or preprocessing.arrays or preprocessing.longitude_first:
         dtype = np.result_type(center_dtype(source.dtype), least_dtype)
         dropped = _dropped_rows(source, found)
         if omit_dropped and not dropped.n_kept:

@@ -78,6 +78,7 @@ class PreprocessedSource(Source):
         """Here, and not by the usual check, so that an error shows the value as it was given."""
         if float(np.abs(rows).max()) <= LARGEST_VALUE:
             return
+        rows = rows[:, ::-1] if self._view.preprocessing.longitude_first else rows
         row, column = np.argwhere(~(np.abs(rows) <= np.float64(LARGEST_VALUE)))[0].tolist()
         value, source = float(given[row, column]), self._source
         where = source.locate_value(start + row, shown_value(value), column)

@@ -20,7 +20,8 @@ class Preprocessing:
     """A missing value becomes its column's fill, and then x becomes (x - offset) / divisor.
 
     The arrays have a float64 for each column. They are None until they have been learned from
-    the rows, and where the options do not need them.
+    the rows, and where the options do not need them. Places are never scaled; if their longitude
+    comes first, `scaled` swaps the two columns instead, and `unscaled` swaps them back.
     """
 
     scale: Scale | None = None
@@ -28,6 +29,7 @@ class Preprocessing:
     fills: HostArray | None = None
     offsets: HostArray | None = None
     divisors: HostArray | None = None
+    longitude_first: bool = False
 
     def __post_init__(self) -> None:
         if self.scale is not None:
@@ -36,7 +38,7 @@ class Preprocessing:
 
     @property
     def is_default(self) -> bool:
-        return self.scale is None and self.missing == "error"
+        return self.scale is None and self.missing == "error" and not self.longitude_first
 
     @property
     def imputes(self) -> bool:
@@ -61,7 +63,7 @@ class Preprocessing:
             if self.offsets is not None:
                 rows = np.subtract(rows, self.offsets, dtype=np.float64)
                 rows /= self.divisors
-            return rows.astype(dtype)
+            return (rows[:, ::-1] if self.longitude_first else rows).astype(dtype)
 
     def unscaled(self, centers: HostArray) -> HostArray:
         """In the original units, and of the same type.
@@ -70,7 +72,7 @@ class Preprocessing:
         them it is taken: a cluster of zeros has its centre at 0, and not at 1e-17.
         """
         if self.offsets is None:
-            return centers
+            return centers[:, ::-1].copy() if self.longitude_first else centers
         with np.errstate(all="ignore"):
             nearest = centers * self.divisors + self.offsets
             values = nearest.astype(centers.dtype)
