@@ -17,6 +17,7 @@ from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dataset import Dataset
+from gpukm.data.frames import is_series_of_lists
 from gpukm.data.inputs import checked_weights, square_distances
 from gpukm.data.preprocessing.fitting import check_wide_integers, learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
@@ -122,7 +123,7 @@ def linkage(
     """
     checks.one_of("method", method, LINKAGES)
     is_flat = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Real)
-    if is_flat or len(getattr(X, "shape", ())) == 1:
+    if is_flat or (len(getattr(X, "shape", ())) == 1 and not is_series_of_lists(X)):
         X, metric = square_distances(X), "precomputed"
     model = fit(
         X,

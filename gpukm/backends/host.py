@@ -10,6 +10,12 @@ import psutil
 
 from gpukm.backends import cgroups
 
+_RLIMITS: dict[int, str] = {}  # each with psutil's name for what it bounds
+if sys.platform == "linux":
+    import resource
+
+    _RLIMITS = {resource.RLIMIT_AS: "vms", resource.RLIMIT_DATA: "data"}
+
 _MOMENT_SECONDS = 0.1
 _LEAST_FREE = 1 << 24  # a process at its limit still has some free space within its own heap
 _THREAD_BYTES = 72 << 20  # of address space: a stack, and an arena of glibc's allocator
@@ -47,10 +53,7 @@ def _shared_limits(moment: int) -> tuple[float, float]:
 def _free_address_space() -> float:
     """Under `ulimit -v` and `ulimit -d`, which count memory that is mapped but not yet used."""
     free = math.inf
-    if sys.platform == "linux":
-        import resource
-
-        for kind, used in (resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data"):
-            if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                free = min(free, max(limit - getattr(psutil.Process().memory_info(), used), 0))
+    for kind, used in _RLIMITS.items():
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            free = min(free, max(limit - getattr(psutil.Process().memory_info(), used), 0))
     return free

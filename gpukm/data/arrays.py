@@ -42,6 +42,8 @@ def check_array_like(values: Any, name: str) -> None:
 
     NumPy would index such an object without end where each item is another of its kind.
     """
+    if type(values) is np.ndarray:
+        return None
     if isinstance(values, list | tuple) and values:
         return check_array_like(values[0], f"{name}[0]")
     protocols = "__array__", "__array_interface__", "__array_struct__", "__dlpack__", "tocsr"

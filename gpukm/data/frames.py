@@ -15,7 +15,7 @@ from gpukm.data.source import Source, working_dtype
 
 _NUMBER = Real | Decimal | np.bool_
 _MOST_LISTED = 30
-_STORED_INDEX = r"__index_level_\d+__"  # pandas' name for one that has none, in Arrow and Parquet
+_STORED_INDEX = re.compile(r"__index_level_\d+__")  # in Arrow and Parquet, if it had no name
 _ROW_NUMBERS = r"(Unnamed: 0(\.\d+)?)?"  # pandas' and Polars' names for a CSV file's unnamed column
 
 
@@ -30,7 +30,12 @@ def is_frame(X: Any) -> bool:
 def has_lists(frame: Any) -> bool:
     import narwhals as nw
 
-    return any(map(_holds_lists, nw.from_native(frame, eager_only=True).iter_columns()))
+    dtypes = set(frame.dtypes) if hasattr(type(frame), "dtypes") else {None}
+    if all(getattr(each, "kind", "O") in "biuf" for each in dtypes):  # far quicker, for pandas
+        return False
+    table = nw.from_native(frame, eager_only=True)
+    others = [name for name, kind in table.schema.items() if not kind.is_numeric()]
+    return any(_holds_lists(table.get_column(name)) for name in others)
 
 
 def is_series_of_lists(X: Any) -> bool:
@@ -50,7 +55,7 @@ def index_columns(frame: Any) -> list[str]:
 def _stored_index(frame: Any, names: Sequence[Any]) -> list[str]:
     is_arrow = hasattr(type(frame), "replace_schema_metadata")
     declared = (frame.schema.pandas_metadata or {}).get("index_columns", []) if is_arrow else []
-    return [name for name in names if name in declared or re.fullmatch(_STORED_INDEX, str(name))]
+    return [name for name in names if name in declared or _STORED_INDEX.fullmatch(str(name))]
 
 
 def _may_be_row_numbers(name: Any) -> bool:
@@ -91,14 +96,20 @@ class FrameSource(Source):
         kinds, names, others = [], [], {}
         for column, kind in self._frame.schema.items():
             series = self._frame.get_column(column)
-            if (dtype := self._number_type(series)) is None:
+            number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
+            dtype, is_typed = None, number.is_numeric() or number == nw.Boolean
+            if not is_typed and (dtype := _untyped_numbers(series, number)) is None:
                 others[column] = kind
                 continue
-            self._widths[column] = width = self._present(_head(series)).shape[1]
+            head = self._present(_head(series))
+            self._widths[column] = width = head.shape[1]
+            if dtype is None:
+                dtype = np.dtype(np.float64) if head.dtype == object else head.dtype
             kinds.append(dtype)
             if may_be_wide(dtype):
                 self.integer_columns.append(column)
-            is_named_list = isinstance(column, str) and _holds_lists(series)
+            is_list = number is not kind or (not is_typed and _holds_lists(series))
+            is_named_list = is_list and isinstance(column, str)
             names += [f"{column}[{i}]" if is_named_list else column for i in range(width)]
         if others:
             raise _not_numbers(others, name)
@@ -127,23 +138,6 @@ class FrameSource(Source):
 
     def locate(self, row: int) -> str:
         return super().locate(self._first_row + row)
-
-    def _number_type(self, series: Any) -> np.dtype[Any] | None:
-        """Of a column's numbers; None if it holds anything else."""
-        import narwhals as nw
-
-        kind, head = series.dtype, _head(series)
-        number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
-        if number.is_numeric() or number == nw.Boolean:
-            dtype = self._present(head).dtype
-            return np.dtype(np.float64) if dtype.kind == "O" else dtype
-        # Narwhals may not know float16, and takes a column that starts with many nulls for text.
-        if number not in (nw.Object, nw.Unknown) and not series.null_count():
-            return None
-        if _type_of_cells(np.asarray(head.to_numpy())) is None and len(head):
-            return None
-        cells = np.asarray(series.drop_nulls().to_numpy())
-        return _type_of_cells(cells) if len(cells) else np.dtype(np.float64)
 
     def _has_nulls(self) -> bool:
         return any(self._frame.get_column(column).null_count() for column in self._widths)
@@ -178,6 +172,19 @@ class FrameSource(Source):
 def _head(series: Any) -> Any:
     """Its first cell that is not null, if any."""
     return series.drop_nulls()[:1] if series[:1].null_count() else series[:1]
+
+
+def _untyped_numbers(series: Any, kind: Any) -> np.dtype[Any] | None:
+    """The type of a column's numbers, where its `kind` does not say; None if it holds none."""
+    import narwhals as nw
+
+    # Narwhals may not know float16, and takes a column that starts with many nulls for text.
+    if kind not in (nw.Object, nw.Unknown) and not series.null_count():
+        return None
+    if len(head := _head(series)) and _type_of_cells(np.asarray(head.to_numpy())) is None:
+        return None
+    cells = np.asarray(series.drop_nulls().to_numpy())
+    return _type_of_cells(cells) if len(cells) else np.dtype(np.float64)
 
 
 def _holds_lists(series: Any) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpukm import checks
+from gpukm.data.arrays import check_array_like
 from gpukm.estimators.centroid import CentroidEstimator, is_given
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
 from gpukm.methods.medoids.search import ALGORITHMS
@@ -77,6 +78,7 @@ class KMedoids(CentroidEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X, overrides = self._checked(X, reset=True), {}
+        check_array_like(self.init, "init")
         has_centers = is_given(self.init) and np.ndim(self.init) == 2
         if has_centers and (k := np.shape(self.init)[0]) != self.n_clusters:
             message = f"init has {k} centres, so there are {k} clusters, and not {self.n_clusters}"

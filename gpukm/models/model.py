@@ -265,7 +265,8 @@ class Model:
         default = self._requested_backend if device_holding(X) is None else "auto"
         limit = memory_limit or self._memory_limit
         opening = open_session(with_columns(X, self.columns), backend or default, limit)
-        return self._as_in_the_fit(opening, omit_dropped)
+        is_plain = self._preprocessing is None and self.metric not in (*SPHERES, "precomputed")
+        return opening if is_plain else self._as_in_the_fit(opening, omit_dropped)
 
     @contextmanager
     def _as_in_the_fit(

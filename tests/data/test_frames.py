@@ -77,6 +77,10 @@ def test_one_odd_cell_is_refused(last, message):
         fit(frame_of([*X.tolist(), last]))
 
 
+def test_a_series_of_lists_is_rows_and_not_condensed_distances():
+    np.testing.assert_array_equal(gpukm.linkage(pd.Series(list(X[:10]))), gpukm.linkage(X[:10]))
+
+
 def test_every_column_that_is_not_numbers_is_named():
     frame = pd.DataFrame({"name": "x", "a": X[:, 0], "day": pd.Timestamp(0), "town": "y"})
     with pytest.raises(
@@ -145,7 +149,7 @@ class AnnData(Nesting):
 )
 def test_a_container_is_refused_at_once_with_what_to_pass(thing, advice):
     calls = fit, fit(X).predict, gpukm.KMeans(3).fit, gpukm.linkage, lambda it: fit(X, init=it)
-    for call in calls:
+    for call in *calls, lambda it: gpukm.KMedoids(3, init=it).fit(X):
         with pytest.raises(TypeError, match=advice):
             call(thing)
 
