@@ -31,12 +31,17 @@ def named(name: str) -> np.ndarray:
         return archive["X"].astype(np.float64)
 
 
-def tokens_file() -> str:
-    from huggingface_hub import hf_hub_download
+def tokens_file(download: bool = True) -> str:
+    """The network is tried only for a file that is not in Hugging Face's cache yet."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    model, name = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "model.safetensors"
+    if isinstance(cached := try_to_load_from_cache(model, name), str):
+        return cached
+    if not download:
+        raise Unavailable(f"{model} has not been downloaded")
     try:
-        return hf_hub_download(model, "model.safetensors")
+        return hf_hub_download(model, name)
     except OSError as error:
         raise Unavailable(f"{model} could not be downloaded") from error
 
@@ -71,6 +76,13 @@ def far_halves() -> np.ndarray:
     """No one origin suits both halves, so products of the rows cancel."""
     X = gaussian(100_000, 128, 20)
     X[::2] += 10_000
+    return X
+
+
+def unscaled_table(n: int) -> np.ndarray:
+    """16 columns, of which one is 1,000 times as wide as the others, as an income beside ages."""
+    X = gaussian(n, 16, 100)
+    X[:, 0] *= 1000
     return X
 
 

@@ -70,7 +70,8 @@ def paths(seconds: float = math.inf) -> None:
     deadline = time.monotonic() + seconds
     wide = [work for work in works() if work.columns > 8]
     sketched = [work for work in wide if work.name.startswith(("MNIST", "EMULATED"))]
-    for choices, chosen, options in [(SPARSE, sketched, {"method": "sparsify"}), (DENSE, wide, {})]:
+    thinned = {"method": "sparsify", "keep": 0.3}  # by default it might keep the rows dense
+    for choices, chosen, options in [(SPARSE, sketched, thinned), (DENSE, wide, {})]:
         head("ms, sparsified" if options else "ms", "Planned", *choices)
         for work in chosen:
             if time.monotonic() > deadline:

@@ -1,5 +1,7 @@
 """Vector search on a GPU: a batch of fits, the nearest few centres, and equal sizes."""
 
+import math
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.util import find_spec
@@ -16,25 +18,39 @@ from bench.measure import head, row
 _ITERATIONS = 10
 
 
-def gpu_search() -> None:
+def gpu_search(seconds: float = math.inf) -> None:
+    """No work is begun after `seconds`."""
     require_gpu()
+    deadline = time.monotonic() + seconds
+    works = {  # each with its size, and its size on the emulator
+        "flash-kmeans's own example": (_batch, (32, 75_600, 128, 1000), (2, 60, 16, 4)),
+        "the nearest centres": (_nearest, (10**6, 128, 4096), (80, 16, 9)),
+        "a product quantiser's codebooks": (_batch, (48, 65_536, 8, 256), (2, 60, 8, 4)),
+        "equal sizes": (_balanced, (25_000, 128, 128), (20, 16, 2)),
+    }
     head("Work", "Library", "ms", "Speed")
-    # flash-kmeans's own example, and the codebooks of a product quantiser.
-    batches = [(32, 75_600, 128, 1000), (48, 65_536, 8, 256)]
-    for shape in [(2, 60, 16, 4)] if emulated() else batches:
-        _batch(*shape)
-    n, d, k = (80, 16, 9) if emulated() else (10**6, 128, 4096)
+    for name, (work, size, tiny) in works.items():
+        if time.monotonic() > deadline:
+            row(name, "left out for lack of time", "", "")
+        else:
+            work(*tiny if emulated() else size)
+
+
+def _nearest(n: int, d: int, k: int) -> None:
     X = data.gaussian(n, d, k, xp=cupy)
-    start, size = data.some_rows(X, k), f"{n:,} × {d}"
-    model = gpukm.fit(X, k, init=start, max_iter=2)
+    model = gpukm.fit(X, k, init=data.some_rows(X, k), max_iter=2)
     runs = {"gpukm": partial(model.nearest, X, 8)}
     if find_spec("torch") and not emulated():
         runs["PyTorch, cdist and topk"] = partial(_top_by_torch, X, model.centers, 8)
-    _rows(f"The 8 nearest of {k:,}, {size}", runs)
-    X, start = X[: n // 4], start[: k // 4]
-    fit = partial(gpukm.fit, X, len(start), init=start, max_iter=_ITERATIONS, tol=0)
+    _rows(f"The 8 nearest of {k:,}, {n:,} × {d}", runs)
+
+
+def _balanced(n: int, d: int, k: int) -> None:
+    """It is small, as its transport solver runs on the host."""
+    X = data.gaussian(n, d, k, xp=cupy)
+    fit = partial(gpukm.fit, X, k, init=data.some_rows(X, k), max_iter=_ITERATIONS, tol=0)
     runs = {"gpukm": partial(fit, method="balanced"), "gpukm, with no limits": fit}
-    _rows(f"Equal sizes, {len(X):,} × {d}, k = {len(start):,}", runs)
+    _rows(f"Equal sizes, {n:,} × {d}, k = {k:,}", runs)
 
 
 def _batch(problems: int, n: int, d: int, k: int) -> None:

@@ -47,6 +47,7 @@ def works() -> list[Work]:
         return [
             Work("EMULATED 200 × 3", partial(_gaussian, 200, 3, 1), 3, 4, 3),
             Work("EMULATED 70 × 24 clustered", partial(_gaussian, 70, 24, 5), 24, 5, 20),
+            Work("EMULATED 90 × 16 unscaled", partial(data.unscaled_table, 90), 16, 4, 2),
         ]
     found = [Work("MNIST", data.mnist, 784, k, 50 if k < 1000 else 10) for k in (10, 100, 1000)]
     try:
@@ -54,12 +55,13 @@ def works() -> list[Work]:
     except measure.Unavailable as reason:
         print(f"MNIST is left out: {reason}", end="\n\n")
         found = []
+    found.append(Work("250,000 × 16 unscaled", partial(data.unscaled_table, 250_000), 16, 1024, 20))
     found.append(Work("2M × 3", data.colours, 3, 64, 20))
     for d, k, kind in itertools.product((128, 768), (1024, 4096), ("clustered", "Gaussian")):
         blobs = k if kind == "clustered" else 1
         found.append(Work(f"1M × {d} {kind}", partial(_gaussian, 10**6, d, blobs), d, k, 20))
     try:
-        data.tokens_file()
+        data.tokens_file(download=False)  # where there is no network, trying it wastes time
     except (measure.Unavailable, ImportError) as reason:
         print(f"TOKENS is left out: {reason}", end="\n\n")
         return found

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bench import gpu, gpu_density, gpu_peers, gpu_works, measure
+from bench import gpu, gpu_calls, gpu_density, gpu_peers, gpu_works, main_job, measure
 from bench.gpu_peers import OURS, Library
 from bench.gpu_worker import Failure, Measurement, Mismatch, Worker
 from bench.gpu_works import Work
@@ -87,11 +87,44 @@ def test_a_fault_of_ours_ends_the_table(capsys, ours):
 def test_every_full_size_work_and_library_can_be_sent_to_a_process(monkeypatch):
     monkeypatch.setattr(gpu_works.cupy.cuda, "is_available", lambda: True)
     monkeypatch.setattr(gpu_works, "emulated", lambda: False)
-    monkeypatch.setattr(gpu_works.data, "tokens_file", lambda: "not downloaded")
+    monkeypatch.setattr(gpu_works.data, "tokens_file", lambda download: "not downloaded")
     works, libraries = pickle.loads(pickle.dumps((gpu_works.works(), gpu_peers.PEERS)))
     assert str(works[-3]) == "1M × 768 Gaussian float32, k = 4096, 20 iterations"
     assert str(works[-1]) == "TOKENS float32, k = 4096, 20 iterations"
     assert [each.fit.args for each in libraries if each.name == "flashlib, Triton"] == [("triton",)]
+
+
+def test_the_gpu_tables_never_download(monkeypatch, capsys):
+    hub = SimpleNamespace(try_to_load_from_cache=lambda *_: None, hf_hub_download=pytest.fail)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    monkeypatch.setattr(gpu_works, "require_gpu", lambda: None)
+    assert "TOKENS" not in [work.name for work in gpu_works.works()]
+    assert "has not been downloaded" in capsys.readouterr().out
+    hub.try_to_load_from_cache = lambda *_: "in the cache"
+    assert "TOKENS" in [work.name for work in gpu_works.works()]
+
+
+def test_the_default_calls_are_timed_against_the_fastest_peer(capsys):
+    sketched, exact, _ = (call.name for call in gpu_calls.OURS)
+    outcomes = {
+        sketched: gpu_calls.Measurement(0.001, 0.002, 9, 101),
+        exact: gpu_calls.Measurement(0.002, 0.003, 20, 100),
+        "slow": gpu_calls.Measurement(0.008, 0.009, 20, 105),
+        "fast": gpu_calls.Measurement(0.004, 0.005, 20, 105),
+        "broken": Failure("failed"),
+    }
+    gpu_calls.print_rows("rows", outcomes)
+    cells = [line[2:-2].split(" | ")[2:] for line in capsys.readouterr().out.splitlines()]
+    assert cells[0] == ["1.0", "2.0", "4.00×", "9", "1.0100"]
+    assert [each[2] for each in cells[1:]] == ["2.00×", "0.50×", "1.00×", ""]
+
+
+def test_the_main_jobs_check_sees_one_bit():
+    expected = SimpleNamespace(labels=np.arange(3), centers=np.zeros(2), inertia=1.0, n_iter=4)
+    changes = {"centers": np.array([0.0, -0.0]), "inertia": np.nextafter(1.0, 2)}
+    found = SimpleNamespace(**vars(expected) | changes)
+    assert main_job.differences(expected, expected) == []
+    assert main_job.differences(found, expected) == ["centers", "inertia"]
 
 
 def replaces_the_allocator(X, start, iterations):
