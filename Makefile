@@ -1,4 +1,4 @@
-# Every target but gpu-check makes the environment that it needs.
+# Every target but gpu-check and gpu-kit makes the environment that it needs.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -7,7 +7,7 @@ CUDA_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version:
 CUPY_EXTRA := $(or $(CUDA_EXTRA),nvrtc)
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: demo test test-slow lint bench gpu-check mutate
+.PHONY: demo test test-slow lint bench gpu-check gpu-kit mutate
 
 demo: $(VENV)/.has-demo
 	$(BIN)/gpukm demo
@@ -31,7 +31,10 @@ mutate: $(VENV)/.has-test
 	$(BIN)/python -m tests.mutate
 
 gpu-check:
-	$(GPU_PYTHON) -m tests.gpu_check $(STEPS)
+	$(GPU_PYTHON) -m tests.gpu_check $(if $(REPORT),--report="$(REPORT)") $(STEPS)
+
+gpu-kit:
+	$(GPU_PYTHON) -m tests.gpu_check.kit $(if $(KIT_PYTHON),--python-version=$(KIT_PYTHON))
 
 EXTRAS_demo := $(CUDA_EXTRA)
 EXTRAS_test := test,$(CUPY_EXTRA)

@@ -14,7 +14,10 @@ import pytest
 def real_file(name):
     if not os.environ.get("GPUKM_DATA"):
         pytest.skip("GPUKM_DATA does not name the folder of real data")
-    return Path(os.environ["GPUKM_DATA"]) / name
+    path = Path(os.environ["GPUKM_DATA"]) / name
+    if not path.exists() and not os.environ.get("CI"):  # gpu-kit/ has only some of the files
+        pytest.skip(f"GPUKM_DATA has no {name}")
+    return path
 
 
 @cache

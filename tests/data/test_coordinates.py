@@ -2,7 +2,6 @@
 
 import pickle
 
-import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +73,8 @@ def test_fit_and_predict_in_either_order(method, tmp_path):
         np.testing.assert_array_equal(each.labels, expected.labels)
         for rows in RIGHT, SWAPPED, SWAPPED.to_numpy():  # an array has the fit's order
             np.testing.assert_array_equal(each.predict(rows), expected.labels)
+    import dask.dataframe
+
     for rows in SWAPPED, tmp_path / "t.csv", dask.dataframe.from_pandas(SWAPPED, 2):
         np.testing.assert_array_equal(expected.predict(rows), expected.labels)
 

@@ -9,7 +9,6 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-import dask.array
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -104,6 +103,8 @@ def test_results_on_a_gpu_come_to_the_host(cuda):
 
 
 def test_dask_labels_are_computed():
+    import dask.array
+
     again = through_pickle(gpukm.KMeans(3, init=X[:3]).fit(dask.array.from_array(X, 40)))
     for labels in again.labels_, again.result_.labels:
         np.testing.assert_array_equal(labels, gpukm.fit(X, 3, init=X[:3]).labels)
