@@ -13,7 +13,7 @@ import numpy as np
 
 import gpukm
 from bench import data, measure
-from gpukm.data.files.records import Records
+from gpukm.io.records import Records
 
 VALUES, PIECES, BLOBS = 2_048_000_000, 32, 10
 

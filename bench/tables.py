@@ -19,8 +19,8 @@ import pyarrow.csv
 
 from bench import data, measure
 from gpukm.cli import main
-from gpukm.data.files import File
-from gpukm.data.files.options import ReadOptions
+from gpukm.io import File
+from gpukm.io.options import ReadOptions
 
 MEGABYTES = int(os.environ.get("GPUKM_TABLE_MB", 1000))
 LIMIT = "200MB"

@@ -69,7 +69,7 @@ def choose_k(
     segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
         if segmented:
-            segmented.check_room(X)
+            segmented.prepare(X)
         found = gpukm.choose_k(X, ks, **rest)
         best = found.fits[found.best_k]
         if model:

@@ -50,7 +50,7 @@ def fit(
     segmented = table and segments.Segments(table, rest, None)
     with options.opened(rest) as X:
         if segmented:
-            segmented.check_room(X)
+            segmented.prepare(X)
         result = gpukm.fit(X, **rest)
         seconds, found = time.perf_counter() - started, np.asarray(result.labels)
         if model:

@@ -14,8 +14,8 @@ import numpy as np
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
 from gpukm.data import check_size, open_source
-from gpukm.data.files import File, FilesOnCluster, find_files
-from gpukm.data.files.options import ReadOptions
+from gpukm.io import File, FilesOnCluster, find_files
+from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
 from gpukm.metrics import METRICS
@@ -74,6 +74,11 @@ reading = _together(
     click.option("--header/--no-header", default=None, help="Whether a table has one."),
     click.option("--skip-rows", type=_COUNT, default=0, help="Lines to leave out at the top."),
     click.option("--skip-footer", type=_COUNT, default=0, help="Lines to leave out at the end."),
+    click.option(
+        "--totals",
+        type=click.Choice(["drop", "keep"]),
+        help="What to do with rows that look like totals or averages.",
+    ),
     click.option("--na-values", multiple=True, help="Another way to write a missing value."),
     click.option("--delimiter", callback=_delimiter, help="Of a text table."),
     click.option(
@@ -225,11 +230,13 @@ def _naming_flags() -> Iterator[None]:
 
 
 def _small_table(path: str) -> HostArray:
-    from gpukm.data.files.layout import UnclearHeader
+    from gpukm.io.layout import UnclearHeader
 
+    # No flag is for this file, and a row too many is refused later.
+    options = ReadOptions(totals="keep")
     try:
-        source = open_source(path, NumpyBackend())
-    except UnclearHeader:  # no flag is for this file, and a row too many is refused later
-        source = open_source(find_files(path, ReadOptions(header=False)), NumpyBackend())
+        source = open_source(find_files(path, options), NumpyBackend())
+    except UnclearHeader:
+        source = open_source(find_files(path, replace(options, header=False)), NumpyBackend())
     check_size(source)
     return np.concatenate([np.array(piece, np.float64) for piece in source.pieces(1 << 16)])

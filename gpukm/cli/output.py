@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -16,8 +17,8 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
 from gpukm.data.archive import replacing
-from gpukm.data.files import find_files
-from gpukm.data.files.options import ReadOptions
+from gpukm.io import find_files
+from gpukm.io.options import ReadOptions
 
 _TABLES = (".csv", ".tsv", ".npy")
 _PICTURES = (".png", ".svg", ".pdf")
@@ -65,7 +66,8 @@ def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
     table: HostArray = np.asarray(values)
     with replacing(path) as file:
         if path.suffix.lower() == ".npy":
-            np.save(file, table)
+            # Given a real file, NumPy writes past Python, and a failure has no cause.
+            np.lib.format.write_array(SimpleNamespace(write=file.write), table)
             return
         # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
         text = io.TextIOWrapper(

@@ -55,7 +55,7 @@ def predict(
     segmented = table and segments.Segments(table, rest, fitted.columns)
     with options.opened(rest, fitted.columns) as X:
         if segmented:
-            segmented.check_room(X)
+            segmented.prepare(X)
         if not (nearest or distances):
             tables = {"label": np.asarray(fitted.predict(X, **rest))}
         elif isinstance(fitted, gpukm.Clustering):

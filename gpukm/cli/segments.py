@@ -1,8 +1,9 @@
 """`--output`: the user's own table, with each row's cluster and what else the model says of it."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from gpukm.backends.protocol import HostArray
 from gpukm.cli import options, output
 from gpukm.data.archive import replacing
 from gpukm.data.preprocessing.dropped import DroppedRows
+from gpukm.data.shards import Shards
 from gpukm.data.source import Source
+from gpukm.io import WRITERS, FilesOnCluster
 from gpukm.models.model import Model
 
 Columns = dict[str, Any]  # by name, for a block of rows
@@ -21,7 +24,7 @@ Columns = dict[str, Any]  # by name, for a block of rows
 option = click.option(
     "--output",
     "table",
-    type=output.Output((".csv", ".tsv", ".parquet", ".pq", ".xlsx")),
+    type=output.Output(tuple(WRITERS)),
     help="Write the table with each row's cluster and more (.csv, .tsv, .parquet, .xlsx).",
 )
 
@@ -30,27 +33,31 @@ class Segments:
     """Made before the fit, so that no finished fit is lost to a table that cannot be written."""
 
     def __init__(self, path: Path, flags: Mapping[str, Any], known: tuple[str, ...] | None) -> None:
-        from gpukm.data.files.contents import AllContents
+        self._path, self._files = path, options.files_of(flags, known)
+        self._format = import_module(f"gpukm.io.{WRITERS[path.suffix.lower()]}")
 
-        self._path = path
-        self._contents = AllContents(options.files_of(flags, known))
+    def prepare(self, X: Any) -> None:
+        """Takes the files as `options.opened` gave them, and refuses what cannot be written."""
+        from gpukm.io.contents import Output
 
-    def check_room(self, X: Any) -> None:
-        if self._path.suffix.lower() == ".xlsx" and isinstance(X, Source):
-            from gpukm.cli.writers.workbook import check_room
-
-            check_room(X.shape[0], len(self._contents.names) + 2)
+        if isinstance(X, FilesOnCluster):
+            self._sources = [file.open() for file in self._files]
+        else:
+            self._sources = list(X.parts) if isinstance(X, Shards) else [X]
+        self._output = Output(self._files, self._sources)
+        if check_room := getattr(self._format, "check_room", None):
+            check_room(self._output.n, len(self._output.names) + 2)
 
     def write(self, model: Model, X: Any, labels: Any, **running: Any) -> None:
         labels = np.asarray(labels)
-        blocks = partial(_blocks, model, X, labels, running)
+        blocks = _blocks(model, X, labels, running)
         self._write(model._dropped_among(X, labels, **running), blocks)
 
     def write_fit(self, model: Model, X: Any, labels: HostArray) -> None:
         """For the fit's own rows, of which the model may know more than it does of new ones."""
         if own := model._fit_columns():
             columns = {"cluster": labels} | own
-            self._write(model._dropped_among(X, labels), lambda: iter([columns]))
+            self._write(model._dropped_among(X, labels), iter([columns]))
         else:
             self.write(model, X, labels)
 
@@ -62,25 +69,22 @@ class Segments:
             for rank, column in enumerate(table.T)
         }
         dropped = DroppedRows(len(labels), np.flatnonzero(labels[:, 0] < 0))
-        self._write(dropped, lambda: iter([columns]))
+        self._write(dropped, iter([columns]))
 
-    def _write(self, dropped: DroppedRows, blocks: Callable[[], Iterator[Columns]]) -> None:
+    def _write(self, dropped: DroppedRows, blocks: Iterator[Columns]) -> None:
         import pyarrow
 
-        from gpukm.cli import writers
-
-        added = writers.Added(
-            self._free_names(list(next(blocks()))),
-            dropped,
-            lambda: (list(map(np.asarray, block.values())) for block in blocks()),
-        )
+        first = next(blocks)
+        arrays = (list(map(np.asarray, block.values())) for block in chain([first], blocks))
+        self._output.add(self._free_names(list(first)), arrays, dropped)
         with replacing(self._path) as file:
-            writers.writer_for(self._path)(file, self._contents, added)
-            self._contents.check_unchanged()
+            self._format.write(file, self._output, self._path.suffix.lower())
+            for source in self._sources:
+                source.check_unchanged()
         pyarrow.default_memory_pool().release_unused()  # for the profile, which comes next
 
     def _free_names(self, wanted: list[str]) -> list[str]:
-        taken, names = {name.strip().lower() for name in self._contents.names}, wanted
+        taken, names = {name.strip().lower() for name in self._output.names}, wanted
         while taken.intersection(names):
             names = [f"new_{name}" for name in names]
         if names != wanted:

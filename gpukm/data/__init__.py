@@ -12,13 +12,13 @@ from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.fixed_point import MAX_ROWS
 from gpukm.backends.protocol import Backend
 from gpukm.data.arrays import ArraySource, host_array, plain_tensor
-from gpukm.data.files import File, find_files
-from gpukm.data.files.options import ReadOptions
 from gpukm.data.frames import FrameSource, is_frame, is_series_of_lists, without_index
 from gpukm.data.lazy import FunctionSource, MappedSource, SliceableSource, memory_map_of
 from gpukm.data.shards import Shards
 from gpukm.data.source import Source
 from gpukm.data.sparse import SparseSource
+from gpukm.io import File, find_files
+from gpukm.io.options import ReadOptions
 
 MAX_COLUMNS = 2**24
 _SPARSE_SLICE_ROWS = 1024

@@ -15,8 +15,8 @@ from zipfile import ZipFile
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.files.numpy_formats import check_members
-from gpukm.data.files.records import PARSE_ERRORS, reading
+from gpukm.io.npy import check_members
+from gpukm.io.records import PARSE_ERRORS, reading
 
 
 @contextmanager

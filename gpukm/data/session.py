@@ -21,12 +21,12 @@ from gpukm.data.budget import (
     row_bytes_of,
 )
 from gpukm.data.dataset import LABELS, Dataset
-from gpukm.data.files import FilesOnCluster
 from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.lazy import FunctionSource
 from gpukm.data.parts import LocalPart, Parts
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
+from gpukm.io import FilesOnCluster
 
 _LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another unit
 

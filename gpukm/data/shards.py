@@ -50,24 +50,24 @@ class Shards(Source):
         vars(self).update(vars(joined(parts, name)))
         self.copied_bytes = sum(part.copied_bytes for part in parts)
         self.has_cheap_rows = all(part.has_cheap_rows for part in parts)
-        self._parts = parts
+        self.parts = parts
         self._starts = np.cumsum([0] + [part.shape[0] for part in parts])
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
-        for part in self._parts:
+        for part in self.parts:
             yield from part.pieces(most_rows)
 
     def column_name(self, column: int) -> str:
-        return self._parts[0].column_name(column)
+        return self.parts[0].column_name(column)
 
     def row(self, position: int) -> Any:
         index = int(self._starts.searchsorted(position, "right")) - 1
-        return self._parts[index].row(position - int(self._starts[index]))
+        return self.parts[index].row(position - int(self._starts[index]))
 
     def check_unchanged(self, loaded: bool = False) -> None:
-        for part in self._parts:
+        for part in self.parts:
             part.check_unchanged(loaded)
 
     def locate(self, row: int) -> str:
         index = int(self._starts.searchsorted(row, "right")) - 1
-        return self._parts[index].locate(row - int(self._starts[index]))
+        return self.parts[index].locate(row - int(self._starts[index]))

@@ -8,10 +8,10 @@ from typing import Any
 
 from gpukm.data import is_list_of_blocks
 from gpukm.data.dask_chunks import is_dask
-from gpukm.data.files import find_files
-from gpukm.data.files.options import ReadOptions
 from gpukm.data.frames import FrameSource, index_columns, is_frame
 from gpukm.data.source import Source
+from gpukm.io import find_files
+from gpukm.io.options import ReadOptions
 
 _MOST_LISTED = 10
 

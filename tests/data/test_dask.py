@@ -19,9 +19,9 @@ from scipy.sparse import csr_array
 
 import gpukm
 from gpukm.data import cluster
-from gpukm.data.files import File, FilesOnCluster
-from gpukm.data.files.options import ReadOptions
 from gpukm.data.local import LocalData
+from gpukm.io import File, FilesOnCluster
+from gpukm.io.options import ReadOptions
 from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
 from tests.every_method import options_for
 from tests.oracles import assert_same_bits

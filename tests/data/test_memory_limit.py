@@ -8,8 +8,8 @@ import pytest
 from scipy.sparse import csr_array, random_array, save_npz
 
 import gpukm
-from gpukm.data.files import File
-from gpukm.data.files.options import ReadOptions
+from gpukm.io import File
+from gpukm.io.options import ReadOptions
 from tests.data import blobs
 from tests.oracles import assert_same_bits, within
 

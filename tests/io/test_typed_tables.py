@@ -9,8 +9,8 @@ import pytest
 from pyarrow import parquet
 
 import gpukm
-from gpukm.data.files import File
-from gpukm.data.files.options import ReadOptions
+from gpukm.io import File
+from gpukm.io.options import ReadOptions
 
 
 def workbook(folder, *rows):

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpukm.data.files import File
-from gpukm.data.files.options import ReadOptions
+import gpukm
+from gpukm.io import File
+from gpukm.io.options import ReadOptions
 
 ROWS = [[1.5, -2], [30, 0.25], [1234.5, 7]]
 
@@ -54,6 +55,14 @@ def read(run, text, options="", name="t.csv"):
         ("id,2020,2021\nx,1.5,-2\ny,30,0.25\nz,1234.5,7\n", "--header --columns 2020-2021"),
         ("a b\n1.5 -2\n" + "\n" * 100 + " \n30 0.25\n1234.5 7\n", ""),
         ("Na,K\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
+        ("a,b,\n1.5,-2\n30,0.25\n1234.5,7\n", "--columns a,b"),
+        ("a;b\n1,5;-2;\n30;0,25;\n1234,5;7;\n", "--columns a,b"),
+        ("n\ta\tb\t\t\nx\t1.5\t-2\ny\t30\t0.25\nz\t1234.5\t7\n", "--exclude n"),
+        ("1,2,\n1.5,-2\n30,0.25\n1234.5,7\n", "--header"),
+        ("Q1,Q2\nHow old,How far\n1.5,-2\n30,0.25\n1234.5,7\n", "--columns Q1,Q2"),
+        ("Q1,Q2\nHow old,How far\n1.5,-2\n30,0.25\n1234.5,7\n", "--columns 'How old,How far'"),
+        ('Q1,Q2\n"How\nold",Far\n{id:1},{id:2}\n1.5,-2\n30,0.25\n1234.5,7\n', "--columns Q1,Q2"),
+        (",Size,\nn,a,b\nx,1.5,-2\ny,30,0.25\nz,1234.5,7\n", "--columns a,b"),
         ("true,false\n1.5,-2\n30,0.25\n1234.5,7\n", ""),
         ("x\n\na,b\n1.5,-2\n30,0.25\n1234.5,7\n\nz,9\nend\n\n", "--skip-rows 2 --skip-footer 2"),
     ],
@@ -97,6 +106,8 @@ def test_what_is_skipped_is_told(run, text, note):
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3"),
         ("1,x\n2,3\n4,5\n", "could be a header or a row"),
         ("NA,NA\n2,3\n4,5\n", "line 1"),
+        ("a,b\n12%,$5\n2,3\n", "line 2 of t.csv has '12%'"),
+        ("a,b,c\nx,1\ny,2,3\nz,4,5\n", "line 2 of t.csv has 2 field(s)"),
         ("7\n2,3\n4,5\n", "line 1"),
         ("a,b\n2,3\n4,5\n9\n", "line 4"),
         ("0,1,2\n.5,.5,.5\n1.5,2,3\n", "--header or --no-header"),
@@ -168,8 +179,8 @@ def test_a_stray_quote_swallows_no_rows(run, closed):
     [("", "\n"), ("", "\r\n"), ("", "\r"), ("  ", "\n"), (",,", "\n"), ("quoted", "\n")],
 )
 def test_many_blocks_give_the_bits_that_python_reads(tmp_path, monkeypatch, odd, end):
-    """An odd line far down makes a slower reader take over. A cell may span two blocks."""
-    monkeypatch.setattr("gpukm.data.files.text._BLOCK_BYTES", 1)
+    """With an odd line far down, or a cell that is longer than a block."""
+    monkeypatch.setattr("gpukm.io.text._BLOCK_BYTES", 1)
     X = np.random.default_rng(0).normal(size=(600, 2)) * [1e-200, 1e9]
     lines = [f"{a!r},{b!r},n" for a, b in X.tolist()]
     if odd == "quoted":
@@ -213,3 +224,58 @@ def test_no_room_for_the_temporary_copy(run, tmp_path, monkeypatch):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert f"{folder} has no room for a temporary copy of the numbers of t.csv" in message
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "1,2,3,4",
+        "1,2",
+        "31,7,12",
+        "1,2,3",
+        "0,1,2,3",
+        "11,12,13,14,15",
+        "10,20,30,40",
+        "1,2,4,7,8,12",
+        "5,4,3,2,1",
+    ],
+)
+def test_numbered_questions_above_ratings_get_a_question(run, header):
+    ratings = np.random.default_rng(0).integers(1, 6, (30, header.count(",") + 1))
+    np.savetxt("t.csv", ratings, "%d", ",", header=header, comments="")
+    assert "--header or --no-header" in run("fit t.csv -k 1", 1).stderr
+    run("fit t.csv -k 1 --header --centers c.npy")
+    np.testing.assert_allclose(np.load("c.npy")[0], ratings.mean(axis=0))
+
+
+def test_a_survey_keeps_its_short_names(run):
+    Path("t.csv").write_text("Q1,Q2\nHow old,How far\n1,2\n3,5\n")
+    assert "line 2 is taken as units or descriptions" in run("fit t.csv -k 1 --model m").stderr
+    assert gpukm.load("m").columns == ("Q1", "Q2")
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "first", "last", "rows"),
+    [
+        (";", "1,234;2", "0,5;3", [[1.234, 2], [0.5, 3]]),
+        ("\t", "1\t2", "0,5\t3", [[1, 2], [0.5, 3]]),
+        (";", "1.234;2", "1.000,5;3", [[1234, 2], [1000.5, 3]]),
+        (" ", "1 2", " 0.5   3 ", [[1, 2], [0.5, 3]]),
+    ],
+)
+def test_what_only_a_late_block_shows(tmp_path, monkeypatch, delimiter, first, last, rows):
+    monkeypatch.setattr("gpukm.io.text._BLOCK_BYTES", 500)
+    (tmp_path / "t.csv").write_text(f"a{delimiter}b\n" + f"{first}\n" * 300 + last)
+    (found,) = File(tmp_path / "t.csv", ReadOptions()).open().pieces(999)
+    assert found.tolist() == [rows[0]] * 300 + [rows[1]]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_blocks_end_between_rows_whatever_the_quotes(tmp_path, monkeypatch, end):
+    monkeypatch.setattr("gpukm.io.text._BLOCK_BYTES", 1)
+    cells = ['5" nail', '""', '"a,"', '"\n"', '"x""\n""\n,"', '"""x"""', '"\n1,2,3\n"', "plain"]
+    pairs = np.random.default_rng(0).choice(cells, (500, 2))
+    lines = [f"{one},{index},{other}{end}" for index, (one, other) in enumerate(pairs)]
+    (tmp_path / "t.csv").write_bytes(f"a,b,c{end}{''.join(lines)}".encode())
+    (found,) = File(tmp_path / "t.csv", ReadOptions(columns=("b",))).open().pieces(999)
+    assert found[:, 0].tolist() == list(range(500))

@@ -120,13 +120,6 @@ def test_predict_finds_a_column_of_vectors_among_text(run):
     assert run("predict m t.parquet").stdout.split() == np.load("l.npy").astype(str).tolist()
 
 
-def test_a_total_gets_a_note(run):
-    Path("t.csv").write_text("name,x\na,1\nb,3\nTotal,4\n")
-    note = run("fit t.csv -k 1 --exclude name").stderr
-    assert "the last row is called 'Total'" in note
-    assert mean_after(run, f"t.csv --exclude name {pasted(note, '--skip-footer')}", "") == [2]
-
-
 def test_a_workbook_with_two_tables(run):
     with pd.ExcelWriter("t.xlsx") as book:
         pd.DataFrame({"about": ["us"]}).to_excel(book, sheet_name="Cover", index=False)

@@ -19,6 +19,7 @@ class ReadOptions:
     skip_rows: int = 0  # lines at the top, blank ones included
     skip_footer: int = 0  # lines at the end that hold anything
     na_values: tuple[str, ...] = ()  # more ways to write a missing value
+    totals: str | None = None  # "drop" or "keep", for the rows that look like totals
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         """The indices of the columns to read."""

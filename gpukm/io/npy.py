@@ -14,10 +14,10 @@ from scipy.sparse import load_npz
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
 from gpukm.data.arrays import ArraySource
-from gpukm.data.files.options import ReadOptions
-from gpukm.data.files.records import MOST_DEFLATION, PARSE_ERRORS, Opener, Records, reading
 from gpukm.data.source import Source
 from gpukm.data.sparse import SparseSource
+from gpukm.io.options import ReadOptions
+from gpukm.io.records import MOST_DEFLATION, PARSE_ERRORS, Opener, Records, reading
 
 
 class Header(NamedTuple):

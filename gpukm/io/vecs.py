@@ -1,6 +1,5 @@
-"""MNIST's IDX files, and the .fvecs, .bvecs and .ivecs of vector search."""
+"""The .fvecs, .bvecs and .ivecs files of vector search."""
 
-import gzip
 import struct
 from functools import partial
 from pathlib import Path
@@ -8,31 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.files.options import ReadOptions
-from gpukm.data.files.records import MOST_DEFLATION, Opener, Records, reading
+from gpukm.io.options import ReadOptions
+from gpukm.io.records import Records, reading
 
-_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 _WIDTH_BYTES = 4
-
-
-def open_idx(path: Path, options: ReadOptions) -> Records:
-    zipped = path.suffix.lower() == ".gz"
-    opener: Opener = partial(gzip.open, path) if zipped else partial(path.open, "rb")
-    with reading(path, struct.error), opener() as file:
-        zero, code, axes = struct.unpack(">HBB", file.read(4))
-        if zero or code not in _IDX_TYPES:
-            raise ValueError(f"{path} does not start as an IDX file does")
-        shape = struct.unpack(f">{axes}I", file.read(4 * axes))
-    return Records(
-        path,
-        opener,
-        offset=4 + 4 * axes,
-        room=path.stat().st_size * (MOST_DEFLATION if zipped else 1),
-        shape=shape,
-        dtype=np.dtype(_IDX_TYPES[code]),
-        options=options,
-    )
 
 
 class _Vectors(Records):

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import errno
 import os
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +16,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 import gpukm
-from gpukm.cli.writers import workbook
+from gpukm.io import workbook
 from tests.data import blobs
 
 X = blobs(40, 2, 5, dtype=np.float64).round(6) * [1, 1000]
@@ -37,7 +38,7 @@ def load(name):
         return pd.read_parquet(name)
     options = {"dtype": {"id": str, "name": str}, "keep_default_na": False, "na_values": [""]}
     if name.endswith("xlsx"):
-        return pd.read_excel(name, **options)
+        return pd.read_excel(name, engine="openpyxl", **options)
     return pd.read_csv(name, **options)
 
 
@@ -214,7 +215,7 @@ def test_arrays_the_nearest_centres_and_choose_k(run):
 
 
 def test_rows_stay_with_their_labels_over_many_batches(run):
-    """Only the last row has a letter beyond ASCII, for which the file starts again with a mark."""
+    """Only the last row has a letter beyond ASCII, for which the file needs a byte-order mark."""
     lines = [f"{i:030},{i % 2 * 10}\n" + "\n" * (i % 997 == 0) for i in range(60_000)]
     Path("t.csv").write_text("id,x\n" + "".join(lines) + "é,0\n", encoding="utf-8")
     np.save("start.npy", [[0.0], [10]])
@@ -285,3 +286,82 @@ def test_what_cannot_be_written_is_refused_before_the_fit(run, monkeypatch, line
     monkeypatch.setattr(workbook, "_MOST_ROWS", 1)
     monkeypatch.setattr(gpukm, "fit", None)
     assert message in run(f"fit {line} -k 1", status).stderr
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        pd.RangeIndex(3),
+        pd.Index([0.5, 1.5, 2.5]),
+        pd.date_range("2024-01-01", periods=3),
+        pd.MultiIndex.from_product([["a"], [1, 2, 3]]),
+    ],
+)
+def test_pandas_opens_the_output_whatever_its_columns_were_named_by(run, columns):
+    pd.DataFrame(np.eye(3), index=[5, 900, 7], columns=columns).to_parquet("t.parquet")
+    run("fit t.parquet -k 1 --output o.parquet")
+    found = pd.read_parquet("o.parquet")
+    assert (list(found)[3:], list(found.index)) == (["cluster", "distance"], [5, 900, 7])
+    np.testing.assert_array_equal(found.iloc[:, :4], np.eye(3, 4))
+
+
+def write_as_spark(**columns):
+    table = pa.table({"x": [1, 2, 3]} | columns)
+    with parquet.ParquetWriter(
+        "t.parquet", table.schema, use_deprecated_int96_timestamps=True, store_schema=False
+    ) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"org.apache.spark.sql.parquet.row.metadata": "{}"})
+
+
+def test_timestamps_of_96_bits_keep_their_dates(run):
+    days = [datetime.datetime(9999, 12, 31, 23, 59, 59), datetime.datetime(1, 1, 1), None]
+    write_as_spark(at=days, each=[[day] for day in days])
+    for suffix in FORMATS:
+        run(f"fit t.parquet -k 1 --columns x --output o.{suffix}")
+    found = parquet.read_table("o.parquet")
+    assert (found["at"].to_pylist(), found["each"][0].as_py()) == (days, days[:1])
+    assert not found.schema.metadata
+    assert [row[1][:19] for row in cells("o.csv")[1:]] == [*map(str, days[:2]), ""]
+    assert openpyxl.load_workbook("o.xlsx").active["B2"].value == days[0]
+
+
+def test_timestamps_of_96_bits_keep_their_nanoseconds(run):
+    exact = pa.array([1, 2 * 10**18 + 1, None], pa.timestamp("ns"))
+    write_as_spark(at=exact)
+    run("fit t.parquet -k 1 --columns x --output o.parquet")
+    assert parquet.read_table("o.parquet")["at"].chunk(0) == exact
+    write_as_spark(at=exact, until=[datetime.datetime(9999, 12, 31)] * 3)
+    assert "no type can hold both" in run("fit t.parquet -k 1 --columns x --output o.csv", 1).stderr
+
+
+@pytest.mark.parametrize("written", FORMATS)
+def test_a_column_of_float16(run, written):
+    halves = np.array([0.5, np.nan, 2048], np.float16)
+    parquet.write_table(pa.table({"x": pa.array(halves, mask=np.isnan(halves))}), "t.parquet")
+    run(f"fit t.parquet -k 1 --missing drop --output o.{written}")
+    np.testing.assert_array_equal(load(f"o.{written}")["x"], halves)
+
+
+def test_a_letter_beyond_ascii_in_parquet_brings_a_byte_order_mark(run):
+    save(TABLE, "t.parquet")
+    run("fit t.parquet -k 1 --columns x --missing drop --output o.csv")
+    assert Path("o.csv").read_bytes().startswith(b"\xef\xbb\xbfid,")
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["labels l.npy", "labels l.csv", "centers c.npy", "model m", "checkpoint c"]
+    + [f"output o.{suffix}" for suffix in FORMATS],
+)
+def test_a_full_disk_is_named_as_the_cause(run, flag):
+    resource = pytest.importorskip("resource")
+    np.save("X.npy", blobs(2000, 3, 3))
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (140, limits[1]))
+    try:
+        message = run(f"fit X.npy -k 3 --{flag}", 1).stderr
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"{flag.split()[1]}: {os.strerror(errno.EFBIG)}" in message
+    assert os.listdir() == ["X.npy"]

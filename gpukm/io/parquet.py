@@ -1,9 +1,12 @@
 """Parquet files, through PyArrow."""
 
+import json
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +14,40 @@ import pyarrow.compute as pc
 from pyarrow import parquet, types
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.files.options import ReadOptions
-from gpukm.data.files.records import PARSE_ERRORS, reading
 from gpukm.data.integers import may_be_wide
 from gpukm.data.source import Source, working_dtype
+from gpukm.io.column_types import typed
+from gpukm.io.contents import BATCH_CELLS, Contents, Output, as_text
+from gpukm.io.numbers import text_of
+from gpukm.io.options import ReadOptions
+from gpukm.io.records import PARSE_ERRORS, reading
+from gpukm.io.totals import Labels, find_labels, without_totals
 
 _BUFFER_BYTES = 1 << 16  # for each column
+_GROUP_BYTES = 1 << 23
+# Other programs' own copies of the schema, which would hide the added columns from them.
+_SCHEMA_KEYS = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema"
 
 
-def read_batches(path: Path, most_rows: int, names: list[str] | None = None) -> Any:
+def open_parquet(path: Path, options: ReadOptions) -> Source:
+    source, labels, start = ParquetSource(path, options), Labels(), 0
+    if not source.text_columns or options.totals == "keep":
+        return source
+    for batch in _read(path, 4096, source.text_columns):
+        found = find_labels(list(map(as_text, batch.columns)))
+        labels += [(start + rows, texts) for rows, texts in found]
+        start += len(batch)
+    return without_totals(source, labels, options.totals)
+
+
+def _read(path: Path, most_rows: int, names: list[str] | None = None, unit: str = "us") -> Any:
+    """`unit` is that of 96-bit timestamps."""
     # By default PyArrow reads ahead through every row group, and keeps what it has read.
     with (
         reading(path, pa.ArrowException, OSError, UnicodeError),
-        parquet.ParquetFile(path, pre_buffer=False, buffer_size=_BUFFER_BYTES) as file,
+        parquet.ParquetFile(
+            path, pre_buffer=False, buffer_size=_BUFFER_BYTES, coerce_int96_timestamp_unit=unit
+        ) as file,
     ):
         yield from file.iter_batches(most_rows, columns=names, use_threads=False)
 
@@ -38,6 +62,7 @@ class ParquetSource(Source):
             index = dict(schema.pandas_metadata or {}).get("index_columns", [])
             fields = [field for field in schema if field.name not in index]
             names = [field.name for field in fields]
+            self.text_columns = [field.name for field in schema if _is_text(field.type)]
         places = options.chosen(names, len(names), self.name)
         dtypes = {place: _dtype(fields[place].type) for place in places}
         if others := [place for place, dtype in dtypes.items() if dtype is None]:
@@ -71,6 +96,10 @@ class ParquetSource(Source):
         ]
         self.opening_passes = int(bool(self._integer_names))
 
+    @cached_property
+    def contents(self) -> Contents:
+        return _Contents(self._path)
+
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         count = 0
         for batch in self._batches(most_rows, self._names):
@@ -93,7 +122,7 @@ class ParquetSource(Source):
 
     def _batches(self, most_rows: int, names: list[str]) -> Any:
         self.check_unchanged()
-        with closing(read_batches(self._path, most_rows, names)) as batches:
+        with closing(_read(self._path, most_rows, names)) as batches:
             for batch in batches:
                 self.check_unchanged()
                 yield batch
@@ -143,3 +172,93 @@ def _dtype(kind: Any) -> np.dtype[Any] | None:
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
         return np.dtype(kind.to_pandas_dtype())
     return None
+
+
+def _is_text(kind: Any) -> bool:
+    return "string" in str(kind) and not types.is_nested(kind)
+
+
+class _Contents(Contents):
+    def __init__(self, path: Path) -> None:
+        self._path, self._unit = path, _timestamp_unit(path)
+        with parquet.ParquetFile(path, coerce_int96_timestamp_unit=self._unit) as file:
+            self.schema = file.schema_arrow
+        self.names, kinds = self.schema.names, enumerate(self.schema.types)
+        self.numeric = [p for p, kind in kinds if types.is_integer(kind) or types.is_floating(kind)]
+
+    def batches(self) -> Iterator[Any]:
+        nested = any(map(types.is_nested, self.schema.types))  # a cell may be a long vector
+        most_rows = 256 if nested else max(BATCH_CELLS // len(self.names), 256)
+        return _read(self._path, most_rows, unit=self._unit)
+
+    def is_ascii(self) -> bool:
+        names = [field.name for field in self.schema if _dtype(field.type) is None]
+        columns = (column for batch in _read(self._path, 4096, names) for column in batch.columns)
+        return not names or all(text_of(as_text(column)).isascii() for column in columns)
+
+
+def _timestamp_unit(path: Path) -> str:
+    """For Spark's 96-bit timestamps. Arrow's nanoseconds reach only from 1677 to 2262."""
+    with parquet.ParquetFile(path) as file:
+        names = [column.path for column in file.schema if column.physical_type == "INT96"]
+    has_nanoseconds = is_far = False
+    for batches in zip(*(_read(path, 4096, names, u) for u in ("us", "ns") if names), strict=True):
+        for micro, nano in zip(*(_leaves(batch.columns) for batch in batches), strict=True):
+            has_nanoseconds |= bool((nano != 1000 * micro).any())  # both wrap around alike
+            is_far |= bool((abs(micro) >= 2**63 // 1000).any())
+    if has_nanoseconds and is_far:
+        raise ValueError(
+            f"{path} has timestamps with nanoseconds, and others before 1677 or after 2262, and "
+            "no type can hold both: use --labels"
+        )
+    return "ns" if has_nanoseconds else "us"
+
+
+def _leaves(columns: list[Any]) -> Iterator[HostArray]:
+    """The timestamps in these columns, however they are nested, as integers."""
+    for column in columns:
+        if types.is_nested(column.type):
+            yield from _leaves(
+                column.flatten() if types.is_struct(column.type) else [column.values]
+            )
+        elif types.is_timestamp(column.type):
+            yield column.drop_null().cast(pa.int64()).to_numpy()
+
+
+def write(file: IO[bytes], output: Output, suffix: str) -> None:
+    """In row groups of a bounded size."""
+    schema, batches = typed(output)
+    names = _distinct(output.names, output.added_names)
+    fields = [field.with_name(name) for field, name in zip(schema, names, strict=True)]
+    fields += map(pa.field, output.added_names, output.added_types)
+    metadata = {k: value for k, value in (schema.metadata or {}).items() if k not in _SCHEMA_KEYS}
+    # pandas would convert the added names to the type of the others: numbers, dates or tuples.
+    levels = (about := schema.pandas_metadata or {}).get("column_indexes", [])
+    if levels and [level.get("pandas_type") for level in levels] != ["unicode"]:
+        metadata[b"pandas"] = json.dumps(about | {"column_indexes": []})
+    schema, group, size = pa.schema(fields, metadata), [], 0
+    with parquet.ParquetWriter(file, schema) as writer:
+        for columns in batches:
+            group.append(
+                pa.record_batch(columns + output.take_added(len(columns[0])), schema=schema)
+            )
+            if (size := size + group[-1].nbytes) >= _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+
+
+def _distinct(names: list[str], reserved: list[str]) -> list[str]:
+    """Parquet's readers refuse a name that two columns have."""
+    distinct, seen, taken = [], set(), {*names, *reserved}
+    for place, name in enumerate(names):
+        new = name
+        while new in seen or (new != name and new in taken):
+            new += f"_{place + 1}"
+        if new != name:
+            message = f"column {place + 1} is written as {new!r}, as another is named {name!r} too"
+            warnings.warn(message, UserWarning, stacklevel=2)
+        distinct.append(new)
+        seen.add(new)
+    return distinct

@@ -1,0 +1,189 @@
+"""A table's numbers. They are parsed once, into a temporary file that the passes then read."""
+
+import errno
+import re
+import shlex
+import tempfile
+import warnings
+import weakref
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpukm.backends.protocol import HostArray
+from gpukm.data.source import Source
+from gpukm.io.numbers import OTHER_MARK, number, read_numbers, text_of
+from gpukm.io.options import ReadOptions
+from gpukm.io.records import Records
+from gpukm.io.table import Table
+from gpukm.io.totals import Labels, find_labels, without_totals
+
+_MOST_FOOTER_ROWS = 10
+
+
+def open_table(table: Table) -> Source:
+    source = _Spool(table)
+    for note in _notes(table):
+        warnings.warn(f"in {table.name}, {note}", UserWarning, stacklevel=2)
+    return without_totals(source, source.labels, table.options.totals)
+
+
+class _Spool(Records):
+    labels: Labels
+
+    def __init__(self, table: Table) -> None:
+        self.contents, width = table, len(table.numeric)
+        if not width:
+            raise ValueError(f"the chosen columns of {table.name} are empty")
+        handle, name = tempfile.mkstemp(".rows", "gpukm-")
+        spool = Path(name)
+        remove = weakref.finalize(self, spool.unlink, missing_ok=True)
+        try:
+            with open(handle, "wb") as file:
+                n = self._parse(file)
+        except BaseException as error:
+            remove()
+            if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise OSError(
+                f"{spool.parent} has no room for a temporary copy of the numbers of {table.name}, "
+                f"at 8 bytes each ({error}): set TMPDIR to a folder that has"
+            ) from error
+        finally:
+            pa.default_memory_pool().release_unused()  # the fit's budget is for the fit
+        super().__init__(
+            spool,
+            partial(spool.open, "rb"),
+            offset=0,
+            room=spool.stat().st_size,
+            shape=(n, width),
+            dtype=np.dtype(np.float64),
+            options=ReadOptions(),
+        )
+        self.name = table.name
+        if table.layout.names:
+            self.columns = tuple(table.names[place] for place in table.numeric)
+
+    def _parse(self, file: IO[bytes]) -> int:
+        """Writes the rows, and counts them. It reads on after a fault, to name every column."""
+        table, n, faults = self.contents, 0, dict[int, int]()
+        mark, self.labels = table.decimal.mark, []
+        for block in table.batches(table.numeric, partial(_convert, table, mark)):
+            table.decimal.see(block.spelled)
+            if table.decimal.mark != mark:  # the rows so far did not show it
+                file.truncate(file.seek(0))
+                return self._parse(file)
+            faults = {place: n + row for place, row in block.faults.items()} | faults
+            self.labels += [(n + rows, texts) for rows, texts in block.labels]
+            table.was_ascii &= block.is_ascii
+            if not faults:
+                file.write(block.rows.data)
+            n += len(block.rows)
+        if problems := _problems(table, faults, n):
+            raise ValueError("\n".join(problems))
+        return n
+
+    def locate(self, row: int) -> str:
+        self.check_unchanged()
+        return self.contents.where(self.contents.find([row])[row].number)
+
+    def column_name(self, column: int) -> str:
+        return _column_name(self.contents, self.contents.numeric[column])
+
+
+class _Block(NamedTuple):
+    rows: HostArray
+    spelled: Any  # the clustered cells that came as text
+    faults: dict[int, int]  # by a column's place, its first row that is no number
+    labels: Labels
+    is_ascii: bool
+
+
+def _convert(table: Table, mark: str, batch: Any) -> _Block:
+    columns, faults = batch.columns, {}
+    texts = [columns[place] for place in sorted(set(range(len(columns))) - set(table.numeric))]
+    unread = [place for place in table.numeric if columns[place].type == pa.string()]
+    spelled = pa.concat_arrays([columns[place] for place in unread] or [pa.array([], pa.string())])
+    if unread:
+        found = read_numbers(spelled, mark, table.options.na_values)
+        values, is_wrong = (each.reshape(len(unread), -1) for each in found)
+        for place, numbers, wrong in zip(unread, values, is_wrong, strict=True):
+            columns[place] = pa.array(numbers)
+            if wrong.any():
+                faults[place] = int(wrong.argmax())
+    for place in table.layout.idle.intersection(table.chosen):
+        if (
+            row := pc.index(pc.equal(pc.utf8_trim_whitespace(columns[place]), ""), False).as_py()
+        ) >= 0:
+            faults[place] = row
+    numbers = pa.record_batch(columns, batch.schema.names) if unread else batch
+    rows = numbers.select(table.numeric).to_tensor(null_to_nan=True).to_numpy()
+    is_ascii = all(text_of(cells).isascii() for cells in (spelled, *texts))
+    return _Block(rows, spelled, faults, find_labels(texts), is_ascii)
+
+
+def _column_name(table: Table, place: int) -> str:
+    return repr(table.names[place]) if table.layout.names and table.names[place] else str(place + 1)
+
+
+def _problems(table: Table, faults: dict[int, int], n: int) -> list[str]:
+    """The lines of one message for all that is wrong. `faults` has each column's first bad row."""
+    layout, options, lines = table.layout, table.options, table.find(faults.values())
+    cells = {place: lines[row].words[place] for place, row in sorted(faults.items())}
+    found = [
+        f"{table.where(lines[faults[place]].number)} has {cell[:40]!r}, "
+        + ("though the column starts empty" if place in layout.idle else "which is not a number")
+        + f", in column {_column_name(table, place)}"
+        for place, cell in cells.items()
+    ]
+    advice, other = [], OTHER_MARK[table.decimal.mark]
+    marked = {p for p, cell in cells.items() if other in cell and re.fullmatch(number(other), cell)}
+    text = [place for place in cells if place in layout.idle or place not in marked]
+    if len(text) < len(cells) and options.decimal:
+        advice.append(f"If {other!r} is the decimal mark, say --decimal {other}")
+    elif len(text) < len(cells):
+        advice.append("Points and commas both occur, and no --decimal fits all: keep to one mark")
+    elif doubt := table.decimal.doubt(table.name):
+        advice.append(doubt)
+    if text and (first := min(faults[place] for place in text)):
+        if n - first <= min(_MOST_FOOTER_ROWS, n // 2):
+            count = n - first + options.skip_footer
+            advice.append(f"If a footer starts there, leave it out with --skip-footer {count}")
+        word, *more = {cells[place] for place in text}
+        if not more and not any(map(str.isdigit, word)) and len(word) < 20:
+            advice.append(f"If that marks a missing value, say --na-values {shlex.quote(word)}")
+    # pandas writes its index without a name, and reads that back as "Unnamed: 0".
+    is_index = layout.names and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", layout.names[0])
+    is_chosen = options.columns or table.names[0] in options.known_columns
+    if is_index and table.numeric[0] == 0 and not is_chosen and 0 not in cells:
+        name = _column_name(table, 0)
+        found.insert(0, f"column {name} of {table.name} has no name, as row numbers have none")
+        text.append(0)
+    if text and not set(table.numeric) <= set(text) and not options.finds_known(layout.names):
+        flags = options.excluding(text, layout.names, layout.width)
+        advice.append(f"Leave {'them' if len(text) > 1 else 'the column'} out with {flags}")
+    if len(found) > 1:
+        found = [f"{len(found)} columns are not numbers:", *(f"  {each}" for each in found)]
+    return found + advice
+
+
+def _notes(table: Table) -> list[str]:
+    """Of what reading has skipped."""
+    layout, unit = table.layout, table.unit
+    notes = [
+        f"{unit} {line.number} is taken as {what}: {' '.join(line.cells).strip()[:200]}"
+        for what, lines in layout.skipped.items()
+        for line in lines
+    ]
+    if layout.has_row_names and not table.options.columns:
+        notes.append("the header is one field short, so column 1 is left out as the rows' names")
+    for place in sorted(layout.idle.intersection(table.chosen)):
+        notes.append(f"column {place + 1} has neither name nor values, and is left out")
+    empty = (line.number for line in table.lines(table.first_line) if not line.is_filled)
+    if (count := table.empty_lines) and (first := next(empty, None)):
+        notes.append(f"{count} {unit}(s) without any value are skipped, from {unit} {first}")
+    return notes

@@ -1,0 +1,331 @@
+"""CSV and its relatives. PyArrow parses the rows, a block on each thread.
+
+It neither counts lines nor takes lines of several widths. So `csv` splits the first lines for
+their layout, and finds the line that a message is about; no row's values come from it.
+"""
+
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import lzma
+import re
+import sys
+import warnings
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from zipfile import ZipFile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gpukm.data.source import Source
+from gpukm.io.contents import Output, as_text
+from gpukm.io.layout import HEAD_LINES, Line
+from gpukm.io.numbers import BOOLEANS, MISSING, NUMBER, text_of
+from gpukm.io.options import ReadOptions
+from gpukm.io.records import reading
+from gpukm.io.table import Table, Work, unchanged
+from gpukm.io.table_source import open_table
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DELIMITERS = "\t;|, "
+_COMMA_NUMBER = re.compile(r"[+-]?[0-9.]+(,[0-9]+)?([eE][+-]?[0-9]+)?")
+_BLOCK_BYTES = 1 << 20
+_MOST_CELL_BYTES = 1 << 23  # beyond them, a quote is taken to be unclosed
+_MOST_THREADS = 8
+_STAND_IN = "\x1f"  # for a delimiter beyond ASCII, as PyArrow's is one byte
+_FORMULA = r"(?s)^ *[=+@\t\r-]."
+_SIGNED_NUMBER = r"^\s*[+-](?:[0-9.,]+(?:[eE][+-]?[0-9]+)?%?|(?i:inf))\s*$"
+
+
+def open_text(path: Path, options: ReadOptions) -> Source:
+    return open_table(TextTable(path, options))
+
+
+class TextTable(Table):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.name, self.options, self._path = str(path), options, path
+        with self._text(options.skip_rows) as text:
+            # numpy.savetxt writes its header as a comment.
+            head = [line.removeprefix("# ") for line in islice(text, HEAD_LINES)]
+            if "".join(head[:2]).count("\0") > 1:  # as in UTF-16
+                raise UnicodeError
+        self.delimiter = options.delimiter or self._find_delimiter(head)
+        self._lay_out(list(self._split(head, self.delimiter, options.skip_rows + 1)))
+        rows = [row.cells for row in self.layout.rows[:20] if len(row.cells) == self.layout.width]
+        self.decimal.see(pa.array([row[p] for row in rows for p in self.numeric], pa.string()))
+        self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
+        padding = r"(?m)^ | \s|\t" if self.delimiter == " " else f'{re.escape(self.delimiter)} +"'
+        self._is_padded = not self.delimiter.isascii() or bool(re.search(padding, "".join(head)))
+
+    def lines(self, first: int, strict: bool = False) -> Iterator[Line]:
+        with self._text(first - 1) as text:
+            yield from self._split(text, self.delimiter, first, strict)
+
+    def batches(self, floats: Sequence[int] = (), then: Work = unchanged) -> Iterator[Any]:
+        na_values, decimal = self.options.na_values, self.decimal
+        if any(map(NUMBER.match, na_values)) or (decimal.doubts_points and not decimal.is_known):
+            floats = ()
+        first = self.layout.rows[0].words
+        floats = [p for p in floats if p >= len(first) or first[p].lower() not in BOOLEANS]
+        words = MISSING - {"-nan"}  # a float already, and looking for it slows each negative number
+        nulls = {case(word) for word in words for case in (str.lower, str.upper, str.title)}
+        strings = {str(place): pa.string() for place in range(self.layout.width)}
+        conversions = [pyarrow.csv.ConvertOptions(column_types=strings)]
+        if floats:
+            conversions[:0] = [
+                pyarrow.csv.ConvertOptions(
+                    column_types=strings | dict.fromkeys(map(str, floats), pa.float64()),
+                    null_values=[*nulls, *na_values],
+                    decimal_point=decimal.mark,
+                )
+            ]
+        self.empty_lines, is_checked = 0, False
+        for batches, empty_lines, is_suspect in _in_parallel(
+            partial(self._parse, conversions, then), self._blocks()
+        ):
+            if is_suspect and not is_checked:
+                rows = self.rows(self.lines(self.first_line, strict=True))
+                is_checked = not deque(self.check_widths(rows), 0)
+            if batches is None:
+                raise ValueError(f"{self.name} is damaged: its lines are not those of a table")
+            self.empty_lines += empty_lines
+            yield from batches
+
+    def _chunks(self) -> Iterator[bytes]:
+        """The rows' text as UTF-8. A file that is that already is not decoded."""
+        is_utf8, size = self.options.encoding.startswith("utf-8"), self._block_bytes
+        with self._text(0, "latin-1" if is_utf8 else None) as text:  # a character for each byte
+            start, left = sum(map(len, islice(text, self.first_line - 1))), sys.maxsize
+            if self.options.skip_footer:
+                left = sum(map(len, islice(text, self.end - self.first_line)))
+            file: Any = text.buffer if is_utf8 else text
+            file.seek(0)
+            file.read(start)
+            while chunk := file.read(min(size, left)):
+                left -= len(chunk)
+                yield chunk if is_utf8 else chunk.encode()
+
+    def _blocks(self) -> Iterator[bytearray]:
+        """The same, cut at line ends that are outside quotes."""
+        rest = bytearray()
+        for chunk in self._chunks():
+            block = rest + (chunk if rest else chunk.removeprefix(codecs.BOM_UTF8))
+            end = _line_start(block, len(block))
+            while self._ends_in_quotes(block, end) and len(block) < _MOST_CELL_BYTES + len(chunk):
+                end = _line_start(block, block.rfind(b'"', 0, end))
+            rest = block[end:]
+            del block[end:]
+            yield block
+        yield rest
+
+    def _ends_in_quotes(self, text: bytearray, end: int) -> bool:
+        """Goes back over the runs of quotes. One of even length changes nothing."""
+        is_open, edges = False, (self.delimiter.encode(), b"\r", b"\n")
+        while (last := text.rfind(b'"', 0, end)) >= 0:
+            end = last
+            while text.endswith(b'"', 0, end):
+                end -= 1
+            if (last - end) % 2 == 0:
+                while self._is_padded and self.delimiter != " " and text.endswith(b" ", 0, end):
+                    end -= 1
+                if end and not text.endswith(edges, 0, end):
+                    break  # it ends a quoted cell, or is in one without quotes
+                is_open = not is_open
+        return is_open
+
+    def _parse(self, conversions: list[Any], then: Work, block: Any) -> tuple[Any, int, bool]:
+        """Its batches, or None; how many lines were empty; and whether the lines need checking."""
+        for is_padded in sorted({self._is_padded, True}):
+            text = self._unpadded(bytes(block)) if is_padded else block
+            for conversion in conversions:
+                with suppress(pa.ArrowInvalid):
+                    batch, empty_lines = self._read(text, conversion)
+                    # A stray quote swallows the rows up to the next one.
+                    texts = (text_of(each) for each in batch.columns if each.type == pa.string())
+                    spans_lines = b'"' in text and any(b"\n" in t or b"\r" in t for t in texts)
+                    return [then(batch)] if len(batch) else [], empty_lines, spans_lines
+        return None, 0, True
+
+    def _unpadded(self, block: bytes) -> bytes:
+        """PyArrow knows no runs of spaces, no quote after a space and no delimiter beyond ASCII."""
+        if self.delimiter == " " and b'"' not in block:
+            return b"\n".join(b" ".join(line.split()) for line in block.splitlines())
+        delimiter = re.escape(self.delimiter)
+        quoted = rf'(?<![^{delimiter}\r\n]) *("(?:[^"]++|"")*+")'
+        wide = "(?!)" if self.delimiter.isascii() else delimiter
+        spaces = r"(?<![^ \r\n])[ \t]+|[ \t]+(?![^\r\n])" if self.delimiter == " " else "(?!)"
+        text = block.decode(errors="surrogateescape")
+        text = re.sub(f"{quoted}|({wide})|{spaces}", lambda m: m[1] or _STAND_IN * bool(m[2]), text)
+        return text.encode(errors="surrogateescape")
+
+    def _read(self, text: bytes, conversion: Any) -> tuple[Any, int]:
+        delimiter, skipped = self.delimiter if self.delimiter.isascii() else _STAND_IN, []
+
+        def of_other_width(row: Any) -> str:
+            skipped.append(row)
+            return "error" if row.text.replace(delimiter, "").replace('""', "").strip() else "skip"
+
+        names = list(map(str, range(self.layout.width)))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text if text.endswith(b"\n") else text + b"\n"),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=len(text) + 2, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=of_other_width),
+            conversion,
+        )
+        if not len(table):
+            return table, len(skipped)
+        (batch,), is_empty = table.combine_chunks().to_batches(), pa.scalar(True)
+        for column in sorted(batch.columns, key=lambda each: each.type == pa.string()):
+            is_text = column.type == pa.string()
+            is_blank = (
+                pc.equal(pc.utf8_trim_whitespace(column), "") if is_text else column.is_null()
+            )
+            if not (is_empty := pc.and_(is_empty, is_blank)).true_count:
+                return batch, len(skipped)
+        if pa.float64() in batch.schema.types:
+            raise pa.ArrowInvalid("only the text tells an empty line from a row of missing values")
+        return batch.filter(pc.invert(is_empty)), len(skipped) + is_empty.true_count
+
+    def _split(
+        self, text: Iterable[str], delimiter: str, first: int = 1, strict: bool = False
+    ) -> Iterator[Line]:
+        text = (line.strip() + "\n" for line in text) if delimiter == " " else text
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        number = first
+        try:
+            for cells in reader:
+                if cells:
+                    yield Line(number, cells)
+                if (number := first + reader.line_num) >= self.end:
+                    return
+        except csv.Error as error:
+            message = f"{self.where(number)} has a stray or unclosed quote: {error}"
+            raise ValueError(message) from error
+
+    def _find_delimiter(self, head: list[str]) -> str:
+        """The first delimiter that splits most lines into as many fields, a value among them."""
+        rows = [words for line in head if (words := line.lower().split())]
+        if rows and "," not in "".join(rows[0]):  # perhaps a header
+            rows = rows[1:]
+        words = [word for row in rows for word in row if word not in MISSING]
+        if any("," in word for word in words) and all(map(_COMMA_NUMBER.fullmatch, words)):
+            if len(rows[-1]) > 1 and not any("\t" in line for line in head):
+                return " "
+            if len(rows[-1]) == 1 and self.options.decimal == ",":
+                return ";"  # one column
+        values = MISSING - {""} | BOOLEANS.keys()
+        for delimiter in filter("".join(head).__contains__, _DELIMITERS):
+            lines = [line for line in self._split(head, delimiter) if line.is_filled]
+            valued = (
+                line for line in lines if line.has_numbers or line.cells[-1].lower() in values
+            )
+            widths = Counter(len(line.cells) for line in valued if len(line.cells) > 1)
+            first = next((i for i, line in enumerate(lines) if len(line.cells) in widths), 0)
+            if widths and 2 * max(widths.values()) >= len(lines) - first:
+                return delimiter
+        return ","
+
+    @contextmanager
+    def _text(self, skipped: int, encoding: str | None = None) -> Iterator[io.TextIOWrapper]:
+        suffix, encoding = self._path.suffix.lower(), encoding or self.options.encoding
+        opener = _only_member if suffix == ".zip" else _OPENERS.get(suffix, open)
+        damage = () if opener is open else (OSError, lzma.LZMAError, RuntimeError)
+        try:
+            with (
+                reading(self._path, *damage),
+                opener(self.name, "rb") as file,
+                io.TextIOWrapper(file, encoding, newline="") as text,
+            ):
+                deque(islice(text, skipped), 0)
+                yield text
+        except UnicodeError as error:
+            raise ValueError(
+                f"{self.name} is not {encoding.removesuffix('-sig')} text: save it as UTF-8, "
+                "or name its encoding, as in --encoding cp1252 or --encoding utf-16"
+            ) from error
+
+
+def _in_parallel(work: Work, items: Iterable[Any]) -> Iterator[Any]:
+    """`map` on several threads, which holds only a few items at a time."""
+    threads, pending = min(pa.cpu_count(), _MOST_THREADS), deque[Future[Any]]()
+    with ThreadPoolExecutor(threads, "gpukm-parser") as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _line_start(text: bytearray, end: int) -> int:
+    newline = text.rfind(b"\n", 0, end)
+    return max(newline, text.rfind(b"\r", newline + 1, end)) + 1
+
+
+@contextmanager
+def _only_member(path: str, mode: str) -> Iterator[IO[bytes]]:
+    with ZipFile(path) as archive:
+        # macOS adds a hidden file for each that it packs.
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.", name)]
+        if len(names) != 1:
+            raise ValueError(f"{path} holds {len(names)} files, and not one: unpack it first")
+        with archive.open(names[0]) as file:
+            yield file
+
+
+def write(file: IO[bytes], output: Output, suffix: str) -> None:
+    """With each cell as it was read."""
+    first = output.parts[0]
+    given = first.delimiter if isinstance(first, TextTable) else None
+    mark = first.decimal.mark if isinstance(first, Table) else "."
+    has_semicolons = given == ";" or (mark == "," and given != ",")
+    delimiter, formulas = "\t" if suffix == ".tsv" else ";" if has_semicolons else ",", 0
+
+    def inert(cells: Any, are_numbers: bool = False) -> Any:
+        """With an apostrophe before each cell that would be a formula."""
+        nonlocal formulas
+        if not text_of(cells).translate(None, b"0123456789.," + b"+-eE" * are_numbers):
+            return cells
+        is_risky = pc.and_not(
+            *(pc.match_substring_regex(cells, p) for p in (_FORMULA, _SIGNED_NUMBER))
+        )
+        formulas += is_risky.true_count
+        return pc.if_else(is_risky, pc.binary_join_element_wise("'", cells, ""), cells)
+
+    def quoted(cells: Any) -> Any:
+        """Only where needed. PyArrow's writer quotes all cells or none, and `csv`'s is slow."""
+        special, text = f'{delimiter}"\r\n', text_of(cells)
+        if not any(character.encode() in text for character in special):
+            return cells
+        inside = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), inside, cells)
+
+    names = output.names + output.added_names
+    # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
+    if not ("".join(names).isascii() and all(part.is_ascii() for part in output.parts)):
+        file.write(codecs.BOM_UTF8)
+    file.write(f"{delimiter.join(quoted(inert(pa.array(names))).to_pylist())}\n".encode())
+    for part in output.parts:
+        numeric = set(part.numeric)
+        for columns in output.batches(part):
+            cells = [inert(as_text(each), place in numeric) for place, each in enumerate(columns)]
+            for column in output.take_added(len(columns[0])):
+                cells.append(pc.replace_substring(as_text(column), ".", mark))
+            cells = list(map(quoted, cells))
+            cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
+            file.write(text_of(pc.binary_join_element_wise(*cells, delimiter)))
+    if formulas:
+        message = "cell(s) that a spreadsheet would take for a formula get a leading apostrophe"
+        warnings.warn(f"{formulas:,} {message}", UserWarning, stacklevel=2)
