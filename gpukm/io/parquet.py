@@ -170,7 +170,8 @@ def _dtype(kind: Any) -> np.dtype[Any] | None:
     if types.is_decimal(kind) or types.is_null(kind):
         return np.dtype(np.float64)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return np.dtype(kind.to_pandas_dtype())
+        # `to_pandas_dtype` needs pandas in older versions of PyArrow.
+        return pa.array([], kind).to_numpy(zero_copy_only=False).dtype
     return None
 
 
