@@ -13,6 +13,14 @@ from tests.data import real_file
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
+EXAMPLES = [
+    ("mnist", "medoids    manhattan cost", "centres.png"),
+    ("colours", "273,280 pixels in 16 colours", "colours.png"),
+    ("choosing", "Any shape, HDBSCAN: 2 clusters", "methods.png"),
+    ("topics", "hyperbolic", None),
+    ("larger_than_memory", "the same bits: True", None),
+    ("curation", "500 near-duplicates removed, 5000 rows left", None),
+]
 
 
 def output_of(*command, folder, **environment):
@@ -20,17 +28,7 @@ def output_of(*command, folder, **environment):
     return subprocess.check_output(command, cwd=folder, env=environment, text=True)
 
 
-@pytest.mark.parametrize(
-    ("name", "expected", "picture"),
-    [
-        ("mnist", "medoids    manhattan cost", "centres.png"),
-        ("colours", "273,280 pixels in 16 colours", "colours.png"),
-        ("choosing", "Any shape, HDBSCAN: 2 clusters", "methods.png"),
-        ("topics", "hyperbolic", None),
-        ("larger_than_memory", "the same bits: True", None),
-        ("curation", "500 near-duplicates removed, 5000 rows left", None),
-    ],
-)
+@pytest.mark.parametrize(("name", "expected", "picture"), EXAMPLES)
 def test_example(name, expected, picture, tmp_path):
     assert expected in output_of(sys.executable, ROOT / "examples" / f"{name}.py", folder=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ([picture] if picture else [])
