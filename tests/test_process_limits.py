@@ -7,7 +7,9 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import csv, parquet
 from threadpoolctl import threadpool_limits
 
 import gpukm
@@ -166,4 +168,14 @@ def test_a_file_larger_than_an_rlimit_streams(kind, tmp_path):
     rows[::500] = 7
     del rows
     output = subprocess.check_output([sys.executable, "-c", UNDER_RLIMIT, kind, tmp_path / "X.npy"])
+    assert sorted(json.loads(output)) == [0, 7]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["X.parquet", "X.csv"])
+def test_a_tables_reader_fits_under_an_rlimit_too(name, tmp_path):
+    column = np.float32(7) * (np.arange(300_000 if "parquet" in name else 20_000) % 2)
+    table = pa.table({f"c{index}": column.astype(np.float32) for index in range(100)})
+    (parquet.write_table if "parquet" in name else csv.write_csv)(table, tmp_path / name)
+    output = subprocess.check_output([sys.executable, "-c", UNDER_RLIMIT, "AS", tmp_path / name])
     assert sorted(json.loads(output)) == [0, 7]

@@ -16,6 +16,7 @@ if sys.platform == "linux":
 
     _RLIMITS = {resource.RLIMIT_AS: "vms", resource.RLIMIT_DATA: "data"}
 
+_BUDGET_SHARE = 0.6  # of the free memory
 _MOMENT_SECONDS = 0.1
 _LEAST_FREE = 1 << 24  # a process at its limit still has some free space within its own heap
 _THREAD_BYTES = 72 << 20  # of address space: a stack, and an arena of glibc's allocator
@@ -25,6 +26,16 @@ _THREADS_SHARE = 0.2  # of the address space that is left
 def free_memory() -> int:
     """In bytes: the least that the host, the process's control groups and its rlimits leave."""
     return int(max(min(_shared_limits(_moment())[0], _free_address_space()), _LEAST_FREE))
+
+
+def default_budget() -> int:
+    return int(_BUDGET_SHARE * free_memory())
+
+
+def spare_address_space() -> None:
+    """Under an rlimit, keeps PyArrow's own allocator from reserving a gigabyte at its first use."""
+    if _free_address_space() < math.inf:
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def usable_threads(wanted: int) -> int:

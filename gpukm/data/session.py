@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends import device_of, select_backend
+from gpukm.backends import device_of, host, select_backend
 from gpukm.backends.protocol import Array, Backend, HostArray
 from gpukm.data import check_size, dask_chunks, is_list_of_blocks, open_source
 from gpukm.data.budget import (
@@ -26,6 +26,7 @@ from gpukm.data.lazy import FunctionSource
 from gpukm.data.parts import LocalPart, Parts
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
+from gpukm.data.source import Source
 from gpukm.io import FilesOnCluster
 
 _LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another unit
@@ -53,7 +54,7 @@ class Session:
         elif self._is_dask:
             self.source = dask_chunks.local_source(X, backend)
         else:
-            self.source = open_source(X, backend)
+            self.source = _opened(X, backend, memory_limit)
         check_size(self.source)
         self.given_source = self.source  # `source` may become a preprocessed view of it
         self.dropped: DroppedRows | None = None  # if that view drops any rows
@@ -137,6 +138,17 @@ class Session:
     def close(self) -> None:
         """Lets go of the rows, even if a traceback keeps this object alive."""
         del self.source, self.given_source, self._cluster
+
+
+def _opened(X: Any, backend: Backend, memory_limit: int | None) -> Source:
+    """A file's reader brings libraries and threads, which leave less for a default budget."""
+    if isinstance(X, np.ndarray):
+        return open_source(X, backend)
+    host.spare_address_space()
+    source = open_source(X, backend)
+    if memory_limit is None and backend.name == "numpy":
+        backend.budget = min(backend.budget, host.default_budget() + source.copied_bytes)
+    return source
 
 
 def checked_limit(memory_limit: int | str | None) -> int | None:

@@ -17,7 +17,6 @@ from gpukm.backends.spans import spans
 T = TypeVar("T")
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
-_MEMORY_SHARE = 0.6
 
 
 @cache
@@ -67,7 +66,7 @@ class Cpu:
     cancelled = False  # a fit in a batch then gives up
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
-        self.budget = memory_limit or int(_MEMORY_SHARE * host.free_memory())
+        self.budget = memory_limit or host.default_budget()
         self.threads = 1
         self._given_threads = threads
         self._pool: ThreadPoolExecutor | None = None
