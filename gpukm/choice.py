@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any, Literal
 
@@ -10,15 +11,19 @@ import psutil
 
 from gpukm import checks
 from gpukm.api import data_for, preprocess
-from gpukm.backends.protocol import HostArray, Measure, center_dtype
+from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data import cosine
 from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
-from gpukm.methods.centroid import scores
+from gpukm.methods.balanced.method import Balanced
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, draw_sample
+from gpukm.methods.centroid.scores import calinski_harabasz
+from gpukm.methods.centroid.silhouette import LabelRows, silhouettes
 from gpukm.methods.mixture.method import GaussianMixture
 from gpukm.methods.mixture.scores import mixture_scores
 from gpukm.options import DEFAULT_METHOD, configure
@@ -30,6 +35,9 @@ _FORMATS = {"inertia": ".6g", "silhouette": ".4f", "calinski_harabasz": ".6g"}
 _FORMATS |= dict.fromkeys(MIXTURE_CRITERIA, ".8g")
 _MOST_REPEATS = 100_000  # in ks; more mean an iterator that never ends
 _FIT_BYTES = 2000  # of a result's own objects
+# How many times as steeply the inertia falls before a bend as after it: between neighbouring ks,
+# and over any stretch. The curves of shapeless data wobble by less; overlapping blobs give more.
+_LOCAL_BEND, _LASTING_BEND = 1.75, 1.35
 
 _WithK = CentroidMethod | GaussianMixture
 
@@ -47,9 +55,9 @@ class Choice:
 
     Attributes:
         best_k: The k that the criterion prefers.
-        elbow: The k at which the inertia curve bends most.
+        elbow: The k at which the inertia curve bends most, or None if it has no clear bend.
         inertia: Each fit's cost; for a mixture, the squared distances to the means, by shares.
-        silhouette: The mean silhouette of the sample, from -1 to 1; NaN for one cluster.
+        silhouette: The sample's mean, against the whole clusters: -1 to 1, or NaN for one cluster.
         calinski_harabasz: The spread between clusters over that within; NaN for one cluster.
         bic: The Bayesian information criterion of each mixture, or else None; less is better.
         aic: The same for Akaike's.
@@ -60,7 +68,7 @@ class Choice:
     __module__ = "gpukm"  # pickles name the public path
 
     best_k: int
-    elbow: int
+    elbow: int | None
     inertia: dict[int, float]
     silhouette: dict[int, float]
     calinski_harabasz: dict[int, float]
@@ -126,7 +134,8 @@ def choose_k(
         X: As for `fit`.
         ks: The numbers of clusters to try.
         criterion: What decides `best_k`: by default the silhouette, or for method "mixture" the
-            BIC. "bic" and "aic" make that the default method.
+            BIC. "bic" and "aic" make that the default method. If there is no elbow, the
+            silhouette decides in its place.
         silhouette_size: How many rows the silhouette is taken from.
         options: Any other argument of `fit` but `checkpoint`. `improve` is True by default, as
             a local optimum at one k would mislead the comparison.
@@ -222,50 +231,70 @@ def _choose(
     largest = methods[ks[-1]]
     indices = draw_sample(data, run, size, 1)
     if isinstance(largest, GaussianMixture):
-        found = mixture_scores(fits, largest.reg_covar, data, data.gather(indices), learned)
+        found = mixture_scores(fits, largest, data, indices, learned, run.rng("members"))
     else:
-        found = _centroid_scores(fits, largest, data, run, size)
+        found = _centroid_scores(fits, largest, data, indices, run)
     best = elbow = _elbow(found["inertia"])
     if criterion in MIXTURE_CRITERIA:
         best = min(ks, key=found[criterion].__getitem__)
-    elif criterion in found:
+    elif criterion != "elbow" or best is None:
         # Silhouettes tie where a cluster is too rare for the sample. The other score sees it.
-        ranks = [list(found[name].values()) for name in (criterion, "calinski_harabasz")]
+        names = "silhouette" if criterion == "elbow" else criterion, "calinski_harabasz"
+        ranks = [list(found[name].values()) for name in names]
         by_k = dict(zip(ks, np.nan_to_num(ranks, nan=-np.inf).T.tolist(), strict=True))
         best = max(ks, key=by_k.__getitem__)
     return Choice(best_k=best, elbow=elbow, fits=fits, sample_indices=indices.positions, **found)
 
 
 def _centroid_scores(
-    fits: dict[int, Any], largest: CentroidMethod, data: Dataset, run: Run, size: int
+    fits: dict[int, Any], largest: CentroidMethod, data: Dataset, indices: SampleIndices, run: Run
 ) -> dict[str, dict[int, float]]:
-    """`second_sample` draws the rows that `_choose` names."""
-    backend, ks = data.backend, list(fits)
-    problem = Problem.of(replace(largest, tol=0), data, run, second_sample=size, seeded_here=False)
-    sample, measure = problem.stats.samples[-1], problem.objective.measure
-    centers = {k: backend.to_host(model.centers) for k, model in fits.items()}
-    if measure == Measure.COSINE:
-        centers = {k: cosine.unit_centers(backend, each) for k, each in centers.items()}
-    labelings = [
-        backend.to_host(backend.nearest(sample.rows, backend.to_device(centers[k]), measure))
-        for k in ks
-    ]
+    problem = Problem.of(replace(largest, tol=0), data, run, seeded_here=False)
+    backend, objective, measure = data.backend, problem.objective, problem.objective.measure
+    labellers: dict[int, LabelRows] = {}
+    spreads = {}
+    for k, model in fits.items():
+        centers, labels = backend.to_host(model.centers), None
+        if measure == Measure.COSINE:
+            centers = cosine.unit_centers(backend, centers)
+        labellers[k] = partial(_nearest_centers, centers, measure)
+        if isinstance(largest, Balanced):  # its labels are not the nearest centres
+            labels = _kept_labels(model.labels, data)
+            labellers[k] = partial(_given_labels, labels)
+        spreads[k] = calinski_harabasz(problem.data, replace(objective, k=k), centers, labels)
+    extent, key = problem.stats.extent, run.rng("members")
     return {
         "inertia": {k: model.inertia for k, model in fits.items()},
-        "silhouette": dict(
-            zip(ks, scores.silhouettes(backend, sample, measure, labelings), strict=True)
-        ),
-        "calinski_harabasz": {
-            k: scores.calinski_harabasz(problem.data, replace(problem.objective, k=k), centers[k])
-            for k in ks
-        },
+        "silhouette": silhouettes(problem.data, indices, labellers, measure, extent, key),
+        "calinski_harabasz": spreads,
     }
 
 
-def _elbow(inertia: dict[int, float]) -> int:
-    """Where the curve turns most on logarithmic axes, on which shapeless data gives a line."""
+def _kept_labels(labels: Any, data: Dataset) -> HostArray:
+    assert data.session is not None
+    labels, dropped = on_host(labels, "labels"), data.session.dropped
+    return labels if dropped is None else dropped.kept(labels)
+
+
+def _nearest_centers(
+    centers: HostArray, measure: Measure, backend: Backend, rows: Rows, positions: HostArray
+) -> Array:
+    return backend.nearest(rows, backend.to_device(centers), measure)
+
+
+def _given_labels(labels: HostArray, backend: Backend, rows: Rows, positions: HostArray) -> Array:
+    return labels[positions]
+
+
+def _elbow(inertia: dict[int, float]) -> int | None:
+    """The sharpest bend on logarithmic axes, on which shapeless data gives a line."""
     ks, costs = list(inertia), np.array(list(inertia.values()))
-    if len(ks) < 3 or not costs.all():
-        return ks[int(costs.argmin()) if not costs.all() else 0]
-    slopes = np.diff(np.log(costs)) / np.diff(np.log(ks))
-    return ks[1 + int(np.diff(slopes).argmax())]
+    if not costs.all():
+        return ks[int(costs.argmin())]
+    x, y, turns = np.log(ks), np.log(costs), {}
+    for at in range(1, len(ks) - 1):
+        before = (y[:at] - y[at]) / (x[at] - x[:at])
+        after = (y[at] - y[at + 1 :]) / (x[at + 1 :] - x[at])
+        if before[-1] > _LOCAL_BEND * after[0] and before.min() > _LASTING_BEND * abs(after.max()):
+            turns[ks[at]] = before[-1] - after[0]
+    return max(turns, key=turns.__getitem__, default=None)

@@ -4,11 +4,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from sklearn.metrics import calinski_harabasz_score, silhouette_score
+from sklearn.metrics import calinski_harabasz_score, silhouette_samples, silhouette_score
 
 import gpukm
-from tests.data import blobs, real, sparse_rows
-from tests.oracles import assert_same_bits
+from gpukm.methods.centroid import silhouette
+from tests.data import blobs, real, shards_of, sparse_rows
+from tests.oracles import assert_same_bits, within
 
 
 @pytest.mark.parametrize(("name", "k"), [("s1", 15), ("s2", 15), ("a1", 20)])
@@ -28,7 +29,7 @@ def test_scores_are_scikit_learns(backend):
     for k in (2, 4):
         labels = found.fits[k].labels
         assert_same_bits(found.fits[k], gpukm.fit(X, k, backend="numpy", **options))
-        assert found.silhouette[k] == pytest.approx(silhouette_score(X[sample], labels[sample]))
+        assert found.silhouette[k] == pytest.approx(silhouette_samples(X, labels)[sample].mean())
         assert found.calinski_harabasz[k] == pytest.approx(calinski_harabasz_score(X, labels))
 
 
@@ -40,6 +41,64 @@ def test_the_silhouette_is_in_the_fits_metric(options, metric):
     found = gpukm.choose_k(csr_array(X), [3, 4], random_state=0, **options)
     expected = silhouette_score(X, found.fits[4].labels, metric=metric)
     assert found.silhouette[4] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"metric": "cosine"},
+        {"method": "medians"},
+        {"method": "balanced"},
+        {"method": "mixture"},
+    ],
+    ids=str,
+)
+def test_a_small_sample_is_scored_against_whole_clusters(options):
+    X = blobs(600, 8, 30, spread=0.3)
+    found = gpukm.choose_k(X, [8, 30], silhouette_size=25, improve=False, random_state=0, **options)
+    for k, model in found.fits.items():
+        expected = silhouette_samples(X, model.labels, metric=model.metric)[found.sample_indices]
+        assert found.silhouette[k] == pytest.approx(expected.mean(), abs=1e-5)
+    if options.get("method") == "balanced":
+        assert found.calinski_harabasz[30] == pytest.approx(
+            calinski_harabasz_score(X, model.labels)
+        )
+
+
+@pytest.mark.parametrize("weighted", [pytest.param(False, marks=pytest.mark.slow), True])
+def test_large_clusters_are_thinned_alike_in_any_blocks(weighted, monkeypatch, tmp_path):
+    X, weights = blobs(30_000, 12, 3, spread=2), np.arange(30_000) % 5 / 3 if weighted else None
+    X[7:10] += 100  # a rare cluster, which stays whole
+    options = {
+        "silhouette_size": 100,
+        "improve": False,
+        "random_state": 0,
+        "sample_weight": weights,
+    }
+    exact = gpukm.choose_k(X, [2, 4], **options)
+    monkeypatch.setattr(silhouette, "_ALL_ROWS", 1000)
+    found = gpukm.choose_k(X, [2, 4], **options)
+    assert exact.silhouette != found.silhouette == pytest.approx(exact.silhouette, abs=0.01)
+    with within(2e6):
+        streamed = gpukm.choose_k(shards_of(X, tmp_path, 3), [2, 4], memory_limit="2MB", **options)
+    assert streamed.silhouette == found.silhouette
+
+
+@pytest.mark.parametrize("last", [4, 6, 8, 12])
+def test_a_curve_without_a_bend_has_no_elbow(last):
+    X = np.random.default_rng(0).normal(size=(1500, 5)) * [2, 1, 1, 0.7, 0.5]
+    found = gpukm.choose_k(
+        X, range(2, last + 1), criterion="elbow", silhouette_size=50, random_state=0
+    )
+    assert found.elbow is None
+    assert found.best_k == max(found.silhouette, key=found.silhouette.get)
+
+
+@pytest.mark.parametrize("ks", [range(1, 6), range(3, 12), [2, 4, 8, 16]], ids=str)
+def test_a_bend_is_the_elbow_whatever_else_is_tried(ks):
+    X = blobs(400, 12, 4, spread=0.5)
+    assert gpukm.choose_k(X, ks, criterion="elbow", random_state=0).best_k == 4
 
 
 @pytest.mark.emulator

@@ -32,6 +32,8 @@ _INITS = {
     "random": RANDOM_SHARES,
     "random_from_data": "random",
 }
+# scikit-learn's default. Its type tells it from a 1e-6 that is given, even in a clone.
+_USUAL_REG_COVAR = np.float64(1e-6)
 
 
 class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
@@ -39,6 +41,9 @@ class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
 
     Its fitted attributes are scikit-learn's, and `result_`, the `Mixture`. Predictions follow
     `weights_`, `means_` and `precisions_cholesky_`, which may be edited, or set without a fit.
+
+    The default `reg_covar` gives way to that of `gpukm.fit` where it would swamp a column of small
+    values. `None` always asks for that one, and any number that is given is used as it is.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -50,7 +55,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
         *,
         covariance_type: str = "full",
         tol: float = 1e-3,
-        reg_covar: float = 1e-6,
+        reg_covar: float | None = _USUAL_REG_COVAR,
         max_iter: int = 100,
         n_init: int = 1,
         init_params: str = "kmeans",
@@ -94,12 +99,15 @@ class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
                     f"n_samples={X.shape[0]} should be >= n_components={k}, and at least 2"
                 )
             init, fields = self._warm_start() if is_warm else self._given_start(X)
+            reg_covar = self.reg_covar
+            if isinstance(reg_covar, np.float64) and reg_covar == _USUAL_REG_COVAR:
+                reg_covar, fields["preferred_reg_covar"] = None, float(_USUAL_REG_COVAR)
             result = fit(
                 X,
                 k,
                 method=self._method,
                 covariance=self.covariance_type,
-                reg_covar=self.reg_covar,
+                reg_covar=reg_covar,
                 init=init,
                 n_init=self.n_init,
                 tol=self.tol,

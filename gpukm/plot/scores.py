@@ -11,7 +11,7 @@ from gpukm.plot.figures import figure_for
 def choice(found: Choice, *, figure: Any = None) -> Any:
     """The three curves of `choose_k`, and for mixtures the BIC and the AIC."""
     curves = {
-        f"Inertia (elbow at {found.elbow})": found.inertia,
+        f"Inertia ({f'elbow at {found.elbow}' if found.elbow else 'no elbow'})": found.inertia,
         "Silhouette": found.silhouette,
         "Calinski–Harabasz": found.calinski_harabasz,
     }

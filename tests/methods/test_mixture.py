@@ -89,6 +89,10 @@ def test_it_stops_at_the_tolerance_and_the_likeliest_start_wins():
 def test_whole_weights_give_the_bits_of_repetition(covariance):
     run = partial(fit, k=4, covariance=covariance, init=X[:4])
     weighted, repeated = run(X, sample_weight=WEIGHTS), run(X.repeat(WEIGHTS, axis=0))
+    for name in "weights", "means", "covariances":
+        assert getattr(weighted, name).tobytes() == getattr(repeated, name).tobytes()
+    run = partial(run, reg_covar=1e-6)
+    weighted, repeated = run(X, sample_weight=WEIGHTS), run(X.repeat(WEIGHTS, axis=0))
     assert_same_mixture(weighted, repeated, labels=False)
     for scale in (1e-30, 0.1, 1e30):
         scaled = run(X, sample_weight=WEIGHTS * scale)

@@ -20,7 +20,10 @@ def covariance(request):
 
 @pytest.fixture
 def fit(covariance):
-    return partial(gpukm.fit, method="mixture", covariance=covariance, random_state=0)
+    """With a regulariser whose size is known. test_mixture_units.py has the default one."""
+    return partial(
+        gpukm.fit, method="mixture", covariance=covariance, reg_covar=1e-6, random_state=0
+    )
 
 
 def variances(model):
@@ -149,8 +152,8 @@ def test_narrow_types_and_any_layout(fit, dtype):
         np.testing.assert_array_equal(layout, rows)
 
 
-def test_rows_whose_variance_is_below_reg_covar_get_a_warning():
+def test_rows_whose_variance_is_below_a_given_reg_covar_get_a_warning(fit):
     rows = blobs(90, 3, 3) * 1e-5
     with pytest.warns(RuntimeWarning, match="reg_covar = 1e-06 is more than the variance of X"):
-        gpukm.fit(rows, 3, method="mixture", random_state=0)
-    assert gpukm.fit(rows, 3, method="mixture", random_state=0, scale="standard").sizes.all()
+        fit(rows, 3)
+    assert fit(rows, 3, scale="standard").sizes.all()

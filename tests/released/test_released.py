@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import silhouette_score
 
 import gpukm
 from tests.released import record
@@ -51,7 +52,10 @@ def test_a_seeded_fit_keeps_its_bits(name):
 
 
 def test_choose_k_keeps_its_bits():
-    assert record.describe_choice(record.choose()) == EXPECTED["choice"]
+    """That release scored its sample alone, and so chose a k that all the rows do not."""
+    found = record.choose()
+    best_k = max(found.fits, key=lambda k: silhouette_score(record.X, found.fits[k].labels))
+    assert record.describe_choice(found) == EXPECTED["choice"] | {"best_k": best_k}
 
 
 @pytest.mark.parametrize("name", record.FITS)

@@ -24,6 +24,7 @@ from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.stats import DataStats
+from gpukm.methods.mixture.regularizer import Regularizer
 from gpukm.models.mixture.gaussians import SHAPES, Covariance, Gaussians
 
 # Adds a block's rows to the moments, and returns their part of some total.
@@ -40,7 +41,7 @@ _MOST_REPEATS = 2**31  # whole weights that add up to more count as any others
 class _Estimate(NamedTuple):
     counts: HostArray  # k, in units of the lightest row
     shifts: HostArray  # k x d: the means, less the centres
-    covariances: HostArray  # k x d x d, 1 x d x d or k x d; with reg_covar
+    covariances: HostArray  # k x d x d, 1 x d x d or k x d; regularised
     variances: HostArray  # their diagonals
 
 
@@ -50,19 +51,23 @@ class Maximizer:
 
     data: Dataset
     covariance: Covariance
-    reg_covar: float
+    regularizer: Regularizer
     largest: float  # of the values' sizes
     weight: Fraction  # of all the rows
     weight_scale: float  # as in MomentFormat
     heaviest: float  # the most that a weight multiplies a share by
 
     @classmethod
-    def of(cls, data: Dataset, stats: DataStats, covariance: Covariance, reg_covar: float) -> Self:
+    def of(
+        cls, data: Dataset, stats: DataStats, covariance: Covariance, regularizer: Regularizer
+    ) -> Self:
         weights, scale, heaviest = data.weights, 0.0, 1.0
         if weights is not None and (stats.weight > _MOST_REPEATS or (weights % 1).any()):
             scale = 2.0 ** (1 - math.frexp(weights.min(where=weights > 0, initial=math.inf))[1])
             heaviest = float(weights.max()) * scale
-        return cls(data, covariance, reg_covar, stats.extent.largest, stats.weight, scale, heaviest)
+        return cls(
+            data, covariance, regularizer, stats.extent.largest, stats.weight, scale, heaviest
+        )
 
     def maximize(
         self, add_rows: AddRows, centers: HostArray, before: Gaussians | None = None
@@ -78,7 +83,7 @@ class Maximizer:
             format = self._format(centers, finest)
             task = partial(_moments_of, add_rows, SHAPES[self.covariance], format, centers)
             moments, total = self.data.parts.reduce(task, _merged)
-            found = _estimate(moments, self.reg_covar)
+            found = _estimate(moments, self.regularizer)
             centers, filled = centers + found.shifts, found.counts > 0
             variances = np.broadcast_to(found.variances, centers.shape)[filled]
             finest = _finest(variances, found.counts[filled]) or finest * 2.0**-128
@@ -99,7 +104,7 @@ class Maximizer:
         """The least that the pass is likely to find, in any direction."""
         most = self.largest * self.largest or 1.0  # so that the means of tiny values have digits
         if before is None:
-            return min(self.reg_covar or 1e-6 * min(most, 1), most)
+            return min(self.regularizer.least or 1e-6 * min(most, 1), most)
         counts = before.weights * float(self.weight) * (self.weight_scale or 1)
         diagonals = np.broadcast_to(before.components.diagonals, before.means.shape)
         return min(_finest(1 / np.square(diagonals[counts > 0]), counts[counts > 0]), most)
@@ -142,7 +147,7 @@ def _merged(
     return one[0].merge(other[0]), one[1] + other[1]
 
 
-def _estimate(moments: Moments, reg_covar: float) -> _Estimate:
+def _estimate(moments: Moments, regularizer: Regularizer) -> _Estimate:
     format, d = moments.format, moments.centers.shape[1]
     firsts = as_floats(moments.firsts, format.limb_bits)
     counts = firsts[:, d] / (ONE * ONE)
@@ -158,7 +163,8 @@ def _estimate(moments: Moments, reg_covar: float) -> _Estimate:
     seconds = as_floats(moments.seconds, format.limb_bits) / divisors / format.scale / format.scale
     entries = seconds - products
     variances = entries[:, a == b]
-    variances = np.where(variances > _ROUNDING * products[:, a == b], variances, 0) + reg_covar
+    variances = np.where(variances > _ROUNDING * products[:, a == b], variances, 0)
+    variances = regularizer.added_to(variances)
     if moments.shape == Shape.DIAGONAL:
         return _Estimate(counts, shifts, variances, variances)
     entries[:, a == b] = variances

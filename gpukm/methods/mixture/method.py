@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.screen import GROUP, Shape
 from gpukm.backends.protocol import HostArray
 from gpukm.data.budget import DataShape, MemoryNeeds
@@ -21,6 +22,8 @@ from gpukm.methods.method import Method
 from gpukm.methods.mixture import starts
 from gpukm.methods.mixture.em import Solution, expectation_maximization
 from gpukm.methods.mixture.maximization import Maximizer
+from gpukm.methods.mixture.regularizer import Regularizer
+from gpukm.methods.mixture.spreads import ColumnSpreads, sample_size
 from gpukm.methods.option import option
 from gpukm.models.mixture import scoring
 from gpukm.models.mixture.gaussians import (
@@ -54,7 +57,11 @@ class GaussianMixture(Method):
         "each column, or one for all.",
         default="full",
     )
-    reg_covar: float = option("Added to every variance, so that none is 0.", default=1e-6)
+    reg_covar: float | None = option(
+        "Added to every variance, so that none is 0. By default, a millionth of the square of "
+        "each column's spread.",
+        default=None,
+    )
     init: Any = option(
         "Start from the clusters of k-means, from those of its seeds or of random rows, from "
         "random shares of each row, or from these k x d means.",
@@ -72,6 +79,8 @@ class GaussianMixture(Method):
     start_weights: HostArray | None = None
     start_covariances: HostArray | None = None
     bound_before: float | None = None
+    # The estimator's default: it serves as `reg_covar`, unless it would swamp a column.
+    preferred_reg_covar: float | None = None
 
     def __post_init__(self) -> None:
         if self.improve and not self.is_seeded:
@@ -109,6 +118,7 @@ class GaussianMixture(Method):
         fixed = _ENTRY_BYTES * (own + k * d) + screen + kept
         if self.is_seeded or not isinstance(self.init, str):  # random shares need no centres
             fixed += self.kmeans.memory(shape).fixed_bytes
+        fixed = max(fixed, 3 * sample_size(d) * shape.row_bytes)  # it goes before the sums come
         return MemoryNeeds(fixed_bytes=fixed, row_bytes=scoring.ROW_BYTES, k=k)
 
     def fit(self, data: Dataset, run: Run) -> Mixture:
@@ -119,8 +129,7 @@ class GaussianMixture(Method):
             whose = "the" if self.covariance == "tied" else f"component {error}'s"
             raise ValueError(
                 f"{whose} covariance is singular, as its rows are too few, equal, or flat in some "
-                f"direction: raise reg_covar from {self.reg_covar:g}, scale the columns, or use "
-                "fewer components"
+                f"direction: {self._singular_advice}, scale the columns, or use fewer components"
             ) from None
         if empty := int((best.gaussians.weights == 0).sum()):
             warnings.warn(
@@ -132,7 +141,7 @@ class GaussianMixture(Method):
         elif self._is_swamped(best.gaussians):
             warnings.warn(
                 f"reg_covar = {self.reg_covar:g} is more than the variance of X, so the components "
-                "are all alike: lower it, or scale the columns",
+                "are all alike: lower it, or leave it to its default",
                 RuntimeWarning,
                 stacklevel=3,
             )
@@ -148,8 +157,20 @@ class GaussianMixture(Method):
             _gaussians=best.gaussians,
         )
 
+    def regularizer(self, spreads: ColumnSpreads) -> Regularizer:
+        if self.reg_covar is not None:
+            return Regularizer(self.reg_covar)
+        return Regularizer.following(spreads, self.preferred_reg_covar)
+
+    @property
+    def _singular_advice(self) -> str:
+        given = self.reg_covar
+        return "give a reg_covar" if given is None else f"raise reg_covar from {given:g}"
+
     def _is_swamped(self, gaussians: Gaussians) -> bool:
-        """Whether `reg_covar` is most of every variance, and spans all the means."""
+        """Whether a given `reg_covar` is most of every variance, and spans all the means."""
+        if self.reg_covar is None:
+            return False
         spread = float(np.ptp(gaussians.means, axis=0).max())
         is_small = gaussians.covariances.max() < 2 * self.reg_covar
         return self.k > 1 and bool(is_small) and spread * spread < self.reg_covar
@@ -159,20 +180,38 @@ class GaussianMixture(Method):
         problem = Problem.of(self.kmeans, data, run) if self.is_seeded else None
         stats = problem.stats if problem else data.stats(fingerprint=run.has_checkpoint)
         run.check_data(stats)
-        maximizer, best = Maximizer.of(data, stats, self.covariance, self.reg_covar), None
-        before = -math.inf if self.bound_before is None else self.bound_before
+        regularizer, rescaled = self._from_spreads(data, run)
+        maximizer, best = Maximizer.of(data, stats, self.covariance, regularizer), None
         for start in self._starts(maximizer, problem, run):
-            if self.start_weights is not None:
-                start = replace(start, weights=self.start_weights)
-            if self.start_covariances is not None:
-                start = replace(start, covariances=self.start_covariances)
-            found = expectation_maximization(maximizer, start, self.max_iter, self.tol, run, before)
+            found = self._solution(maximizer, start, run)
             if best is None or found.lower_bounds[-1:] > best.lower_bounds[-1:]:
                 best = found
             if run.stopped:
                 break
         assert best is not None, "there is always a first start"
+        if rescaled is not None and not run.stopped:
+            found = self._solution(maximizer, starts.from_likeliest(maximizer, rescaled), run)
+            # Within `tol` both have found one optimum, and rounding must not choose its numbering.
+            if found.lower_bounds[-1] > best.lower_bounds[-1] + self.tol:
+                best = found
         return maximizer, best
+
+    def _from_spreads(self, data: Dataset, run: Run) -> tuple[Regularizer, Components | None]:
+        """The regulariser, and the clusters of a further start if the columns' units differ."""
+        spreads, rescaled = ColumnSpreads(data), None
+        by_kmeans = self.is_seeded and self.init == "k-means"
+        has_one_unit = self.reg_covar is not None or self.covariance == "spherical"
+        if by_kmeans and self.max_iter and not has_one_unit:
+            rescaled = starts.rescaled_clusters(spreads, self.k, run.rng("rescaled"))
+        return self.regularizer(spreads), rescaled
+
+    def _solution(self, maximizer: Maximizer, start: Gaussians, run: Run) -> Solution:
+        if self.start_weights is not None:
+            start = replace(start, weights=self.start_weights)
+        if self.start_covariances is not None:
+            start = replace(start, covariances=self.start_covariances)
+        before = -math.inf if self.bound_before is None else self.bound_before
+        return expectation_maximization(maximizer, start, self.max_iter, self.tol, run, before)
 
     def _starts(
         self, maximizer: Maximizer, problem: Problem | None, run: Run

@@ -1,5 +1,6 @@
 """A mixture's parameters in scikit-learn's shapes, and what follows from them."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -14,6 +15,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
 from gpukm.data.inputs import on_host
 from gpukm.data.stats import LARGEST_VALUE
+from gpukm.models.room import check_room
 
 Covariance = Literal["full", "tied", "diag", "spherical"]
 COVARIANCES = get_args(Covariance)
@@ -161,8 +163,12 @@ def draw(
     components: Components, n: int, random: np.random.Generator | np.random.RandomState
 ) -> tuple[HostArray, HostArray]:
     """n rows, in the order of their components, and those components' numbers."""
+    d, dtype = components.means.shape[1], components.means.dtype
+    if n * d * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"no array can hold a sample of {n:,} rows of {d:,} columns: draw fewer")
+    check_room((n, d), dtype, None, "draw fewer rows at a time", "sampled values")
     counts = random.multinomial(n, components.weights / components.weights.sum())
-    rows = random.standard_normal((n, components.means.shape[1]))
+    rows = random.standard_normal((n, d))
     for index, own in enumerate(np.split(rows, np.cumsum(counts)[:-1])):
         factor = components.factors[0 if components.shape == Shape.TIED else index]
         if factor.ndim == 1:
