@@ -47,6 +47,32 @@ def test_clusters_find_the_models_columns_by_name():
         gpukm.plot.clusters(model, frame[["x"]])
 
 
+@pytest.mark.parametrize("shape", ["directions", "rings"])
+def test_numbers_lie_on_their_clusters(shape):
+    if shape == "rings":
+        angles = np.linspace(0, 2 * np.pi, 400)
+        X = np.c_[np.cos(angles), np.sin(angles)] * (1 + np.arange(400) % 2)[:, None]
+        model = gpukm.fit(X, method="dbscan")
+    else:  # their means are far shorter than the centres
+        X = np.random.default_rng(0).normal(size=(400, 200)) + 6 * np.eye(200)[np.arange(400) % 4]
+        model = gpukm.fit(X, 4, metric="cosine", random_state=0)
+    axes = gpukm.plot.clusters(model, X).axes[0]
+    points = axes.collections[0].get_offsets()
+    assert len(axes.texts) == len(model.sizes) > 1
+    for text in axes.texts:
+        assert text.get_position() in map(tuple, points[model.labels == int(text.get_text())])
+
+
+@pytest.mark.parametrize("west", [-100, 175])
+@pytest.mark.parametrize(("metric", "unit"), [("haversine-km", 1), ("haversine", np.pi / 180)])
+def test_a_map_has_true_proportions_even_across_the_date_line(west, metric, unit):
+    latitudes, eastwards = np.indices((11, 11)).reshape(2, -1)
+    places = np.c_[55 + latitudes, (west + eastwards + 180) % 360 - 180] * unit
+    axes = gpukm.plot.clusters(gpukm.fit(places, method="hdbscan", metric=metric), places).axes[0]
+    assert axes.get_aspect() == pytest.approx(2)
+    assert axes.dataLim.width == pytest.approx(10 * unit)
+
+
 def test_convergence_and_choice_draw_the_numbers():
     X = blobs(300, 2, 3, spread=3)
     model, found = gpukm.fit(X, 5, method="fekm", init=X[:5]), gpukm.choose_k(X, [2, 3, 4])

@@ -1,5 +1,6 @@
 """A sample of the rows in a plane, coloured by cluster, for any kind of model."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ _MOST_NUMBERED = 40
 _MOST_CROSSED = 1000  # more crosses would hide the rows
 _MOST_SPANNING = 64  # rows, or clusters' means, that choose the plane
 _SAMPLE_VALUES = 1 << 23
+_MOST_STRETCH = 5  # of a map's parallels; nearer a pole, no one proportion is true
 
 
 class Scatter(NamedTuple):
@@ -69,6 +71,12 @@ def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: A
         points[:, 1], marks[:, 1] = labels, numbers
     figure = figure_for(figure, 7, 5.5)
     axes, noise = figure.subplots(), labels < 0
+    if model.metric in SPHERES:
+        _draw_as_map(axes, points, SPHERES[model.metric].half_turn)
+    elif model.metric == "cosine" and d > 1:  # so that angles are true
+        axes.set_aspect("equal", adjustable="datalim")
+    if k <= _MOST_CROSSED and (model._own_centers is None or model.metric != "euclidean"):
+        _move_onto_clusters(marks, numbers, points, labels)
     colours = cluster_colours(model, labels[~noise])
     axes.scatter(*points[~noise].T, s=6, c=colours, alpha=0.6, linewidths=0)
     if noise.any():
@@ -86,6 +94,41 @@ def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: A
     if scaling is None or scaling.offsets is None or scaling.divisors is None:
         return Scatter(figure, axes, np.zeros(d), basis)
     return Scatter(figure, axes, scaling.offsets, basis / scaling.divisors[:, None])
+
+
+def _draw_as_map(axes: Any, points: HostArray, half_turn: float) -> None:
+    """In true proportions at the middle latitude. Across the date line, longitudes run on."""
+    longitudes, latitudes = points.T
+    turn = 2 * half_turn
+    around = np.sort(longitudes % turn)
+    gaps = np.diff(around, append=around[0] + turn)
+    if gaps.max() > turn - np.ptp(longitudes) + half_turn / 2:  # the date line parts the places
+        west = around[(gaps.argmax() + 1) % len(around)]
+        longitudes[:] = west + (longitudes % turn - west) % turn
+        axes.xaxis.set_major_formatter(lambda x, _: f"{(x + half_turn) % turn - half_turn:g}")
+    middle = (latitudes.min() + latitudes.max()) / 2 * math.pi / half_turn
+    axes.set_aspect(1 / max(math.cos(middle), 1 / _MOST_STRETCH), adjustable="datalim")
+
+
+def _move_onto_clusters(
+    marks: HostArray, numbers: HostArray, points: HostArray, labels: HostArray
+) -> None:
+    """Each to a point well inside its cluster, near the middle.
+
+    A centre of length 1, a median of sparse rows or the mean of a ring can lie off the cluster.
+    """
+    for mark, number in zip(marks, numbers, strict=True):
+        if len(own := points[labels == number].astype(np.float64)):
+            # The point nearest the median may be at the cluster's edge, so its neighbours decide.
+            first = _nearest_points(own, np.median(own, axis=0))[0]
+            around = _nearest_points(own, first)[: len(own) // 8 + 1]
+            mark[:] = _nearest_points(own, np.median(around, axis=0))[0]
+
+
+def _nearest_points(points: HostArray, place: HostArray) -> HostArray:
+    """All of them, the nearest first. Each axis counts by the points' range along it."""
+    offsets = (points - place) / np.maximum(np.ptp(points, axis=0), 1e-300)
+    return np.asarray(points[np.square(offsets).sum(axis=1).argsort(kind="stable")])
 
 
 def _labelled_sample(
