@@ -59,6 +59,10 @@ class MemoryNeeds(NamedTuple):
     resident_for: str | None = None  # the name of a method that cannot stream
     indexed: bool = False  # the rows get a `NeighborIndex`
     backend_row_bytes: Callable[[Backend], int] | None = None  # more, that the backend decides
+    # The most that a method which cannot stream asks for once it has the rows. A refusal of the
+    # rows counts it too, so that the limit which it names is enough.
+    later_bytes: int = 0
+    later_advice: str = ""
 
 
 def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
@@ -109,8 +113,8 @@ def load_or_stream(
         needed <= budget and n <= MOST_ROWS and all((s.stored or 0) <= MOST_STORED for s in sources)
     )
     if needs.resident_for and not fits:
-        least = least_budget(needed + fixed_bytes, rows_share=0)
-        raise too_large(needs.resident_for, least, backend)
+        least = least_budget(needed + fixed_bytes + needs.later_bytes, rows_share=0)
+        raise too_large(needs.resident_for, least, backend, needs.later_advice)
     local = partial(
         LocalData,
         backend,
@@ -147,10 +151,11 @@ def least_budget(fixed_bytes: int, rows_share: float = _LEAST_ROWS_SHARE) -> int
     )
 
 
-def too_large(method: str, needed: int, backend: Backend) -> MemoryError:
+def too_large(method: str, needed: int, backend: Backend, advice: str = "") -> MemoryError:
     return MemoryError(
         f"method {method!r} cannot stream: it needs {needed:,} bytes, and the memory limit is "
         f"{backend.budget:,}. Raise memory_limit, pass fewer rows, or use a method that streams"
+        + (advice and f". {advice}")
     )
 
 

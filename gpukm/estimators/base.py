@@ -98,7 +98,7 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
             X,
             reset=reset,
             accept_sparse=_FORMATS if takes.sparse else False,
-            ensure_all_finite=not takes.allow_nan,
+            ensure_all_finite=not (takes.allow_nan or self._takes_infinity),
             dtype=_TYPES,
         )
         return X[:, ::-1] if swapped else X
@@ -109,6 +109,10 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", ()) if frame is None else frames.names_of(frame)
         is_sphere = isinstance(metric, str) and metric in SPHERES
         return is_sphere and is_longitude_first([str(name) for name in names])
+
+    @property
+    def _takes_infinity(self) -> bool:
+        return False
 
     def _is_plain(self, X: Any, *, reset: bool) -> bool:
         """Whether scikit-learn would pass X as it is. Its check takes longer than a small call."""

@@ -25,6 +25,11 @@ class _DensityEstimator(RowsEstimator):
         if self.n_jobs is not None:
             checks.whole_number("n_jobs", self.n_jobs, least=-(2**31))
 
+    @property
+    def _takes_infinity(self) -> bool:
+        """Among precomputed distances, it stands for no link."""
+        return bool(self.metric == "precomputed")
+
     def _metric_options(self) -> dict[str, Any]:
         if not isinstance(self.metric_params, dict | None):
             raise TypeError(f"metric_params must be a dict or None, not {self.metric_params!r}")
@@ -154,7 +159,8 @@ class HDBSCAN(_DensityEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         with self._checking_parameters():
             self._check_parameters()
-            X, marks = _without_outliers(self._checked(X, reset=True))
+            X = self._checked(X, reset=True)
+            X, marks = (X, None) if self._takes_infinity else _without_outliers(X)
             least = checks.whole_number("min_cluster_size", self.min_cluster_size, least=2)
             self._fit_checked(
                 X,
@@ -183,7 +189,7 @@ class HDBSCAN(_DensityEstimator):
         return _among_all(labels, self._marks, _INFINITE, _MISSING)
 
     def _predicted(self, X: Any) -> Any:
-        X, marks = _without_outliers(X)
+        X, marks = (X, None) if self._takes_infinity else _without_outliers(X)
         labels = np.zeros(0, np.int32) if marks is not None and marks.all() else None
         labels = super()._predicted(X) if labels is None else labels
         return _among_all(labels, marks, _INFINITE, _MISSING)

@@ -1,11 +1,13 @@
 """The estimator of agglomerative clustering."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags
 
 from gpukm import checks
+from gpukm.estimators.pairwise import PairwiseMetric, takes_all_rows
 from gpukm.estimators.rows import RowsEstimator
 from gpukm.models.merge_tree import LINKAGES
 
@@ -15,7 +17,8 @@ class AgglomerativeClustering(RowsEstimator):
 
     `result_` is the `Hierarchy`, which cuts the tree again without a new fit. `metric` is
     "euclidean", "manhattan", "cosine", "haversine" or "precomputed"; or, for an n x n table, any
-    other of `pairwise_distances`. The whole tree is always computed.
+    other of `pairwise_distances`, or a function that takes X and returns that table. The whole tree
+    is always computed.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -92,6 +95,9 @@ class AgglomerativeClustering(RowsEstimator):
     def _own_metric(self) -> str | None:
         metric = super()._own_metric()
         return None if (metric, self.linkage) == ("haversine", "average") else metric
+
+    def _pairwise_metric(self, X: Any) -> PairwiseMetric:
+        return replace(super()._pairwise_metric(X), of_all_rows=takes_all_rows(self.metric))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -11,8 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpukm import checks
 from gpukm.data.arrays import check_array_like
+from gpukm.data.budget import DataShape
 from gpukm.estimators.centroid import CentroidEstimator, is_given
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
+from gpukm.methods.medoids.method import Medoids
 from gpukm.methods.medoids.search import ALGORITHMS
 from gpukm.models.centers import checked_centers
 from gpukm.models.clustering import Clustering
@@ -107,7 +109,11 @@ class KMedoids(CentroidEstimator):
             overrides["init"] = lambda _, k, random_state: metric.rows_nearest(
                 X, self._start_from(init, X, k, random_state)
             )
-        result = self._fitted(metric.table(X, self.memory_limit), sample_weight, **overrides)
+        n, k = X.shape[0], checks.whole_number("n_clusters", overrides.get("k", self.n_clusters))
+        shape = DataShape(n, n, np.dtype(np.float64), 8 * n, sample_weight is not None)
+        fit_bytes = Medoids(metric="precomputed", k=k).ample_budget(shape)
+        table = metric.table(X, self.memory_limit, fit_bytes)
+        result = self._fitted(table, sample_weight, **overrides)
         self._keep(result)
         self.result_, self._metric_options = result, metric.options
         self.cluster_centers_ = metric.rows(X, result.medoid_indices)

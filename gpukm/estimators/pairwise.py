@@ -1,14 +1,16 @@
-"""The metrics of `KMedoids` that have no kernel here, and that scikit-learn computes."""
+"""The estimators' metrics that have no kernel here, and that scikit-learn computes."""
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 from sklearn.metrics import pairwise_distances
 
 from gpukm import checks
 from gpukm.backends.protocol import HostArray, center_dtype
+from gpukm.backends.spans import spans
 from gpukm.estimators.centroid import is_in_memory
 from gpukm.methods.medoids.method import Medoids
 from gpukm.models.labelling import TRANSFORM_ADVICE
@@ -17,6 +19,7 @@ from gpukm.models.room import check_room
 _ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
 _TABLE_ADVICE = "fit fewer rows, or use 'manhattan', 'euclidean' or 'cosine', which need no table"
 _FLOAT64 = np.dtype(np.float64)
+_LEAST_NEW_ROWS = 256  # that a function of all the rows is given at a time
 
 
 def own_metric(metric: Any) -> str | None:
@@ -28,10 +31,20 @@ def own_metric(metric: Any) -> str | None:
     return metric if metric in Medoids.metrics else _ALIASES.get(metric)
 
 
+def takes_all_rows(metric: Any) -> bool:
+    """Whether a function can be called with X alone, as `AgglomerativeClustering` calls one."""
+    try:
+        signature(metric).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class PairwiseMetric:
     metric: Any  # a name that `pairwise_distances` knows, or a function of two rows
     options: dict[str, HostArray]
+    of_all_rows: bool = False  # the function takes n rows instead, and returns their n x n table
 
     @classmethod
     def fitted(cls, metric: Any, X: Any) -> Self:
@@ -44,23 +57,44 @@ class PairwiseMetric:
             options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(X, rowvar=False)))
         return cls(metric, options)
 
-    def table(self, X: Any, memory_limit: int | str | None) -> HostArray:
-        """n x n."""
+    def table(self, X: Any, memory_limit: int | str | None, fit_bytes: int = 0) -> HostArray:
+        """n x n. A refusal names a limit that also holds the `fit_bytes` of a fit of the table."""
         n, limit = X.shape[0], checks.byte_count("memory_limit", memory_limit)
         if limit is not None and (size := 12 * n * n) > limit:  # SciPy first makes a triangle
             raise MemoryError(
-                f"metric {self.metric!r} needs {size:,} bytes for its table of distances, and the "
-                f"memory limit is {limit:,}: raise it, {_TABLE_ADVICE}"
+                f"metric {self.metric!r} needs {max(size, fit_bytes):,} bytes for its table of "
+                f"distances and the fit, and the memory limit is {limit:,}: raise it, "
+                f"{_TABLE_ADVICE}"
             )
         check_room((n, n), _FLOAT64, None, _TABLE_ADVICE)
-        return pairwise_distances(X, metric=self.metric, **self.options)
+        return self._table(_as_floats(X))
+
+    def _table(self, X: Any) -> HostArray:
+        if not self.of_all_rows:
+            return pairwise_distances(X, metric=self.metric, **self.options)
+        table, n = np.asarray(self.metric(X)), X.shape[0]
+        if table.shape != (n, n):
+            raise ValueError(
+                f"metric takes the {n} rows at once, so it must return their {n} x {n} distances, "
+                f"and not an array of shape {table.shape}"
+            )
+        return table
 
     def between(self, X: Any, centers: HostArray) -> HostArray:
         """n x k."""
         _check_in_memory(self.metric, X)
         check_room((X.shape[0], len(centers)), _FLOAT64, None, TRANSFORM_ADVICE)
         targets = type(X)(centers) if issparse(X) else centers
-        return pairwise_distances(X, targets, metric=self.metric, **self.options)
+        return self._between(_as_floats(X), _as_floats(targets))
+
+    def _between(self, X: Any, targets: Any) -> HostArray:
+        if not self.of_all_rows:
+            return pairwise_distances(X, targets, metric=self.metric, **self.options)
+        m, stack = targets.shape[0], vstack if issparse(X) or issparse(targets) else np.vstack
+        distances = np.empty((X.shape[0], m))
+        for span in spans(X.shape[0], max(m // 2, _LEAST_NEW_ROWS)):
+            distances[span] = self._table(stack([targets, X[span]]))[m:, :m]
+        return distances
 
     def rows_nearest(self, X: Any, centers: HostArray) -> HostArray:
         """For each centre in turn, the nearest row that no earlier one has."""
@@ -74,6 +108,11 @@ class PairwiseMetric:
     def rows(X: Any, chosen: HostArray) -> HostArray:
         """As centres: dense, and float32 or float64."""
         return np.array(X[chosen].toarray() if issparse(X) else X[chosen], center_dtype(X.dtype))
+
+
+def _as_floats(X: Any) -> Any:
+    """In a user's function, differences of bytes would wrap, and squares of float16 overflow."""
+    return X if X.dtype in (np.float32, np.float64) else X.astype(np.float64)
 
 
 def _check_in_memory(metric: Any, X: Any) -> None:

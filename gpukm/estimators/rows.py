@@ -40,12 +40,15 @@ class RowsEstimator(Estimator):
     def _metric_options(self) -> dict[str, Any]:
         return {}
 
+    def _pairwise_metric(self, X: Any) -> PairwiseMetric:
+        pairwise = PairwiseMetric.fitted(self.metric, X)
+        return replace(pairwise, options=pairwise.options | self._metric_options())
+
     def _fit_checked(self, X: Any, **options: Any) -> None:
         """Sets `result_`, `labels_` and what scikit-learn expects to know of X."""
         metric, pairwise = self._own_metric(), None
         if metric is None:
-            pairwise = PairwiseMetric.fitted(self.metric, X)
-            pairwise = replace(pairwise, options=pairwise.options | self._metric_options())
+            pairwise = self._pairwise_metric(X)
         result: Any = fit(
             X if pairwise is None else pairwise.table(X, self.memory_limit),
             method=self._method,

@@ -18,7 +18,7 @@ from gpukm.models.columns import check_columns
 from gpukm.models.model import Model
 from gpukm.neighbors.core import DistinctIndex, queries_at_once
 from gpukm.neighbors.distinct import Distinct
-from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances
+from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances, check_links
 from gpukm.neighbors.space import Space
 
 _ROW_TYPES = np.uint8, np.float16, np.float32, np.float64
@@ -28,8 +28,6 @@ _QUERY_VALUES = 1 << 22
 @dataclass(frozen=True)
 class RowLabeller:
     """Gives a new row the label of its nearest fitted row. Workers can be sent it."""
-
-    zero_row_label: ClassVar[int] = 0  # under cosine, such a row is equally far from all
 
     rows: Rows | None  # on the host; None if distances are precomputed
     labels: HostArray
@@ -44,6 +42,10 @@ class RowLabeller:
         """The index has the `distinct` rows. A query with no distance stored gets -1."""
         nearest = index.nearest(queries, 1)[1][:, 0]
         return np.where(nearest < 0, -1, self.labels[distinct.rows[nearest]])
+
+    def of_zero_rows(self, fitted: HostArray) -> int:
+        """Under the cosine metric. They are equally far from all rows, but equal the `fitted`."""
+        return int(self.labels[fitted[0]]) if len(fitted) else 0
 
     def of_session(self, session: Session) -> Any:
         dtype, fixed_bytes = session.source.dtype, 0
@@ -60,7 +62,7 @@ class RowLabeller:
         search = self._search(backend, local.dtype) if len(self.labels) else None
         values = min(_QUERY_VALUES, backend.budget // 256)
         for block, place in local.blocks_and_spans():
-            checked_extent(local, block)
+            (check_links if self.rows is None else checked_extent)(local, block)
             if search is None:
                 continue
             # Each search goes over the whole index, so rows that stay sparse count what they store.
@@ -99,7 +101,7 @@ class RowLabeller:
             rows = backend.take(rows, np.arange(rows.shape[0]))
         queries, zero_rows = space.queries(rows)
         labels = self.of_queries(index, queries, distinct)
-        labels[zero_rows] = self.zero_row_label
+        labels[zero_rows] = self.of_zero_rows(distinct.rows[space.zero_rows])
         return labels
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gpukm.backends.protocol import HostArray, NeighborIndex, Queries
 from gpukm.backends.spans import spans
@@ -52,7 +53,7 @@ class DistinctIndex:
         self.index = self.space.index(self.stage, undirected=True)
 
     def neighborhoods(self, min_samples: int, listed: int) -> Neighborhoods:
-        """With the `listed` nearest of each row. A row of zeros has its distance from any other."""
+        """With the `listed` nearest of each row. One with too few links has an infinite core."""
         n, budget = len(self.space), self.space.backend.budget
         shape, count = (n, min(listed, n)), min(max(min_samples, listed), n)
         found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
@@ -64,12 +65,14 @@ class DistinctIndex:
             )
             found.cores[queries] = cores
             found.distances[queries], found.rows[queries] = distances[:, :listed], rows[:, :listed]
-        if not (has_enough := found.cores < np.inf).all():
+        # That is a graph of too few nearest neighbours, and not data that is mostly noise.
+        if issparse(self.space.rows) and 2 * np.count_nonzero(found.cores == np.inf) > n:
             raise ValueError(
-                f"row {has_enough.argmin()} of the sparse distances has fewer than min_samples = "
-                f"{min_samples} neighbours, itself included: store more, or lower min_samples"
+                f"most rows of the sparse distances have fewer than min_samples = {min_samples} "
+                "neighbours, themselves included: store more, or lower min_samples"
             )
-        found.cores[self.space.zero_rows] = ORTHOGONAL
+        if min_samples > 1:  # a row of zeros is as far from its copies as from any other row
+            found.cores[self.space.zero_rows] = ORTHOGONAL
         return found
 
 

@@ -1,11 +1,16 @@
 """Distances that the user has computed. There is nothing left for a kernel to do but compare."""
 
+import warnings
+
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from gpukm.backends.numpy.neighbors.brute_force import Bounds, BruteForce, is_own
-from gpukm.backends.protocol import HostArray, OnProgress, Queries, Rows
+from gpukm.backends.protocol import Backend, Block, HostArray, OnProgress, Queries, Rows
 from gpukm.backends.spans import spans
+from gpukm.data.local import LocalData
+from gpukm.data.sample import dense_rows
+from gpukm.data.stats import LARGEST_VALUE, checked_extent
 
 _ROUNDING = 1e-4  # of the largest distance: X[i, j] and X[j, i] may differ by so much
 _BELOW_ZERO = 1e-5  # of the largest distance: 1 - cos may round to so much less than 0
@@ -13,7 +18,7 @@ _BLOCK_VALUES = 1 << 20
 
 
 class PrecomputedIndex(BruteForce):
-    """A query is a row of distances to the n rows. A pair that a sparse one lacks is no pair.
+    """A query is a row of distances to the n rows. An infinite or unstored one is no pair.
 
     Without a `table`, there are no own queries. An `undirected` table gives each pair the lesser
     of its two entries.
@@ -81,8 +86,58 @@ def check_distances(table: Rows, n: int) -> None:
             f"has {table.shape[1]} columns"
         )
     values = table.data if issparse(table) else table
-    if (least := float(values.min(initial=0))) < 0 and -least > _BELOW_ZERO * values.max():
+    if (least := float(values.min(initial=0))) < 0 and -least > _BELOW_ZERO * _largest(values):
         raise ValueError(f"Negative values in data: X has the precomputed distance {least:g}")
+
+
+def check_links(local: LocalData, block: Block) -> None:
+    """Refuses the values that no rows may have, but for inf, which stands for no link."""
+    backend = local.backend
+    if backend.extent(block.rows).largest <= LARGEST_VALUE:
+        return
+    for span in spans(len(block), _values_at_once(backend) // local.shape[1]):
+        part = backend.to_host(backend.select(block.rows, np.arange(span.start, span.stop)))
+        values = part.data if issparse(part) else part
+        values[values == np.inf] = 0
+        checked_extent(local, Block(backend.to_device(part), None, block.start + span.start))
+
+
+def warn_if_distances(backend: Backend, rows: Rows, metric: str) -> None:
+    """As SciPy's `linkage` does, for a method that could have taken them as distances."""
+    n, d = rows.shape
+    if metric == "precomputed" or n != d or n < 3 or hasattr(rows, "indptr"):
+        return
+    if not (tolerance := _ROUNDING * backend.extent(rows).largest):
+        return
+    for span in spans(n, _values_at_once(backend) // n):
+        chosen = np.arange(span.start, span.stop)
+        part, mirror = dense_rows(backend, rows, chosen), backend.to_host(rows[:, span].copy()).T
+        faults = -part.min(), part.diagonal(span.start).max(), np.abs(part - mirror).max()
+        if max(faults) > tolerance:
+            return
+    from scipy.cluster.hierarchy import ClusterWarning  # slow to import
+
+    warnings.warn(
+        "X is square, symmetric and not negative, with a diagonal of zeros, so it looks "
+        "suspiciously like an uncondensed distance matrix. Its rows are clustered as points: "
+        "if it holds distances, pass metric='precomputed'",
+        ClusterWarning,
+        stacklevel=4,  # the caller of gpukm.fit
+    )
+
+
+def _values_at_once(backend: Backend) -> int:
+    return min(_BLOCK_VALUES, backend.budget // 256)
+
+
+def _largest(values: HostArray) -> float:
+    """Of the finite ones."""
+    if (largest := float(values.max(initial=0))) < np.inf:
+        return largest
+    parts = (
+        values[span] for span in spans(len(values), _BLOCK_VALUES * len(values) // values.size)
+    )
+    return max(float(part.max(where=part < np.inf, initial=0)) for part in parts)
 
 
 def _padded(part: csr_array) -> Bounds:
@@ -106,10 +161,13 @@ def _with_diagonal(graph: csr_array, undirected: bool) -> csr_array:
 
 
 def differs_by_rounding(table: HostArray) -> bool:
-    """From its transpose. Any greater difference is an error."""
-    n, tolerance, differs = len(table), _ROUNDING * float(table.max()), False
+    """From its transpose, or by links that only one side has. Any other difference is an error."""
+    n, tolerance, differs = len(table), _ROUNDING * _largest(table), False
     for span in spans(n, _BLOCK_VALUES // n):
-        gaps = np.abs(table[span].astype(np.float64) - table[:, span].T)
+        with np.errstate(invalid="ignore"):
+            gaps = np.abs(table[span].astype(np.float64) - table[:, span].T)
+        differs |= bool((gaps == np.inf).any())
+        gaps[~np.isfinite(gaps)] = 0
         row, column = np.unravel_index(gaps.argmax(), gaps.shape)
         if gaps[row, column] > tolerance:
             row += span.start

@@ -84,11 +84,15 @@ def _with_column(backend: Backend, rows: Rows, values: HostArray) -> Rows:
     return backend.to_device(np.hstack([rows, column]))
 
 
-def all_rows(data: Dataset) -> Rows:
-    """Checked, for a method that neither streams nor runs on a cluster."""
-    data.stats()
+def all_rows(data: Dataset, are_links: bool = False) -> Rows:
+    """Checked, for a method that neither streams nor runs on a cluster. Links may be infinite."""
     assert data.local is not None
     assert data.local.resident is not None
+    if are_links:
+        for block in data.local.blocks():
+            precomputed.check_links(data.local, block)
+    else:
+        data.stats()
     return data.backend.concatenate([block.rows for block in data.local.resident])
 
 

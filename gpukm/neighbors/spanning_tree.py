@@ -4,6 +4,8 @@ An edge weighs the greatest of its rows' distance and their core distances, so m
 They are ordered by (weight, lower row, higher row), which makes the tree unique. A copy of an
 earlier row is joined to the first such row, before any other edge of that weight; but under the
 cosine metric rows of zeros come after them, as they are no nearer to each other than to the rest.
+
+Precomputed distances may leave groups with no link between them. Infinite edges join those.
 """
 
 from typing import NamedTuple
@@ -13,7 +15,7 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 from gpukm.neighbors.core import DistinctIndex, Neighborhoods, OnStage
 from gpukm.neighbors.distinct import Distinct
-from gpukm.neighbors.space import Space, reported
+from gpukm.neighbors.space import ORTHOGONAL, Space, reported
 
 # Lists of nearest rows settle most edges without a search. They change no result.
 _FEW_COLUMNS = 8
@@ -40,8 +42,8 @@ def spanning_tree(
     search = DistinctIndex(space, on_stage)
     listed = _LISTED[space.rows.shape[1] > _FEW_COLUMNS]
     forest = _Forest(search, search.neighborhoods(min_samples, listed))
-    while forest.count > 1:
-        forest.grow()
+    while forest.count > 1 and forest.grow():
+        pass
 
     distinct, cores = search.distinct, forest.cores[search.distinct.inverse]
     keys, weights = map(np.concatenate, zip(*forest.edges, strict=True))
@@ -51,10 +53,14 @@ def spanning_tree(
     copies = np.flatnonzero(firsts != np.arange(len(space)))
     early, late = np.setdiff1d(copies, space.zero_rows, True), space.zero_rows[1:]
     ends = np.vstack([np.c_[firsts[early], early], ends, np.c_[firsts[late], late]], dtype=np.int32)
-    weights = np.concatenate([cores[early], weights[by_key], cores[late]])
+    weights = np.concatenate([cores[early], weights[by_key], np.full(len(late), ORTHOGONAL)])
     order = np.argsort(weights, kind="stable")
     weights = np.maximum.accumulate(reported(weights[order], space.metric))  # an angle is rounded
-    return SpanningTree(ends[order], weights, reported(cores, space.metric), distinct)
+    ends = ends[order]
+    if forest.count > 1:
+        ends = np.vstack([ends, forest.edges_between_components()], dtype=np.int32)
+        weights = np.append(weights, np.full(forest.count - 1, np.inf))
+    return SpanningTree(ends, weights, reported(cores, space.metric), distinct)
 
 
 class _Forest:
@@ -72,8 +78,11 @@ class _Forest:
         np.maximum(self._weights, near.cores[self._targets], out=self._weights)
         self._keep((self._rows != self._targets) & (self._targets >= 0))
 
-    def grow(self) -> None:
-        """One round: each component but perhaps the largest takes its lightest edge."""
+    def grow(self) -> bool:
+        """One round: each component but perhaps the largest takes its lightest edge.
+
+        Returns whether there was any finite one.
+        """
         components, n = self._components, len(self._components)
         owners, ceilings = components[self._rows], np.full(self.count, np.inf)
         np.minimum.at(ceilings, owners, self._weights)
@@ -97,16 +106,23 @@ class _Forest:
         np.minimum.at(keys, components[rows], candidates + rows + targets)
         if waits:
             keys[largest] = _NO_EDGE
-        self._merge(keys, ceilings)
+        keys[ceilings == np.inf] = _NO_EDGE
+        if has_edges := bool((keys != _NO_EDGE).any()):
+            self._merge(keys, ceilings)
+        return has_edges
+
+    def edges_between_components(self) -> HostArray:
+        """From the largest to each of the others, the larger first.
+
+        In that order, components that are too small to be clusters never add up to one.
+        """
+        _, firsts, sizes = np.unique(self._components, return_index=True, return_counts=True)
+        largest, *others = firsts[np.lexsort((firsts, -sizes))]
+        return np.column_stack([np.minimum(others, largest), np.maximum(others, largest)])
 
     def _merge(self, keys: HostArray, weights: HostArray) -> None:
         """Along each component's edge."""
         own, parents = np.flatnonzero(keys != _NO_EDGE), np.arange(self.count)
-        if not len(own):
-            raise ValueError(
-                f"the sparse distances fall into {self.count} groups with no distance stored "
-                "between them: store more, or cluster each group on its own"
-            )
         lower, higher = np.divmod(keys[own], len(self._components))
         parents[own] = self._components[lower].astype(np.intp) + self._components[higher] - own
         # Two components that chose each other chose the same edge. The lower becomes the root.

@@ -50,7 +50,7 @@ def k_distance(
     with open_session(X, backend, memory_limit) as session:
         preprocess(method, Preprocessing(scale, missing), session, None, run)
         with run.fitting(None):
-            rows = all_rows(data_for(method, session, None, run))
+            rows = all_rows(data_for(method, session, None, run), metric == "precomputed")
             space = Space.of(session.backend, rows, metric)
             distances = np.sort(core_distances(space, min_samples, run.show_stage))
     figure = figure_for(figure, 7, 4)
@@ -58,7 +58,8 @@ def k_distance(
     axes.plot(distances)
     axes.set(xlabel="rows, in order", ylabel=f"distance to nearest row number {min_samples}")
     axes.set_title("Choose eps at the bend")
-    if distances[-1] > 20 * (median := np.median(distances)) > 0:  # outliers would hide the bend
+    largest, median = distances.max(where=distances < np.inf, initial=0), np.median(distances)
+    if largest > 20 * median > 0:  # outliers would hide the bend
         axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(median)))
     axes.set_ylim(bottom=0)
     if eps is not None:
@@ -78,7 +79,7 @@ def condensed_tree(model: HDBSCANClustering, *, figure: Any = None) -> Any:
     labels = np.full(len(tree.parents) + 1, -1)
     labels[chosen] = np.arange(len(chosen))
     labels = labels[highest_chosen(tree, labels[:-1] >= 0)]
-    exits = tree.row_exits[tree.row_exits > 0]
+    exits = tree.row_exits[(tree.row_exits > 0) & (tree.row_exits < np.inf)]
     least, most = (exits.min() / 1.2, exits.max() * 1.2) if len(exits) else (0.1, 1)
     shown, middles = np.flatnonzero(tree.sizes >= _LEAST_SHARE * tree.sizes[0]), _middles(tree)
     colours = cluster_colours(model, labels[shown])

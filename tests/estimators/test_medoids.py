@@ -89,7 +89,7 @@ def test_other_metrics_go_through_a_table(metric):
 
 
 def test_a_table_is_refused_where_it_cannot_be_made(tmp_path):
-    with pytest.raises(MemoryError, match="needs 97,200 bytes for its table"):
+    with pytest.raises(MemoryError, match=r"needs [\d,]+ bytes for its table .* limit is 90,000"):
         KMedoids(metric="chebyshev", memory_limit="90kB").fit(X)
     with pytest.raises(ValueError, match="needs X in the host's memory"):
         KMedoids(metric="chebyshev").fit(tmp_path / "rows.npy")

@@ -85,7 +85,8 @@ def test_under_cosine_a_row_of_zeros_is_at_distance_one(eps, min_samples):
     X = with_noise(100, 3)
     X[[0, 7, 8, 50, 99]] = 0
     model = assert_is_scikit_learns(X, eps, min_samples, "cosine")
-    np.testing.assert_array_equal(model.predict(X), np.where(X.any(axis=1), model.labels, -1))
+    expected = np.where(X.any(axis=1), model.labels, model.labels[0])  # the first row of zeros
+    np.testing.assert_array_equal(model.predict(X), expected)
 
 
 def test_precomputed_distances():

@@ -200,10 +200,11 @@ def test_distances_that_rounding_took_below_zero(backend, linkage):
     assert_same_model(*(hdbscan(each, metric="precomputed") for each in (rounded, table)))
 
 
-def test_a_new_row_is_noise_beyond_its_clusters_birth():
-    model = hdbscan(np.array([[0], [1], [2], [12], [13], [14]]), 3, min_samples=2)
-    new = np.array([[-9], [-9.01], [6.9], [7], [7.1], [23], [23.01]])
-    assert model.predict(new).tolist() == [0, -1, 0, 0, 1, 1, -1]
+@pytest.mark.parametrize(("gap", "reach"), [(10, 2), (1.5, 1.5)])
+def test_a_new_row_is_noise_beyond_its_clusters_edge_or_birth(gap, reach):
+    model = hdbscan(np.array([[0], [1], [2], [2 + gap], [3 + gap], [4 + gap]]), 3, min_samples=2)
+    new = np.array([[1 - reach], [0.99 - reach], [3 + gap + reach], [3.01 + gap + reach]])
+    assert model.predict(new).tolist() == [0, -1, 1, -1]
 
 
 @pytest.mark.parametrize("metric", METRICS[:3])
@@ -268,7 +269,6 @@ def test_a_line_with_growing_gaps():
         (-cdist(X, X), {"metric": "precomputed"}, "Negative values"),
         (cdist(X, X), {"metric": "precomputed", "store_centers": "both"}, "needs the rows"),
         (kneighbors_graph(X, 2), {"metric": "precomputed"}, "fewer than min_samples = 5"),
-        (csr_array(np.kron(np.eye(2), np.ones((9, 9)))), {"metric": "precomputed"}, "2 groups"),
     ],
 )
 def test_what_is_refused(rows, options, message):

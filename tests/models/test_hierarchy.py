@@ -74,7 +74,7 @@ def test_a_new_row_gets_the_cluster_of_its_nearest_fitted_row(metric, layouts):
 
 def test_new_rows_of_zeros_and_ties():
     model = fit([[1, 0], [0, 0], [0, 1]], 3, linkage="average", metric="cosine")
-    assert model.predict([[5, 1], [1, 1], [0, 0], [-1, -1], [-9, 1]]).tolist() == [0, 0, 0, 1, 2]
+    assert model.predict([[5, 1], [1, 1], [0, 0], [-1, -1], [-9, 1]]).tolist() == [0, 0, 1, 1, 2]
 
 
 def test_new_rows_of_precomputed_distances():

@@ -15,7 +15,7 @@ from gpukm.methods.option import option
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.fitted_rows import kept_by_model
 from gpukm.neighbors.core import OnStage, Stage
-from gpukm.neighbors.precomputed import reached_from
+from gpukm.neighbors.precomputed import reached_from, warn_if_distances
 from gpukm.neighbors.space import ORTHOGONAL, Space, all_rows, limit_for
 from gpukm.run import Run
 
@@ -40,8 +40,9 @@ class Dbscan(DensityMethod):
         return self._needs(shape, _ROW_BYTES)
 
     def fit(self, data: Dataset, run: Run) -> DBSCANClustering:
-        rows, session = all_rows(data), data.session
+        rows, session = all_rows(data, self.metric == "precomputed"), data.session
         assert session is not None
+        warn_if_distances(data.backend, rows, self.metric)
         space = Space.of(data.backend, rows, self.metric)
         labels, core_labels = self._labels(space, data.weights, run.show_stage)
         cores = np.flatnonzero(core_labels >= 0)

@@ -16,6 +16,7 @@ from gpukm.models.density.hdbscan import HDBSCANClustering, StoredCenters, check
 from gpukm.models.density.selection import SelectionMethod, Selector
 from gpukm.models.fitted_rows import kept_by_model
 from gpukm.neighbors.core import check_min_samples
+from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import Space, all_rows
 from gpukm.neighbors.spanning_tree import spanning_tree, tree_bytes
 from gpukm.run import Run
@@ -62,8 +63,9 @@ class Hdbscan(DensityMethod):
         return self._needs(shape, tree_bytes(shape.d))
 
     def fit(self, data: Dataset, run: Run) -> HDBSCANClustering:
-        rows, n = all_rows(data), data.shape[0]
+        rows, n = all_rows(data, self.metric == "precomputed"), data.shape[0]
         assert data.session is not None
+        warn_if_distances(data.backend, rows, self.metric)
         min_samples = self.min_samples or min(self.min_cluster_size, n)
         edges, weights, core_distances, _ = spanning_tree(
             Space.of(data.backend, rows, self.metric), min_samples, run.show_stage

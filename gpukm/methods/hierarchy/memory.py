@@ -12,6 +12,10 @@ from gpukm.neighbors.space import compared_bytes
 from gpukm.neighbors.spanning_tree import tree_bytes
 
 _ROW_BYTES = 256  # the rounds' arrays, equal rows, the merges and the labels
+_WITHOUT_TABLE = (
+    "use a linkage that holds none: 'ward' of the rows themselves, 'single', or 'average' under "
+    "'cosine'"
+)
 
 
 def uses_means(linkage: str, metric: str) -> bool:
@@ -23,7 +27,23 @@ def screened_type(dtype: np.dtype[Any], metric: str) -> np.dtype[Any]:
     return np.dtype(np.float32) if metric == "cosine" else dtype
 
 
-def linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
+def memory_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
+    """Equal rows share a place in the table of pairs, so that is checked once they are found."""
+    needs = _linear_needs(shape, linkage, metric, makes_dense)
+    if linkage == "single" or uses_means(linkage, metric):
+        return needs
+    return needs._replace(
+        later_bytes=_table_bytes(shape.n),
+        later_advice=f"That counts a table of all pairs, which is smaller if rows repeat. You can "
+        f"also {_WITHOUT_TABLE}",
+    )
+
+
+def _table_bytes(m: int) -> int:
+    return 4 * m * (m - 1)
+
+
+def _linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
     """All but the table of pairs. The model's copy of the rows takes the place of the rest."""
     if metric == "precomputed":  # of sparse ones, a symmetric copy is sorted
         is_sparse = shape.row_bytes != shape.d * shape.dtype.itemsize
@@ -50,13 +70,12 @@ def _means_bytes(d: int, screened: np.dtype[Any], backend: Backend) -> int:
 
 def check_table(data: Dataset, m: int, linkage: str, metric: str) -> None:
     """Refuses a table of m distinct rows that does not fit."""
-    if (size := 4 * m * (m - 1)) <= data.spare_bytes:
+    if (size := _table_bytes(m)) <= data.spare_bytes:
         return
     assert data.local is not None
     needed = least_budget(size + data.local.assignment_bytes + data.shape[0] * data.row_bytes, 0)
     raise MemoryError(
         f"{linkage} linkage under the metric {metric!r} holds the distances of all pairs of the "
         f"{m:,} distinct rows: it needs {needed:,} bytes, and the memory limit is "
-        f"{data.backend.budget:,}. Raise memory_limit, pass fewer rows, or use a linkage that "
-        "holds none: 'ward' of the rows themselves, 'single', or 'average' under 'cosine'"
+        f"{data.backend.budget:,}. Raise memory_limit, pass fewer rows, or {_WITHOUT_TABLE}"
     )

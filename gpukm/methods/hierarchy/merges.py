@@ -28,6 +28,11 @@ def linkage_matrix(
     )
     if linkage == "single":
         edges, heights, *_ = spanning_tree(space, 1, on_stage)
+        if unlinked := np.count_nonzero(heights == np.inf):
+            raise ValueError(
+                f"the sparse distances fall into {unlinked + 1} groups with no distance stored "
+                "between them: store more, or cluster each group on its own"
+            )
     else:
         edges, heights = _reducible_merges(space, rows, linkage, data, on_stage)
     table = host_backend().merge_table(edges)

@@ -8,13 +8,14 @@ import numpy as np
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.source import Source
-from gpukm.methods.hierarchy.memory import linear_needs
+from gpukm.methods.hierarchy.memory import memory_needs
 from gpukm.methods.hierarchy.merges import linkage_matrix
 from gpukm.methods.method import Method
 from gpukm.methods.option import option
 from gpukm.models.fitted_rows import kept_by_model
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.merge_tree import LINKAGES, check_cut, clusters_at, labels_at
+from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import SPACE_METRICS, all_rows
 from gpukm.run import Run
 
@@ -65,10 +66,11 @@ class Agglomerative(Method):
             )
         if shape.checkpointed:
             raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
-        return linear_needs(shape, self.linkage, self.metric, self.makes_dense)
+        return memory_needs(shape, self.linkage, self.metric, self.makes_dense)
 
     def fit(self, data: Dataset, run: Run) -> Hierarchy:
         backend, rows = data.backend, all_rows(data)
+        warn_if_distances(backend, rows, self.metric)
         every = np.arange(rows.shape[0])
         merges = linkage_matrix(
             data,

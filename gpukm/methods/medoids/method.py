@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpukm.backends.protocol import Block, HostArray, Measure
-from gpukm.data.budget import DataShape, least_budget, too_large
+from gpukm.data.budget import DataShape, MemoryNeeds, least_budget, too_large
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.dropped import DroppedRows
@@ -26,6 +26,7 @@ from gpukm.methods.option import option
 from gpukm.metrics import measure_of
 from gpukm.models.centers import checked_medoids
 from gpukm.models.clustering import Clustering
+from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.run import Run
 
 _SEARCH_ROW_BYTES = 160  # a row's two nearest medoids, their copies, and one candidate's distances
@@ -83,10 +84,26 @@ class Medoids(CentroidMethod):
             method = replace(self, init=_GIVEN_ROWS, start_rows=rows)
         return CentroidMethod.checked_against(method, source)
 
+    def memory(self, shape: DataShape) -> MemoryNeeds:
+        needs = super().memory(shape)
+        copies = 3 if self.metric == "cosine" else 1  # normalised, joined, and of non-zero weight
+        # Half of the fixed bytes again, as those may take only a share of the budget.
+        later_bytes = (
+            shape.n * (copies * shape.row_bytes + 2 * _SEARCH_ROW_BYTES) + needs.fixed_bytes // 2
+        )
+        return needs._replace(later_bytes=later_bytes)
+
+    def ample_budget(self, shape: DataShape) -> int:
+        """One in which nothing is refused, and there is no warning."""
+        needs = self.memory(shape)
+        return least_budget(needs.fixed_bytes + needs.later_bytes + shape.n * shape.row_bytes)
+
     def fit(self, data: Dataset, run: Run) -> Clustering:
         problem, best = Problem.of(replace(self, tol=0), data, run), None  # no variance is needed
-        original = _as_one_block(data)
-        measured = original if problem.data is data else _as_one_block(problem.data)
+        ample = self.ample_budget(_shape_of(data))
+        original = _as_one_block(data, ample)
+        warn_if_distances(data.backend, original.rows, self.metric)
+        measured = original if problem.data is data else _as_one_block(problem.data, ample)
         spare_bytes = self._spare_bytes(data, problem.data, measured)
         search = Search(problem, original, measured, self.algorithm or "fasterpam", spare_bytes)
         for medoids in self._starts(problem, search, measured):
@@ -114,25 +131,27 @@ class Medoids(CentroidMethod):
 
     def _spare_bytes(self, data: Dataset, measured_data: Dataset, measured: Block) -> int:
         """What is left for distances. It warns if the rest of the search does not fit the limit."""
-        (n, d), budget = data.shape, data.backend.budget
+        n, budget = data.shape[0], data.backend.budget
         assert measured_data.local is not None
         # Rows are copied to join their blocks, and to leave out those of weight 0.
         copies = int(len(measured_data.local.resident or ()) > 1)
         copies += measured.weights is not None and not measured.weights.all()
         search_bytes = n * (_SEARCH_ROW_BYTES + copies * measured_data.row_bytes)
-        shape = DataShape(n, d, data.center_dtype, data.wide_row_bytes, data.weights is not None)
-        fixed_bytes = self.memory(shape).fixed_bytes
+        fixed_bytes = self.memory(_shape_of(data)).fixed_bytes
         spare_bytes = measured_data.spare_bytes - search_bytes
         if spare_bytes < 0 or least_budget(fixed_bytes) > budget:
-            row_bytes = data.row_bytes + 3 * data.wide_row_bytes + 2 * _SEARCH_ROW_BYTES
             warnings.warn(
                 f"the centres and the search for medoids cannot be streamed, so this fit may pass "
                 f"the memory limit of {budget:,} bytes; a limit of "
-                f"{least_budget(fixed_bytes + n * row_bytes):,} has room for them",
+                f"{self.ample_budget(_shape_of(data)):,} has room for them",
                 RuntimeWarning,
                 stacklevel=4,  # the caller of gpukm.fit
             )
         return max(spare_bytes, budget // 16)
+
+
+def _shape_of(data: Dataset) -> DataShape:
+    return DataShape(*data.shape, data.center_dtype, data.wide_row_bytes, data.weights is not None)
 
 
 def _check_distinct(rows: HostArray) -> None:
@@ -141,13 +160,12 @@ def _check_distinct(rows: HostArray) -> None:
         raise ValueError(f"init has the row {values[counts.argmax()]} more than once")
 
 
-def _as_one_block(data: Dataset) -> Block:
+def _as_one_block(data: Dataset, ample_budget: int) -> Block:
     """All the rows on the backend, with their weights on the host."""
     backend, local = data.backend, data.local
     assert local is not None
     if local.resident is None:
-        needed = backend.budget - local.spare_bytes + 2 * data.shape[0] * data.row_bytes
-        raise too_large("medoids", needed, backend)
+        raise too_large("medoids", ample_budget, backend)
     weights = None
     if any(block.weights is not None for block in local.resident):
         weights = np.concatenate([host_weights(backend, block) for block in local.resident])

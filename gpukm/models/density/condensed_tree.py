@@ -46,7 +46,7 @@ class CondensedTree(NamedTuple):
         least, parents = of_own_rows.tolist(), self.parents.tolist()
         for cluster in range(len(parents) - 1, 0, -1):
             least[parents[cluster]] = min(least[parents[cluster]], least[cluster])
-        ratios = np.ones(len(exits))
+        ratios = np.where(self.row_exits < np.inf, 1.0, 0)
         np.divide(np.array(least)[self.row_clusters], exits, out=ratios, where=exits < np.inf)
         return 1 - ratios
 

@@ -9,14 +9,17 @@ from gpukm.backends.protocol import HostArray, NeighborIndex, Rows
 from gpukm.models.density.model import DensityClustering
 from gpukm.models.fitted_rows import RowLabeller
 from gpukm.neighbors.distinct import Distinct
-from gpukm.neighbors.space import limit_for
+from gpukm.neighbors.space import ORTHOGONAL, limit_for
 
 
 @dataclass(frozen=True)
 class _WithinEps(RowLabeller):
-    zero_row_label = -1
-
     eps: float
+
+    def of_zero_rows(self, fitted: HostArray) -> int:
+        if limit_for(self.eps, self.metric) >= ORTHOGONAL:
+            return 0
+        return int(self.labels[fitted[0]]) if len(fitted) else -1
 
     def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
         limit = limit_for(self.eps, self.metric)

@@ -30,10 +30,11 @@ _SELECTING = tuple(each.name for each in fields(Selector))
 
 @dataclass(frozen=True)
 class _WithinReach(RowLabeller):
-    zero_row_label = -1
-
     min_samples: int
-    reaches: HostArray
+    reaches: HostArray  # of each fitted row
+
+    def of_zero_rows(self, fitted: HostArray) -> int:
+        return int(self.labels[fitted[0]]) if len(fitted) else -1
 
     @property
     def ranks(self) -> int:
@@ -42,17 +43,18 @@ class _WithinReach(RowLabeller):
     def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
         count = min(self.ranks, len(distinct.rows))
         cores, _, rows = search_cores(index, queries, distinct.counts, self.ranks, count)
-        labels = self.labels[distinct.rows[rows[:, 0]]]
-        reaches = np.append(self.reaches, -1)[labels]
-        return np.where(reported(cores, self.metric) <= reaches, labels, -1)
+        nearest = distinct.rows[rows[:, 0]]
+        is_near = reported(cores, self.metric) <= self.reaches[nearest]
+        return np.where(is_near, self.labels[nearest], -1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HDBSCANClustering(DensityClustering):
     """Clusters are numbered in the order of their first rows. The options are attributes too.
 
-    A new row has the label of its nearest fitted row, if its `min_samples`-th nearest is no
-    farther than the distance at which that cluster was born. Otherwise it is noise.
+    A new row has the label of its nearest fitted row, if its core distance is at most twice
+    that of the cluster's thin edge, or of that row, and no more than the distance at which the
+    cluster was born. Otherwise it is noise.
 
     Attributes:
         probabilities: How firmly each row belongs to its cluster, up to 1; 0 for noise.
@@ -136,8 +138,9 @@ class HDBSCANClustering(DensityClustering):
         return condense(self._edges, self._weights, self.min_cluster_size)
 
     def _labeller(self) -> RowLabeller:
-        found = self._selector.select(self._condensed_tree())
-        return _WithinReach(self._rows, found.labels, self.metric, self.min_samples, found.reaches)
+        tree, selector = self._condensed_tree(), self._selector
+        reaches = selector.reaches_of_rows(tree, found := selector.select(tree), self.metric)
+        return _WithinReach(self._rows, found.labels, self.metric, self.min_samples, reaches)
 
     def _fit_columns(self) -> dict[str, Any]:
         columns = {"probability": self.probabilities, "outlier_score": self.outlier_scores}
@@ -169,6 +172,8 @@ class HDBSCANClustering(DensityClustering):
     def _check_stored(self) -> None:
         super()._check_stored()
         _check_tree(self._edges, self._weights)
+        if self.metric != "precomputed" and np.isinf(self._weights).any():
+            raise ValueError("its weights are not finite")
         self._check_stored_rows(self._n_kept)
         check_centers(self.store_centers, self.metric)
         found = self._selector.select(self._condensed_tree())
@@ -209,5 +214,5 @@ def _check_tree(edges: HostArray | None, weights: HostArray | None) -> None:
         raise ValueError("its edges are not a tree")
     if weights is None or weights.dtype != np.float64 or weights.shape != (n - 1,):
         raise ValueError("its weights are not one float64 for each edge")
-    if not np.isfinite(weights).all() or (np.diff(weights, prepend=0) < 0).any():
+    if not (weights >= np.append(0, weights[:-1])).all():
         raise ValueError("its weights do not rise from 0")

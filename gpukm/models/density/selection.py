@@ -12,6 +12,9 @@ from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
 
 SelectionMethod = Literal["eom", "leaf"]
 
+_REACH = 2  # a new row may be so many times as far from its neighbours as a cluster's own are
+_FRINGE = 0.95  # the quantile of its rows' exits that marks a cluster's thin edge
+
 
 class Selection(NamedTuple):
     labels: HostArray
@@ -50,13 +53,31 @@ class Selector:
         owners = highest_chosen(tree, self._raised(tree, chosen))[tree.row_clusters]
         deaths, reaches = tree.deaths(), tree.births.copy()
         reaches[0] = self.cluster_selection_epsilon or deaths[0]
-        owners[tree.row_exits > reaches[owners]] = -1
+        owners[(tree.row_exits > reaches[owners]) | (tree.row_exits == np.inf)] = -1
         labels, clusters = numbered_by_first_row(owners)
 
         probabilities = (labels >= 0).astype(np.float64)
         fading = np.flatnonzero((labels >= 0) & (tree.row_exits > deaths[owners]))
         probabilities[fading] = deaths[owners[fading]] / tree.row_exits[fading]
         return Selection(labels, probabilities, clusters, reaches[clusters])
+
+    def reaches_of_rows(self, tree: CondensedTree, found: Selection, metric: str) -> HostArray:
+        """The greatest core distance at which a new row takes each row's label; -1 for noise.
+
+        A cluster that lies far from the others is born far out, so that alone would be no limit.
+        """
+        labels, exits = found.labels, tree.row_exits
+        reach = _REACH**2 if metric == "cosine" else _REACH  # 1 - cos goes with an angle's square
+        counted = np.flatnonzero((labels >= 0) & (exits > 0))
+        ranked = exits[counted[np.lexsort((exits[counted], labels[counted]))]]
+        sizes = np.bincount(labels[counted], minlength=len(found.clusters))
+        ranks = np.cumsum(sizes) - sizes + (_FRINGE * (sizes - 1)).astype(np.intp)
+        fringes = np.zeros(len(sizes) + 1)  # 0 for a cluster of equal rows; the last is the noise's
+        fringes[:-1][sizes > 0] = ranked[ranks[sizes > 0]]
+        near = np.maximum(
+            reach * np.maximum(exits, fringes[labels]), self.cluster_selection_epsilon
+        )
+        return np.asarray(np.minimum(near, np.append(found.reaches, -1)[labels]))
 
     @staticmethod
     def _leaves(tree: CondensedTree) -> HostArray:
