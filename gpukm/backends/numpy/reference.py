@@ -1,4 +1,4 @@
-"""The reference distance, which defines every label. kernels/reference.cuh is the twin."""
+"""The reference distance, which defines every label. kernels/common/reference.cuh is the twin."""
 
 from functools import cached_property
 
