@@ -12,8 +12,8 @@ from gpukm.io.numbers import BOOLEANS, MISSING, NUMBER
 from gpukm.io.options import ReadOptions
 
 HEAD_LINES = 100
-# Such as 12% or $5: no name and no unit, so its line is a row.
-_NEARLY_A_NUMBER = re.compile(r"[<>~($€£+−-]* ?([0-9][0-9.,'’\s]*[%)*€-]?|(?i:inf))")
+# Such as 12%, $5 or #REF!: no name and no unit, so its line is a row.
+_NEARLY_A_NUMBER = re.compile(r"[<>~($€£+−-]* ?([0-9][0-9.,'’\s]*[%)*€-]?|(?i:inf))|#[A-Z/0]+[!?]")
 
 
 class Line(NamedTuple):
@@ -68,7 +68,7 @@ def find_layout(
         return Layout(width, None, rows, {}, unused, False)
     at = _header_among(above, width, unused, options)
     below = above[at + 1 :]
-    units = list(takewhile(lambda line: len(line.cells) == width, below))
+    units = list(takewhile(lambda line: not line.has_numbers, below))
     rows = below[len(units) :] + rows
     names, is_short = above[at].words, len(above[at].cells) == width - 1
     if len(names) != width and not (is_short and _has_row_names(above[at], rows, options)):
@@ -104,15 +104,17 @@ def _first_row(
     missing = MISSING.union(map(str.lower, options.na_values))
     places = set().union(*(lines[index].numbers for index in valued[-10:])) or range(width)
 
-    def is_all_gaps(line: Line) -> bool:
-        return (
-            len(line.cells) == width and {line.cells[p].strip().lower() for p in places} <= missing
-        )
+    # Without a header above it, "true,false" is one, unless such words are values further down.
+    values = {word.lower() for line in lines[valued[0] :][:20] for word in line.words}
+    gaps = missing | (BOOLEANS.keys() if BOOLEANS.keys() & values else set())
+
+    def has_only(words: set[str], line: Line) -> bool:
+        return len(line.cells) == width and {line.cells[p].strip().lower() for p in places} <= words
 
     def is_row(line: Line) -> bool:
         words = (word for place, word in enumerate(line.words) if place in places)
         is_near = len(line.cells) == width and any(map(_NEARLY_A_NUMBER.fullmatch, words))
-        return is_near or is_all_gaps(line)
+        return is_near or has_only(missing | BOOLEANS.keys(), line)
 
     def is_header(line: Line) -> bool:
         """A title that a spreadsheet has padded to the width has just one cell filled."""
@@ -126,7 +128,7 @@ def _first_row(
     if above and 0 in above.numbers and not (options.header and len(above.cells) == width - 1 > 2):
         raise _wrong_width(above, width, where)  # counts, as word2vec's files begin with
     if above and is_header(above):
-        if not is_all_gaps(above) or options.header or options.finds_known(above.words):
+        if not has_only(gaps, above) or options.header or options.finds_known(above.words):
             return first
         line = above
     elif first + 1 < len(lines) and (
@@ -185,7 +187,7 @@ def _wrong_width(line: Line, width: int, where: Callable[[int], str]) -> ValueEr
 
 
 def _has_row_names(header: Line, rows: list[Line], options: ReadOptions) -> bool:
-    """R's are distinct words, or 1, 2, 3. Before one more integer, those could be 1,5 and 2,25."""
+    """R's are distinct words, or 1, 2, 3. A comma after those may be decimal, as in 2,25."""
     rows = [row for row in rows if len(row.cells) == len(header.cells) + 1]
     names = [row.cells[0] for row in rows]
     numbers = list(filter(NUMBER.fullmatch, names))
@@ -194,8 +196,10 @@ def _has_row_names(header: Line, rows: list[Line], options: ReadOptions) -> bool
     if _may_be_header(rows[0], rows[1:], MISSING):
         return False
     counts = names == [str(count + 1) for count in range(len(rows))]
-    could_be_fractions = len(header.cells) == 1 and all(row.cells[1].isdecimal() for row in rows)
-    return bool(options.header) or not numbers or (counts and not could_be_fractions)
+    could_be_fractions = len(header.cells) == 1 and all(
+        re.search(r"(^|[\s;|])-?[0-9]+,[0-9]+$", ",".join(row.cells)) for row in rows
+    )
+    return bool(options.header) or ((counts or not numbers) and not could_be_fractions)
 
 
 def _is_from_pandas(line: Line, below: Line) -> bool:

@@ -62,6 +62,12 @@ class TextTable(Table):
         self.delimiter = options.delimiter or self._find_delimiter(head)
         self._lay_out(list(self._split(head, self.delimiter, options.skip_rows + 1)))
         rows = [row.cells for row in self.layout.rows[:20] if len(row.cells) == self.layout.width]
+        is_guess = self.delimiter == "," and not (options.delimiter or options.decimal)
+        if is_guess and not self.layout.names and _are_fractions(head):
+            raise ValueError(
+                f"{self.name} could have one column with decimal commas, or two columns: "
+                "say which with --delimiter , or --decimal ,"
+            )
         self.decimal.see(pa.array([row[p] for row in rows for p in self.numeric], pa.string()))
         self._block_bytes = max(_BLOCK_BYTES, 16 * max(map(len, head)))
         padding = r"(?m)^ | \s|\t" if self.delimiter == " " else f'{re.escape(self.delimiter)} +"'
@@ -267,6 +273,13 @@ def _in_parallel(work: Work, items: Iterable[Any]) -> Iterator[Any]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def _are_fractions(lines: list[str]) -> bool:
+    """Whether all are like 2,5, and one like 2,05 or -0,5, as two integers would not be written."""
+    words = "".join(lines).split()
+    is_telling = any(re.match(r"-0,|-?[0-9]+,0[0-9]", word) for word in words)
+    return is_telling and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", word) for word in words)
 
 
 def _line_start(text: bytearray, end: int) -> int:

@@ -30,6 +30,8 @@ _LABEL = (
     rf"(?is)[\s*_(\[=-]*(?:(?:{_TOTALS})(?:[\s:*_(),.\]/=-].*)?|.*[\s_(-](?:{_TOTALS})|{_WHOLE}"
     rf"|.*(?:{_UNSPACED}).*)[\s:*_).\]=-]*"
 )
+_PLAIN_LABEL = r"(?i)\W*(?:sub|grand)?\W?totals?\W*"
+_MOST_REPORT_ROWS = 10_000  # a longer table may be a vocabulary, with a row for the word "total"
 _LONGEST_LABEL = 80  # bytes
 _MOST_COLUMNS = 16  # that are compared
 _MOST_VALUES = 1 << 18  # that are held
@@ -118,14 +120,19 @@ def _judge(source: Source, rows: HostArray, texts: Any) -> tuple[HostArray, Host
     is_sum, is_like = np.zeros(count, bool), np.zeros(count, bool)
     for run in (filled.take(below - 1, mode="clip"), filled.take(below, mode="clip"), [-1]):
         low, high, length = lows[run], highs[run], lengths[run, None]
-        is_sum |= _mostly(np.isclose(values, sums[run], 1e-3, 0) & (values != high), values)
-        is_like |= _mostly(abs(values - sums[run] / length) <= 0.01 * (high - low), values)
-        is_like |= _mostly((abs(values) > 1.5 * np.maximum(high, -low)) & (length > 1), values)
+        adds_up = np.isclose(values, sums[run], 1e-3, 0) & (values != high)
+        is_mean = abs(values - sums[run] / length) <= 0.01 * (high - low)
+        is_large = (abs(values) > 1.5 * np.maximum(high, -low)) & (length > 1)
+        is_sum |= _mostly(adds_up, values)
+        is_like |= _mostly(adds_up | is_mean | is_large, values) | (adds_up & is_large).any(axis=1)
     # A label that many rows have is judged by the majority of them.
     kind = pc.index_in(texts, pc.unique(texts)).to_numpy()
     uses = np.bincount(kind)[kind]
-    is_footer = (rows == n - count + np.arange(count)) & (uses == 1)
-    return is_footer | (2 * np.bincount(kind, is_sum | is_like)[kind] >= uses), is_sum
+    is_suspect = 2 * np.bincount(kind, is_like)[kind] >= uses
+    is_suspect |= np.isin(rows - np.arange(count), [0, n - count]) & (uses == 1)  # at either end
+    if n <= _MOST_REPORT_ROWS:
+        is_suspect |= np.asarray(matches(texts, _PLAIN_LABEL))
+    return is_suspect, is_sum
 
 
 def _unlabelled_sums(source: Source, known: DroppedRows) -> HostArray:

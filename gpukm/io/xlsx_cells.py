@@ -22,7 +22,7 @@ class CellDetails:
         self._styles: dict[int, array[int]] = {}
         self._formats: dict[int, str] = {}  # of the styles, unless it is the general one
         if is_zipfile(path):
-            with ZipFile(path) as archive:
+            with path.open("rb") as file, ZipFile(file) as archive:
                 self._read(archive, title)
 
     def number_format(self, row: int, column: int) -> str:

@@ -64,6 +64,8 @@ def mean_after(run, line, flags):
         ("a,b\n1,2\n3,4\n5,6\n\nSource: us\n(c) 2024\n", "", "--skip-footer", [3, 4]),
         ("a,b\n1,2\n3,4\n5,6\nTotal,12\n", "", "--skip-footer", [3, 4]),
         ('"a" "b"\n"7" 1 2\n"3" 3 5\n', "", "--header", [2, 3.5]),
+        ("1,05\n2,95\n", "", "--decimal", [2]),
+        ("1,05\n2,95\n", "", "--delimiter", [1.5, 50]),
         ("x\n1,5\n2,25\n3,75\n", "", "--decimal", [2.5]),
         ('a,b\n"1,000",0.5\n"3,000",1.5\n', "", "--decimal", [2000, 1]),
         ("a;b;n\n1.000;0,5;x\n3.000;1,5;y\n", "", "--decimal --exclude", [2000, 1]),

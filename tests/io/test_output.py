@@ -305,18 +305,18 @@ def test_pandas_opens_the_output_whatever_its_columns_were_named_by(run, columns
     np.testing.assert_array_equal(found.iloc[:, :4], np.eye(3, 4))
 
 
-def write_as_spark(**columns):
-    table = pa.table({"x": [1, 2, 3]} | columns)
-    with parquet.ParquetWriter(
-        "t.parquet", table.schema, use_deprecated_int96_timestamps=True, store_schema=False
-    ) as writer:
-        writer.write_table(table)
-        writer.add_key_value_metadata({"org.apache.spark.sql.parquet.row.metadata": "{}"})
+def write_as_spark(store_schema=False, **columns):
+    metadata = {"org.apache.spark.sql.parquet.row.metadata": "{}"}
+    table = pa.table({"x": [1, 2, 3]} | columns, metadata=metadata)
+    parquet.write_table(
+        table, "t.parquet", use_deprecated_int96_timestamps=True, store_schema=store_schema
+    )
 
 
-def test_timestamps_of_96_bits_keep_their_dates(run):
+@pytest.mark.parametrize("store_schema", [False, True])
+def test_timestamps_of_96_bits_keep_their_dates(run, store_schema):
     days = [datetime.datetime(9999, 12, 31, 23, 59, 59), datetime.datetime(1, 1, 1), None]
-    write_as_spark(at=days, each=[[day] for day in days])
+    write_as_spark(store_schema, at=days, each=[[day] for day in days])
     for suffix in FORMATS:
         run(f"fit t.parquet -k 1 --columns x --output o.{suffix}")
     found = parquet.read_table("o.parquet")

@@ -108,6 +108,9 @@ def test_what_is_skipped_is_told(run, text, note):
         ("NA,NA\n2,3\n4,5\n", "line 1"),
         ("a,b\n12%,$5\n2,3\n", "line 2 of t.csv has '12%'"),
         ("a,b,c\nx,1\ny,2,3\nz,4,5\n", "line 2 of t.csv has 2 field(s)"),
+        ("false,True\n2,true\n4,5\n", "could be a header or a row"),
+        ("n a\nx 1,5\ny 2,25\n", "say --decimal , and any --delimiter"),
+        ("a\n#REF!\n2\n", "line 2 of t.csv has '#REF!'"),
         ("7\n2,3\n4,5\n", "line 1"),
         ("a,b\n2,3\n4,5\n9\n", "line 4"),
         ("0,1,2\n.5,.5,.5\n1.5,2,3\n", "--header or --no-header"),
@@ -148,6 +151,10 @@ def test_a_missing_value_is_nan(tmp_path, word, number):
 def test_true_and_false_are_one_and_zero(run, header):
     rows, _ = read(run, f"{header}True,FALSE\nfalse,true\nTRUE,True\n")
     assert rows == [[1, 0], [0, 1], [1, 1]]
+
+
+def test_a_first_row_of_booleans_above_numbers_is_a_row(run):
+    assert read(run, "a,b\nfalse,True\n2,3\n4,5\n")[0] == [[0, 1], [2, 3], [4, 5]]
 
 
 @pytest.mark.parametrize("header", ["my length\n", ""])

@@ -53,6 +53,8 @@ DOUBTFUL = {
         total("Kokku", SOUTH),
         total("K", ROWS),
     ],
+    "one column summed": [*NORTH, ("North total", total("", NORTH)[1], 9.5, 6), *SOUTH],
+    "weighted rates": [("Overall", 7, 11, 6), *NORTH, ("Subtotal", 5.5, 9.5, 6), *SOUTH],
     "out of date": [*NORTH, total("Total", NORTH[:15]), *SOUTH],
     "averages": [*NORTH, total("Mean", NORTH, np.mean), *SOUTH, total("Mean", SOUTH, np.mean)],
     "statistics": [
@@ -96,7 +98,7 @@ def test_a_doubtful_row_gets_a_question(run, kind, suffix):
     "labels",
     [
         {7: "Total Recall"},
-        {7: "total", 9: "all", 30: "sum"},
+        {7: "Max", 9: "all", 30: "sum"},
         dict.fromkeys(range(0, 40, 3), "Average"),
     ],
 )
@@ -105,6 +107,12 @@ def test_a_row_that_only_sounds_like_a_total_is_clustered(run, labels):
     result = run(save(rows))
     assert_clustered(result, rows)
     assert not result.stderr
+
+
+def test_the_word_total_in_a_vocabulary(run):
+    rows = [(f"w{index}", *row) for index, row in enumerate(np.tile(X, (300, 1)).tolist())]
+    rows[900] = "total", 5, 9, 7
+    assert_clustered(run(save(rows, "parquet")), rows)
 
 
 def test_small_counts_do_not_pass_for_totals(tmp_path):
