@@ -26,8 +26,8 @@ def _race(ours: Run, theirs: Run) -> tuple[Any, Any, float, float]:
     return result, peers, times["ours"], times["theirs"]
 
 
-def _row(work: str, fast: float, peer: str, slow: float, target: str, *rest: str) -> None:
-    row(work, f"{fast:.3f}", peer, f"{slow:.3f}", f"{slow / fast:.1f}×", target, *rest)
+def _row(work: str, fast: float, peer: str, slow: float, *rest: str) -> None:
+    row(work, f"{fast:.3f}", peer, f"{slow:.3f}", f"{slow / fast:.1f}×", *rest)
 
 
 def dbscan() -> None:
@@ -43,18 +43,18 @@ def dbscan() -> None:
     jittered = np.tile(places, (10, 1))
     jittered += np.random.default_rng(0).normal(0, 0.1, jittered.shape)
     blobs = data.gaussian(500_000, 3, 50, apart=10).astype(np.float64)
-    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Core rows that differ")
-    for work, X, eps, min_samples, peer, target in [
-        ("PLACES", places, 0.5, 10, "`dbscan`", "1×"),
-        ("PLACES ten times, jittered", jittered, 0.5, 10, "`dbscan`", "1×"),
-        ("500,000 × 3 blobs", blobs, 0.3, 10, "`dbscan`", ""),
-        ("LETTER", data.named("LETTER"), 2.5, 5, "scikit-learn", ""),
-        ("20,000 of MNIST", data.mnist()[:20_000], 5, 5, "scikit-learn", "4×"),
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Core rows that differ")
+    for work, X, eps, min_samples, peer in [
+        ("PLACES", places, 0.5, 10, "`dbscan`"),
+        ("PLACES ten times, jittered", jittered, 0.5, 10, "`dbscan`"),
+        ("500,000 × 3 blobs", blobs, 0.3, 10, "`dbscan`"),
+        ("LETTER", data.named("LETTER"), 2.5, 5, "scikit-learn"),
+        ("20,000 of MNIST", data.mnist()[:20_000], 5, 5, "scikit-learn"),
     ]:
         ours = partial(_fit, X, "dbscan", eps=eps, min_samples=min_samples)
         model, cores, fast, slow = _race(ours, partial(peers[peer], X, eps, min_samples))
         differing = str(len(np.setxor1d(model.core_indices, cores)))
-        _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, target, differing)
+        _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, differing)
 
 
 def hdbscan() -> None:
@@ -70,20 +70,20 @@ def hdbscan() -> None:
         "scikit-learn, brute": cluster.HDBSCAN(10, algorithm="brute", copy=False),
     }
     places = data.named("PLACES")
-    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Agreement")
-    for work, X, peer, target in [
-        ("PLACES", places, "`hdbscan`", "5×"),
-        ("PLACES", places, "`hdbscan`, exact tree", ""),
-        ("LETTER", data.named("LETTER"), "scikit-learn", ""),
-        ("10,000 of MNIST", data.mnist()[:10_000], "scikit-learn, brute", "2×"),
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Agreement")
+    for work, X, peer in [
+        ("PLACES", places, "`hdbscan`"),
+        ("PLACES", places, "`hdbscan`, exact tree"),
+        ("LETTER", data.named("LETTER"), "scikit-learn"),
+        ("10,000 of MNIST", data.mnist()[:10_000], "scikit-learn, brute"),
     ]:
         ours = partial(_fit, X, "hdbscan", min_cluster_size=10)
         model, labels, fast, slow = _race(ours, partial(peers[peer].fit_predict, X))
-        _row(work, fast, peer, slow, target, f"ARI {adjusted_rand_score(model.labels, labels):.3f}")
+        _row(work, fast, peer, slow, f"ARI {adjusted_rand_score(model.labels, labels):.3f}")
     ours = partial(spanning_tree, Space.of(host_backend(), places, "euclidean"), 10)
     tree, theirs, fast, slow = _race(ours, partial(mst_euclid, places, 9))
     same = f"{np.isclose(tree.weights, theirs[0], 1e-6).mean():.1%} of weights"
-    _row("PLACES, the tree alone", fast, "`quitefastmst`", slow, "", same)
+    _row("PLACES, the tree alone", fast, "`quitefastmst`", slow, same)
 
 
 def _all_neighbours(d: int) -> np.ndarray:

@@ -15,31 +15,29 @@ def linkage() -> None:
     """A peer is timed once. SciPy and fastcluster both call `pdist`, which is timed once too."""
     import fastcluster
 
-    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Target", "Heights as the peer's")
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Heights as the peer's")
     for name, n in [("MNIST", 5000), ("LETTER", 20_000), ("PLACES", 30_000)]:
         X = data.named(name)[:n]
         theirs, seconds = timed(partial(fastcluster.linkage_vector, X, "ward"))
-        _compare(name, X, "ward", "fastcluster", theirs, seconds, 10)
+        _compare(name, X, "ward", "fastcluster", theirs, seconds)
     X = data.named("MNIST")[:10_000]
     distances, measuring = timed(partial(pdist, X))
     for method in ("average", "complete"):
         peers = {"SciPy": hierarchy.linkage, "fastcluster": fastcluster.linkage}
         runs = {name: timed(partial(peer, distances, method)) for name, peer in peers.items()}
         peer, (theirs, seconds) = min(runs.items(), key=lambda each: each[1][1])
-        _compare("MNIST", X, method, peer, theirs, measuring + seconds, 3)
+        _compare("MNIST", X, method, peer, theirs, measuring + seconds)
 
 
 def _compare(
-    name: str, X: np.ndarray, method: str, peer: str, theirs: np.ndarray, slow: float, target: int
+    name: str, X: np.ndarray, method: str, peer: str, theirs: np.ndarray, slow: float
 ) -> None:
     """Heights differ where ties went another way."""
     run = partial(gpukm.linkage, X, method, backend="numpy")
     same = np.isclose(run()[:, 2], theirs[:, 2], rtol=1e-9, atol=0).mean()
     fast = measure.medians({"gpukm": run})["gpukm"]
     work = f"{method.capitalize()}, {len(X):,} of {name}"
-    row(
-        work, f"{fast:.2f}", peer, f"{slow:.1f}", f"{slow / fast:.1f}×", f"{target}×", f"{same:.1%}"
-    )
+    row(work, f"{fast:.2f}", peer, f"{slow:.1f}", f"{slow / fast:.1f}×", f"{same:.1%}")
 
 
 def linkage_large() -> None:
