@@ -2,7 +2,7 @@
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import k_nearest as _k_nearest
-from gpukm.backends.compiled import mixture, neighbors, reference, seeding, stats, sums
+from gpukm.backends.compiled import mixture, neighbors, projection, reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
@@ -32,6 +32,7 @@ class CompiledBackend(CompiledCpu):
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within
+    project = projection.project
     sparsify = _sparsify.sparsify
     posterior = mixture.posterior
     shares = mixture.shares

@@ -20,7 +20,10 @@ def sparsify(cpu: CompiledCpu, block: Block, key: int, floor: float, slope: floa
             entries = int(rows.indptr[span.stop] - rows.indptr[span.start])
         values, columns = np.empty(entries, real), np.empty(entries, np.int32)
         kept = kernel(view, span, key, block.start, floor, slope, values, columns, counts)
-        return values[:kept].copy(), columns[:kept].copy(), counts[span]
+        for array in values, columns:
+            array.resize(kept, refcheck=False)  # in place: a copy would touch fresh pages
+        return values, columns, counts[span]
 
-    span_rows = cpu.span_rows((real.itemsize + 4) * row_values(rows), 1 << 23)
+    # Larger arrays would get huge pages, which are cleared whole although little of them is used.
+    span_rows = cpu.span_rows((real.itemsize + 4) * row_values(rows), 1 << 22)
     return joined(cpu.map_spans(of_span, n, span_rows), d)

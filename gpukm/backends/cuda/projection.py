@@ -6,7 +6,7 @@ import numpy as np
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import Csr, described, module_for, row_values
 from gpukm.backends.fixed_point import LOWEST_EXPONENT
-from gpukm.backends.protocol import Array, Rows, center_dtype
+from gpukm.backends.protocol import Array, Hadamard, Rows, center_dtype
 
 
 def signs(gpu: Gpu, d: int, dim: int, key: int) -> Array:
@@ -22,7 +22,14 @@ def signs(gpu: Gpu, d: int, dim: int, key: int) -> Array:
     return matrix
 
 
-def project(gpu: Gpu, rows: Rows, matrix: Array, row_bits: int, scale: float) -> Array:
+def project(
+    gpu: Gpu,
+    rows: Rows,
+    matrix: Array,
+    row_bits: int,
+    scale: float,
+    hadamard: Hadamard | None = None,
+) -> Array:
     n, dim = rows.shape[0], matrix.shape[1]
     result = cupy.empty((n, dim), center_dtype(rows.dtype))
     module = module_for(gpu, "projection.cu", rows)

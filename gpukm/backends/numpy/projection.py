@@ -6,7 +6,7 @@ from scipy.sparse import issparse
 from gpukm.backends.fixed_point import LOWEST_EXPONENT
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.transfer import row_span, row_values
-from gpukm.backends.protocol import HostArray, Rows, center_dtype
+from gpukm.backends.protocol import Hadamard, HostArray, Rows, center_dtype
 from gpukm.backends.randomness import random_bits
 
 
@@ -21,7 +21,14 @@ def signs(cpu: Cpu, d: int, dim: int, key: int) -> HostArray:
     return matrix
 
 
-def project(cpu: Cpu, rows: Rows, matrix: HostArray, row_bits: int, scale: float) -> HostArray:
+def project(
+    cpu: Cpu,
+    rows: Rows,
+    matrix: HostArray,
+    row_bits: int,
+    scale: float,
+    hadamard: Hadamard | None = None,
+) -> HostArray:
     result = np.empty((rows.shape[0], matrix.shape[1]), center_dtype(rows.dtype))
 
     def of_span(span: slice) -> None:

@@ -21,7 +21,7 @@ from gpukm.backends.protocol.mixture import MixtureOps, Posterior
 from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
 from gpukm.backends.protocol.search import SearchOps
-from gpukm.backends.protocol.sketches import SketchOps
+from gpukm.backends.protocol.sketches import Hadamard, SketchOps
 from gpukm.backends.protocol.stats import StatsOps
 
 __all__ = [
@@ -37,6 +37,7 @@ __all__ = [
     "DeviceOps",
     "DistanceOps",
     "Drawn",
+    "Hadamard",
     "HierarchyOps",
     "HostArray",
     "Linkage",

@@ -305,6 +305,28 @@ void define_sparsify(nb::module_& m) {
         array("columns"), array("counts"));
 }
 
+template <class Real>
+void define_hadamard(nb::module_& m) {
+    m.def(
+        "project_hadamard",
+        [](const OwnedRows& rows, nb::slice slice, Array<const double> signs,
+           Array<const i32> outputs, int row_bits, int lowest_exponent, double scale,
+           Array<Real> result) {
+            require(!rows.sparse(), "the rows must be dense");
+            const size_t dim = outputs.size();
+            for (size_t j = 0; j < dim; j++)
+                require(size_t(outputs.data()[j]) < std::bit_ceil(rows.d),
+                        "there is no such output");
+            const Span span = span_of(slice, rows.n);
+            const Hadamard plan{data_of(signs, rows.d), outputs.data(), dim, row_bits,
+                                lowest_exponent,        scale};
+            nb::gil_scoped_release unlocked;
+            project_hadamard(typed<Real>(rows), span, plan, data_of(result, rows.n * dim));
+        },
+        "rows"_a, "span"_a, array("signs"), array("outputs"), "row_bits"_a, "lowest_exponent"_a,
+        "scale"_a, array("result"));
+}
+
 inline void define_totals(nb::module_& m) {
     m.def("extent_bits", [](const OwnedRows& rows, nb::slice slice) {
         const Span span = span_of(slice, rows.stored());
@@ -371,6 +393,7 @@ void define_for(nb::module_ m) {
     define_k_nearest<Real>(m);
     define_sums<Real>(m);
     define_sparsify<Real>(m);
+    define_hadamard<Real>(m);
 }
 
 void define(nb::module_ m) {

@@ -9,4 +9,5 @@
 #include "transport.h"
 #include "stats.h"
 #include "sparsify.h"
+#include "hadamard.h"
 #include "seeding.h"

@@ -23,7 +23,16 @@ from gpukm.backends.compiled import library
 assert library.extension.__file__ == sys.argv[1]
 sys.exit(pytest.main(["-qx", "--capture=sys", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """
-KERNEL_TESTS = "hierarchy", "neighbors", "twins", "screens", "pruning", "released_bits", "mixture"
+KERNEL_TESTS = (
+    "hierarchy",
+    "neighbors",
+    "twins",
+    "screens",
+    "pruning",
+    "released_bits",
+    "mixture",
+    "projection",
+)
 
 
 def run(*command, **variables):
