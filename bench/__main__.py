@@ -20,6 +20,7 @@ TABLES = {
     "seeding_time": "seeding",
     "small": "small",
     "sparsify": "sketches",
+    "project": "sketches",
     "sketches": "sketches",
     "out_of_core": "out_of_core",
     "hard_inputs": "hard_inputs",

@@ -9,7 +9,7 @@ import re
 import statistics
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -73,7 +73,7 @@ def medians(runs: Mapping[Any, Run]) -> dict[Any, float]:
 
 
 def over_seeds(
-    fits: Mapping[str, Callable[[int], float]], seeds: range
+    fits: Mapping[str, Callable[[int], float]], seeds: Iterable[int]
 ) -> dict[str, tuple[float, float]]:
     """The mean time and score of fits that take turns, as each seed makes for different work."""
     found: dict[str, list[tuple[float, float]]] = {name: [] for name in fits}

@@ -73,7 +73,7 @@ def fit(
     refine: int | None = None,
     dim: int | None = None,
     eps: float | None = None,
-    projection: Literal["sign", "pca"] | None = None,
+    projection: Literal["hadamard", "sign", "pca"] | None = None,
     keep: float | None = None,
     sampling: Literal["magnitude", "uniform"] | None = None,
     sample_size: int | None = None,
@@ -157,15 +157,18 @@ def fit(
             (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
             Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
-            Default: 0.
-        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
-            Project to so many columns first.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
+            default none if the sketch is given, and as many as the cost needs if it is chosen from
+            the data.
+        dim: (project) The number of columns to project to. By default it is chosen from the data,
+            or is 100 if projection is given. (sparsify) Project to so many columns first.
         eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
             neighbours. Default: 0.5.
-        projection: (project) Project on random signs, or on the principal axes of a sample.
-            Default: sign. Choices: sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        projection: (project) Project by a randomised Hadamard transform, on independent random
+            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
+            else hadamard. Choices: hadamard, sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
+            data, or is 0.3 if dim is given.
         sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
             Choices: magnitude, uniform.
         sample_size: (fekm) The rows of the trial run.
@@ -190,7 +193,8 @@ def fit(
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
+            the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
@@ -281,15 +285,18 @@ def fit(
             (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
             Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
-            Default: 0.
-        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
-            Project to so many columns first.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
+            default none if the sketch is given, and as many as the cost needs if it is chosen from
+            the data.
+        dim: (project) The number of columns to project to. By default it is chosen from the data,
+            or is 100 if projection is given. (sparsify) Project to so many columns first.
         eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
             neighbours. Default: 0.5.
-        projection: (project) Project on random signs, or on the principal axes of a sample.
-            Default: sign. Choices: sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        projection: (project) Project by a randomised Hadamard transform, on independent random
+            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
+            else hadamard. Choices: hadamard, sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
+            data, or is 0.3 if dim is given.
         sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
             Choices: magnitude, uniform.
         sample_size: (fekm) The rows of the trial run.
@@ -314,7 +321,8 @@ def fit(
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
+            the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
@@ -410,15 +418,18 @@ def fit(
             (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
             Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
-            Default: 0.
-        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
-            Project to so many columns first.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
+            default none if the sketch is given, and as many as the cost needs if it is chosen from
+            the data.
+        dim: (project) The number of columns to project to. By default it is chosen from the data,
+            or is 100 if projection is given. (sparsify) Project to so many columns first.
         eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
             neighbours. Default: 0.5.
-        projection: (project) Project on random signs, or on the principal axes of a sample.
-            Default: sign. Choices: sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        projection: (project) Project by a randomised Hadamard transform, on independent random
+            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
+            else hadamard. Choices: hadamard, sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
+            data, or is 0.3 if dim is given.
         sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
             Choices: magnitude, uniform.
         sample_size: (fekm) The rows of the trial run.
@@ -443,7 +454,8 @@ def fit(
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
+            the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
@@ -458,7 +470,7 @@ def fit(
     method: Literal["mixture"],
     metric: Literal["euclidean"] | None = None,
     covariance: Literal["full", "tied", "diag", "spherical"] = "full",
-    reg_covar: float = 1e-06,
+    reg_covar: float | None = None,
     init: Any = "k-means",
     n_init: int = 1,
     max_iter: int = 100,
@@ -539,15 +551,18 @@ def fit(
             (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
             Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
-            Default: 0.
-        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
-            Project to so many columns first.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
+            default none if the sketch is given, and as many as the cost needs if it is chosen from
+            the data.
+        dim: (project) The number of columns to project to. By default it is chosen from the data,
+            or is 100 if projection is given. (sparsify) Project to so many columns first.
         eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
             neighbours. Default: 0.5.
-        projection: (project) Project on random signs, or on the principal axes of a sample.
-            Default: sign. Choices: sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        projection: (project) Project by a randomised Hadamard transform, on independent random
+            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
+            else hadamard. Choices: hadamard, sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
+            data, or is 0.3 if dim is given.
         sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
             Choices: magnitude, uniform.
         sample_size: (fekm) The rows of the trial run.
@@ -572,7 +587,8 @@ def fit(
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
+            the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
@@ -664,15 +680,18 @@ def fit(
             (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
             Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards.
-            Default: 0.
-        dim: (project) The number of columns to project to; 100 without dim or eps. (sparsify)
-            Project to so many columns first.
+        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
+            default none if the sketch is given, and as many as the cost needs if it is chosen from
+            the data.
+        dim: (project) The number of columns to project to. By default it is chosen from the data,
+            or is 100 if projection is given. (sparsify) Project to so many columns first.
         eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
             neighbours. Default: 0.5.
-        projection: (project) Project on random signs, or on the principal axes of a sample.
-            Default: sign. Choices: sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. Default: 0.3.
+        projection: (project) Project by a randomised Hadamard transform, on independent random
+            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
+            else hadamard. Choices: hadamard, sign, pca.
+        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
+            data, or is 0.3 if dim is given.
         sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
             Choices: magnitude, uniform.
         sample_size: (fekm) The rows of the trial run.
@@ -697,7 +716,8 @@ def fit(
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. Default: 1e-06.
+        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
+            the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or

@@ -84,7 +84,12 @@ def test_labels_are_exact_and_outputs_agree(method, seed):
     _, X, k, options = case(seed, 400)
     if seed % 2:
         options["init"] = ["k-means++", "k-means||", "random"][seed % 3]
-    own = {"project": {"dim": 4}, "minibatch": {"batch_size": 50}, "balanced": {"size_min": 0}}
+    own = {
+        "project": {"dim": 4},
+        "sparsify": {"keep": 0.3},
+        "minibatch": {"batch_size": 50},
+        "balanced": {"size_min": 0},
+    }
     own = own.get(method, {})
     result = gpukm.fit(X, k, method=method, **options, **own)
     manhattan = result.metric == "manhattan"

@@ -26,7 +26,7 @@ def demo(backend: str, plot: Path | None, as_json: bool) -> None:
             f"{'method':<11}{'metric':<11}{'cost':>12}{'iterations':>12}{'seconds':>9}  backend"
         )
     for method in (name for name in METHODS if METHODS[name].model is gpukm.Clustering):
-        own: dict[str, Any] = {"method": method} | ({"dim": 32} if method == "project" else {})
+        own: dict[str, Any] = {"method": method}
         for _ in range(2):  # on a GPU, the first call compiles
             started = time.perf_counter()
             result = gpukm.fit(X, 10, random_state=0, backend=backend, **own)

@@ -4,6 +4,12 @@ from typing import Any
 
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    """As version 4 has it. One of any other version is returned as it is."""
     if header["version"] == 1:  # which had only one kind
-        return header | {"version": 2, "kind": "clustering"}
-    return header
+        header = header | {"version": 2, "kind": "clustering"}
+    if header["version"] not in (2, 3):
+        return header
+    if (header["version"] == 3) != ("missing" in header) or "longitude_first" in header:
+        raise ValueError(f"its header is not that of version {header['version']!r}")
+    sketch = {"keep": None, "dim": None} if header["kind"] == "clustering" else {}
+    return header | sketch | {"version": 4}

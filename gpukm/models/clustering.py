@@ -40,6 +40,9 @@ class Clustering(Model):
         metric: As given to `fit`, or the method's default.
         columns: The columns' names, if the data had any.
         sketch_labels: The partition found on the sketch, for methods that use one.
+        keep: For "sparsify", the share of the non-zero entries, as given or chosen. A chosen 1
+            means that thinning could not pay, and the rows were clustered whole.
+        dim: For "project", the number of columns that were clustered; for "sparsify", if given.
         medoid_indices: The rows that are the centres, for "medoids".
     """
 
@@ -54,6 +57,8 @@ class Clustering(Model):
     converged: bool
     history: tuple[Iteration, ...] = field(repr=False)
     sketch_labels: Any = field(default=None, repr=False)
+    keep: float | None = None
+    dim: int | None = None
     medoid_indices: Any = field(default=None, repr=False)
     _scaled_centers: ScaledCenters | None = field(default=None, repr=False)
 

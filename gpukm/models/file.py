@@ -13,19 +13,14 @@ from gpukm.migrations.models import upgraded
 VERSION = 4
 
 
-def _version_of(header: Mapping[str, Any]) -> int:
-    """A model keeps the lowest version that holds it, which older readers know."""
-    return 4 if "longitude_first" in header else 3 if "missing" in header else 2
-
-
 def _complete(kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> dict[str, Any]:
-    return {"version": _version_of(header), "kind": kind, **header, "arrays": list(arrays)}
+    return {"version": VERSION, "kind": kind, **header, "arrays": list(arrays)}
 
 
 def write(
     path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, HostArray]
 ) -> None:
-    archive.write(path, "model", _version_of(header), _complete(kind, header, arrays), arrays)
+    archive.write(path, "model", VERSION, _complete(kind, header, arrays), arrays)
 
 
 @contextmanager
@@ -33,8 +28,8 @@ def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
     """The header, as of the current version, and the arrays. Errors within are called damage."""
     with archive.read(path, "model", VERSION) as (header, arrays):
         header = upgraded(header)
-        if header["version"] != _version_of(header):
-            raise ValueError(f"its header is not that of version {header['version']!r}")
+        if header["version"] != VERSION:
+            raise ValueError(f"its version cannot be {header['version']!r}")
         yield header, {name: arrays[name] for name in header["arrays"]}
 
 

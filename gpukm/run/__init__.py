@@ -35,11 +35,6 @@ class Run(Monitor):
         self._given_seed = _seed_from(random_state)
         self._seed = secrets.randbits(64) if self._given_seed is None else self._given_seed
 
-    @property
-    def seeds_from_sample(self) -> bool:
-        """Whether the fit resumes a checkpoint of the first release, which seeded that way."""
-        return self._checkpoint is not None and self._checkpoint.seeds_from_sample
-
     def rng(self, name: str, index: int = 0) -> int:
         """The key of the random stream with this name and index, for `randomness.uniform`."""
         return key_for(self._seed, name, index)

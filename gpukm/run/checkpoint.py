@@ -34,7 +34,6 @@ class Checkpoint:
         self._settings = dict(settings)
         self._fingerprint: str | None = None
         self._given_fingerprint: str | None = None  # of X before it was normalised
-        self.seeds_from_sample = False
         self.inherited: dict[str, Any] = {}  # an earlier release's defaults, for omitted options
         self._former_defaults: dict[str, Any] = {}
         self._entries: list[FitState] = []
@@ -57,7 +56,6 @@ class Checkpoint:
             stored, self._fingerprint = dict(header["settings"]), header["data"]
             self._given_fingerprint = header.get("given")
             self._former_defaults = former_defaults(header)
-            self.seeds_from_sample = header.get("seeding") != "all rows"
             checks.whole_number("its random_state", stored["random_state"], least=0)
             if not isinstance(self._fingerprint, str):
                 raise ValueError("it does not say which data it is of")
@@ -164,7 +162,6 @@ class Checkpoint:
             "defaults": self._former_defaults,
             "data": self._fingerprint,
             "given": self._given_fingerprint,
-            "seeding": "sample" if self.seeds_from_sample else "all rows",
             "entries": described,
         }
         archive.write(self._path, "checkpoint", VERSION, header, arrays)

@@ -25,6 +25,7 @@ from gpukm.io.options import ReadOptions
 from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
 from tests.every_method import options_for
 from tests.oracles import assert_same_bits
+from tests.sketches import spots
 
 X = blobs(3000, 12, 5, spread=4)
 OPTIONS = {"random_state": 0, "max_iter": 8}
@@ -75,7 +76,7 @@ OTHER_FITS = [
     {"metric": "cosine", "improve": True},
     {"method": "project", "dim": 5, "refine": 2},
     {"method": "project", "dim": 5, "projection": "pca"},
-    {"method": "sparsify"},
+    {"method": "sparsify", "keep": 0.3},
     {"method": "balanced", "size_min": 450, "sample_weight": np.arange(3000) % 3},
 ]
 
@@ -282,8 +283,28 @@ def test_a_killed_worker_costs_only_time(client, method):
             os.kill(min(client.run(os.getpid).values()), 9)
 
     client.wait_for_workers(2)
-    result = gpukm.fit(chunked(X), 6, method=method, callback=kill, **OPTIONS)
-    assert_same_bits(result, gpukm.fit(X, 6, method=method, **OPTIONS))
+    options = options_for(method, keep=0.3) | OPTIONS
+    assert_same_bits(gpukm.fit(chunked(X), 6, callback=kill, **options), gpukm.fit(X, 6, **options))
+    client.wait_for_workers(2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["sparsify", "project"])
+def test_an_automatic_sketch_survives_a_worker_killed_in_its_exact_iterations(client, method):
+    rows, options = spots(4096), {"method": method, "random_state": 0, "tol": 1e-5}
+    expected = gpukm.fit(rows, 12, **options)
+    on_sketch = gpukm.fit(rows, 12, refine=0, **options).n_iter
+    assert expected.n_iter > on_sketch + 1
+
+    def kill(step):
+        if step.number == on_sketch + 1:
+            os.kill(min(client.run(os.getpid).values()), 9)
+
+    client.wait_for_workers(2)
+    result = gpukm.fit(chunked(rows), 12, callback=kill, **options)
+    assert (result.keep, result.dim) == (expected.keep, expected.dim)
+    assert_same_bits(result, expected)
+    np.testing.assert_array_equal(result.sketch_labels, expected.sketch_labels)
     client.wait_for_workers(2)
 
 
@@ -332,7 +353,7 @@ def emulate(on, dask_worker):
 @pytest.mark.emulator
 @pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
 def test_the_cuda_backend_inside_workers(client, method):
-    fit = partial(gpukm.fit, k=4, method=method, random_state=0, max_iter=4)
+    fit = partial(gpukm.fit, k=4, random_state=0, max_iter=4, **options_for(method, keep=0.3))
     client.run(emulate, True)
     try:
         result = fit(chunked(X[:300], 80), backend="cuda")

@@ -48,7 +48,7 @@ FITS = [
     {"method": "minibatch", "batch_size": 6000},
     {"method": "project", "dim": 400, "refine": 1},
     {"method": "project", "dim": 8, "projection": "pca"},
-    {"method": "sparsify"},
+    {"method": "sparsify", "keep": 0.3},
     {"method": "sparsify", "dim": 100},
 ]
 

@@ -73,7 +73,7 @@ def test_every_source_gives_the_in_memory_bits(kind, memory_limit, tmp_path):
         {"improve": True},
         {"method": "project", "dim": 8, "refine": 1},
         {"method": "project", "dim": 8, "projection": "pca"},
-        {"method": "sparsify"},
+        {"method": "sparsify", "keep": 0.3},
         {"method": "sparsify", "dim": 20, "sampling": "uniform"},
         {"method": "minibatch", "batch_size": 100},
         {"method": "minibatch", "metric": "cosine"},

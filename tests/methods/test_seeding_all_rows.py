@@ -1,6 +1,5 @@
 """k-means++ on more rows than its sample: one result everywhere, in few passes and little room."""
 
-import hashlib
 import re
 import shutil
 from pathlib import Path
@@ -16,6 +15,7 @@ from gpukm.methods.centroid.seeding_plan import SeedingPlan
 from tests.data import blobs, shards_of, sparse_rows
 from tests.oracles import assert_same_bits, within
 from tests.released.bits import rows
+from tests.sketches import spots
 
 N = 2200
 OPTIONS = {"random_state": 5, "max_iter": 1}
@@ -149,25 +149,24 @@ def test_few_passes_for_many_seeds():
     assert gpukm.fit(X, 500, **OPTIONS).n_passes <= 3 + 4
 
 
-def test_a_checkpoint_of_the_first_release_goes_on_with_its_seeding(tmp_path):
-    """It was cut off in its first start. The hash is of what that release went on to."""
+def test_a_checkpoint_that_was_seeded_from_a_sample_goes_on_from_what_it_stored(tmp_path):
+    """Release 0.1.0 made it, and was cut off in its first start."""
     path = shutil.copy(
         Path(__file__).parents[1] / "fixtures" / "sampled-seeding.checkpoint", tmp_path
     )
-    X = rows(3000, 6)
+    X, steps = rows(3000, 6), []
+    with np.load(path) as stored:
+        first = gpukm.fit(X, 9, init=stored["0.centers"], max_iter=3)
     options = {"n_init": 4, "improve": True, "max_iter": 3, "random_state": 0, "checkpoint": path}
-    shifts = []
+    model = gpukm.fit(X, 9, callback=steps.append, **options)
+    rest = first.history[steps[0].number - 1 :]
+    assert 0 < len(rest) < 3
+    assert tuple(steps[: len(rest)]) == rest
+    assert len(steps) == len(rest) + 4 * 3
+    assert model.inertia <= first.inertia
 
-    def interrupt(step):
-        shifts.append(step.shift)
-        if len(shifts) == 4:
-            raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt):
-        gpukm.fit(X, 9, callback=interrupt, **options)
-    model = gpukm.fit(X, 9, callback=interrupt, **options)
-    found = hashlib.sha256(model.centers.tobytes() + np.array(shifts).tobytes()).hexdigest()
-    assert found[:16] == "588e18586b943b4c"
+THINNED = {"method": "sparsify", "keep": 0.3}
 
 
 def wide_sparse():
@@ -195,10 +194,12 @@ def heavy_tails():
         (wide_sparse, 2, {"method": "project", "dim": 50}),
         (wide_sparse, 4, {"n_init": 30, "checkpoint": True}),
         (wide_sparse, 4, {"n_init": 12, "checkpoint": True, "method": "minibatch"}),
-        (wide_sparse, 4, {"n_init": 12, "checkpoint": True, "method": "sparsify", "refine": 1}),
+        (wide_sparse, 4, {"n_init": 12, "checkpoint": True, **THINNED, "refine": 1}),
         (rising, 60, {}),
         (rising, 60, {"method": "minibatch"}),
-        (rising, 60, {"method": "sparsify", "n_init": 2}),
+        (rising, 60, {**THINNED, "n_init": 2}),
+        (lambda: spots(20_000), 40, {"method": "sparsify", "max_iter": 12, "n_init": 2}),
+        (lambda: spots(20_000), 40, {"method": "project", "max_iter": 20, "n_init": 2}),
         (heavy_tails, 8, {"improve": True}),
         (heavy_tails, 8, {"method": "project", "projection": "pca", "dim": 8}),
         (lambda: blobs(100_000, 2, 30), 1000, {}),

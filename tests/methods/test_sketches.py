@@ -14,8 +14,9 @@ from tests.oracles import assert_same_bits
 
 SKETCHES = [
     {"method": "project", "dim": 12},
+    {"method": "project", "dim": 12, "projection": "hadamard"},
     {"method": "project", "dim": 5, "projection": "pca"},
-    {"method": "sparsify"},
+    {"method": "sparsify", "keep": 0.3},
     {"method": "sparsify", "sampling": "uniform", "keep": 0.6},
     {"method": "sparsify", "dim": 12, "refine": 2},
 ]
@@ -74,7 +75,7 @@ def exact_mnist_cost(k):
 @pytest.mark.slow
 @pytest.mark.parametrize("k", [10, 100])
 def test_mnist_costs_within_two_percent_of_exact(k):
-    for options in ({"method": "sparsify"}, {"method": "project", "dim": 100}):
+    for options in ({"method": "sparsify", "keep": 0.3}, {"method": "project", "dim": 100}):
         result = gpukm.fit(mnist(), k, init=some_rows(mnist(), k), random_state=0, **options)
         assert result.inertia <= 1.02 * exact_mnist_cost(k)
 
@@ -101,7 +102,7 @@ def test_gives_numpys_bits(cuda, options):
 @pytest.mark.emulator
 def test_the_default_paths_are_tensor_cores_and_the_fused_csr_screen(emulator):
     X = mnist()[:64]
-    gpukm.fit(X, 10, method="sparsify", init=X[:10], max_iter=2, backend="cuda")
+    gpukm.fit(X, 10, method="sparsify", keep=0.3, init=X[:10], max_iter=2, backend="cuda")
     assert emulator.launches["screen_sparse"] >= 3
     assert emulator.launches["screen_tensor"] >= 1
 
@@ -131,7 +132,8 @@ def test_eps_sets_the_dimension():
 def test_mnists_sketch_stays_in_80_mb(dtype, tmp_path):
     X = mnist() if dtype == np.float32 else real("mnist")
     np.save(tmp_path / "X.npy", X)
-    options = {"method": "sparsify", "random_state": 0, "max_iter": 10, "backend": "numpy"}
+    options = {"method": "sparsify", "keep": 0.3, "random_state": 0, "max_iter": 10}
+    options |= {"backend": "numpy"}
     expected = gpukm.fit(X, 100, **options)
     with oracles.within(80e6):
         streamed = gpukm.fit(tmp_path / "X.npy", 100, memory_limit="80MB", **options)
@@ -142,6 +144,12 @@ def test_mnists_sketch_stays_in_80_mb(dtype, tmp_path):
 def test_a_sketch_may_have_the_room_that_joining_the_sample_took(tmp_path):
     X = blobs(20_000, 784, 10) * (np.random.default_rng(0).random((20_000, 784), "f4") < 0.5)
     np.save(tmp_path / "X.npy", X)
-    options = {"method": "sparsify", "max_iter": 4, "backend": "numpy", "memory_limit": "66MB"}
+    options = {
+        "method": "sparsify",
+        "keep": 0.3,
+        "max_iter": 4,
+        "backend": "numpy",
+        "memory_limit": "66MB",
+    }
     with oracles.within(66e6):
         assert gpukm.fit(tmp_path / "X.npy", 10, **options).n_passes == 4

@@ -46,7 +46,7 @@ def test_comes_back_whole(options, tmp_path):
 def test_a_reader_of_version_2_refuses_it(path):
     with np.load(path) as members:
         header = json.loads(members["header"].tobytes())
-    assert (header["version"], header["scale"], header["missing"]) == (3, "standard", "mean")
+    assert (header["version"], header["scale"], header["missing"]) == (4, "standard", "mean")
     with pytest.raises(ValueError, match="upgrade gpukm"), archive.read(path, "model", 2):
         pass
 

@@ -45,9 +45,9 @@ def test_comes_back_whole(method, path):
 def test_the_header_is_as_documented(path):
     with np.load(path) as archive:
         header = json.loads(archive["header"].tobytes())
-    assert (header["format"], header["version"], header["kind"]) == ("gpukm model", 2, "clustering")
+    assert (header["format"], header["version"], header["kind"]) == ("gpukm model", 4, "clustering")
     facts = "method metric backend n_passes columns arrays inertia n_iter converged history"
-    assert header.keys() == {"format", "version", "kind", *facts.split()}
+    assert header.keys() == {"format", "version", "kind", "keep", "dim", *facts.split()}
 
 
 def test_a_model_of_version_1_opens():

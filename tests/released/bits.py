@@ -45,7 +45,7 @@ CASES = {
     "fekm": (lambda: rows(3000, 40), 12, {"method": "fekm"}),
     "minibatch": (lambda: rows(3000, 40), 12, {"method": "minibatch", "batch_size": 200}),
     "project": (lambda: rows(3000, 100), 12, {"method": "project", "dim": 30, "refine": 2}),
-    "sparsify": (lambda: rows(3000, 100), 40, {"method": "sparsify"}),
+    "sparsify": (lambda: rows(3000, 100), 40, {"method": "sparsify", "keep": 0.3}),
     "medians": (lambda: rows(3000, 33), 12, {"method": "medians"}),
     "medoids": (lambda: rows(500, 33), 6, {"method": "medoids"}),
 }

@@ -50,7 +50,7 @@ def always_written(monkeypatch):
         ({"method": "minibatch", "batch_size": 64}, 2),
         ({"method": "minibatch", "batch_size": 64}, 7),
         ({"method": "project", "dim": 5, "projection": "pca", "refine": 4}, 11),
-        ({"method": "sparsify"}, 3),
+        ({"method": "sparsify", "keep": 0.3}, 3),
         ({"method": "medians"}, 3),
         ({"method": "medoids"}, 1),
     ],
@@ -69,8 +69,8 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_to_the_same_bits(options, nth, 
 
 
 def test_a_fit_without_a_seed_resumes_with_the_one_that_it_drew(path):
-    first = gpukm.fit(X, 7, method="sparsify", checkpoint=path)
-    assert_same_bits(gpukm.fit(X, 7, method="sparsify", checkpoint=path), first)
+    first = gpukm.fit(X, 7, method="sparsify", keep=0.3, checkpoint=path)
+    assert_same_bits(gpukm.fit(X, 7, method="sparsify", keep=0.3, checkpoint=path), first)
 
 
 @pytest.mark.emulator

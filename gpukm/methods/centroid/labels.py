@@ -41,6 +41,10 @@ class Labels:
             self._array = np.full(self.local.shape[0], -1, np.int32)
         return self._array
 
+    def start_as(self, labels: HostArray) -> None:
+        """Before the first pass: these are the clusters whose sums hold the rows already."""
+        self._array = labels.copy()
+
     def assignments(
         self, *, prune: bool = False, reserve: float = 0.0
     ) -> Iterable[tuple[Block, Assignment]]:
@@ -96,6 +100,14 @@ class LabelsWithBounds(Labels):
     def array(self) -> Array:
         return self.local.backend.concatenate([each.labels for _, each in self._assignments])
 
+    def start_as(self, labels: HostArray) -> None:
+        first = 0
+        for block, assignment in self._assignments:
+            assignment.labels[...] = self.local.backend.to_device(
+                labels[first : first + len(block)]
+            )
+            first += len(block)
+
     def assignments(
         self, *, prune: bool = False, reserve: float = 0.0
     ) -> Iterable[tuple[Block, Assignment]]:
@@ -121,11 +133,22 @@ class FixedLabels(Labels):
         return super().blocks()
 
     def sums_for(self, centers: Array) -> Array:
-        backend = self.local.backend
-        sums = self.objective.zero_sums(backend, self.local.shape[1])
-        for block, labels in self.blocks():
-            backend.add_rows(block, labels, sums)
-        return self.local.outgoing(sums.limbs)
+        return self.local.outgoing(self._own_sums().limbs)
+
+    def unfixed(self) -> Labels:
+        """Ordinary labels that start as these, so that only the rows which leave are moved."""
+        labels = labels_for(self.local, self.objective)
+        labels.start_as(self.array)
+        labels.sums, self.sums = self._own_sums(), None
+        return labels
+
+    def _own_sums(self) -> Sums:
+        if self.sums is None:
+            sums = self.objective.zero_sums(self.local.backend, self.local.shape[1])
+            for block, labels in self.blocks():
+                self.local.backend.add_rows(block, labels, sums)
+            self.sums = sums
+        return self.sums
 
 
 def labels_for(local: LocalData, objective: Objective, with_sums: bool = False) -> Labels:

@@ -109,9 +109,8 @@ class CentroidMethod(Method):
 
     def start_bytes(self, shape: DataShape) -> int:
         """For the even sample, and for drawing and improving the starts."""
-        # k-means++ has one if it is all the rows, and for a checkpoint of the first release.
-        whole = shape.checkpointed or few_rows(shape.n, shape.d, self.k)
-        sampled = self.needs_sample or (self.seeds_from_all_rows and whole)
+        whole = self.seeds_from_all_rows and few_rows(shape.n, shape.d, self.k)
+        sampled = self.needs_sample or whole  # k-means++ has one only if it is all the rows
         rows = sample_rows(shape.n, shape.d, self.k) if sampled else 0
         sample, search = rows * (shape.row_bytes + 128), self.search_bytes(shape)
         pieces = rows * shape.row_bytes  # it is gathered in pieces, and then joined

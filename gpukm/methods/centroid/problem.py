@@ -69,11 +69,9 @@ class Problem:
 
         `seeded_here` is False if the starts are not drawn from these rows.
         """
-        ahead = seeded_here and method.seeds_from_all_rows and not run.seeds_from_sample
+        ahead = seeded_here and method.seeds_from_all_rows
         few = ahead and few_rows(*data.shape, method.k)  # the sample is then all the rows
-        sampled = (
-            method.needs_sample or few or (method.seeds_from_all_rows and run.seeds_from_sample)
-        )
+        sampled = method.needs_sample or few
         sizes = sample_rows(*data.shape, method.k) if sampled else 0, second_sample
         samples = [draw_sample(data, run, size, index) for index, size in enumerate(sizes) if size]
         spherical = method.measure == Measure.COSINE
@@ -144,11 +142,12 @@ def draw_sample(data: Dataset, run: Run, size: int, index: int) -> SampleIndices
 
 def inertia_and_labels(labels: Parts[Labels], centers: HostArray) -> tuple[Fraction, Parts[Array]]:
     """One pass gives both."""
-    both = labels.map(partial(_inertia_and_labels, centers))
+    both = labels.map(partial(labelled_inertia, centers))
     return both.reduce(operator.itemgetter(0), operator.add), both.map(operator.itemgetter(1))
 
 
-def _inertia_and_labels(centers: HostArray, labels: Labels) -> tuple[Fraction, Array]:
+def labelled_inertia(centers: HostArray, labels: Labels) -> tuple[Fraction, Array]:
+    """The same for the rows of one process."""
     backend, measure = labels.local.backend, labels.objective.measure
     on_backend, inertia = backend.to_device(centers), Fraction(0)
     for block, own in labels.blocks(on_backend):

@@ -41,6 +41,7 @@ class Seeding(NamedTuple):
     objective: Objective
     sample: Block | None  # an even one, which k-means++ does without
     head_start: HeadStart
+    gain_share: float = 1.0  # of the rows on which k-means++ usually compares its candidates
 
 
 def random_rows(seeding: Seeding, key: int) -> HostArray:
@@ -53,7 +54,7 @@ def random_rows(seeding: Seeding, key: int) -> HostArray:
 
 def kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
     """Greedy: each step draws candidates by weight x squared distance, and keeps the best."""
-    data, objective, _, head_start = seeding
+    data, objective, _, head_start, gain_share = seeding
     (n, d), k, measure = data.shape, objective.k, objective.measure
     if few_rows(n, d, k):
         if (rows := head_start.all_rows) is None:
@@ -62,13 +63,8 @@ def kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
                 rows = cosine.without_zero_rows(data.backend, rows)
         return _greedy(data.backend, rows, objective, key, exact_candidates(n, k))
     first, plan = head_start.first_seed(data, measure, key), SeedingPlan.of(n, d, k)
+    plan = plan._replace(gain_share=gain_share)
     return seeds_by_rejection(data, first, k, measure, plan, key, head_start.collected(key))
-
-
-def sampled_kmeans_plus_plus(seeding: Seeding, key: int) -> HostArray:
-    """On the sample alone, as in the first release, whose checkpoints go on that way."""
-    assert seeding.sample is not None
-    return _greedy(seeding.data.backend, seeding.sample, seeding.objective, key)
 
 
 def _greedy(

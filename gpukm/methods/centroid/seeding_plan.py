@@ -47,6 +47,7 @@ class SeedingPlan(NamedTuple):
     window: int  # the most proposals that a step looks at to find them
     most_gain_rows: int  # of the sample on which they are compared
     most_proposals: int  # in a pass
+    gain_share: float = 1.0  # of the usual number of those rows
 
     @classmethod
     def of(cls, n: int, d: int, k: int) -> "SeedingPlan":
@@ -80,8 +81,8 @@ class SeedingPlan(NamedTuple):
         """
         end = max(2 * done, _LEAST_GAIN_ROWS // _GAIN_ROWS_PER_SEED)
         if (rows := _GAIN_ROWS_PER_SEED * end) >= self.most_gain_rows:
-            return k, self.most_gain_rows
-        return min(end, k), rows
+            end, rows = k, self.most_gain_rows
+        return min(end, k), math.ceil(self.gain_share * rows)
 
     @property
     def most_pairs(self) -> int:

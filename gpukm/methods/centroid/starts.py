@@ -9,22 +9,26 @@ from gpukm.methods.centroid.breathing import MakeStep, breathe, breathing_sample
 from gpukm.methods.centroid.labels import Objective
 from gpukm.methods.centroid.problem import Problem
 from gpukm.methods.centroid.rare_rows import with_rare_rows
-from gpukm.methods.centroid.seeding import SEEDINGS, Seeding, sampled_kmeans_plus_plus
+from gpukm.methods.centroid.seeding import SEEDINGS, Seeding
 from gpukm.methods.centroid.step import LocalStep
 
 
 def starts(
-    problem: Problem, make_step: MakeStep = LocalStep, measure: Measure | None = None
+    problem: Problem,
+    make_step: MakeStep = LocalStep,
+    measure: Measure | None = None,
+    gain_share: float = 1.0,
 ) -> Iterator[HostArray]:
-    """Each start's centres. `make_step` and `measure` say how `improve` clusters its sample."""
+    """Each start's centres. `make_step` and `measure` say how `improve` clusters its sample.
+
+    With a `gain_share` below 1, k-means++ compares its candidates on fewer rows, and is faster.
+    """
     method, run, objective = problem.method, problem.run, problem.objective
     shape = problem.k, problem.data.shape[1]
     if isinstance(method.init, str):
         seed = SEEDINGS[method.init]
-        if method.init == "k-means++" and run.seeds_from_sample:
-            seed = sampled_kmeans_plus_plus
         sample = next(iter(problem.stats.samples), None)
-        seeding = Seeding(problem.data, objective, sample, problem.head_start)
+        seeding = Seeding(problem.data, objective, sample, problem.head_start, gain_share)
         for index in range(method.n_init):
             if run.stopped:
                 return
@@ -46,8 +50,5 @@ def _improved(
 ) -> HostArray:
     backend, key = problem.backend, problem.run.rng("breathing")
     sample = breathing_sample(backend, problem.sample, problem.k, key)
-    if not problem.run.seeds_from_sample:
-        sample, objective = with_rare_rows(
-            problem.data, problem.stats, sample, objective, start, key
-        )
+    sample, objective = with_rare_rows(problem.data, problem.stats, sample, objective, start, key)
     return breathe(backend, sample, objective, make_step, start, key)

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from gpukm.backends.protocol import Clusters, HostArray, Measure, Stopping
+from gpukm.backends.protocol import Array, Clusters, HostArray, Measure, Stopping
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LocalPart, Parts
 from gpukm.data.sample import TopRows
@@ -35,8 +35,11 @@ class LloydStep:
     def assign(self, clusters: Clusters) -> None:
         """Gives each row to its nearest centre, and leaves the sums in `clusters.sums`."""
         self._assigned_to = centers = self.backend.to_host(clusters.centers).copy()
-        total = self.labels.reduce(lambda labels: labels.sums_for(centers), operator.add)
-        clusters.sums.limbs[...] = self.backend.to_device(total)
+        clusters.sums.limbs[...] = self.backend.to_device(self.total_sums(centers))
+
+    def total_sums(self, centers: HostArray) -> Array:
+        """One pass, for the limbs of the sums of these centres' clusters."""
+        return self.labels.reduce(lambda labels: labels.sums_for(centers), operator.add)
 
     def farthest_rows(self, clusters: Clusters, count: int) -> HostArray:
         """At most `count` rows of non-zero weight: those farthest from their centres."""

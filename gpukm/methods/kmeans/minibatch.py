@@ -145,9 +145,7 @@ class _MiniBatchStep(LloydStep):
         # At one pace, a squared shift grows with the square of the number of batches.
         self._patience = (min(tuning.max_no_improvement, MAX_ROWS) / _USUAL_PATIENCE) ** 2
         self._per_round = batches_per_round(problem.k, batch_size)
-        self._seeded_by_distance = (
-            problem.method.seeds_from_all_rows and not problem.run.seeds_from_sample
-        )
+        self._seeded_by_distance = problem.method.seeds_from_all_rows
         self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # or sums overflow
 
     def begin(self, start: FitState, stopping: Stopping) -> Clusters:
@@ -157,7 +155,7 @@ class _MiniBatchStep(LloydStep):
         )
         self._clusters = super().begin(start, stopping)
         if start.arrays:
-            sums = start.arrays["sums"]  # those of the first release may lack the lowest limbs
+            sums = start.arrays["sums"]  # those of release 0.1.0 may lack the lowest limbs
             self._clusters.sums.limbs[: len(sums)] = self.backend.to_device(sums)
         return self._clusters
 

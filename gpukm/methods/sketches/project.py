@@ -2,28 +2,32 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Literal
 
 import numpy as np
-from scipy.sparse import diags_array, issparse
 
 from gpukm import checks
-from gpukm.backends.protocol import Backend, Block, HostArray
+from gpukm.backends.protocol import Block
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
-from gpukm.data.sample import dense_rows, host_weights, sample_rows
-from gpukm.methods.centroid.problem import Problem, better, clustering
-from gpukm.methods.centroid.rare_rows import with_rare_rows
+from gpukm.data.sample import dense_rows, sample_rows, subset
+from gpukm.methods.centroid.problem import Problem, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
-from gpukm.methods.sketches.sketch import SketchMethod
+from gpukm.methods.sketches.projection import Kind, matrix_bytes, projected, projection_for
+from gpukm.methods.sketches.sketch import GAIN_SHARE, LEAST_ROWS, SketchMethod
+from gpukm.methods.sketches.trial import Trial
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 
-DEFAULT_DIM = 100
-_AXIS_BITS = 12  # principal axes are rounded to so many bits, to keep the product exact
+_DIM_OF_NAMED_PROJECTION = 100
 _PCA_COPIES = 4  # PCA makes two float64 copies of the sample, the size of four in float32
+
+_DIMS = 128, 256  # that an automatic projection chooses from, up to half of the columns
+_NARROW_DIM = 64  # for rows too narrow for those; on wider ones it is hardly faster
+# As a share of the cost. The means average most of it out, and exact iterations remove the rest.
+_MOST_NOISE = 0.06
+_TRIAL_ROWS = 512
+_MOST_TRIAL_CENTERS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,106 +37,85 @@ class Project(SketchMethod):
     name = "project"
 
     dim: int | None = option(
-        f"The number of columns to project to; {DEFAULT_DIM} without dim or eps.", default=None
+        "The number of columns to project to. By default it is chosen from the data, or is "
+        f"{_DIM_OF_NAMED_PROJECTION} if projection is given.",
+        default=None,
     )
     eps: float | None = option("Sets dim to k / eps².", default=None, check=checks.share)
-    projection: Literal["sign", "pca"] = option(
-        "Project on random signs, or on the principal axes of a sample.", default="sign"
+    projection: Kind | None = option(
+        "Project by a randomised Hadamard transform, on independent random signs, or on the "
+        "principal axes of a sample. By default sign if dim or eps is given, and else hadamard.",
+        default=None,
     )
 
     def __post_init__(self) -> None:
         if self.dim is not None and self.eps is not None:
             raise ValueError("give dim or eps, not both: eps only sets dim to k / eps²")
+        self.fill_in(projection="sign")
+
+    @property
+    def automatic(self) -> bool:
+        return self.dim is None and self.eps is None and self.projection is None
 
     @property
     def needs_sample(self) -> bool:
         return self.projection == "pca" or super().needs_sample
 
+    def projected_columns(self, n: int, d: int) -> int:
+        if self.automatic:
+            return max(_dims(n, d), default=0)
+        if self.eps is None:
+            dim = self.dim or _DIM_OF_NAMED_PROJECTION
+        else:
+            dim = math.ceil(min(self.k / self.eps / self.eps, d))
+        return dim if dim < d else 0
+
     def extra_bytes(self, shape: DataShape) -> int:
         rows = sample_rows(shape.n, shape.d, self.k) if self.projection == "pca" else 0
         rows += self.seeds_from_all_rows * min(rows // 4, shape.n - rows)  # the rare ones
-        return _PCA_COPIES * rows * shape.row_bytes + matrix_bytes(shape.d, self._dim(shape.d))
+        rows = _PCA_COPIES * rows + 2 * self._trial_sample(shape.n, shape.d)
+        dim = self.projected_columns(shape.n, shape.d)
+        return rows * shape.row_bytes + matrix_bytes(shape.d, dim)
+
+    def _trial_sample(self, n: int, d: int) -> int:
+        """Its size: the rows that are tried, and those that stand in for the centres."""
+        tried = self.automatic and bool(_dims(n, d))
+        return tried * (_TRIAL_ROWS + min(self.k, _MOST_TRIAL_CENTERS))
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
-        original = self.original_problem(data, run)
-        sketch, best = projected(original, self._dim(data.shape[1]), self.projection), None
-        for start in starts(sketch):
-            best = better(best, self.solution(original, sketch, start))
-        return clustering(self, data, best)
+        trial_sample = self._trial_sample(*data.shape)
+        original, sketch = self.original_problem(data, run, second_sample=trial_sample), None
+        if trial_sample:
+            sketch = self._chosen(original)
+        elif self.projection and (dim := self.projected_columns(*data.shape)):
+            sketch = projected(original, projection_for(original, dim, self.projection))
+        elif self.projection:
+            sketch = original
+        every = starts(sketch or original, gain_share=GAIN_SHARE if trial_sample and sketch else 1)
+        best = self.best_of(every, original, sketch)
+        return replace(clustering(self, data, best), dim=(sketch or original).data.shape[1])
 
-    def projected_columns(self, d: int) -> int:
-        return dim if (dim := self._dim(d)) < d else 0
-
-    def _dim(self, d: int) -> int:
-        if self.eps is None:
-            return self.dim or DEFAULT_DIM
-        return math.ceil(min(self.k / self.eps / self.eps, d))
-
-
-def matrix_bytes(d: int, dim: int) -> int:
-    """A float64 matrix for the rows, and another for the start and the sample."""
-    return 16 * d * dim if dim < d else 0
-
-
-def projected(problem: Problem, dim: int, projection: str) -> Problem:
-    """The same problem in `dim` columns; the problem itself where that would be no fewer."""
-    backend, method, run, d = problem.backend, problem.method, problem.run, problem.data.shape[1]
-    if dim >= d:
-        return problem
-    key, axes = run.rng("projection"), None
-    if projection == "pca":
-        dim = min(dim, len(problem.sample))  # the sample has no more axes
-        axes = run.checkpoint(partial(_principal_axes, problem, dim, key), (d, dim))
-    sketch = problem.data.derived(
-        lambda local: _Projection(local.backend, d, dim, key, axes),
-        d=dim,
-        row_bytes=dim * problem.data.center_dtype.itemsize,
-        k=problem.k,
-        sparse=False,
-    )
-    project = _Projection(backend, d, dim, key, axes)
-    if not isinstance(method.init, str):
-        init = project(Block(backend.to_device(method.init))).rows
-        method = replace(method, init=backend.to_host(init))
-    samples = [project(sample) for sample in problem.stats.samples]
-    stats = replace(sketch.stats(variance=method.tol > 0), samples=samples)
-    return Problem(method, sketch, run, stats)
+    def _chosen(self, problem: Problem) -> Problem | None:
+        """The projection to the fewest columns whose noise is small, if there is one."""
+        backend, sample = problem.backend, problem.stats.samples[-1]
+        if (count := len(sample) - _TRIAL_ROWS) < 1:  # few rows have any weight
+            return None
+        # There are no seeds yet, as they are drawn from the projection. Random rows stand in.
+        chosen = np.arange(count) * len(sample) // count
+        others = subset(backend, sample, np.delete(np.arange(len(sample)), chosen))
+        trial = Trial(backend, others, dense_rows(backend, sample.rows, chosen))
+        for dim in _dims(*problem.data.shape):
+            projection = projection_for(problem, dim, "hadamard")
+            rows, centers = map(projection.on(backend), [trial.sample, Block(trial.centers)])
+            noise = trial.noise(backend.nearest(rows.rows, centers.rows))
+            if noise.share <= _MOST_NOISE:
+                sketch = projected(problem, projection, variance=False)
+                self.stop_at_noise(problem, sketch, noise)
+                return sketch
+        return None
 
 
-class _Projection:
-    """Projects blocks on the given `axes`, or without them on random signs."""
-
-    def __init__(
-        self, backend: Backend, d: int, dim: int, key: int, axes: HostArray | None
-    ) -> None:
-        self._backend = backend
-        if axes is None:
-            self._matrix, self._scale, bits = backend.signs(d, dim, key), 1 / math.sqrt(dim), 0
-        else:
-            self._matrix, self._scale, bits = backend.to_device(axes), 2.0**-_AXIS_BITS, _AXIS_BITS
-        self._row_bits = 53 - bits - (d - 1).bit_length()  # a sum of d products is then exact
-
-    def __call__(self, block: Block) -> Block:
-        rows = self._backend.project(block.rows, self._matrix, self._row_bits, self._scale)
-        return replace(block, rows=rows)
-
-
-def _principal_axes(problem: Problem, dim: int, key: int) -> HostArray:
-    """The sample's leading axes, a column each, as integers of at most 2**_AXIS_BITS."""
-    from sklearn.utils.extmath import randomized_svd
-
-    backend, sample = problem.backend, problem.sample
-    if problem.method.seeds_from_all_rows and not problem.run.seeds_from_sample:
-        # A far group that the axes did not see would be lost to the seeding.
-        anchor = dense_rows(backend, sample.rows, np.array([len(sample) // 2]))
-        sample, _ = with_rare_rows(
-            problem.data, problem.stats, sample, problem.objective, anchor, key
-        )
-    rows, weights = backend.to_host(sample.rows).astype(np.float64), host_weights(backend, sample)
-    del sample
-    if not issparse(rows):  # centring would fill a sparse matrix
-        rows -= np.average(rows, axis=0, weights=weights)
-    rows = diags_array(np.sqrt(weights)) @ rows
-    rows /= abs(rows).max() or 1
-    _, _, axes = randomized_svd(rows.astype(np.float32), dim, n_iter=2, random_state=key % 2**32)
-    return np.ascontiguousarray(np.rint(axes.T * 2.0**_AXIS_BITS), np.float64)
+def _dims(n: int, d: int) -> list[int]:
+    if n < LEAST_ROWS or d < 2 * _NARROW_DIM:
+        return []
+    return [dim for dim in _DIMS if 2 * dim <= d] or [_NARROW_DIM]

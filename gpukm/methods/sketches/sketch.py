@@ -1,39 +1,61 @@
 """What every sketched method shares: cluster the sketch, then return to the original rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from gpukm import checks
-from gpukm.backends.protocol import Array, HostArray, Stopping
+from gpukm.backends.protocol import Array, HostArray
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import Parts
 from gpukm.methods.centroid.labels import FixedLabels, Labels
 from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
-from gpukm.methods.centroid.problem import Problem, Solution
-from gpukm.methods.centroid.step import LloydStep, kmeans_step
+from gpukm.methods.centroid.problem import Problem, Solution, better
+from gpukm.methods.centroid.step import kmeans_step
 from gpukm.methods.option import option
+from gpukm.methods.sketches.finishing import means, refined, refined_as_needed
+from gpukm.methods.sketches.trial import Noise
 from gpukm.run import Run
 from gpukm.run.state import FitState
+
+LEAST_ROWS = 4096  # on fewer, exact k-means is done by the time that a sketch is chosen and made
+# Of k-means++'s usual gain rows, as seeding would otherwise take most of an automatic fit's time.
+GAIN_SHARE = 1 / 3
+
+_NOISE_SHARE = 0.01  # iterations on the sketch end once one gains less than this of its noise
+_SLACK = 0.012  # of the cost: exact iterations end once about so much is left to gain
 
 
 @dataclass(frozen=True, kw_only=True)
 class SketchMethod(CentroidMethod):
-    refine: int = option(
-        "Exact iterations to run on the original rows afterwards.",
-        default=0,
+    """An *automatic* sketch is sized from the data. Given its size, a method is as published."""
+
+    refine: int | None = option(
+        "Exact iterations to run on the original rows afterwards. By default none if the sketch "
+        "is given, and as many as the cost needs if it is chosen from the data.",
+        default=None,
         check=partial(checks.whole_number, least=0),
     )
 
-    def projected_columns(self, d: int) -> int:
-        """How many columns rows of d are projected to, or 0 if they are not."""
+    @property
+    def automatic(self) -> bool:
         raise NotImplementedError
 
+    def projected_columns(self, n: int, d: int) -> int:
+        """How many columns n rows of d are projected to, at most; 0 if they are not."""
+        raise NotImplementedError
+
+    def fill_in(self, **defaults: object) -> None:
+        """For a sketch that is not automatic, gives the omitted options their fixed values."""
+        for name, value in {"refine": 0, **defaults}.items():
+            if getattr(self, name) is None and not self.automatic:
+                object.__setattr__(self, name, value)
+
     def search_bytes(self, shape: DataShape) -> int:
-        if dim := self.projected_columns(shape.d):  # the starts are drawn from the projection
+        # The starts are drawn from a projection. An automatic one may yet be declined.
+        if not self.automatic and (dim := self.projected_columns(shape.n, shape.d)):
             shape = shape._replace(d=dim, row_bytes=dim * shape.dtype.itemsize)
         return super().search_bytes(shape)
 
@@ -42,7 +64,7 @@ class SketchMethod(CentroidMethod):
 
         Without a projection, the first start must be drawn before the sketch is made.
         """
-        dim, dtype = self.projected_columns(data.shape[1]), data.center_dtype
+        dim, dtype = self.projected_columns(*data.shape), data.center_dtype
         problem = Problem.of(self, data, run, second_sample=second_sample, seeded_here=not dim)
         weighted = data.weights is not None
         shape = DataShape(*data.shape, dtype, data.wide_row_bytes, weighted, run.has_checkpoint)
@@ -50,15 +72,53 @@ class SketchMethod(CentroidMethod):
         if dim or self.n_init > 1 or self.improve:
             kept += self.search_bytes(shape)
         freed = max(self.start_bytes(shape) - kept, 0)
-        roomier = data.with_budget(freed, assigned=self.refine > 0)
+        roomier = data.with_budget(freed, assigned=self.automatic or self.refine != 0)
         return Problem(self, roomier, run, problem.stats, problem.head_start)
 
-    def solution(self, original: Problem, sketch: Problem, start: HostArray) -> Solution:
+    def lost_shift(self, noise: Noise, n: int) -> float:
+        """The centres' squared shift below which iterations on a sketch of n rows fit its noise.
+
+        An iteration lowers the cost of the average row by about that shift / k.
+        """
+        return _NOISE_SHARE * noise.per_row * self.k
+
+    def stop_at_noise(self, original: Problem, sketch: Problem, noise: Noise) -> None:
+        lost = self._haste * self.lost_shift(noise, original.data.shape[0])
+        sketch.stopping = original.stopping._replace(shift=max(original.stopping.shift, lost))
+
+    @property
+    def _haste(self) -> float:
+        """1 at the default `tol`. A lower one puts off the early stops, and 0 turns them off."""
+        return min(self.tol / CentroidMethod.tol, 1)
+
+    def best_of(
+        self, starts: Iterable[HostArray], original: Problem, sketch: Problem | None
+    ) -> Solution | None:
+        """Without a sketch, this is exact k-means."""
+        best = None
+        for start in starts:
+            if sketch is None:
+                exact = refined(original, FitState(start), self.max_iter)
+                best = better(best, replace(exact, sketch_labels=exact.labels))
+            else:
+                best = better(best, self._solution(original, sketch, start))
+        return best
+
+    def _solution(self, original: Problem, sketch: Problem, start: HostArray) -> Solution:
         """Clusters the sketch, and takes the means of the original rows in those clusters."""
-        on_sketch, sketch_labels = _cluster(sketch, start)
-        means = _means(original, sketch_labels)
-        state = replace(on_sketch, centers=means.centers, n_empty=means.n_empty)
-        return replace(_refined(original, state, self.refine), sketch_labels=sketch_labels)
+        on_sketch, labels = _cluster(sketch, start)
+        objective = original.objective
+        partition = original.data.parts.map(
+            lambda local, own: FixedLabels(local, objective, own), labels
+        )
+        found = means(original, partition)
+        state = replace(on_sketch, centers=found.centers, n_empty=found.n_empty)
+        if self.refine is None:
+            solution = refined_as_needed(original, partition, state, self._haste * _SLACK)
+        else:
+            del partition  # and its sums
+            solution = refined(original, state, self.refine)
+        return replace(solution, sketch_labels=labels)
 
 
 def _cluster(sketch: Problem, start: HostArray) -> tuple[FitState, Parts[Array]]:
@@ -70,20 +130,3 @@ def _cluster(sketch: Problem, start: HostArray) -> tuple[FitState, Parts[Array]]
 def _relabelled(centers: HostArray, labels: Labels) -> Array:
     labels.relabel(centers)
     return labels.array
-
-
-def _means(original: Problem, labels: Parts[Array]) -> FitState:
-    """One iteration over fixed labels finds their clusters' means."""
-    data, objective = original.data, original.objective
-    fixed = data.parts.map(lambda local, own: FixedLabels(local, objective, own), labels)
-    start = FitState(np.zeros((original.k, data.shape[1]), data.center_dtype))
-    return lloyd(LloydStep(data, objective, fixed), start, Stopping(max_iter=1, shift=0.0))
-
-
-def _refined(original: Problem, state: FitState, iterations: int) -> Solution:
-    data, objective = original.data, original.objective
-    if not iterations:
-        return original.solution(data.parts.map(partial(Labels, objective=objective)), state)
-    step, stopping = kmeans_step(data, objective), original.stopping._replace(max_iter=iterations)
-    state = lloyd(step, FitState(state.centers, state.history), stopping, original.run)
-    return original.solution(step.labels, state)

@@ -23,7 +23,12 @@ pytestmark = pytest.mark.emulator
 
 X = blobs(60, 16, 3)
 WEIGHTS = 1.0 + np.arange(60) % 3
-OWN_OPTIONS = {"minibatch": {"batch_size": 16}, "project": {"dim": 4}, "fekm": {"sample_size": 20}}
+OWN_OPTIONS = {
+    "minibatch": {"batch_size": 16},
+    "project": {"dim": 4},
+    "sparsify": {"keep": 0.3},
+    "fekm": {"sample_size": 20},
+}
 ARRAYS = "centers", "labels", "sketch_labels", "medoid_indices"
 
 fit = partial(gpukm.fit, k=3, random_state=0, max_iter=3)

@@ -60,7 +60,7 @@ def cases():
     yield started("sparse projection", sparse, 19, method="project", dim=11, max_iter=1)
     yield "sparse batches", sparse, 3, {"method": "minibatch", "batch_size": 19, "max_iter": 1}
     yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
-    yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify")
+    yield started("sparsification", blobs(67, 53, 3), 3, method="sparsify", keep=0.3)
     yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
     wide = {"sample_weight": 1e20 ** (np.arange(41) % 2), "method": "medians", "max_iter": 1}
     yield started("medians, weights of several limbs", blobs(41, 3, 3), 3, **wide)
