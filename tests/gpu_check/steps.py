@@ -27,9 +27,9 @@ def has_extension():
 
 
 def _table(name, table, seconds, why_not=None):
-    """It begins no work after `seconds`. The limit leaves time for the one under way."""
+    """It begins no work after `seconds`. The limit leaves time for slow peers on the last."""
     options = ["--repeats=1"] if emulated() else [f"--seconds={seconds}"]
-    return Step(name, seconds + 90, (*PYTHON, "bench", table, *options), why_not)
+    return Step(name, seconds + 180, (*PYTHON, "bench", table, *options), why_not)
 
 
 def _sanitizer(tool):
