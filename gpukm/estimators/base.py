@@ -39,8 +39,6 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         """Fitted arrays come to the host, as the model's do: a GPU or a cluster may be gone."""
         state = dict(super().__getstate__())
-        if pairwise := state.get("_pairwise"):
-            state["_pairwise"] = vars(pairwise)
         for name, value in state.items():
             if name.endswith("_") and (device_of(value) is not None or is_dask(value)):
                 state[name] = on_host(value, name)
@@ -52,11 +50,7 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
         defaults = {
             each.name: each.default for each in parameters if each.default is not each.empty
         }
-        super().__setstate__(defaults | (state := pickles.estimator_state(state)))
-        if values := state.get("_pairwise"):
-            from gpukm.estimators.pairwise import PairwiseMetric
-
-            self._pairwise: PairwiseMetric | None = PairwiseMetric(**values)
+        super().__setstate__(defaults | pickles.estimator_state(state))
 
     @contextmanager
     def _checking_parameters(self) -> Iterator[None]:

@@ -94,6 +94,8 @@ class DBSCAN(_DensityEstimator):
                 sample_weight=self._weights(sample_weight, X),
             )
         self.core_sample_indices_, self.components_ = self.result_.core_indices, self.result_._rows
+        if self.result_._longitude_first:
+            self.components_ = self.components_[:, ::-1]
         if self.components_ is None and is_in_memory(X):
             self.components_ = X[self.core_sample_indices_]
         return self

@@ -102,7 +102,7 @@ class KMedoids(CentroidEstimator):
         self, X: Any, sample_weight: Any, has_centers: bool, overrides: dict[str, Any]
     ) -> None:
         """For a metric without a kernel. `result_` is then that of the precomputed distances."""
-        metric = PairwiseMetric.fitted(self.metric, X)
+        metric = PairwiseMetric.fitted(self.metric, X, self._is_longitude_first())
         if has_centers:
             overrides["init"] = metric.rows_nearest(X, checked_centers(self.init, "init"))
         elif callable(init := self.init):
@@ -116,6 +116,7 @@ class KMedoids(CentroidEstimator):
         result = self._fitted(table, sample_weight, **overrides)
         self._keep(result)
         self.result_, self._metric_options = result, metric.options
+        self._longitude_first = metric.longitude_first
         self.cluster_centers_ = metric.rows(X, result.medoid_indices)
         self.n_features_in_ = X.shape[1]
 
@@ -135,5 +136,9 @@ class KMedoids(CentroidEstimator):
         X = super()._new_rows(X)
         if own_metric(self.metric):
             return X
-        metric = PairwiseMetric(self.metric, getattr(self, "_metric_options", {}))
+        metric = PairwiseMetric(
+            self.metric,
+            getattr(self, "_metric_options", {}),
+            longitude_first=getattr(self, "_longitude_first", False),
+        )
         return metric.between(X, checked_centers(self.cluster_centers_, "the centres"))

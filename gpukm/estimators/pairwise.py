@@ -45,9 +45,10 @@ class PairwiseMetric:
     metric: Any  # a name that `pairwise_distances` knows, or a function of two rows
     options: dict[str, HostArray]
     of_all_rows: bool = False  # the function takes n rows instead, and returns their n x n table
+    longitude_first: bool = False  # "haversine" then gets the two columns swapped
 
     @classmethod
-    def fitted(cls, metric: Any, X: Any) -> Self:
+    def fitted(cls, metric: Any, X: Any, longitude_first: bool) -> Self:
         """Two metrics depend on the spread of the rows. New rows are measured by that of X."""
         _check_in_memory(metric, X)
         options = {}
@@ -55,7 +56,7 @@ class PairwiseMetric:
             options["V"] = np.var(X, axis=0, ddof=1, dtype=np.float64)
         elif metric == "mahalanobis" and not issparse(X):
             options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(X, rowvar=False)))
-        return cls(metric, options)
+        return cls(metric, options, longitude_first=longitude_first)
 
     def table(self, X: Any, memory_limit: int | str | None, fit_bytes: int = 0) -> HostArray:
         """n x n. A refusal names a limit that also holds the `fit_bytes` of a fit of the table."""
@@ -67,7 +68,10 @@ class PairwiseMetric:
                 f"{_TABLE_ADVICE}"
             )
         check_room((n, n), _FLOAT64, None, _TABLE_ADVICE)
-        return self._table(_as_floats(X))
+        return self._table(self._as_compared(X))
+
+    def _as_compared(self, X: Any) -> Any:
+        return _as_floats(X[:, ::-1] if self.longitude_first else X)
 
     def _table(self, X: Any) -> HostArray:
         if not self.of_all_rows:
@@ -85,7 +89,7 @@ class PairwiseMetric:
         _check_in_memory(self.metric, X)
         check_room((X.shape[0], len(centers)), _FLOAT64, None, TRANSFORM_ADVICE)
         targets = type(X)(centers) if issparse(X) else centers
-        return self._between(_as_floats(X), _as_floats(targets))
+        return self._between(self._as_compared(X), self._as_compared(targets))
 
     def _between(self, X: Any, targets: Any) -> HostArray:
         if not self.of_all_rows:

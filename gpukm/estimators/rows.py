@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpukm.api import fit
+from gpukm.data.arrays import ArraySource
 from gpukm.estimators.base import Estimator
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
 from gpukm.methods import METHODS
@@ -17,6 +18,16 @@ class RowsEstimator(Estimator):
 
     _pairwise: PairwiseMetric | None
     _rows: Any  # the fit's, which only such a metric needs
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no private class."""
+        state = super().__getstate__()
+        return state | {"_pairwise": vars(self._pairwise)} if state.get("_pairwise") else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if values := vars(self).get("_pairwise"):
+            self._pairwise = PairwiseMetric(**values)
 
     def predict(self, X: Any) -> Any:
         """The cluster of each new row, by the rule that `result_` documents."""
@@ -41,7 +52,7 @@ class RowsEstimator(Estimator):
         return {}
 
     def _pairwise_metric(self, X: Any) -> PairwiseMetric:
-        pairwise = PairwiseMetric.fitted(self.metric, X)
+        pairwise = PairwiseMetric.fitted(self.metric, X, self._is_longitude_first())
         return replace(pairwise, options=pairwise.options | self._metric_options())
 
     def _fit_checked(self, X: Any, **options: Any) -> None:
@@ -49,6 +60,9 @@ class RowsEstimator(Estimator):
         metric, pairwise = self._own_metric(), None
         if metric is None:
             pairwise = self._pairwise_metric(X)
+        elif self._is_longitude_first():  # scikit-learn's check has taken the names away
+            X = ArraySource(X, "X")
+            X.columns = tuple(self.feature_names_in_)
         result: Any = fit(
             X if pairwise is None else pairwise.table(X, self.memory_limit),
             method=self._method,

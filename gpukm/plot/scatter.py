@@ -170,7 +170,8 @@ def _plane(rows: Any, middles: HostArray, model: Model) -> tuple[HostArray, list
     """Its axes, as the columns of a d x 2 array, and their names."""
     d = middles.shape[1]
     if model.metric in SPHERES:  # as on a map
-        return np.eye(2)[::-1], [*(model.columns or ("latitude", "longitude"))][::-1]
+        order = slice(None, None, 1 if model._longitude_first else -1)
+        return np.eye(2)[order], [*(model.columns or ("latitude", "longitude"))][order]
     if d <= 2:
         return np.eye(d, 2), [*(model.columns or [f"column {i}" for i in range(d)]), "cluster"]
     spanning = middles

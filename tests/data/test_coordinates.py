@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,8 +74,6 @@ def test_fit_and_predict_in_either_order(method, tmp_path):
         np.testing.assert_array_equal(each.labels, expected.labels)
         for rows in RIGHT, SWAPPED, SWAPPED.to_numpy():  # an array has the fit's order
             np.testing.assert_array_equal(each.predict(rows), expected.labels)
-    import dask.dataframe
-
     for rows in SWAPPED, tmp_path / "t.csv", dask.dataframe.from_pandas(SWAPPED, 2):
         np.testing.assert_array_equal(expected.predict(rows), expected.labels)
 
@@ -99,6 +98,28 @@ def test_a_bad_value_is_found_in_its_own_column():
         fit(SWAPPED.assign(latitude=np.nan))
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        gpukm.DBSCAN(0.0008, metric="haversine"),
+        gpukm.HDBSCAN(metric="haversine", store_centers="centroid"),
+        gpukm.AgglomerativeClustering(4, metric="haversine", linkage="average"),
+        gpukm.KMedoids(4, metric="haversine", random_state=0),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+@pytest.mark.filterwarnings("ignore:X has feature names")
+def test_estimators(estimator):
+    swapped = np.radians(SWAPPED)
+    expected = dict(vars(estimator.fit(np.radians(PLACES))))
+    np.testing.assert_array_equal(estimator.predict(swapped), expected["labels_"])
+    estimator = pickle.loads(pickle.dumps(estimator.fit(swapped)))
+    for labels in estimator.labels_, estimator.predict(swapped):
+        np.testing.assert_array_equal(labels, expected["labels_"])
+    for name in {"components_", "centroids_", "cluster_centers_"} & expected.keys():
+        np.testing.assert_array_equal(getattr(estimator, name)[:, ::-1], expected[name])
+
+
 def test_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     SWAPPED.to_csv("t.csv", index=False)
@@ -109,3 +130,16 @@ def test_the_command_line(tmp_path, monkeypatch):
     for name in "l.npy", "p.npy":
         np.testing.assert_array_equal(np.load(name), fit(PLACES).labels)
     assert pd.read_csv("c.csv")["latitude"].between(79, 81).all()
+
+
+def test_pictures():
+    from matplotlib.figure import Figure
+
+    pictures = []
+    for frame in RIGHT, SWAPPED:
+        (axes,) = gpukm.plot.clusters(fit(frame), frame, figure=Figure()).axes
+        (curve,) = gpukm.plot.k_distance(frame, metric="haversine-km", figure=Figure()).axes
+        assert (axes.get_xlabel(), axes.get_ylabel()) == ("longitude", "latitude")
+        points = axes.collections[0].get_offsets().data
+        pictures.append((points, curve.lines[0].get_ydata(), axes.get_aspect()))
+    np.testing.assert_equal(*pictures)
