@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-import psutil
 
 from gpukm import checks
 from gpukm.api import data_for, preprocess
+from gpukm.backends import host
 from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data import cosine
 from gpukm.data.dataset import LABELS, Dataset
@@ -185,7 +185,7 @@ def choose_k(
 def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:
     """The different ks, in ascending order. An absurd `ks` is refused before it is all read."""
     source, counts = session.source, set[int]()
-    (n, d), room = source.shape, psutil.virtual_memory().total
+    (n, d), room = source.shape, host.free_memory()
     label_bytes = 0 if session.on_cluster else n * LABELS.itemsize
     kept = 0  # bytes of the fits
     ends = ks[-1:] if isinstance(ks, range) else ()  # a range's worst may be its last
@@ -202,7 +202,7 @@ def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:
         if kept > room:
             raise MemoryError(
                 f"choose_k keeps the labels and centres of every fit, and {len(counts):,} of these "
-                f"ks already take more than the host's {room:,} bytes: try a few that are widely "
+                f"ks already take more than the free {room:,} bytes: try a few that are widely "
                 "spaced, such as 10, 100 and 1000, and then those near the best"
             )
         if seen - len(counts) > _MOST_REPEATS:

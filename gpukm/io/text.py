@@ -27,6 +27,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from gpukm.backends import host
 from gpukm.data.source import Source
 from gpukm.io.contents import Output, as_text
 from gpukm.io.layout import HEAD_LINES, Line
@@ -265,7 +266,7 @@ class TextTable(Table):
 
 def _in_parallel(work: Work, items: Iterable[Any]) -> Iterator[Any]:
     """`map` on several threads, which holds only a few items at a time."""
-    threads, pending = min(pa.cpu_count(), _MOST_THREADS), deque[Future[Any]]()
+    threads, pending = host.usable_threads(min(pa.cpu_count(), _MOST_THREADS)), deque[Future[Any]]()
     with ThreadPoolExecutor(threads, "gpukm-parser") as pool:
         for item in items:
             pending.append(pool.submit(work, item))
