@@ -26,6 +26,7 @@ from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
 from gpukm.metrics import SPHERES
+from gpukm.migrations import stored_zeros
 from gpukm.models import file
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.merge_tree import LINKAGES
@@ -39,6 +40,7 @@ from gpukm.options import (
     with_options,
 )
 from gpukm.run import Run
+from gpukm.run.checkpoint import VERSION as CHECKPOINT_VERSION
 from gpukm.run.state import Iteration
 
 _SURELY_FITS = 1 << 26  # bytes; for less, the machine is not asked what it has
@@ -93,6 +95,9 @@ def fit(
         algorithm = algorithm.checked_against(session.source)
         if checkpoint is not None:
             settings = algorithm.settings() | preprocessing.settings()
+            if session.source.stored is not None:
+                session.keeps_zeros = stored_zeros.are_kept_by(Path(checkpoint), CHECKPOINT_VERSION)
+                settings |= {} if session.keeps_zeros else stored_zeros.DROPPED
             algorithm = replace(algorithm, **run.open_checkpoint(checkpoint, settings))
         with run.fitting(getattr(algorithm, "max_iter", None)):
             model = algorithm.fit(data_for(algorithm, session, weights, run), run)
@@ -195,6 +200,7 @@ def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> 
     weights, dtype = checked_weights(sample_weight, source.shape[0]), center_dtype(source.dtype)
     shape = DataShape(*source.shape, dtype, row_bytes_of(source, dtype), weights is not None)
     needs = method.memory(shape._replace(checkpointed=run.has_checkpoint))
+    session.keeps_zeros |= method.metric == "precomputed"
     if needs.fixed_bytes > _SURELY_FITS:
         _check_room(needs.fixed_bytes, needs.k, shape, session.backend)
     least = least_budget(needs.fixed_bytes)

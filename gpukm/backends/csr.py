@@ -21,6 +21,20 @@ def canonical(matrix: Any, dtype: DTypeLike | None = None) -> csr_array:
     return rows
 
 
+def stores_zeros(matrix: Any) -> bool:
+    """Of a compressed matrix on the host or on a GPU."""
+    none = matrix.data.all()
+    return not (none.get() if hasattr(none, "get") else none)
+
+
+def without_zeros(matrix: Any, dtype: DTypeLike) -> csr_array:
+    """`canonical`, and with no stored zero, whether given or left by repeats that cancel."""
+    if stores_zeros(rows := canonical(matrix, dtype)):
+        rows = rows.copy()
+        rows.eliminate_zeros()
+    return rows
+
+
 def check_stored_count(count: int) -> None:
     if count > MOST_STORED:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from gpukm.backends.csr import MOST_STORED
+from gpukm.backends.csr import MOST_STORED, stores_zeros, without_zeros
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows, TransferOps
 from gpukm.data.local import (
     BLOCKS_IN_FLIGHT,
@@ -63,6 +63,9 @@ class MemoryNeeds(NamedTuple):
     # rows counts it too, so that the limit which it names is enough.
     later_bytes: int = 0
     later_advice: str = ""
+    # A sparse row's sums depend on what it stores, so its zeros are dropped, unless they mean
+    # something: among precomputed distances, they link equal rows.
+    keeps_zeros: bool = False
 
 
 def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
@@ -92,11 +95,12 @@ def load_or_stream(
     block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
     block_rows = max(1, block_bytes // (row_bytes + state_bytes))
     passes = Passes(max(source.opening_passes for source in sources))
+    reader = _Reader(backend, dtype, drops_zeros=sparse and not needs.keeps_zeros)
 
     def stream() -> Iterator[Block]:
         done = 0
         for segment in segments:
-            for block in _read(segment, backend, dtype, block_rows):
+            for block in reader.blocks(segment, block_rows):
                 yield block
                 done += len(block)
                 if passes.on_progress:
@@ -107,8 +111,8 @@ def load_or_stream(
         source, start, _ = next(each for each in reversed(segments) if each.start <= row)
         return source.locate_value(row - start, value, column)
 
-    in_place = all(_lies_in_place(source, backend, dtype) for source in sources)
-    needed = n * state_bytes + sum(_loading_bytes(source, backend, dtype) for source in sources)
+    loading_bytes = sum(map(reader.loading_bytes, sources))
+    needed = n * state_bytes + loading_bytes
     fits = (
         needed <= budget and n <= MOST_ROWS and all((s.stored or 0) <= MOST_STORED for s in sources)
     )
@@ -125,8 +129,8 @@ def load_or_stream(
         passes=passes,
         sparse=sparse,
     )
-    if needs.resident_for or (fits and (needs.rereads or in_place)):
-        blocks = [_load(segment, backend, dtype, max(1, block_rows // 2)) for segment in segments]
+    if needs.resident_for or (fits and (needs.rereads or not loading_bytes)):
+        blocks = [reader.load(segment, max(1, block_rows // 2)) for segment in segments]
         return local(resident=blocks, spare_bytes=budget - needed, assignment_bytes=n * state_bytes)
     if backend.budget < _TINY_BUDGET and n > _MOST_TINY_BLOCKS * block_rows:
         raise MemoryError(
@@ -159,28 +163,59 @@ def too_large(method: str, needed: int, backend: Backend, advice: str = "") -> M
     )
 
 
-def _lies_in_place(source: Source, backend: TransferOps, dtype: np.dtype[Any]) -> bool:
-    """Whether the backend can work on the user's own array, without a copy."""
-    array = source.array
-    if not backend.holds(array) or array.dtype != dtype:
-        return False
-    if source.stored is None:
+class _Reader(NamedTuple):
+    """Brings rows onto a backend, as `dtype`."""
+
+    backend: TransferOps
+    dtype: np.dtype[Any]
+    drops_zeros: bool
+
+    def loading_bytes(self, source: Source) -> int:
+        """The most that `load` takes at any time; 0 if the user's own array serves."""
+        size, array = source.shape[0] * row_bytes_of(source, self.dtype), source.array
+        if source.stored is None:
+            return 0 if self._lies_in_place(array) else size
+        if array is not None and not self.backend.holds(array):
+            return size
+        if array is not None and self._is_canonical(array):
+            return 0 if array.dtype == self.dtype else size
+        # Sparse rows that are reordered or joined are held twice, perhaps with 64-bit indices.
+        return 3 * size
+
+    def blocks(self, segment: Segment, most_rows: int) -> Iterator[Block]:
+        (n, d), first = segment.source.shape, 0
+        pieces = map(self._cleaned, joined_pieces(segment.source, min(most_rows, n), self.dtype))
+        for rows in self.backend.stream(pieces, (min(most_rows, n), d), self.dtype):
+            yield _block(segment, self.backend, rows, first)
+            first += rows.shape[0]
+
+    def load(self, segment: Segment, most_rows: int) -> Block:
+        source, backend = segment.source, self.backend
+        is_sparse = source.stored is not None
+        if source.array is not None and (is_sparse or self._lies_in_place(source.array)):
+            rows = backend.to_device(self._cleaned(source.array), self.dtype)
+        elif is_sparse:
+            rows = backend.concatenate([block.rows for block in self.blocks(segment, most_rows)])
+        else:
+            rows = backend.zeros(source.shape, self.dtype)
+            for block in self.blocks(Segment(source, 0, None), most_rows):
+                rows[block.span] = block.rows
+        return _block(segment, self.backend, rows, 0)
+
+    def _lies_in_place(self, array: Any) -> bool:
+        """Whether the backend can work on this dense array without a copy."""
+        if not self.backend.holds(array) or array.dtype != self.dtype:
+            return False
         return bool(array.flags.c_contiguous and getattr(array.flags, "aligned", True))
-    return _is_canonical(array)
 
+    def _is_canonical(self, matrix: Any) -> bool:
+        is_sorted = not issparse(matrix) or (matrix.format == "csr" and matrix.has_canonical_format)
+        return bool(is_sorted) and not (self.drops_zeros and stores_zeros(matrix))
 
-def _is_canonical(matrix: Any) -> bool:
-    return not issparse(matrix) or (matrix.format == "csr" and bool(matrix.has_canonical_format))
-
-
-def _loading_bytes(source: Source, backend: TransferOps, dtype: np.dtype[Any]) -> int:
-    """The most that `_load` takes at any time."""
-    if _lies_in_place(source, backend, dtype):
-        return 0
-    size, array = source.shape[0] * row_bytes_of(source, dtype), source.array
-    at_once = array is not None and (not backend.holds(array) or _is_canonical(array))
-    # Sparse rows that are reordered or joined are held twice, perhaps with 64-bit indices.
-    return size if source.stored is None or at_once else 3 * size
+    def _cleaned(self, rows: Rows) -> Rows:
+        if not self.drops_zeros or self._is_canonical(rows):
+            return rows
+        return without_zeros(self.backend.to_host(rows), self.dtype)
 
 
 def _block(segment: Segment, backend: TransferOps, rows: Rows, first: int) -> Block:
@@ -188,30 +223,3 @@ def _block(segment: Segment, backend: TransferOps, rows: Rows, first: int) -> Bl
     if weights is not None:
         weights = backend.to_device(weights[first : first + rows.shape[0]])
     return Block(rows, weights, segment.start + first)
-
-
-def _read(
-    segment: Segment, backend: TransferOps, dtype: np.dtype[Any], most_rows: int
-) -> Iterator[Block]:
-    (n, d), first = segment.source.shape, 0
-    pieces = joined_pieces(segment.source, min(most_rows, n), dtype)
-    for rows in backend.stream(pieces, (min(most_rows, n), d), dtype):
-        yield _block(segment, backend, rows, first)
-        first += rows.shape[0]
-
-
-def _load(segment: Segment, backend: TransferOps, dtype: np.dtype[Any], most_rows: int) -> Block:
-    source = segment.source
-    if source.array is not None and (
-        source.stored is not None or _lies_in_place(source, backend, dtype)
-    ):
-        rows = backend.to_device(source.array, dtype)
-    elif source.stored is not None:
-        rows = backend.concatenate(
-            [block.rows for block in _read(segment, backend, dtype, most_rows)]
-        )
-    else:
-        rows = backend.zeros(source.shape, dtype)
-        for block in _read(Segment(source, 0, None), backend, dtype, most_rows):
-            rows[block.span] = block.rows
-    return _block(segment, backend, rows, 0)

@@ -59,6 +59,7 @@ class Session:
         self.given_source = self.source  # `source` may become a preprocessed view of it
         self.dropped: DroppedRows | None = None  # if that view drops any rows
         self.preprocessing_passes = 0
+        self.keeps_zeros = False  # as `MemoryNeeds` has it, for every load
         self._loaded = False
         self.centers_outweigh_rows = False  # then no smaller block would save much memory
         if self.source.integer_bits > FLOAT64_BITS:
@@ -88,7 +89,7 @@ class Session:
         on_progress: Callable[[int, float], None] | None = None,
     ) -> Dataset:
         """The rows, as `dtype` if given: resident where they fit beside `needs`, or streamed."""
-        source = self.source
+        source, needs = self.source, needs._replace(keeps_zeros=self.keeps_zeros)
         dtype = source.dtype if dtype is None else dtype
         row_bytes = row_bytes_of(source, dtype)
         rows_bytes = min(source.shape[0] * (row_bytes + needs.row_bytes), self.backend.budget)

@@ -274,6 +274,7 @@ class Model:
     ) -> Iterator[Session]:
         learned = self._preprocessing or _AS_GIVEN
         with opening as session:
+            session.keeps_zeros = self.metric == "precomputed"
             # A model with names has found its columns by them, in the fit's order.
             is_unnamed = self.metric in SPHERES and self.columns is None
             if is_unnamed and coordinates.is_longitude_first(session.source.columns):

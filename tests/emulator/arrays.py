@@ -121,6 +121,9 @@ class ndarray:
     def fill(self, value):
         contents(self).fill(value)
 
+    def all(self):
+        return _filled(np.asarray(contents(self).all()))
+
     def min(self):
         return _filled(np.asarray(contents(self).min()))
 
