@@ -11,6 +11,9 @@ from gpukm.backends.numpy import reference as plain
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, Measure, Rows, center_dtype
 
+# Past so many values in a row, a float64 product gives float32 distances sooner than direct sums.
+_DIRECT_VALUES = 64
+
 
 def _pair_nanoseconds(rows: Rows) -> float:
     return 4 + row_values(rows) * (0.15 if isinstance(rows, np.ndarray) else 1)
@@ -51,15 +54,16 @@ def distances(
     dtype: DTypeLike,
     scale: float = 1.0,
 ) -> HostArray:
-    if measure != Measure.MANHATTAN:  # a float64 product is faster than any direct sum
+    is_wide = not isinstance(rows, np.ndarray) or rows.shape[1] > _DIRECT_VALUES
+    if is_wide and measure != Measure.MANHATTAN and np.dtype(dtype) == np.float32:
         return plain.distances(cpu, rows, centers, measure, dtype, scale)
-    kernel, view = cpu.kernels_for(rows.dtype).manhattan_distances, view_of(rows)
-    given = _with_norms(cpu, rows, centers, measure)
+    kernel, view = cpu.kernels_for(rows.dtype).distances, view_of(rows)
+    given = *_with_norms(cpu, rows, centers, measure), int(measure), scale
     result = np.empty((rows.shape[0], len(centers)), dtype)
     row_nanoseconds = len(centers) * _pair_nanoseconds(rows)
-    cpu.map_tasks(
-        lambda span: kernel(view, span, *given, scale, result), len(result), row_nanoseconds
-    )
+    cpu.map_tasks(lambda span: kernel(view, span, *given, result), len(result), row_nanoseconds)
+    if measure == Measure.COSINE:
+        result[costs(cpu, rows, np.zeros((1, rows.shape[1]), np.float32)) == 0] = scale
     return result
 
 

@@ -14,7 +14,6 @@ from gpukm.backends.spans import spans
 
 LANES = 32
 CANCELLED = 2.0**-16  # of a centre's norm: a sparse sum below that has lost too many digits
-_TOLERANCE = 2.0**-36  # of a float64 distance; in float32 it is no difference at all
 
 
 def ordered_sum(terms: HostArray) -> HostArray:
@@ -151,10 +150,13 @@ def distances(
         return (finished(values, measure) * scale).astype(dtype, copy=False)
 
     def of_span(span: slice) -> None:
-        value, error = screen.of_span(span)
-        low, high = reported(value - error), reported(value + error)
-        result[span] = low if low.dtype == np.float32 else reported(value)
-        row, center = np.nonzero(high > low * (1 + _TOLERANCE))
+        if result.dtype == np.float64:  # no product settles its last bits
+            doubtful = np.ones(result[span].shape, bool)
+        else:
+            value, error = screen.of_span(span)
+            result[span] = reported(value - error)
+            doubtful = reported(value + error) > result[span]
+        row, center = np.nonzero(doubtful)
         result[span][row, center] = reported(reference.of_pairs(row + span.start, center))
         if measure == Measure.COSINE:
             result[span][np.asarray(abs(row_span(rows, span)).sum(axis=1)) == 0] = scale

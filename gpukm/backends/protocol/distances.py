@@ -32,7 +32,7 @@ class DistanceOps(Protocol):
     def distances(
         self, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
     ) -> Array:
-        """`scale` times each row's distance to each centre; as float32, the reference's bits."""
+        """`scale` times each row's reference distance to each centre, rounded to `dtype`."""
 
     def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
         """Each row's nearest centre by the reference distance, ties to the lowest index."""

@@ -198,19 +198,20 @@ inline void define_transport(nb::module_& m) {
 }
 
 template <class Real, class Out>
-void define_manhattan_distances(nb::module_& m) {
+void define_distances(nb::module_& m) {
     m.def(
-        "manhattan_distances",
+        "distances",
         [](const OwnedRows& rows, nb::slice slice, Array<const Real> centers,
-           Array<const double> norms, double scale, Array<Out> out) {
+           Array<const double> norms, int measure, double scale, Array<Out> out) {
             require(!rows.sparse() || norms.is_valid(), "sparse rows need the centres' norms");
             const Span span = span_of(slice, rows.n);
             const size_t k = centers.size() / rows.d;
             nb::gil_scoped_release unlocked;
-            manhattan_distances(typed<Real>(rows), span, data_of(centers, k * rows.d),
-                                data_of(norms, k), k, scale, data_of(out, rows.n * k));
+            distances(typed<Real>(rows), span, data_of(centers, k * rows.d), data_of(norms, k), k,
+                      Measure(measure), scale, data_of(out, rows.n * k));
         },
-        "rows"_a, "span"_a, array("centers"), optional_array("norms"), "scale"_a, array("out"));
+        "rows"_a, "span"_a, array("centers"), optional_array("norms"), "measure"_a, "scale"_a,
+        array("out"));
 }
 
 template <class Real>
@@ -243,8 +244,8 @@ void define_reference(nb::module_& m) {
         "rows"_a, "span"_a, array("centers"), optional_array("norms"), optional_array("labels"),
         "measure"_a, array("out"));
 
-    define_manhattan_distances<Real, float>(m);
-    define_manhattan_distances<Real, double>(m);
+    define_distances<Real, float>(m);
+    define_distances<Real, double>(m);
 
     m.def(
         "unit_rows",

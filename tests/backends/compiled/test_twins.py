@@ -74,9 +74,9 @@ def test_total_of_any_floats(engine, twin, values):
 
 
 @settings(max_examples=50)
-@given(problems())
-def test_manhattan_distances(engine, twin, problem):
-    arguments = *problem[:2], Measure.MANHATTAN, np.float32, 2.0**-3
+@given(problems(), st.sampled_from(Measure), st.sampled_from([np.float32, np.float64]))
+def test_distances(engine, twin, problem, measure, dtype):
+    arguments = *problem[:2], measure, dtype, 2.0**-3
     assert_same(engine.distances(*arguments), twin.distances(*arguments))
 
 
