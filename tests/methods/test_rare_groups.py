@@ -134,6 +134,6 @@ def test_choose_k_counts_them():
 def test_choose_k_counts_them_where_the_silhouettes_sample_has_none():
     X, rare = with_far_rows(200_000, 300)
     choice = gpukm.choose_k(X, [5, 6], random_state=0, silhouette_size=500)
-    assert choice.silhouette[5] == choice.silhouette[6]
+    assert choice.silhouette[5] < choice.silhouette[6]  # they are in the clusters that it measures
     assert choice.best_k == 6
     assert_alone(choice.fits[6].labels, rare)

@@ -65,7 +65,7 @@ def test_a_model_of_version_1_opens():
         {"method": "dbscan", "eps": 9, "min_samples": 4},
         {"method": "hdbscan", "min_cluster_size": 3, "store_centers": "both"},
         {"method": "agglomerative", "k": 4},
-        {"method": "mixture", "k": 2, "random_state": 0},
+        {"method": "mixture", "k": 2, "random_state": 0, "reg_covar": 1e-6},
     ],
     ids=lambda options: options["method"],
 )
@@ -162,7 +162,8 @@ def test_a_model_that_no_fit_gives_is_refused(path, change):
 @pytest.mark.parametrize(("metric", "labels"), [("manhattan", True), ("precomputed", False)])
 @pytest.mark.parametrize("medoids", [[0, 1, 5], [0, 1, -1], [0, 1], [0.0, 1.0, 2.0], None])
 def test_medoids_that_are_no_rows_are_refused(path, metric, labels, medoids):
-    gpukm.fit(1 - np.eye(5), 3, method="medoids", metric=metric).save(path, labels=labels)
+    rows = 1 - np.eye(5) if metric == "precomputed" else np.eye(5)
+    gpukm.fit(rows, 3, method="medoids", metric=metric).save(path, labels=labels)
     if medoids is None:
         rewrite(path, {"arrays": ["centers"]})
     else:
