@@ -123,7 +123,8 @@ def _convert(table: Table, mark: str, batch: Any) -> _Block:
     numbers = pa.record_batch(columns, batch.schema.names) if unread else batch
     rows = numbers.select(table.numeric).to_tensor(null_to_nan=True).to_numpy()
     is_ascii = all(text_of(cells).isascii() for cells in (spelled, *texts))
-    return _Block(rows, spelled, faults, find_labels(texts), is_ascii)
+    labels = [] if table.options.totals == "keep" else find_labels(texts)
+    return _Block(rows, spelled, faults, labels, is_ascii)
 
 
 def _column_name(table: Table, place: int) -> str:

@@ -32,6 +32,7 @@ _LABEL = (
 )
 _PLAIN_LABEL = r"(?i)\W*(?:sub|grand)?\W?totals?\W*"
 _MOST_REPORT_ROWS = 10_000  # a longer table may be a vocabulary, with a row for the word "total"
+_ASCII_LOWER = bytes(range(256)).lower()
 _LONGEST_LABEL = 80  # bytes
 _MOST_COLUMNS = 16  # that are compared
 _MOST_VALUES = 1 << 18  # that are held
@@ -49,9 +50,9 @@ def find_labels(columns: list[Any]) -> Labels:
     for cells in columns:
         if len(more := text_of(cells)) > _LONGEST_LABEL * len(cells):
             more = text_of(cells.filter(_is_short(cells)))
-        text += b"" if more.isdigit() else more
-    lower = text.lower() if text.isascii() else text.decode().lower().encode()
-    words = f"{_TOTALS}|{_UNSPACED}|{_WHOLE}"
+        text += b"" if more.isdigit() else more.translate(_ASCII_LOWER, b"0123456789 ")
+    lower = text if text.isascii() else text.decode().lower().encode()
+    words = f"{_TOTALS}|{_UNSPACED}|{_WHOLE}".replace(" ", "")
     if not (text and pc.match_substring_regex(pa.array([lower]), words).true_count):
         return []
     found = [pc.and_(_is_short(cells), matches(cells, _LABEL)) for cells in columns]
