@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-# Up to 0.2.0 these options had fixed defaults. Today None lets the method choose from the data.
+# In version 1 (releases up to 0.2.0) these options had fixed defaults. Today None lets the
+# method choose from the data.
 _FIXED_DEFAULTS: dict[str, dict[str, Any]] = {
     "sparsify": {"keep": 0.3, "refine": 0},
     "mixture": {"reg_covar": 1e-6},

@@ -18,7 +18,7 @@ from gpukm.migrations.checkpoints import former_defaults
 from gpukm.run import entries
 from gpukm.run.state import FitState
 
-VERSION = 1
+VERSION = 2
 _WORK_PER_WRITE = 20  # the time between two writes, over the time that one takes
 
 

@@ -139,6 +139,22 @@ def test_max_iter_counts_the_exact_iterations_too(method):
 
 
 @both
+@pytest.mark.parametrize(
+    "stop", [{"max_iter": 1}, {"callback": lambda _: True}], ids=["limit", "callback"]
+)
+def test_a_fit_that_is_stopped_on_the_sketch_has_not_converged(method, stop):
+    model = fit(method=method, **stop)
+    assert (model.n_iter, model.converged) == (1, False)
+
+
+def test_csr_rows_that_are_smaller_than_a_projection_stay_as_they_are():
+    rows = csr_array(X * (X > 0.8))
+    model = fit(rows, method="project")
+    assert model.dim == X.shape[1]
+    assert_same_bits(model, fit(rows))
+
+
+@both
 def test_with_refine_0_the_centres_are_the_means_of_the_sketchs_partition(method):
     model = fit(method=method, refine=0)
     means = [X[model.sketch_labels == c].mean(axis=0, dtype=np.float64) for c in range(12)]

@@ -50,7 +50,8 @@ def refined_as_needed(
         solution, step = _labelled(original, labels, state)
         done = len(state.history)
         # Iteration t gains about 1 / t**2 of some total, so t times its gain is still to come.
-        if done * step.gain() <= slack * solution.inertia:
+        cut_short = done == first and not state.converged  # on the sketch, where t says nothing
+        if not cut_short and done * step.gain() <= slack * solution.inertia:
             return replace(solution, state=replace(state, converged=True))
         if run.stopped or not (left := original.stopping.max_iter - done):
             return replace(solution, state=replace(state, converged=False))

@@ -14,7 +14,7 @@ from gpukm.methods.centroid.problem import Problem, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
 from gpukm.methods.sketches.projection import Kind, matrix_bytes, projected, projection_for
-from gpukm.methods.sketches.sketch import GAIN_SHARE, LEAST_ROWS, SketchMethod
+from gpukm.methods.sketches.sketch import LEAST_ROWS, SketchMethod
 from gpukm.methods.sketches.trial import Trial
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
@@ -26,6 +26,7 @@ _DIMS = 128, 256  # that an automatic projection chooses from, up to half of the
 _NARROW_DIM = 64  # for rows too narrow for those; on wider ones it is hardly faster
 # As a share of the cost. The means average most of it out, and exact iterations remove the rest.
 _MOST_NOISE = 0.06
+_COLUMNS_PER_ENTRY = 2  # in bytes; CSR rows that are smaller than a projection are left as is
 _TRIAL_ROWS = 512
 _MOST_TRIAL_CENTERS = 1024
 
@@ -91,20 +92,25 @@ class Project(SketchMethod):
             sketch = projected(original, projection_for(original, dim, self.projection))
         elif self.projection:
             sketch = original
-        every = starts(sketch or original, gain_share=GAIN_SHARE if trial_sample and sketch else 1)
+        gain_share = self.gain_share(data.shape[0]) if trial_sample and sketch else 1
+        every = starts(sketch or original, gain_share=gain_share)
         best = self.best_of(every, original, sketch)
         return replace(clustering(self, data, best), dim=(sketch or original).data.shape[1])
 
     def _chosen(self, problem: Problem) -> Problem | None:
         """The projection to the fewest columns whose noise is small, if there is one."""
         backend, sample = problem.backend, problem.stats.samples[-1]
-        if (count := len(sample) - _TRIAL_ROWS) < 1:  # few rows have any weight
+        dims, count = _dims(*problem.data.shape), len(sample) - _TRIAL_ROWS
+        if problem.data.parts.reduce(lambda local: local.sparse, max):
+            per_row = backend.magnitudes(sample.rows)[1] / len(sample)
+            dims = [dim for dim in dims if dim <= _COLUMNS_PER_ENTRY * per_row]
+        if not dims or count < 1:  # the latter if few rows have any weight
             return None
         # There are no seeds yet, as they are drawn from the projection. Random rows stand in.
         chosen = np.arange(count) * len(sample) // count
         others = subset(backend, sample, np.delete(np.arange(len(sample)), chosen))
         trial = Trial(backend, others, dense_rows(backend, sample.rows, chosen))
-        for dim in _dims(*problem.data.shape):
+        for dim in dims:
             projection = projection_for(problem, dim, "hadamard")
             rows, centers = map(projection.on(backend), [trial.sample, Block(trial.centers)])
             noise = trial.noise(backend.nearest(rows.rows, centers.rows))

@@ -21,9 +21,8 @@ from gpukm.run import Run
 from gpukm.run.state import FitState
 
 LEAST_ROWS = 4096  # on fewer, exact k-means is done by the time that a sketch is chosen and made
-# Of k-means++'s usual gain rows, as seeding would otherwise take most of an automatic fit's time.
-GAIN_SHARE = 1 / 3
-
+_LEAST_GAIN_SHARE = 1 / 3
+_SMALL_CLUSTER = 4  # rows; iterations hardly move the centres of such clusters from their seeds
 _NOISE_SHARE = 0.01  # iterations on the sketch end once one gains less than this of its noise
 _SLACK = 0.012  # of the cost: exact iterations end once about so much is left to gain
 
@@ -74,6 +73,13 @@ class SketchMethod(CentroidMethod):
         freed = max(self.start_bytes(shape) - kept, 0)
         roomier = data.with_budget(freed, assigned=self.automatic or self.refine != 0)
         return Problem(self, roomier, run, problem.stats, problem.head_start)
+
+    def gain_share(self, n: int) -> float:
+        """Of the rows on which k-means++ usually compares its candidates.
+
+        With all of them, seeding would take most of an automatic fit's time.
+        """
+        return min(max(_SMALL_CLUSTER * self.k / n, _LEAST_GAIN_SHARE), 1)
 
     def lost_shift(self, noise: Noise, n: int) -> float:
         """The centres' squared shift below which iterations on a sketch of n rows fit its noise.

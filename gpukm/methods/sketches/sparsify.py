@@ -17,7 +17,7 @@ from gpukm.methods.centroid.problem import Problem, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
 from gpukm.methods.sketches.projection import matrix_bytes, projected, projection_for
-from gpukm.methods.sketches.sketch import GAIN_SHARE, LEAST_ROWS, SketchMethod
+from gpukm.methods.sketches.sketch import LEAST_ROWS, SketchMethod
 from gpukm.methods.sketches.trial import Noise, Trial
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
@@ -106,7 +106,7 @@ class Sparsify(SketchMethod):
         entries = _entries(dense) if small or not self.automatic else _Entries()
         keeps = _keeps_that_may_pay(entries, data.shape[1]) if self.automatic else []
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.
-        every = starts(dense, gain_share=GAIN_SHARE if keeps else 1)
+        every = starts(dense, gain_share=self.gain_share(data.shape[0]) if keeps else 1)
         first = next(every)  # the sketch then takes the room that seeding had
         keep, sketch = 1.0, None
         if self.keep is not None:
