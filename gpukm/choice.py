@@ -42,13 +42,6 @@ _LOCAL_BEND, _LASTING_BEND = 1.75, 1.35
 _WithK = CentroidMethod | GaussianMixture
 
 
-class _Default(str):
-    """Equals the name that it stands for, but shows that the caller gave none."""
-
-
-_USUAL: Any = _Default("silhouette")
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Choice:
     """What `choose_k` found. The mappings go from k, in ascending order.
@@ -124,7 +117,7 @@ def choose_k(
     X: Any,
     ks: Iterable[int],
     *,
-    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] = _USUAL,
+    criterion: Literal["silhouette", "calinski_harabasz", "elbow", "bic", "aic"] | None = None,
     silhouette_size: int = 5000,
     **options: Any,
 ) -> Choice:
@@ -142,7 +135,8 @@ def choose_k(
     """
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be several numbers, such as range(2, 21), not {ks!r}")
-    checks.one_of("criterion", criterion, CRITERIA)
+    if criterion is not None:
+        checks.one_of("criterion", criterion, CRITERIA)
     size = checks.whole_number("silhouette_size", silhouette_size, least=2)
     usual = GaussianMixture.name if criterion in MIXTURE_CRITERIA else DEFAULT_METHOD
     name, metric = options.pop("method", usual), options.pop("metric", None)
@@ -154,8 +148,8 @@ def choose_k(
     is_mixture = name == GaussianMixture.name
     if criterion in MIXTURE_CRITERIA and not is_mixture:
         raise ValueError(f"criterion {criterion!r} is for method 'mixture', not for {name!r}")
-    if is_mixture and criterion is _USUAL:
-        criterion = "bic"
+    if criterion is None:
+        criterion = "bic" if is_mixture else "silhouette"
     if "k" in options:
         raise TypeError("choose_k takes ks, and not k")
     method = configure(name, metric, {**options, "k": 1})

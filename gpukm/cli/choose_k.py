@@ -60,10 +60,8 @@ def choose_k(
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
     output.check_distinct(options.input_files(rest), [table, model, plot])
-    if rest["criterion"] is None:
-        del rest["criterion"]
     source = click.get_current_context().get_parameter_source("method")
-    if rest.get("criterion") in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
+    if rest["criterion"] in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
         rest["method"] = "mixture"
     rest = options.fit_arguments(rest)
     segmented = table and segments.Segments(table, rest, None)
