@@ -94,8 +94,8 @@ class _MedianClusters(HostClusters):
 def _as_compared(weights: HostArray) -> HostArray:
     """Weights of a narrow range are rounded, by at most n * 2**-49 of each.
 
-    That can only decide a near tie, such as 0.1 + 0.2 against 0.3, and decides it as the first
-    release did. Other weights are taken exactly.
+    That can only decide a near tie, such as 0.1 + 0.2 against 0.3. The rounding must stay,
+    since k-medians keeps its bits from a given start. Other weights are taken exactly.
     """
     heaviest = weights.max()
     if heaviest > _NARROW_RANGE * weights[weights > 0].min():

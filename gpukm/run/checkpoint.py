@@ -1,4 +1,4 @@
-"""A fit's progress on disk, from which the same call goes on to the same bits."""
+"""A fit's progress on disk. Repeating the call resumes it, and gives the same result."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends.fixed_point import VALUE_LIMBS
 from gpukm.data import archive
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows
 from gpukm.data.stats import DataStats
-from gpukm.migrations.checkpoints import former_defaults
+from gpukm.migrations.checkpoints import upgraded, with_all_limbs
 from gpukm.run import entries
 from gpukm.run.state import FitState
 
 VERSION = 2
-_WORK_PER_WRITE = 20  # the time between two writes, over the time that one takes
+_WORK_PER_WRITE = 20  # time between two writes / time that one write takes
 
 
 class Checkpoint:
@@ -34,8 +33,8 @@ class Checkpoint:
         self._settings = dict(settings)
         self._fingerprint: str | None = None
         self._given_fingerprint: str | None = None  # of X before it was normalised
-        self.inherited: dict[str, Any] = {}  # an earlier release's defaults, for omitted options
-        self._former_defaults: dict[str, Any] = {}
+        self.inherited: dict[str, Any] = {}  # those of `_defaults` that this call omits
+        self._defaults: dict[str, Any] = {}  # of the call that began the fit, where not None
         self._entries: list[FitState] = []
         self._current = -1
         self._unwritten = False
@@ -53,9 +52,9 @@ class Checkpoint:
 
     def _resume(self) -> None:
         with archive.read(self._path, "checkpoint", VERSION) as (header, arrays):
+            header = upgraded(header)
             stored, self._fingerprint = dict(header["settings"]), header["data"]
-            self._given_fingerprint = header.get("given")
-            self._former_defaults = former_defaults(header)
+            self._given_fingerprint, self._defaults = header["given"], header["defaults"]
             checks.whole_number("its random_state", stored["random_state"], least=0)
             if not isinstance(self._fingerprint, str):
                 raise ValueError("it does not say which data it is of")
@@ -66,7 +65,7 @@ class Checkpoint:
         if self._settings["random_state"] is None:
             self._settings["random_state"] = stored["random_state"]
         omitted = {name for name, value in self._settings.items() if value is None}
-        self.inherited = {name: stored[name] for name in omitted & self._former_defaults.keys()}
+        self.inherited = {name: stored[name] for name in omitted & self._defaults.keys()}
         self._settings |= self.inherited
         for name, value in self._settings.items():
             if stored.get(name) != value:
@@ -80,7 +79,10 @@ class Checkpoint:
         )
 
     def check_rows(self, data: Dataset, normalized: bool) -> None:
-        """Before the first pass. Only `normalized` rows take a pass of their own."""
+        """Refuses a checkpoint of other data, as far as that shows before the fit's first pass.
+
+        If the fit will see only `normalized` rows, the original ones are hashed here, in one pass.
+        """
         if normalized:
             fingerprint = data.stats(fingerprint=True).fingerprint
             if self._given_fingerprint not in (None, fingerprint):
@@ -102,12 +104,10 @@ class Checkpoint:
             if (sums := state.arrays.get("sums")) is None:
                 continue
             shape = stats.sum_format.shape(*state.centers.shape)
-            if sums.shape == (VALUE_LIMBS, *shape[1:]) and shape[0] > VALUE_LIMBS:
-                # The first release dropped any lower limbs.
-                sums = np.pad(sums, [(0, shape[0] - VALUE_LIMBS), (0, 0), (0, 0)])
-                self._entries[index] = replace(state, arrays={**state.arrays, "sums": sums})
+            sums = with_all_limbs(sums, shape)
             if sums.shape != shape or sums.dtype != np.int64:
                 raise self._refusal(f"another fit, as its sums are not int64 of shape {shape}")
+            self._entries[index] = replace(state, arrays={**state.arrays, "sums": sums})
 
     def next_entry(
         self,
@@ -137,7 +137,7 @@ class Checkpoint:
         return state
 
     def record(self, state: FitState) -> None:
-        """Replaces the current entry. The file is written only if that is due."""
+        """Replaces the current entry, and writes the file unless the last write was too recent."""
         self._entries[self._current : self._current + 1] = [state]
         self._unwritten = True
         if time.monotonic() >= self._next_write:
@@ -159,7 +159,7 @@ class Checkpoint:
             arrays.update(own)
         header = {
             "settings": self._settings,
-            "defaults": self._former_defaults,
+            "defaults": self._defaults,
             "data": self._fingerprint,
             "given": self._given_fingerprint,
             "entries": described,

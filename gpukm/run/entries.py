@@ -28,7 +28,7 @@ def to_file(index: int, state: FitState) -> tuple[dict[str, Any], dict[str, Host
 
 
 def from_file(index: int, entry: Mapping[str, Any], arrays: Mapping[str, HostArray]) -> FitState:
-    """Refuses what no fit could have written."""
+    """The state that the entry holds. Raises ValueError if no fit could have written it."""
     state = FitState(
         np.ascontiguousarray(arrays[f"{index}.centers"]),
         history_from_json(entry["history"]),
@@ -43,7 +43,7 @@ def from_file(index: int, entry: Mapping[str, Any], arrays: Mapping[str, HostArr
         raise ValueError(f"the centres of entry {index} are not a table of finite numbers")
     if not all(0 <= step.shift < math.inf for step in state.history):
         raise ValueError(f"the history of entry {index} has a shift that is no distance")
-    if entry.get("checksum") not in (None, _checksum(state)):  # the first release wrote none
+    if entry["checksum"] not in (None, _checksum(state)):
         raise ValueError(f"the arrays of entry {index} are not those that the fit wrote")
     return state
 

@@ -70,7 +70,7 @@ class MiniBatch(CentroidMethod):
     needs_sample = True  # for the variance
 
     batch_size: int = option("The rows of a batch.", default=1024)
-    tuning: Tuning | None = None  # None is what a checkpoint of the first release has
+    tuning: Tuning | None = None  # only `MiniBatchKMeans` sets it
 
     def extra_bytes(self, shape: DataShape) -> int:
         seeded_on = min((self.tuning or Tuning()).init_size or 0, shape.n)
@@ -155,8 +155,7 @@ class _MiniBatchStep(LloydStep):
         )
         self._clusters = super().begin(start, stopping)
         if start.arrays:
-            sums = start.arrays["sums"]  # those of release 0.1.0 may lack the lowest limbs
-            self._clusters.sums.limbs[: len(sums)] = self.backend.to_device(sums)
+            self._clusters.sums.limbs[...] = self.backend.to_device(start.arrays["sums"])
         return self._clusters
 
     def state_arrays(self) -> Mapping[str, HostArray]:

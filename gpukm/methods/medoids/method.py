@@ -46,8 +46,7 @@ class Medoids(CentroidMethod):
         default="k-means++",
         choices=(*SEEDINGS, "k-medoids++", *TABLE_STARTS),
     )
-    # These are None by default because a checkpoint of the first release has neither.
-    start_rows: HostArray | None = None
+    start_rows: HostArray | None = None  # `init`, if that gave row numbers
     algorithm: str | None = None  # of search.ALGORITHMS; only `KMedoids` chooses one
 
     @property
