@@ -213,7 +213,7 @@ def data_for(method: Method, session: Session, sample_weight: Any, run: Run) -> 
             RuntimeWarning,
             stacklevel=3,
         )
-    data = session.load(needs, weights, on_progress=run.show_pass)
+    data = Dataset.load(session, needs, weights, on_progress=run.show_pass)
     run.check_rows(data, normalized=method.metric == "cosine")
     return data
 

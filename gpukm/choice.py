@@ -13,8 +13,9 @@ from gpukm.api import data_for, preprocess
 from gpukm.backends import host
 from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data import cosine
-from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
+from gpukm.data.parts import LABELS
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
-from gpukm.data import check_size, open_source
+from gpukm.data.opening import check_size, open_source
 from gpukm.io import File, FilesOnCluster, find_files
 from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS

@@ -22,9 +22,9 @@ from distributed.comm import CommClosedError
 from gpukm.backends import device_of, host, host_backend, select_backend
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Array, Backend, HostArray
-from gpukm.data import open_source
 from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
 from gpukm.data.local import LocalData
+from gpukm.data.opening import open_source
 from gpukm.data.parts import Parts
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
@@ -46,7 +46,7 @@ class Placement:
 
     backend: str
     memory_limit: int | None
-    sharers: Mapping[str, int]  # for each worker, how many use its GPU, or else its host
+    sharers: Mapping[str, int]  # for each worker, how many share its GPU (on CPUs, its host)
 
     @classmethod
     def on(cls, client: Client, backend: str, memory_limit: int | None) -> "Placement":
@@ -201,7 +201,7 @@ def result_of(client: Client, future: Future) -> Any:
 
 
 class ClusterRows:
-    """Chunks (Delayed arrays or frames, or files) that the workers have made and described."""
+    """X's chunks on a cluster: Delayed arrays or frames, or files. Only their shapes come here."""
 
     def __init__(self, client: Client, chunks: Sequence[Any], placement: Placement) -> None:
         self._client, self._placement = client, placement
@@ -257,9 +257,11 @@ class ClusterRows:
         return OnWorkers(self._client, caches, list(shares), list(places.values()))
 
     def _shares(self) -> dict[str, list[int]]:
-        """A chunk stays where it is, unless that worker has its share of the rows already.
+        """For each worker, the indices of the chunks that it will load.
 
-        A file joins the one before it on the same terms, so that small ones can be read together.
+        A chunk stays on the worker that has it, and a file goes to the worker of the file before
+        it, so that small files can be read together. If that worker already has its share of the
+        rows, the worker with the fewest takes the chunk.
         """
         loads = dict.fromkeys(self._client.nthreads(), 0) or {"anywhere": 0}
         made = [chunk for chunk in self._chunks if isinstance(chunk, Future)]

@@ -4,22 +4,19 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gpukm.backends.protocol import Array, Backend, Block, HostArray, center_dtype
+from gpukm.data.budget import MemoryNeeds, row_bytes_of
 from gpukm.data.local import LocalData
-from gpukm.data.parts import LocalPart, Parts
+from gpukm.data.parts import LABELS, LocalPart, Parts
 from gpukm.data.sample import FoundRows, SampleIndices
+from gpukm.data.session import Session
 from gpukm.data.stats import DataStats, compute_stats
 
-if TYPE_CHECKING:
-    from gpukm.data.session import Session
-
 T = TypeVar("T")
-
-LABELS = np.zeros(0, np.int32)  # the `like` of one label for each row
 
 
 @dataclass(frozen=True)
@@ -32,7 +29,23 @@ class Dataset:
     row_bytes: int  # on average, for sparse rows
     weights: HostArray | None
     parts: Parts[LocalData]
-    session: "Session | None" = None  # the call whose X the rows come from
+    session: Session | None = None  # None for rows that are not the user's X, such as a sample
+
+    @classmethod
+    def load(
+        cls,
+        session: Session,
+        needs: MemoryNeeds,
+        weights: HostArray | None = None,
+        dtype: np.dtype[Any] | None = None,
+        on_progress: Callable[[int, float], None] | None = None,
+    ) -> "Dataset":
+        """The session's rows, as `dtype` if given. They are streamed unless they fit in memory."""
+        source = session.source
+        dtype = source.dtype if dtype is None else dtype
+        row_bytes = row_bytes_of(source, dtype)
+        parts = session.place_rows(needs, weights, dtype, row_bytes, on_progress)
+        return cls(session.backend, source.shape, dtype, row_bytes, weights, parts, session)
 
     @classmethod
     def of(cls, backend: Backend, block: Block) -> "Dataset":
@@ -73,7 +86,9 @@ class Dataset:
         samples: Sequence[SampleIndices] = (),
     ) -> DataStats:
         """One pass that refuses values which are not finite, and gathers the `samples`."""
-        return compute_stats(self, variance, fingerprint, samples)
+        return compute_stats(
+            self.backend, self.parts, self.shape, self.dtype, variance, fingerprint, samples
+        )
 
     def gather(self, sample: SampleIndices) -> Block:
         """The sample's rows. It takes a pass only if the rows are streamed."""
@@ -98,7 +113,8 @@ class Dataset:
     ) -> Parts[Array]:
         """One pass in which `work(local, block, *arrays)` gives a result for each row.
 
-        `like` has the results' type and trailing axes. They stay on a GPU only if X is there.
+        `like` is an empty array with the results' dtype and the shape of one row's result. The
+        results stay on a GPU only if X is there.
         """
         return self.parts.map(partial(_map_rows, work, arrays, like, self._on_device))
 
@@ -116,8 +132,8 @@ class Dataset:
     def with_budget(self, freed: int, assigned: bool) -> "Dataset":
         """The same rows, with `freed` more bytes to spare in each process.
 
-        Unless these rows will be `assigned` to centres themselves, the room for their
-        `Assignment`s is also left to rows that are derived from them.
+        Pass `assigned=False` if only rows derived from these will be assigned to centres. The
+        derived rows may then use the memory that was set aside for these rows' `Assignment`s.
         """
 
         def changed(local: LocalData) -> LocalData:

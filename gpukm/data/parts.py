@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+
 from gpukm.backends.protocol import Array, HostArray
 
 T = TypeVar("T")
 U = TypeVar("U")
 Value = TypeVar("Value", covariant=True)
+
+LABELS = np.zeros(0, np.int32)  # pass this as `like` for a result of one label for each row
 
 
 class Parts(Protocol[Value]):

@@ -11,19 +11,19 @@ import numpy as np
 from gpukm import checks
 from gpukm.backends import device_of, host, select_backend
 from gpukm.backends.protocol import Array, Backend, HostArray
-from gpukm.data import check_size, dask_chunks, is_list_of_blocks, open_source
+from gpukm.data import dask_chunks
 from gpukm.data.budget import (
     MemoryNeeds,
     Segment,
     copied_bytes,
     least_budget,
     load_or_stream,
-    row_bytes_of,
 )
-from gpukm.data.dataset import LABELS, Dataset
 from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.lazy import FunctionSource
-from gpukm.data.parts import LocalPart, Parts
+from gpukm.data.local import LocalData
+from gpukm.data.opening import check_size, is_list_of_blocks, open_source
+from gpukm.data.parts import LABELS, LocalPart, Parts
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
 from gpukm.data.source import Source
@@ -33,13 +33,13 @@ _LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another 
 
 
 class Session:
-    """Opens X, loads it as a `Dataset`, and returns results as the kind of array that X is."""
+    """Opens X, puts its rows where the work is, and returns results as X's kind of array."""
 
     def __init__(
         self, X: Any, backend: Backend, requested_backend: str, memory_limit: int | None
     ) -> None:
         self.backend = backend
-        self.backend_name = backend.name  # on a cluster, it becomes the workers'
+        self.backend_name = backend.name  # on a cluster, that of the workers' backend, once known
         self.requested_backend, self.memory_limit = requested_backend, memory_limit
         self.on_device = device_holding(X) is not None
         self._is_dask = dask_chunks.is_dask(X)
@@ -57,9 +57,9 @@ class Session:
             self.source = _opened(X, backend, memory_limit)
         check_size(self.source)
         self.given_source = self.source  # `source` may become a preprocessed view of it
-        self.dropped: DroppedRows | None = None  # if that view drops any rows
+        self.dropped: DroppedRows | None = None  # the rows that this view leaves out, if any
         self.preprocessing_passes = 0
-        self.keeps_zeros = False  # as `MemoryNeeds` has it, for every load
+        self.keeps_zeros = False  # overrides `MemoryNeeds.keeps_zeros` in every load
         self._loaded = False
         self.centers_outweigh_rows = False  # then no smaller block would save much memory
         if self.source.integer_bits > FLOAT64_BITS:
@@ -81,20 +81,19 @@ class Session:
         if self._cluster is not None:
             self._cluster.read_through(view)
 
-    def load(
+    def place_rows(
         self,
         needs: MemoryNeeds,
-        weights: HostArray | None = None,
-        dtype: np.dtype[Any] | None = None,
-        on_progress: Callable[[int, float], None] | None = None,
-    ) -> Dataset:
-        """The rows, as `dtype` if given: resident where they fit beside `needs`, or streamed."""
+        weights: HostArray | None,
+        dtype: np.dtype[Any],
+        row_bytes: int,
+        on_progress: Callable[[int, float], None] | None,
+    ) -> Parts[LocalData]:
+        """Each process loads its rows if they fit in its budget beside `needs`, or streams them."""
         source, needs = self.source, needs._replace(keeps_zeros=self.keeps_zeros)
-        dtype = source.dtype if dtype is None else dtype
-        row_bytes = row_bytes_of(source, dtype)
         rows_bytes = min(source.shape[0] * (row_bytes + needs.row_bytes), self.backend.budget)
         self.centers_outweigh_rows = needs.fixed_bytes > rows_bytes
-        parts: Parts[Any]
+        parts: Parts[LocalData]
         if self._cluster is None:
             self._warn_of_copy(needs)
             local = load_or_stream([Segment(source, 0, weights)], self.backend, dtype, needs)
@@ -103,7 +102,7 @@ class Session:
         else:
             parts = self._cluster.load(weights, dtype, needs)
             self.backend_name = parts.reduce(lambda local: local.backend.name, max)
-        return Dataset(self.backend, source.shape, dtype, row_bytes, weights, parts, self)
+        return parts
 
     def _warn_of_copy(self, needs: MemoryNeeds) -> None:
         copied, budget = copied_bytes(self.source, self.backend), self.backend.budget
@@ -113,11 +112,11 @@ class Session:
                 f"memory limit of {budget:,} bytes; a limit of {least:,} has room for it. "
                 "A CSR matrix, or rows in a .npy file, would need no copy",
                 RuntimeWarning,
-                stacklevel=5,
+                stacklevel=6,
             )
 
     def check_unchanged(self) -> None:
-        """At the end: a result must be that of X as it is, and not of what was once loaded."""
+        """Raises if X changed during the call, as the result would then be of other rows."""
         self.source.check_unchanged(self._loaded)
 
     def output(self, array: Array) -> Any:
@@ -125,7 +124,7 @@ class Session:
         return self.backend.to_device(array) if self.on_device else self.backend.to_host(array)
 
     def output_rows(self, parts: Parts[Array], like: HostArray = LABELS) -> Any:
-        """The same for a result of each row, which for a Dask collection is a Dask array."""
+        """Like `output`, for one result for each row. A Dask collection gets a Dask array."""
         values = parts.per_row(lambda array: array, like)
         if self._cluster is not None:
             return values if self.dropped is None else self._cluster.marked(values, like)
@@ -142,7 +141,7 @@ class Session:
 
 
 def _opened(X: Any, backend: Backend, memory_limit: int | None) -> Source:
-    """A file's reader brings libraries and threads, which leave less for a default budget."""
+    """Opens X, and lowers a default budget by the memory that a file's reader has taken."""
     if isinstance(X, np.ndarray):
         return open_source(X, backend)
     host.spare_address_space()
@@ -153,7 +152,7 @@ def _opened(X: Any, backend: Backend, memory_limit: int | None) -> Source:
 
 
 def checked_limit(memory_limit: int | str | None) -> int | None:
-    """In bytes."""
+    """The memory limit in bytes, or None for the default."""
     limit = checks.byte_count("memory_limit", memory_limit)
     if limit is not None and limit < _LEAST_LIMIT:
         raise ValueError(
@@ -176,9 +175,10 @@ def open_session(
 
 @contextmanager
 def session_on(engine: Backend, X: Any, backend: str, limit: int | None) -> Iterator[Session]:
-    """Whatever ends the work, Ctrl-C included, the memory of the functions it called is freed.
+    """A session that frees its memory when the block ends, even by an error or Ctrl-C.
 
-    The caller's own variables cannot be cleared, so it must keep no `Dataset` in one.
+    A traceback keeps the variables of its frames alive, so they are cleared. That is impossible
+    for the caller's own frame, so the caller must not keep a `Dataset` in a variable.
     """
     session = None
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from operator import itemgetter
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from gpukm.backends.fixed_point import LIMB_BITS, VALUE_LIMBS, Extent, FixedPoin
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.transfer import row_span
-from gpukm.backends.protocol import Array, Backend, Block, HostArray, Sums
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Sums, center_dtype
 from gpukm.backends.randomness import uniform
 from gpukm.backends.spans import spans
 from gpukm.data.local import LocalData
+from gpukm.data.parts import LocalPart, Parts
 from gpukm.data.sample import FoundRows, SampleIndices, dense_rows, host_weights
-
-if TYPE_CHECKING:
-    from gpukm.data.dataset import Dataset
 
 LARGEST_VALUE = 1e100  # so that weighted sums of squares stay finite
 _SMALLEST_RANGE = 1e-100  # so that squares do not vanish
@@ -73,26 +71,29 @@ class _Totals:
 
 
 def compute_stats(
-    data: "Dataset", variance: bool, fingerprint: bool, samples: Sequence[SampleIndices]
+    backend: Backend,
+    parts: Parts[LocalData],
+    shape: tuple[int, int],
+    dtype: np.dtype[Any],
+    variance: bool,
+    fingerprint: bool,
+    samples: Sequence[SampleIndices],
 ) -> DataStats:
     spread, pivot = variance or fingerprint, None
-    if spread and data.local is None:
-        pivot = data.parts.reduce(_first_row, partial(min, key=itemgetter(0)))[1]
+    if spread and not isinstance(parts, LocalPart):  # the workers must share one pivot
+        pivot = parts.reduce(_first_row, partial(min, key=itemgetter(0)))[1]
     task = partial(_totals_of, samples, pivot, spread, fingerprint)
-    totals = data.parts.reduce(task, _Totals.merge)
+    totals = parts.reduce(task, _Totals.merge)
     if 0 < totals.extent.largest < _SMALLEST_RANGE:
         raise ValueError(f"every value of X is below {_SMALLEST_RANGE:g} in size: scale X up")
-    facts = data.shape, data.center_dtype.name, totals.checksum, totals.column_sums.tolist()
+    facts = shape, center_dtype(dtype).name, totals.checksum, totals.column_sums.tolist()
     return DataStats(
         totals.extent,
-        FixedPointFormat.covering(totals.extent, data.dtype, totals.weight_extent),
+        FixedPointFormat.covering(totals.extent, dtype, totals.weight_extent),
         totals.weight,
-        _variance(totals, data.shape[1]) if variance and totals.counted else 0.0,
+        _variance(totals, shape[1]) if variance and totals.counted else 0.0,
         hashlib.sha256(repr(facts).encode()).hexdigest() if fingerprint else "",
-        [
-            each.block(data.backend, found)
-            for each, found in zip(samples, totals.found, strict=True)
-        ],
+        [each.block(backend, found) for each, found in zip(samples, totals.found, strict=True)],
     )
 
 
@@ -161,7 +162,11 @@ def _column_sums(backend: Backend, block: Block, extent: Extent) -> HostArray:
 
 
 def _sparse_sums(backend: Backend, block: Block, pivot: HostArray) -> Array:
-    """The distances to the pivot, cancelled or not: stored checkpoints were hashed with these."""
+    """Squared distances to the pivot by the sparse formula, for the fingerprint.
+
+    Unlike `backend.costs`, this does not recompute those that lose digits to cancellation: that
+    would change the fingerprints of stored checkpoints.
+    """
     rows = backend.to_host(block.rows)
     reference, first = Reference(Cpu(backend.budget), rows, pivot), np.zeros(1, np.intp)
     every = spans(len(block), reference.span_rows)

@@ -14,11 +14,12 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 from gpukm.backends import device_of
-from gpukm.data import frames, is_list_of_blocks
+from gpukm.data import frames
 from gpukm.data.arrays import check_array_like, host_array, plain_tensor
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
+from gpukm.data.opening import is_list_of_blocks
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.methods import METHODS
 from gpukm.metrics import SPHERES

@@ -6,12 +6,10 @@ import re
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from gpukm.data.source import FileStamp, Source
 from gpukm.io.options import ReadOptions
-
-if TYPE_CHECKING:
-    from gpukm.data.source import Source
 
 # By how a name ends: the module, and its function of a path and `ReadOptions`.
 _READERS = {
@@ -40,13 +38,11 @@ class File:
     path: Path
     options: ReadOptions
 
-    def open(self) -> "Source":
+    def open(self) -> Source:
         if self.path.is_dir():
             raise ValueError(
                 f"{self.path} is a folder: name its files, as in '{self.path / '*.npy'}'"
             )
-        from gpukm.data.source import FileStamp
-
         stamp = FileStamp.of(self.path)
         if not stamp.size:
             raise ValueError(f"{self.path} is empty")

@@ -10,6 +10,7 @@ from gpukm.backends import device_of, select_backend
 from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, Rows, center_dtype
 from gpukm.backends.spans import spans
 from gpukm.data.budget import MemoryNeeds
+from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.session import Session
@@ -54,7 +55,9 @@ class RowLabeller:
             (m, d), sparse = rows.shape, issparse(rows)
             row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * (rows.size // max(m, 1) + 1)
             fixed_bytes = m * (2 * row_bytes + session.backend.index_bytes(d, row_bytes, sparse))
-        data = session.load(MemoryNeeds(fixed_bytes, row_bytes=4, rereads=False), None, dtype)
+        data = Dataset.load(
+            session, MemoryNeeds(fixed_bytes, row_bytes=4, rereads=False), None, dtype
+        )
         return session.output_rows(data.parts.map(self._of_part))
 
     def _of_part(self, local: LocalData) -> HostArray:

@@ -76,7 +76,7 @@ class Labeller:
         # Neither side is ever narrowed: that would change the distances.
         dtype = self.centers.dtype if self.centers.dtype == np.float64 else source.dtype
         needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=row_bytes, k=k, rereads=rereads)
-        data = session.load(needs, weights, dtype)
+        data = Dataset.load(session, needs, weights, dtype)
         return cosine.normalized(data, k, keep=False) if self.measure == Measure.COSINE else data
 
     def centers_for(self, data: Dataset) -> HostArray:

@@ -197,7 +197,7 @@ class Model:
     def _load(self, session: Session) -> Dataset:
         """New rows for one pass, checked against the model's columns, and normalised for cosine."""
         check_columns(session.source, self._n_columns, self.columns)
-        data = session.load(MemoryNeeds(rereads=False))
+        data = Dataset.load(session, MemoryNeeds(rereads=False))
         return cosine.normalized(data, 0, keep=False) if self.metric == "cosine" else data
 
     def _as_compared(self, centers: HostArray, data: Dataset) -> HostArray:
@@ -230,7 +230,7 @@ class Model:
             labels = labels if session.dropped is None else session.dropped.kept(labels)
             k, d = self._n_clusters, session.source.shape[1]
             needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12)
-            data = session.load(needs, _kept_weights(session, sample_weight))
+            data = Dataset.load(session, needs, _kept_weights(session, sample_weight))
             return filling.unscaled(cluster_means(data, labels, k, self.metric))
 
     def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:

@@ -19,6 +19,7 @@ from functools import partial
 import numpy as np
 
 from gpukm.data.budget import MemoryNeeds
+from gpukm.data.dataset import Dataset
 from gpukm.methods.method import Method
 from gpukm.methods.option import option
 from gpukm.models.model import Model
@@ -36,7 +37,7 @@ class Binning(Model):
     dim: float
 
     def _predict(self, session):
-        data = session.load(MemoryNeeds(rereads=False))
+        data = Dataset.load(session, MemoryNeeds(rereads=False))
         return session.output_rows(data.map_rows(partial(_bin, self.width, self.dim)))
 
 

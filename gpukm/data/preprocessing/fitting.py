@@ -48,7 +48,7 @@ def learn(
         apply(session, options, dtype, omit_dropped=True)
         return options
     rereads = options.missing == "median" or options.scale in ("standard", "robust")
-    data = session.load(MemoryNeeds(rereads=rereads), weights, on_progress=on_progress)
+    data = Dataset.load(session, MemoryNeeds(rereads=rereads), weights, on_progress=on_progress)
     needs_sums = options.missing == "mean" or options.scale == "standard"
     totals = column_totals(data, options, needs_sums)
     dropped = _dropped_rows(source, totals.dropped)
@@ -84,7 +84,7 @@ def check_wide_integers(session: Session) -> None:
     source = session.source
     if source.integer_bits <= FLOAT64_BITS or source.stored is not None:
         return
-    data = session.load(MemoryNeeds(rereads=False))
+    data = Dataset.load(session, MemoryNeeds(rereads=False))
     totals = column_totals(data, Preprocessing(missing="mean"), sums=False)
     session.preprocessing_passes = data.n_passes - source.opening_passes
     for column, (least, greatest) in enumerate(zip(totals.least, totals.greatest, strict=True)):
@@ -115,7 +115,9 @@ def apply(
         raise ValueError(f"the model scales its columns, so {source.name} must be dense")
     found: list[HostArray] = []
     if preprocessing.missing == "drop":
-        found = session.load(MemoryNeeds(rereads=False)).parts.reduce(_incomplete, operator.add)
+        found = Dataset.load(session, MemoryNeeds(rereads=False)).parts.reduce(
+            _incomplete, operator.add
+        )
     if found or preprocessing.arrays or preprocessing.longitude_first:
         dtype = np.result_type(center_dtype(source.dtype), least_dtype)
         dropped = _dropped_rows(source, found)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data.budget import MemoryNeeds
+from gpukm.data.dataset import Dataset
 from gpukm.data.session import Session
 from gpukm.metrics import METRICS, SPHERES
 from gpukm.models.means import cluster_means
@@ -23,7 +24,7 @@ def centroids_of(
     k, d = int(labels.max()) + 1, session.source.shape[1]
     if not k:
         return np.zeros((0, d), center_dtype(session.source.dtype))
-    data = session.load(MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12), probabilities)
+    data = Dataset.load(session, MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12), probabilities)
     return cluster_means(data, labels, k, metric)
 
 
@@ -31,7 +32,7 @@ def medoid_rows(
     session: Session, labels: HostArray, probabilities: HostArray, metric: str
 ) -> HostArray:
     """Of each cluster, the row whose weighted distances to the others have the least sum."""
-    data = session.load(MemoryNeeds(resident_for="hdbscan"))
+    data = Dataset.load(session, MemoryNeeds(resident_for="hdbscan"))
     space, order = Space.of(data.backend, all_rows(data), metric), np.argsort(labels, kind="stable")
     clusters = np.split(order, np.searchsorted(labels[order], np.arange(labels.max() + 1)))[1:]
     return np.array([_medoid(space, rows, probabilities[rows]) for rows in clusters], np.int64)

@@ -11,10 +11,10 @@ from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.elementary import log, sum_in_order
 from gpukm.backends.protocol import Array, Backend, Block, HostArray
 from gpukm.data.budget import MemoryNeeds
-from gpukm.data.dataset import LABELS, Dataset
+from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights
 from gpukm.data.local import LocalData
-from gpukm.data.parts import Parts, add_pairs
+from gpukm.data.parts import LABELS, Parts, add_pairs
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
 from gpukm.data.stats import checked_extent
@@ -125,7 +125,9 @@ class Scorer:
         if session.source.stored is not None:
             raise ValueError("a mixture cannot take sparse X: pass X.toarray()")
         fixed_bytes = 8 * (self.components.means.nbytes + self.components.factors.nbytes)
-        return session.load(MemoryNeeds(fixed_bytes, ROW_BYTES + row_bytes, rereads=False), weights)
+        return Dataset.load(
+            session, MemoryNeeds(fixed_bytes, ROW_BYTES + row_bytes, rereads=False), weights
+        )
 
     def _by_row(self, session: Session, name: str, like: HostArray) -> Any:
         values = self._load(session).map_rows(partial(self._posterior, name), like=like)
