@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -56,6 +56,15 @@ __all__ = [
     "load",
 ]
 
+class _Common(TypedDict, total=False):
+    scale: Scale | None
+    sample_weight: Any
+    random_state: int | np.random.Generator | np.random.RandomState | None
+    memory_limit: int | str | None
+    progress: bool | None
+    callback: Callable[[Iteration], object] | None
+    checkpoint: str | os.PathLike[str] | None
+
 @overload
 def fit(
     X: Any,
@@ -82,15 +91,9 @@ def fit(
     batch_size: int | None = None,
     size_min: int | None = None,
     size_max: int | None = None,
-    scale: Scale | None = None,
     missing: Missing = "error",
-    sample_weight: Any = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
-    memory_limit: int | str | None = None,
-    progress: bool | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    **common: Unpack[_Common],
 ) -> Clustering:
     """Cluster the rows of `X`.
 
@@ -210,15 +213,9 @@ def fit(
     | None = None,
     eps: float = 0.5,
     min_samples: int = 5,
-    scale: Scale | None = None,
     missing: Missing = "error",
-    sample_weight: Any = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
-    memory_limit: int | str | None = None,
-    progress: bool | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    **common: Unpack[_Common],
 ) -> DBSCANClustering:
     """Cluster the rows of `X`.
 
@@ -243,90 +240,13 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
 
     Methods, each with its default metric first:
-        lloyd: Exact k-means. Metrics: euclidean, cosine.
-        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
-        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
-        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
-            cosine.
-        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
-        medians: k-medians, which withstands outliers. Metrics: manhattan.
-        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
-            precomputed.
-        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
-            `predict`. Metrics: euclidean, cosine.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
-            euclidean.
-        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
-            given.
-        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
-            of k-means, from those of its seeds or of random rows, from random shares of each row,
-            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
-            k-medoids++, heuristic, build, k-means, random-shares.
-        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
-            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1.
-        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
-            iterations from one start. Default: 300. (mixture) The most iterations from one start.
-            Default: 100.
-        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
-            centres' squared movement is at most this times the mean variance of the columns, over
-            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
-        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
-            Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
-            default none if the sketch is given, and as many as the cost needs if it is chosen from
-            the data.
-        dim: (project) The number of columns to project to. By default it is chosen from the data,
-            or is 100 if projection is given. (sparsify) Project to so many columns first.
-        eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
-            neighbours. Default: 0.5.
-        projection: (project) Project by a randomised Hadamard transform, on independent random
-            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
-            else hadamard. Choices: hadamard, sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
-            data, or is 0.3 if dim is given.
-        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
-            Choices: magnitude, uniform.
-        sample_size: (fekm) The rows of the trial run.
-        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
-            Default: 0.05.
-        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
-        batch_size: (minibatch) The rows of a batch. Default: 1024.
-        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
-            sizes are equal.
-        size_max: (balanced) The most rows in a cluster, whatever they weigh.
+        eps: (dbscan) Rows that are this far apart, or less, are neighbours. Default: 0.5.
         min_samples: (dbscan) A row is core if its neighbours, itself included, weigh this much.
-            Default: 5. (hdbscan) A row's density is that of so many nearest rows, itself included;
-            more make more noise. By default min_cluster_size.
-        min_cluster_size: (hdbscan) The fewest rows in a cluster. Default: 5.
-        cluster_selection_method: (hdbscan) Take the most stable clusters (excess of mass), or the
-            finest. Default: eom. Choices: eom, leaf.
-        cluster_selection_epsilon: (hdbscan) Clusters that are closer than this stay together.
-            Default: 0.0.
-        max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
-        allow_single_cluster: (hdbscan) Let all the rows be one cluster.
-        store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
-        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
-            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
-            spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
-            the square of each column's spread.
-        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
-            single, average, complete.
-        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
-            more, do not merge.
+            Default: 5.
     """
 
 @overload
@@ -343,15 +263,9 @@ def fit(
     max_cluster_size: int | None = None,
     allow_single_cluster: bool = False,
     store_centers: Literal["centroid", "medoid", "both"] | None = None,
-    scale: Scale | None = None,
     missing: Missing = "error",
-    sample_weight: Any = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
-    memory_limit: int | str | None = None,
-    progress: bool | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    **common: Unpack[_Common],
 ) -> HDBSCANClustering:
     """Cluster the rows of `X`.
 
@@ -376,72 +290,11 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
 
     Methods, each with its default metric first:
-        lloyd: Exact k-means. Metrics: euclidean, cosine.
-        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
-        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
-        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
-            cosine.
-        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
-        medians: k-medians, which withstands outliers. Metrics: manhattan.
-        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
-            precomputed.
-        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
-            `predict`. Metrics: euclidean, cosine.
-        dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
-            euclidean.
-        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
-            given.
-        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
-            of k-means, from those of its seeds or of random rows, from random shares of each row,
-            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
-            k-medoids++, heuristic, build, k-means, random-shares.
-        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
-            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1.
-        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
-            iterations from one start. Default: 300. (mixture) The most iterations from one start.
-            Default: 100.
-        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
-            centres' squared movement is at most this times the mean variance of the columns, over
-            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
-        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
-            Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
-            default none if the sketch is given, and as many as the cost needs if it is chosen from
-            the data.
-        dim: (project) The number of columns to project to. By default it is chosen from the data,
-            or is 100 if projection is given. (sparsify) Project to so many columns first.
-        eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
-            neighbours. Default: 0.5.
-        projection: (project) Project by a randomised Hadamard transform, on independent random
-            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
-            else hadamard. Choices: hadamard, sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
-            data, or is 0.3 if dim is given.
-        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
-            Choices: magnitude, uniform.
-        sample_size: (fekm) The rows of the trial run.
-        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
-            Default: 0.05.
-        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
-        batch_size: (minibatch) The rows of a batch. Default: 1024.
-        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
-            sizes are equal.
-        size_max: (balanced) The most rows in a cluster, whatever they weigh.
-        min_samples: (dbscan) A row is core if its neighbours, itself included, weigh this much.
-            Default: 5. (hdbscan) A row's density is that of so many nearest rows, itself included;
+        min_samples: (hdbscan) A row's density is that of so many nearest rows, itself included;
             more make more noise. By default min_cluster_size.
         min_cluster_size: (hdbscan) The fewest rows in a cluster. Default: 5.
         cluster_selection_method: (hdbscan) Take the most stable clusters (excess of mass), or the
@@ -451,15 +304,6 @@ def fit(
         max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
         allow_single_cluster: (hdbscan) Let all the rows be one cluster.
         store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
-        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
-            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
-            spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
-            the square of each column's spread.
-        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
-            single, average, complete.
-        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
-            more, do not merge.
     """
 
 @overload
@@ -476,15 +320,9 @@ def fit(
     max_iter: int = 100,
     tol: float = 0.001,
     improve: bool = False,
-    scale: Scale | None = None,
     missing: Missing = "error",
-    sample_weight: Any = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
-    memory_limit: int | str | None = None,
-    progress: bool | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    **common: Unpack[_Common],
 ) -> Mixture:
     """Cluster the rows of `X`.
 
@@ -509,90 +347,23 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
 
     Methods, each with its default metric first:
-        lloyd: Exact k-means. Metrics: euclidean, cosine.
-        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
-        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
-        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
-            cosine.
-        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
-        medians: k-medians, which withstands outliers. Metrics: manhattan.
-        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
-            precomputed.
-        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
-            `predict`. Metrics: euclidean, cosine.
-        dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
-        agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
-            given.
-        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
-            of k-means, from those of its seeds or of random rows, from random shares of each row,
-            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
-            k-medoids++, heuristic, build, k-means, random-shares.
-        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
-            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1.
-        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
-            iterations from one start. Default: 300. (mixture) The most iterations from one start.
-            Default: 100.
-        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
-            centres' squared movement is at most this times the mean variance of the columns, over
-            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
-        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
-            Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
-            default none if the sketch is given, and as many as the cost needs if it is chosen from
-            the data.
-        dim: (project) The number of columns to project to. By default it is chosen from the data,
-            or is 100 if projection is given. (sparsify) Project to so many columns first.
-        eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
-            neighbours. Default: 0.5.
-        projection: (project) Project by a randomised Hadamard transform, on independent random
-            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
-            else hadamard. Choices: hadamard, sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
-            data, or is 0.3 if dim is given.
-        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
-            Choices: magnitude, uniform.
-        sample_size: (fekm) The rows of the trial run.
-        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
-            Default: 0.05.
-        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
-        batch_size: (minibatch) The rows of a batch. Default: 1024.
-        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
-            sizes are equal.
-        size_max: (balanced) The most rows in a cluster, whatever they weigh.
-        min_samples: (dbscan) A row is core if its neighbours, itself included, weigh this much.
-            Default: 5. (hdbscan) A row's density is that of so many nearest rows, itself included;
-            more make more noise. By default min_cluster_size.
-        min_cluster_size: (hdbscan) The fewest rows in a cluster. Default: 5.
-        cluster_selection_method: (hdbscan) Take the most stable clusters (excess of mass), or the
-            finest. Default: eom. Choices: eom, leaf.
-        cluster_selection_epsilon: (hdbscan) Clusters that are closer than this stay together.
-            Default: 0.0.
-        max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
-        allow_single_cluster: (hdbscan) Let all the rows be one cluster.
-        store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
+        k: (mixture) The number of clusters.
+        init: (mixture) Start from the clusters of k-means, from those of its seeds or of random
+            rows, from random shares of each row, or from these k x d means. Default: k-means.
+            Choices: k-means, k-means++, random, random-shares.
+        n_init: (mixture) How many seeded starts to try; the likeliest wins. Default: 1.
+        max_iter: (mixture) The most iterations from one start. Default: 100.
+        tol: (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
+        improve: (mixture) Also try a start found by breathing k-means, which escapes local optima.
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
         reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
             the square of each column's spread.
-        linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
-            single, average, complete.
-        distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
-            more, do not merge.
     """
 
 @overload
@@ -605,15 +376,9 @@ def fit(
     | None = None,
     linkage: Literal["ward", "single", "average", "complete"] = "ward",
     distance_threshold: float | None = None,
-    scale: Scale | None = None,
     missing: Missing = "error",
-    sample_weight: Any = None,
-    random_state: int | np.random.Generator | np.random.RandomState | None = None,
     backend: str = "auto",
-    memory_limit: int | str | None = None,
-    progress: bool | None = None,
-    callback: Callable[[Iteration], object] | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    **common: Unpack[_Common],
 ) -> Hierarchy:
     """Cluster the rows of `X`.
 
@@ -638,86 +403,11 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
 
     Methods, each with its default metric first:
-        lloyd: Exact k-means. Metrics: euclidean, cosine.
-        project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
-        sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
-        fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
-            cosine.
-        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
-        medians: k-medians, which withstands outliers. Metrics: manhattan.
-        medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
-            precomputed.
-        balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
-            `predict`. Metrics: euclidean, cosine.
-        dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
-        mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
-            euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
-            given.
-        init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
-            of k-means, from those of its seeds or of random rows, from random shares of each row,
-            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
-            k-medoids++, heuristic, build, k-means, random-shares.
-        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
-            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1.
-        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
-            iterations from one start. Default: 300. (mixture) The most iterations from one start.
-            Default: 100.
-        tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
-            centres' squared movement is at most this times the mean variance of the columns, over
-            the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
-        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
-            Also try a start found by breathing k-means, which escapes local optima.
-        refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
-            default none if the sketch is given, and as many as the cost needs if it is chosen from
-            the data.
-        dim: (project) The number of columns to project to. By default it is chosen from the data,
-            or is 100 if projection is given. (sparsify) Project to so many columns first.
-        eps: (project) Sets dim to k / eps². (dbscan) Rows that are this far apart, or less, are
-            neighbours. Default: 0.5.
-        projection: (project) Project by a randomised Hadamard transform, on independent random
-            signs, or on the principal axes of a sample. By default sign if dim or eps is given, and
-            else hadamard. Choices: hadamard, sign, pca.
-        keep: (sparsify) The share of non-zero entries to keep. By default it is chosen from the
-            data, or is 0.3 if dim is given.
-        sampling: (sparsify) Whether larger entries are more likely to be kept. Default: magnitude.
-            Choices: magnitude, uniform.
-        sample_size: (fekm) The rows of the trial run.
-        radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
-            Default: 0.05.
-        max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
-        batch_size: (minibatch) The rows of a batch. Default: 1024.
-        size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
-            sizes are equal.
-        size_max: (balanced) The most rows in a cluster, whatever they weigh.
-        min_samples: (dbscan) A row is core if its neighbours, itself included, weigh this much.
-            Default: 5. (hdbscan) A row's density is that of so many nearest rows, itself included;
-            more make more noise. By default min_cluster_size.
-        min_cluster_size: (hdbscan) The fewest rows in a cluster. Default: 5.
-        cluster_selection_method: (hdbscan) Take the most stable clusters (excess of mass), or the
-            finest. Default: eom. Choices: eom, leaf.
-        cluster_selection_epsilon: (hdbscan) Clusters that are closer than this stay together.
-            Default: 0.0.
-        max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
-        allow_single_cluster: (hdbscan) Let all the rows be one cluster.
-        store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
-        covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
-            a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
-            spherical.
-        reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
-            the square of each column's spread.
+        k: (agglomerative) How many clusters, unless distance_threshold is given.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or

@@ -101,30 +101,35 @@ def option_help(meanings: Mapping[str, Option]) -> str:
 
 def with_options(fit: Function) -> Function:
     """Spells out `**options` in the signature and the docstring that `help(fit)` shows."""
-    signature, table = inspect.signature(fit), all_options()
+    signature = inspect.signature(fit)
     arguments = {
         name: each for name, each in signature.parameters.items() if each.kind != each.VAR_KEYWORD
     }
-    lines = []
-    for name, meanings in table.items():
+    for name, meanings in all_options().items():
         default = _default_in_fit(name)
         argument = inspect.Parameter(
             name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=_type(meanings)
         )
         arguments.setdefault(name, argument)
-        names = option_choices(meanings)
-        lines.append(
-            f"{name}: {option_help(meanings)}" + (f" Choices: {', '.join(names)}." if names else "")
-        )
     fit.__signature__ = signature.replace(parameters=list(arguments.values()))  # type: ignore[attr-defined]
     if fit.__doc__:  # Python's -OO strips docstrings
-        methods = [
-            f"{name}: {_first_line(method)} Metrics: {', '.join(method.metrics)}."
-            for name, method in METHODS.items()
-        ]
-        sections = _section("Methods, each with its default metric first", methods)
-        fit.__doc__ = inspect.cleandoc(fit.__doc__) + sections + _section("Options", lines)
+        fit.__doc__ = inspect.cleandoc(fit.__doc__) + methods_help(METHODS)
     return fit
+
+
+def methods_help(methods: Mapping[str, type[Method]]) -> str:
+    """The end of `fit`'s docstring: these methods, and their options."""
+    summaries = [
+        f"{name}: {_first_line(method)} Metrics: {', '.join(method.metrics)}."
+        for name, method in methods.items()
+    ]
+    lines = []
+    for name, meanings in all_options().items():
+        if own := {method: meanings[method] for method in methods if method in meanings}:
+            choices = f" Choices: {', '.join(names)}." if (names := option_choices(own)) else ""
+            lines.append(f"{name}: {option_help(own)}{choices}")
+    title = "Methods, each with its default metric first"
+    return _section(title, summaries) + _section("Options", lines)
 
 
 def _type(meanings: Mapping[str, Option]) -> Any:

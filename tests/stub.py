@@ -14,7 +14,7 @@ from typing import Any
 import gpukm
 from gpukm.methods import METHODS
 from gpukm.methods.option import options_of
-from gpukm.options import DEFAULT_METHOD
+from gpukm.options import DEFAULT_METHOD, methods_help
 
 PATH = Path(gpukm.__file__).with_suffix(".pyi")
 _HEAD = """\
@@ -22,7 +22,7 @@ _HEAD = """\
 
 import os
 from collections.abc import Callable
-from typing import Any, Literal{overload}
+from typing import Any, Literal, TypedDict, Unpack{overload}
 
 import numpy as np
 
@@ -44,8 +44,15 @@ def _argument(name, meanings, shared):
     return f"{name}: {kind}" if first.required else f"{name}: {kind} = {first.default!r}"
 
 
+def _docstring(methods):
+    """The default method's overload has all of it, as editors show that until a method is typed."""
+    if DEFAULT_METHOD in methods:
+        return gpukm.fit.__doc__
+    return gpukm.fit.__doc__.removesuffix(methods_help(METHODS)) + methods_help(methods)
+
+
 def _fit(model, general):
-    """`fit` for the methods that return `model`. `general` are its own arguments."""
+    """`fit` for the methods that return `model`. `general` are the arguments of every method."""
     methods = {name: method for name, method in METHODS.items() if method.model is model}
     meanings = {}
     for method in methods.values():
@@ -64,17 +71,21 @@ def _fit(model, general):
         *own.values(),
         *general,
     ]
-    text = textwrap.indent(f'"""{gpukm.fit.__doc__}\n"""', "    ")
+    text = textwrap.indent(f'"""{_docstring(methods)}\n"""', "    ")
     return f"def fit({', '.join(arguments)},) -> {model.__name__}:\n{text}\n"
 
 
 def text():
     (fit,) = ast.parse(inspect.getsource(gpukm.fit)).body
-    general = [
-        f"{ast.unparse(argument)} = {ast.unparse(default)}"
+    defaults = {
+        ast.unparse(argument): ast.unparse(default)
         for argument, default in zip(fit.args.kwonlyargs, fit.args.kw_defaults, strict=True)
         if argument.arg not in ("method", "metric")
-    ]
+    }
+    # A TypedDict cannot show a default, so it takes only the arguments whose default is None.
+    common = "".join(f"    {each}\n" for each, default in defaults.items() if default == "None")
+    general = [f"{each} = {default}" for each, default in defaults.items() if default != "None"]
+    general.append("**common: Unpack[_Common]")
     models = list(dict.fromkeys(method.model for method in METHODS.values()))
     several = len(models) > 1
     imports = [
@@ -89,6 +100,7 @@ def text():
         [
             _HEAD.format(overload=", overload" * several) + "\n".join(imports),
             f"\n__version__: str\n\n__all__ = {gpukm.__all__}\n",
+            f"class _Common(TypedDict, total=False):\n{common}",
             *("@overload\n" * several + _fit(model, general) for model in models),
             f"def load(path: str | os.PathLike[str]) -> {returned}:",
             f'    """{gpukm.load.__doc__}"""',
