@@ -15,8 +15,9 @@ def real_file(name):
     if not os.environ.get("GPUKM_DATA"):
         pytest.skip("GPUKM_DATA does not name the folder of real data")
     path = Path(os.environ["GPUKM_DATA"]) / name
-    if not path.exists() and not os.environ.get("CI"):  # gpu-kit/ has only some of the files
-        pytest.skip(f"GPUKM_DATA has no {name}")
+    if not path.exists():
+        # Outside CI the folder may have only some of the files, as gpu-kit/ does.
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"GPUKM_DATA has no {name}")
     return path
 
 
