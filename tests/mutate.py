@@ -19,7 +19,10 @@ VARIABLE = "GPUKM_MUTANT_KERNELS"
 LIKELIEST = {
     "common/k_nearest.cu": ["tests/backends/test_k_nearest.py"],
     "medians.cu": ["tests/methods/test_medians.py"],
-    "common/screen_manhattan.cu": ["tests/methods/test_medians.py", "tests/test_labels.py"],
+    "common/screen_manhattan.cu": [
+        "tests/methods/test_medians.py",
+        "tests/backends/test_labels.py",
+    ],
     "common/store_products.cu": ["tests/backends/test_k_nearest.py"],
     **dict.fromkeys(
         (

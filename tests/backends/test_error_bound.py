@@ -8,7 +8,7 @@ import pytest
 
 from gpukm.backends.protocol import center_dtype
 from tests import oracles
-from tests.test_labels import labels_of
+from tests.backends.test_labels import labels_of
 
 
 def mirrored(rows):
