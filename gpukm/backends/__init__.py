@@ -23,7 +23,7 @@ def device_of(array: Any) -> int | None:
         return None
     try:
         kind, device = array.__dlpack_device__()
-    except BufferError:  # JAX, for an array sharded over several devices: it comes through the host
+    except BufferError:  # JAX raises this for a sharded array, which then goes through the host
         return None
     return int(device) if kind in _DLPACK_CUDA else None
 
@@ -55,7 +55,7 @@ def select_backend(name: str, memory_limit: int | None, data_device: int | None)
 
 
 def host_backend(memory_limit: int | None = None, threads: int | None = None) -> NumpyBackend:
-    """With the compiled kernels, where they were built."""
+    """The CPU backend: with the compiled kernels if they were built, and otherwise plain NumPy."""
     path = library.chosen_path()
     if path != library.PLAIN:
         return CompiledBackend(path, memory_limit, threads)

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 PROCESS = Path("/proc/self")
 _UNLIMITED = 2**62  # version 1 writes "no limit" as a number near 2**63
-# The kernel drops these before it kills anything. Shared memory and tmpfs are not among them.
+# Page cache, which the kernel frees before it kills a process. It excludes shared memory and tmpfs.
 _CACHE_V2: tuple[str, ...] = "inactive_file", "active_file", "slab_reclaimable"
 _CACHE_V1 = "total_inactive_file", "total_active_file"
 
@@ -31,7 +31,7 @@ def _free_in(group: Path) -> float:
         used, cache, stat = _numbers(group, "memory.current"), _CACHE_V2, _stat(group)
     else:
         limits, stat = _numbers(group, "memory.limit_in_bytes"), _stat(group)
-        limits.append(stat.get("hierarchical_memory_limit", _UNLIMITED))  # of hidden groups above
+        limits.append(stat.get("hierarchical_memory_limit", _UNLIMITED))  # of unmounted ancestors
         used, cache = _numbers(group, "memory.usage_in_bytes"), _CACHE_V1
     if min(limits) >= _UNLIMITED:
         return math.inf
@@ -45,7 +45,7 @@ def _quota_of(group: Path) -> float:
 
 def _groups(controller: str) -> Iterator[Path]:
     """The folders of the process's group, and of those above it as far as they are mounted."""
-    paths = {}  # by the type of their file system
+    paths = {}  # the process's group, by file system type
     for line in _text(PROCESS / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
@@ -69,7 +69,7 @@ def _unescaped(path: str) -> str:
 
 
 def _numbers(group: Path, *files: str) -> list[int]:
-    """Without "max" and -1, which mean no limit."""
+    """The numbers in a group's files, without "max" and -1, which mean no limit."""
     return [int(word) for name in files for word in _text(group / name).split() if word.isdigit()]
 
 

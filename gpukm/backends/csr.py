@@ -1,4 +1,4 @@
-"""What both backends ask of a sparse matrix."""
+"""Helpers for CSR matrices, shared by the backends."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def is_device_sparse(array: Any) -> bool:
 
 
 def canonical(matrix: Any, dtype: DTypeLike | None = None) -> csr_array:
-    """CSR with sorted columns and no repeats. It shares what it can, and changes nothing."""
+    """CSR with sorted columns and no duplicates. It may share the input's arrays, unchanged."""
     rows = csr_array(matrix, dtype=dtype)
     if not rows.has_canonical_format:
         rows = rows.copy()
@@ -22,7 +22,7 @@ def canonical(matrix: Any, dtype: DTypeLike | None = None) -> csr_array:
 
 
 def stores_zeros(matrix: Any) -> bool:
-    """Of a compressed matrix on the host or on a GPU."""
+    """Whether a compressed matrix, on the host or on a GPU, has an explicit zero."""
     none = matrix.data.all()
     return not (none.get() if hasattr(none, "get") else none)
 

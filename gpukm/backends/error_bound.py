@@ -24,7 +24,7 @@ def centering_rows(n: int) -> HostArray:
 
 
 def typical(sample: HostArray) -> HostArray:
-    """The rows as float64, less the outliers, for whose sake no centring should blur the rest."""
+    """The rows as float64, without outliers, which would spoil the centring of the others."""
     sizes = np.abs(sample).max(axis=1).astype(np.float64)
     usual = np.sort(sizes[sizes > 0])[(np.count_nonzero(sizes) - 1) // 2] if sizes.any() else 0
     return np.asarray(sample[sizes <= _OUTLIER * usual], np.float64)
@@ -37,10 +37,10 @@ def unit_scale(largest: float, dtype: DTypeLike) -> float:
 
 
 def rounding_error(operations: int, dtype: DTypeLike) -> float:
-    """The relative error of so many roundings to nearest, in any order."""
+    """A bound on the relative error after this many roundings to nearest, in any order."""
     return math.expm1(operations * (2.0**-53 if np.dtype(dtype) == np.float64 else 2.0**-24))
 
 
 def float64_error(d: int) -> float:
-    """Times |x|² + |c|², this covers the reference distance's rounding and a float64 norm's."""
+    """This times |x|² + |c|² bounds the rounding in the reference distance and a float64 norm."""
     return rounding_error(d + d // 4 + 64, np.float64)

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike, NDArray
 
 LIMB_BITS = 32
 VALUE_LIMBS = 10  # enough for every finite float32
-LEAST_EXACT = 1e-100  # a float64 of this size or more gets all the limbs that it needs
-MAX_LIMBS = 23 + 11  # for values from there to 1e100, and for weights that span up to 1e100
+LEAST_EXACT = 1e-100  # values of at least this magnitude are always summed exactly
+MAX_LIMBS = 23 + 11  # 23 for values from 1e-100 to 1e100, and 11 for weights that span 1e100
 MAX_ROWS = 2**32 - 1  # a row adds at most 2**31 to an int64 limb
 LOWEST_EXPONENT = -900  # keeps the scales finite
 _DIGITS = {"uint8": None, "float16": 11, "float32": 24, "float64": 53}
@@ -28,7 +28,7 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class FixedPointFormat:
-    """A value times its scale is limb 0, plus limb 1 / 2**32, and so on; each is at most 2**31."""
+    """value * scale = limb[0] + limb[1] / 2**32 + ..., with each limb at most 2**31 in size."""
 
     limbs: int
     value_scale: float
@@ -40,8 +40,8 @@ class FixedPointFormat:
     ) -> "FixedPointFormat":
         """The format of fewest limbs that holds every weighted value exactly.
 
-        Only values below LEAST_EXACT may be rounded, and then past VALUE_LIMBS. The lightest row
-        keeps the limbs that it would have without weights.
+        Only values below LEAST_EXACT may be rounded, and only if they need more than VALUE_LIMBS.
+        Weights add enough limbs that the lightest row is as precise as it would be without them.
         """
         digits = _DIGITS[np.dtype(dtype).name]
         exact = Extent(values.largest, max(values.smallest, LEAST_EXACT))
@@ -57,7 +57,7 @@ class FixedPointFormat:
         return cls(limbs, 2.0 ** (31 - value_top), 2.0 ** (31 - weight_top))
 
     def shape(self, k: int, d: int) -> tuple[int, int, int]:
-        """Of the sums of k clusters: each has d columns, and its weight."""
+        """The shape of k clusters' sums: [limb, cluster, d columns and then the weight]."""
         return self.limbs, k, d + 1
 
 
@@ -73,7 +73,7 @@ def _top_and_bits(extent: Extent, digits: int | None) -> tuple[int, int]:
 
 
 def weight_limbs(weights: NDArray[np.float64]) -> NDArray[np.uint32]:
-    """Positive weights as exact multiples of one power of two: [limb, row], the lowest first."""
+    """Positive weights as exact multiples of one power of two: [limb, row], lowest limb first."""
     fractions, exponents = np.frexp(weights)
     significands = np.ldexp(fractions, 53).astype(np.int64)
     lowest = int((exponents + np.frexp(significands & -significands)[1]).min()) - 54

@@ -10,17 +10,17 @@ import psutil
 
 from gpukm.backends import cgroups
 
-_RLIMITS: dict[int, str] = {}  # each with psutil's name for what it bounds
+_RLIMITS: dict[int, str] = {}  # maps each rlimit to psutil's name for the memory that it limits
 if sys.platform == "linux":
     import resource
 
     _RLIMITS = {resource.RLIMIT_AS: "vms", resource.RLIMIT_DATA: "data"}
 
-_BUDGET_SHARE = 0.6  # of the free memory
+_BUDGET_SHARE = 0.6  # the fraction of the free memory that a call may use
 _MOMENT_SECONDS = 0.1
 _LEAST_FREE = 1 << 24  # a process at its limit still has some free space within its own heap
 _THREAD_BYTES = 72 << 20  # of address space: a stack, and an arena of glibc's allocator
-_THREADS_SHARE = 0.2  # of the address space that is left
+_THREADS_SHARE = 0.2  # the fraction of the free address space that threads may take
 
 
 def free_memory() -> int:
@@ -57,7 +57,7 @@ def _moment() -> int:
 
 @lru_cache(maxsize=1)
 def _shared_limits(moment: int) -> tuple[float, float]:
-    """Free bytes and CPUs. Asking takes as long as a small fit, so a `moment`'s calls share it."""
+    """Free bytes and CPUs. Reading them takes as long as a small fit, so `moment` keys a cache."""
     return min(psutil.virtual_memory().available, cgroups.free_memory()), cgroups.cpu_quota()
 
 

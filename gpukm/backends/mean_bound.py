@@ -1,8 +1,8 @@
-"""How rounded means bound the costs of `cluster_means`. docs/algorithms.md has the argument.
+"""A lower bound on a merge's cost, from rounded means. docs/algorithms.md derives it.
 
-A screen sees each mean less an origin, rounded to the screened type. If two of those are D apart,
-and the query's has length L, the means that the cost is made of are at least D − `shift` apart,
-with shift = share × L + tiny. The cost at that distance, times `SHRINK`, is a lower bound.
+A screen sees each mean minus an origin, rounded to the screened type. If two of those are D apart,
+and the query's has length L, then the exact means are at least D − (share × L + tiny) apart. The
+cost at that distance, times `SHRINK`, is a lower bound.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 
 SHRINK = 1 - 2.0**-16
-_LARGEST_ORIGIN = 1e30  # subtracting less takes no float32 out of its range
+_LARGEST_ORIGIN = 1e30  # subtracting a smaller origin cannot overflow a float32
 
 
 class MeanError(NamedTuple):

@@ -12,7 +12,7 @@ _WORD = 2**64 - 1
 Bits = TypeVar("Bits", int, NDArray[np.uint64])
 
 
-# A stream's number is part of a seeded fit's result. Other names are numbered by their checksum.
+# Changing a number here changes seeded results. Any other stream is numbered by its name's CRC-32.
 _STREAMS = {
     "sample": 1,
     "seeds": 2,
@@ -49,5 +49,5 @@ def _advance(state: int | Bits, steps: Bits) -> Bits:
 
 
 def _wrapped(bits: Any) -> Any:
-    """To 64 bits, as an array is already."""
+    """Reduces a Python int to 64 bits. A uint64 array has wrapped already."""
     return bits & _WORD if isinstance(bits, int) else bits

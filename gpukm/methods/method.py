@@ -42,7 +42,7 @@ class Method:
         return self
 
     def memory(self, shape: DataShape) -> MemoryNeeds:
-        """What the fit takes beside the rows, which decides whether they are loaded or streamed."""
+        """The memory needed beyond the rows, which decides whether they are loaded or streamed."""
         return MemoryNeeds()
 
     def fit(self, data: Dataset, run: Run) -> Model:

@@ -24,7 +24,7 @@ def as_centers(values: Any, name: str) -> HostArray:
 
 
 def checked_centers(values: Any, name: str) -> HostArray:
-    """The same, of finite values."""
+    """Like `as_centers`, but the values must be finite."""
     centers = as_centers(values, name)
     if not (usable := np.abs(centers) <= np.float64(LARGEST_VALUE)).all():
         row, column = np.argwhere(~usable)[0].tolist()
@@ -53,7 +53,7 @@ def checked_medoids(values: Any, name: str, k: int, n: int | None) -> HostArray:
 
 
 def at_unit_length(backend: Backend, centers: HostArray, dtype: np.dtype[Any]) -> HostArray:
-    """As `dtype`. Centres that have length 1, as a cosine fit leaves them, keep their values."""
+    """Unit-length centres of type `dtype`. Those that have length 1 already keep their bits."""
     squares = np.einsum("ij,ij->i", centers, centers, dtype=np.float64)
     rounding = 2 * np.finfo(centers.dtype).eps + 2 * float64_error(centers.shape[1])
     edited = np.abs(squares - 1) > rounding

@@ -25,7 +25,10 @@ def write(
 
 @contextmanager
 def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
-    """The header, as of the current version, and the arrays. Errors within are called damage."""
+    """The header, migrated to the current version, and the arrays.
+
+    An error inside the `with` block is reported as a damaged file.
+    """
     with archive.read(path, "model", VERSION) as (header, arrays):
         header = upgraded(header)
         if header["version"] != VERSION:
@@ -34,12 +37,12 @@ def read(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, HostArray]]]:
 
 
 def header_text(kind: str, header: Mapping[str, Any], arrays: Mapping[str, HostArray]) -> str:
-    """For a pickle."""
+    """The header as text, for a pickle."""
     return json.dumps(_complete(kind, header, arrays))
 
 
 def header_from_text(text: str) -> dict[str, Any]:
-    """As of the current version."""
+    """A pickle's header, migrated to the current version."""
     header = json.loads(text)
     if header["version"] > VERSION:
         raise ValueError(

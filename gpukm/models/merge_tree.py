@@ -29,7 +29,7 @@ def check_cut(k: int | None, distance_threshold: float | None) -> None:
 
 
 def clusters_at(merges: HostArray, k: int | None, distance_threshold: float | None) -> int:
-    """As in scikit-learn, a merge at just the threshold is not made."""
+    """The number of clusters at a height. As in scikit-learn, a merge at exactly it is not made."""
     if k is not None:
         return k
     assert distance_threshold is not None
@@ -37,7 +37,7 @@ def clusters_at(merges: HostArray, k: int | None, distance_threshold: float | No
 
 
 def labels_at(merges: HostArray, k: int) -> HostArray:
-    """Without the last k − 1 merges. Clusters are numbered in the order of their first rows."""
+    """The labels before the last k − 1 merges, numbered in the order of their first rows."""
     n, made = len(merges) + 1, len(merges) + 1 - k
     parents = np.arange(n + made)
     parents[merges[:made, :2].astype(np.intp)] = np.arange(n, n + made)[:, None]

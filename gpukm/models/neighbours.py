@@ -85,7 +85,7 @@ def _nearest(
 
 
 def _least(table: HostArray, count: int) -> tuple[HostArray, HostArray]:
-    """Each row's least values and their columns, ties to the lowest."""
+    """Each row's smallest values and their columns; ties go to the lowest column."""
     order = np.argsort(table, axis=1, kind="stable")[:, :count]
     return np.take_along_axis(table, order, axis=1), order.astype(np.int32)
 
@@ -124,7 +124,7 @@ def _exemplars(
     backend, (k, d) = local.backend, centers.shape
     checked_extent(local, block)
     measure = Measure.MANHATTAN if labeller.measure == Measure.MANHATTAN else Measure.SQUARED
-    # Under cosine, a row of zeros is as far as one at right angles: 2 when squared, and not 1.
+    # Under cosine a zero row counts as orthogonal: its squared distance must be 2, and not 1.
     extra = (host_weights(backend, block) == 0).astype(np.float64)
     best = _Nearest(np.zeros((k, 0)), np.zeros((k, 0), np.int64))
     row_bytes = 16 * (k if local.sparse else d) + 256
@@ -142,7 +142,7 @@ def _exemplars(
 def _among_dense(
     backend: Backend, rows: Array, centers: Array, count: int, measure: Measure, extra: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """The reference distance is symmetric, so the rows and the centres change places."""
+    """The reference distance is symmetric, so this searches with rows and centres swapped."""
     rows, prices = backend.to_device(rows, centers.dtype), backend.to_device(extra)
     found = backend.k_nearest(centers, rows, count, measure, prices if extra.any() else None)
     distances, places = map(backend.to_host, found)
@@ -152,7 +152,7 @@ def _among_dense(
 def _among_sparse(
     backend: Backend, rows: Rows, centers: Array, count: int, measure: Measure, extra: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """Distances in float32 leave a few pairs, among which the reference distance decides."""
+    """Screens by float32 distances, and ranks the few pairs left by the reference distance."""
     rough = backend.to_host(backend.distances(rows, centers, measure, np.float32)).T
     nonzero = np.where(extra > 0, np.inf, rough)
     limit = np.partition(nonzero, count - 1, axis=1)[:, count - 1 : count]

@@ -14,9 +14,9 @@ from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5000, 1 << 20
-_FEW_ROWS = 32  # a pass over so many times the sample costs less than fetching it row by row
-_NEARLY_ALL = 0.9  # of the variance
-_LEAST_DEVIATION = 0.25  # a centre nearer the mean than this is not set apart
+_FEW_ROWS = 32  # up to this many times the sample's rows, a pass beats fetching them one by one
+_NEARLY_ALL = 0.9  # a column with this fraction of the variance gets a note
+_LEAST_DEVIATION = 0.25  # in standard deviations; a smaller one is not reported as distinctive
 _SHOWN_CLUSTERS, _SHOWN_COLUMNS = 30, 8
 
 
@@ -143,7 +143,7 @@ def profile_of(
     sizes: HostArray,
     noise: int,
 ) -> Profile:
-    """`centers` are in X's units. `compared` are the same as the fit saw them, as the rows are."""
+    """`centers` are in X's units. `compared` are the same centres, scaled as the rows are."""
     assert data.session is not None
     source = data.session.source
     n, d = data.shape
@@ -184,7 +184,7 @@ def _sampled_rows(data: Dataset, source: Source, sample: SampleIndices, cosine: 
 
 
 def _fetched_one_by_one(data: Dataset, source: Source, positions: HostArray) -> HostArray | None:
-    """This spares a large source a pass. None if it cannot be done, or would gain nothing."""
+    """The sample, read without a pass over X. None if that is impossible, or no faster."""
     in_memory = source.array is not None
     few = source.shape[0] <= _FEW_ROWS * len(positions)
     if in_memory or few or source.stored is not None or not source.has_cheap_rows:

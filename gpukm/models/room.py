@@ -8,7 +8,7 @@ import numpy as np
 from gpukm.backends import host
 from gpukm.backends.protocol import TransferOps
 
-_WORTH_ASKING = 1 << 26  # bytes; to ask what is free takes as long as a small call
+_WORTH_ASKING = 1 << 26  # bytes; asking how much memory is free takes as long as a small call
 
 
 def check_room(
@@ -18,13 +18,13 @@ def check_room(
     advice: str,
     what: str = "distances",
 ) -> None:
-    """For a table on the `device`, or without one on the host."""
+    """Raises if there is no memory for a table on `device`, or on the host if that is None."""
     size = math.prod(shape) * dtype.itemsize
     try:
         if device is not None:
             device.zeros((size,), np.uint8)
             return
-        # The host may grant more than it has, and kill the process that then uses it.
+        # The host may overcommit memory, and kill the process when it is used.
         if size < _WORTH_ASKING or size <= host.free_memory():
             np.empty(shape, dtype)
             return

@@ -10,13 +10,13 @@ from gpukm.models.centers import checked_centers
 
 
 class ScaledCenters(NamedTuple):
-    """Scaling rounds, so the fit's own centres cannot be had back from those that users see."""
+    """Keeps the fit's scaled centres, as rounding makes them unrecoverable from the user's."""
 
     scaled: HostArray
     original: HostArray  # a private copy, which shows what a user has edited since
 
     def matching(self, centers: HostArray, preprocessing: Preprocessing) -> HostArray:
-        """`centers` scaled: the fit's own values, but for those that were edited."""
+        """`centers` scaled. Values that the user has not edited keep the fit's exact bits."""
         if centers.shape[1] != self.original.shape[1]:
             raise ValueError(
                 f"the centres have {centers.shape[1]} columns, but the model scales "

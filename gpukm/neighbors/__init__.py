@@ -1,1 +1,1 @@
-"""Rows among themselves: what the density methods and hierarchical clustering share."""
+"""Neighbour searches among the rows, shared by the density methods and by hierarchies."""

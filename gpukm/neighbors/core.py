@@ -11,10 +11,10 @@ from gpukm.backends.spans import spans
 from gpukm.neighbors.distinct import Distinct, distinct_rows
 from gpukm.neighbors.space import ORTHOGONAL, Space, reported
 
-OnStage = Callable[[str, float], None]  # takes the name of some work, and the share that is done
+OnStage = Callable[[str, float], None]  # takes a stage's name, and the fraction that is done
 
-_RANK_BYTES = 48  # a distance and a row, their reordered copies, and a running count
-_MOST_RANKS = 1 << 21  # in one search
+_RANK_BYTES = 48  # per neighbour: distance, row, their reordered copies, and a running count
+_MOST_RANKS = 1 << 21  # queries x neighbours in one search
 
 
 class Stage:
@@ -24,7 +24,7 @@ class Stage:
         self._on_stage, self._name, self._start, self._stop = on_stage, "", 0.0, 1.0
 
     def begin(self, name: str, start: float = 0, stop: float = 1) -> None:
-        """The next search takes the work of this name from one share to the other."""
+        """Reports the next search as the part of stage `name` from `start` to `stop`."""
         self._name, self._start, self._stop = name, start, stop
         self(0)
 
@@ -34,7 +34,7 @@ class Stage:
 
 
 class Neighborhoods(NamedTuple):
-    """Of each distinct row, as reference distances."""
+    """Each distinct row's core distance and nearest rows, in reference distances."""
 
     cores: HostArray
     distances: HostArray  # [row, rank]: a few of its nearest
@@ -53,7 +53,7 @@ class DistinctIndex:
         self.index = self.space.index(self.stage, undirected=True)
 
     def neighborhoods(self, min_samples: int, listed: int) -> Neighborhoods:
-        """With the `listed` nearest of each row. One with too few links has an infinite core."""
+        """Core distances, infinite for a row with too few links, and the `listed` nearest rows."""
         n, budget = len(self.space), self.space.backend.budget
         shape, count = (n, min(listed, n)), min(max(min_samples, listed), n)
         found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
@@ -65,7 +65,7 @@ class DistinctIndex:
             )
             found.cores[queries] = cores
             found.distances[queries], found.rows[queries] = distances[:, :listed], rows[:, :listed]
-        # That is a graph of too few nearest neighbours, and not data that is mostly noise.
+        # Most likely the graph stores too few neighbours, rather than the data being mostly noise.
         if issparse(self.space.rows) and 2 * np.count_nonzero(found.cores == np.inf) > n:
             raise ValueError(
                 f"most rows of the sparse distances have fewer than min_samples = {min_samples} "
@@ -83,7 +83,7 @@ def queries_at_once(count: int, budget: int) -> int:
 def search_cores(
     index: NeighborIndex, queries: Queries, copies: HostArray, min_samples: int, count: int
 ) -> Neighborhoods:
-    """With the `count` nearest: at least `min_samples`, or all."""
+    """Core distances and the `count` nearest rows. `count` is at least `min_samples`, or n."""
     distances, rows = index.nearest(queries, count)
     ranks = np.full(len(rows), min(min_samples, count) - 1)
     if len(copied := np.unique(np.nonzero((copies > 1)[rows[:, :min_samples]])[0])):
@@ -92,7 +92,7 @@ def search_cores(
 
 
 def core_distances(space: Space, min_samples: int, on_stage: OnStage | None = None) -> HostArray:
-    """Of every row, in the metric's units."""
+    """Every row's core distance, in the metric's units."""
     check_min_samples(min_samples, len(space))
     if min_samples == 1:
         return np.zeros(len(space))

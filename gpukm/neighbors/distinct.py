@@ -15,18 +15,18 @@ _BLOCK_VALUES = 1 << 20
 class Distinct(NamedTuple):
     rows: HostArray  # the first of each set of equal rows, ascending
     counts: HostArray  # the sets' sizes
-    inverse: HostArray  # each row's place in `rows`
+    inverse: HostArray  # each row's index in `rows`
 
     @classmethod
     def of(cls, firsts: HostArray) -> "Distinct":
-        """From each row's first copy."""
+        """From the index of each row's first copy."""
         is_first = firsts == np.arange(len(firsts))
         inverse = (np.cumsum(is_first) - 1)[firsts]
         return cls(np.flatnonzero(is_first), np.bincount(inverse), inverse)
 
 
 def distinct_rows(backend: Backend, rows: Rows) -> Distinct:
-    """Equal rows are equally far from any point, so only rows that are need to be compared."""
+    """Finds duplicates. Only rows at the same distance from a probe point need be compared."""
     n, d = rows.shape
     keys = backend.to_host(backend.costs(rows, _probe(backend, rows), None, Measure.SQUARED))
     order = np.argsort(keys)

@@ -12,16 +12,16 @@ from gpukm.data.local import LocalData
 from gpukm.data.sample import dense_rows
 from gpukm.data.stats import LARGEST_VALUE, checked_extent
 
-_ROUNDING = 1e-4  # of the largest distance: X[i, j] and X[j, i] may differ by so much
-_BELOW_ZERO = 1e-5  # of the largest distance: 1 - cos may round to so much less than 0
+_ROUNDING = 1e-4  # times the largest distance: the tolerance between X[i, j] and X[j, i]
+_BELOW_ZERO = 1e-5  # times the largest distance: how far below 0 rounding may take 1 - cos
 _BLOCK_VALUES = 1 << 20
 
 
 class PrecomputedIndex(BruteForce):
-    """A query is a row of distances to the n rows. An infinite or unstored one is no pair.
+    """An index of given distances. A query is a row of distances to the n rows.
 
-    Without a `table`, there are no own queries. An `undirected` table gives each pair the lesser
-    of its two entries.
+    An infinite or unstored distance means no link. Without a `table`, the index's own rows cannot
+    be queries. An `undirected` table gives each pair the smaller of its two entries.
     """
 
     def __init__(
@@ -79,7 +79,7 @@ def _within(table: Rows, row: int, limit: float) -> HostArray:
 
 
 def check_distances(table: Rows, n: int) -> None:
-    """For distances to n rows."""
+    """Validates a matrix of distances to n rows."""
     if table.shape[1] != n:
         raise ValueError(
             f"precomputed distances must have a column for each of the {n} rows of the fit, but X "
@@ -91,7 +91,7 @@ def check_distances(table: Rows, n: int) -> None:
 
 
 def check_links(local: LocalData, block: Block) -> None:
-    """Refuses the values that no rows may have, but for inf, which stands for no link."""
+    """Rejects the values that are invalid in any X, except inf, which here means no link."""
     backend = local.backend
     if backend.extent(block.rows).largest <= LARGEST_VALUE:
         return
@@ -103,7 +103,7 @@ def check_links(local: LocalData, block: Block) -> None:
 
 
 def warn_if_distances(backend: Backend, rows: Rows, metric: str) -> None:
-    """As SciPy's `linkage` does, for a method that could have taken them as distances."""
+    """Warns, as SciPy's `linkage` does, if X looks like a matrix of distances."""
     n, d = rows.shape
     if metric == "precomputed" or n != d or n < 3 or hasattr(rows, "indptr"):
         return
@@ -131,7 +131,7 @@ def _values_at_once(backend: Backend) -> int:
 
 
 def _largest(values: HostArray) -> float:
-    """Of the finite ones."""
+    """The largest finite distance."""
     if (largest := float(values.max(initial=0))) < np.inf:
         return largest
     parts = (
@@ -161,7 +161,10 @@ def _with_diagonal(graph: csr_array, undirected: bool) -> csr_array:
 
 
 def differs_by_rounding(table: HostArray) -> bool:
-    """From its transpose, or by links that only one side has. Any other difference is an error."""
+    """Whether it differs from its transpose, by rounding or by links stored on one side only.
+
+    Any other difference is an error.
+    """
     n, tolerance, differs = len(table), _ROUNDING * _largest(table), False
     for span in spans(n, _BLOCK_VALUES // n):
         with np.errstate(invalid="ignore"):

@@ -20,11 +20,11 @@ ORTHOGONAL = 2.0  # the reference distance of unit rows whose cosine distance is
 
 @dataclass(frozen=True)
 class Space:
-    """`rows` are on the backend; precomputed distances are on the host.
+    """Rows as a metric compares them: on the backend, or on the host if precomputed.
 
     Under the cosine metric, `zero_rows` have no direction and are at distance 1 from every other
-    row. A further column puts them so from the rest, but not from each other: that is left to
-    those who search.
+    row. An extra column, 1 for them and 0 for the rest, gives that distance to the non-zero rows.
+    It leaves them at distance 0 from each other, which callers must correct.
     """
 
     backend: Backend
@@ -58,7 +58,7 @@ class Space:
         return int(self.rows.shape[0])
 
     def subset(self, chosen: HostArray) -> Self:
-        """`chosen` ascend. All of them must be, for precomputed distances."""
+        """The rows at the ascending indices `chosen`. Precomputed distances allow only all rows."""
         if len(chosen) == len(self):
             return self
         zero_rows = np.flatnonzero(np.isin(chosen, self.zero_rows))
@@ -85,7 +85,7 @@ def _with_column(backend: Backend, rows: Rows, values: HostArray) -> Rows:
 
 
 def all_rows(data: Dataset, are_links: bool = False) -> Rows:
-    """Checked, for a method that neither streams nor runs on a cluster. Links may be infinite."""
+    """All the rows, validated, in one array. With `are_links`, infinite values are allowed."""
     assert data.local is not None
     assert data.local.resident is not None
     if are_links:
@@ -106,14 +106,14 @@ def compared_rows(backend: Backend, rows: Rows, metric: str) -> Rows:
 
 
 def compared_bytes(shape: DataShape, metric: str) -> int:
-    """What a `Space` takes for each row, beside the row as it was given."""
+    """The memory that a `Space` needs for each row, beyond the row as it was given."""
     return 112 if metric in SPHERES else shape.row_bytes * (metric == "cosine")
 
 
 def limit_for(distance: float, metric: str) -> float:
-    """The reference distance up to which rows are within `distance`.
+    """Converts a radius in the metric's units to a reference distance.
 
-    It is squared as scikit-learn squares it, which decides for rows exactly that far apart.
+    It is squared as scikit-learn squares it, so that rows exactly that far apart are treated alike.
     """
     if metric in SPHERES:
         return sphere.squared_chord(distance / SPHERES[metric].radius)
@@ -121,7 +121,7 @@ def limit_for(distance: float, metric: str) -> float:
 
 
 def reported(references: HostArray, metric: str) -> HostArray:
-    """The metric's distances."""
+    """Converts reference distances to the metric's units."""
     if metric in SPHERES:
         return sphere.angles(references) * SPHERES[metric].radius
     return finished(references, METRICS[metric])

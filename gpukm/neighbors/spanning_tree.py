@@ -1,9 +1,9 @@
 """The exact minimum spanning tree under mutual reachability, by Borůvka's algorithm.
 
-An edge weighs the greatest of its rows' distance and their core distances, so many edges tie.
-They are ordered by (weight, lower row, higher row), which makes the tree unique. A copy of an
-earlier row is joined to the first such row, before any other edge of that weight; but under the
-cosine metric rows of zeros come after them, as they are no nearer to each other than to the rest.
+An edge's weight is max(its rows' distance, their two core distances), so many edges tie. They are
+ordered by (weight, lower row, higher row), which makes the tree unique. A duplicate row is joined
+to its first copy before any other edge of that weight. Under the cosine metric, rows of zeros come
+after those edges instead, as they are no nearer to each other than to the rest.
 
 Precomputed distances may leave groups with no link between them. Infinite edges join those.
 """
@@ -19,7 +19,7 @@ from gpukm.neighbors.space import ORTHOGONAL, Space, reported
 
 # Lists of nearest rows settle most edges without a search. They change no result.
 _FEW_COLUMNS = 8
-_LISTED = 6, 16  # for few columns, where a search is cheap, and for many
+_LISTED = 6, 16  # neighbours per row: for few columns, where a search is cheap, and for many
 _NO_EDGE = np.iinfo(np.int64).max
 
 
@@ -31,7 +31,7 @@ class SpanningTree(NamedTuple):
 
 
 def tree_bytes(d: int) -> int:
-    """What the search takes for each row of d columns, beside the index."""
+    """The memory that the search needs for each row of d columns, beyond the index."""
     return 128 + 48 * _LISTED[d > _FEW_COLUMNS]
 
 
@@ -55,7 +55,7 @@ def spanning_tree(
     ends = np.vstack([np.c_[firsts[early], early], ends, np.c_[firsts[late], late]], dtype=np.int32)
     weights = np.concatenate([cores[early], weights[by_key], np.full(len(late), ORTHOGONAL)])
     order = np.argsort(weights, kind="stable")
-    weights = np.maximum.accumulate(reported(weights[order], space.metric))  # an angle is rounded
+    weights = np.maximum.accumulate(reported(weights[order], space.metric))  # angles are rounded
     ends = ends[order]
     if forest.count > 1:
         ends = np.vstack([ends, forest.edges_between_components()], dtype=np.int32)
@@ -71,7 +71,7 @@ class _Forest:
         self.count, listed = near.rows.shape
         self.edges = [(np.zeros(0, np.int64), np.zeros(0))]  # each round's keys and weights
         self._components = np.arange(self.count, dtype=np.int32)
-        # No edge that a row has not listed is lighter than this.
+        # A lower bound on the weight of each row's edges to rows that are not on its list.
         self._unlisted = np.maximum(near.cores, near.distances[:, -1])
         self._rows, self._targets = np.repeat(self._components, listed), near.rows.ravel()
         self._weights = np.maximum(near.distances, near.cores[:, None]).ravel()
@@ -87,7 +87,7 @@ class _Forest:
         owners, ceilings = components[self._rows], np.full(self.count, np.inf)
         np.minimum.at(ceilings, owners, self._weights)
 
-        # The largest would search the longest, and the others reach it in the end.
+        # The largest component does not search: it would take longest, and the others reach it.
         unsettled = self._unlisted <= ceilings[components]
         largest = np.bincount(components).argmax()
         waits = unsettled[components == largest].any()
@@ -112,7 +112,7 @@ class _Forest:
         return has_edges
 
     def edges_between_components(self) -> HostArray:
-        """From the largest to each of the others, the larger first.
+        """Edges from the largest component to each of the others, in descending order of size.
 
         In that order, components that are too small to be clusters never add up to one.
         """
@@ -121,7 +121,7 @@ class _Forest:
         return np.column_stack([np.minimum(others, largest), np.maximum(others, largest)])
 
     def _merge(self, keys: HostArray, weights: HostArray) -> None:
-        """Along each component's edge."""
+        """Merges each component with the one that its edge leads to."""
         own, parents = np.flatnonzero(keys != _NO_EDGE), np.arange(self.count)
         lower, higher = np.divmod(keys[own], len(self._components))
         parents[own] = self._components[lower].astype(np.intp) + self._components[higher] - own
@@ -135,7 +135,7 @@ class _Forest:
         self._keep(self._components[self._rows] != self._components[self._targets])
 
     def _keep(self, useful: HostArray) -> None:
-        """Of the listed edges."""
+        """Keeps only some of the listed edges."""
         kept = np.flatnonzero(useful)
         self._rows, self._targets = self._rows[kept], self._targets[kept]
         self._weights = self._weights[kept]
@@ -152,7 +152,7 @@ def numbered_by_first_row(groups: HostArray) -> tuple[HostArray, HostArray]:
 
 
 def roots_of(parents: HostArray) -> HostArray:
-    """In a forest whose roots are their own parents."""
+    """Each node's root, in a forest whose roots are their own parents."""
     while not np.array_equal(higher := parents[parents], parents):
         parents = higher
     return parents

@@ -12,7 +12,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.metrics import SPHERES
 
 _HALF_PI_HIGH = math.floor(math.pi / 2 * 2**40) / 2**40  # its small multiples are exact
-_HALF_PI_LOW = (math.pi / 2 - _HALF_PI_HIGH) + 6.123233995736766e-17  # what float64 leaves of π/2
+_HALF_PI_LOW = (math.pi / 2 - _HALF_PI_HIGH) + 6.123233995736766e-17  # the rest of π/2
 _SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(9)]
 _COSINE = [(-1) ** i / math.factorial(2 * i) for i in range(9)]
 _ARCTANGENT = [(-1) ** i / (2 * i + 1) for i in range(9)]
@@ -39,13 +39,13 @@ def unit_vectors(places: HostArray, metric: str) -> HostArray:
 
 def squared_chord(angle: float) -> float:
     if angle >= math.pi:
-        return 5.0  # more than any, however they are rounded
+        return 5.0  # above the largest squared chord, 4, even after rounding
     chord = 2 * float(_sine_and_cosine(np.array([angle / 2]))[0][0])
     return chord * chord
 
 
 def angles(squared_chords: HostArray) -> HostArray:
-    """Halves the angle until the arctangent's series is short."""
+    """The angles of squared chords. Halving them first keeps the arctangent's series short."""
     squared_sines = np.minimum(squared_chords / 4, 1)
     tangents = np.sqrt(squared_sines) / (1 + np.sqrt(1 - squared_sines))
     for _ in range(3):

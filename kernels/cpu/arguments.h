@@ -5,7 +5,7 @@
 
 namespace gpukm {
 
-// An array is never converted: writes to a copy would be lost. Each is named with `array`.
+// An array argument is never converted, as writes to a copy would be lost. Declare it with `array`.
 template <class T>
 using Array = nb::ndarray<T, nb::c_contig, nb::device::cpu>;
 using AnyArray = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
@@ -17,7 +17,7 @@ inline void require(bool condition, const char* what) {
     if (!condition) throw std::invalid_argument(what);
 }
 
-// The values of an array that must have so many, or null for None.
+// The data of an array that must have `size` values, or null for None.
 template <class T>
 T* data_of(const Array<T>& array, size_t size) {
     require(!array.is_valid() || array.size() == size, "an array has the wrong size");
@@ -30,7 +30,7 @@ inline Span span_of(const nb::slice& slice, size_t size) {
     return {size_t(first), first + count};
 }
 
-// Rows, with the arrays that they lie in.
+// Rows that keep their NumPy arrays alive.
 struct OwnedRows : Rows {
     std::vector<AnyArray> arrays;
 

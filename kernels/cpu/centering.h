@@ -2,17 +2,17 @@
 // and any power of two give the right labels; good ones keep the error bounds small.
 
 constexpr float kTiny = 0x1p-80f;           // covers all that underflows in a screen
-constexpr float kHuge = 0x1p120f;           // no lower bound is greater, so none overflows
+constexpr float kHuge = 0x1p120f;           // lower bounds are capped here, so none overflows
 constexpr float kRoundingSlack = 0x1p-20f;  // covers the roundings of one update of a bound
 constexpr size_t kTileCenters = 32;         // centres in a tile
 constexpr size_t kTileRows = 8;             // rows in a tile
 
-// What a screen gives: a lower bound on each pair's reference distance, or minus infinity if it
-// knows none. A slot with no centre has plus infinity. There is no NaN.
+// A screen's output: a lower bound on each pair's reference distance, or -infinity if it has none.
+// A slot with no centre holds +infinity. There is never a NaN.
 struct alignas(kCacheLine) Tile {
     float lower[kTileRows][kTileCenters];
 
-    // A screen leaves the vectors past a centre tile's last centre as they are.
+    // Filled here, as a screen does not write the vectors past a tile's last centre.
     Tile() {
         for (auto& row : lower) std::fill_n(row, kTileCenters, kInfinity);
     }
@@ -26,7 +26,7 @@ struct Centering {
     Buffer<Real> origin;  // padded with zeros to whole vectors
     Real scale = 1;
 
-    // From up to 64 evenly spaced dense rows, less those over 1,024 times the usual size.
+    // Chosen from up to 64 evenly spaced dense rows, ignoring any over 1,024 times the usual size.
     Centering(const Rows& rows, bool centred) : origin(round_up(rows.d, kLanes<float>)) {
         RowReader<Real> reader(rows);
         const size_t d = rows.d, step = (rows.n + 63) / 64;

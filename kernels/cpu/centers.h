@@ -17,15 +17,15 @@ class Centers {
     const size_t k, d, center_tiles, tiles_per_group, groups;
     std::vector<i32> center_in, slot_of, group_of;  // by slot, by centre and by slot
     Buffer<Real> values;                            // [centre, column], as they were given
-    Buffer<float> padding;  // [slot]: a floor for its bounds; infinite if it is empty
+    Buffer<float> padding;  // [slot]: a floor for its bounds; infinite if the slot is empty
 
-    // How far each centre, and the one of each group that moved most, went in the last `update`.
+    // How far each centre moved in the last `update`, and the largest such move in each group.
     Buffer<float> drift, group_drift;
 
     Buffer<CenterCode> codes;                                  // kInt8: by centre tile
     Buffer<float> steps, squared_lengths, lengths, residuals;  // kInt8: by slot
     Buffer<Real> scaled;                                       // kFewColumns: [centre, column]
-    Buffer<double> norms;     // kSparse: the reference's, by centre
+    Buffer<double> norms;     // kSparse: reference distance from zero, by centre
     Buffer<Real> slot_norms;  // kSparse: in centred units, by slot
 
     Centers(const Centering<Real>& centering, ScreenKind screen, bool manhattan, const i32* order,
@@ -60,7 +60,7 @@ class Centers {
         if (screen == kSparse) norms.resize(k), slot_norms.resize(slots);
     }
 
-    // One unit of reference distance, in centred units.
+    // The factor from reference distances to centred units.
     double unit() const {
         return manhattan ? centering.scale : double{centering.scale} * centering.scale;
     }
@@ -109,11 +109,11 @@ class Centers {
         filled_ = true;
     }
 
-    // A centre tile's centres, rounded up to whole vectors.
+    // The number of centres in a tile, rounded up to whole vectors.
     size_t lanes(size_t center_tile) const { return round_up(width(center_tile), kLanes<Real>); }
 
-    // From one of a centre tile's `columns` to the next. Less than a vector of centres is not
-    // padded: the spare lanes then read the next column, and `padding` masks their results.
+    // The stride between a centre tile's `columns`. A tile of less than one vector is not padded:
+    // its spare lanes then read the next column, and `padding` masks their results.
     size_t stride(size_t center_tile) const {
         return width(center_tile) < kLanes<Real> ? width(center_tile) : lanes(center_tile);
     }

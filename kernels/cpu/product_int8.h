@@ -13,8 +13,8 @@ struct alignas(kCacheLine) Products {
 
 #if defined(GPUKM_AVX512) || defined(GPUKM_AVX2)
 
-// A centre tile is [column / 4][centre][4]: a vector holds four columns of several centres, and
-// meets four columns of one row, broadcast. The instruction wants the centres unsigned.
+// A centre tile is [column / 4][centre][4]: a vector holds four columns of several centres, and is
+// multiplied by four columns of one row, broadcast. The instruction needs the centres unsigned.
 using CenterCode = u8;
 constexpr int kCodeOffset = kLargestCenterCode + 1;
 

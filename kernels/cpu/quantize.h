@@ -2,7 +2,7 @@
 // docs/design.md, "The 8-bit bound", has the proof.
 
 constexpr size_t kMostCodedColumns = 1 << 16;  // so that a product fits in 32 bits
-constexpr float kLargestNorm = 0x1p80f;        // a longer vector is left to the finer steps
+constexpr float kLargestNorm = 0x1p80f;        // longer vectors are not quantised, and get no bound
 
 struct QuantizedTerms {
     float step;
@@ -14,7 +14,7 @@ struct QuantizedTerms {
 
 constexpr size_t code_bytes(size_t d) { return round_up(d, 16); }
 
-// Times the sum of two squared lengths, this covers every float rounding of a score.
+// The proof's epsilon: this times the sum of the two squared lengths covers every float rounding.
 constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 
 template <class Real>

@@ -1,6 +1,6 @@
 // Centres from integer sums. gpukm/backends/numpy/clusters.py is the twin, step for step.
 
-// A float64, and what rounding to it left over.
+// Double-double numbers: a float64 and its rounding error.
 struct DoubleDoubles {
     Doubles high{}, low{};
 };

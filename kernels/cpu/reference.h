@@ -72,7 +72,7 @@ double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool man
     return norm + fold(lanes);
 }
 
-// Below this share of the centre's norm, a sparse sum gives way to the dense reference distance.
+// If a sparse sum is below this fraction of the centre's norm, the dense distance is used instead.
 constexpr double kCancelled = 0x1p-16;
 
 // A running sum in two float64s. An addition errs by at most 2^-104 of the larger operand.
@@ -87,7 +87,7 @@ struct WideSum {
     }
 };
 
-// A centre whose sparse sums cancel, and two ways to its distances that do not.
+// A centre for which the sparse sum cancels, with two ways to its distances that avoid that.
 template <class Real>
 class CancellingCenter {
    public:
@@ -165,7 +165,7 @@ class Reference {
         if (!rows_.sparse()) dense_ = reader_[row];
     }
 
-    // From the selected row.
+    // The distance from the selected row to a centre.
     GPUKM_INLINE double to(size_t center) const {
         const Real* c = centers_ + center * rows_.d;
         if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan_);
@@ -281,7 +281,7 @@ void distances_by_panels(const Rows& rows, Span span, const Real* centers, size_
     }
 }
 
-// out[row, centre], times `scale`.
+// Writes `scale` times each distance to out[row, centre].
 template <class Real, class Out>
 void distances(const Rows& rows, Span span, const Real* centers, const double* norms, size_t k,
                Measure measure, double scale, Out* out) {

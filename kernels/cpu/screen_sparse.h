@@ -32,8 +32,8 @@ class SparseScreen {
         }
     }
 
-    // Twice as wide as the error, so that a row which is skipped later, by the triangle
-    // inequality, is clear of the reference distance's own cancellation too.
+    // The interval is twice as wide as the error needs. So if the triangle inequality later skips
+    // the row, that also holds for the reference distance, which has cancellation of its own.
     GPUKM_INLINE float upper(size_t r, size_t slot, float lower) const {
         if (lower == -kInfinity) return kInfinity;
         const float error = error_of(r, centers_.slot_norms[slot]);
@@ -44,7 +44,7 @@ class SparseScreen {
     static constexpr size_t kLookAhead = 3;
 
     GPUKM_INLINE static void prefetch_row(const SparseRow<Real>& x) {
-        constexpr size_t kValues = 64;  // after so many, the hardware has noticed
+        constexpr size_t kValues = 64;  // after this many, the hardware prefetcher takes over
         prefetch(x.values, kValues * sizeof(Real));
         prefetch(x.indices, kValues * sizeof(i32));
     }

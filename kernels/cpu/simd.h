@@ -1,5 +1,5 @@
-// The vector vocabulary, and every intrinsic. Arithmetic on vectors is the compiler's own, and is
-// never contracted: only `multiply_add` may fuse, and only screens call it.
+// The vector types and operations, and every intrinsic. Arithmetic uses the compiler's vector
+// extensions, and is never contracted: only `multiply_add` may fuse, and only screens call it.
 
 #if defined(GPUKM_AVX512)
 constexpr size_t kVectorBytes = 64;
@@ -143,7 +143,7 @@ GPUKM_INLINE float sum_lanes(Floats a) {
 GPUKM_INLINE double sum_lanes(Doubles a) {
     return sum_lanes(_mm512_castpd512_pd256(a) + _mm512_extractf64x4_pd(a, 1));
 }
-// Given the intrinsic, GCC 12 copies every accumulator twice in each step.
+// Inline assembly, because with the intrinsic GCC 12 copies every accumulator twice in each step.
 GPUKM_INLINE Ints dot4(Ints sum, Ints a, Ints b) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;

@@ -34,7 +34,7 @@ GPUKM_INLINE void move_digits(Values values, size_t limbs, size_t plane, u64* to
     }
 }
 
-// A row whose label changed. A cluster that is not the mover's to write is kNoCluster.
+// A row whose label changed. A cluster that another thread updates is given as kNoCluster.
 struct Move {
     u32 row, from, to;
 };
@@ -60,7 +60,7 @@ class RowMover {
     }
 
    private:
-    // kLimbs is their number, or 0 for any.
+    // kLimbs is the number of limbs, or 0 for any number.
     template <size_t kLimbs>
     void run(const Move* moves, size_t count) {
         const size_t look_ahead = reader_.look_ahead();
@@ -70,7 +70,7 @@ class RowMover {
             const double weight = weights_ ? weights_[row] : 1;
             if (from != kNoCluster && to != kNoCluster) {
                 move<kLimbs, true>(row, weight, sums_.of(to), sums_.of(from));
-            } else {  // rounding is symmetric, so to leave is to arrive with the opposite weight
+            } else {  // rounding is symmetric, so to subtract a row, add it with negated weight
                 u64* sums = sums_.of(std::min(from, to));
                 move<kLimbs, false>(row, to == kNoCluster ? -weight : weight, sums, sums);
             }
@@ -110,8 +110,8 @@ class RowMover {
     const Sums sums_;
 };
 
-// Moves each row whose label is not its `old` one, which is -1 or null for none. It writes only
-// the sums of `clusters`, so that threads can share the others.
+// Moves each row whose label differs from its `old` one; -1 or a null `old` means none. It writes
+// only the sums of `clusters`, so that other threads can update the rest.
 template <class Real>
 void move_rows(const Rows& rows, Span span, const double* weights, const i32* old,
                const i32* labels, Span clusters, const Sums& sums) {

@@ -19,11 +19,11 @@ from gpukm.backends.compiled.sums import ThreadSums, move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
-_LARGEST_RESERVE = 1e38  # it is a float32
+_LARGEST_RESERVE = 1e38  # the kernel takes it as a float32
 
 
 class PairCounts(NamedTuple):
-    """How many pairs of a row and a centre each step of a search worked on."""
+    """How many (row, centre) pairs each stage of a search worked on."""
 
     screened: int
     refined: int
@@ -39,7 +39,7 @@ def state_bytes(
 
 
 def allocate_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
-    """For the rows' 8-bit copy: its codes, and each row's step and norms."""
+    """Memory for the rows' 8-bit copy: the codes, and each row's step size and norms."""
     if not wanted:
         return None, None
     n, d = shape
@@ -62,7 +62,7 @@ def nearest(
 
 
 class CompiledAssignment:
-    """If it prunes, it keeps an 8-bit copy of the rows; otherwise it quantises each batch anew."""
+    """With pruning it keeps an 8-bit copy of the rows; otherwise it quantises batch by batch."""
 
     steps_per_sync = 1
 
@@ -113,7 +113,7 @@ class CompiledAssignment:
             move_rows(self._cpu, self._block, old, self.labels, sums)
 
     def _assign(self, bounded: bool, totals: ThreadSums | None = None) -> None:
-        """`bounded` says that the bounds are those of the last centres."""
+        """`bounded` means that the stored bounds were valid for the previous centres."""
         kernel = self._cpu.kernels_for(self._block.rows.dtype).assign
         reserve = min(self._reserve * self._centers.scale, _LARGEST_RESERVE)
         state = self.labels, self._upper, self._lower, reserve, bounded, *self._codes
@@ -130,7 +130,7 @@ class CompiledAssignment:
 
     @property
     def pair_counts(self) -> PairCounts:
-        """Of the last `relabel`."""
+        """The work done by the last `relabel`."""
         return PairCounts(*map(sum, zip(*self._counts, strict=True)))
 
     def _prepare_centers(self, centers: HostArray) -> None:

@@ -1,4 +1,4 @@
-"""Groups wide rows about a few of them, so that a search can skip the groups that are far away."""
+"""Groups wide rows around pivot rows, so that a search can skip the groups that are far away."""
 
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from gpukm.backends.randomness import uniform
 
 _CELL_ROWS = 256
 _MOST_PIVOTS = 1024  # so that grouping takes linear time
-_OUTLYING = 1.5  # times the median distance from a pivot; such rows would widen its whole cell
+_OUTLYING = 1.5  # times the median distance to a pivot; farther rows would widen their cell
 
 
 class Cells(NamedTuple):
-    """Runs of `order`. Every row of a cell is within its radius of its pivot, which is a row."""
+    """A cell is a slice of `order`, whose rows are all within its radius of its pivot row."""
 
     order: HostArray
     ends: HostArray

@@ -1,4 +1,4 @@
-"""Centres laid out for a screen: neighbours grouped for a fit, and cached for small calls."""
+"""Centres laid out for a screen: grouped for Yinyang's bounds, and cached for small calls."""
 
 import os
 import weakref
@@ -13,11 +13,11 @@ from gpukm.backends.protocol import HostArray
 Prepared = Any  # the extension's `Centers`
 
 _KEPT_BYTES = 1 << 25  # larger centres are not worth holding a second time between calls
-_FEW_ROWS = 4096  # for so few, preparing the centres is much of the work
+_FEW_ROWS = 4096  # up to this many rows, preparing the centres is much of the work
 
-# By the id of the array that they were made from, for as long as that lives.
+# Keyed by the id of the centres' array. An entry is dropped when that array is freed.
 _cache: dict[int, tuple[Any, Any, Prepared]] = {}
-if hasattr(os, "register_at_fork"):  # another thread may hold the lock of one of them
+if hasattr(os, "register_at_fork"):  # another thread may hold an entry's lock at the fork
     os.register_at_fork(after_in_child=_cache.clear)
 
 
@@ -41,7 +41,7 @@ def centering_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
 
 
 def worth_caching(n: int, centers: HostArray) -> bool:
-    """For a call on n rows."""
+    """Whether a call on n rows should cache these centres once they are prepared."""
     return n <= _FEW_ROWS and centers.nbytes <= _KEPT_BYTES
 
 
@@ -57,7 +57,10 @@ def prepare_cached(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: 
 
 
 def _bisect(points: HostArray, order: HostArray, size: int) -> None:
-    """Sort `order` in place by halving along the main axis, so each run of `size` is compact."""
+    """Sorts `order` in place so that each run of `size` points is compact.
+
+    It splits the points along their first principal axis, recursively.
+    """
     if len(order) <= size:
         return
     centred = points[order]

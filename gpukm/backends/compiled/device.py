@@ -25,11 +25,11 @@ class CompiledCpu(NumpyBackend):
         self.kernels: Kernels = getattr(extension, path)
 
     def kernels_for(self, dtype: np.dtype[Any]) -> Kernels:
-        """Those for rows of this type."""
+        """The kernels for rows of this type."""
         return self.kernels.float64 if dtype == np.float64 else self.kernels.float32
 
     def task_rows(self, n: int, row_nanoseconds: float) -> int:
-        """How many of n rows make one task. The time is a rough guess, and decides nothing else."""
+        """How many of n rows make one task. The estimated time affects only the tasks' size."""
         share = n * row_nanoseconds / (_TASKS_PER_THREAD * self.threads)
         return 1 + int(min(max(share, _SHORTEST_TASK), _LONGEST_TASK) / row_nanoseconds)
 

@@ -13,10 +13,10 @@ from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.moments import Moments
 from gpukm.backends.protocol import Block, HostArray, Posterior
 
-_COPIES_SHARE = 1 / 12  # of the budget, for the threads' own sums
+_COPIES_SHARE = 1 / 12  # the fraction of the budget for the threads' copies of the sums
 _RUN = 32  # rows; kRun in kernels/cpu/mixture/moments.h
 _LONGEST_TASK = 3e8  # nanoseconds, for Ctrl-C's sake
-_SHARE_BYTES = 48  # of a collected share: as listed, with room to grow, and sorted
+_SHARE_BYTES = 48  # per responsibility: in a growing list, and in its sorted copy
 
 
 def posterior(
@@ -62,23 +62,23 @@ def precision_factors(cpu: CompiledCpu, covariances: HostArray) -> HostArray:
 
 
 def _operands(cpu: CompiledCpu, components: Components) -> Any:
-    """They point into the arrays that `components` keeps."""
+    """The components as the kernels take them. `components` must outlive the result."""
     exact = components.means, components.factors, components.log_peaks
     return cpu.kernels.mixture.Components(int(components.shape), *exact, *components.screen)
 
 
 def _nanoseconds(components: Components) -> float:
-    """For a row's screen, and its levels in a few components."""
+    """The estimated time to screen a row and evaluate it exactly in a few components."""
     return 50 + 0.03 * components.screen.panels.size + 0.5 * components.factors[0].size
 
 
 def _add(
     cpu: CompiledCpu, kernel: Callable[..., None], n: int, nanoseconds: float, moments: Moments
 ) -> None:
-    """A task takes a copy of the sums that no other is using, or waits for one."""
+    """Runs `kernel` in tasks. Each takes a free copy of the sums, or waits for one."""
     sum_bytes = moments.firsts.nbytes + moments.seconds.nbytes
     nanoseconds += 20 + 0.5 * moments.seconds[:, 0].size
-    # A task goes through every component's sums, so where they are large it needs rows for each.
+    # A task touches every component's sums, so it needs enough rows to make that worthwhile.
     filled = min(_RUN * len(moments.centers), n // cpu.threads, int(_LONGEST_TASK / nanoseconds))
     task_rows = max(cpu.task_rows(n, nanoseconds), filled)
     copies = min(cpu.threads, -(-n // task_rows), 1 + int(_COPIES_SHARE * cpu.budget) // sum_bytes)

@@ -1,4 +1,4 @@
-"""Searching rows among themselves: by a k-d tree for few columns, and otherwise by cells."""
+"""Neighbour searches: by a k-d tree for few columns, and otherwise by cells around pivots."""
 
 import threading
 from functools import cached_property
@@ -13,13 +13,13 @@ from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
 
-_PACKET = 32  # queries; kPacketLanes in kernels/cpu/neighbors/packet.h
-_FEW_COLUMNS, _MOST_TREE_COLUMNS = 8, 16  # between them, a tree is tried
+_PACKET = 32  # queries searched together; kPacketLanes in kernels/cpu/neighbors/packet.h
+_FEW_COLUMNS, _MOST_TREE_COLUMNS = 8, 16  # between these, a trial decides for or against a tree
 _TRIAL_PACKETS = 8
-_MOST_TREE_SHARE = 0.25  # of the rows; a tree takes about four times as long over each as a sweep
+_MOST_TREE_SHARE = 0.25  # a tree may visit this fraction of the rows, as each costs it 4 times more
 _FEW_SCREENED = 1024
-_BATCH_PACKETS = 8  # of a sweep, which reads each row once for all of them
-_TREE_NANOSECONDS = 250  # for a query, times the columns
+_BATCH_PACKETS = 8  # packets per task at least, as brute force reads each row once for all of them
+_TREE_NANOSECONDS = 250  # per query and column
 
 
 def neighbor_index(
@@ -43,7 +43,7 @@ def merge_table(cpu: CompiledCpu, edges: HostArray) -> HostArray:
 
 
 class CompiledIndex:
-    """The kernels know a row by its *position* in `order`, and read their arrays in place."""
+    """The kernels identify a row by its *position* in `order`, and use the arrays in place."""
 
     def __init__(
         self, cpu: CompiledCpu, rows: Rows, manhattan: bool, on_progress: OnProgress | None
@@ -58,7 +58,7 @@ class CompiledIndex:
             self._has_tree = screened <= max(_MOST_TREE_SHARE * n, _FEW_SCREENED)
         if self._has_tree:
             return
-        self._index = None  # a tree that was tried
+        self._index = None  # frees the tree, if one was tried
         screen = planning.tile_screen(d, rows.dtype, sparse, manhattan)
         cells = Cells.one(n) if sparse else cells_of(cpu, rows, manhattan)
         self._index = cpu.kernels.Index(view_of(rows), screen, manhattan, *cells)
@@ -72,7 +72,10 @@ class CompiledIndex:
         return self._cpu.kernels.Index(view_of(rows), screen, manhattan, *cells), cells.order
 
     def _screened_in_tree(self) -> float:
-        """How many rows a packet screens for its nearest: few, unless they fill all the columns."""
+        """How many rows a trial packet of queries visits in the tree, on average.
+
+        That is few unless the data's intrinsic dimension is near its number of columns.
+        """
         if (n := len(self.order)) <= _FEW_SCREENED:
             return n
         starts = np.linspace(0, n - _PACKET, _TRIAL_PACKETS)
@@ -85,7 +88,11 @@ class CompiledIndex:
         return _unsorted(np.arange(len(self.order), dtype=np.int32), self.order)
 
     def _in_order(self, queries: Queries) -> tuple[Any, HostArray, HostArray]:
-        """Their rows unless they are own, their numbers for a kernel, and where each came from."""
+        """The queries in the order in which the kernels search fastest.
+
+        Returns their rows (None for the index's own), their numbers for the kernel, and each one's
+        index in `queries`.
+        """
         if is_own(queries):
             positions = self._positions[queries]
             sources = np.argsort(positions, kind="stable")

@@ -9,13 +9,13 @@ from numpy.typing import DTypeLike
 from gpukm.backends.protocol import center_dtype
 
 TILE_CENTERS = 32  # kTileCenters in kernels/cpu/centering.h
-TERMS = 5  # floats that go with a row's 8-bit codes
+TERMS = 5  # floats stored with each row's 8-bit codes
 
 _MOST_CODED_COLUMNS = 1 << 16
-_MOST_DIRECT_BYTES = 96  # of a row: past this, the 8-bit screen repays its overhead
+_MOST_DIRECT_BYTES = 96  # per row; for wider rows, the 8-bit screen is faster
 _MOST_FEW_COLUMNS = 32
-_MOST_FEW_COLUMNS_WORK = 32_000  # operations a row x their bytes; past this Yinyang pays
-_GROUPS = 16, 128  # the least and the most lower bounds that a row may keep
+_MOST_FEW_COLUMNS_WORK = 32_000  # operations per row x bytes per value; past this, Yinyang wins
+_GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
 
 
 class Screen(IntEnum):
@@ -53,7 +53,7 @@ def plan(
 
 
 def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
-    """The bounds take at most a quarter of what the rows do."""
+    """How many lower bounds a row may keep: a quarter of its own bytes, clamped to `_GROUPS`."""
     affordable = min(max(d * np.dtype(dtype).itemsize // 16, _GROUPS[0]), _GROUPS[1])
     return min(-(-k // TILE_CENTERS), affordable)
 
@@ -68,6 +68,6 @@ def code_bytes(d: int) -> int:
 
 
 def row_nanoseconds(screen: Screen, d: int, k: int) -> float:
-    """Roughly, for a row that is not skipped."""
+    """A rough estimate of the time to screen one row against all the centres."""
     per_value = {Screen.INT8: 0.005, Screen.SPARSE: 0.05}.get(screen, 0.02)
     return 5 + (k + 8) * (d + 4) * per_value

@@ -11,7 +11,7 @@ from gpukm.backends.numpy import reference as plain
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, Measure, Rows, center_dtype
 
-# Past so many values in a row, a float64 product gives float32 distances sooner than direct sums.
+# For rows wider than this, a float64 product gives float32 distances faster than direct sums.
 _DIRECT_VALUES = 64
 
 

@@ -10,7 +10,7 @@ from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.fixed_point import Extent
 from gpukm.backends.protocol import HostArray, Rows
 
-_UNIT = 1 << 1074  # of an exact total: the least float64 is 1 over this
+_UNIT = 1 << 1074  # exact totals count in units of 2**-1074, the smallest float64
 
 
 def extent(cpu: CompiledCpu, rows: Rows) -> Extent:

@@ -79,6 +79,6 @@ def move_rows(
             sum_format.weight_scale,
         )
 
-    # Each thread has some of the clusters, and looks at every row's labels.
+    # Each thread scans all the labels, and updates only its own subset of the clusters.
     for span in spans(n, 16 * cpu.threads * task_rows):
         cpu.map_spans(partial(of_clusters, span), k, -(-k // cpu.threads))

@@ -6,7 +6,7 @@ from gpukm.backends.compiled.device import CompiledCpu, packed
 from gpukm.backends.numpy.transport import Arcs
 from gpukm.backends.protocol import HostArray
 
-_SECONDS = 0.02  # of one call: Ctrl-C is noticed between them
+_SECONDS = 0.02  # per call of the solver; Ctrl-C is noticed between calls
 
 
 def transport(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpukm.backends.mixture.elementary import log, sum_in_order
 from gpukm.backends.mixture.screen import Screen, Shape, screen_for
 
-FARTHEST = 1e250  # a squared Mahalanobis distance counts as at most this, so densities are finite
+FARTHEST = 1e250  # the cap on a squared Mahalanobis distance, so that log-densities are finite
 _HALF_LOG_TWO_PI = 0.9189385332046728
 
 
@@ -33,7 +33,7 @@ class Components:
 
     @property
     def diagonals(self) -> NDArray[np.float64]:
-        """Of the factors."""
+        """The diagonals of the factors."""
         return self.factors if self.factors.ndim == 2 else self.factors.diagonal(0, 1, 2)
 
     @cached_property

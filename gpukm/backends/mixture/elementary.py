@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-ODDS_BITS = 40  # a row's likeliest component has odds of 2**40
-CUTOFF = 29.0  # a component whose log-density is so far below that one's has odds of 0
+ODDS_BITS = 40  # a row's likeliest component gets the integer weight (the *odds*) 2**40
+CUTOFF = 29.0  # a component whose log-probability is this far below the likeliest's gets odds of 0
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
@@ -30,7 +30,7 @@ def odds(gaps: NDArray[np.float64]) -> NDArray[np.int64]:
 
 
 def log(values: ArrayLike) -> NDArray[np.float64]:
-    """Of positive, finite values: log(m) = 2 artanh((m - 1) / (m + 1)), for m near 1."""
+    """For positive, finite values. It uses log(m) = 2 artanh((m - 1) / (m + 1)), with m near 1."""
     fractions, twos = np.frexp(np.asarray(values, np.float64))
     low = fractions < _SQRT_HALF
     fractions, twos = np.where(low, 2 * fractions, fractions), twos - low

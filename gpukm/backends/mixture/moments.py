@@ -10,18 +10,20 @@ from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.spans import spans
 
 _PART_SUMS = 1 << 14
-ONE = 2.0**32  # the extra column of every row, whose products count rows and sum columns
+ONE = 2.0**32  # a constant column added to each row, which gives the count and the first moments
 MOST_LIMB_BITS = 50  # kernels round a limb's digit within a float64's significand
-MOST_BITS = 960  # of a term, and of all the limbs
+MOST_BITS = 960  # the most bits in one term, and in all the limbs together
 
 
 @dataclass(frozen=True)
 class MomentFormat:
-    """A row x with the share r in a component adds rint((r * v[a]) * v[b]) to its sum (a, b),
-    where v = (x - centre) * scale, and v[d] = ONE.
+    """The fixed-point format of the moments.
 
-    If the weights are whole numbers, the row adds that so many times, and `weight_scale` is 0.
-    Otherwise r is first multiplied by weight * weight_scale. A sum is limb 0, plus limb 1 times
+    A row x with responsibility r in a component adds rint((r * v[a]) * v[b]) to that component's
+    sum (a, b), where v = (x - centre) * scale, and v[d] = ONE.
+
+    If the weights are whole numbers, the row adds that term `weight` times, and `weight_scale` is
+    0. Otherwise r is first multiplied by weight * weight_scale. A sum is limb 0, plus limb 1 times
     2**limb_bits, and so on. Each term is split into such digits by rounding, the highest first.
     """
 
@@ -61,13 +63,13 @@ class Moments:
 
 
 def second_entries(shape: Shape, d: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Their columns a and b: the diagonal, or the lower triangle row by row."""
+    """The columns (a, b) of each second moment: the diagonal, or the lower triangle by rows."""
     rows, columns = np.diag_indices(d) if shape == Shape.DIAGONAL else np.tril_indices(d)
     return rows, columns
 
 
 def as_floats(limbs: NDArray[np.int64], limb_bits: int) -> NDArray[np.float64]:
-    """The sums, a part at a time so that the temporary arrays stay in the cache."""
+    """The integer sums as float64, converted in parts so that temporaries stay in the cache."""
     flat = limbs.reshape(len(limbs), -1)
     parts = [_carried(flat[:, span], limb_bits) for span in spans(flat.shape[1], _PART_SUMS)]
     return np.concatenate(parts).reshape(limbs.shape[1:])

@@ -1,6 +1,6 @@
-"""The float32 screen that finds which components can have a share of a row.
+"""The float32 screen that finds the components whose responsibility for a row may be above 0.
 
-docs/algorithms.md derives its bound. Nothing here decides a bit of a result.
+docs/algorithms.md derives its bound. Nothing here affects a result.
 """
 
 from enum import IntEnum
@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-GROUP = 16  # components lie side by side, so many in a cache line
+GROUP = 16  # components are interleaved in groups of this many, which fill a cache line
 _LINE_BYTES = 64
-_TYPICAL = 32  # components, whose medians centre and scale the rows
+_TYPICAL = 32  # the medians over this many components centre and scale the rows
 _ROUNDOFF = 2.0**-24
 _SPLIT = 2.0**-10  # (a + e)² <= (1 + _SPLIT) a² + (1 + 1 / _SPLIT) e²
 _MOST_COLUMNS = 1 << 18  # with more, a float32 sum has too few digits to bound anything
 
 
 class Shape(IntEnum):
-    """Of the factors. The kernels have the same numbers."""
+    """The shape of the precision factors. The kernels have the same numbers."""
 
     DIAGONAL = 0
     TIED = 1
@@ -72,7 +72,7 @@ def screen_for(
             if shape == Shape.TIED:
                 whitening, scaled = np.ascontiguousarray(scaled[0], np.float32), np.ones((k, d))
             steps = np.stack([biases, scaled], axis=2).reshape(k, 2 * d)
-        # For all that underflows, and then squared as the bound needs them.
+        # Add a margin for underflow, and square: the bound needs (1 + 1 / _SPLIT) e².
         slope = (1 + 1 / _SPLIT) * (slope + 2.0**-60) ** 2
         slack = (1 + 1 / _SPLIT) * (slack + 2.0**-50 * (1 + sizes)) ** 2
         slack += 2.0**-20 * np.abs(np.nan_to_num(log_peaks, neginf=0))

@@ -10,7 +10,7 @@ from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.sums import move_rows
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums
 
-_MANY_TIES = 4  # candidates a row
+_MANY_TIES = 4  # candidates per row
 
 
 def nearest_with_margins(
@@ -23,7 +23,7 @@ def nearest_with_margins(
 
     @cache
     def is_first() -> HostArray:
-        """A centre that repeats an earlier one can never win."""
+        """Marks the centres that do not duplicate an earlier one. A duplicate loses every tie."""
         firsts = {center.tobytes(): index for index, center in reversed(list(enumerate(centers)))}
         return np.isin(np.arange(len(centers)), list(firsts.values()))
 

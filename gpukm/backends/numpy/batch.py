@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def run_together(cpu: Cpu, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:
-    """Whole fits on one thread each lose less time to waiting than one fit on them all."""
+    """Gives each fit its own threads, which wait less than when all work on one fit at a time."""
     at_once = min(most, cpu.threads, len(tasks))
     members = [copy.copy(cpu) for _ in tasks]
     for member in members:
@@ -22,7 +22,7 @@ def run_together(cpu: Cpu, tasks: Sequence[Callable[[Any], T]], most: int) -> li
 def run_on_threads(
     tasks: Sequence[Callable[[Any], T]], members: Sequence[Any], threads: int
 ) -> list[T]:
-    """Each task with its backend. An error in one, or Ctrl-C, cancels the others."""
+    """Runs each task with its backend. An error in one, or Ctrl-C, cancels the others."""
     with ThreadPoolExecutor(threads, "gpukm") as pool:
         try:
             futures = [pool.submit(*pair) for pair in zip(tasks, members, strict=True)]

@@ -1,11 +1,11 @@
-"""Cholesky's factorisation in one written-down order, as LAPACK's depends on the build."""
+"""Cholesky factorisation in a fixed order of operations, as LAPACK's depends on the build."""
 
 import numpy as np
 
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.protocol import HostArray
 
-LEAST_PIVOT = 2.0**-48  # of its entry on the diagonal; less is only rounding
+LEAST_PIVOT = 2.0**-48  # relative to its diagonal entry; a smaller pivot is only rounding error
 
 
 def precision_factors(cpu: Cpu, covariances: HostArray) -> HostArray:

@@ -9,7 +9,7 @@ from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import ordered_sum
 from gpukm.backends.protocol import ZERO_ROW, HostArray, Status, Stopping, Sums
 
-Pair = tuple[HostArray, HostArray]  # a float64 and what rounding to it left over
+Pair = tuple[HostArray, HostArray]  # double-double: a float64 and its rounding error
 
 
 class HostClusters:
@@ -31,7 +31,7 @@ class HostClusters:
         self._center_shifts[clusters] = ordered_sum(np.square(step, out=step))
 
     def end_iteration(self, empty: HostArray) -> None:
-        """With `empty` clusters, it ends only at their `refill`."""
+        """Ends the iteration; but if there are `empty` clusters, that waits until `refill`."""
         self._empty = empty
         if len(empty):
             return

@@ -36,7 +36,7 @@ class _SerialBlas:
         self._borrowed = 0
 
     def borrow(self) -> tuple[int, list[int] | None]:
-        """How many threads BLAS had and, for the first fit, what to `give_back`."""
+        """Returns BLAS's original thread count and, for the first fit, what to `give_back`."""
         with self._lock:
             if self._borrowed:
                 return self._borrowed, None
@@ -55,7 +55,8 @@ class _SerialBlas:
 
 _serial_blas = _SerialBlas()
 
-# Values are checked by their extent, and a distance may be too large for float32.
+# NumPy's warnings are off: inputs are validated by their range, and a distance may overflow
+# float32.
 _UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "ignore"}
 
 
@@ -63,7 +64,7 @@ class Cpu:
     """Runs spans of rows on `threads` threads; by default, as many as BLAS and the host allow."""
 
     name = "numpy"
-    cancelled = False  # a fit in a batch then gives up
+    cancelled = False  # once set, a fit in a batch gives up
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:
         self.budget = memory_limit or host.default_budget()
@@ -73,7 +74,7 @@ class Cpu:
 
     @contextmanager
     def activate(self) -> Iterator[None]:
-        """No thread outlives it, so a process may fork between fits."""
+        """The context of a fit. Its threads end with it, so a process may fork between fits."""
         threads, borrowed = _serial_blas.borrow()
         try:
             self.threads = self._given_threads or host.usable_threads(threads)
@@ -87,12 +88,12 @@ class Cpu:
                 pool.shutdown(cancel_futures=True)
 
     def take_share(self, fits: int) -> None:
-        """Makes a copy of an active CPU one of so many that divide its threads and its budget."""
+        """Gives this copy of an active `Cpu` 1 / `fits` of its threads and its memory budget."""
         self._given_threads, self._pool = self.threads // fits, None
         self.budget //= fits
 
     def release(self) -> None:
-        """Nothing is pooled."""
+        """Does nothing: the CPU backend has no memory pool."""
 
     def span_rows(self, row_bytes: int, scratch: int = CACHE_BYTES) -> int:
         """How many rows of `row_bytes` fit in a thread's scratch memory."""
@@ -110,7 +111,7 @@ class Cpu:
         results: list[Any] = [None] * len(every)
         queue = iter(enumerate(every))
 
-        # One future a thread: a future for each small span would cost more than its work.
+        # One future per thread: a future for each small span would cost more than its work.
         def drain() -> None:
             with np.errstate(**_UNCHECKED):
                 for index, span in queue:

@@ -27,7 +27,7 @@ def k_nearest(
 
     def of_span(span: slice) -> None:
         def keys(values: HostArray) -> HostArray:
-            """Rounding keeps order, so bounds on a distance give bounds on its key."""
+            """Rounding is monotonic, so bounds on a distance give bounds on its key."""
             weighted = values if weights is None else weights[span, None] * values
             return weighted if prices is None else weighted + prices
 

@@ -25,7 +25,7 @@ def medians(
         for run, places, columns in tasks[span]:
             values = rows[members[places], columns].T.astype(result.dtype, order="C")
             lower, upper = _middle(values, None if limbs is None else limbs[:, places])
-            # Adding zero leaves no sign on it, which would depend on the order.
+            # Adding zero turns -0.0 into 0.0; otherwise the sign would depend on the order.
             result[run, columns] = (lower.astype(np.float64) + upper) * 0.5 + 0.0
 
     cpu.map_spans(of_span, len(tasks), 1)
@@ -33,13 +33,14 @@ def medians(
 
 
 def _middle(values: HostArray, limbs: HostArray | None) -> tuple[HostArray, HostArray]:
-    """In each row, the least value with half the weight at or below it, and with more than half."""
+    """The lower and the upper weighted median of each row of `values`."""
     count = values.shape[1]
     if limbs is None:
         values.sort()  # NumPy's vectorised sort beats its selection on repeated values
         return values[:, (count - 1) // 2], values[:, count // 2]
     order, each = values.argsort(), np.arange(len(values))
-    # The weight up to each value less that beyond it, a limb at a time. The last has its sign.
+    # balance = (weight up to and including a value) - (weight after it), from the lowest limb up.
+    # It ends as the highest limb, which has the sign. `level` says that the lower limbs are all 0.
     balance, level = np.zeros(order.shape, np.int64), np.ones(order.shape, bool)
     for limb in limbs:
         level &= balance.astype(np.uint32) == 0

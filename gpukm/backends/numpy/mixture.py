@@ -70,7 +70,7 @@ def _span_rows(cpu: Cpu, components: Components) -> int:
 
 
 def _expect(rows: HostArray, components: Components) -> tuple[HostArray, Posterior]:
-    """The n x k shares, and what follows from them."""
+    """The E-step: the n x k responsibilities, and what follows from them."""
     levels = np.empty((len(rows), len(components.means)))
     for index, mean in enumerate(components.means):
         factor = components.factors[0 if components.shape == Shape.TIED else index]

@@ -13,7 +13,7 @@ from gpukm.backends.protocol import ZERO_ROW, HostArray, Measure, Rows, center_d
 from gpukm.backends.spans import spans
 
 LANES = 32
-CANCELLED = 2.0**-16  # of a centre's norm: a sparse sum below that has lost too many digits
+CANCELLED = 2.0**-16  # a sparse sum below this times the centre's norm has lost too many digits
 
 
 def ordered_sum(terms: HostArray) -> HostArray:
@@ -39,7 +39,7 @@ def _fold(lanes: HostArray) -> HostArray:
 
 
 def lane_sums(terms: HostArray, places: HostArray, lengths: HostArray) -> HostArray:
-    """The sums of runs of so many terms, each term in the lane of its place."""
+    """Sums consecutive runs of terms, of the given lengths, each in the reference order."""
     n = len(lengths)
     lanes = np.repeat(np.arange(0, n * LANES, LANES), lengths) + (places & (LANES - 1))
     return _fold(np.bincount(lanes, terms, n * LANES).reshape(n, LANES))
@@ -150,7 +150,7 @@ def distances(
         return (finished(values, measure) * scale).astype(dtype, copy=False)
 
     def of_span(span: slice) -> None:
-        if result.dtype == np.float64:  # no product settles its last bits
+        if result.dtype == np.float64:  # a matrix product cannot give its last bits
             doubtful = np.ones(result[span].shape, bool)
         else:
             value, error = screen.of_span(span)

@@ -31,7 +31,7 @@ def total(cpu: Cpu, values: HostArray, weights: HostArray | None = None) -> Frac
         terms = values[span] if weights is None else values[span] * weights[span]
         fractions, exponents = np.frexp(terms)
         lowest = int(exponents.min())
-        # Halves of a significand are so short that their float64 sums are exact.
+        # Split each significand into halves, which are short enough to add up exactly in float64.
         low, high = np.modf(fractions * 2.0**27)
         highs = np.bincount(exponents - lowest, high)
         lows = np.bincount(exponents - lowest, low * 2.0**26)

@@ -11,7 +11,7 @@ import numpy as np
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.protocol import HostArray
 
-TIE = 2.0**-44  # of a cost and a price: a smaller gain may be the prices' rounding
+TIE = 2.0**-44  # relative to cost + |price|: a smaller gain may be only rounding error
 
 
 class Arcs(NamedTuple):
@@ -30,12 +30,15 @@ class Arcs(NamedTuple):
 
 
 def to_beat(costs: HostArray, prices: HostArray) -> HostArray:
-    """A row leaves its centre only for a cost plus price below this."""
+    """The threshold: a row changes centre only if the new cost + price is below it."""
     return np.asarray(costs + prices - TIE * (costs + np.abs(prices)))
 
 
 def quotas_at(prices: HostArray, sizes: HostArray, size_min: int, size_max: int) -> HostArray:
-    """The nearest sizes that go with the prices: the greatest above zero, the least below it."""
+    """The sizes that the prices imply: `size_max` if positive, `size_min` if negative.
+
+    At a price of 0, it is the given size, clipped to the limits.
+    """
     inside = np.clip(sizes, size_min, size_max)
     return np.select([prices > 0, prices < 0], [size_max, size_min], inside)
 
@@ -43,9 +46,10 @@ def quotas_at(prices: HostArray, sizes: HostArray, size_min: int, size_max: int)
 def transport(
     _: Cpu, arcs: Arcs, n: int, prices: HostArray, size_min: int, size_max: int
 ) -> tuple[HostArray, HostArray]:
-    """Each row's arc, and prices at which no row has a cheaper one. Any `prices` do as a start.
+    """Returns each row's arc, and prices at which no row has a cheaper one.
 
-    Arc i < n is row i's present one, and those must keep the limits.
+    Any `prices` will do as a start. Arc i < n is row i's current one; together those must satisfy
+    the size limits.
     """
     network = _Network(arcs, n, prices, size_min, size_max)
     for node in range(len(prices) + 1):
@@ -77,7 +81,7 @@ class _Network:
         self._moves: dict[int, tuple[HostArray, HostArray, HostArray]] = {}
 
     def _edges(self, node: int) -> tuple[HostArray, HostArray, HostArray]:
-        """Their targets, their costs, and their arcs, or -1 to or from the sink."""
+        """A node's edges: their targets, their costs, and their arcs (-1 to or from the sink)."""
         if node == self._sink:
             targets = np.flatnonzero(self.quotas > self._limits[0])
             return targets, np.zeros(len(targets)), np.full(len(targets), -1)
@@ -94,7 +98,7 @@ class _Network:
         return np.append(targets, self._sink), np.append(extra, 0), np.append(arcs, -1)
 
     def augment(self, source: int) -> None:
-        """Dijkstra's search for the nearest node that lacks a row, and a row's move along it."""
+        """Finds by Dijkstra's algorithm the nearest node that lacks a row, and moves one to it."""
         distances, settled = np.full(self._sink + 1, np.inf), np.zeros(self._sink + 1, bool)
         before, via = np.zeros((2, self._sink + 1), np.int64)
         distances[node := source] = 0

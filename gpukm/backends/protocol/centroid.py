@@ -10,8 +10,8 @@ from numpy.typing import DTypeLike
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows
 
-# A Potential is summed in a fixed order: row i goes to partial sum, or strand, i % STRANDS, and
-# then the strands are added in turn.
+# A Potential is summed in a fixed order: row i goes to partial sum (or *strand*) i % STRANDS, and
+# then the partial sums are added in turn.
 STRANDS = 256
 
 
@@ -80,7 +80,7 @@ class Assignment(Protocol):
     """The exact labels of one block, kept up to date as the centres move."""
 
     labels: Array
-    steps_per_sync: int  # how many iterations are worth starting between two `Clusters.status`
+    steps_per_sync: int  # how many iterations to queue between two calls of `Clusters.status`
 
     def relabel(self, centers: Array, sums: Sums | None = None) -> None:
         """Give each row its nearest centre, moving the rows that change cluster within `sums`."""

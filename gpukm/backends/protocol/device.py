@@ -22,9 +22,9 @@ class DeviceOps(Protocol):
         """The context in which every other operation is called."""
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
-        """A function that runs `step` so many times, on a GPU as a CUDA graph.
+        """Returns a function of a count, which runs `step` that many times.
 
-        `step` must therefore never wait for the device.
+        A GPU runs it as a CUDA graph, so `step` must never wait for the device.
         """
 
     def run_together(self, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:

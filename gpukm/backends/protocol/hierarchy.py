@@ -9,15 +9,15 @@ from gpukm.backends.protocol.distances import Measure
 from gpukm.backends.protocol.neighbors import OnProgress
 from gpukm.backends.protocol.rows import Array, HostArray
 
-# In a table of pairs, the squared distances of wider rows lose so many of their 53 bits, rounded
-# half up. A product can then settle nearly all of them.
+# For rows wider than MOST_UNROUNDED_COLUMNS, a table of pairs drops the lowest DROPPED_BITS of a
+# squared distance, rounding half up. A fast dot product then nearly always gives the same value.
 MOST_UNROUNDED_COLUMNS, DROPPED_BITS = 32, 13
 
 
 class Linkage(IntEnum):
     """What merging two clusters costs. The CUDA and C++ kernels have the same numbers."""
 
-    WARD = 0  # twice the rise in the sum of squares, which is the square of SciPy's height
+    WARD = 0  # twice the increase in the sum of squares: the square of SciPy's height
     AVERAGE = 1  # the mean over their pairs of rows
     COMPLETE = 2  # the greatest over their pairs of rows
 
@@ -29,15 +29,15 @@ class Agglomeration(Protocol):
     """
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
-        """Each query's least cost with another cluster, and the lowest cluster at that cost.
+        """Each query's smallest merge cost, and the cluster that has it; ties go to the lowest.
 
-        `queries` rise. They, and the clusters that are returned, are int32.
+        `queries` are ascending. They, and the clusters that are returned, are int32.
         """
 
     def merge(self, kept: HostArray, absorbed: HostArray) -> None:
-        """Pairs of mutual nearest clusters each become one, with the lower number.
+        """Merges each of `absorbed` into the matching one of `kept`, its mutual nearest.
 
-        `kept` rises, is below `absorbed`, and both are int32.
+        Both are int32. `kept` is ascending, and kept[i] < absorbed[i].
         """
 
 
@@ -67,7 +67,7 @@ class HierarchyOps(Protocol):
         """
 
     def means_bytes(self, d: int, screened: np.dtype[Any]) -> int:
-        """What `cluster_means` takes of the budget for each cluster."""
+        """The memory that `cluster_means` needs for each cluster."""
 
     def pair_table(
         self,

@@ -1,4 +1,4 @@
-"""Searching rows among themselves. Each backend has this in neighbors/."""
+"""Neighbour searches. Each backend has these in neighbors/ or neighbors.py."""
 
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
@@ -8,9 +8,9 @@ from gpukm.backends.protocol.rows import HostArray, Rows
 # The index's own rows, as a 1-D host array of their numbers; or other rows on the backend, with
 # the same columns, centre type and sparseness.
 Queries: TypeAlias = HostArray | Rows
-OnProgress: TypeAlias = Callable[[float], None]  # takes the share of a search that is done
+OnProgress: TypeAlias = Callable[[float], None]  # takes the fraction of a search that is done
 
-MOST_WEIGHT = 2**44  # of `enough`, so that 2**18 weights add up in an int64
+MOST_WEIGHT = 2**44  # the largest `enough`, so that 2**18 weights add up in an int64
 
 
 class NeighborIndex(Protocol):
@@ -24,19 +24,20 @@ class NeighborIndex(Protocol):
     order: HostArray  # every row's number; queries taken in this order are answered fastest
 
     def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
-        """The weight of each row's neighbours, or `enough` if that is less, as int64.
+        """The total weight of each row's neighbours, capped at `enough`, as int64.
 
         `weights` are int64, from 0 to `enough`; without them each row weighs 1.
         """
 
     def components(self, limit: float, members: HostArray) -> HostArray:
-        """For each member, the lowest row that a chain of members within `limit` links it to.
+        """The connected components of the members, where pairs within `limit` are linked.
 
-        `members` is boolean. The result is int32, and -1 for the other rows.
+        `members` is a boolean mask. The result is int32: for each member the lowest row of its
+        component, and -1 for the other rows.
         """
 
     def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
-        """The least int32 label within `limit` of each query, or -1. A label of -1 is none."""
+        """The smallest int32 label within `limit` of each query, or -1. Label -1 is ignored."""
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
         """[query, rank] float64 distances and int32 rows; ties go to the lowest row."""
@@ -46,10 +47,13 @@ class NeighborIndex(Protocol):
     ) -> tuple[HostArray, HostArray]:
         """A round of Borůvka's algorithm: the lightest edges that leave each component.
 
-        An edge joins one of the `queries`, which are the index's own, to a row of another
-        component, and weighs max(their distance, their two floors). `components` are int32
-        positions in `ceilings`. Returns the ceilings, each lowered to its component's lightest
-        edge; and for each query the lowest row that it reaches at just that weight, or -1.
+        An edge joins one of the `queries`, which are the index's own rows, to a row of another
+        component. Its weight is max(their distance, their two `floors`), where a floor is a core
+        distance. `ceilings` are the components' lightest edges so far, and `components` are int32
+        indices into it.
+
+        Returns the updated ceilings; and for each query, the lowest row that it reaches by an edge
+        of exactly its component's new ceiling, or -1.
         """
 
 
@@ -60,4 +64,4 @@ class NeighborOps(Protocol):
         """The rows must be finite, and stay unchanged while the index is used."""
 
     def index_bytes(self, d: int, row_bytes: int, sparse: bool) -> int:
-        """What an index and a search of it take of the budget for each row, beside the row."""
+        """The memory that an index and a search of it need for each row, beyond the row itself."""

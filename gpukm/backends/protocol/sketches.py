@@ -35,8 +35,8 @@ class SketchOps(Protocol):
     ) -> Array:
         """`scale * rows @ matrix`, each row first rounded to `row_bits` below its largest entry.
 
-        `matrix` holds integers small enough that the product is exact, and so has no order.
-        If it is `hadamard`'s, a backend may use the fast transform in place of the product.
+        `matrix` holds integers so small that the product is exact, in any order of addition. If it
+        is `hadamard`'s, a backend may use the fast transform in place of the product.
         """
 
     def magnitudes(self, rows: Rows) -> tuple[Fraction, int]:

@@ -18,12 +18,12 @@ from gpukm.backends.numpy.transport import Arcs, quotas_at, to_beat
 from gpukm.backends.protocol import HostArray
 from gpukm.methods.balanced.search import Search
 
-CANDIDATES = 4  # for each row, beside its own centre
+CANDIDATES = 4  # per row, in addition to its current centre
 ROW_BYTES = 1024  # for a row's arcs, and the solver's heaps of them
-_THINNING = 4  # a sample has so many times fewer rows, each with so many times more candidates
-_SAMPLE_EXCESS = 0.64  # over the root of its rows a cluster: what a sample's prices may leave
-_SCATTERED = 4  # further candidates for each row, once the search has failed twice
-_MOST_KEPT = 4  # arcs a row from earlier rounds; past that, they are forgotten if the cost fell
+_THINNING = 4  # a sample has this many times fewer rows, each with this many times more candidates
+_SAMPLE_EXCESS = 0.64  # a sample's prices may misplace n * this / sqrt(its rows per cluster) rows
+_SCATTERED = 4  # extra candidates per row, once two rounds have failed to reach the optimum
+_MOST_KEPT = 4  # arcs per row from earlier rounds; past that, they are dropped when the cost falls
 
 
 class Limits(NamedTuple):
@@ -32,21 +32,21 @@ class Limits(NamedTuple):
 
 
 class Assignment(NamedTuple):
-    """Labels that keep the limits, and a price for each centre."""
+    """Labels that satisfy the size limits, and a price for each centre."""
 
     labels: HostArray
     prices: HostArray
 
     @classmethod
     def in_turn(cls, n: int, prices: HostArray) -> "Assignment":
-        """Equal sizes, which keep any limits that can be kept."""
+        """Round-robin labels. Their equal sizes satisfy any feasible limits."""
         return cls((np.arange(n) % len(prices)).astype(np.int32), prices)
 
 
 def assign(
     host: NumpyBackend, search: Search, limits: Limits, start: Assignment, count: int = CANDIDATES
 ) -> Assignment:
-    """The optimum. It is found sooner from a good `start`, whose labels stay where costs tie."""
+    """The optimal assignment. A good `start` saves time, and keeps its labels where costs tie."""
     prices, n = start.prices, len(start.labels)
     candidates = _Candidates(search, prices, count)
     if not prices.any():  # where no limit binds, this is k-means' own assignment
@@ -67,7 +67,7 @@ def assign(
         chosen, prices = host.transport(arcs, n, prices, *limits)
         own = arcs.at(chosen)
         del arcs
-        if limits.size_min == limits.size_max:  # only their differences matter
+        if limits.size_min == limits.size_max:  # only the prices' differences matter
             prices -= np.sort(prices)[len(prices) // 2]
         better = candidates.better_than(own, prices)
         if not len(better.rows):
@@ -79,9 +79,9 @@ def assign(
             if len(kept.rows) >= _MOST_KEPT * n:
                 kept = kept.at(own.rows[:0])
         elif np.isin(_pairs(better), _pairs(kept)).all():
-            break  # the solver has seen them, so their gain is rounding
+            break  # the solver already had these arcs, so their gain is only rounding error
         kept = Arcs.joined(kept, better)
-        # Rows that are much alike all want the same few centres, which have no room for them.
+        # Similar rows all want the same few centres, which are full. So offer them different ones.
         if (groups := min(8 * failures, len(prices) // _SCATTERED)) > 1:
             scattered = _arcs(
                 better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups)
@@ -92,7 +92,10 @@ def assign(
 def _prices_of_sample(
     host: NumpyBackend, search: Search, limits: Limits, prices: HostArray, size: int, count: int
 ) -> HostArray:
-    """Of the same problem on `size` rows a cluster, as in Mérigot's multiscale transport (2011)."""
+    """The optimal prices for a sample of `size` rows per cluster, as a start for all the rows.
+
+    This follows Mérigot's multiscale transport (2011).
+    """
     n, taken = len(search.positions), size * len(prices)
     sample = replace(search, positions=search.positions[np.arange(taken) * n // taken])
     least, most = (round(limit * taken / n) for limit in limits)
@@ -101,7 +104,10 @@ def _prices_of_sample(
 
 
 class _Candidates:
-    """Each row's cheapest centres when it was last searched, and a floor under all the others."""
+    """Each row's cheapest centres at its last search.
+
+    A row's *floor* is a lower bound on its cost + price at all the other centres.
+    """
 
     def __init__(self, search: Search, prices: HostArray, count: int) -> None:
         self._search, self._prices, self._count = search, prices, min(count, len(prices))
@@ -118,7 +124,7 @@ class _Candidates:
         return self._centers[:, 0].copy()
 
     def excess(self, own: Arcs, limits: Limits) -> int:
-        """How many rows would have to move again, if each took its cheapest centre."""
+        """How many rows would break the size limits, if each took its cheapest centre."""
         prices, cheapest = self._prices, self.cheapest
         moves = self._costs[:, 0] + prices[cheapest] < to_beat(own.costs, prices[own.centers])
         sizes = np.bincount(np.where(moves, cheapest, own.centers), minlength=len(prices))
@@ -126,9 +132,9 @@ class _Candidates:
         return int(max(surplus.clip(min=0).sum(), -surplus.clip(max=0).sum()))
 
     def better_than(self, own: Arcs, prices: HostArray) -> Arcs:
-        """The cheapest arc of each row that would leave its `own` at these prices.
+        """For each row that would leave its `own` arc at these prices, its cheapest arc.
 
-        A row whose floor is too high for that is not searched again.
+        A row is searched again only if its floor allows that an unlisted centre is cheaper.
         """
         self._floors += (prices - self._prices).min()
         self._prices, threshold = prices, to_beat(own.costs, prices[own.centers])
@@ -137,7 +143,7 @@ class _Candidates:
             costs, centers = self._search.cheapest(rows, prices, self._count)
             self._costs[rows], self._centers[rows] = costs, centers
             self._floors[rows] = costs[:, -1] + prices[centers[:, -1]]
-        # Prices far above the costs round them away, so the listed centres are checked too.
+        # Huge prices can round the costs away, so the listed centres are checked too.
         values = self._costs + prices[self._centers]
         rows = np.unique(np.flatnonzero(values < threshold[:, None]) // self._count)
         best = rows, values[rows].argmin(axis=1)

@@ -89,7 +89,7 @@ class _BalancedStep(LloydStep):
     def __init__(self, data: Dataset, objective: Objective, limits: Limits) -> None:
         self._limits = limits
         self._assignment = Assignment.in_turn(data.shape[0], np.zeros(objective.k))
-        # A row of no weight goes where it costs the others least; among such places, the nearest.
+        # A row of weight 0 goes where it raises the others' cost least, and then to the nearest.
         lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
         self._least_weight = max(float(lightest) * 2.0**-60, 2.0**-1022)
         super().__init__(data, objective, self._labels_in(data, objective))

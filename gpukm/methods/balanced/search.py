@@ -13,16 +13,16 @@ from gpukm.backends.spans import spans
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import STREAM_BYTES, LocalData
 
-# From some rows, their places among those asked for, and the centres: [row, count] costs, centres.
+# (backend, rows, their indices in the request, centres) -> costs and centres, each [row, count]
 _Query = Callable[[Backend, Block, HostArray, HostArray], tuple[HostArray, HostArray]]
 _Found = list[tuple[HostArray, HostArray, HostArray]]
 
 
 @dataclass(frozen=True)
 class Search:
-    """Over the rows at `positions`, which rise. An arc's row is a place in `positions`.
+    """Searches the rows at the ascending `positions`. An arc's row is an index into those.
 
-    A cost is the squared distance times the row's weight, or times `least_weight` if that is more.
+    cost = max(the row's weight, `least_weight`) * squared distance.
     """
 
     data: Dataset
@@ -38,9 +38,10 @@ class Search:
     def cheapest(
         self, rows: HostArray, prices: HostArray, count: int, groups: int = 1
     ) -> tuple[HostArray, HostArray]:
-        """The rows' `count` centres of least cost plus price, in order: their costs and indices.
+        """Each row's `count` centres of least cost + price, in order: their costs and indices.
 
-        With several `groups`, the rows take turns to see only every so-manyth centre.
+        With `groups` > 1, the i-th of the rows sees only the centres j with j % groups == i %
+        groups.
         """
         return self._pass(rows, count, partial(_cheapest, prices, count, groups), groups)
 
@@ -78,7 +79,7 @@ def _in_block(
 
 
 def _runs(positions: HostArray, block: Block, groups: int, most: int) -> Iterator[HostArray]:
-    """The places of the block's rows in `positions`, in runs of one remainder by `groups`."""
+    """The indices in `positions` of the block's rows, in batches of equal index % `groups`."""
     first, end = np.searchsorted(positions, (block.span.start, block.span.stop))
     for start in range(first, min(first + groups, end)):
         places = np.arange(start, end, groups)

@@ -28,7 +28,7 @@ _LEAST_ROWS = 4096
 _ROWS_PER_CENTER = 64
 _DEPTH = 5  # centres added in a breath, until that stops helping
 _FEW_ITERATIONS = Stopping(max_iter=4, shift=0.0)
-_WORTHWHILE = 2e-3  # the least share of the cost that a breath must save
+_WORTHWHILE = 2e-3  # the smallest fraction of the cost that a breath must save
 _TABLE_VALUES = 1 << 20  # distances held at once
 
 
@@ -44,7 +44,7 @@ def breathing_rows(k: int) -> int:
 
 
 def breathing_sample(backend: Backend, sample: Block, k: int, key: int) -> Block:
-    """As much of an even sample as the search needs."""
+    """The part of a uniform sample that the search needs."""
     if (size := breathing_rows(k)) >= len(sample):
         return sample
     return subset(backend, sample, SampleIndices.draw(len(sample), size, None, key).positions)
@@ -103,7 +103,11 @@ class _Search:
         return dense_rows(self._backend, self._sample.rows, np.array(chosen))
 
     def without_least_useful(self, centers: HostArray, count: int) -> HostArray:
-        """Two close centres each seem useless, so the one that takes over from another is kept."""
+        """Removes the centres whose loss costs least.
+
+        Of two close centres each seems useless, so one that takes over a removed one's rows is
+        kept.
+        """
         first, second, near, next_nearest = self._two_nearest(centers)
         loss = next_nearest - near  # what a row would cost more without its centre
         usefulness = np.bincount(first, loss * self._weights, len(centers))

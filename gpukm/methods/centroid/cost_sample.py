@@ -1,12 +1,12 @@
-"""Samples in which a row's chance is in proportion to its weight x its cost at some centres.
+"""Importance samples: a row's probability is proportional to weight x cost at some centres.
 
-They see the few far rows that an even sample misses. A row is drawn if
+They catch the few far rows that a uniform sample misses. A row is drawn if
 
     uniform(key, position) * unit < weight * cost,
 
-where `unit` is the total of weight x cost over the sample's size. The total is known only at the
-end of the pass, so rows are drawn by the total so far, and dropped again as it grows. That total is
-exact, so blocks and workers change nothing.
+where unit = (total of weight x cost) / (sample size). The total is known only at the end of the
+pass, so rows are drawn by the total so far, and dropped again as it grows. That total is exact, so
+the sample does not depend on blocks or workers.
 """
 
 import operator
@@ -23,15 +23,15 @@ from gpukm.backends.randomness import uniform
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 
-SURPLUS = 1.25  # times the sample's size: past so many rows, those that are out are dropped
+SURPLUS = 1.25  # once this many times the sample's size is held, the rows are thinned
 _LEAST_UNIT = 1e-290  # below this, products underflow, and the costs count as zero
 
-Costs = Callable[[Backend, Rows, Array], Array]  # of rows, given the centres
+Costs = Callable[[Backend, Rows, Array], Array]  # (backend, rows, centres) -> the rows' costs
 Select = Callable[[Rows, HostArray], Rows]
 
 
 class CostSample(NamedTuple):
-    """The rows are on the backend, and the rest on the host, in the order of the positions."""
+    """The rows are on the backend and the other arrays on the host, all in order of position."""
 
     rows: Rows
     positions: HostArray
@@ -42,11 +42,11 @@ class CostSample(NamedTuple):
 
     @property
     def unbiased_weights(self) -> HostArray:
-        """Each weight over the row's chance, so that sums estimate those of all the rows."""
+        """weight / probability of being drawn, so that sums estimate those over all the rows."""
         return np.maximum(self.weights, self.unit / self.costs)
 
     def reduced(self, backend: TransferOps, factor: float, key: int) -> "CostSample":
-        """The sample that a `factor` times smaller size gives, drawn from this one."""
+        """A subsample that is `factor` times smaller."""
         masses = self.weights * self.costs
         draws = uniform(key, self.positions) * np.minimum(masses / self.unit, 1)
         kept = np.flatnonzero(draws * (factor * self.unit) < masses)
@@ -64,7 +64,7 @@ def nearest_costs(measure: Measure, backend: Backend, rows: Rows, centers: Array
 def cost_sample(
     data: Dataset, costs: Costs, centers: HostArray, size: int, key: int
 ) -> CostSample | None:
-    """One pass, for `size` rows on average, or fewer where some are certain to be drawn.
+    """One pass, which draws `size` rows on average; fewer if some have probability 1.
 
     None if no row was drawn, as when every row lies on a centre.
     """
@@ -123,13 +123,13 @@ class Collector:
         self.held = sum(len(piece.positions) for piece in pieces)
 
     def merge(self, other: "Collector") -> "Collector":
-        """Of workers' results, which are on the host."""
+        """Joins two workers' results, which are on the host."""
         both = Collector(self.size, self.key, self.pieces + other.pieces, self.total + other.total)
         both.thin(operator.getitem)
         return both
 
     def sample(self, backend: TransferOps) -> CostSample | None:
-        """Joins the pieces, and lets go of them."""
+        """Joins the pieces into a sample, and frees them."""
         pieces, self.pieces = sorted(self.pieces, key=lambda piece: piece.positions[0]), []
         if not pieces or self.unit == _LEAST_UNIT:
             return None

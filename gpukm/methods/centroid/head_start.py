@@ -1,4 +1,4 @@
-"""The first seed of k-means++, and what the pass that checks the rows can do to save it a pass."""
+"""The first seed of k-means++. The pass that validates X fetches it, which saves a pass."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,23 +15,23 @@ from gpukm.methods.centroid.cost_sample import Collector, cost_sample
 from gpukm.methods.centroid.proposals import proposals
 from gpukm.methods.centroid.rejection import first_collector, seeding_measure
 
-MOST_STARTS = 32  # whose first seeds are gathered ahead
-_REDRAWS = 64  # on average; the chance that there is none is e**-64
+MOST_STARTS = 32  # the first seeds of up to this many starts are fetched in advance
+_REDRAWS = 64  # rows drawn on average, so the chance of drawing none is e**-64
 _ONLY_ROW = np.zeros(1, np.intp)
 
 
 class HeadStart:
-    """The first pass gathers each start's first seed, by the start's key.
+    """Has the first pass fetch the first seed of each start, which is identified by its key.
 
-    If the first start's can be read before that pass, the pass also draws that start's first
-    sample. Neither changes a result: what is not here, seeding fetches with a pass of its own.
+    If the first start's seed can be read before that pass, the pass also draws that start's first
+    cost sample. Neither changes a result: seeding fetches whatever is missing in a pass of its own.
     """
 
     def __init__(self, data: Dataset, keys: Sequence[int] = ()) -> None:
         self._positions = dict(zip(keys, _positions(data, keys).tolist(), strict=True))
         self.indices = SampleIndices(np.unique(list(self._positions.values())), None)
         self.gathered: Block | None = None  # the rows at `indices`
-        self.all_rows: Block | None = None  # instead, where there are few
+        self.all_rows: Block | None = None  # set instead of `gathered` if X is small
         self._collected: dict[int, Collector] = {}
 
     def watching(self, data: Dataset, k: int, measure: Measure) -> Dataset:
@@ -50,7 +50,7 @@ class HeadStart:
 
         def stream() -> Iterator[Block]:
             for block in local.blocks():
-                yield block  # first, so that its values are checked
+                yield block  # the consumer validates the values before they are used here
                 costs = backend.costs(block.rows, center, None, seeding_measure(measure))
                 collector.add(backend, block, costs)
             collector.thin(backend.select)
@@ -71,7 +71,7 @@ class HeadStart:
             seed = dense_rows(data.backend, row, _ONLY_ROW)
         if _can_seed(seed, measure):
             return seed
-        # Only a pass knows which rows have no direction, and gives those weight 0.
+        # The row is all zeros, which cosine cannot use. Draw again in a pass, where those weigh 0.
         sample = cost_sample(data, _ones, seed, _REDRAWS, key_for(key, "redraw"))
         if sample is None:
             return seed
@@ -79,7 +79,7 @@ class HeadStart:
 
 
 def _positions(data: Dataset, keys: Sequence[int]) -> HostArray:
-    """For each key a row, in proportion to the weights."""
+    """For each key, the index of a row drawn in proportion to the weights."""
     shares = np.array([int(random_bits(key, [0], [0])[0]) >> 11 for key in keys]) * 2.0**-53
     if not keys or data.weights is None or data.weights.min() == data.weights.max():
         return (shares * data.shape[0]).astype(np.int64)

@@ -25,7 +25,7 @@ class Objective:
 class Labels:
     """Labels on the host, which suits streamed rows.
 
-    `with_sums`, it also keeps the clusters' sums, which only rows that change label alter.
+    If `with_sums`, it also keeps the clusters' sums, and updates them for rows that change label.
     """
 
     def __init__(self, local: LocalData, objective: Objective, with_sums: bool = False) -> None:
@@ -42,7 +42,7 @@ class Labels:
         return self._array
 
     def start_as(self, labels: HostArray) -> None:
-        """Before the first pass: these are the clusters whose sums hold the rows already."""
+        """Sets the labels before the first pass. The sums must already match them."""
         self._array = labels.copy()
 
     def assignments(

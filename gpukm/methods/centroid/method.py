@@ -30,15 +30,15 @@ def _iteration_limit(name: str, value: Any) -> int:
 
 
 def _with_limbs(size: int, shape: DataShape) -> int:
-    """The sums of float64 rows, and of weighted ones, have more limbs."""
+    """Adjusts a memory estimate: sums of float64 or weighted rows have more limbs."""
     return size + size // 2 if shape.dtype == np.float64 or shape.weighted else size
 
 
 @dataclass(frozen=True, kw_only=True)
 class CentroidMethod(Method):
     model = Clustering
-    center_value_bytes: ClassVar[int] = 96  # for each of k x d: centre, sums, the screen's copies
-    checkpoint_value_bytes: ClassVar[int] = 0  # the same, of what a loop stores beside its centres
+    center_value_bytes: ClassVar[int] = 96  # per value of the centres, with sums and screen copies
+    checkpoint_value_bytes: ClassVar[int] = 0  # the same, for extra state in a checkpoint
 
     k: int = option("The number of clusters.")
     init: Any = option(
@@ -66,7 +66,7 @@ class CentroidMethod(Method):
 
     @property
     def needs_sample(self) -> bool:
-        """Whether the first pass gathers an even sample of the rows."""
+        """Whether the first pass gathers a uniform sample of the rows."""
         return self.improve or (isinstance(self.init, str) and not self.seeds_from_all_rows)
 
     @property
@@ -108,9 +108,9 @@ class CentroidMethod(Method):
         return _with_limbs(self.k * (shape.d + 1) * self.center_value_bytes, shape)
 
     def start_bytes(self, shape: DataShape) -> int:
-        """For the even sample, and for drawing and improving the starts."""
+        """The memory for the uniform sample, and for drawing and improving the starts."""
         whole = self.seeds_from_all_rows and few_rows(shape.n, shape.d, self.k)
-        sampled = self.needs_sample or whole  # k-means++ has one only if it is all the rows
+        sampled = self.needs_sample or whole  # k-means++ keeps one only if it is all of X
         rows = sample_rows(shape.n, shape.d, self.k) if sampled else 0
         sample, search = rows * (shape.row_bytes + 128), self.search_bytes(shape)
         pieces = rows * shape.row_bytes  # it is gathered in pieces, and then joined
@@ -121,7 +121,7 @@ class CentroidMethod(Method):
         return sample + max(pieces + drawing, search)
 
     def search_bytes(self, shape: DataShape) -> int:
-        """The most that making one start takes, beside the even sample."""
+        """The peak memory for making one start, beyond the uniform sample."""
         seeding = seeding_bytes(self.init, shape, self.k) if isinstance(self.init, str) else 0
         seeding += self.seeds_from_all_rows * min(self.n_init, MOST_STARTS) * shape.row_bytes
         seeding -= self._center_bytes(shape) // 2  # there are no sums yet
@@ -135,5 +135,5 @@ class CentroidMethod(Method):
         return shape.checkpointed * earlier * self.k * (shape.d + 1) * value_bytes
 
     def extra_bytes(self, shape: DataShape) -> int:
-        """What else this method cannot stream, beside the centres and the sample."""
+        """Any further memory that this method needs even when the rows are streamed."""
         return 0

@@ -24,7 +24,7 @@ from gpukm.run.state import FitState
 
 @dataclass(frozen=True)
 class Solution:
-    """Where one start has led."""
+    """The result of one start."""
 
     state: FitState
     inertia: Fraction
@@ -65,7 +65,7 @@ class Problem:
         second_sample: int = 0,
         seeded_here: bool = True,
     ) -> "Problem":
-        """The first pass. `second_sample` asks for so many rows, as the last of `stats.samples`.
+        """The first pass. `second_sample` is the size of an extra sample, last in `stats.samples`.
 
         `seeded_here` is False if the starts are not drawn from these rows.
         """

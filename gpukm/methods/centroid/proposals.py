@@ -1,9 +1,9 @@
-"""Independent draws from all the rows, with replacement, out of one sample drawn by cost.
+"""Independent draws from all the rows, with replacement, made from one `CostSample`.
 
-Let each row fire at the times of a Poisson process whose rate is its weight x cost. In the order of
-time, the rows that fire are then independent draws in proportion to that rate. A row first fires
-within one unit of time with probability 1 - exp(-rate), which is less than its chance to be in a
-`CostSample`. So the same random number can decide both, and the sample has every row that fires.
+Give each row a Poisson process with rate = weight x cost / unit. Taken in order of time, the events
+of all the rows are independent draws in proportion to that rate. A row has an event before time 1
+with probability 1 - exp(-rate), which is less than its probability of being in the sample. So one
+random number can decide both, and the sample then has every row with such an event.
 """
 
 import math
@@ -18,10 +18,10 @@ _SERIES_TERMS = 10  # enough for float64
 
 
 def proposals(sample: CostSample, key: int) -> HostArray:
-    """The draws, as places in the sample. There are as many as its size, on average."""
+    """The draws, as indices into the sample. On average there are as many as its nominal size."""
     rates = sample.weights * sample.costs / sample.unit
     first_times = _exponential(uniform(sample.key, sample.positions)) / rates
-    # Later firings: one process for the whole sample, shared out among the rows by their rates.
+    # Events after a row's first: one process for the whole sample, split among the rows by rate.
     ends = np.cumsum(rates)
     steps = np.arange(int(ends[-1] + 8 * math.sqrt(ends[-1])) + 32)
     times = np.cumsum(_exponential(uniform(key, steps, [0]))) / ends[-1]

@@ -1,9 +1,12 @@
-"""Adding to an even sample the rows that it misses, although they matter.
+"""Adds to a uniform sample the rows that it would miss, although they matter.
 
-A row's *sensitivity* at some centres is its cost over the mean cost, plus the mean weight of a
-cluster over that of its own. It is high for a row far from every centre, and for one in a small
-cluster. Rows of high sensitivity are sampled in proportion to it, and stand in for those of the
-even sample, so that the sample's cost still estimates that of all the rows.
+At given centres, a row's
+
+    sensitivity = (its cost / mean cost) + (mean cluster weight / its cluster's weight).
+
+That is high for a row far from every centre, and for one in a small cluster. Such *rare* rows are
+sampled in proportion to it, and replace the rare rows of the uniform sample, so that the sample's
+cost still estimates that of all the rows.
 """
 
 from dataclasses import replace
@@ -22,15 +25,15 @@ from gpukm.data.stats import DataStats
 from gpukm.methods.centroid.cost_sample import cost_sample
 from gpukm.methods.centroid.labels import Objective
 
-_RARE = 16  # the least sensitivity of a rare row; the mean of all the rows' is 2
-_SHARE = 0.25  # of the even sample's size, that the rare rows may add
-SAMPLE_COPIES = 2 * (1 + _SHARE)  # of the two samples, apart and joined
+_RARE = 16  # a row is rare from this sensitivity up; the mean sensitivity is 2
+_SHARE = 0.25  # the rare rows may add this fraction of the uniform sample's size
+SAMPLE_COPIES = 2 * (1 + _SHARE)  # memory for the two samples, separate and then joined
 
 
 class _Totals(NamedTuple):
-    masses: HostArray  # of the clusters, as integers that add up in any order
+    masses: HostArray  # the clusters' weights, as integers that add up in any order
     cost: Fraction
-    highest_costs: HostArray  # of a row in each cluster
+    highest_costs: HostArray  # the largest cost of a row in each cluster
 
     def merge(self, other: "_Totals") -> "_Totals":
         highest = np.maximum(self.highest_costs, other.highest_costs)
@@ -97,7 +100,7 @@ def _rare_sensitivities(
     """0 for a row that is not rare."""
     labels = backend.nearest(rows, centers, measure)
     costs = backend.to_host(backend.costs(rows, centers, labels, measure))
-    # A row of weight 0 is no part of the mean, so it may be past any float's reach from it.
+    # A row of weight 0 does not count towards the mean, so its ratio to the mean could overflow.
     sensitivities = np.minimum(costs, 1e200 * mean_cost) / mean_cost
     sensitivities += smallness[backend.to_host(labels)]
     return backend.to_device(sensitivities * (sensitivities >= _RARE))

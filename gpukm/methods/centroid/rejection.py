@@ -29,12 +29,12 @@ _FEW_VALUES = 4096
 
 
 def seeding_measure(measure: Measure) -> Measure:
-    """What rows are drawn by, in a fit whose cost is `measure`."""
+    """The distance by which seeds are drawn, in a fit whose cost is `measure`."""
     return Measure.MANHATTAN if measure == Measure.MANHATTAN else Measure.SQUARED
 
 
 def first_collector(data: Dataset, k: int, key: int) -> Collector:
-    """For the sample of the first pass, if a pass that is made anyway can draw it."""
+    """A collector with which the pass that validates X can draw seeding's first sample."""
     return Collector(SeedingPlan.of(*data.shape, k).sample_size(k - 1), _sample_key(key, 0))
 
 
@@ -94,7 +94,7 @@ class _Seeds:
 
 
 def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan, key: int) -> None:
-    """Adds the seeds that one pass serves. `size` is what its sample was asked to have."""
+    """Adds as many seeds as one pass's sample allows. `size` is that sample's target size."""
     queue, since = _Queue(seeds, sample, plan, key), seeds.count
     while seeds.count < seeds.k:
         end, gain_rows = plan.stage(seeds.count, seeds.k)
@@ -108,27 +108,27 @@ def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan,
 class _Batch(NamedTuple):
     """Proposals that the seeds so far have not ruled out."""
 
-    numbers: HostArray  # their places in the queue
+    numbers: HostArray  # their indices in the queue
     rows: Rows
     positions: HostArray
     weights: HostArray
     nearest: HostArray  # their true distances to the seeds
-    thresholds: HostArray  # one is accepted if its distance is above this when its turn comes
+    thresholds: HostArray  # each is accepted if, at its turn, its distance is above this
 
 
 class _Queue:
     """One pass's proposals, in order."""
 
     def __init__(self, seeds: _Seeds, sample: CostSample, plan: SeedingPlan, key: int) -> None:
-        self.next = 0  # the first that no step has used
-        self.acceptance = 1.0  # of those last looked at
+        self.next = 0  # the first proposal that no step has used
+        self.acceptance = 1.0  # the acceptance rate of the last batch
         self._seeds, self._since, self._plan = seeds, seeds.count, plan
         self._sample, self._places = sample, proposals(sample, key_for(key, "order"))
         chances = uniform(key_for(key, "accept"), np.arange(len(self._places)))
         self._thresholds = chances * sample.costs[self._places]
 
     def batch(self, look: int, most: int) -> _Batch | None:
-        """At most `most` of the next `look` proposals; None if they make no step."""
+        """Up to `most` survivors among the next `look` proposals; None if too few for a step."""
         backend, sample = self._seeds.backend, self._sample
         span = slice(self.next, self.next + look)
         if not len(places := self._places[span]):
@@ -156,7 +156,7 @@ class _Queue:
 
 
 class _Stage:
-    """Steps that estimate their gains on the same rows, whose costs are at `since` seeds."""
+    """Steps that estimate gains on one subsample, whose costs are those at `since` seeds."""
 
     def __init__(
         self, seeds: _Seeds, gains: CostSample, since: int, queue: _Queue, plan: SeedingPlan
@@ -169,11 +169,11 @@ class _Stage:
     def run(self, end: int) -> None:
         """Adds seeds until there are `end`, or another pass is due."""
         seeds, queue, least = self._seeds, self._queue, self._plan.candidates
-        # As centres, they take the centres' room, or a few kB.
+        # Cap a batch at the memory of the k centres, or at a few kB if that is more.
         largest = max(least, min(max(seeds.k, _FEW_VALUES // self._rows.shape[1]), _MOST_BATCH))
         size = largest
         while seeds.count < end:
-            # Seeds of one batch reject its later proposals, so it is a share of those so far.
+            # A batch's seeds reject its later proposals, so grow the seeds by about half at most.
             steps = min(1 + seeds.count // 2, 1 + 5 * (end - seeds.count) // 4)
             size = max(least, min(size, steps * least))
             look = max(self._plan.window, min(int(size / queue.acceptance), largest))
@@ -189,7 +189,7 @@ class _Stage:
                 size = min(2 * size, largest)
 
     def _lists(self, batch: _Batch, centers: Array, may_fail: bool) -> tuple[Pairs, Pairs] | None:
-        """What each proposal would bring nearer: rows of the sample, and other proposals."""
+        """For each proposal, the sample rows and the other proposals that it would bring nearer."""
         most = self._plan.most_pairs if may_fail else 2**31 - 1
         within = self._seeds.backend.pairs_within
         manhattan = self._seeds.measure == Measure.MANHATTAN
@@ -198,9 +198,9 @@ class _Stage:
         return None if gains is None or rivals is None else (gains, rivals)
 
     def _choose(self, batch: _Batch, gains: Pairs, rivals: Pairs, most: int) -> list[int]:
-        """Takes steps while the batch has candidates. Returns the seeds' places in the batch."""
+        """Takes greedy steps while the batch has candidates. Returns the chosen seeds' indices."""
         owners = np.repeat(np.arange(len(batch.numbers), dtype=np.int32), np.diff(gains.offsets))
-        # A candidate's own gain is known, and is left out of the estimate, which it would swamp.
+        # A candidate's gain on its own row is known. In the estimate it would swamp the rest.
         weights = self._weights[gains.rows]
         weights[self._positions[gains.rows] == batch.positions[owners]] = 0
         chosen: list[int] = []

@@ -49,7 +49,7 @@ class ScaledDistances:
 def _scales(extent: Extent, d: int, dtype: DTypeLike, measure: Measure) -> list[float]:
     """Rising powers of two. In float32, no distance overflows the first or underflows the last."""
     scale = unit_scale(extent.largest, np.float64)
-    least = extent.smallest * float(np.finfo(dtype).eps) / 2  # difference of two unequal values
+    least = extent.smallest * float(np.finfo(dtype).eps) / 2  # the smallest gap between two values
     if measure in (Measure.SQUARED, Measure.COSINE):
         scale, least = scale * scale, least * least / 2
     scales = [math.ldexp(scale, 125 - d.bit_length())]

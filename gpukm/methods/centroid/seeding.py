@@ -31,7 +31,7 @@ from gpukm.methods.centroid.seeding_plan import (
 )
 
 _ROUNDS = 5  # of k-means||
-_CANDIDATE_COPIES = 4  # of k-means||'s dense candidates: joined, and laid out for a screen
+_CANDIDATE_COPIES = 4  # copies of k-means||'s dense candidates: joined, and laid out for a screen
 
 
 class Seeding(NamedTuple):
@@ -39,9 +39,9 @@ class Seeding(NamedTuple):
 
     data: Dataset
     objective: Objective
-    sample: Block | None  # an even one, which k-means++ does without
+    sample: Block | None  # a uniform sample; k-means++ does not need one
     head_start: HeadStart
-    gain_share: float = 1.0  # of the rows on which k-means++ usually compares its candidates
+    gain_share: float = 1.0  # scales the number of rows on which k-means++ compares candidates
 
 
 def random_rows(seeding: Seeding, key: int) -> HostArray:
@@ -103,7 +103,7 @@ SEEDINGS = {"k-means++": kmeans_plus_plus, "k-means||": kmeans_parallel, "random
 
 
 def seeding_bytes(init: str, shape: DataShape, k: int) -> int:
-    """What a start takes while it is drawn, beside an even sample and a few copies of k centres."""
+    """The memory for drawing a start, beyond a uniform sample and a few copies of the centres."""
     if init == "k-means||":  # its candidates are dense, even if the rows are not
         candidates = min(1 + _ROUNDS * _round_rows(k), _ROUNDS * shape.n)
         return _CANDIDATE_COPIES * candidates * shape.d * shape.dtype.itemsize

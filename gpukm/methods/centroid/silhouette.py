@@ -1,6 +1,6 @@
-"""The silhouettes of a sample of the rows, each against the whole clusters.
+"""The silhouettes of a sample of the rows, each measured against the whole clusters.
 
-Against the sample alone, a row of one of many small clusters would have few others of its own.
+Within the sample alone, a small cluster would have too few rows to give a mean distance.
 """
 
 import math
@@ -26,16 +26,16 @@ from gpukm.methods.centroid.scaled_distances import ScaledDistances
 # Labels some rows, which have these positions in the data. It may be sent to workers.
 LabelRows = Callable[[Backend, Rows, HostArray], Array]
 
-# On more rows than the first, a large cluster is represented by a sample of at least the second.
+# Past _ALL_ROWS rows, a large cluster is represented by a sample of at least _LEAST_MEMBERS.
 _ALL_ROWS, _LEAST_MEMBERS = 50_000, 512
 _TILE_VALUES = 1 << 19  # distances held at once
-_POINT_VALUES, _MOST_POINTS = 1 << 21, 512  # of the sampled rows that are dense at once
-_TOTALS_BYTES = 1 << 27  # of the totals that one pass adds up
+_POINT_VALUES, _MOST_POINTS = 1 << 21, 512  # limits on the sampled rows made dense at once
+_TOTALS_BYTES = 1 << 27  # the most memory for the totals of one pass
 
 
 @dataclass(frozen=True)
 class _Clusterings:
-    """Several fits, by k. Their clusters are numbered through, one fit after another."""
+    """Several fits, by k. Their clusters are numbered consecutively, one fit after another."""
 
     labellers: Mapping[int, LabelRows]
 
@@ -45,7 +45,7 @@ class _Clusterings:
         return np.cumsum([0, *self.labellers])
 
     def clusters(self, backend: Backend, rows: Rows, positions: HostArray) -> HostArray:
-        """[row, fit]."""
+        """Each row's cluster in each fit: [row, fit]."""
         labels = [
             backend.to_host(each(backend, rows, positions)) for each in self.labellers.values()
         ]
@@ -65,14 +65,14 @@ class _Clusterings:
 
 @dataclass(frozen=True)
 class _Members:
-    """Which rows stand for the clusters. It goes by position, so blocks change nothing."""
+    """The rows that represent the clusters. They are drawn by position, whatever the blocks."""
 
-    rates: HostArray | None  # for each cluster, a row's chance over its weight; None for all rows
-    sampled: HostArray  # the positions of the rows that are scored, which always stand
+    rates: HostArray | None  # per cluster: a row's probability / its weight. None keeps all rows
+    sampled: HostArray  # the positions of the rows that are scored, which are always kept
     key: int
 
     def weights(self, own: HostArray, clusters: HostArray, positions: HostArray) -> HostArray:
-        """0 for a row that is left out. The others stand for those too."""
+        """weight / probability for a row that is drawn, and 0 for the others."""
         if self.rates is None:
             return own
         chances = np.minimum(np.ldexp(1.0, np.frexp(own * self.rates[clusters].max(axis=1))[1]), 1)
@@ -88,9 +88,9 @@ def silhouettes(
     extent: Extent,
     key: int,
 ) -> dict[int, float]:
-    """The sample's mean silhouette under each k. The distances are worked out once for them all.
+    """The sample's mean silhouette for each k. The distances are computed once for all fits.
 
-    `extent` is that of the rows. Under the cosine metric they have length 1, or else no part.
+    `extent` is that of the rows. Under the cosine metric, rows have length 1 or are ignored.
     """
     backend, fits, sample = data.backend, _Clusterings(labellers), data.gather(indices)
     positions, shares = indices.positions, host_weights(backend, sample)
@@ -111,14 +111,14 @@ def silhouettes(
             widths[span, fit] = _widths(
                 totals[first:end], clusters[span, fit] - first, weights[span]
             )
-    # The totals' last bits may depend on the blocks, and the distances had only float32's.
+    # The totals' last bits may depend on the blocks, so round to the distances' own float32.
     terms = widths.astype(np.float32) * shares[:, None]
     weight = math.fsum(shares) or math.nan
     return {k: math.fsum(own) / weight for k, own in zip(labellers, terms.T, strict=True)}
 
 
 def _part(backend: Backend, rows: Rows, chosen: HostArray) -> Rows:
-    """`chosen` ascend."""
+    """The rows at the ascending indices `chosen`, not copied if that is all of them."""
     return rows if len(chosen) == rows.shape[0] else backend.select(rows, chosen)
 
 
@@ -127,7 +127,7 @@ def _rates(data: Dataset, fits: _Clusterings) -> HostArray | None:
         return None
     masses = data.parts.reduce(partial(_masses, fits), operator.add)
     ks = np.diff(fits.starts)
-    # Chances are rounded up to powers of two, so that the totals stay exact: half is enough.
+    # Probabilities are rounded up to powers of two, to keep the totals exact. So ask for half.
     wanted = np.maximum(_ALL_ROWS // (2 * ks), _LEAST_MEMBERS).repeat(ks)
     return np.asarray(wanted / np.where(masses > 0, masses, 1))
 

@@ -47,11 +47,11 @@ class LloydStep:
         return self.labels.reduce(task, TopRows.merge).rows
 
     def batched(self, iteration: Callable[[], None]) -> Callable[[], None]:
-        """A function that runs as many iterations as are worth starting before a sync."""
+        """A function that runs as many iterations as the backend queues between two syncs."""
         return iteration
 
     def end_iteration(self, iteration: Iteration) -> Iteration:
-        """Called once for each finished iteration, whose line of the history it may add to."""
+        """Called once for each finished iteration. It may add to that iteration's history entry."""
         return iteration
 
     def state_arrays(self) -> Mapping[str, HostArray]:

@@ -60,7 +60,7 @@ class Dbscan(DensityMethod):
     def _labels(
         self, space: Space, weights: HostArray | None, on_stage: OnStage
     ) -> tuple[HostArray, HostArray]:
-        """Of all the rows, and of the core rows alone."""
+        """The labels of all the rows, and those of the core rows alone."""
         n, limit, stage = len(space), limit_for(self.eps, self.metric), Stage(on_stage)
         index = space.index(stage)
         weights, enough = _whole_weights(weights, self.min_samples, n)
@@ -95,7 +95,7 @@ class Dbscan(DensityMethod):
 def _whole_weights(
     weights: HostArray | None, min_samples: int, n: int
 ) -> tuple[HostArray | None, int]:
-    """Integers, whose sums are the same in any order; and the sum that makes a row core.
+    """The weights as integers, which add up in any order; and the sum that makes a core row.
 
     They are rounded up, so that ten weights of 0.1 are worth one row.
     """

@@ -6,7 +6,7 @@ from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.methods.method import Method
 from gpukm.neighbors.space import SPACE_METRICS, compared_bytes
 
-_SORTED_COPIES = 12  # of sparse distances, as they are made symmetric
+_SORTED_COPIES = 12  # copies of sparse distances, made while they are symmetrised
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,7 +15,7 @@ class DensityMethod(Method):
     streams = runs_on_cluster = False
 
     def _needs(self, shape: DataShape, row_bytes: int) -> MemoryNeeds:
-        """`row_bytes`, beside the index and the model's copy of the rows."""
+        """`row_bytes` per row, plus the index and the model's copy of the rows."""
         if shape.checkpointed:
             raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
         if self.metric == "precomputed":

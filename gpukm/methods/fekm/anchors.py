@@ -18,7 +18,7 @@ from gpukm.data.sample import subset
 from gpukm.methods.centroid.labels import Labels
 
 _OUTWARD = 1 + 2.0**-20  # covers rounding
-_AFTER_OVERFLOW = 0.9  # the share of the capacity that stays filled once it has overflowed
+_AFTER_OVERFLOW = 0.9  # after an overflow, boundary rows fill this fraction of the capacity
 
 
 def drifts(centers: HostArray, anchor: HostArray) -> HostArray:
@@ -32,7 +32,7 @@ class Anchors(NamedTuple):
     centers: list[HostArray]
     radii: HostArray  # the clusters' allowances are these times `scale`
     scale: float
-    first_is_exact: bool = False  # the first serves only equal centres, so needs no allowance
+    first_is_exact: bool = False  # the first anchor is used only at equal centres: no allowance
 
     def nearest(self, centers: HostArray) -> tuple[int, bool]:
         """The best anchor for these centres, and whether the stable rows keep their labels."""
@@ -61,7 +61,7 @@ class Anchors(NamedTuple):
 
     @property
     def reserve(self) -> float:
-        """The largest allowance: smaller margins must be computed, and not only bounded."""
+        """The largest allowance. Margins below it must be computed, not merely bounded."""
         return float(self.scale * self.radii.max())
 
 
@@ -103,7 +103,7 @@ def anchored_pass(anchors: Anchors, share: float, labels: Labels) -> PassResult:
 
 
 class _BoundaryRows:
-    """The rows that score below `scale`, which is lowered whenever they would be too many."""
+    """Keeps the rows whose score is below `scale`, and lowers `scale` if they are too many."""
 
     def __init__(self, backend: Backend, capacity: int, scale: float) -> None:
         self.scale = scale

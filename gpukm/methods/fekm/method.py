@@ -1,9 +1,10 @@
 """Fast and exact k-means out of core, after Goswami, Jin and Agrawal (2004).
 
-A pass serves every iteration whose centres stay near one of its anchors, which anchors.py defines.
-Those iterations are replayed in memory, from the boundary rows and the stable rows' sums. The first
-pass anchors on a trial run on a sample. Each later one anchors on the exact centres, and on where
-the last pass's rows say that they are heading. A poor forecast costs passes, and never exactness.
+One pass serves every iteration whose centres stay near one of its *anchors* (see anchors.py). Those
+iterations are replayed in memory, from the boundary rows and the stable rows' sums. The first pass
+takes its anchors from a trial run on a sample. A later pass takes the current centres, and the path
+that the last pass's rows forecast for them. A poor forecast costs extra passes, and never changes
+the result.
 """
 
 from dataclasses import dataclass, replace
@@ -34,11 +35,11 @@ from gpukm.run.state import FitState, Iteration
 _TRIAL_ROWS_PER_CENTER = 64
 _LEAST_TRIAL_ROWS = 8192
 _MOST_ANCHORS = 24
-_SPACING = 0.5  # of the allowance: how far the forecast may stray from an anchor
-_AIM = 0.93  # of the boundary's capacity, as the sample's estimate of it is rough
+_SPACING = 0.5  # the forecast gets a new anchor once it strays this fraction of the allowance
+_AIM = 0.93  # the fraction of the boundary's capacity to plan for, as the estimate is rough
 _LEAST_FORECAST = 8  # iterations
-_WILD_STEP = 30  # times the allowance: no forecast of such a step lands within it
-_MOST_WIDENING = 4.0  # of the confidence radii, where few rows are near a boundary
+_WILD_STEP = 30  # a step of this many allowances is too large to forecast to within one
+_MOST_WIDENING = 4.0  # the most that the confidence radii grow, if few rows are near a boundary
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,7 +182,7 @@ class _FekmStep(LloydStep):
         return anchors if anchors.scale >= 1 else self._at_centers(centers)
 
     def _confidence_radii(self, centers: HostArray) -> HostArray:
-        """A share of each cluster's RMS radius, and twice the error of the sample's mean."""
+        """A fraction of each cluster's RMS radius, and twice the error of the sample's mean."""
         backend, rows, k = self.backend, self._trial.rows, len(centers)
         targets, weights = backend.to_device(centers), host_weights(backend, self._trial)
         labels = backend.nearest(rows, targets)
@@ -214,7 +215,7 @@ class _FekmStep(LloydStep):
         return Anchors(chosen[: self._most_anchors], radii, scale, first_is_exact)
 
     def _affordable(self, anchors: Anchors) -> Anchors:
-        """The anchors, at a scale low enough that, by the sample, the boundary rows fit."""
+        """The anchors, with a scale so low that the boundary rows fit, judging by the sample."""
         backend = self.backend
         assignment = backend.assignment(
             self._trial, self.objective.k, prune=True, reserve=anchors.reserve

@@ -23,12 +23,12 @@ def uses_means(linkage: str, metric: str) -> bool:
 
 
 def screened_type(dtype: np.dtype[Any], metric: str) -> np.dtype[Any]:
-    """Of the means that a search screens. Directions have one scale, so float32 serves."""
+    """The type in which means are screened. Unit vectors have one scale, so float32 suffices."""
     return np.dtype(np.float32) if metric == "cosine" else dtype
 
 
 def memory_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
-    """Equal rows share a place in the table of pairs, so that is checked once they are found."""
+    """The table of pairs is checked later, as its size depends on the number of distinct rows."""
     needs = _linear_needs(shape, linkage, metric, makes_dense)
     if linkage == "single" or uses_means(linkage, metric):
         return needs
@@ -44,8 +44,8 @@ def _table_bytes(m: int) -> int:
 
 
 def _linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
-    """All but the table of pairs. The model's copy of the rows takes the place of the rest."""
-    if metric == "precomputed":  # of sparse ones, a symmetric copy is sorted
+    """The memory that is linear in n. The model's copy of the rows reuses what the fit frees."""
+    if metric == "precomputed":  # sparse distances need a sorted, symmetric copy
         is_sparse = shape.row_bytes != shape.d * shape.dtype.itemsize
         return MemoryNeeds(row_bytes=tree_bytes(shape.d) + is_sparse * 12 * shape.row_bytes)
     row_bytes = _ROW_BYTES

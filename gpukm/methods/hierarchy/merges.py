@@ -50,7 +50,7 @@ def _reducible_merges(
     else:
         distinct = distinct_rows(space.backend, space.rows)
 
-    # Each row but the first is the higher end of one edge. A copy's goes to the row that it equals.
+    # Every row but row 0 is the higher end of one edge. A duplicate's leads to its first copy.
     lower, costs = distinct.rows[distinct.inverse], np.zeros(n)
     costs[space.zero_rows] = ORTHOGONAL
     if (m := len(distinct.rows)) > 1:
@@ -65,7 +65,7 @@ def _reducible_merges(
         heights = np.sqrt(heights)
     elif linkage == "complete" or metric == "cosine":
         heights = heights if metric == "precomputed" else reported(heights, metric)
-    return edges, np.maximum.accumulate(heights)  # an angle is rounded
+    return edges, np.maximum.accumulate(heights)  # rounding may leave angles out of order
 
 
 def _first_clusters(

@@ -14,21 +14,21 @@ import numpy as np
 from gpukm.backends.protocol import Agglomeration, HostArray, OnProgress
 from gpukm.backends.spans import spans
 
-# Searches of waiting clusters that each merge and each round pay for.
+# Each merge and each round earns this many searches of stale clusters.
 _CREDIT_PER_MERGE, _CREDIT_PER_ROUND = 8, 8
-# A long search is cut into pieces, to report its progress. The queries of a piece lie further
-# apart, which slows a search by boxes, so a piece compares at least so many values.
+# A long search is cut into pieces, to report its progress. A piece's queries lie farther apart,
+# which slows a search by bounding boxes, so each piece compares at least _PIECE_VALUES values.
 _PIECES, _PIECE_VALUES = 16, 2**38
 
 
 class _Credit:
-    """When the waiting clusters may search. Each time that it does not help, the price doubles."""
+    """Decides when to search all the stale clusters. While merges are few, the price doubles."""
 
     def __init__(self) -> None:
         self._price, self._merges, self._rounds = 1, 0, 0
 
     def pays(self, merges: int, left: int) -> bool:
-        """After a round of so many merges."""
+        """Records a round's merges. Returns whether the credit now pays for that search."""
         self._merges, self._rounds = self._merges + merges, self._rounds + 1
         if _CREDIT_PER_MERGE * self._merges + _CREDIT_PER_ROUND * self._rounds < self._price * left:
             return False
@@ -46,7 +46,7 @@ class _NearestClusters:
         self.is_live = np.ones(m, bool)
         self._searched = np.full(m, -1)  # the round of its last search
         self._changed = np.zeros(m, np.int64)  # the round after its last merge
-        self._follower = np.arange(m, dtype=np.int32)  # the link before it in a chain
+        self._follower = np.arange(m, dtype=np.int32)  # its predecessor in a chain
         self._round = 0
 
     def is_stale(self, clusters: HostArray | int) -> HostArray:
@@ -57,7 +57,7 @@ class _NearestClusters:
         self._searched[queries] = self._round
 
     def mutual_pairs(self, queries: HostArray) -> HostArray:
-        """After the round's searches: the lower cluster of each new pair, in rising order."""
+        """After the round's searches: the lower cluster of each new pair, in ascending order."""
         costs, targets = self.costs[queries], self.nearest[queries]
         theirs, beyond = self.costs[targets], self.nearest[targets]
         # Rounding can bring a merged cluster a little nearer than its parts were.
@@ -84,7 +84,7 @@ class _NearestClusters:
 
 
 def _distinct(clusters: HostArray) -> HostArray:
-    """In rising order. `np.unique` takes several times as long."""
+    """The distinct values, in ascending order. `np.unique` takes several times as long."""
     clusters = np.sort(clusters)
     is_first = np.ones(len(clusters), bool)
     is_first[1:] = clusters[1:] != clusters[:-1]
@@ -94,10 +94,10 @@ def _distinct(clusters: HostArray) -> HostArray:
 def merge_in_rounds(
     clusters: Agglomeration, m: int, on_progress: OnProgress, d: int = 1
 ) -> tuple[HostArray, HostArray]:
-    """For each of the m clusters but the first, the lower one that absorbs it, and the cost.
+    """For each of the m clusters but the first: the lower one that absorbs it, and the cost.
 
-    A cost that rounding has left below that of an earlier merge within it is raised to that.
-    A search compares d values of each pair.
+    If rounding leaves a merge's cost below that of a merge within it, it is raised to match. `d` is
+    the number of values that a search compares per pair.
     """
     state, left, credit, done = _NearestClusters(m), m, _Credit(), 0.0
     queries = live = np.arange(m, dtype=np.int32)
@@ -106,7 +106,7 @@ def merge_in_rounds(
         piece = 1 + max(_PIECE_VALUES // (left * d), len(queries) // _PIECES)
         for span in spans(len(queries), piece):
             state.search(clusters, queries[span])
-            # The work goes with the square of what is left, and about one search in eight merges.
+            # The remaining work is quadratic in the clusters left. About one search in 8 merges.
             on_progress(done := max(done, 1 - ((left - span.stop / 8) / m) ** 2))
         kept = state.mutual_pairs(queries)
         absorbed = state.nearest[kept]

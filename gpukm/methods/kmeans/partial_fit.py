@@ -18,15 +18,15 @@ from gpukm.methods.kmeans.minibatch import Tuning
 from gpukm.methods.kmeans.reassignment import USUAL_RATIO, drawn_rows, light_centers
 from gpukm.models.clustering import Clustering
 
-_MISSED_ROWS = 10  # a centre is out of use once it could expect so many rows, and has had none
+_MISSED_ROWS = 10  # a centre is unused once it got no row in enough batches to expect this many
 
 
 class Past(NamedTuple):
     """What each centre remembers of the batches so far."""
 
-    masses: HostArray  # the weight of its rows
-    lengths: HostArray  # its rows' mean is the centre times this, which is 1 but for cosine
-    waits: HostArray  # how many more rows may go to other centres before it is out of use
+    masses: HostArray  # the total weight of its rows
+    lengths: HostArray  # its rows' mean = the centre x this length, which is 1 except for cosine
+    waits: HostArray  # how many more rows may go to other centres before it counts as unused
 
     @classmethod
     def of(cls, masses: HostArray, length: float = 1.0) -> "Past":
@@ -34,7 +34,7 @@ class Past(NamedTuple):
 
 
 def _waits(masses: HostArray) -> HostArray:
-    """From each centre's share of the weight. One that has had none is given an equal share."""
+    """The rows in which each centre expects `_MISSED_ROWS`. One of weight 0 expects 1 row in k."""
     rows_for_one = np.full(len(masses), float(len(masses)))
     return _MISSED_ROWS * np.divide(masses.sum(), masses, out=rows_for_one, where=masses > 0)
 
@@ -42,7 +42,10 @@ def _waits(masses: HostArray) -> HostArray:
 def partial_fit(
     model: Clustering, past: Past, session: Session, sample_weight: Any, tuning: Tuning, key: int
 ) -> tuple[Clustering, Past]:
-    """The model after the session's rows. Without labels, its inertia is that before the step."""
+    """The model after one step on the session's rows.
+
+    Unless labels are computed, its inertia is that of the centres before the step.
+    """
     labeller = model._labeller()
     weights = checked_weights(sample_weight, session.source.shape[0])
     data = labeller.load(session, weights, rereads=True)
@@ -78,13 +81,13 @@ def partial_fit(
 
 
 def _reassign(data: Dataset, centers: HostArray, past: Past, ratio: float, key: int) -> None:
-    """Moves light centres to rows of the batch, in place."""
+    """Moves the centres of very small clusters to rows of the batch, in place."""
     light = light_centers(past.masses, ratio)
     if ratio <= USUAL_RATIO:
         light = light[past.waits[light] <= 0]
     if not len(light):
         return
-    # With the weight of the lightest that stays, a moved centre is not at once moved again.
+    # A moved centre gets the weight of the lightest that stays, so it is not at once moved again.
     mass = past.masses[past.masses >= min(ratio, 1) * past.masses.max()].min()
     rows = drawn_rows(data, centers, min(len(light), max(data.shape[0] // 2, 1)), key)
     moved = light[: len(rows)]

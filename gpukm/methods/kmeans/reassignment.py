@@ -10,13 +10,13 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.sample import TopRows, host_weights
 
-# Up to this `reassignment_ratio`, scikit-learn's default, a centre that rows still reach stays:
-# it may be the centre of a small group.
+# scikit-learn's default `reassignment_ratio`. Up to this ratio, a light centre that still gets rows
+# is not moved, as it may be the centre of a real, small cluster.
 USUAL_RATIO = 0.01
 
 
 def light_centers(masses: HostArray, ratio: float) -> HostArray:
-    """Those with less than `ratio` times the heaviest one's weight, the lightest first."""
+    """The centres with less than `ratio` times the heaviest one's weight, the lightest first."""
     order = np.argsort(masses, kind="stable")
     return order[masses[order] < min(ratio, 1) * masses.max()]
 

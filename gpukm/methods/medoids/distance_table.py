@@ -1,4 +1,4 @@
-"""Distances from candidate medoids to rows, in strips that are kept while the budget lasts."""
+"""Distances from candidate medoids to rows, in strips that are cached while memory lasts."""
 
 from collections.abc import Iterator
 
@@ -8,15 +8,15 @@ from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
 from gpukm.methods.medoids.distances import PrecomputedDistances, RowDistances
 
-# A sweep takes the best swap of a strip first, so these decide the result. The budget must not.
+# A sweep takes a strip's best swap first, so the size affects the result and must be fixed.
 _STRIP_VALUES = 1 << 21
 _MOST_STRIP_ROWS = 256
 
 
 class DistanceTable:
-    """From each row in `candidates` to each row in `counted`: those whose cost is added up.
+    """Distances from the rows in `candidates` to those in `counted`, whose costs make the loss.
 
-    A candidate is named by its place in `candidates`. `weights` are those of the counted rows.
+    A candidate is identified by its index in `candidates`. `weights` are the counted rows'.
     """
 
     def __init__(
@@ -37,12 +37,12 @@ class DistanceTable:
         self._kept: dict[int, HostArray] = {}  # the first strips, and the latest of the others
 
     def strips(self) -> Iterator[HostArray]:
-        """The places of each strip's candidates."""
+        """The indices of each strip's candidates."""
         for span in spans(len(self.candidates), self._strip_rows):
             yield np.arange(span.start, span.stop)
 
     def chunks(self, places: HostArray) -> Iterator[HostArray]:
-        """Read-only tables [candidate, counted row] for ascending places of one strip."""
+        """Read-only tables [candidate, counted row], for ascending candidates of one strip."""
         index, offsets = int(places[0]) // self._strip_rows, places % self._strip_rows
         for span in self.pairwise.chunks(len(places), self._width):
             if self._room > 0:
@@ -78,7 +78,7 @@ class DistanceTable:
         candidates, above = self.candidates[span], 0
         strip = np.empty((len(candidates), len(self.counted)), pairwise.dtype)
         if pairwise.symmetric and len(self.candidates) == len(self.counted) == pairwise.n:
-            # What lies left of the diagonal is in the strips above.
+            # By symmetry, the part left of the diagonal is in the earlier strips.
             while above < index and above in self._kept:
                 strip[:, above * size : (above + 1) * size] = self._kept[above][:, span].T
                 above += 1

@@ -10,7 +10,7 @@ from gpukm.backends.spans import spans
 from gpukm.methods.centroid.scaled_distances import ScaledDistances
 
 _MOST_VALUES = 1 << 21  # distances worked on at once
-_VALUE_BYTES = 48  # for each of those: the distance, its copies and its products
+_VALUE_BYTES = 48  # per distance: itself, its copies and its products
 
 
 class RowDistances:

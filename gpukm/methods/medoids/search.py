@@ -37,8 +37,8 @@ _MOST_CANDIDATES = 1 << 17
 _BATCH_ROWS = 1024
 _SHORTLIST = 512
 _PROBES = 16  # how many of the costliest rows are tried as medoids once the swaps have settled
-_CLEAR_GAIN = 0.99  # if they bring the loss down to this share, the batch has missed them
-_WORK_SHARE = 0.3  # of the spare memory, for temporary arrays; the rest keeps distances
+_CLEAR_GAIN = 0.99  # if they bring the loss down to this fraction, the batch had missed them
+_WORK_SHARE = 0.3  # the fraction of spare memory for temporaries; the rest caches distances
 
 
 class Search:
@@ -75,7 +75,7 @@ class Search:
         state = FitState(self._centers(medoids), arrays={"medoids": medoids})
         if not self._problem.stopping.max_iter:
             return state
-        if self._algorithm is Alternation:  # which has no use for a table's kept distances
+        if self._algorithm is Alternation:  # it has no use for cached distances
             return self._sweeps(state, lambda: self._against_all(self._eligible, 0))
         state = self._sweeps(state, lambda: self.table)
         if self._all_pairs:
@@ -92,7 +92,7 @@ class Search:
 
     @cached_property
     def table(self) -> DistanceTable:
-        """What the swaps are evaluated on first."""
+        """The table of distances on which swaps are first evaluated."""
         if self._all_pairs:
             return self._against_all(self._eligible, self._table_bytes)
         return DistanceTable(self._pairwise, *self._batch(), self._table_bytes)
@@ -111,7 +111,7 @@ class Search:
         return rows[candidates.positions], rows[batch.positions], batch.weights
 
     def _finish(self, state: FitState) -> FitState:
-        """The candidates that did best on the batch, now against all the rows."""
+        """Evaluates against all the rows the candidates that did best on the batch."""
 
         def table() -> DistanceTable:
             size = max(_SHORTLIST, 4 * self._problem.k)
@@ -124,7 +124,7 @@ class Search:
         return state
 
     def _missed_rows(self, state: FitState) -> HostArray:
-        """The costliest rows if one of them should be a medoid, as a rare far row should."""
+        """The costliest rows, if one of them would be a better medoid, as a rare far row would."""
         if not state.converged or self._problem.run.stopped:
             return np.zeros(0, np.intp)
         medoids, rows = state.arrays["medoids"], self._eligible
@@ -137,7 +137,7 @@ class Search:
         return costliest if swaps.loss < _CLEAR_GAIN * before else costliest[:0]
 
     def _with_far_rows(self, state: FitState, far_rows: HostArray) -> FitState:
-        """The search again, on a batch in which these rows stand for themselves alone."""
+        """Repeats the search on a batch that includes these rows, each with just its own weight."""
         candidates, batch, weights = self._batch()
         own = np.ones(self._pairwise.n) if self._weights is None else self._weights
         by_row = np.zeros(self._pairwise.n)
@@ -152,7 +152,7 @@ class Search:
         return self._finish(self._sweeps(state, lambda: self.table))
 
     def _sweeps(self, start: FitState, table: Callable[[], DistanceTable]) -> FitState:
-        """Sweeps until none helps. The table is put off, as a resumed fit may not need it."""
+        """Sweeps until no swap helps. The table is lazy, as a resumed fit may not need it."""
         run, last = self._problem.run, len(start.history) + self._problem.stopping.max_iter
         state, swaps = run.resume(replace(start, converged=False, finished=False)), None
         while not (state.finished or run.stopped):

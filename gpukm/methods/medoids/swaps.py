@@ -8,7 +8,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.methods.centroid.two_nearest import TwoNearest, two_nearest
 from gpukm.methods.medoids.distance_table import DistanceTable
 
-REAL_GAIN = 1 - 1e-12  # less could be rounding, and swaps could then go round in a circle
+REAL_GAIN = 1 - 1e-12  # a smaller gain could be rounding error, and swaps could then cycle
 
 
 class Swaps:
@@ -40,7 +40,7 @@ class Swaps:
         return np.sort(self._table.candidates[order[np.argsort(ranks, kind="stable")[:size]]])
 
     def _swap_best(self, places: HostArray, losses: HostArray, replaced: HostArray) -> HostArray:
-        """Makes the best swap, if any helps. Returns its place, then the others that helped."""
+        """Makes the best swap, if any helps. Returns its index, then the others that would help."""
         candidates = self._table.candidates[places]
         better = np.flatnonzero(
             (losses < self.loss * REAL_GAIN) & ~np.isin(candidates, self.medoids)

@@ -20,7 +20,7 @@ from gpukm.run.state import FitState, Iteration
 
 
 class Solution(NamedTuple):
-    """Where one start has led."""
+    """The result of one start."""
 
     gaussians: Gaussians
     lower_bounds: tuple[float, ...]  # the mean log-density that each iteration's E-step found
@@ -72,7 +72,7 @@ def _arrays(solution: Solution) -> dict[str, np.ndarray]:
 
 
 def _stored_solution(start: Gaussians, state: FitState) -> Solution:
-    """Refuses what no loop from `start` could have stored."""
+    """A checkpoint's solution. Raises if no run from `start` could have stored it."""
     arrays, shape, covariance = state.arrays, start.means.shape, start.covariance
     covariances = gaussians.checked_array(
         arrays["covariances"], "its covariances", start.covariances.shape

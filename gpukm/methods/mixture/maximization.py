@@ -30,32 +30,32 @@ from gpukm.models.mixture.gaussians import SHAPES, Covariance, Gaussians
 # Adds a block's rows to the moments, and returns their part of some total.
 AddRows = Callable[[Backend, Block, Moments], Fraction]
 
-_PLANNED_BITS, _LEAST_BITS = 44, 26  # that a term of the sums keeps of the least variance
-_LEAST_VARIANCE = 2.0**-900  # that the format is planned for
-_CANCELLED = 2.0**-24  # a variance below this share of its mean's squared shift has few digits
-_ROUNDING = 2.0**-48  # and below this share, none
+_PLANNED_BITS, _LEAST_BITS = 44, 26  # bits for the smallest variance: planned, and accepted
+_LEAST_VARIANCE = 2.0**-900  # the smallest that the format is planned for
+_CANCELLED = 2.0**-24  # a variance below this x (its mean's shift)² has lost most of its digits
+_ROUNDING = 2.0**-48  # and below this, all of them
 _MOST_PASSES = 4
-_MOST_REPEATS = 2**31  # whole weights that add up to more count as any others
+_MOST_REPEATS = 2**31  # integer weights with a larger total are treated like fractional ones
 
 
 class _Estimate(NamedTuple):
     counts: HostArray  # k, in units of the lightest row
-    shifts: HostArray  # k x d: the means, less the centres
+    shifts: HostArray  # k x d: the means minus the centres
     covariances: HostArray  # k x d x d, 1 x d x d or k x d; regularised
     variances: HostArray  # their diagonals
 
 
 @dataclass(frozen=True)
 class Maximizer:
-    """What decides the format of the sums, beside the components."""
+    """Runs the M-step. Its fields decide the fixed-point format of the sums."""
 
     data: Dataset
     covariance: Covariance
     regularizer: Regularizer
-    largest: float  # of the values' sizes
-    weight: Fraction  # of all the rows
+    largest: float  # the largest magnitude in X
+    weight: Fraction  # the total of all the rows
     weight_scale: float  # as in MomentFormat
-    heaviest: float  # the most that a weight multiplies a share by
+    heaviest: float  # the largest factor by which a weight multiplies a responsibility
 
     @classmethod
     def of(
@@ -72,11 +72,11 @@ class Maximizer:
     def maximize(
         self, add_rows: AddRows, centers: HostArray, before: Gaussians | None = None
     ) -> tuple[Gaussians, Fraction]:
-        """The likeliest parameters for the shares that `add_rows` gives, and its total.
+        """The likeliest parameters for the responsibilities that `add_rows` gives, and its total.
 
         Moments are taken about `centers`. If the means turn out far from those, or a variance far
-        below what the format was planned for, the pass is repeated with what it has shown.
-        A component with no rows keeps its centre, and its covariance from `before`.
+        below what the format was planned for, the pass is repeated with its own results as the
+        plan. A component with no rows keeps its centre, and its covariance from `before`.
         """
         finest = self._expected_variance(before)
         for _ in range(_MOST_PASSES):
@@ -101,7 +101,7 @@ class Maximizer:
         return Gaussians(self.covariance, weights, centers, covariances), total
 
     def _expected_variance(self, before: Gaussians | None) -> float:
-        """The least that the pass is likely to find, in any direction."""
+        """The smallest variance that the pass is likely to find, in any direction."""
         most = self.largest * self.largest or 1.0  # so that the means of tiny values have digits
         if before is None:
             return min(self.regularizer.least or 1e-6 * min(most, 1), most)
@@ -110,7 +110,7 @@ class Maximizer:
         return min(_finest(1 / np.square(diagonals[counts > 0]), counts[counts > 0]), most)
 
     def _format(self, centers: HostArray, finest: float) -> MomentFormat:
-        """Its unit follows from the variances, and its limbs reach from there to any term."""
+        """A format fine enough for the variance `finest`, with limbs for the largest term."""
         terms = self.data.shape[0] if self.weight_scale else int(self.weight)
         terms *= len(centers) if self.covariance == "tied" else 1
         limb_bits = min(62 - terms.bit_length(), MOST_LIMB_BITS)
@@ -124,12 +124,12 @@ class Maximizer:
 
 
 def _exponent(value: float) -> int:
-    """Of the least power of 2 above it."""
+    """The exponent of the smallest power of 2 above `value`."""
     return math.frexp(value)[1]
 
 
 def _finest(variances: HostArray, counts: HostArray) -> float:
-    """A component that has less than a row needs that much finer sums."""
+    """The smallest variance, reduced for a component whose weight is less than one row's."""
     return float((variances.min(axis=1) * np.minimum(counts, 1)).min())
 
 

@@ -79,7 +79,7 @@ class GaussianMixture(Method):
     start_weights: HostArray | None = None
     start_covariances: HostArray | None = None
     bound_before: float | None = None
-    # The estimator's default: it serves as `reg_covar`, unless it would swamp a column.
+    # The estimator's default. It is used as `reg_covar`, unless it would swamp a column's variance.
     preferred_reg_covar: float | None = None
 
     def __post_init__(self) -> None:
@@ -116,9 +116,9 @@ class GaussianMixture(Method):
         screen = 4 * GROUP * own // k  # a last group of one component is as large as a whole one
         kept = shape.checkpointed * self.n_init * 8 * (own + 4 * k * d)
         fixed = _ENTRY_BYTES * (own + k * d) + screen + kept
-        if self.is_seeded or not isinstance(self.init, str):  # random shares need no centres
+        if self.is_seeded or not isinstance(self.init, str):  # random responsibilities: no centres
             fixed += self.kmeans.memory(shape).fixed_bytes
-        fixed = max(fixed, 3 * sample_size(d) * shape.row_bytes)  # it goes before the sums come
+        fixed = max(fixed, 3 * sample_size(d) * shape.row_bytes)  # freed before the sums exist
         return MemoryNeeds(fixed_bytes=fixed, row_bytes=scoring.ROW_BYTES, k=k)
 
     def fit(self, data: Dataset, run: Run) -> Mixture:
@@ -168,7 +168,7 @@ class GaussianMixture(Method):
         return "give a reg_covar" if given is None else f"raise reg_covar from {given:g}"
 
     def _is_swamped(self, gaussians: Gaussians) -> bool:
-        """Whether a given `reg_covar` is most of every variance, and spans all the means."""
+        """Whether a given `reg_covar` makes up most of every variance, and spans all the means."""
         if self.reg_covar is None:
             return False
         spread = float(np.ptp(gaussians.means, axis=0).max())
@@ -191,7 +191,7 @@ class GaussianMixture(Method):
         assert best is not None, "there is always a first start"
         if rescaled is not None and not run.stopped:
             found = self._solution(maximizer, starts.from_likeliest(maximizer, rescaled), run)
-            # Within `tol` both have found one optimum, and rounding must not choose its numbering.
+            # Within `tol` they are the same optimum, and rounding must not decide between them.
             if found.lower_bounds[-1] > best.lower_bounds[-1] + self.tol:
                 best = found
         return maximizer, best

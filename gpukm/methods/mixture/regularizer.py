@@ -7,20 +7,20 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 from gpukm.methods.mixture.spreads import ColumnSpreads
 
-_SHARE = 1e-6  # of a column's squared spread; scikit-learn adds as much to a unit variance
+_SHARE = 1e-6  # times a column's spread²; scikit-learn adds the same to a unit variance
 _LEAST = 1e-250  # so that it has an inverse
-_LEAST_OWN_SHARE = 2.0**-40  # of a variance; less would be lost as the covariance is factorised
-_SWAMPING_SHARE = 0.01  # of a squared spread
-_NEARLY_CONSTANT = 0.9  # of the rows share a value: too few are left to show the column's spread
+_LEAST_OWN_SHARE = 2.0**-40  # times the variance; less would be lost in the Cholesky factorisation
+_SWAMPING_SHARE = 0.01  # an amount above this x a column's spread² swamps that column
+_NEARLY_CONSTANT = 0.9  # if this fraction of the rows share a value, the spread is unreliable
 
 
 class Regularizer(NamedTuple):
     amounts: float | HostArray  # one for all the columns, or one for each
-    own_share: float = 0.0  # a variance gets this share of itself instead, if that is more
+    own_share: float = 0.0  # a variance gets this fraction of itself instead, if that is more
 
     @classmethod
     def following(cls, spreads: ColumnSpreads, preferred: float | None = None) -> Self:
-        """In proportion to the columns' scales; or the `preferred` amount, if it is harmless."""
+        """Amounts proportional to each column's spread²; or `preferred`, if it swamps no column."""
         if preferred is not None:
             varying = spreads.sampled[spreads.tied_shares < _NEARLY_CONSTANT]
             least = (varying if len(varying) else spreads.of_all_columns()).min()

@@ -51,7 +51,7 @@ def _likeliest(components: Components, backend: Backend, rows: Rows, positions: 
 
 
 def _calinski_harabasz(gaussians: Gaussians, within: float, n: int) -> float:
-    """`within` is a row's mean squared distance from the means, by its shares."""
+    """`within` is a row's mean squared distance from the means, weighted by responsibility."""
     weights, means, k = gaussians.weights, gaussians.means, np.count_nonzero(gaussians.weights)
     between = weights @ np.square(means - weights @ means).sum(axis=1)
     if k < 2:

@@ -18,7 +18,7 @@ from gpukm.data.sample import SampleIndices
 
 _SAMPLE_VALUES = 1 << 20
 _SAMPLE_ROWS = 128, 1024  # the fewest and the most
-_GROUP_GAP = 64  # a gap of more than so many median gaps lies between two groups of values
+_GROUP_GAP = 64  # a gap of more than this many median gaps separates two groups of values
 _ROUNDING = 8  # units in the last place: values that differ by no more are one value
 
 
@@ -28,7 +28,7 @@ def sample_size(d: int) -> int:
 
 
 class ColumnSpreads:
-    """Of checked rows. Nothing is read until it is asked for."""
+    """The spreads of validated rows, computed on first use."""
 
     def __init__(self, data: Dataset) -> None:
         self._data = data
@@ -56,18 +56,18 @@ class ColumnSpreads:
 
     @cached_property
     def tied_shares(self) -> HostArray:
-        """For each column, the share of the sample that has its commonest value."""
+        """For each column, the fraction of the sample that has its commonest value."""
         most = [np.unique(column, return_counts=True)[1].max() for column in self.sample.T]
         return np.where(self.sampled > 0, np.divide(most, len(self.sample)), 1)
 
     def of_all_columns(self) -> HostArray:
-        """All above 0. A column that is constant in the sample takes a pass, for its range."""
+        """The spreads, all above 0. A column that is constant in the sample takes a pass over X."""
         spreads = self.sampled
         if spreads.all():
             return spreads
         totals = column_totals(self._data, Preprocessing(), sums=False)
         spreads = np.where(spreads > 0, spreads, _ranges(totals.least, totals.greatest) / 2)
-        # A constant column has no scale. The least of the others' swamps no spherical variance.
+        # A constant column takes the smallest of the others' spreads, which swamps no variance.
         least = spreads[spreads > 0].min() if spreads.any() else np.abs(totals.least).max() or 1
         return np.where(spreads > 0, spreads, least)
 
@@ -89,7 +89,7 @@ def _lower_median(values: HostArray) -> float:
 
 
 def _ranges(least: HostArray, greatest: HostArray) -> HostArray:
-    """0 where only rounding parts the two, as it does in a total of shares."""
+    """The columns' ranges; 0 if only rounding separates the ends, as in a sum of percentages."""
     with np.errstate(over="ignore"):
         is_narrow = (least.astype(np.float32) == least) & (greatest.astype(np.float32) == greatest)
     unit = np.where(is_narrow, np.finfo(np.float32).eps, np.finfo(np.float64).eps) * np.abs(least)

@@ -25,17 +25,17 @@ from gpukm.models.mixture.gaussians import Gaussians
 from gpukm.run import Run
 from gpukm.run.state import FitState
 
-_OTHER_UNITS = 8  # one column's spread over another's, past which k-means all but ignores the other
-# The most rows that may share a value in a column that is rescaled. A component that took just such
-# rows would have no variance there, and would win by its likelihood whatever the other columns say.
+_OTHER_UNITS = 8  # the ratio of two columns' spreads past which k-means nearly ignores the smaller
+# A column is not rescaled if more than this fraction of the rows share one value. A component of
+# just those rows would have no variance there, and so the highest likelihood whatever the rest.
 _MOST_TIED = 1 / 8
-_ROWS_PER_CLUSTER = 4  # of the sample, at least
+_ROWS_PER_CLUSTER = 4  # the fewest sample rows per cluster
 _FARTHEST = 1e30  # in spreads
 _LEAST_SPREAD = 1e-125  # so that its square has an inverse
 
 
 def from_seeds(maximizer: Maximizer, problem: Problem, iterate: bool) -> Iterator[Gaussians]:
-    """For each of k-means' starts, its clusters; after Lloyd's iteration, if it is to `iterate`."""
+    """A mixture from each k-means start's clusters; with `iterate`, after Lloyd's iteration."""
     for centers in starts(problem):
         if iterate:
             step = kmeans_step(problem.data, problem.objective)
@@ -45,7 +45,7 @@ def from_seeds(maximizer: Maximizer, problem: Problem, iterate: bool) -> Iterato
 
 
 def rescaled_clusters(spreads: ColumnSpreads, k: int, key: int) -> Components | None:
-    """k-means of a sample whose columns have one scale; None if X's have nearly that as they are.
+    """k-means on a sample whose columns are rescaled alike; None if X's nearly are already.
 
     A row's likeliest component is its nearest centre on that scale.
     """
@@ -71,7 +71,7 @@ def from_likeliest(maximizer: Maximizer, components: Components) -> Gaussians:
 
 
 def from_means(maximizer: Maximizer, means: HostArray) -> Gaussians:
-    """Each has the weight and covariance of the rows nearest to it.
+    """Components at the given means, with the weight and covariance of their nearest rows.
 
     One that no row is nearest to starts as the lightest of the others does.
     """

@@ -14,7 +14,7 @@ from gpukm.neighbors.spanning_tree import roots_of
 
 
 class CondensedTree(NamedTuple):
-    """Cluster 0 is the root and its own parent. Siblings are neighbours, after their parent."""
+    """Cluster 0 is the root, and its own parent. Siblings are adjacent, and follow their parent."""
 
     parents: HostArray
     births: HostArray  # as distances; the root's is infinite
@@ -23,7 +23,7 @@ class CondensedTree(NamedTuple):
     row_exits: HostArray  # and the distance at which it does
 
     def stabilities(self) -> HostArray:
-        """Over each cluster's rows, the sum of the density gained from its birth to their exit."""
+        """Each cluster's stability: the sum over its rows of (λ at their exit - λ at its birth)."""
         born, count = density_at(self.births), len(self.parents)
         of_rows = density_at(self.row_exits) - born[self.row_clusters]
         of_children = (born - born[self.parents]) * self.sizes
@@ -52,7 +52,7 @@ class CondensedTree(NamedTuple):
 
 
 def density_at(distances: HostArray) -> HostArray:
-    """The papers' λ."""
+    """λ = 1 / distance, as in the HDBSCAN papers."""
     with np.errstate(divide="ignore", over="ignore"):
         return 1 / distances
 

@@ -150,7 +150,7 @@ class HDBSCANClustering(DensityClustering):
         return super()._of_given_rows(preprocessing, session)._with_centers()
 
     def _with_centers(self) -> Self:
-        """Those that `store_centers` asks for, in X's units."""
+        """The model with the centres that `store_centers` asks for, in X's units."""
         centers: dict[str, Any] = {"centroids": None, "medoids": None}
         if self.store_centers is None:
             return replace(self, **centers)

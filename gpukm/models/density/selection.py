@@ -12,15 +12,15 @@ from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
 
 SelectionMethod = Literal["eom", "leaf"]
 
-_REACH = 2  # a new row may be so many times as far from its neighbours as a cluster's own are
-_FRINGE = 0.95  # the quantile of its rows' exits that marks a cluster's thin edge
+_REACH = 2  # a new row's core distance may be this many times that of its cluster's edge
+_FRINGE = 0.95  # a cluster's edge is this quantile of the distances at which its rows fall out
 
 
 class Selection(NamedTuple):
     labels: HostArray
     probabilities: HostArray
     clusters: HostArray  # for each label, its cluster in the tree
-    reaches: HostArray  # and the greatest distance at which a row belongs to it
+    reaches: HostArray  # for each label, the greatest distance at which a row belongs to it
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,10 @@ class Selector:
     def reaches_of_rows(self, tree: CondensedTree, found: Selection, metric: str) -> HostArray:
         """The greatest core distance at which a new row takes each row's label; -1 for noise.
 
-        A cluster that lies far from the others is born far out, so that alone would be no limit.
+        The cluster's birth distance alone would not do: for an isolated cluster it is huge.
         """
         labels, exits = found.labels, tree.row_exits
-        reach = _REACH**2 if metric == "cosine" else _REACH  # 1 - cos goes with an angle's square
+        reach = _REACH**2 if metric == "cosine" else _REACH  # 1 - cos grows as the angle squared
         counted = np.flatnonzero((labels >= 0) & (exits > 0))
         ranked = exits[counted[np.lexsort((exits[counted], labels[counted]))]]
         sizes = np.bincount(labels[counted], minlength=len(found.clusters))
@@ -98,7 +98,7 @@ class Selector:
         return np.array(chosen)
 
     def _raised(self, tree: CondensedTree, chosen: HostArray) -> HostArray:
-        """A cluster that was born below epsilon gives way to its first ancestor born above it."""
+        """Replaces each cluster born below epsilon by its first ancestor born above it."""
         epsilon = self.cluster_selection_epsilon
         stays = (tree.births > epsilon) | ((tree.parents == 0) & (not self.allow_single_cluster))
         ancestors = roots_of(np.where(stays, np.arange(len(chosen)), tree.parents))

@@ -64,7 +64,7 @@ class Gaussians:
 
 
 def matrix_shape(covariance: str, k: int, d: int) -> tuple[int, ...]:
-    """Of the covariances, the precisions and their factors."""
+    """The shape of the covariances, of the precisions and of their factors."""
     return {"full": (k, d, d), "tied": (d, d), "diag": (k, d), "spherical": (k,)}[covariance]
 
 
@@ -106,7 +106,7 @@ def squared(covariance: str, factors: HostArray) -> HostArray:
     d, total = factors.shape[-1], np.empty(factors.shape)
     columns = np.moveaxis(factors, -1, 0).copy()
     for rows in spans(d, 1 + _CACHED_VALUES * d // factors.size):
-        left = slice(rows.stop)  # the rest of these rows is the mirror of later ones
+        left = slice(rows.stop)  # the rest follows by symmetry
         strip = np.zeros(total[..., rows, left].shape)
         for column in columns[columns[..., rows].reshape(d, -1).any(axis=1).argmax() :]:
             strip += column[..., rows, None] * column[..., None, left]
@@ -142,7 +142,7 @@ def checked_mixing_weights(values: Any, name: str, k: int) -> HostArray:
 
 
 def checked_factors(covariance: str, matrices: HostArray, name: str) -> HostArray:
-    """`factors_of` matrices from elsewhere, which may not be covariances or precisions."""
+    """`factors_of` for matrices from a user or a file, which may not be valid."""
     if SHAPES[covariance] != Shape.DIAGONAL:
         roots = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
         slack = _SUM_TOLERANCE * roots[..., None] * roots[..., None, :]

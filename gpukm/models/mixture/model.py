@@ -89,7 +89,7 @@ class Mixture(Model):
     def probability(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
-        """That of each row's likeliest component, with no n x k array."""
+        """The probability of each row's likeliest component, computed without an n x k array."""
         with self._session(X, backend, memory_limit) as session:
             return self._scorer().probabilities(session)
 
@@ -119,7 +119,7 @@ class Mixture(Model):
         backend: str | None = None,
         memory_limit: int | str | None = None,
     ) -> float:
-        """The Bayesian information criterion; less is better. A weight counts as so many rows."""
+        """The Bayesian information criterion; less is better. Weight w counts as w rows."""
         return self._likelihood(X, sample_weight, backend, memory_limit).bic(self.n_parameters)
 
     def aic(

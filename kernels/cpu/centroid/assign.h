@@ -5,9 +5,9 @@
 template <class Real>
 class Assignment {
    public:
-    // `bounded` says that the bounds are those of the centres before their last update, and that
-    // `coded`, if it has memory, is filled. Otherwise rows are coded as they come. A `mover`, if
-    // given, moves the rows that change cluster while they are still in the cache.
+    // `bounded` means that the bounds were valid before the centres' last update, and that `coded`,
+    // if allocated, is filled. Otherwise rows are quantised as they are read. A `mover`, if given,
+    // updates the sums for rows that change cluster, while those rows are still in the cache.
     Assignment(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds, bool bounded,
                CodedRows coded, size_t batch_rows, RowMover<Real>* mover)
         : rows_(rows),

@@ -3,9 +3,9 @@
 
 struct Bounds {
     i32* labels;
-    float* upper;   // [row]: on the distance to its own centre
-    float* lower;   // [row, group]: on the distances to the group's other centres
-    float reserve;  // a row whose margin may be below this is never skipped, for FEKM's sake
+    float* upper;   // [row]: bounds the distance to its own centre
+    float* lower;   // [row, group]: bounds the distances to the group's other centres
+    float reserve;  // a row whose margin may be below this is never skipped; FEKM needs that
 };
 
 GPUKM_INLINE float lower_distance(float squares) {

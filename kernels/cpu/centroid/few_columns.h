@@ -17,7 +17,8 @@ class FewColumns {
           bounds_(bounds),
           direct_bounds_(rows.d) {}
 
-    // Labels the rows that it is sure of, moves the others to the front, and counts those.
+    // Labels the rows whose nearest centre is certain. Moves the others to the front of `rows`, and
+    // returns their number.
     size_t run(u32* rows, size_t count) {
         switch (centers_.d) {
             case 1:
@@ -50,7 +51,7 @@ class FewColumns {
             for (size_t r = 0; r < kRows; r += kLanes<float>) {
                 const Floats best =
                     direct_bounds_.upper(direct_bounds_.lower(load_floats(best_ + r)));
-                // A sum that overflowed stands for one at least this large.
+                // A sum that overflowed is at least this large.
                 const Floats second =
                     direct_bounds_.lower(minimum(broadcast(kHuge / 2), load_floats(second_ + r)));
                 store(upper + r, square_root(best) * (1 + kRoundingSlack));

@@ -1,8 +1,8 @@
 // Each row's `count` nearest centres, in order. gpukm/backends/numpy/k_nearest.py is the twin.
 //
-// A screen leaves a batch of rows' lower bounds to every centre. A row's few least bounds go to the
-// reference distance first, and the last key that ranks among those is then the threshold for the
-// other centres. So no upper bound is needed.
+// A screen gives lower bounds from a batch of rows to every centre. For each row, the few centres
+// with the smallest bounds are rechecked first. The count-th smallest of their exact keys is then
+// the threshold for the other centres, so no upper bound is needed.
 
 struct NearestQuery {
     size_t count;
@@ -13,7 +13,7 @@ struct NearestQuery {
     i32* indices;           // [row, rank]
 };
 
-// The centres' slots must be their indices.
+// Requires centres in their original order, so that slot = index.
 template <class Real>
 class KNearest {
    public:
@@ -106,7 +106,7 @@ class KNearest {
         return true;
     }
 
-    // From bounds on distances to bounds on keys, times `unit`. Every rounding keeps order.
+    // Turns bounds on distances into bounds on keys, times `unit`. Rounding is monotonic.
     GPUKM_INLINE void bound_keys(float* __restrict lowers, double weight, double unit) const {
         const double to_reference = 1 / centers_.unit();
         const double* __restrict prices = query_.prices;
@@ -118,7 +118,7 @@ class KNearest {
         }
     }
 
-    // At least `count` bounds are within it, and not many more.
+    // A limit that at least `count` of the bounds are within, and not many more.
     GPUKM_INLINE float limit_for_count(const float* lowers) {
         constexpr size_t kVectors = kTileCenters / kLanes<float>;
         if (query_.count > kTileCenters / 2) {
@@ -126,7 +126,7 @@ class KNearest {
             std::nth_element(sorted_.begin(), sorted_.begin() + query_.count - 1, sorted_.end());
             return sorted_[query_.count - 1];
         }
-        // The count-th least of the 32 lanes' minima, found by counting and so without a branch.
+        // The count-th smallest of the 32 lanes' minima, found by counting to avoid branches.
         alignas(kCacheLine) float minima[kTileCenters];
         for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
             Floats lowest = load(lowers + lane);
@@ -157,7 +157,7 @@ class KNearest {
         return count;
     }
 
-    // Leaves the least keys in `found_`. A centre that a user has set to NaN is infinitely far.
+    // Leaves the smallest keys in `found_`. A centre that a user has set to NaN is infinitely far.
     GPUKM_INLINE void recheck(size_t listed, double weight) {
         const size_t d = rows_.d, ahead = rows_.sparse() ? 0 : std::min<size_t>(d, 512);
         for (size_t i = 0; i < listed; i++) {

@@ -1,5 +1,6 @@
-// Pairing heaps over numbered items, each of which is in one heap at most. A heap is its least
-// item; ties go to the lowest number. Inserting costs one comparison, and most heaps see no more.
+// Pairing heaps over numbered items, each of which is in at most one heap. A heap is identified by
+// its smallest item; ties go to the lowest number. An insertion costs one comparison, and most
+// heaps only ever get insertions.
 
 class PairingHeaps {
    public:
@@ -38,7 +39,7 @@ class PairingHeaps {
         return a;
     }
 
-    // In pairs from the left, and then those from the right.
+    // Two-pass melding: in pairs from the left, and then the results from the right.
     u32 meld_siblings(u32 first) {
         u32 pairs = kEmpty, heap = kEmpty;
         while (first != kEmpty) {

@@ -1,12 +1,12 @@
 // The exact nearest centre of each row in a batch.
 //
 // A screen bounds the distances a tile at a time. A centre joins a row's shortlist if its lower
-// bound is within the row's threshold, the least upper bound so far. Where the 8-bit screen leaves
-// much of a centre tile, the direct screen goes over that centre tile again. A shortlist of several
-// is narrowed by direct sums, and what still ties is decided by the reference distance. A centre
-// that repeats an earlier one can never win, so once shortlists grow long, those are left off.
+// bound is within the row's threshold, the smallest upper bound so far. If the 8-bit screen rules
+// out too little of a centre tile, the direct screen redoes that tile. A shortlist of several is
+// narrowed by direct sums, and what is left is decided by the reference distance. A duplicate of an
+// earlier centre loses every tie, so once shortlists grow long, duplicates are left off them.
 
-// How many pairs of a row and a centre each step worked on.
+// How many (row, centre) pairs each stage worked on.
 struct PairCounts {
     size_t screened = 0, refined = 0, rechecked = 0;
 };
@@ -25,12 +25,12 @@ class Search {
           direct_bounds_(rows.d),
           reference_(rows, centers.values.data(), centers.norms.data(), centers.manhattan) {}
 
-    // `bounded` says that the rows' labels and bounds hold for these centres.
+    // `bounded` means that the rows' labels and bounds are valid for these centres.
     void run(const u32* batch, size_t count, bool bounded) {
         if (!count) return;
         start(batch, count, bounded);
         const size_t groups = centers_.groups;
-        // A row's own group comes first: it tightens the threshold, which may spare the others.
+        // A row's own group comes first: it tightens the threshold, which may rule out the others.
         if (bounded && groups > 1) screen_own_groups(count);
         for (size_t group = 0; group < groups; group++) {
             const RowState* states = states_.data();
@@ -46,17 +46,17 @@ class Search {
 
    private:
     static constexpr u32 kNone = UINT32_MAX;
-    static constexpr int kTooMany = 12;  // so many single pairs cost as much as a centre tile
-    static constexpr int kManyTies = 4;  // so many survivors in a centre tile may be repeats
-    // So many centre tiles skip the 8-bit screen after one on which it failed nearly every row.
+    static constexpr int kTooMany = 12;  // this many rechecks cost as much as screening a tile
+    static constexpr int kManyTies = 4;  // this many survivors in a tile suggest duplicates
+    // After the 8-bit screen fails on nearly every row, this many centre tiles skip it.
     static constexpr int kBypass = 7;
 
-    // Of the row at one position in the batch.
+    // The search state of one row of the batch.
     struct RowState {
         float best;       // the least upper bound so far
-        float threshold;  // that, widened by the reserve; finite, so no empty slot is within it
+        float threshold;  // `best` widened by the reserve; finite, to exclude empty slots
         u32 own_group;    // or kNone
-        u32 shortlist;    // its last candidate, or kNone
+        u32 shortlist;    // the head of its linked list of candidates, or kNone
     };
     struct Candidate {
         u32 slot;
@@ -69,7 +69,7 @@ class Search {
         float lower;
     };
 
-    // A lower bound on the group's centres that are not on the row's shortlist.
+    // A lower bound on the distances to the group's centres that are not on the row's shortlist.
     GPUKM_INLINE float& group_lower(size_t position, size_t group) {
         return group_lowers_[position * centers_.groups + group];
     }
@@ -163,8 +163,8 @@ class Search {
             : screen_lanes<kTileCenters>(screen, center_tile, count);
     }
 
-    // Puts the centres that are within the threshold on the chosen rows' shortlists, and the
-    // others' least bound in their group bounds.
+    // Screens the chosen rows against a centre tile. Centres within a row's threshold join its
+    // shortlist, and the smallest bound of the others goes into the row's group bound.
     template <size_t kLanesUsed, class AnyScreen>
     void screen_lanes(AnyScreen& screen, size_t center_tile, size_t count) {
         const size_t group = centers_.group_of[center_tile * kTileCenters];
@@ -224,7 +224,7 @@ class Search {
         }
     }
 
-    // The retries come in runs of one centre tile, and a run names a row at most once.
+    // The retries are grouped by centre tile, and a row occurs at most once in each such run.
     void screen_retries() {
         for (size_t next = 0; next < retries_.size();) {
             const size_t center_tile = retries_[next].center_tile;
@@ -291,7 +291,7 @@ class Search {
         }
     }
 
-    // A sparse row that shares large values with the centres leaves its screen no digits.
+    // If a sparse row shares large values with the centres, cancellation makes its screen useless.
     void refine_cancelled(size_t position) {
         RowState& row = states_[position];
         const SparseRow<Real> x(rows_, batch_[position]);
@@ -360,6 +360,6 @@ class Search {
     std::vector<Candidate> candidates_;  // every shortlist, as linked lists
     size_t listed_ = 0;
     int tiles_to_bypass_ = 0;
-    const u32* repeats_ = nullptr;  // `Centers::repeats`, once they are worth finding
+    const u32* repeats_ = nullptr;  // `Centers::repeats`, once duplicates are suspected
     std::vector<Retry> retries_;
 };

@@ -1,4 +1,4 @@
-// k-means++: draws by distance, and what a candidate would leave of each row's distance.
+// k-means++: drawing rows by distance, and each row's distance if a candidate became a seed.
 // gpukm/backends/numpy/seeding.py is the twin.
 
 constexpr size_t kStrands = 256;  // protocol.STRANDS
@@ -41,8 +41,8 @@ void try_seeds(const Rows& rows, Span span, const Centers<Real>& candidates, con
     });
 }
 
-// Row i's weighted value, or without values its weight, goes to strand i % 256. Writes the
-// strands' running totals.
+// Adds row i's weighted value (without values, its weight) to partial sum, or *strand*, i % 256.
+// Writes the cumulative totals of the strands.
 inline void add_strands(const double* values, const double* weights, size_t n,
                         double (&totals)[kStrands]) {
     std::fill_n(totals, kStrands, 0);
@@ -132,7 +132,7 @@ void list_pairs(Screen& screen, Reference<Real>& reference, const std::vector<u3
     }
 }
 
-// The pairs whose reference distance is below the row's limit. It stops soon after `most`.
+// The pairs whose reference distance is below the row's limit. Stops soon after `most` pairs.
 template <class Real>
 PairList pairs_within(const Rows& rows, Span span, const Centers<Real>& centers,
                       const double* limits, size_t batch_rows, size_t most) {

@@ -22,7 +22,7 @@ struct Sampling {
     }
 };
 
-// [byte]: the places of its ones, from the lowest.
+// [byte]: the positions of its set bits, from the lowest.
 inline constexpr auto kPlacesOfOnes = [] {
     std::array<std::array<u32, 8>, 256> table{};
     for (u32 byte = 0; byte < 256; byte++)
@@ -31,8 +31,8 @@ inline constexpr auto kPlacesOfOnes = [] {
     return table;
 }();
 
-// Lists `first` + the place of each one in `byte`, with no branch to mispredict. It writes eight
-// values, whatever the count that it returns.
+// Lists `first` + the position of each set bit in `byte`, with no branch to mispredict. It always
+// writes eight values, and returns how many are valid.
 GPUKM_INLINE size_t list_ones(u32 byte, u32 first, u32* list) {
     typename VectorOf<u32, 32>::type places;
     __builtin_memcpy(&places, kPlacesOfOnes[byte].data(), sizeof places);
@@ -114,7 +114,7 @@ class RowSampler {
             u32 dropped = ~u32{0} << std::min<size_t>(stored - first, 8);
             GPUKM_UNROLL
             for (size_t lane = 0; lane < 8; lane += kLanes<double>) {
-                // As the low bits of 2^52, a 32-bit integer needs no conversion.
+                // Placed in the low bits of the double 2^52, a 32-bit integer needs no conversion.
                 const Vector<u64> bits = mix(load(steps + first + lane)) >> 32 | u64{0x433} << 52;
                 const Doubles uniform = ((Doubles)bits - (0x1p52 - 0.5)) * 0x1p-32;
                 const Doubles chance =

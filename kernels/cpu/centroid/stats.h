@@ -1,8 +1,8 @@
 // Summaries that do not depend on the order of the values.
 // gpukm/backends/numpy/stats.py is the twin.
 
-// The bits of the largest magnitude, and of the least that is not zero (or 0 if all are zero).
-// Magnitudes order as their bits do, NaN last; subtracting one sends zero to the end.
+// The bits of the largest magnitude, and of the smallest that is not zero (0 if all are zero).
+// Magnitudes sort like their bits, with NaN last. Subtracting one wraps zero round to the end.
 template <class Bits>
 std::pair<u64, u64> extent_of(const void* data, Span span, Bits magnitude) {
     Bits largest = 0, least = ~Bits{0};
@@ -34,7 +34,7 @@ inline std::pair<u64, u64> extent_bits(const Rows& rows, Span span) {
 // An integer in units of 2^-1074, the lowest digit first.
 using ExactTotal = std::array<u32, 68>;
 
-// Of fewer than 2^32 finite values that are not negative, each times its weight.
+// The exact sum of fewer than 2^32 finite, non-negative values, each times its weight.
 inline ExactTotal exact_total(const double* values, const double* weights, Span span) {
     u64 digits[std::tuple_size_v<ExactTotal>] = {};
     for (size_t i = span.first; i < span.end; i++) {

@@ -44,7 +44,7 @@ class Transport {
         }
     }
 
-    // Works for about so long, and says whether it has finished.
+    // Works for about `seconds`, and returns whether it has finished.
     bool run(double seconds) {
         using Clock = std::chrono::steady_clock;
         const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
@@ -65,7 +65,7 @@ class Transport {
     static constexpr double kTie = 0x1p-44;  // transport.TIE
     static constexpr u32 kNoArc = PairingHeaps::kEmpty;
 
-    // The numbers below `count`, grouped by key and rising within a group.
+    // The numbers below `count`, grouped by key and ascending within a group.
     class Groups {
        public:
         Groups() = default;
@@ -87,7 +87,7 @@ class Transport {
 
     struct Edge {
         u32 target, heap;
-        double cost;  // of the heap's least arc; infinite without one
+        double cost;  // of the heap's cheapest arc; infinite if it is empty
     };
     struct Edges {
         bool made = false;
@@ -96,7 +96,7 @@ class Transport {
     struct Step {
         u32 before, arc;
     };
-    // In Dijkstra's queue. At one distance, the nodes that lack a row come first.
+    // An entry of Dijkstra's queue. At equal distances, the nodes that lack a row come first.
     struct Reached {
         double distance;
         u64 order;  // the node, plus 2^32 unless it lacks a row
@@ -239,7 +239,7 @@ class Transport {
     PairingHeaps heaps_;
     u32 source_ = 0;
 
-    // By node.
+    // Indexed by node.
     std::vector<double> prices_, distances_;
     std::vector<Step> steps_;
     std::vector<i64> excess_, quotas_;

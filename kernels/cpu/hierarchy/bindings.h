@@ -6,7 +6,7 @@ inline Linkage linkage_of(int number) {
     return Linkage(number);
 }
 
-// Numbers below m, that rise.
+// Checks that the cluster numbers are ascending and below m.
 inline Clusters clusters_of(const Array<const i32>& array, size_t m) {
     const Clusters clusters(array.data(), array.size());
     const bool rise = std::ranges::adjacent_find(clusters, std::greater_equal()) == clusters.end();

@@ -1,16 +1,16 @@
 // Clusters as their sizes and sums, with their means rounded to Real for the searches to screen.
 // gpukm/backends/numpy/hierarchy/means.py is the twin.
 
-constexpr double kAbsorbed = kNoLimit;  // the handicap of a cluster that is gone
+constexpr double kAbsorbed = kNoLimit;  // the handicap of a cluster that was merged away
 
 template <class Real>
 class ClusterMeans {
    public:
     const Linkage linkage;
     const size_t m, d;
-    const Rows rounded;                    // [cluster]: the mean less the origin
+    const Rows rounded;                    // [cluster]: the mean minus the origin
     std::vector<double> sizes, variances;  // [cluster]
-    std::vector<double> handicaps;         // [cluster]: how much nearer than others it must be
+    std::vector<double> handicaps;         // [cluster]: see `handicap_of`
 
     // `writable` is the memory of `rounded`, and `sums` is (m / 2 + 1) x d zeros.
     ClusterMeans(const Rows& rows, const i32* members, const double* first_sizes, Linkage linkage,
@@ -29,7 +29,7 @@ class ClusterMeans {
           sums_(sums),
           slots_(m) {}
 
-    // Every cluster needs this first.
+    // Must be called for every cluster before anything else.
     void start(Span span) {
         for (size_t cluster = span.first; cluster < span.end; cluster++) {
             with_rows(cluster, cluster, [&](auto* x, auto*) { round_mean(cluster, x); });
@@ -54,7 +54,9 @@ class ClusterMeans {
     }
 
    private:
-    // Ward's cost is the squared distance over 1 / 2a + 1 / 2b, so it rises with the target's size.
+    // A cluster's *handicap* is the part of a merge's cost that depends on it and not on distance.
+    // Ward's cost is distance² / (1/2a + 1/2b), so it is 1/2 - 1/2b for a cluster of size b.
+    // Average linkage adds the cluster's variance. A larger handicap needs a smaller distance.
     double handicap_of(size_t cluster) const {
         return linkage == kWard ? 0.5 - 0.5 / sizes[cluster] : variances[cluster];
     }
@@ -71,7 +73,7 @@ class ClusterMeans {
         work(first[x], second[y]);
     }
 
-    // The squared distance between the means, times the square of the sizes' product.
+    // (size a x size b)² x the squared distance between the two clusters' means.
     template <class Value>
     double gap_of(size_t one, size_t other, const Value* x, const Value* y) const {
         const double a = sizes[one], b = sizes[other], *s = sum_of(one), *t = sum_of(other);

@@ -1,4 +1,4 @@
-// The first totals of a table of pairs, from the distances between all the rows.
+// Fills a table of pairs with its initial totals: the distances between all the rows.
 
 constexpr size_t kMostUnroundedColumns = 32;  // protocol.hierarchy has these two
 constexpr int kDroppedBits = 13;
@@ -8,8 +8,8 @@ GPUKM_INLINE double to_fewer_bits(double value) {
     return std::bit_cast<double>((std::bit_cast<u64>(value) + kUnit / 2) & -kUnit);
 }
 
-// Wide rows' squared distances are kept to 40 bits, so a product, which takes a third of the
-// operations, usually settles them. The others go to the reference distance.
+// Wide rows' squared distances are rounded to 40 bits. A dot product, which takes a third of the
+// operations, is usually accurate enough to give those. Otherwise the reference distance is used.
 template <class Real, Term kTerm>
 class TableFiller {
    public:
@@ -60,7 +60,7 @@ class TableFiller {
    private:
     static constexpr bool kProduct = kTerm == Term::kPlain;
 
-    // Into a row of `others_`. For products it is centred, and its squared length is returned.
+    // Reads a row into `others_`. For dot products, centres it and returns its squared length.
     double read(size_t row, size_t place) {
         const Real* x = reader_[row];
         double* to = &others_[place * stride_];
@@ -71,9 +71,10 @@ class TableFiller {
         return kProduct ? reference_norm(to, d_, false) : 0;
     }
 
-    // A term meets at most `depth` roundings on its way through a sum. So the norms and the product
-    // err by 2 depth u norms, and the reference by (depth + 2) u of itself; the centring and the
-    // operations here add 4 u norms and 5 u norms. One more of each covers the errors' own errors.
+    // Each term of a sum is rounded at most `depth` times. With u the unit roundoff, the norms and
+    // the product err by 2 * depth * u * norms, and the reference distance by (depth + 2) * u of
+    // itself. The centring adds 4u * norms, and the operations here 5u * norms. One more u in each
+    // bound covers the second-order errors.
     GPUKM_INLINE double settled(double product, double norms, size_t low, size_t high) {
         const double depth = d_ / kReferenceLanes + 7, estimate = norms - 2 * product;
         const double error =

@@ -1,8 +1,9 @@
-// Finding clusters' nearest as they merge: by a tree where that is quick, and otherwise by a sweep.
+// Finds clusters' nearest as they merge: by a k-d tree if that is quick, or else by a *sweep*,
+// which is brute force through a screen.
 //
 // Whether a tree prunes well depends on the data more than on the number of columns. So a query
-// walks it for a share of the time that a sweep would take, and then sweeps with what it has found.
-// While walks keep failing, few queries try one.
+// walks the tree for a fraction of the time that a sweep would take, and then sweeps, with its best
+// cost so far as the limit. While walks keep failing, few queries try one.
 
 template <class Real>
 class MeanIndex {
@@ -11,7 +12,7 @@ class MeanIndex {
 
     explicit MeanIndex(ClusterMeans<Real> means) : means(std::move(means)) {}
 
-    // The steps are `means.start`, `center`, `prepare` and `arrange`.
+    // To set up, call `means.start`, `center`, `prepare` and `arrange`, in that order.
     void center() { targets_.emplace(means); }
     void prepare(Span span) { targets_.value().quantize(span); }
 
@@ -75,7 +76,8 @@ class MeanIndex {
     static constexpr size_t kLeastSteps = 250, kTargetsPerStep = 128;
     static constexpr size_t kMostFailures = 2, kRetryEvery = 64;
 
-    // Rows often come sorted, and a sweep would then find each target nearer than the last.
+    // Tries the previous live cluster first. Rows often come sorted, and a sweep would otherwise
+    // find each target nearer than the last.
     void offer_previous(MeanQuery<Real>& query) const {
         size_t place = targets_->places[query.cluster];
         while (place && means.sizes[targets_->clusters[place - 1]] == 0) place--;

@@ -1,5 +1,6 @@
-// A batch of queries against every live mean. The queries are a screen's centre tiles. Where a
-// product rules out too little of a tile, as for groups far apart, the direct screen goes over it.
+// Brute force: a batch of queries against every live mean. The queries take the place of a screen's
+// centres. If dot products rule out too little of a tile, as in tight clusters far apart, the
+// direct screen redoes it.
 
 template <class Real>
 class MeanSweep {
@@ -34,7 +35,7 @@ class MeanSweep {
         return std::min(kTileCenters, queries_.size() - center_tile * kTileCenters);
     }
 
-    // It goes outwards from the queries' own runs, and skips those whose boxes are out of reach.
+    // Works outwards from the queries' own runs, and skips runs whose boxes are too far away.
     __attribute__((noinline)) void sweep_narrow(size_t center_tile) {
         constexpr size_t kRunRows = NarrowRows::kRunRows;
         u32 places[kTileCenters];
@@ -83,7 +84,7 @@ class MeanSweep {
         }
     }
 
-    // The queries, made at first use.
+    // The queries, laid out as a screen's centres. Made at first use.
     const Centers<Real>& centers(ScreenKind kind) {
         if (centers_) return *centers_;
         const size_t count = queries_.size(), d = means_.d;
@@ -147,7 +148,7 @@ class MeanSweep {
     __attribute__((noinline)) void recheck(size_t first, size_t center_tile) {
         const size_t left = targets_.clusters.size() - first, rows = std::min(left, kTileRows);
         size_t count = list_hits(&targets_.handicaps[first], rows, center_tile);
-        if (count > std::clamp<size_t>(means_.d, 24, 96)) {  // they would cost more than a tile
+        if (count > std::clamp<size_t>(means_.d, 24, 96)) {  // rechecks would cost more than a tile
             if (!direct_) direct_.emplace(centers(kDirect), means_.rounded);
             direct_->bound(&targets_.clusters[first], left, center_tile, tile_);
             count = list_hits(&targets_.handicaps[first], rows, center_tile);

@@ -3,7 +3,7 @@
 template <class Real>
 class MeanTargets {
    public:
-    // A product of two such factors is finite. To lower a slope or a handicap is always safe.
+    // Caps slopes and handicaps, so that their product is finite. Lowering either is always safe.
     static constexpr double kMostFactor = 0x1p60;
 
     const Centering<Real> centering;
@@ -34,7 +34,7 @@ class MeanTargets {
         absorbed_ = 0;
     }
 
-    // After the list has changed.
+    // Rebuilds the screen's copies, after the list has changed.
     void lay_out() {
         const size_t count = clusters.size();
         handicaps.resize(round_up(count, kTileRows));
@@ -65,5 +65,5 @@ class MeanTargets {
     const ClusterMeans<Real>& means_;
     std::unique_ptr<i8[]> codes_;
     std::vector<QuantizedTerms> terms_;
-    size_t absorbed_ = 0;  // in the list
+    size_t absorbed_ = 0;  // absorbed clusters that are still in the list
 };

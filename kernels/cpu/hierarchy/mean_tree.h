@@ -22,7 +22,7 @@ class MeanTree {
                                                 [](double a, double b) { return std::min(a, b); });
     }
 
-    // After these clusters have grown or been absorbed.
+    // Updates the tree after these clusters have grown or been absorbed.
     void update(const ClusterMeans<Real>& means, std::vector<u32> changed) {
         for (u32& each : changed) {
             const size_t position = positions[each];
@@ -34,7 +34,7 @@ class MeanTree {
         refit(0, changed);
     }
 
-    // Whether the search ended within about so many distances, to points and to boxes.
+    // Returns whether the search ended within about `steps` distances, to points and to boxes.
     bool search(MeanQuery<Real>& query, i64 steps) const {
         const double* x = tree_.point(positions[query.cluster]);
         return with_width([&]<size_t kWidth>() { return descend<kWidth>(0, x, query, steps); });
@@ -124,7 +124,7 @@ class MeanTree {
         }
     }
 
-    // The nodes above these ascending positions get the boxes and handicaps of their live clusters.
+    // Recomputes the boxes and handicaps of the nodes above these ascending positions.
     void refit(size_t node, std::span<const u32> changed) {
         if (changed.empty()) return;
         const auto [first, end, right] = tree_.nodes[node];
@@ -156,7 +156,7 @@ class MeanTree {
     }
 
     static constexpr size_t kMostScanned = 32, kAround = 8;
-    static constexpr i64 kNodeSteps = 8;  // two boxes, and branches that are hard to predict
+    static constexpr i64 kNodeSteps = 8;  // a node costs two boxes, and unpredictable branches
 
     Tree tree_;
     std::vector<double> handicaps_, node_handicaps_;  // [position], and the least of each node

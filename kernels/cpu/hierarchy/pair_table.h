@@ -9,13 +9,13 @@ struct PairTable {
     const double* within;
     const i32* partners;  // during a merge, what each cluster absorbs, or -1
 
-    // `totals[start(low) + high]` is the pair's. For cluster 0 it wraps round, to -1.
+    // The pair's total is `totals[start(low) + high]`. For cluster 0, `start` wraps round to -1.
     size_t start(size_t low) const { return low * (2 * m - 3 - low) / 2 - 1; }
     double& total(size_t one, size_t other) const {
         return totals[start(std::min(one, other)) + std::max(one, other)];
     }
 
-    // How many times a first total counts the distance between two clusters' rows.
+    // How many times the initial total counts the distance between two clusters' rows.
     double pairs(size_t one, size_t other) const {
         return linkage == kComplete ? 1 : sizes[one] * sizes[other];
     }
@@ -34,12 +34,13 @@ struct PairTable {
     }
 };
 
-using Clusters = std::span<const i32>;  // in rising order
+using Clusters = std::span<const i32>;  // in ascending order
 
-// The table's rows are far apart, so the cache must be told of the next ones.
+// The table's rows are far apart in memory, so they are prefetched.
 constexpr size_t kRowsAhead = 16;
 
-// A query's lower clusters are down a column, which the queries read together, a row at a time.
+// A query's totals with lower clusters lie down a column. So all the queries read those together, a
+// row of the table at a time.
 template <Linkage kLinkage>
 void nearest_in_table(const PairTable& table, Clusters live, Clusters queries,
                       double* __restrict costs, i32* __restrict nearest) {
@@ -69,8 +70,8 @@ void nearest_in_table(const PairTable& table, Clusters live, Clusters queries,
     }
 }
 
-// Brings some live clusters' rows up to date. Beside the total that it writes, each step reads only
-// absorbed clusters' totals, which nothing writes. So the rows may be done in any order.
+// Updates some live clusters' rows after a round of merges. Apart from the total that it writes,
+// each step reads only absorbed clusters' totals, which nothing writes. So any order will do.
 inline void combine_rows(const PairTable& table, Clusters live, Span span, Clusters kept) {
     auto higher = kept.begin();
     for (size_t place = span.first; place < span.end; place++) {

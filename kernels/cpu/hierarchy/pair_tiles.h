@@ -1,9 +1,9 @@
 // Sums over the columns for a tile of pairs of rows, in float64. Each SIMD lane has an *own* row,
 // and the *other* rows are broadcast, so no step adds across a vector.
 //
-// The columns are dealt into 32 *strands*, which are summed apart and then folded in halves. For a
-// difference's terms those are the reference distance's lanes. For a product, any strands give the
-// same error bound, so they are runs of columns.
+// The columns are split among 32 partial sums, or *strands*, which are then folded in halves. For
+// differences, those are the reference distance's lanes. For a dot product any split gives the same
+// error bound, so each strand takes consecutive columns.
 
 constexpr size_t kOwnVectors = 2, kOwnRows = kOwnVectors * kLanes<double>, kOtherRows = 6;
 
@@ -24,7 +24,7 @@ class PairTiles {
           run_((d + kReferenceLanes - 1) / kReferenceLanes),
           own_(round_up(own_rows, kOwnRows) * d) {}
 
-    // Own rows lie as [tile][column, strand after strand][row].
+    // Own rows are stored as [tile][column, in strand order][row].
     void put_own(size_t row, const double* x) {
         double* to = &own_[row / kOwnRows * kOwnRows * d_ + row % kOwnRows];
         for (size_t strand = 0; strand < kReferenceLanes; strand++)

@@ -9,7 +9,7 @@ class NarrowRows {
    public:
     static constexpr size_t kMostColumns = 24, kRunRows = 32;
 
-    // No row has been put. The spare ones of the last tile stay zero.
+    // Starts empty. The spare rows of the last tile stay zero.
     NarrowRows(size_t n, size_t d)
         : d_(d),
           values_(round_up(n, kTileRows) * (d + 1)),
@@ -17,10 +17,10 @@ class NarrowRows {
         for (size_t i = 0; i < boxes_.size(); i++) boxes_[i] = i % 2 ? -kInfinity : kInfinity;
     }
 
-    // d centred values, and then the squared length less its share of the error.
+    // The row's d centred values, and then its squared length minus its part of the error bound.
     const float* operator[](size_t row) const { return &values_[row * (d_ + 1)]; }
 
-    // The least and the greatest of each of those.
+    // A run's bounding box: the minimum and the maximum of each of those values.
     const float* box(size_t run) const { return &boxes_[run * 2 * (d_ + 1)]; }
 
     // A row may be put again; its box only grows.
@@ -46,7 +46,7 @@ class NarrowRows {
     std::vector<float> values_, boxes_;
 };
 
-// Lower bounds in centred units, from up to 32 of the rows, which are the lanes, to the others.
+// Lower bounds in centred units, from up to 32 query rows, one in each lane, to the other rows.
 class NarrowScreen {
    public:
     NarrowScreen(const NarrowRows& rows, size_t d, std::span<const u32> queries)
@@ -58,14 +58,14 @@ class NarrowScreen {
         }
     }
 
-    // To the kTileRows rows from `first` on.
+    // Bounds the distances to the kTileRows rows from `first` on.
     GPUKM_INLINE void bound(size_t first, Tile& tile) const {
         for (size_t top = 0; top < kTileRows; top += kRows)
             for (size_t lane = 0; lane < kTileCenters; lane += 2 * kLanes<float>)
                 in_registers(rows_[first + top], lane, &tile.lower[top][lane]);
     }
 
-    // From a vector of lanes to every row of a run.
+    // Bounds the distances from a vector of queries to a whole run, by its box.
     GPUKM_INLINE Floats bound_run(size_t run, size_t lane) const {
         const float* box = rows_.box(run);
         Floats sum{};

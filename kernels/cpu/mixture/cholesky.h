@@ -9,8 +9,8 @@ inline void subtract_multiple(double* to, const double* from, double multiple, s
     for (; i < count; i++) to[i] -= multiple * from[i];
 }
 
-// Eliminates a strip of rows at a time, which read each finished row while it is in the cache.
-// Every entry still meets the twin's operations in the twin's order.
+// Eliminates a strip of rows at a time, so that each finished row is reused while in the cache.
+// Every entry still gets the twin's operations in the twin's order.
 inline bool eliminate(const double* covariance, size_t d, double* work) {
     for (size_t row = 0; row < d; row++) {
         for (size_t a = 0; a < d; a++) work[row * d + a] = a < row ? 0 : covariance[row * d + a];

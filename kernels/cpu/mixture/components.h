@@ -1,4 +1,4 @@
-// A mixture's operands, which backends/mixture/ describes, and rows less a centre.
+// A mixture's arrays, which backends/mixture/ describes, and a reader of row - centre.
 
 enum Shape { kDiagonal = 0, kTied = 1, kFull = 2 };
 
@@ -9,7 +9,7 @@ struct Components {
     Shape shape;
     size_t k, d;
     const double *means, *factors, *log_peaks;
-    // The screen's.
+    // The screen's arrays.
     const double *origin, *scales;
     const float *whitening, *panels, *terms;
     float tolerance;

@@ -2,8 +2,8 @@
 
 using Words = Vector<u64>;
 
-constexpr double kCertain = 0x1p40;  // the odds of a row's likeliest component
-constexpr double kCutoff = 29;       // below its level, where the odds become 0
+constexpr double kCertain = 0x1p40;  // the integer weight of a row's likeliest component
+constexpr double kCutoff = 29;       // this far below its log-probability, a weight is 0
 constexpr double kLn2High = 0.6931471803691238, kLn2Low = 1.9082149292705877e-10;
 
 GPUKM_INLINE Doubles odds_of(Doubles gaps) {

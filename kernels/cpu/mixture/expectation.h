@@ -1,5 +1,5 @@
-// The E-step, a tile of rows at a time: screen, find the candidates' levels, and share out each
-// row.
+// The E-step, a tile of rows at a time: screen the components, compute the candidates' exact
+// log-probabilities (*levels*), and turn those into responsibilities (*shares*).
 
 struct Share {
     u32 row, component;
@@ -27,10 +27,10 @@ class Expectation {
 
     size_t tile_rows() const { return tile_rows_; }
 
-    // Appends the shares that are not 0.
+    // Appends the responsibilities that are not 0.
     void run(Span tile, const Posterior& posterior, std::vector<Share>& shares) {
         const size_t count = tile.end - tile.first;
-        size_t firsts[kMostTileRows + 1] = {};  // of each row's pairs
+        size_t firsts[kMostTileRows + 1] = {};  // where each row's pairs start
         screen_.estimate(differences_, tile);
         for (size_t i = 0; i < count; i++) {
             firsts[i + 1] = firsts[i] + screen_.candidates(i, listed_.data() + firsts[i]);
@@ -77,7 +77,7 @@ class Expectation {
     static constexpr size_t kCachedValues = 1 << 16;  // of the factors
 
     void find_levels(size_t pairs) {
-        // Large factors are read once for each component of the tile, and not for each pair.
+        // If the factors are large, sort the pairs by component, so each factor is read once.
         const bool sorted =
             components_.shape == kFull && components_.k * components_.factor_size() > kCachedValues;
         order_.resize(pairs);

@@ -6,7 +6,7 @@ struct Pair {
 
 class Levels {
    public:
-    static constexpr size_t kTogether = 4;  // pairs, so that their chains of additions overlap
+    static constexpr size_t kTogether = 4;  // pairs at once, to hide the additions' latency
 
     explicit Levels(const Components& components)
         : components_(components),
@@ -16,7 +16,7 @@ class Levels {
     GPUKM_INLINE void find(Differences& rows, const Pair (&pairs)[kTogether],
                            double (&levels)[kTogether]) {
         const size_t d = components_.d;
-        if (components_.shape == kDiagonal && d >= kOrder) {  // one pair has chains enough
+        if (components_.shape == kDiagonal && d >= kOrder) {  // one pair hides the latency
             for (size_t i = 0; i < kTogether; i++) {
                 const auto [row, component] = pairs[i];
                 levels[i] =
@@ -52,7 +52,7 @@ class Levels {
     }
 
    private:
-    // The reference order's lanes are so many vectors, its parts.
+    // The reference distance's 32 lanes take kParts vectors.
     static constexpr size_t kOrder = 32, kParts = kOrder / kLanes<double>;
 
     GPUKM_INLINE double level(size_t component, double square) const {
@@ -90,7 +90,7 @@ class Levels {
         return sum_lanes(parts[0]);
     }
 
-    // Of the vector of z that begins at entry a. Past the diagonal, a factor's zeros add nothing.
+    // Adds the squares of one vector of z, from entry a on. A factor's zeros add nothing.
     GPUKM_INLINE void add_squares(const double* const (&factors)[kTogether], size_t a,
                                   Doubles (&sums)[kTogether]) const {
         const size_t d = components_.d, width = width_;

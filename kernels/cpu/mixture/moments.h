@@ -15,7 +15,7 @@ struct Moments {
     size_t owners() const { return shape == kTied ? 1 : k; }
 };
 
-// Sorts shares by component, and adds a run of one component's rows at a time, in registers.
+// Sorts the responsibilities by component, and adds runs of one component's rows in registers.
 class MomentAdder {
    public:
     MomentAdder(const Rows& rows, const double* weights, const Moments& moments)
@@ -23,7 +23,7 @@ class MomentAdder {
           weights_(weights),
           repeated_(weights && moments.weight_scale == 0),
           width_(round_up(moments.d + 1, kLanes<double>)),
-          // A diagonal's sums are few, so it matters more that its rows stay in the cache.
+          // Diagonal covariances have few sums, so it matters more that the rows stay in the cache.
           most_rows_(moments.shape == kDiagonal ? std::clamp<size_t>(2048 / width_, 4, kRun)
                                                 : kRun),
           differences_(rows),
@@ -86,8 +86,9 @@ class MomentAdder {
             add_line<kLimbs, kRepeated, false>(a, a + 1, seconds + a * (a + 1) / 2, pitch);
     }
 
-    // The sums (a, b) for b below `length`; with kSquares, (b, b). kLimbs is 0 for any number.
-    // A term plus a rounder has its digit in the low bits, and the rounder's own come off last.
+    // Adds to the sums (a, b) for b < `length`; with kSquares, to (b, b). kLimbs is 0 for any
+    // number of limbs. Adding a rounder to a term leaves the term's digit in the low bits. Those
+    // raw bits are summed as integers, and the rounders' own bits are subtracted once for the run.
     template <size_t kLimbs, bool kRepeated, bool kSquares>
     GPUKM_INLINE void add_line(size_t a, size_t length, u64* sums, size_t pitch) const {
         const size_t limbs = kLimbs ? kLimbs : moments_.limbs, count = count_, width = width_;
@@ -125,14 +126,14 @@ class MomentAdder {
     std::vector<size_t> ends_;
     std::vector<Share> sorted_;
     double rounders_[kMostLimbs];
-    // The run.
+    // The current run of rows.
     Buffer<double> values_;
     double shares_[kRun];
     u64 repeats_[kRun], total_repeats_ = 0;
     size_t count_ = 0;
 };
 
-// Shares are collected until there are `enough`, so that the runs are long.
+// Collects `enough` responsibilities before adding them, so that each component's runs are long.
 inline void add_moments(const Rows& rows, Span span, const double* weights,
                         const Components& components, const Moments& moments, size_t enough,
                         double* log_densities) {

@@ -13,7 +13,8 @@ class ComponentScreen {
           norms_(most_rows),
           squares_(most_rows * slots_) {}
 
-    // Estimates each row's squared distance from every component. `most_rows` is whole strips.
+    // Estimates each row's squared distance from every component. `most_rows` is a multiple of
+    // kStrip.
     void estimate(Differences& differences, Span span) {
         const size_t count = span.end - span.first, rows = round_up(count, kStrip);
         for (size_t row = 0; row < count; row++) {
@@ -33,7 +34,8 @@ class ComponentScreen {
         }
     }
 
-    // Lists, in rising order, the components that may have a share of a row, and returns how many.
+    // Lists, in ascending order, the components whose responsibility for a row may be above 0.
+    // Returns their number.
     GPUKM_INLINE size_t candidates(size_t row, u32* listed) const {
         const float* squares = &squares_[row * slots_];
         const float norm = norms_[row], tolerance = components_.tolerance;
@@ -115,7 +117,7 @@ class ComponentScreen {
         for (size_t i = 0; i < kStrip; i++) store(&squares_[(row + i) * slots_ + first], sums[i]);
     }
 
-    // Every strip uses a run of the panel while that is in the cache.
+    // All the strips of rows use one part of the panel while it is in the cache.
     void add_triangle(const float* panel, size_t first, size_t rows) {
         constexpr size_t kRun = 16;  // entries of z
         for (size_t start = 0; start < components_.d; start += kRun) {

@@ -1,5 +1,5 @@
-// A search is made in one call, and run in spans by several threads. Its caller keeps the index
-// and the arrays alive until then.
+// The Python bindings of the neighbour searches. One call creates a search, and several threads
+// then run spans of it. The caller keeps the index and the arrays alive until they finish.
 
 inline bool all_below(const i32* values, size_t size, size_t bound) {
     return std::all_of(values, values + size, [&](i32 value) { return size_t(value) < bound; });

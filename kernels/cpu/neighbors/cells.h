@@ -6,8 +6,8 @@ struct Cell {
     i32 pivot;
     double radius;
 
-    // By the triangle inequality, the lanes whose limits may reach into it. `lower` bounds their
-    // reference distances to the pivot, and the margins are far more than those distances' errors.
+    // The lanes whose limits may reach into the cell, by the triangle inequality. `lower` bounds
+    // their reference distances to the pivot. The slack is far more than those distances' errors.
     Lanes reached_by(const Packet& packet, const double* lower, bool manhattan) const {
         alignas(kCacheLine) double reach[kPacketLanes];
         for (size_t lane = 0; lane < kPacketLanes; lane++) {
@@ -19,7 +19,7 @@ struct Cell {
     }
 };
 
-// Appends the nodes over these leaves, and a cell for each node. Only the leaves' are used.
+// Appends the tree nodes over these leaves, with a cell for each. Only the leaves' cells are used.
 inline void add_leaves(Tree& tree, std::vector<Cell>& by_node, std::span<const Cell> leaves) {
     const size_t node = tree.nodes.size(), half = leaves.size() / 2;
     tree.nodes.push_back({leaves.front().first, leaves.back().end, 0});

@@ -9,7 +9,7 @@ class Index {
     Tree tree;
     std::vector<Cell> cells;  // [node], unless the tree has boxes
 
-    // A k-d tree writes `order`. Any other is given it, with its cells.
+    // A k-d tree writes `order`. For any other kind, the caller supplies it, with its cells.
     Index(const OwnedRows& given, ScreenKind kind, bool manhattan, i32* order,
           std::span<const Cell> given_cells)
         : rows(given), kind(kind), manhattan(manhattan), order(order) {
@@ -30,13 +30,13 @@ class Index {
         terms_.reset(new QuantizedTerms[rows.n]);
     }
 
-    // The 8-bit screen needs this of every row, and again when one has changed.
+    // The 8-bit screen needs this for every row, and again after a row has changed.
     void quantize(Span span) {
         is_double() ? quantize_rows(rows, span, *double_centering_, coded())
                     : quantize_rows(rows, span, *float_centering_, coded());
     }
 
-    // For queries that are rows of `others` or, without those, positions.
+    // A screen for queries that are rows of `others` or, if that is null, positions in the index.
     std::unique_ptr<PacketScreen> screen(const Rows* others) const {
         const Rows& queries = others ? *others : rows;
         PacketScreen* screen;

@@ -1,8 +1,8 @@
-// The spanning tree's questions, whose limits fall as nearer rows are found.
+// The searches behind the spanning tree, whose limits shrink as nearer rows are found.
 
 using Neighbor = std::pair<double, i32>;  // a distance and a row
 
-// For a few: each query's row of the result holds its nearest so far, in order.
+// For a few neighbours: each query's row of the result holds its nearest so far, sorted.
 class Nearest : public Question {
    public:
     static constexpr size_t kMostCount = 16;
@@ -35,8 +35,8 @@ class Nearest : public Question {
     i32* const rows_;
 };
 
-// For many: a query gathers rows in no order, and drops the farthest whenever it has twice as many
-// as it needs. Both that and the last sort go by a histogram, as comparisons are mispredicted.
+// For many neighbours: a query collects rows unsorted, and drops the farthest whenever it has twice
+// as many as it needs. That step and the final sort use a histogram, to avoid mispredictions.
 class ManyNearest : public Nearest {
    public:
     static constexpr bool kHasScratch = true;
@@ -103,7 +103,7 @@ class ManyNearest : public Nearest {
         for (size_t i = 0; i < kept; i++) list.limit = std::max(list.limit, entries[i].first);
     }
 
-    // Into `spare_`, as far as the nearest go.
+    // Sorts the nearest entries into `spare_`.
     void sort(const List& list, const Neighbor* entries) {
         const u32 last = fill_bins(list.size, entries);
         for (size_t i = 0; i < list.size; i++) spare_[starts_[bins_[i]]++] = entries[i];
@@ -120,7 +120,8 @@ class ManyNearest : public Nearest {
     std::vector<u32> bins_, starts_;
 };
 
-// A query's tag is its component, and its limit that component's lightest edge so far.
+// A round of Borůvka's algorithm. A query's tag is its component, and its limit is that component's
+// lightest edge so far.
 class NearestOutside : public Question {
    public:
     NearestOutside(const Index& index, const QueryList& list, const i32* components,

@@ -1,5 +1,5 @@
-// A *packet* is 32 queries, one in each SIMD lane. The rows that they search, the *targets*, pass
-// by one at a time, so a search can leave out any target and any query.
+// A *packet* is a block of 32 queries, one in each SIMD lane. The rows that they search, the
+// *targets*, are taken one at a time, so a search can skip any target and any query.
 
 constexpr size_t kPacketLanes = kTileCenters;
 using Lanes = u32;  // a bit for each query
@@ -7,29 +7,29 @@ constexpr Lanes kAllLanes = ~Lanes{0};
 constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
 struct alignas(kCacheLine) Packet {
-    double limits[kPacketLanes] = {};        // a farther target is of no use to the query
+    double limits[kPacketLanes] = {};        // each query's search radius
     float screen_limits[kPacketLanes] = {};  // the same, in a screen's centred units
-    i32 tags[kPacketLanes] = {};             // the question's own, such as the query's component
-    u32 queries[kPacketLanes] = {};          // ascending places in the search's list of queries
+    i32 tags[kPacketLanes] = {};             // a cached value per query, such as its component
+    u32 queries[kPacketLanes] = {};          // ascending indices into the search's list of queries
     u32 last_query = 0;
-    u32 number = 0;  // among the packets that a screen has prepared
+    u32 number = 0;  // its index among the packets that the screen has prepared
     Lanes open = 0;  // the queries that are not answered yet
 };
 
-// A few targets against a packet.
+// The result of screening a few targets against a packet.
 struct alignas(kCacheLine) Hits {
     double lower[kTileRows][kPacketLanes];  // bounds on the distances of the pairs in `lanes`
-    Lanes lanes[kTileRows];                 // those wanted; a screen leaves those within the limit
+    Lanes lanes[kTileRows];                 // in: queries to screen; out: those within the limit
 };
 
 class PacketScreen {
    public:
     virtual ~PacketScreen() = default;
 
-    // Packet i has these queries from 32 i on.
+    // Packet i gets queries[32 * i] and the 31 after it.
     virtual void prepare(std::span<const i32> queries) = 0;
 
-    // For the first kTileRows of `count` targets. The later ones may be prefetched.
+    // Screens the first kTileRows of `count` targets. The later ones may be prefetched.
     virtual void screen(const Packet& packet, const u32* targets, size_t count, Hits& hits) = 0;
 
     // The reference distance.
@@ -41,7 +41,7 @@ class PacketScreen {
     }
 
     size_t most_packets = 1;
-    double unit = 1;        // of reference distance, in centred units
+    double unit = 1;        // the factor from reference distances to centred units
     bool is_exact = false;  // its bounds are the reference distances themselves
 };
 

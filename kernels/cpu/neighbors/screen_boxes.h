@@ -1,5 +1,5 @@
-// The screen for few columns. Each lane folds its terms in the reference order, so it has the
-// reference distance itself. Rounding keeps order, so a box's distances are exact bounds too.
+// The screen for few columns. Each lane adds its terms in the reference order, so it computes the
+// reference distance itself. Rounding is monotonic, so distances to a box are strict bounds too.
 
 class BoxScreen : public PacketScreen {
    public:

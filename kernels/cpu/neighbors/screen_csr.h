@@ -81,8 +81,8 @@ class CsrScreen final : public PacketScreen {
 
     const Rows &targets_, &queries_;
     const bool manhattan_;
-    std::vector<u32> slots_;    // [column]: its place in `table_`, where place 0 has zeros
-    std::vector<u32> columns_;  // those that a query stores
+    std::vector<u32> slots_;    // [column]: its row of `table_`; row 0 is all zeros
+    std::vector<u32> columns_;  // the columns that any query stores
     Buffer<Real> table_;        // [slot, lane]
     size_t rows_[kPacketLanes] = {};
     double norms_[kPacketLanes] = {};

@@ -1,4 +1,4 @@
-// Many dense columns: a packet is a centre tile of the 8-bit screen, or of the direct one.
+// The screen for wide dense rows: a packet acts as a centre tile of the 8-bit or the direct screen.
 
 template <class Real>
 class DenseScreen final : public PacketScreen {

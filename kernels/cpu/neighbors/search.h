@@ -1,23 +1,26 @@
-// Putting a *question* to an index: the walk over its tree, which every search shares.
+// The tree traversal that all neighbour searches share. A `Question` says what a search collects.
 
-// A question overrides what it needs. `query` is a place in the search's list of queries, and
-// `target` a position. Threads share the question, and each has queries of its own.
-//   limit(query)                     the greatest distance still of use, or kAnswered
-//   found(query, target, distance)   a pair within that limit
+// A search derives from this, and overrides what it needs. `query` is an index into its list of
+// queries, and `target` a position in the index. Threads share it, each with its own queries. It
+// must define:
+//   limit(query)                     the greatest distance still of interest, or kAnswered
+//   found(query, target, distance)   called for a pair within that limit
+// A query's *tag* is a value that its packet caches, so that `wants_node` and `wants_target` can
+// test all the lanes at once.
 struct Question {
     static constexpr double kAnswered = -1;
-    static constexpr bool kHasScratch = false;  // then each thread takes a copy
+    static constexpr bool kHasScratch = false;  // if true, each thread takes a copy
 
     i32 tag(size_t) { return 0; }
     Lanes wants_node(const Packet&, size_t) { return kAllLanes; }
     Lanes wants_target(const Packet&, u32) { return kAllLanes; }
     bool wants_pair(size_t, u32, double /* a lower bound */) { return true; }
 
-    // Whether `found_node(query, node)` stands for all the pairs of a node within the limit.
+    // If true, a node wholly within the limit gets one `found_node`, instead of a `found` per row.
     bool takes_nodes() const { return false; }
     void found_node(size_t, size_t) {}
 
-    // Around the search for some consecutive queries.
+    // Called before and after each batch of consecutive queries.
     void begin(Span) {}
     void finish(Span) {}
 };
@@ -83,7 +86,7 @@ class Search {
                 std::min<double>(limit * screen_->unit * (1 + kRoundingSlack), FLT_MAX);
     }
 
-    // With boxes. The packet goes first to the child that most of its queries are nearer to.
+    // The k-d tree's traversal. The packet first enters the child that most queries are nearer to.
     void descend(size_t node, Lanes lanes) {
         const size_t children[2] = {node + 1, nodes_[node].right};
         if (!children[1]) return scan(packets_[0], node, lanes);
@@ -91,7 +94,7 @@ class Search {
         for (const size_t i : {0, 1}) boxes_->nearest_corner(children[i], lanes, bounds[i]);
         const Lanes to_left = lanes & lanes_at_most(bounds[0], bounds[1]);
         const bool first = 2 * std::popcount(to_left) < std::popcount(lanes);
-        // A query without a limit would prune nothing in the wrong child, so it goes its own way.
+        // A query with no limit yet would prune nothing in the far child, so it waits for its own.
         const Lanes later =
             lanes & (first ? to_left : ~to_left) & lanes_reaching(packets_[0], kNoLimit);
         enter(children[first], lanes & ~later, bounds[first]);
@@ -119,7 +122,7 @@ class Search {
         return lanes;
     }
 
-    // Without boxes. It starts among the queries themselves, as rows often come sorted.
+    // The traversal of cells. It starts near the queries themselves, as rows often come sorted.
     void sweep(size_t node) {
         const size_t right = nodes_[node].right;
         for (Packet& packet : packets_) {
@@ -130,7 +133,7 @@ class Search {
                 return sweep(right_first ? node + 1 : right);
             }
             const Lanes lanes = reaching(packet, index_.cells[node]);
-            // Other queries' finds may have changed these.
+            // Other queries' results may have changed these limits and tags.
             for (Lanes left = lanes; left; left &= left - 1)
                 refresh(packet, std::countr_zero(left));
             if (lanes) scan(packet, node, lanes);
@@ -173,7 +176,7 @@ class Search {
         }
     }
 
-    // Limits and tags may have changed since the screen.
+    // Rechecks a target's hits. Limits and tags may have changed since it was screened.
     GPUKM_INLINE void decide(Packet& packet, u32 target, size_t r) {
         Lanes left = hits_.lanes[r] & packet.open & lanes_at_most(hits_.lower[r], packet.limits);
         if (left) left &= question_.wants_target(packet, target);
@@ -204,7 +207,7 @@ class Search {
     Hits hits_ = {};
 };
 
-// A question with its queries, of which threads take spans.
+// A question with its queries. Each thread runs spans of those.
 class Task {
    public:
     explicit Task(size_t size) : size(size) {}

@@ -17,7 +17,7 @@ struct Tree {
     const double* point(size_t position) const { return &points[position * (width + 1)]; }
     const double* box(size_t node) const { return &boxes[node * 2 * width]; }
 
-    // A value for each node, from `of_position`'s, of which `join` makes one of two.
+    // A value for each node: `of_position` for each of its rows, reduced with `join`.
     template <class T, class OfPosition, class Join>
     std::vector<T> summary(OfPosition of_position, Join join) const {
         std::vector<T> values(nodes.size());
@@ -32,7 +32,7 @@ struct Tree {
     }
 };
 
-// Splits each node near the median of its widest column, both judged from a few of its points.
+// Splits each node near the median of its widest column. A few of its points decide both.
 template <size_t kWidth>
 class KdBuilder {
    public:
@@ -88,7 +88,7 @@ class KdBuilder {
         return std::clamp<u32>(first + size / 2, below, equal);
     }
 
-    // Lomuto's, without a branch. Returns where the points below `value` end.
+    // Lomuto's partition, without a branch. Returns where the points below `value` end.
     u32 partition(u32 first, u32 end, size_t column, double value) {
         double* __restrict const points = points_;
         size_t below = first;

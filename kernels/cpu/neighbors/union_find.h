@@ -12,7 +12,7 @@ GPUKM_INLINE void store_shared(T& to, T value) {
     __atomic_store(&to, &value, __ATOMIC_RELAXED);
 }
 
-// If `to` is not `expected`, that becomes what it is.
+// Compare-and-swap. On failure, `expected` gets the current value of `to`.
 template <class T>
 GPUKM_INLINE bool replace_shared(T& to, T& expected, T value) {
     return __atomic_compare_exchange(&to, &expected, &value, false, __ATOMIC_RELAXED,
@@ -48,7 +48,7 @@ class UnionFind {
 
 // SciPy's table of the merges that n - 1 edges make in turn: [merge][lower, higher, size].
 inline void merge_table(const i32* edges, size_t n, i32* table) {
-    std::vector<i32> parents(n), clusters(n), sizes(n, 1);  // the last two by root
+    std::vector<i32> parents(n), clusters(n), sizes(n, 1);  // the last two are indexed by root
     std::iota(parents.begin(), parents.end(), 0);
     std::iota(clusters.begin(), clusters.end(), 0);
     const UnionFind sets(parents.data());

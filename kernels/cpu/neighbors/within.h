@@ -1,11 +1,11 @@
-// DBSCAN's questions, about the rows within a limit. None stores a pair.
+// DBSCAN's searches, for the rows within a radius. None of them stores a list of pairs.
 
 class WeightWithin : public Question {
    public:
     WeightWithin(const Index& index, const QueryList&, double limit, const i64* weights, i64 enough,
                  i64* totals)
         : limit_(limit), weights_(weights), enough_(enough), totals_(totals) {
-        // Where a few rows are enough, the nearest leaves answer sooner than whole nodes would.
+        // If a few rows are enough, the nearest leaves reach the cap sooner than whole nodes would.
         if (index.kind != kFewColumns || (!weights && enough <= 32)) return;
         node_weights_ =
             index.tree.summary<i64>([&](size_t position) { return weight(position); },
@@ -28,11 +28,12 @@ class WeightWithin : public Question {
     std::vector<i64> node_weights_;
 };
 
-// Unites each query with the earlier ones within the limit. Its tag is its root, and it skips the
-// nodes whose members are all in its set already.
+// Unites each query with the earlier queries within the limit. A query's tag is its cached
+// union-find root: it may be stale, but two equal roots prove that the rows are connected. So a
+// query skips any node whose members are all in its set already.
 class Unite : public Question {
    public:
-    // Other positions have the parent -1.
+    // Positions that are not queries get the parent -1.
     Unite(const Index& index, const QueryList& list, double limit, i32* parents)
         : nodes_(index.tree.nodes),
           members_(list.numbers),
@@ -109,7 +110,7 @@ inline void lowest_rows(const Index& index, i32* parents, i32* lowest) {
         lowest[index.order[position]] = parents[position] < 0 ? -1 : by_root[parents[position]];
 }
 
-// A query's tag is the least label that it has found.
+// Finds the smallest label within the limit. A query's tag is its smallest so far.
 class LeastLabel : public Question {
    public:
     LeastLabel(const Index& index, const QueryList&, double limit, const i32* labels, i32* least)
@@ -134,7 +135,7 @@ class LeastLabel : public Question {
     void found(size_t query, u32 target, double) { least_[query] = labels_[target]; }
 
    private:
-    static i32 ranked(i32 label) { return label & INT32_MAX; }  // -1 comes last
+    static i32 ranked(i32 label) { return label & INT32_MAX; }  // -1 sorts last
 
     const double limit_;
     const i32* const labels_;

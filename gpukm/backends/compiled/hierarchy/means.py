@@ -12,8 +12,8 @@ from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
 from gpukm.backends.protocol import Agglomeration, HostArray, Linkage
 from gpukm.backends.spans import spans
 
-_LEAST_TILES = 8  # of queries in a task, which may read every mean once
-_WALK_NANOSECONDS = 500  # for a query in the tree
+_LEAST_TILES = 8  # tiles of queries in a task, as each task may read all the means
+_WALK_NANOSECONDS = 500  # the time of one query in the tree
 
 
 class CompiledClusterMeans:
@@ -85,6 +85,6 @@ def cluster_means(
 
 
 def means_bytes(cpu: CompiledCpu, d: int, screened: np.dtype[Any]) -> int:
-    """Half a row of sums, the mean, a tree or codes as for neighbours, and a search's state."""
+    """Per cluster: half a row of sums, the mean, its tree entry or codes, and search state."""
     mean_bytes = d * screened.itemsize
     return 4 * d + mean_bytes + index_bytes(cpu, d, mean_bytes, sparse=False) + 128

@@ -9,7 +9,7 @@ from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, 
 
 _ENTRY_NANOSECONDS = 3
 _TILE_ROWS = 16  # a multiple of kOwnRows in kernels/cpu/hierarchy/pair_tiles.h
-_MOST_TILES = 4  # in a task: enough to pay for reading the other rows, and they stay in L2
+_MOST_TILES = 4  # per task: enough to amortise reading the other rows, and they fit in L2
 
 
 class CompiledPairTable(PairTable):

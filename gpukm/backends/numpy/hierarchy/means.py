@@ -62,7 +62,7 @@ class ClusterMeans:
         return self._rows[self._members[clusters]].astype(np.float64, copy=False)
 
     def _gaps(self, one: HostArray, other: HostArray) -> HostArray:
-        """The squared distance between the means, times the square of the sizes' product."""
+        """(size a x size b)² x the squared distance between the two clusters' means."""
         a, b = self._sizes[one, None], self._sizes[other, None]
         steps = a * b * (self._first_rows(one) - self._first_rows(other))
         return ordered_sum(np.square(steps + (b * self._sums[one] - a * self._sums[other])))

@@ -78,7 +78,7 @@ class PairTable:
         self._partners[kept] = -1
 
     def _combine(self, kept: HostArray) -> None:
-        """In rising order, so that of two merging clusters the lower one's parts go first."""
+        """In ascending order: if both clusters of a pair merge, the lower is added up first."""
         join = np.maximum if self._linkage == Linkage.COMPLETE else np.add
         for index, cluster in enumerate(kept):
             others = np.append(self._live[self._live != cluster], self._partners[kept[index + 1 :]])
@@ -88,7 +88,7 @@ class PairTable:
             self._totals[own] = join(self._totals[own], self._totals[absorbed])
 
     def _places(self, one: HostArray | int, other: HostArray | int) -> HostArray:
-        """Where the pairs' totals are. A cluster with itself has some other pair's place."""
+        """The pairs' indices in the condensed table; meaningless for a cluster with itself."""
         low, high = np.minimum(one, other, dtype=np.int64), np.maximum(one, other)
         return low * (2 * len(self._sizes) - 3 - low) // 2 + high - 1
 

@@ -1,4 +1,4 @@
-"""Searching rows among themselves, by bounding every pair's distance."""
+"""Neighbour searches by brute force, from bounds on every pair's distance."""
 
 from functools import cached_property
 

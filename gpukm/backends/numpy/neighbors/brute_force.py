@@ -15,11 +15,11 @@ _NONE = np.iinfo(np.int32).max
 
 
 class Bounds(NamedTuple):
-    """On the distances [query, place]. An infinite lower bound is no pair."""
+    """Bounds on the distances, [query, slot]. An infinite lower bound marks an empty slot."""
 
     lower: HostArray
     upper: HostArray
-    targets: HostArray  # the row in each place: [query, place], or [place] if the same for all
+    targets: HostArray  # the row in each slot: [query, slot], or [slot] if the same for all
 
 
 def is_own(queries: Queries) -> bool:
@@ -27,7 +27,7 @@ def is_own(queries: Queries) -> bool:
 
 
 class BruteForce:
-    """A subclass gives `_bounds` of up to `width` places, and `_distances` unless they meet."""
+    """A subclass defines `_bounds`, of up to `width` slots, and `_distances` if those are loose."""
 
     def __init__(self, budget: int, n: int, width: int, on_progress: OnProgress | None) -> None:
         self.order = np.arange(n, dtype=np.int32)
@@ -40,7 +40,7 @@ class BruteForce:
     def _distances(
         self, queries: Queries, bounds: Bounds, pairs: tuple[HostArray, ...]
     ) -> HostArray:
-        """Of the `pairs` of a query and a place."""
+        """The exact distances of these (query, slot) `pairs`."""
         return bounds.lower[pairs]
 
     def _blocks(self, queries: Queries) -> Iterator[tuple[slice, Bounds]]:
@@ -73,7 +73,7 @@ class BruteForce:
         totals = np.zeros(len(self.order), np.int64)
         weights = np.ones_like(totals) if weights is None else weights
         for span, query, target in self._within(self.order, limit, weights > 0):
-            # A sum in float64 is exact until it is far past `enough`.
+            # This float64 sum of integers is exact until it is far past `enough`.
             sums = np.bincount(query, weights[target], span.stop - span.start)
             totals[span] = np.minimum(sums, enough)
         return totals

@@ -31,7 +31,7 @@ class ProductScreen:
         return self.of_rows(row_span(self._rows, span))
 
     def of_rows(self, rows: Rows) -> tuple[HostArray, HostArray]:
-        """Estimates [row, centre], and how far each reference distance can be from its own."""
+        """The estimated distances [row, centre], and bounds on their errors."""
         part = rows.astype(np.float64)
         if issparse(part):
             sizes = (abs(part) if self._manhattan else part.power(2)).sum(axis=1)
