@@ -15,11 +15,13 @@ from gpukm.backends.compiled.centers import (
 )
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
+from gpukm.backends.compiled.reference import costs
 from gpukm.backends.compiled.sums import ThreadSums, move_rows
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
 _LARGEST_RESERVE = 1e38  # the kernel takes it as a float32
+_ROUNDING_SLACK = 1 + 2**-30  # covers the roundings of a reference distance
 
 
 class PairCounts(NamedTuple):
@@ -100,7 +102,8 @@ class CompiledAssignment:
 
     def relabel(self, centers: HostArray, sums: Sums | None = None) -> None:
         bounded = self._prune and self._centers is not None
-        self._prepare_centers(packed(centers, center_dtype(self._block.rows.dtype)))
+        self._given_centers = packed(centers, center_dtype(self._block.rows.dtype))
+        self._prepare_centers(self._given_centers)
         if sums is None:
             self._assign(bounded)
         elif ThreadSums.suit(self._cpu, sums, len(self.labels)):
@@ -125,8 +128,14 @@ class CompiledAssignment:
         self._counts = self._cpu.map_tasks(of_span, len(self.labels), self._row_nanoseconds)
 
     def margins(self) -> HostArray:
-        gap = self._lower.min(axis=1).astype(np.float64) - self._upper
-        return np.asarray(np.maximum(gap, 0) / self._centers.scale)
+        scale, upper = self._centers.scale, self._upper
+        if self._plan.screen == Screen.INT8 and self._cpu.path == "avx2":
+            # With AVX2 the centres have 7-bit codes, so the bounds are looser and FEKM would keep
+            # more rows. The exact distance to a row's own centre makes up for that.
+            own = costs(self._cpu, self._block.rows, self._given_centers, self.labels)
+            upper = np.minimum(upper, np.sqrt(own) * (scale * _ROUNDING_SLACK))
+        gap = self._lower.min(axis=1).astype(np.float64) - upper
+        return np.asarray(np.maximum(gap, 0) / scale)
 
     @property
     def pair_counts(self) -> PairCounts:

@@ -89,7 +89,10 @@ class Assignment(Protocol):
         """`relabel` as a step of the loop: it does nothing once `clusters` has stopped."""
 
     def margins(self) -> HostArray:
-        """For each row, a lower bound on how much farther the second nearest centre is."""
+        """For each row, a lower bound on how much farther the second nearest centre is.
+
+        It follows a `relabel`, whose centres must not have changed since.
+        """
 
 
 class Potential(Protocol):
