@@ -25,7 +25,6 @@ from gpukm.methods.centroid.proposals import proposals
 from gpukm.methods.centroid.seeding_plan import SeedingPlan
 
 _MOST_BATCH = 4096  # proposals
-_FEW_VALUES = 4096
 
 
 def seeding_measure(measure: Measure) -> Measure:
@@ -169,8 +168,9 @@ class _Stage:
     def run(self, end: int) -> None:
         """Adds seeds until there are `end`, or another pass is due."""
         seeds, queue, least = self._seeds, self._queue, self._plan.candidates
-        # Cap a batch at the memory of the k centres, or at a few kB if that is more.
-        largest = max(least, min(max(seeds.k, _FEW_VALUES // self._rows.shape[1]), _MOST_BATCH))
+        # Cap a batch at the memory of the k centres, or at the spare values if they are more.
+        spare = self._plan.spare_values // self._rows.shape[1]
+        largest = max(least, min(max(seeds.k, spare), _MOST_BATCH))
         size = largest
         while seeds.count < end:
             # A batch's seeds reject its later proposals, so grow the seeds by about half at most.

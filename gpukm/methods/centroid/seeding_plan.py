@@ -92,6 +92,14 @@ class SeedingPlan(NamedTuple):
         return min(end, k), math.ceil(self.gain_share * rows)
 
     @property
+    def spare_values(self) -> int:
+        """How many values a batch of proposals may hold, even if k centres have fewer.
+
+        With fewer gain rows, a batch's fixed costs dominate, and the rows left out make room.
+        """
+        return 1 << 12 if self.gain_share == 1 else 1 << 17
+
+    @property
     def most_pairs(self) -> int:
         """The most (row, proposal) pairs that a batch of several steps may list."""
         return max(

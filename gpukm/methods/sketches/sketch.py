@@ -21,7 +21,7 @@ from gpukm.run import Run
 from gpukm.run.state import FitState
 
 LEAST_ROWS = 4096  # on fewer, exact k-means is done by the time that a sketch is chosen and made
-_LEAST_GAIN_SHARE = 1 / 3
+_LEAST_GAIN_SHARE = 1 / 4
 _SMALL_CLUSTER = 4  # rows; iterations hardly move the centres of such clusters from their seeds
 _NOISE_SHARE = 0.01  # iterations on the sketch end once one gains less than this of its noise
 _SLACK = 0.012  # of the cost: exact iterations end once about so much is left to gain
