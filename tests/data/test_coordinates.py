@@ -2,7 +2,6 @@
 
 import pickle
 
-import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +25,12 @@ METHODS = {
 
 def fit(rows, method="dbscan", **options):
     return gpukm.fit(rows, method=method, metric="haversine-km", **METHODS[method] | options)
+
+
+def dask_frame(frame):
+    import dask.dataframe  # here, so that this file's GPU tests run on a machine without Dask
+
+    return dask.dataframe.from_pandas(frame, 2)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +79,7 @@ def test_fit_and_predict_in_either_order(method, tmp_path):
         np.testing.assert_array_equal(each.labels, expected.labels)
         for rows in RIGHT, SWAPPED, SWAPPED.to_numpy():  # an array has the fit's order
             np.testing.assert_array_equal(each.predict(rows), expected.labels)
-    for rows in SWAPPED, tmp_path / "t.csv", dask.dataframe.from_pandas(SWAPPED, 2):
+    for rows in SWAPPED, tmp_path / "t.csv", dask_frame(SWAPPED):
         np.testing.assert_array_equal(expected.predict(rows), expected.labels)
 
 

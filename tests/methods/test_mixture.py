@@ -145,10 +145,12 @@ def test_a_gpu_gives_the_same_bits_and_keeps_results_beside_the_rows(cuda, covar
 
 
 @pytest.mark.slow
-def test_a_gpu_streams_with_the_same_bits(cuda):
+@pytest.mark.parametrize(("reg_covar", "limit"), [(1e-6, 50_000), (None, 64_000)])
+def test_a_gpu_streams_with_the_same_bits(cuda, reg_covar, limit):
+    """The default regulariser needs room for a sample."""
     rows = blobs(1500, 3, 3)
-    run = partial(fit, rows, 3, init=rows[:3], max_iter=1)
-    assert_same_mixture(run(backend=cuda, memory_limit=50_000), run())
+    run = partial(fit, rows, 3, init=rows[:3], max_iter=1, reg_covar=reg_covar)
+    assert_same_mixture(run(backend=cuda, memory_limit=limit), run())
 
 
 def test_a_fit_holds_no_row_by_component_array(tmp_path):
