@@ -118,7 +118,8 @@ class GaussianMixture(Method):
         fixed = _ENTRY_BYTES * (own + k * d) + screen + kept
         if self.is_seeded or not isinstance(self.init, str):  # random responsibilities: no centres
             fixed += self.kmeans.memory(shape).fixed_bytes
-        fixed = max(fixed, 3 * sample_size(d) * shape.row_bytes)  # freed before the sums exist
+        if self.reg_covar is None:  # the sample for the spreads is freed before the sums exist
+            fixed = max(fixed, 3 * sample_size(d) * shape.row_bytes)
         return MemoryNeeds(fixed_bytes=fixed, row_bytes=scoring.ROW_BYTES, k=k)
 
     def fit(self, data: Dataset, run: Run) -> Mixture:
