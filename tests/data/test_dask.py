@@ -290,7 +290,7 @@ def test_a_killed_worker_costs_only_time(client, method):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["sparsify", "project"])
-def test_an_automatic_sketch_survives_a_worker_killed_in_its_exact_iterations(client, method):
+def test_an_automatic_sketch_survives_a_worker_killed_in_its_exact_iterations(method):
     rows, options = spots(4096), {"method": method, "random_state": 0, "tol": 1e-5}
     expected = gpukm.fit(rows, 12, **options)
     on_sketch = gpukm.fit(rows, 12, refine=0, **options).n_iter
@@ -300,12 +300,12 @@ def test_an_automatic_sketch_survives_a_worker_killed_in_its_exact_iterations(cl
         if step.number == on_sketch + 1:
             os.kill(min(client.run(os.getpid).values()), 9)
 
-    client.wait_for_workers(2)
-    result = gpukm.fit(chunked(rows), 12, callback=kill, **options)
-    assert (result.keep, result.dim) == (expected.keep, expected.dim)
-    assert_same_bits(result, expected)
-    np.testing.assert_array_equal(result.sketch_labels, expected.sketch_labels)
-    client.wait_for_workers(2)
+    # A cluster of its own, as Dask does not always replace a killed worker for the next test.
+    with started(2) as own, Client(own.scheduler.address) as client:
+        result = gpukm.fit(chunked(rows), 12, callback=kill, **options)
+        assert (result.keep, result.dim) == (expected.keep, expected.dim)
+        assert_same_bits(result, expected)
+        np.testing.assert_array_equal(result.sketch_labels, expected.sketch_labels)
 
 
 @pytest.mark.slow
