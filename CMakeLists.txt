@@ -6,25 +6,38 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
-nanobind_add_module(_gpukm_cpu NOMINSIZE kernels/cpu/module.cpp)
-target_include_directories(_gpukm_cpu PRIVATE kernels/cpu)
 
-# Each folder of kernels is compiled once for each instruction set.
-foreach(unit centroid mixture neighbors hierarchy)
-  foreach(path avx512 avx2 portable)
-    file(CONFIGURE OUTPUT ${unit}_${path}.cpp CONTENT [[
-#define GPUKM_UNIT ${unit}
-#define GPUKM_KERNELS "${unit}/kernels.h"
-#define GPUKM_BINDINGS "${unit}/bindings.h"
-#include "path_${path}.h"
-]])
-    target_sources(_gpukm_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${unit}_${path}.cpp)
-  endforeach()
-endforeach()
+function(add_extension name)
+  nanobind_add_module(${name} NOMINSIZE ${ARGN})
+  target_include_directories(${name} PRIVATE kernels/cpu)
+  # A fused or reordered operation would change the reference distance's bits.
+  target_compile_options(
+    ${name} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math
+    -Wall -Wextra -Wno-psabi -Wno-maybe-uninitialized -Wno-uninitialized -Wno-unknown-warning-option
+  )
+  install(TARGETS ${name} LIBRARY DESTINATION .)
+endfunction()
 
-# A fused or reordered operation would change the reference distance's bits.
-target_compile_options(
-  _gpukm_cpu PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math
-  -Wall -Wextra -Wno-psabi -Wno-maybe-uninitialized -Wno-uninitialized -Wno-unknown-warning-option
-)
-install(TARGETS _gpukm_cpu LIBRARY DESTINATION .)
+file(GLOB scalar_sources CONFIGURE_DEPENDS kernels/cpu/*.cpp kernels/cpu/graphs/*.cpp)
+file(GLOB vector_sources CONFIGURE_DEPENDS kernels/cpu/*/*.cpp)
+list(REMOVE_ITEM vector_sources ${scalar_sources})
+
+# Compiles the kernels with kernels/cpu/isa/<isa>.h, and the compiler's flags that follow.
+function(add_instruction_set isa)
+  set(name _gpukm_cpu_${isa})
+  add_extension(${name} ${vector_sources})
+  target_compile_definitions(
+    ${name} PRIVATE GPUKM_ISA=${isa} GPUKM_ISA_HEADER="isa/${isa}.h" GPUKM_MODULE_NAME=${name}
+  )
+  target_compile_options(${name} PRIVATE ${ARGN})
+endfunction()
+
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("int main() { return __x86_64__; }" is_x86_64)  # even if cross-compiling
+if(is_x86_64)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+  add_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  add_instruction_set(avx2 ${avx2})
+endif()
+add_instruction_set(portable)
+add_extension(_gpukm_cpu ${scalar_sources})

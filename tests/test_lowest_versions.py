@@ -34,8 +34,9 @@ def environment(tmp_path_factory):
     install = sys.executable, "-m", "uv", "pip", "install", "--resolution=lowest-direct"
     output_of(*install, f"--python={folder}", "--quiet", *REQUIREMENTS, folder=folder)
     (folder / "gpukm").mkdir()
-    for path in filter(None, [ROOT / "gpukm", library.extension and library.extension.__file__]):
-        (folder / "gpukm" / Path(path).name).symlink_to(path)
+    built = Path(library.extension.__file__).parent.glob("_gpukm_cpu*") if library.extension else ()
+    for path in ROOT / "gpukm", *built:
+        (folder / "gpukm" / path.name).symlink_to(path)
     return folder
 
 

@@ -1,6 +1,7 @@
-// The extension: a submodule of kernels for each instruction set that this CPU has.
+// The extension that runs on any CPU: views of rows, the work on graphs, and which of the
+// instruction sets' extensions (isa/module.cpp) this CPU can run.
 
-#include "arguments.h"
+#include "common/arguments.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -8,19 +9,7 @@
 
 namespace gpukm {
 
-// The folders of kernels. CMakeLists.txt has the same list.
-#define GPUKM_UNITS(each, path) \
-    each(path, centroid) each(path, mixture) each(path, neighbors) each(path, hierarchy)
-
-#define GPUKM_DECLARE(path, unit) \
-    namespace path::unit {        \
-    void define(nb::module_ m);   \
-    }
-#define GPUKM_DEFINE(path, unit) path::unit::define(m.def_submodule(#path));
-
-GPUKM_UNITS(GPUKM_DECLARE, avx512)
-GPUKM_UNITS(GPUKM_DECLARE, avx2)
-GPUKM_UNITS(GPUKM_DECLARE, portable)
+void define_graphs(nb::module_ m);
 
 namespace {
 
@@ -87,13 +76,12 @@ NB_MODULE(_gpukm_cpu, m) {
     m.def("dense_rows", dense_rows, array("values"));
     m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
           nb::arg("d"));
+    define_graphs(m);
+    nb::list paths;
 #ifdef __x86_64__
-    if (has_avx512()) {
-        GPUKM_UNITS(GPUKM_DEFINE, avx512)
-    }
-    if (has_avx2()) {
-        GPUKM_UNITS(GPUKM_DEFINE, avx2)
-    }
+    if (has_avx512()) paths.append("avx512");
+    if (has_avx2()) paths.append("avx2");
 #endif
-    GPUKM_UNITS(GPUKM_DEFINE, portable)
+    paths.append("portable");
+    m.attr("paths") = paths;
 }

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukm.backends.compiled.library import Kernels, extension
+from gpukm.backends.compiled.library import Kernels, extension, kernels_of
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray, Rows
 
@@ -22,7 +22,7 @@ class CompiledCpu(NumpyBackend):
     ) -> None:
         super().__init__(memory_limit, threads)
         self.path = path
-        self.kernels: Kernels = getattr(extension, path)
+        self.kernels: Kernels = kernels_of(path)
 
     def kernels_for(self, dtype: np.dtype[Any]) -> Kernels:
         """The kernels for rows of this type."""

@@ -10,7 +10,7 @@ from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, Measure, Rows, center_dtype
 
-_TILE_ROWS = 8  # kTileRows in kernels/cpu/centering.h
+_TILE_ROWS = 8  # kTileRows in kernels/cpu/common/base.h
 _BATCH_TILES = 4, 32  # with fewer, reading the centres takes longer than multiplying them
 _BATCH_BYTES = 1 << 19  # of a batch's bounds, which should stay in L2
 

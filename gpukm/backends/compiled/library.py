@@ -1,4 +1,4 @@
-"""The extension built from kernels/cpu/, and which of its instruction sets is used."""
+"""The extensions built from kernels/cpu/, and which instruction set's is used."""
 
 import os
 import warnings
@@ -13,7 +13,7 @@ except ImportError as error:
 
 VARIABLE = "GPUKM_CPU"
 PLAIN = "numpy"
-DESCRIPTIONS = {  # the fastest first
+DESCRIPTIONS = {
     "avx512": "compiled, AVX-512 VNNI",
     "avx2": "compiled, AVX2",
     "portable": "compiled, portable",
@@ -23,12 +23,18 @@ DESCRIPTIONS = {  # the fastest first
 _CURE = "Install g++ or clang and then install gpukm again"
 _warned = False
 
-Kernels = Any  # a submodule of the extension
+Kernels = Any  # one instruction set's extension, or its submodule for a type of centres
 
 
 @cache
 def available_paths() -> tuple[str, ...]:
-    return tuple(path for path in DESCRIPTIONS if path == PLAIN or hasattr(extension, path))
+    """The fastest first."""
+    return *(extension.paths if extension else ()), PLAIN
+
+
+@cache
+def kernels_of(path: str) -> Kernels:
+    return import_module(f"_gpukm_cpu_{path}")
 
 
 def chosen_path() -> str:

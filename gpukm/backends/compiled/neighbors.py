@@ -9,6 +9,7 @@ import numpy as np
 from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
+from gpukm.backends.compiled.library import extension
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
@@ -36,9 +37,9 @@ def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
     return 64 + planning.code_bytes(d) + 4 * planning.TERMS
 
 
-def merge_table(cpu: CompiledCpu, edges: HostArray) -> HostArray:
+def merge_table(_: CompiledCpu, edges: HostArray) -> HostArray:
     table = np.empty((len(edges), 3), np.int32)
-    cpu.kernels.merge_table(packed(edges, np.int32), table)
+    extension.merge_table(packed(edges, np.int32), table)
     return table
 
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from gpukm.backends.protocol import center_dtype
 
-TILE_CENTERS = 32  # kTileCenters in kernels/cpu/centering.h
+TILE_CENTERS = 32  # kTileLanes in kernels/cpu/common/base.h
 TERMS = 5  # floats stored with each row's 8-bit codes
 
 _MOST_CODED_COLUMNS = 1 << 16
@@ -19,7 +19,7 @@ _GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
 
 
 class Screen(IntEnum):
-    """kernels/cpu/centers.h has the same numbers."""
+    """kernels/cpu/common/centers.h has the same numbers."""
 
     INT8 = 0
     DIRECT = 1

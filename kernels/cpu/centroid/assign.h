@@ -1,6 +1,24 @@
 // One assignment step over a span of rows: rows that pass Hamerly's or Yinyang's test keep
 // their label, and the others are searched.
 // gpukm/backends/numpy/assignment.py is the twin.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "centroid/bounds.h"
+#include "centroid/few_columns.h"
+#include "centroid/nearest_center.h"
+#include "common/base.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "common/screen_direct.h"
+#include "common/screens.h"
+#include "common/select.h"
+#include "common/sums.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class Assignment {
@@ -68,7 +86,7 @@ class Assignment {
 
     template <class Screen>
     void run_search(Span rest, Screen& screen) {
-        Search<Real, Screen> search(rows_, centers_, bounds_, screen, counts_);
+        NearestCenter<Real, Screen> search(rows_, centers_, bounds_, screen, counts_);
         const bool transient = Screen::kCoarse && !coded_.codes;
         const size_t scratch_rows = transient ? std::min(batch_rows_, rest.end - rest.first) : 0;
         Buffer<i8> codes(scratch_rows * code_bytes(rows_.d));
@@ -87,7 +105,7 @@ class Assignment {
     void run_few_columns(Span rest) {
         FewColumns<Real> kernel(rows_, centers_, bounds_);
         DirectScreen<Real> screen(centers_, rows_);
-        Search<Real, DirectScreen<Real>> search(rows_, centers_, bounds_, screen, counts_);
+        NearestCenter<Real, DirectScreen<Real>> search(rows_, centers_, bounds_, screen, counts_);
         while (rest.first < rest.end) {
             const size_t count = next_batch(rest);
             note_labels(count);
@@ -110,3 +128,5 @@ class Assignment {
     std::vector<Move> moves_;
     PairCounts counts_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

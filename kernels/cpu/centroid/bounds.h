@@ -1,5 +1,14 @@
 // The bounds that let a row keep its label unscreened: Hamerly's with one group, and Yinyang's
 // with several. They are distances, not squared, in centred units.
+#pragma once
+
+#include <cmath>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+
+namespace gpukm::GPUKM_ISA {
 
 struct Bounds {
     i32* labels;
@@ -46,3 +55,5 @@ size_t update_bounds(const Centers<Real>& centers, const Bounds& bounds, Span sp
         return reached;
     });
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -2,7 +2,21 @@
 // than computing the distances.
 //
 // Each lane holds one row, and every centre is broadcast in turn, so the best two are kept with
-// no work across lanes. A row whose best two are within the rounding error is left to search.h.
+// no work across lanes. A row whose best two are within the rounding error is left to
+// nearest_center.h.
+#pragma once
+
+#include <algorithm>
+
+#include "centroid/bounds.h"
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/rows.h"
+#include "common/screen_direct.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kMostFewColumns = 32;
 
@@ -35,7 +49,7 @@ class FewColumns {
     }
 
    private:
-    static constexpr size_t kVectors = kVectorBytes == 64 ? 4 : 2;  // as the registers allow
+    static constexpr size_t kVectors = kVectorRegisters / 8;
     static constexpr size_t kRows = kVectors * kLanes<Real>;
 
     // kColumns is d, or 0 for any d.
@@ -146,3 +160,5 @@ class FewColumns {
     alignas(kCacheLine) Real columns_[kMostFewColumns][kRows] = {};
     alignas(kCacheLine) Real best_[kRows], second_[kRows], labels_[kRows];
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -3,6 +3,26 @@
 // A screen gives lower bounds from a batch of rows to every centre. For each row, the few centres
 // with the smallest bounds are rechecked first. The count-th smallest of their exact keys is then
 // the threshold for the other centres, so no upper bound is needed.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "common/reference.h"
+#include "common/rows.h"
+#include "common/screen_direct.h"
+#include "common/screens.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
 
 struct NearestQuery {
     size_t count;
@@ -23,7 +43,7 @@ class KNearest {
           centers_(centers),
           query_(query),
           batch_rows_(batch_rows),
-          slots_(centers.center_tiles * kTileCenters),
+          slots_(centers.center_tiles * kTileLanes),
           reader_(rows),
           reference_(rows, centers.values.data(), centers.norms.data(), centers.manhattan),
           listed_(slots_) {}
@@ -66,10 +86,10 @@ class KNearest {
     void search(Screen& screen, std::vector<u32>& batch) {
         Tile tile;
         for (size_t center_tile = 0; center_tile < centers_.center_tiles; center_tile++) {
-            if (centers_.width(center_tile) < kTileCenters) tile = Tile();
+            if (centers_.width(center_tile) < kTileLanes) tile = Tile();
             for (size_t first = 0; first < batch.size(); first += kTileRows) {
                 screen.bound(&batch[first], batch.size() - first, center_tile, tile);
-                float* to = &lowers_[first * slots_ + center_tile * kTileCenters];
+                float* to = &lowers_[first * slots_ + center_tile * kTileLanes];
                 for (size_t r = 0; r < std::min(kTileRows, batch.size() - first); r++)
                     __builtin_memcpy(to + r * slots_, tile.lower[r], sizeof tile.lower[r]);
             }
@@ -120,17 +140,17 @@ class KNearest {
 
     // A limit that at least `count` of the bounds are within, and not many more.
     GPUKM_INLINE float limit_for_count(const float* lowers) {
-        constexpr size_t kVectors = kTileCenters / kLanes<float>;
-        if (query_.count > kTileCenters / 2) {
+        constexpr size_t kVectors = kTileLanes / kLanes<float>;
+        if (query_.count > kTileLanes / 2) {
             sorted_.assign(lowers, lowers + centers_.k);
             std::nth_element(sorted_.begin(), sorted_.begin() + query_.count - 1, sorted_.end());
             return sorted_[query_.count - 1];
         }
         // The count-th smallest of the 32 lanes' minima, found by counting to avoid branches.
-        alignas(kCacheLine) float minima[kTileCenters];
-        for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
+        alignas(kCacheLine) float minima[kTileLanes];
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<float>) {
             Floats lowest = load(lowers + lane);
-            for (size_t slot = kTileCenters + lane; slot < slots_; slot += kTileCenters)
+            for (size_t slot = kTileLanes + lane; slot < slots_; slot += kTileLanes)
                 lowest = minimum(load(lowers + slot), lowest);
             store(minima + lane, lowest);
         }
@@ -148,9 +168,9 @@ class KNearest {
     template <bool kHasFloor>
     GPUKM_INLINE size_t list(const float* lowers, float floor, float limit) {
         size_t count = 0;
-        for (size_t first = 0; first < slots_; first += kTileCenters) {
-            u32 lanes = lanes_within(lowers + first, kTileCenters, limit);
-            if (kHasFloor) lanes &= ~lanes_within(lowers + first, kTileCenters, floor);
+        for (size_t first = 0; first < slots_; first += kTileLanes) {
+            u32 lanes = lanes_within(lowers + first, kTileLanes, limit);
+            if (kHasFloor) lanes &= ~lanes_within(lowers + first, kTileLanes, floor);
             for (; lanes; lanes &= lanes - 1) listed_[count++] = first + std::countr_zero(lanes);
         }
         while (count && listed_[count - 1] >= centers_.k) count--;  // empty slots
@@ -189,3 +209,5 @@ class KNearest {
     std::vector<u32> listed_;
     std::vector<Found> found_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

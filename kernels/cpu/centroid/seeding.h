@@ -1,5 +1,22 @@
 // k-means++: drawing rows by distance, and each row's distance if a candidate became a seed.
 // gpukm/backends/numpy/seeding.py is the twin.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <numeric>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "common/randomness.h"
+#include "common/reference.h"
+#include "common/screens.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kStrands = 256;  // protocol.STRANDS
 
@@ -121,7 +138,7 @@ void list_pairs(Screen& screen, Reference<Real>& reference, const std::vector<u3
             if (nearer) reference.select(row);
             for (; nearer; nearer &= nearer - 1) {
                 const i32 center =
-                    centers.center_in[center_tile * kTileCenters + std::countr_zero(nearer)];
+                    centers.center_in[center_tile * kTileLanes + std::countr_zero(nearer)];
                 const double distance = std::max(reference.to(center), 0.0);
                 if (!(distance < limits[row])) continue;
                 pairs.rows.push_back(row);
@@ -159,3 +176,5 @@ PairList pairs_within(const Rows& rows, Span span, const Centers<Real>& centers,
     });
     return pairs;
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,5 +1,16 @@
 // Clusters as their sizes and sums, with their means rounded to Real for the searches to screen.
 // gpukm/backends/numpy/hierarchy/means.py is the twin.
+#pragma once
+
+#include <vector>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "common/rows.h"
+#include "common/simd.h"
+#include "hierarchy/pair_table.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr double kAbsorbed = kNoLimit;  // the handicap of a cluster that was merged away
 
@@ -121,3 +132,5 @@ class ClusterMeans {
     std::vector<u32> slots_;  // [cluster]: its row of the sums; at first row 0, which stays zero
     u32 last_slot_ = 0;
 };
+
+}  // namespace gpukm::GPUKM_ISA

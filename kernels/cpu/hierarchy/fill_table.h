@@ -1,4 +1,19 @@
 // Fills a table of pairs with its initial totals: the distances between all the rows.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "common/rows.h"
+#include "common/simd.h"
+#include "hierarchy/pair_table.h"
+#include "hierarchy/pair_tiles.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kMostUnroundedColumns = 32;  // protocol.hierarchy has these two
 constexpr int kDroppedBits = 13;
@@ -107,3 +122,5 @@ void fill_table(const PairTable& table, const Rows& rows, Span span, Measure mea
     else
         TableFiller<Real, Term::kPlain>(table, rows, measure, padded.data()).fill(span);
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -4,6 +4,24 @@
 // Whether a tree prunes well depends on the data more than on the number of columns. So a query
 // walks the tree for a fraction of the time that a sweep would take, and then sweeps, with its best
 // cost so far as the limit. While walks keep failing, few queries try one.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "common/base.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/mean_query.h"
+#include "hierarchy/mean_sweep.h"
+#include "hierarchy/mean_targets.h"
+#include "hierarchy/mean_tree.h"
+#include "hierarchy/pair_table.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class MeanIndex {
@@ -32,11 +50,11 @@ class MeanIndex {
     void nearest(std::span<const i32> clusters, MeanError error, double* costs, i32* found) const {
         require(is_arranged_, "the means are not arranged");
         const size_t batch =
-            std::clamp<size_t>(kBatchValues / kTileCenters / means.d, 1, 8) * kTileCenters;
+            std::clamp<size_t>(kBatchValues / kTileLanes / means.d, 1, 8) * kTileLanes;
         // A sweep costs as much for one query as for a whole centre tile.
-        const size_t sharing = std::clamp<size_t>(clusters.size(), 1, kTileCenters);
+        const size_t sharing = std::clamp<size_t>(clusters.size(), 1, kTileLanes);
         const i64 steps =
-            kLeastSteps + targets_->clusters.size() * kTileCenters / sharing / kTargetsPerStep;
+            kLeastSteps + targets_->clusters.size() * kTileLanes / sharing / kTargetsPerStep;
         std::vector<MeanQuery<Real>> queries;
         std::vector<MeanQuery<Real>*> open;
         queries.reserve(clusters.size());
@@ -88,3 +106,5 @@ class MeanIndex {
     std::optional<MeanTree<Real>> tree_;
     bool is_arranged_ = false;
 };
+
+}  // namespace gpukm::GPUKM_ISA

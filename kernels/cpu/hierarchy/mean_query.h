@@ -1,4 +1,15 @@
 // The search for one cluster's nearest: the best so far, and what that rules out.
+#pragma once
+
+#include <cmath>
+#include <utility>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/pair_table.h"
+
+namespace gpukm::GPUKM_ISA {
 
 // The constants of gpukm/backends/mean_bound.py.
 struct MeanError {
@@ -48,3 +59,5 @@ class MeanQuery {
     const ClusterMeans<Real>& means_;
     const double widen_, shift_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,6 +1,28 @@
 // Brute force: a batch of queries against every live mean. The queries take the place of a screen's
 // centres. If dot products rule out too little of a tile, as in tight clusters far apart, the
 // direct screen redoes it.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/screen_direct.h"
+#include "common/screen_int8.h"
+#include "common/simd.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/mean_query.h"
+#include "hierarchy/mean_targets.h"
+#include "hierarchy/screen_narrow.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class MeanSweep {
@@ -12,7 +34,7 @@ class MeanSweep {
           queries_(queries),
           bounds_(means.d),
           unit_(double{targets.centering.scale} * targets.centering.scale),
-          limits_(round_up(queries.size(), kTileCenters), -kInfinity),
+          limits_(round_up(queries.size(), kTileLanes), -kInfinity),
           slopes_(limits_.size()) {
         for (size_t slot = 0; slot < queries.size(); slot++) refresh(slot);
     }
@@ -30,18 +52,18 @@ class MeanSweep {
    private:
     static constexpr size_t kBlockBytes = 1 << 17;  // of targets' codes, which then stay in L2
 
-    size_t tiles() const { return limits_.size() / kTileCenters; }
+    size_t tiles() const { return limits_.size() / kTileLanes; }
     size_t width(size_t center_tile) const {
-        return std::min(kTileCenters, queries_.size() - center_tile * kTileCenters);
+        return std::min(kTileLanes, queries_.size() - center_tile * kTileLanes);
     }
 
     // Works outwards from the queries' own runs, and skips runs whose boxes are too far away.
     __attribute__((noinline)) void sweep_narrow(size_t center_tile) {
         constexpr size_t kRunRows = NarrowRows::kRunRows;
-        u32 places[kTileCenters];
+        u32 places[kTileLanes];
         const size_t count = targets_.clusters.size(), lanes = width(center_tile);
         for (size_t lane = 0; lane < lanes; lane++)
-            places[lane] = targets_.places[queries_[center_tile * kTileCenters + lane]->cluster];
+            places[lane] = targets_.places[queries_[center_tile * kTileLanes + lane]->cluster];
         const NarrowScreen screen(*targets_.narrow, means_.d, {places, lanes});
         const size_t runs = (count + kRunRows - 1) / kRunRows, home = places[lanes / 2] / kRunRows;
         for (size_t step = 0; step <= 2 * std::max(home, runs - home); step++) {
@@ -59,8 +81,8 @@ class MeanSweep {
                                   size_t center_tile) const {
         u32 any = 0;
         GPUKM_UNROLL
-        for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
-            const size_t slot = center_tile * kTileCenters + lane;
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<float>) {
+            const size_t slot = center_tile * kTileLanes + lane;
             const Floats handicap = broadcast(targets_.run_handicaps[run]);
             any |=
                 at_most(multiply_add(load(&slopes_[slot]), handicap, screen.bound_run(run, lane)),
@@ -107,7 +129,7 @@ class MeanSweep {
 
     GPUKM_INLINE Floats handicapped(size_t r, size_t lane, size_t center_tile,
                                     float handicap) const {
-        return multiply_add(load(&slopes_[center_tile * kTileCenters + lane]), broadcast(handicap),
+        return multiply_add(load(&slopes_[center_tile * kTileLanes + lane]), broadcast(handicap),
                             load(&tile_.lower[r][lane]));
     }
 
@@ -115,12 +137,12 @@ class MeanSweep {
         const float* handicaps = &targets_.handicaps[first];
         u32 any = 0;
         GPUKM_UNROLL
-        for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<float>) {
             Floats least = broadcast(kInfinity);
             GPUKM_UNROLL
             for (size_t r = 0; r < kTileRows; r++)
                 least = minimum(handicapped(r, lane, center_tile, handicaps[r]), least);
-            any |= at_most(least, load(&limits_[center_tile * kTileCenters + lane]));
+            any |= at_most(least, load(&limits_[center_tile * kTileLanes + lane]));
         }
         return any;
     }
@@ -131,14 +153,14 @@ class MeanSweep {
         for (size_t r = 0; r < rows; r++) {
             u32 lanes = 0;
             GPUKM_UNROLL
-            for (size_t lane = 0; lane < kTileCenters; lane += kLanes<float>) {
-                const Floats limits = load(&limits_[center_tile * kTileCenters + lane]);
+            for (size_t lane = 0; lane < kTileLanes; lane += kLanes<float>) {
+                const Floats limits = load(&limits_[center_tile * kTileLanes + lane]);
                 lanes |= at_most(handicapped(r, lane, center_tile, handicaps[r]), limits) << lane;
             }
-            lanes &= ~u32{0} >> (kTileCenters - width(center_tile));
+            lanes &= ~u32{0} >> (kTileLanes - width(center_tile));
             // Most rows have no hit or one, and a branch between those is hard to predict.
             do {
-                hits_[count] = r * kTileCenters + std::countr_zero(lanes);
+                hits_[count] = r * kTileLanes + std::countr_zero(lanes);
                 count += lanes != 0;
             } while (lanes &= lanes - 1);
         }
@@ -154,8 +176,8 @@ class MeanSweep {
             count = list_hits(&targets_.handicaps[first], rows, center_tile);
         }
         for (const u32 hit : std::span(hits_, count)) {
-            const size_t r = hit / kTileCenters, lane = hit % kTileCenters;
-            decide(center_tile * kTileCenters + lane, targets_.clusters[first + r],
+            const size_t r = hit / kTileLanes, lane = hit % kTileLanes;
+            decide(center_tile * kTileLanes + lane, targets_.clusters[first + r],
                    tile_.lower[r][lane]);
         }
     }
@@ -182,5 +204,7 @@ class MeanSweep {
     std::optional<Centers<Real>> centers_;
     std::optional<DirectScreen<Real>> direct_;
     Tile tile_;
-    u32 hits_[kTileRows * kTileCenters + 1];
+    u32 hits_[kTileRows * kTileLanes + 1];
 };
+
+}  // namespace gpukm::GPUKM_ISA

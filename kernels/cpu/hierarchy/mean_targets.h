@@ -1,4 +1,20 @@
 // The means as a sweep sees them: the live clusters in a list, with a screen's copy of each.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/quantize.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/screen_narrow.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class MeanTargets {
@@ -67,3 +83,5 @@ class MeanTargets {
     std::vector<QuantizedTerms> terms_;
     size_t absorbed_ = 0;  // absorbed clusters that are still in the list
 };
+
+}  // namespace gpukm::GPUKM_ISA

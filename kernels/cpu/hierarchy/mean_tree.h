@@ -1,5 +1,18 @@
 // A k-d tree of the rounded means, for few columns. A merged cluster keeps its position, and the
 // nodes above it are fitted again, so a round costs what it changes.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/mean_query.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class MeanTree {
@@ -161,3 +174,5 @@ class MeanTree {
     Tree tree_;
     std::vector<double> handicaps_, node_handicaps_;  // [position], and the least of each node
 };
+
+}  // namespace gpukm::GPUKM_ISA

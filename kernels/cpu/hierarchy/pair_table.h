@@ -1,5 +1,15 @@
 // A total for each pair of clusters, in the order of SciPy's condensed distances.
 // gpukm/backends/numpy/hierarchy/table.py is the twin, and owns the arrays.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "common/base.h"
+
+namespace gpukm::GPUKM_ISA {
+
+enum Linkage { kWard = 0, kAverage = 1, kComplete = 2 };  // protocol.Linkage
 
 struct PairTable {
     Linkage linkage;
@@ -97,3 +107,5 @@ inline void combine_rows(const PairTable& table, Clusters live, Span span, Clust
         }
     }
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -4,6 +4,15 @@
 // The columns are split among 32 partial sums, or *strands*, which are then folded in halves. For
 // differences, those are the reference distance's lanes. For a dot product any split gives the same
 // error bound, so each strand takes consecutive columns.
+#pragma once
+
+#include <algorithm>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kOwnVectors = 2, kOwnRows = kOwnVectors * kLanes<double>, kOtherRows = 6;
 
@@ -75,3 +84,5 @@ class PairTiles {
     Buffer<double> own_;
     PairTile strands_[kReferenceLanes];
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -4,6 +4,18 @@
 // With centred rows of squared lengths N and M, and u = 2⁻²⁴: rounding the rows moves their squared
 // distance by at most 16u(N + M), and each of a product's d + 1 additions errs by at most 2u(N +
 // M).
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/quantize.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
 
 class NarrowRows {
    public:
@@ -61,7 +73,7 @@ class NarrowScreen {
     // Bounds the distances to the kTileRows rows from `first` on.
     GPUKM_INLINE void bound(size_t first, Tile& tile) const {
         for (size_t top = 0; top < kTileRows; top += kRows)
-            for (size_t lane = 0; lane < kTileCenters; lane += 2 * kLanes<float>)
+            for (size_t lane = 0; lane < kTileLanes; lane += 2 * kLanes<float>)
                 in_registers(rows_[first + top], lane, &tile.lower[top][lane]);
     }
 
@@ -82,7 +94,7 @@ class NarrowScreen {
     }
 
    private:
-    static constexpr size_t kRows = kVectorBytes == 64 ? 8 : 4;  // AVX2 has half the registers
+    static constexpr size_t kRows = kVectorRegisters / 4;
 
     GPUKM_INLINE void in_registers(const float* x, size_t lane, float* lower) const {
         const size_t d = d_;
@@ -102,12 +114,14 @@ class NarrowScreen {
         }
         GPUKM_UNROLL
         for (size_t i = 0; i < 2 * kRows; i++)
-            store(lower + i / 2 * kTileCenters + i % 2 * kLanes<float>, sums[i / 2][i % 2]);
+            store(lower + i / 2 * kTileLanes + i % 2 * kLanes<float>, sums[i / 2][i % 2]);
     }
 
     const NarrowRows& rows_;
     const size_t d_;
     // [column, and then the length][lane]. A factor is -2 times a value.
-    alignas(kCacheLine) float columns_[NarrowRows::kMostColumns + 1][kTileCenters] = {};
-    alignas(kCacheLine) float factors_[NarrowRows::kMostColumns + 1][kTileCenters] = {};
+    alignas(kCacheLine) float columns_[NarrowRows::kMostColumns + 1][kTileLanes] = {};
+    alignas(kCacheLine) float factors_[NarrowRows::kMostColumns + 1][kTileLanes] = {};
 };
+
+}  // namespace gpukm::GPUKM_ISA

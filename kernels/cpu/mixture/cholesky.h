@@ -1,4 +1,16 @@
 // The factor of one covariance's inverse. backends/numpy/cholesky.py is the twin.
+#pragma once
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+#include "common/simd.h"
+#include "mixture/screen.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr double kLeastPivot = 0x1p-48;
 
@@ -45,3 +57,5 @@ inline void precision_factor(const double* covariance, size_t d, double* factor)
     }
     if (!usable) std::fill_n(factor, d * d, std::numeric_limits<double>::quiet_NaN());
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,11 @@
 // A mixture's arrays, which backends/mixture/ describes, and a reader of row - centre.
+#pragma once
+
+#include "common/base.h"
+#include "common/rows.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
 
 enum Shape { kDiagonal = 0, kTied = 1, kFull = 2 };
 
@@ -69,3 +76,5 @@ struct StoreScaled {
         store(to + column, values * scale);
     }
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,11 @@
 // exp and log. backends/mixture/elementary.py is the twin.
+#pragma once
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "common/sums.h"
+
+namespace gpukm::GPUKM_ISA {
 
 using Words = Vector<u64>;
 
@@ -35,3 +42,5 @@ GPUKM_INLINE Doubles log_of(Doubles values) {
     for (int power = 19; power > 0; power -= 2) series = series * square + 2.0 / power;
     return twos * kLn2High + (twos * kLn2Low + ratio * series);
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,5 +1,18 @@
 // The E-step, a tile of rows at a time: screen the components, compute the candidates' exact
 // log-probabilities (*levels*), and turn those into responsibilities (*shares*).
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "mixture/components.h"
+#include "mixture/elementary.h"
+#include "mixture/levels.h"
+#include "mixture/screen.h"
+
+namespace gpukm::GPUKM_ISA {
 
 struct Share {
     u32 row, component;
@@ -120,3 +133,5 @@ inline void find_posterior(const Rows& rows, Span span, const Components& compon
             table[each.row * components.k + each.component] = each.share;
     }
 }
+
+}  // namespace gpukm::GPUKM_ISA

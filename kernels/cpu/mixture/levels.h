@@ -1,4 +1,13 @@
 // The exact level of a row in a component: the log of its weighted density there.
+#pragma once
+
+#include <algorithm>
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "mixture/components.h"
+
+namespace gpukm::GPUKM_ISA {
 
 struct Pair {
     u32 row, component;
@@ -115,3 +124,5 @@ class Levels {
     const size_t width_;
     Buffer<double> differences_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,20 @@
 // The components' integer moments, in the format of backends/mixture/moments.py.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "common/sums.h"
+#include "mixture/components.h"
+#include "mixture/elementary.h"
+#include "mixture/expectation.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr double kOne = 0x1p32;
 constexpr size_t kMostLimbs = 96;
@@ -158,3 +174,5 @@ inline void add_labelled_moments(const Rows& rows, Span span, const double* weig
         if (shares.size() >= enough || row + 1 == span.end) adder.add(shares), shares.clear();
     }
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,14 @@
 // The float32 screen of backends/mixture/screen.py, with a component in each lane.
+#pragma once
+
+#include <algorithm>
+
+#include "common/base.h"
+#include "common/simd.h"
+#include "mixture/components.h"
+#include "mixture/elementary.h"
+
+namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kStrip = 8;  // rows in registers
 
@@ -67,8 +77,7 @@ class ComponentScreen {
         GPUKM_INLINE void operator()(size_t column, Doubles values) const {
             values *= load_upto(scales + column, d - column);
             norm = multiply_add(values, values, norm);
-            const auto narrow =
-                __builtin_convertvector(values, VectorOf<float, kVectorBytes / 2>::type);
+            const auto narrow = __builtin_convertvector(values, VectorOf<float, kVectorBytes / 2>);
             __builtin_memcpy(to + column, &narrow, sizeof narrow);
         }
     };
@@ -148,3 +157,5 @@ class ComponentScreen {
     const size_t width_, slots_;
     Buffer<float> rows_, whitened_, norms_, squares_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

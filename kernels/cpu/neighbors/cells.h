@@ -1,4 +1,16 @@
 // The tree of wide rows. compiled/cells.py groups them into *cells*, which are cut into leaves.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "neighbors/packet.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 // All its rows are within `radius`, which is not squared, of the row `pivot`.
 struct Cell {
@@ -37,3 +49,5 @@ inline std::vector<Cell> cut_into_leaves(std::span<const Cell> cells, u32 leaf_r
             leaves.push_back({start, std::min(end, start + leaf_rows), pivot, radius});
     return leaves;
 }
+
+}  // namespace gpukm::GPUKM_ISA

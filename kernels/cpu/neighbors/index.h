@@ -1,8 +1,29 @@
 // The rows, with the tree and the screen that suit them.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "common/reference.h"
+#include "neighbors/cells.h"
+#include "neighbors/packet.h"
+#include "neighbors/screen_boxes.h"
+#include "neighbors/screen_csr.h"
+#include "neighbors/screen_dense.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 class Index {
    public:
-    const OwnedRows rows;
+    const Rows rows;
     const ScreenKind kind;
     const bool manhattan;
     const i32* const order;  // the row at each position
@@ -10,7 +31,7 @@ class Index {
     std::vector<Cell> cells;  // [node], unless the tree has boxes
 
     // A k-d tree writes `order`. For any other kind, the caller supplies it, with its cells.
-    Index(const OwnedRows& given, ScreenKind kind, bool manhattan, i32* order,
+    Index(const Rows& given, ScreenKind kind, bool manhattan, i32* order,
           std::span<const Cell> given_cells)
         : rows(given), kind(kind), manhattan(manhattan), order(order) {
         if (kind == kFewColumns) {
@@ -70,3 +91,5 @@ class Index {
     std::unique_ptr<i8[]> codes_;
     std::unique_ptr<QuantizedTerms[]> terms_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,18 @@
 // The searches behind the spanning tree, whose limits shrink as nearer rows are found.
+#pragma once
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "common/base.h"
+#include "common/union_find.h"
+#include "neighbors/index.h"
+#include "neighbors/packet.h"
+#include "neighbors/search.h"
+
+namespace gpukm::GPUKM_ISA {
 
 using Neighbor = std::pair<double, i32>;  // a distance and a row
 
@@ -182,3 +196,5 @@ class NearestOutside : public Question {
     const std::vector<i32> node_components_;
     const std::vector<double> node_floors_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

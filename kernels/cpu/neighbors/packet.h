@@ -1,10 +1,18 @@
 // A *packet* is a block of 32 queries, one in each SIMD lane. The rows that they search, the
 // *targets*, are taken one at a time, so a search can skip any target and any query.
+#pragma once
 
-constexpr size_t kPacketLanes = kTileCenters;
+#include <algorithm>
+#include <span>
+
+#include "common/base.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
+
+constexpr size_t kPacketLanes = kTileLanes;
 using Lanes = u32;  // a bit for each query
 constexpr Lanes kAllLanes = ~Lanes{0};
-constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 
 struct alignas(kCacheLine) Packet {
     double limits[kPacketLanes] = {};        // each query's search radius
@@ -80,3 +88,5 @@ GPUKM_INLINE Lanes lanes_not_tagged(const Packet& packet, i32 tag) {
         lanes |= true_lanes(load(packet.tags + lane) != tag) << lane;
     return lanes;
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,5 +1,17 @@
 // The screen for few columns. Each lane adds its terms in the reference order, so it computes the
 // reference distance itself. Rounding is monotonic, so distances to a box are strict bounds too.
+#pragma once
+
+#include <algorithm>
+#include <span>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "common/simd.h"
+#include "neighbors/packet.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 class BoxScreen : public PacketScreen {
    public:
@@ -97,3 +109,5 @@ PacketScreen* new_box_screen(const Tree& tree, const Rows* others) {
     if (tree.width == 8) return new BoxScreenOf<8, kTerm>(tree, others);
     return new BoxScreenOf<16, kTerm>(tree, others);
 }
+
+}  // namespace gpukm::GPUKM_ISA

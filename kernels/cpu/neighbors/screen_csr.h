@@ -1,4 +1,17 @@
 // Sparse rows: the two norms, corrected at the columns that a query and a target share.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/reference.h"
+#include "common/simd.h"
+#include "neighbors/packet.h"
+
+namespace gpukm::GPUKM_ISA {
 
 // The dense reference distance. A column that neither row stores adds nothing.
 template <class Real>
@@ -87,3 +100,5 @@ class CsrScreen final : public PacketScreen {
     size_t rows_[kPacketLanes] = {};
     double norms_[kPacketLanes] = {};
 };
+
+}  // namespace gpukm::GPUKM_ISA

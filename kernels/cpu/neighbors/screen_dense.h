@@ -1,4 +1,25 @@
 // The screen for wide dense rows: a packet acts as a centre tile of the 8-bit or the direct screen.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "common/reference.h"
+#include "common/rows.h"
+#include "common/screen_direct.h"
+#include "common/screen_int8.h"
+#include "common/simd.h"
+#include "neighbors/packet.h"
+
+namespace gpukm::GPUKM_ISA {
 
 template <class Real>
 class DenseScreen final : public PacketScreen {
@@ -103,3 +124,5 @@ class DenseScreen final : public PacketScreen {
     i64 selected_ = -1;
     Tile tile_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

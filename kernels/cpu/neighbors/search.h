@@ -1,4 +1,24 @@
 // The tree traversal that all neighbour searches share. A `Question` says what a search collects.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <memory>
+#include <numeric>
+#include <type_traits>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centering.h"
+#include "common/centers.h"
+#include "neighbors/cells.h"
+#include "neighbors/index.h"
+#include "neighbors/packet.h"
+#include "neighbors/screen_boxes.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 // A search derives from this, and overrides what it needs. `query` is an index into its list of
 // queries, and `target` a position in the index. Threads share it, each with its own queries. It
@@ -234,3 +254,5 @@ class TaskOf final : public Task {
     const QueryList list_;
     Asked question_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

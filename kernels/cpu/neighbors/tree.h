@@ -1,5 +1,16 @@
 // A binary tree over the rows, in which a node is a run of *positions*. For few columns it is a
 // k-d tree, with a bounding box for each node; otherwise cells.h makes it.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include "common/base.h"
+#include "common/rows.h"
+
+namespace gpukm::GPUKM_ISA {
 
 struct Node {
     u32 first, end;
@@ -158,3 +169,5 @@ inline Tree kd_tree(const Rows& rows, i32* order) {
         order[position] = tree.point(position)[width];
     return tree;
 }
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,4 +1,18 @@
 // DBSCAN's searches, for the rows within a radius. None of them stores a list of pairs.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "common/base.h"
+#include "common/centers.h"
+#include "common/union_find.h"
+#include "neighbors/index.h"
+#include "neighbors/packet.h"
+#include "neighbors/search.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
 
 class WeightWithin : public Question {
    public:
@@ -142,3 +156,5 @@ class LeastLabel : public Question {
     i32* const least_;
     const std::vector<i32> node_labels_;
 };
+
+}  // namespace gpukm::GPUKM_ISA

@@ -15,12 +15,15 @@ ROOT = Path(__file__).parents[3]
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
 # The build takes the installed extension's place before gpukm is imported.
 RUN_TESTS = """
-import importlib.util, sys, pytest
-spec = importlib.util.spec_from_file_location("_gpukm_cpu", sys.argv[1])
-sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(sys.modules[spec.name])
+import importlib.machinery, sys, pytest
+class Build:
+    def find_spec(name, *_):
+        if name.startswith("_gpukm_cpu"):
+            return importlib.machinery.PathFinder.find_spec(name, [sys.argv[1]])
+sys.meta_path.insert(0, Build)
 from gpukm.backends.compiled import library
-assert library.extension.__file__ == sys.argv[1]
+for extension in library.extension, *map(library.kernels_of, library.extension.paths):
+    assert extension.__file__.startswith(sys.argv[1])
 sys.exit(pytest.main(["-qx", "--capture=sys", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """
 KERNEL_TESTS = (
@@ -57,13 +60,13 @@ def build(compiler, flags, folder):
     }
     run("cmake", "-G", "Ninja", "-B", folder, *(f"-D{key}={settings[key]}" for key in settings))
     run("cmake", "--build", folder, "--parallel", "2")
-    (extension,) = folder.glob("_gpukm_cpu*.so")
-    return extension
+    (portable,) = folder.glob("_gpukm_cpu_portable*.so")
+    return portable
 
 
 def passes_the_kernel_tests(extension, **variables):
     files = (f"tests/backends/compiled/test_{name}.py" for name in KERNEL_TESTS)
-    return " passed" in run(sys.executable, "-c", RUN_TESTS, extension, *files, **variables)
+    return " passed" in run(sys.executable, "-c", RUN_TESTS, extension.parent, *files, **variables)
 
 
 def test_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):

@@ -42,7 +42,7 @@ def test_the_fastest_path_is_the_default(monkeypatch):
 
 
 def test_a_path_can_be_forced_and_doctor_names_it(path):
-    assert select_backend("numpy", None, None).kernels.__name__ == f"_gpukm_cpu.{path}"
+    assert select_backend("numpy", None, None).kernels.__name__ == f"_gpukm_cpu_{path}"
     facts = json.loads(CliRunner().invoke(main, ["doctor", "--json"]).stdout)
     assert facts["cpu"] == f"{library.DESCRIPTIONS[path]}, by GPUKM_CPU"
 

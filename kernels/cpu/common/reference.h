@@ -1,0 +1,328 @@
+// The reference distance: term i is added to lane i % 32, and then the lanes fold in halves.
+// gpukm/backends/numpy/reference.py is the twin.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "common/base.h"
+#include "common/rows.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
+
+constexpr size_t kReferenceLanes = 32;
+constexpr size_t kReferenceVectors = kReferenceLanes / kLanes<double>;
+
+GPUKM_INLINE double fold(Doubles (&lanes)[kReferenceVectors]) {
+    GPUKM_UNROLL
+    for (size_t half = kReferenceVectors / 2; half; half /= 2) {
+        GPUKM_UNROLL
+        for (size_t v = 0; v < half; v++) lanes[v] += lanes[v + half];
+    }
+    return sum_lanes(lanes[0]);
+}
+
+enum class Term { kSquare, kAbsolute, kPlain };
+
+template <Term kTerm>
+GPUKM_INLINE Doubles term_of(Doubles a) {
+    return kTerm == Term::kSquare ? a * a : kTerm == Term::kAbsolute ? absolute(a) : a;
+}
+
+// The sum of term(x[i] - c[i]), or without a centre of term(x[i]).
+template <Term kTerm, bool kHasCenter, class Real>
+GPUKM_INLINE double ordered_sum(const Real* x, const Real* c, size_t d) {
+    Doubles lanes[kReferenceVectors] = {};
+    size_t first = 0;
+    for (; first + kReferenceLanes <= d; first += kReferenceLanes) {
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kReferenceVectors; v++) {
+            const size_t i = first + v * kLanes<double>;
+            Doubles a = load_doubles(x + i);
+            if constexpr (kHasCenter) a -= load_doubles(c + i);
+            lanes[v] += term_of<kTerm>(a);
+        }
+    }
+    GPUKM_UNROLL
+    for (size_t v = 0; v < kReferenceVectors; v++) {
+        const size_t i = first + v * kLanes<double>;
+        if (i >= d) break;
+        Doubles a = load_doubles_upto(x + i, d - i);
+        if constexpr (kHasCenter) a -= load_doubles_upto(c + i, d - i);
+        lanes[v] += term_of<kTerm>(a);
+    }
+    return fold(lanes);
+}
+
+template <class Real>
+GPUKM_INLINE double reference_distance(const Real* x, const Real* c, size_t d, bool manhattan) {
+    return manhattan ? ordered_sum<Term::kAbsolute, true>(x, c, d)
+                     : ordered_sum<Term::kSquare, true>(x, c, d);
+}
+
+// The reference distance from zero.
+template <class Real>
+double reference_norm(const Real* x, size_t d, bool manhattan) {
+    return manhattan ? ordered_sum<Term::kAbsolute, false>(x, x, d)
+                     : ordered_sum<Term::kSquare, false>(x, x, d);
+}
+
+// The centre's `norm`, corrected at the row's stored columns. The two parts can cancel.
+template <class Real>
+double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool manhattan) {
+    double terms[kReferenceLanes] = {};
+    for (size_t place = 0; place < x.size; place++) {
+        const double center = c[x.column(place)], step = x.values[place] - center;
+        terms[place % kReferenceLanes] +=
+            manhattan ? std::fabs(step) - std::fabs(center) : step * step - center * center;
+    }
+    Doubles lanes[kReferenceVectors];
+    __builtin_memcpy(lanes, terms, sizeof lanes);
+    return norm + fold(lanes);
+}
+
+// If a sparse sum is below this fraction of the centre's norm, the dense distance is used instead.
+constexpr double kCancelled = 0x1p-16;
+
+// A running sum in two float64s. An addition errs by at most 2^-104 of the larger operand.
+struct WideSum {
+    double high = 0, low = 0;
+
+    GPUKM_INLINE void add(double term) {
+        const double sum = high + term, arrived = sum - high;
+        const double rest = (high - (sum - arrived)) + (term - arrived) + low;
+        high = sum + rest;
+        low = rest - (high - sum);
+    }
+};
+
+// A centre for which the sparse sum cancels, with two ways to its distances that avoid that.
+template <class Real>
+class CancellingCenter {
+   public:
+    CancellingCenter(const Real* c, size_t d, bool manhattan)
+        : c_(c), d_(d), manhattan_(manhattan) {
+        for (size_t first = 0; first < d; first += kReferenceLanes) {
+            const size_t count = std::min(kReferenceLanes, d - first);
+            if (ordered_sum<Term::kAbsolute, false>(c + first, c, count) == 0) continue;
+            occupied_.push_back(first);
+            for (size_t i = first; i < first + count; i++)
+                if (c[i] != 0) norm_.add(term(c[i]));
+        }
+        occupied_.push_back(d);
+    }
+
+    // The dense reference distance. Runs of 32 columns that are zero on both sides add nothing.
+    double distance(const SparseRow<Real>& x) const {
+        Doubles lanes[kReferenceVectors] = {};
+        const u32* next = occupied_.data();
+        for (size_t place = 0;;) {
+            const size_t stored = place < x.size ? x.column(place) & -kReferenceLanes : d_;
+            const size_t first = std::min<size_t>(*next, stored);
+            if (first == d_) return fold(lanes);
+            next += *next == first;
+            Real values[kReferenceLanes] = {};
+            for (; place < x.size && x.column(place) - first < kReferenceLanes; place++)
+                values[x.column(place) - first] = x.values[place];
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kReferenceVectors; v++) {
+                const size_t offset = v * kLanes<double>, i = first + offset;
+                if (i >= d_) break;
+                const Doubles step =
+                    load_doubles(values + offset) - load_doubles_upto(c_ + i, d_ - i);
+                lanes[v] += manhattan_ ? absolute(step) : step * step;
+            }
+        }
+    }
+
+    // Bounds on the reference distance, from the stored columns alone. The relative error covers
+    // a sparse sum just above kCancelled several times, as the triangle inequality needs later.
+    std::pair<double, double> bounds(const SparseRow<Real>& x) const {
+        WideSum unstored = norm_;
+        double stored = 0;
+        for (size_t place = 0; place < x.size; place++) {
+            const double center = c_[x.column(place)];
+            unstored.add(-term(center));
+            stored += term(x.values[place] - center);
+        }
+        const double estimate = stored + unstored.high;
+        const double error = std::fabs(estimate) * (5 * d_ + 256) * (0x1p-49 / kCancelled) +
+                             norm_.high * d_ * 0x1p-100 + 1e-300;
+        return {estimate - error, estimate + error};
+    }
+
+   private:
+    GPUKM_INLINE double term(double a) const { return manhattan_ ? std::fabs(a) : a * a; }
+
+    const Real* c_;
+    const size_t d_;
+    const bool manhattan_;
+    std::vector<u32> occupied_;  // the first column of each run that is not all zero, and then d
+    WideSum norm_;
+};
+
+// Reference distances from dense or sparse rows to k x d centres.
+template <class Real>
+class Reference {
+   public:
+    // Only sparse rows need the centres' `norms`.
+    Reference(const Rows& rows, const Real* centers, const double* norms, bool manhattan)
+        : rows_(rows), reader_(rows), centers_(centers), norms_(norms), manhattan_(manhattan) {}
+
+    GPUKM_INLINE void select(size_t row) {
+        row_ = row;
+        if (!rows_.sparse()) dense_ = reader_[row];
+    }
+
+    // The distance from the selected row to a centre.
+    GPUKM_INLINE double to(size_t center) const {
+        const Real* c = centers_ + center * rows_.d;
+        if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan_);
+        const SparseRow<Real> x(rows_, row_);
+        const double sum = sparse_sum(x, c, norms_[center], manhattan_);
+        return sum < kCancelled * norms_[center] ? cancelling(center).distance(x) : sum;
+    }
+
+    // Made at first use, as most sparse rows never need one.
+    const CancellingCenter<Real>& cancelling(size_t center) const {
+        if (cancelling_.size() <= center) cancelling_.resize(center + 1);
+        if (!cancelling_[center])
+            cancelling_[center].emplace(centers_ + center * rows_.d, rows_.d, manhattan_);
+        return *cancelling_[center];
+    }
+
+   private:
+    const Rows rows_;
+    RowReader<Real> reader_;
+    const Real* centers_;
+    const double* norms_;
+    const bool manhattan_;
+    size_t row_ = 0;
+    const Real* dense_ = nullptr;
+    mutable std::vector<std::optional<CancellingCenter<Real>>> cancelling_;
+};
+
+template <class Real>
+void norms(const Real* centers, size_t k, size_t d, bool manhattan, double* out) {
+    for (size_t center = 0; center < k; center++)
+        out[center] = reference_norm(centers + center * d, d, manhattan);
+}
+
+// The `measure`, from a sum of squared or absolute differences.
+GPUKM_INLINE double finished(double distance, Measure measure) {
+    return measure == kEuclidean ? std::sqrt(distance)
+           : measure == kCosine  ? distance * 0.5
+                                 : distance;
+}
+
+// Each row's distance to the centre of its label or, without labels, to the first.
+template <class Real>
+void costs(const Rows& rows, Span span, const Real* centers, const double* norms, const i32* labels,
+           Measure measure, double* out) {
+    Reference<Real> reference(rows, centers, norms, measure == kManhattan);
+    for (size_t row = span.first; row < span.end; row++) {
+        reference.select(row);
+        out[row] = finished(reference.to(labels ? labels[row] : 0), measure);
+    }
+}
+
+// For a short row, loading and folding the lanes costs more than the terms. So a panel of centres
+// is stored column by column, and each operation of the reference sum is done for all at once.
+constexpr size_t kPanelCenters = 16, kMostPanelColumns = 256;
+
+// `panel` is [column, centre]. The distances are left in lanes[0].
+template <bool kManhattan, class Real>
+GPUKM_INLINE void panel_distances(const Real* x, const double* panel, size_t d,
+                                  double (&lanes)[kReferenceLanes][kPanelCenters]) {
+    constexpr size_t kWidth = kLanes<double>, kVectors = kPanelCenters / kWidth;
+    constexpr Term kTerm = kManhattan ? Term::kAbsolute : Term::kSquare;
+    size_t used = std::min(d, kReferenceLanes);
+    for (size_t lane = 0; lane < used; lane++) {
+        Doubles sums[kVectors] = {};
+        for (size_t i = lane; i < d; i += kReferenceLanes) {
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kVectors; v++)
+                sums[v] += term_of<kTerm>(double(x[i]) -
+                                          load_doubles(panel + i * kPanelCenters + v * kWidth));
+        }
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kVectors; v++)
+            __builtin_memcpy(lanes[lane] + v * kWidth, &sums[v], sizeof sums[v]);
+    }
+    for (size_t half = kReferenceLanes / 2; half; half /= 2) {
+        for (size_t lane = 0; lane + half < used; lane++) {
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kVectors; v++) {
+                const Doubles sum = load_doubles(lanes[lane] + v * kWidth) +
+                                    load_doubles(lanes[lane + half] + v * kWidth);
+                __builtin_memcpy(lanes[lane] + v * kWidth, &sum, sizeof sum);
+            }
+        }
+        used = std::min(used, half);
+    }
+}
+
+template <class Real, class Out>
+void distances_by_panels(const Rows& rows, Span span, const Real* centers, size_t k,
+                         Measure measure, double scale, Out* out) {
+    const size_t d = rows.d, cached = kPanelCenters * (1 + kMostPanelColumns / d);  // in about L1
+    std::vector<double> panels(cached * d);
+    RowReader<Real> reader(rows);
+    alignas(64) double lanes[kReferenceLanes][kPanelCenters];
+    for (size_t first = 0; first < k; first += cached) {
+        const size_t count = std::min(cached, k - first);
+        for (size_t center = 0; center < count; center++) {
+            double* own = &panels[center / kPanelCenters * kPanelCenters * d];
+            for (size_t i = 0; i < d; i++)
+                own[i * kPanelCenters + center % kPanelCenters] = centers[(first + center) * d + i];
+        }
+        for (size_t row = span.first; row < span.end; row++) {
+            const Real* x = reader[row];
+            for (size_t at = 0; at < count; at += kPanelCenters) {
+                measure == kManhattan ? panel_distances<true>(x, &panels[at * d], d, lanes)
+                                      : panel_distances<false>(x, &panels[at * d], d, lanes);
+                const size_t own = std::min(kPanelCenters, count - at);
+                for (size_t center = 0; center < own; center++)
+                    out[row * k + first + at + center] =
+                        finished(lanes[0][center], measure) * scale;
+            }
+        }
+    }
+}
+
+// Writes `scale` times each distance to out[row, centre].
+template <class Real, class Out>
+void distances(const Rows& rows, Span span, const Real* centers, const double* norms, size_t k,
+               Measure measure, double scale, Out* out) {
+    if (!rows.sparse() && rows.d <= std::min(kMostPanelColumns, kPanelCenters * k))
+        return distances_by_panels(rows, span, centers, k, measure, scale, out);
+    Reference<Real> reference(rows, centers, norms, measure == kManhattan);
+    const size_t cached = 1 + (size_t{1} << 18) / (rows.d * sizeof(Real));  // centres, in L2
+    for (size_t first = 0; first < k; first += cached) {
+        for (size_t row = span.first; row < span.end; row++) {
+            reference.select(row);
+            for (size_t center = first; center < std::min(k, first + cached); center++)
+                out[row * k + center] = finished(reference.to(center), measure) * scale;
+        }
+    }
+}
+
+// Each row over its length; `out` is laid out as the rows' values are.
+template <class Real>
+void unit_rows(const Rows& rows, Span span, Real* out) {
+    RowReader<Real> reader(rows);
+    for (size_t row = span.first; row < span.end; row++) {
+        const size_t first = rows.sparse() ? rows.offset(row) : row * rows.d;
+        const size_t count = rows.sparse() ? rows.offset(row + 1) - first : rows.d;
+        const Real* x = rows.sparse() ? rows.values<Real>() + first : reader[row];
+        const double squares = reference_norm(x, count, false);
+        const double length = squares < kZeroRow ? kInfinity : std::sqrt(squares);
+        for (size_t i = 0; i < count; i++) out[first + i] = x[i] / length;
+    }
+}
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,0 +1,77 @@
+// The 8-bit product, for instruction sets that have `dot4(sum, a, b)`: each lane of `sum` gains the
+// dot product of four unsigned bytes of `a` and four signed bytes of `b`.
+//
+// A panel is [column / 4][lane][4]. So a vector holds four columns of several lanes, and is
+// multiplied by four columns of one row, broadcast.
+#pragma once
+
+#include <algorithm>
+
+#include "common/base.h"
+
+namespace gpukm::GPUKM_ISA {
+
+template <class Sums, Sums dot4(Sums, Sums, Sums), size_t kRegisters, int kLargest>
+class Dot4Product {
+   public:
+    using Code = u8;
+    static constexpr int kLargestCode = kLargest, kOffset = kLargest + 1;
+
+    static void pack(const i8* codes, size_t bytes, size_t lane, Code* panel) {
+        for (size_t i = 0; i < bytes; i += 4) {
+            u8 four[4];
+            for (size_t j = 0; j < 4; j++) four[j] = codes[i + j] + kOffset;
+            __builtin_memcpy(panel + i * kTileLanes + lane * 4, four, 4);
+        }
+    }
+
+    static void multiply(const i8* const* rows, size_t count, const Code* panel, size_t width,
+                         size_t bytes, TileOf<i32>& out) {
+        for (size_t lane = 0; lane < width; lane += 2 * kWidth) {
+            const Code* part = panel + lane * 4;
+            if (width - lane <= kWidth) {
+                in_registers<8, 1>(rows, part, bytes, &out[0][lane]);
+            } else if (count > 4 && kRegisters >= 32) {
+                in_registers<8, 2>(rows, part, bytes, &out[0][lane]);
+            } else {
+                for (size_t r = 0; r < count; r += 4)
+                    in_registers<4, 2>(rows + r, part, bytes, &out[r][lane]);
+            }
+        }
+    }
+
+   private:
+    static constexpr size_t kWidth = sizeof(Sums) / sizeof(i32);
+
+    template <size_t kRows, size_t kVectors>
+    static GPUKM_INLINE void in_registers(const i8* const* rows, const Code* panel, size_t bytes,
+                                          i32* out) {
+        Sums sums[kRows][kVectors] = {};
+        for (size_t line = 0; line < bytes; line += kCacheLine) {
+            GPUKM_UNROLL
+            for (size_t r = 0; r < kRows; r++) __builtin_prefetch(rows[kTileRows + r] + line);
+            const size_t end = std::min(bytes, line + kCacheLine);
+            _Pragma("GCC unroll 2") for (size_t i = line; i < end; i += 4) {
+                Sums lanes[kVectors];
+                GPUKM_UNROLL
+                for (size_t v = 0; v < kVectors; v++)
+                    lanes[v] = unaligned<Sums>(panel + i * kTileLanes + v * sizeof(Sums));
+                GPUKM_UNROLL
+                for (size_t r = 0; r < kRows; r++) {
+                    const Sums row = unaligned<i32>(rows[r] + i) - Sums{};
+                    GPUKM_UNROLL
+                    for (size_t v = 0; v < kVectors; v++)
+                        sums[r][v] = dot4(sums[r][v], lanes[v], row);
+                }
+            }
+        }
+        GPUKM_UNROLL
+        for (size_t i = 0; i < kRows * kVectors; i++) {
+            const Sums sum = sums[i / kVectors][i % kVectors];
+            __builtin_memcpy(out + i / kVectors * kTileLanes + i % kVectors * kWidth, &sum,
+                             sizeof sum);
+        }
+    }
+};
+
+}  // namespace gpukm::GPUKM_ISA

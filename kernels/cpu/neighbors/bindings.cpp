@@ -1,0 +1,150 @@
+// The Python bindings of the neighbour searches. One call creates a search, and several threads
+// then run spans of it. The caller keeps the index and the arrays alive until they finish.
+
+#include <vector>
+
+#include "common/arguments.h"
+#include "common/base.h"
+#include "common/centers.h"
+#include "common/quantize.h"
+#include "neighbors/cells.h"
+#include "neighbors/index.h"
+#include "neighbors/nearest.h"
+#include "neighbors/search.h"
+#include "neighbors/tree.h"
+#include "neighbors/within.h"
+
+namespace gpukm::GPUKM_ISA {
+
+inline QueryList query_list(const Index& index, const OwnedRows* others,
+                            const Array<const i32>& numbers) {
+    require(!others || (others->d == index.rows.d && others->sparse() == index.rows.sparse() &&
+                        (others->type == Rows::kFloat64) == index.is_double()),
+            "the queries are not like the index's rows");
+    require(all_below(numbers.data(), numbers.size(), others ? others->n : index.rows.n),
+            "a query has no row");
+    return {others, numbers.data(), numbers.size()};
+}
+
+inline std::vector<Cell> cells_of(const Array<const i32>& ends, const Array<const i32>& pivots,
+                                  const Array<const double>& radii, size_t n) {
+    std::vector<Cell> cells(ends.size());
+    require(all_below(data_of(pivots, cells.size()), cells.size(), n), "a pivot is no row");
+    u32 first = 0;
+    for (size_t i = 0; i < cells.size(); first = cells[i++].end) {
+        cells[i] = {first, u32(ends.data()[i]), pivots.data()[i], data_of(radii, cells.size())[i]};
+        require(first < cells[i].end, "a cell is empty");
+    }
+    require(first == n, "the cells do not cover the rows");
+    return cells;
+}
+
+inline void define_index(nb::class_<Index>& index) {
+    index.def(
+        "__init__",
+        [](Index* self, const OwnedRows& rows, int screen, bool manhattan, Array<i32> order,
+           Array<const i32> ends, Array<const i32> pivots, Array<const double> radii) {
+            require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
+                        (screen != kFewColumns || rows.d <= Tree::kMostColumns) &&
+                        (screen != kInt8 || (rows.d <= kMostCodedColumns && !manhattan)),
+                    "the screen cannot take these rows");
+            require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
+            const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);
+            nb::gil_scoped_release unlocked;
+            new (self) Index(rows, ScreenKind(screen), manhattan, order.data(), cells);
+        },
+        "rows"_a, "screen"_a, "manhattan"_a, array("order"), array("ends"), array("pivots"),
+        array("radii"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 5>());
+
+    index.def("quantize", [](Index& self, nb::slice slice) {
+        require(self.kind == kInt8, "only the 8-bit screen has codes");
+        const Span span = span_of(slice, self.rows.n);
+        nb::gil_scoped_release unlocked;
+        self.quantize(span);
+    });
+}
+
+inline void define_within(nb::class_<Index>& index) {
+    index.def(
+        "weight_within",
+        [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
+           i64 enough, Array<i64> totals) -> Task* {
+            return new TaskOf<WeightWithin>(self, query_list(self, nullptr, queries), limit,
+                                            data_of(weights, self.rows.n), enough,
+                                            data_of(totals, queries.size()));
+        },
+        array("queries"), "limit"_a, optional_array("weights"), "enough"_a, array("totals"));
+
+    index.def(
+        "unite",
+        [](const Index& self, Array<const i32> queries, double limit, Array<i32> parents) -> Task* {
+            return new TaskOf<Unite>(self, query_list(self, nullptr, queries), limit,
+                                     data_of(parents, self.rows.n));
+        },
+        array("queries"), "limit"_a, array("parents"));
+
+    index.def(
+        "lowest_rows",
+        [](const Index& self, Array<i32> parents, Array<i32> lowest) {
+            lowest_rows(self, data_of(parents, self.rows.n), data_of(lowest, self.rows.n));
+        },
+        array("parents"), array("lowest"));
+
+    index.def(
+        "least_label",
+        [](const Index& self, const OwnedRows* others, Array<const i32> queries, double limit,
+           Array<const i32> labels, Array<i32> least) -> Task* {
+            return new TaskOf<LeastLabel>(self, query_list(self, others, queries), limit,
+                                          data_of(labels, self.rows.n),
+                                          data_of(least, queries.size()));
+        },
+        "others"_a.none(), array("queries"), "limit"_a, array("labels"), array("least"));
+}
+
+inline void define_nearest(nb::class_<Index>& index) {
+    index.def(
+        "nearest",
+        [](const Index& self, const OwnedRows* others, Array<const i32> queries,
+           Array<double> distances, Array<i32> rows) -> Task* {
+            const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
+            require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
+            const QueryList list = query_list(self, others, queries);
+            double* const how_far = data_of(distances, queries.size() * count);
+            i32* const found = data_of(rows, queries.size() * count);
+            if (count > Nearest::kMostCount)
+                return new TaskOf<ManyNearest>(self, list, count, how_far, found);
+            return new TaskOf<Nearest>(self, list, count, how_far, found);
+        },
+        "others"_a.none(), array("queries"), array("distances"), array("rows"));
+
+    index.def(
+        "nearest_outside",
+        [](const Index& self, Array<const i32> queries, Array<const i32> components,
+           Array<const double> floors, Array<double> ceilings, Array<double> weights,
+           Array<i32> targets) -> Task* {
+            const size_t n = self.rows.n;
+            require(all_below(data_of(components, n), n, ceilings.size()),
+                    "a component has no ceiling");
+            return new TaskOf<NearestOutside>(self, query_list(self, nullptr, queries),
+                                              components.data(), data_of(floors, n),
+                                              ceilings.data(), data_of(weights, queries.size()),
+                                              data_of(targets, queries.size()));
+        },
+        array("queries"), array("components"), array("floors"), array("ceilings"), array("weights"),
+        array("targets"));
+}
+
+void define_neighbors(nb::module_ m) {
+    nb::class_<Task>(m, "Search").def("run", [](Task& self, nb::slice slice) {
+        const Span span = span_of(slice, self.size);
+        nb::gil_scoped_release unlocked;
+        return self.run(span);
+    });
+
+    nb::class_<Index> index(m, "Index");
+    define_index(index);
+    define_within(index);
+    define_nearest(index);
+}
+
+}  // namespace gpukm::GPUKM_ISA

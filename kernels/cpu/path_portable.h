@@ -1,2 +1,0 @@
-#define GPUKM_PATH portable
-#include "unit.h"
