@@ -43,13 +43,16 @@ EXTRAS_lint := lint,test
 EXTRAS_bench := bench,$(CUPY_EXTRA)
 
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	@echo "Making a Python environment in $(VENV) ..."
+	@$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.built: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/* kernels/cpu/*/*) | $(BIN)/python
-	$(BIN)/pip install -q -e .
-	touch $@
+	@echo "Installing gpukm and compiling its CPU kernels, which takes a minute or two ..."
+	@$(BIN)/pip install -q -e .
+	@touch $@
 
 # The name means the gpukm that was just built, so pip adds the extras and compiles nothing.
 $(VENV)/.has-%: $(VENV)/.built
-	$(BIN)/pip install -q "gpukm$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
-	touch $@
+	@echo "Installing what 'make $*' needs ..."
+	@$(BIN)/pip install -q "gpukm$(if $(EXTRAS_$*),[$(EXTRAS_$*)])"
+	@touch $@

@@ -66,6 +66,13 @@ def client(two_workers):
         yield current
 
 
+@contextmanager
+def own_cluster():
+    """For a test that kills a worker, as Dask does not always replace it for the next test."""
+    with started(2) as own, Client(own.scheduler.address) as current:
+        yield current
+
+
 def chunked(rows, size=700):
     return da.from_array(rows, (size, -1))
 
@@ -277,15 +284,15 @@ def test_a_failing_read_is_an_error(client):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
-def test_a_killed_worker_costs_only_time(client, method):
+def test_a_killed_worker_costs_only_time(method):
     def kill(step):
         if step.number == 2:
             os.kill(min(client.run(os.getpid).values()), 9)
 
-    client.wait_for_workers(2)
     options = options_for(method, keep=0.3) | OPTIONS
-    assert_same_bits(gpukm.fit(chunked(X), 6, callback=kill, **options), gpukm.fit(X, 6, **options))
-    client.wait_for_workers(2)
+    with own_cluster() as client:
+        result = gpukm.fit(chunked(X), 6, callback=kill, **options)
+        assert_same_bits(result, gpukm.fit(X, 6, **options))
 
 
 @pytest.mark.slow
@@ -300,8 +307,7 @@ def test_an_automatic_sketch_survives_a_worker_killed_in_its_exact_iterations(me
         if step.number == on_sketch + 1:
             os.kill(min(client.run(os.getpid).values()), 9)
 
-    # A cluster of its own, as Dask does not always replace a killed worker for the next test.
-    with started(2) as own, Client(own.scheduler.address) as client:
+    with own_cluster() as client:
         result = gpukm.fit(chunked(rows), 12, callback=kill, **options)
         assert (result.keep, result.dim) == (expected.keep, expected.dim)
         assert_same_bits(result, expected)
