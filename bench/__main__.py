@@ -42,6 +42,7 @@ TABLES = {
     "mixture": "mixture",
     "mixture_stream": "mixture",
     "cluster": "cluster",
+    "serial": "serial",
     "threads": "main_job",
     "gpu_bits": "main_job",
     "gpu_calls": "gpu_calls",
@@ -62,6 +63,9 @@ def main() -> None:
     parser.add_argument(
         "--seconds", type=float, default=math.inf, help="a GPU table begins no work after this"
     )
+    parser.add_argument(
+        "--only", nargs="+", default=(), metavar="WORK", help="the works of `serial` to run"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - TABLES.keys():
         parser.error(f"no such table: {', '.join(unknown)}")
@@ -72,8 +76,8 @@ def main() -> None:
         print(f"\n## {name}\n", flush=True)
         try:
             table = getattr(import_module(f"bench.{TABLES[name]}"), name)
-            has_deadline = "seconds" in inspect.signature(table).parameters
-            table(**{"seconds": arguments.seconds} if has_deadline else {})
+            options = inspect.signature(table).parameters.keys() & {"seconds", "only"}
+            table(**{option: getattr(arguments, option) for option in options})
         except (ModuleNotFoundError, measure.Unavailable) as reason:
             print(f"Not measured: {reason}")
             unmeasured = True

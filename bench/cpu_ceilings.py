@@ -1,11 +1,8 @@
 """What this CPU can do on all its threads, and the share of it that a fit amounts to."""
 
 import ctypes
-import subprocess
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -60,9 +57,6 @@ def _on_every_thread(work: Callable[[int], object]) -> float:
 def _int8_peak(path: str) -> float | None:
     if path not in ("avx512", "avx2"):
         return None
-    with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_name("peak.c"), f"{folder}/peak.so"
-        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built], check=True)
-        loop = getattr(ctypes.CDLL(built), path)
+    loop = getattr(measure.c_library("peak.c"), path)
     loop.argtypes, loop.restype = [ctypes.c_long], ctypes.c_long
     return THREADS * loop(_ROUNDS) / _on_every_thread(lambda _: loop(_ROUNDS))

@@ -31,6 +31,12 @@ def named(name: str) -> np.ndarray:
         return archive["X"].astype(np.float64)
 
 
+def ten_times_places() -> np.ndarray:
+    """Ten jittered copies of PLACES."""
+    X = np.tile(named("PLACES"), (10, 1))
+    return X + np.random.default_rng(0).normal(0, 0.1, X.shape)
+
+
 def tokens_file(download: bool = True) -> str:
     """The network is tried only for a file that is not in Hugging Face's cache yet."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

@@ -40,13 +40,11 @@ def dbscan() -> None:
         return cluster.DBSCAN(eps, min_samples=min_samples, n_jobs=-1).fit(X).core_sample_indices_
 
     places, peers = data.named("PLACES"), {"`dbscan`": package, "scikit-learn": scikit_learn}
-    jittered = np.tile(places, (10, 1))
-    jittered += np.random.default_rng(0).normal(0, 0.1, jittered.shape)
     blobs = data.gaussian(500_000, 3, 50, apart=10).astype(np.float64)
     head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Core rows that differ")
     for work, X, eps, min_samples, peer in [
         ("PLACES", places, 0.5, 10, "`dbscan`"),
-        ("PLACES ten times, jittered", jittered, 0.5, 10, "`dbscan`"),
+        ("PLACES ten times, jittered", data.ten_times_places(), 0.5, 10, "`dbscan`"),
         ("500,000 × 3 blobs", blobs, 0.3, 10, "`dbscan`"),
         ("LETTER", data.named("LETTER"), 2.5, 5, "scikit-learn"),
         ("20,000 of MNIST", data.mnist()[:20_000], 5, 5, "scikit-learn"),

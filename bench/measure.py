@@ -7,6 +7,8 @@ import os
 import platform
 import re
 import statistics
+import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -49,6 +51,14 @@ def blas() -> str:
         if each["user_api"] == "blas"
     }
     return f"BLAS kernels: {', '.join(sorted(kernels)) or 'unknown'}"
+
+
+def c_library(name: str) -> ctypes.CDLL:
+    """Compiles and loads a C file of this folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name(name), f"{folder}/library.so"
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", built], check=True)
+        return ctypes.CDLL(built)
 
 
 def seconds(run: Run) -> float:

@@ -107,7 +107,9 @@ class Cpu:
             return [self._unless_cancelled(work, span) for span in spans(n, most_rows)]
         tasks = -(-n // most_rows)
         tasks += -tasks % self.threads
-        every = list(spans(n, -(-n // tasks)))
+        return self._run_on_threads(work, list(spans(n, -(-n // tasks))))
+
+    def _run_on_threads(self, work: Callable[[slice], T], every: list[slice]) -> list[T]:
         results: list[Any] = [None] * len(every)
         queue = iter(enumerate(every))
 
