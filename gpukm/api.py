@@ -17,7 +17,6 @@ from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dataset import Dataset
-from gpukm.data.frames import is_series_of_lists
 from gpukm.data.inputs import checked_weights, square_distances
 from gpukm.data.preprocessing.fitting import check_wide_integers, learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
@@ -42,6 +41,7 @@ from gpukm.options import (
 from gpukm.run import Run
 from gpukm.run.checkpoint import VERSION as CHECKPOINT_VERSION
 from gpukm.run.state import Iteration
+from gpukm.sources.frames import is_series_of_lists
 
 _SURELY_FITS = 1 << 26  # bytes; for less, the machine is not asked what it has
 

@@ -10,12 +10,12 @@ import numpy as np
 from gpukm.api import data_for, preprocess
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Backend
-from gpukm.data.arrays import plain_tensor
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import checked_limit, device_holding, session_on
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
 from gpukm.run.progress import counting
+from gpukm.sources.arrays import plain_tensor
 
 _BYTES_A_VALUE = 16  # a fit's rows, their copies and their state, generously
 _BYTES_A_ROW = 256

@@ -44,6 +44,7 @@ X = blobs(20, 3, 2)
         ({"sample_weight": np.ones(19)}, ValueError, r"shape \(19,\), but X has 20 rows"),
         ({"tol": -1}, ValueError, "tol must be finite and not negative"),
         ({"tol": None}, TypeError, "tol must be a number"),
+        ({"tol": 10**400}, ValueError, "tol must be finite"),
         ({"k": None}, TypeError, "method 'lloyd' needs the option k"),
         ({"max_iter": 0}, ValueError, "max_iter must be at least 1"),
         ({"n_init": "many"}, TypeError, "n_init must be an integer"),

@@ -16,8 +16,8 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.archive import replacing
 from gpukm.io import find_files
+from gpukm.io.archive import replacing
 from gpukm.io.options import ReadOptions
 
 _TABLES = (".csv", ".tsv", ".npy")

@@ -12,12 +12,12 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.cli import options, output
-from gpukm.data.archive import replacing
-from gpukm.data.preprocessing.dropped import DroppedRows
-from gpukm.data.shards import Shards
-from gpukm.data.source import Source
 from gpukm.io import WRITERS, FilesOnCluster
+from gpukm.io.archive import replacing
 from gpukm.models.model import Model
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.shards import Shards
+from gpukm.sources.source import Source
 
 Columns = dict[str, Any]  # by name, for a block of rows
 

@@ -18,8 +18,8 @@ from gpukm.data.local import (
     Passes,
     assignment_row_bytes,
 )
-from gpukm.data.small_pieces import joined_pieces
-from gpukm.data.source import Source
+from gpukm.sources.small_pieces import joined_pieces
+from gpukm.sources.source import Source
 
 _STREAM_SHARE = 0.4  # of the budget; the rest is for a sketch, batches or boundary rows
 _LEAST_ROWS_SHARE = 0.25  # of the budget, whatever else wants it

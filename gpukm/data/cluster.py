@@ -26,11 +26,11 @@ from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
 from gpukm.data.local import LocalData
 from gpukm.data.opening import open_source
 from gpukm.data.parts import Parts
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
-from gpukm.data.shards import Shards, describe, joined
-from gpukm.data.small_pieces import SMALL_VALUES
-from gpukm.data.source import Source
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.shards import Shards, describe, joined
+from gpukm.sources.small_pieces import SMALL_VALUES
+from gpukm.sources.source import Source
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray
-from gpukm.data.integers import may_be_wide
-from gpukm.data.lazy import FunctionSource
 from gpukm.data.opening import open_source
-from gpukm.data.source import Source, table_shape, working_dtype
+from gpukm.sources.integers import may_be_wide
+from gpukm.sources.lazy import FunctionSource
+from gpukm.sources.source import Source, table_shape, working_dtype
 
 
 def is_dask(X: Any) -> bool:

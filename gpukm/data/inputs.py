@@ -6,8 +6,8 @@ import numpy as np
 
 from gpukm.backends import device_of, select_backend
 from gpukm.backends.protocol import HostArray
-from gpukm.data.arrays import host_array, plain_tensor
-from gpukm.data.source import working_dtype
+from gpukm.sources.arrays import host_array, plain_tensor
+from gpukm.sources.source import working_dtype
 
 _WEIGHT_RANGE = 1e50
 

@@ -11,14 +11,14 @@ from gpukm.backends import device_of
 from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.fixed_point import MAX_ROWS
 from gpukm.backends.protocol import Backend
-from gpukm.data.arrays import ArraySource, host_array, plain_tensor
-from gpukm.data.frames import FrameSource, is_frame, is_series_of_lists, without_index
-from gpukm.data.lazy import FunctionSource, MappedSource, SliceableSource, memory_map_of
-from gpukm.data.shards import Shards
-from gpukm.data.source import Source
-from gpukm.data.sparse import SparseSource
 from gpukm.io import File, find_files
 from gpukm.io.options import ReadOptions
+from gpukm.sources.arrays import ArraySource, host_array, plain_tensor
+from gpukm.sources.frames import FrameSource, is_frame, is_series_of_lists, without_index
+from gpukm.sources.lazy import FunctionSource, MappedSource, SliceableSource, memory_map_of
+from gpukm.sources.shards import Shards
+from gpukm.sources.source import Source
+from gpukm.sources.sparse import SparseSource
 
 MAX_COLUMNS = 2**24
 _SPARSE_SLICE_ROWS = 1024

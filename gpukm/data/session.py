@@ -19,15 +19,15 @@ from gpukm.data.budget import (
     least_budget,
     load_or_stream,
 )
-from gpukm.data.integers import FLOAT64_BITS
-from gpukm.data.lazy import FunctionSource
 from gpukm.data.local import LocalData
 from gpukm.data.opening import check_size, is_list_of_blocks, open_source
 from gpukm.data.parts import LABELS, LocalPart, Parts
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.source import PreprocessedSource, View
-from gpukm.data.source import Source
 from gpukm.io import FilesOnCluster
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.integers import FLOAT64_BITS
+from gpukm.sources.lazy import FunctionSource
+from gpukm.sources.source import Source
 
 _LEAST_LIMIT = 1000  # a number of bytes below this was surely meant in another unit
 

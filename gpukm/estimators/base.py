@@ -14,8 +14,6 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 from gpukm.backends import device_of
-from gpukm.data import frames
-from gpukm.data.arrays import check_array_like, host_array, plain_tensor
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
@@ -24,6 +22,8 @@ from gpukm.data.session import Session, device_holding, open_session
 from gpukm.methods import METHODS
 from gpukm.metrics import SPHERES
 from gpukm.migrations import pickles
+from gpukm.sources import frames
+from gpukm.sources.arrays import check_array_like, host_array, plain_tensor
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
 _FORMATS = ["csr", "csc"]  # those that stream without a copy

@@ -14,7 +14,7 @@ from gpukm import checks
 from gpukm.api import fit
 from gpukm.backends.protocol import center_dtype
 from gpukm.estimators.base import Estimator
-from gpukm.models import neighbours
+from gpukm.models import nearest
 from gpukm.models.clustering import Clustering
 from gpukm.models.labelling import TRANSFORM_ADVICE
 from gpukm.models.room import check_room
@@ -136,7 +136,7 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         """Each row's `count` nearest centres, in order: n x count distances and indices."""
         labeller, X = self._model()._labeller(), self._new_rows(X)
         with self._session(X) as session:
-            return neighbours.nearest(labeller, session, count)
+            return nearest.centers(labeller, session, count)
 
     def transform(self, X: Any) -> Any:
         return self._distances(X)

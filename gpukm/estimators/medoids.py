@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpukm import checks
-from gpukm.data.arrays import check_array_like
 from gpukm.data.budget import DataShape
 from gpukm.estimators.centroid import CentroidEstimator, is_given
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
@@ -19,6 +18,7 @@ from gpukm.methods.medoids.search import ALGORITHMS
 from gpukm.models.centers import checked_centers
 from gpukm.models.clustering import Clustering
 from gpukm.options import PRIVATE
+from gpukm.sources.arrays import check_array_like
 
 Init = TypeVar("Init", bound=Callable[..., None])
 

@@ -7,10 +7,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpukm.api import fit
-from gpukm.data.arrays import ArraySource
 from gpukm.estimators.base import Estimator
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
 from gpukm.methods import METHODS
+from gpukm.sources.arrays import ArraySource
 
 
 class RowsEstimator(Estimator):

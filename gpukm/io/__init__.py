@@ -8,8 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from gpukm.data.source import FileStamp, Source
 from gpukm.io.options import ReadOptions
+from gpukm.sources.source import FileStamp, Source
 
 # By how a name ends: the module, and its function of a path and `ReadOptions`.
 _READERS = {

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.preprocessing.dropped import DroppedRows
-from gpukm.data.source import Source
 from gpukm.io import File
 from gpukm.io.totals import WithoutTotals
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 BATCH_CELLS = 1 << 16
 

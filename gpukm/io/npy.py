@@ -13,11 +13,11 @@ from scipy.sparse import load_npz
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.arrays import ArraySource
-from gpukm.data.source import Source
-from gpukm.data.sparse import SparseSource
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import MOST_DEFLATION, PARSE_ERRORS, Opener, Records, reading
+from gpukm.sources.arrays import ArraySource
+from gpukm.sources.source import Source
+from gpukm.sources.sparse import SparseSource
 
 
 class Header(NamedTuple):

@@ -14,14 +14,14 @@ import pyarrow.compute as pc
 from pyarrow import parquet, types
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.integers import may_be_wide
-from gpukm.data.source import Source, working_dtype
 from gpukm.io.column_types import typed
 from gpukm.io.contents import BATCH_CELLS, Contents, Output, as_text
 from gpukm.io.numbers import text_of
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import PARSE_ERRORS, reading
 from gpukm.io.totals import Labels, find_labels, without_totals
+from gpukm.sources.integers import may_be_wide
+from gpukm.sources.source import Source, working_dtype
 
 _BUFFER_BYTES = 1 << 16  # for each column
 _GROUP_BYTES = 1 << 23

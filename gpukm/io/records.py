@@ -14,9 +14,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.integers import may_be_wide
-from gpukm.data.source import Source, working_dtype
 from gpukm.io.options import ReadOptions
+from gpukm.sources.integers import may_be_wide
+from gpukm.sources.source import Source, working_dtype
 
 MOST_DEFLATION = 1032  # DEFLATE's largest ratio, which bounds what a compressed file can hold
 # What parsers raise on bytes that are not what they should be.

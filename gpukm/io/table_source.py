@@ -15,12 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.source import Source
 from gpukm.io.numbers import OTHER_MARK, number, read_numbers, text_of
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import Records
 from gpukm.io.table import Table
 from gpukm.io.totals import Labels, find_labels, without_totals
+from gpukm.sources.source import Source
 
 _MOST_FOOTER_ROWS = 10
 

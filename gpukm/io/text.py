@@ -28,7 +28,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpukm.backends import host
-from gpukm.data.source import Source
 from gpukm.io.contents import Output, as_text
 from gpukm.io.layout import HEAD_LINES, Line
 from gpukm.io.numbers import BOOLEANS, MISSING, NUMBER, text_of
@@ -36,6 +35,7 @@ from gpukm.io.options import ReadOptions
 from gpukm.io.records import reading
 from gpukm.io.table import Table, Work, unchanged
 from gpukm.io.table_source import open_table
+from gpukm.sources.source import Source
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DELIMITERS = "\t;|, "

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.preprocessing.dropped import DroppedRows
-from gpukm.data.source import Source
 from gpukm.io.numbers import matches, text_of
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 _TOTALS = (
     "(?:sub|sous|grand|tussen)?-?tota(?:l|ls|le|li|les|is|ux|al|lt)|sums?|summ?a|som|somm?[ae]"

@@ -27,7 +27,6 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from gpukm.data.source import Source
 from gpukm.io.column_types import typed
 from gpukm.io.contents import BATCH_CELLS, Output, as_text
 from gpukm.io.layout import HEAD_LINES, Line
@@ -36,6 +35,7 @@ from gpukm.io.records import PARSE_ERRORS, reading
 from gpukm.io.table import Table, Work, unchanged
 from gpukm.io.table_source import open_table
 from gpukm.io.xlsx_cells import CellDetails
+from gpukm.sources.source import Source
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _MOST_DIGITS = 2**20 - 1, 2**14, 32767, 15
 _MOST_EMPTY_CELLS = 1 << 25  # Calamine takes 32 bytes for each, up to the last that is filled

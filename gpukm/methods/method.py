@@ -9,11 +9,11 @@ import numpy as np
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LocalPart
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
-from gpukm.data.source import Source
 from gpukm.models.model import Model
 from gpukm.run import Run
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)

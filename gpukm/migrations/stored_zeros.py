@@ -5,7 +5,7 @@ They could change the last bits, and so the hash by which a checkpoint knows its
 
 from pathlib import Path
 
-from gpukm.data import archive
+from gpukm.io import archive
 
 DROPPED = {"stored_zeros": "dropped"}  # among the settings of a later checkpoint of sparse rows
 

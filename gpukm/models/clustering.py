@@ -10,14 +10,14 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
-from gpukm.data.source import Source
 from gpukm.metrics import measure_of
-from gpukm.models import neighbours
+from gpukm.models import nearest
 from gpukm.models.centers import as_centers, checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
 from gpukm.models.scaled_centers import ScaledCenters
 from gpukm.run.state import Iteration, history_from_json, history_to_json
+from gpukm.sources.source import Source
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,7 +80,7 @@ class Clustering(Model):
         The nearest comes first, and ties go to the lowest index.
         """
         with self._session(X, backend, memory_limit) as session:
-            return neighbours.nearest(self._labeller(), session, count)
+            return nearest.centers(self._labeller(), session, count)
 
     def distance_to_center(
         self,
@@ -93,7 +93,7 @@ class Clustering(Model):
         """Each row's distance to its nearest centre, or to the one that `labels` gives it."""
         with self._session(X, backend, memory_limit) as session:
             least_label = self._least_label
-            return neighbours.distance_to_center(self._labeller(), session, labels, least_label)
+            return nearest.distance_to_center(self._labeller(), session, labels, least_label)
 
     def exemplars(
         self,
@@ -108,7 +108,7 @@ class Clustering(Model):
         The nearest comes first, and ties go to the lowest row. A row may be of another cluster.
         """
         with self._session(X, backend, memory_limit, omit_dropped=True) as session:
-            return neighbours.exemplars(self._labeller(), session, count)
+            return nearest.exemplars(self._labeller(), session, count)
 
     def score(
         self,

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from gpukm.data.dask_chunks import is_dask
-from gpukm.data.frames import FrameSource, index_columns, is_frame
 from gpukm.data.opening import is_list_of_blocks
-from gpukm.data.source import Source
 from gpukm.io import find_files
 from gpukm.io.options import ReadOptions
+from gpukm.sources.frames import FrameSource, index_columns, is_frame
+from gpukm.sources.source import Source
 
 _MOST_LISTED = 10
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data import archive
+from gpukm.io import archive
 from gpukm.migrations.models import upgraded
 
 VERSION = 4

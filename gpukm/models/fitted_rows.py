@@ -12,7 +12,6 @@ from gpukm.backends.spans import spans
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.session import Session
 from gpukm.data.stats import LARGEST_VALUE, checked_extent
 from gpukm.models.columns import check_columns
@@ -21,6 +20,7 @@ from gpukm.neighbors.core import DistinctIndex, queries_at_once
 from gpukm.neighbors.distinct import Distinct
 from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances, check_links
 from gpukm.neighbors.space import Space
+from gpukm.sources.dropped import DroppedRows
 
 _ROW_TYPES = np.uint8, np.float16, np.float32, np.float64
 _QUERY_VALUES = 1 << 22

@@ -17,7 +17,6 @@ from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.metrics import SPHERES
@@ -28,6 +27,7 @@ from gpukm.models.columns import check_columns, with_columns
 from gpukm.models.means import cluster_means
 from gpukm.models.profile import Profile, profile_of
 from gpukm.models.sizes import cluster_sizes
+from gpukm.sources.dropped import DroppedRows
 
 _PLAIN_TYPES = str, int, float, bool
 _AS_GIVEN = Preprocessing()

@@ -10,8 +10,8 @@ from scipy.sparse import issparse
 from gpukm.backends.protocol import HostArray
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices
-from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
+from gpukm.sources.source import Source
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 5000, 1 << 20
 _FEW_ROWS = 32  # up to this many times the sample's rows, a pass beats fetching them one by one

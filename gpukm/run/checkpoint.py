@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
-from gpukm.data import archive
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import SampleIndices, dense_rows
 from gpukm.data.stats import DataStats
+from gpukm.io import archive
 from gpukm.migrations.checkpoints import upgraded, with_all_limbs
 from gpukm.run import entries
 from gpukm.run.state import FitState

@@ -7,8 +7,8 @@ import pytest
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import gpukm
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.moments import exact_sums
+from gpukm.sources.dropped import DroppedRows
 from tests.data import with_gaps
 
 RANDOM = np.random.default_rng(0)

@@ -227,7 +227,7 @@ def test_rows_stay_with_their_labels_over_many_batches(run):
 
 
 def test_a_block_in_which_every_row_is_dropped(run, monkeypatch):
-    monkeypatch.setattr("gpukm.data.source.SCAN_VALUES", 1)
+    monkeypatch.setattr("gpukm.sources.source.SCAN_VALUES", 1)
     Path("t.csv").write_text("n,x\na,1\nb,1\nc,\nd,\ne,4\n")
     run("fit t.csv -k 1 --columns x --missing drop --output o.csv")
     assert [row[-1] for row in cells("o.csv")[1:]] == ["1", "1", "", "", "2"]

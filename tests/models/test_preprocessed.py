@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpukm
-from gpukm.data import archive
+from gpukm.io import archive
 from tests.data import in_mixed_units, with_gaps
 from tests.models.test_saved import rewrite
 from tests.oracles import assert_same_bits

@@ -11,16 +11,16 @@ import numpy as np
 from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
-from gpukm.data.integers import FLOAT64_BITS
 from gpukm.data.local import LocalData
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.moments import ColumnTotals, column_totals, standard_deviations
 from gpukm.data.preprocessing.quantiles import column_quantiles
 from gpukm.data.preprocessing.source import View
 from gpukm.data.preprocessing.tiles import tiles
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
-from gpukm.data.source import Source
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.integers import FLOAT64_BITS
+from gpukm.sources.source import Source
 
 _QUARTILES = Fraction(1, 4), Fraction(1, 2), Fraction(3, 4)
 _MOST_LISTED = 5

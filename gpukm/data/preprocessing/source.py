@@ -8,10 +8,10 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
-from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE, shown_value, unusable_value
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 _SPAN_VALUES = 1 << 15  # widened to float64 at a time
 

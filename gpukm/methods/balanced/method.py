@@ -14,7 +14,6 @@ from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
-from gpukm.data.source import Source
 from gpukm.methods.balanced.assignment import ROW_BYTES, Assignment, Limits, assign
 from gpukm.methods.balanced.search import Search
 from gpukm.methods.centroid.labels import FixedLabels, Labels, Objective
@@ -27,6 +26,7 @@ from gpukm.methods.option import option
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
+from gpukm.sources.source import Source
 
 _MOST_ROWS = 2**27  # the solver numbers their arcs in 32 bits
 

@@ -9,10 +9,8 @@ from gpukm import checks
 from gpukm.backends.protocol import HostArray, Measure, center_dtype
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.inputs import on_host
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.sample import sample_rows
-from gpukm.data.source import Source
 from gpukm.data.stats import LARGEST_VALUE
 from gpukm.methods.centroid.breathing import breathing_rows
 from gpukm.methods.centroid.head_start import MOST_STARTS
@@ -23,6 +21,8 @@ from gpukm.methods.method import Method
 from gpukm.methods.option import option
 from gpukm.metrics import measure_of
 from gpukm.models.clustering import Clustering
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 
 def _iteration_limit(name: str, value: Any) -> int:

@@ -9,7 +9,6 @@ import numpy as np
 from gpukm import checks
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
-from gpukm.data.source import Source
 from gpukm.methods.density.method import DensityMethod
 from gpukm.methods.option import option
 from gpukm.models.density.hdbscan import HDBSCANClustering, StoredCenters, check_centers, selected
@@ -20,6 +19,7 @@ from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import Space, all_rows
 from gpukm.neighbors.spanning_tree import spanning_tree, tree_bytes
 from gpukm.run import Run
+from gpukm.sources.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
-from gpukm.data.source import Source
 from gpukm.methods.hierarchy.memory import memory_needs
 from gpukm.methods.hierarchy.merges import linkage_matrix
 from gpukm.methods.method import Method
@@ -18,6 +17,7 @@ from gpukm.models.merge_tree import LINKAGES, check_cut, clusters_at, labels_at
 from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import SPACE_METRICS, all_rows
 from gpukm.run import Run
+from gpukm.sources.source import Source
 
 LinkageName = Literal["ward", "single", "average", "complete"]
 

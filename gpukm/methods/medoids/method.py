@@ -12,10 +12,8 @@ from gpukm.backends.protocol import Block, HostArray, Measure
 from gpukm.data.budget import DataShape, MemoryNeeds, least_budget, too_large
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.sample import dense_rows, host_weights
-from gpukm.data.source import Source
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, better, clustering
 from gpukm.methods.centroid.seeding import SEEDINGS
@@ -28,6 +26,8 @@ from gpukm.models.centers import checked_medoids
 from gpukm.models.clustering import Clustering
 from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.run import Run
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 _SEARCH_ROW_BYTES = 160  # a row's two nearest medoids, their copies, and one candidate's distances
 _GIVEN_ROWS = "rows"  # what `init` becomes once its row numbers are in `start_rows`

@@ -13,9 +13,7 @@ from gpukm.backends.mixture.screen import GROUP, Shape
 from gpukm.backends.protocol import HostArray
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
-from gpukm.data.source import Source
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem
 from gpukm.methods.method import Method
@@ -36,6 +34,8 @@ from gpukm.models.mixture.gaussians import (
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.warning import empty_clusters_warning
 from gpukm.run import Run
+from gpukm.sources.dropped import DroppedRows
+from gpukm.sources.source import Source
 
 RANDOM_SHARES = "random-shares"
 _SEEDINGS = {"k-means": "k-means++", "k-means++": "k-means++", "random": "random"}

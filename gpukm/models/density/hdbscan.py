@@ -10,7 +10,6 @@ from gpukm import checks
 from gpukm.backends import device_of
 from gpukm.backends.protocol import HostArray, NeighborIndex, Rows, center_dtype
 from gpukm.data.inputs import on_host
-from gpukm.data.preprocessing.dropped import DroppedRows
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
 from gpukm.models.density.centers import centroids_of, medoid_rows
@@ -22,6 +21,7 @@ from gpukm.neighbors.core import search_cores
 from gpukm.neighbors.distinct import Distinct
 from gpukm.neighbors.space import reported
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
+from gpukm.sources.dropped import DroppedRows
 
 StoredCenters = Literal["centroid", "medoid", "both"]
 

@@ -8,8 +8,8 @@ from scipy.sparse import csc_array, csr_array, issparse
 
 from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.backends.spans import spans
-from gpukm.data.arrays import ArraySource
-from gpukm.data.source import SCAN_VALUES
+from gpukm.sources.arrays import ArraySource
+from gpukm.sources.source import SCAN_VALUES
 
 _COUNTED_VALUES = 1 << 14  # NumPy widens the indices that it counts
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 import gpukm
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.data import budget
-from gpukm.data.frames import FrameSource
+from gpukm.sources.frames import FrameSource
 from tests.data import blobs, shards_of, sparse_rows
 from tests.oracles import assert_same_bits
 

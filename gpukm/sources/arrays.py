@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.integers import may_be_wide
-from gpukm.data.source import Source, table_shape, working_dtype
+from gpukm.sources.integers import may_be_wide
+from gpukm.sources.source import Source, table_shape, working_dtype
 
 
 class ArraySource(Source):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpukm.data.integers import FLOAT32_BITS, significand_bits
+from gpukm.sources.integers import FLOAT32_BITS, significand_bits
 
 SCAN_VALUES = 1 << 17  # read at a time before any budget is planned
 

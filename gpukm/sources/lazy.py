@@ -10,9 +10,9 @@ from scipy.sparse import issparse
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.arrays import ArraySource, check_array_like
-from gpukm.data.shards import describe, joined
-from gpukm.data.source import Source
+from gpukm.sources.arrays import ArraySource, check_array_like
+from gpukm.sources.shards import describe, joined
+from gpukm.sources.source import Source
 
 
 class _Checked(Source):

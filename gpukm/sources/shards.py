@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.data.source import Source
+from gpukm.sources.source import Source
 
 
 def describe(source: Source) -> Source:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import gpukm
-from gpukm.data.integers import significand_bits
+from gpukm.sources.integers import significand_bits
 from tests.every_method import CENTROID_METHODS
 from tests.oracles import assert_same_bits
 

@@ -18,7 +18,7 @@ from gpukm.models.labelling import Labeller, check_room_for
 _TILE_BYTES = 1 << 25  # of the rows, or the distances, that are ranked for exemplars at a time
 
 
-def nearest(labeller: Labeller, session: Session, count: int) -> tuple[Any, Any]:
+def centers(labeller: Labeller, session: Session, count: int) -> tuple[Any, Any]:
     count = _checked_count(count, len(labeller.centers), "centres")
     data = labeller.load(session, row_bytes=20 * count)
     likes = np.zeros((0, count), data.center_dtype), np.zeros((0, count), np.int32)
@@ -32,7 +32,7 @@ def nearest(labeller: Labeller, session: Session, count: int) -> tuple[Any, Any]
 def distance_to_center(labeller: Labeller, session: Session, labels: Any, least_label: int) -> Any:
     """`least_label` is -1 if the model drops rows. That label's distance is NaN."""
     if labels is None:
-        return nearest(labeller, session, 1)[0][:, 0]
+        return centers(labeller, session, 1)[0][:, 0]
     labels, n, k = on_host(labels, "labels"), session.source.shape[0], len(labeller.centers)
     if labels.shape != (n,) or labels.dtype.kind not in "iu":
         raise ValueError(f"labels must be {n} integers, not {labels.dtype} of shape {labels.shape}")

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse, vstack
 
 from gpukm.backends.csr import canonical
-from gpukm.data.source import Source
+from gpukm.sources.source import Source
 
 SMALL_VALUES = 1 << 18  # a larger piece is not worth copying
 

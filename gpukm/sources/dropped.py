@@ -1,4 +1,4 @@
-"""The rows that `missing="drop"` leaves out."""
+"""The rows that are left out: by `missing="drop"`, or as the totals of a table."""
 
 from typing import NamedTuple
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
-from gpukm.data.integers import may_be_wide
-from gpukm.data.source import Source, working_dtype
+from gpukm.sources.integers import may_be_wide
+from gpukm.sources.source import Source, working_dtype
 
 _NUMBER = Real | Decimal | np.bool_
 _MOST_LISTED = 30
