@@ -24,6 +24,7 @@ TABLES = {
     "sketches": "sketches",
     "out_of_core": "out_of_core",
     "hard_inputs": "hard_inputs",
+    "slow_cases": "slow_cases",
     "tables": "tables",
     "minibatch": "methods",
     "medians": "methods",

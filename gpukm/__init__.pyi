@@ -143,11 +143,12 @@ def fit(
             number of clusters. (agglomerative) How many clusters, unless distance_threshold is
             given.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) The same, or
-            the k row numbers to start from. Default: k-means++. (mixture) Start from the clusters
-            of k-means, from those of its seeds or of random rows, from random shares of each row,
-            or from these k x d means. Default: k-means. Choices: k-means++, k-means||, random,
-            k-medoids++, heuristic, build, k-means, random-shares.
+            centres, or the k x d centres to start from. Default: k-means++. (medoids) How to seed
+            the medoids, as for k-means; or the numbers of the k rows to start from. Default:
+            k-means++. (mixture) Start from the clusters of k-means, from those of its seeds or of
+            random rows, from random shares of each row, or from these k x d means. Default:
+            k-means. Choices: k-means++, k-means||, random, k-medoids++, heuristic, build, k-means,
+            random-shares.
         n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
             seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
             starts to try; the likeliest wins. Default: 1.

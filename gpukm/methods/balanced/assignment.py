@@ -16,7 +16,7 @@ import numpy as np
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.numpy.transport import Arcs, quotas_at, to_beat
 from gpukm.backends.protocol import HostArray
-from gpukm.methods.balanced.search import Search
+from gpukm.methods.balanced.search import ArcSearch
 
 CANDIDATES = 4  # per row, in addition to its current centre
 ROW_BYTES = 1024  # for a row's arcs, and the solver's heaps of them
@@ -44,7 +44,11 @@ class Assignment(NamedTuple):
 
 
 def assign(
-    host: NumpyBackend, search: Search, limits: Limits, start: Assignment, count: int = CANDIDATES
+    host: NumpyBackend,
+    search: ArcSearch,
+    limits: Limits,
+    start: Assignment,
+    count: int = CANDIDATES,
 ) -> Assignment:
     """The optimal assignment. A good `start` saves time, and keeps its labels where costs tie."""
     prices, n = start.prices, len(start.labels)
@@ -90,7 +94,7 @@ def assign(
 
 
 def _prices_of_sample(
-    host: NumpyBackend, search: Search, limits: Limits, prices: HostArray, size: int, count: int
+    host: NumpyBackend, search: ArcSearch, limits: Limits, prices: HostArray, size: int, count: int
 ) -> HostArray:
     """The optimal prices for a sample of `size` rows per cluster, as a start for all the rows.
 
@@ -109,7 +113,7 @@ class _Candidates:
     A row's *floor* is a lower bound on its cost + price at all the other centres.
     """
 
-    def __init__(self, search: Search, prices: HostArray, count: int) -> None:
+    def __init__(self, search: ArcSearch, prices: HostArray, count: int) -> None:
         self._search, self._prices, self._count = search, prices, min(count, len(prices))
         self._rows = np.arange(len(search.positions), dtype=np.int32)
         self._costs, self._centers = search.cheapest(self._rows, prices, self._count)

@@ -15,7 +15,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
 from gpukm.methods.balanced.assignment import ROW_BYTES, Assignment, Limits, assign
-from gpukm.methods.balanced.search import Search
+from gpukm.methods.balanced.search import ArcSearch
 from gpukm.methods.centroid.labels import FixedLabels, Labels, Objective
 from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
@@ -102,7 +102,7 @@ class _BalancedStep(LloydStep):
         return super().begin(start, stopping)
 
     def relabel(self, centers: HostArray) -> None:
-        search = Search(self.data, centers, np.arange(self.data.shape[0]), self._least_weight)
+        search = ArcSearch(self.data, centers, np.arange(self.data.shape[0]), self._least_weight)
         self._assignment = assign(host_backend(), search, self._limits, self._assignment)
         self.labels = self._labels_in(self.data, self.objective)
 

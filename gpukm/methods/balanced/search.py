@@ -19,8 +19,8 @@ _Found = list[tuple[HostArray, HostArray, HostArray]]
 
 
 @dataclass(frozen=True)
-class Search:
-    """Searches the rows at the ascending `positions`. An arc's row is an index into those.
+class ArcSearch:
+    """Finds arcs for the rows at the ascending `positions`. An arc's row is an index into those.
 
     cost = max(the row's weight, `least_weight`) * squared distance.
     """

@@ -18,7 +18,7 @@ from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, better, clustering
 from gpukm.methods.centroid.seeding import SEEDINGS
 from gpukm.methods.centroid.starts import starts
-from gpukm.methods.medoids.search import Search
+from gpukm.methods.medoids.search import MedoidSearch
 from gpukm.methods.medoids.starts import TABLE_STARTS
 from gpukm.methods.option import option
 from gpukm.metrics import measure_of
@@ -30,7 +30,7 @@ from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.source import Source
 
 _SEARCH_ROW_BYTES = 160  # a row's two nearest medoids, their copies, and one candidate's distances
-_GIVEN_ROWS = "rows"  # what `init` becomes once its row numbers are in `start_rows`
+_GIVEN_ROWS = "rows"  # replaces an `init` of row numbers, which move to `start_rows`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +42,12 @@ class Medoids(CentroidMethod):
     streams = runs_on_cluster = False
 
     init: Any = option(
-        "The same, or the k row numbers to start from.",
+        "How to seed the medoids, as for k-means; or the numbers of the k rows to start from.",
         default="k-means++",
         choices=(*SEEDINGS, "k-medoids++", *TABLE_STARTS),
     )
     start_rows: HostArray | None = None  # `init`, if that gave row numbers
-    algorithm: str | None = None  # of search.ALGORITHMS; only `KMedoids` chooses one
+    algorithm: str | None = None  # a key of search.ALGORITHMS; only `KMedoids` sets it
 
     @property
     def measure(self) -> Measure:
@@ -85,31 +85,37 @@ class Medoids(CentroidMethod):
 
     def memory(self, shape: DataShape) -> MemoryNeeds:
         needs = super().memory(shape)
-        copies = 3 if self.metric == "cosine" else 1  # normalised, joined, and of non-zero weight
-        # Half of the fixed bytes again, as those may take only a share of the budget.
+        # One copy joins the rows' blocks. The cosine metric needs two more: the unit rows, joined
+        # too, and those without the rows of zeros.
+        copies = 3 if self.metric == "cosine" else 1
+        # The fixed bytes may fill only part of the budget, so the budget needs half as much again.
         later_bytes = (
             shape.n * (copies * shape.row_bytes + 2 * _SEARCH_ROW_BYTES) + needs.fixed_bytes // 2
         )
         return needs._replace(later_bytes=later_bytes)
 
     def ample_budget(self, shape: DataShape) -> int:
-        """One in which nothing is refused, and there is no warning."""
+        """A memory limit under which the fit neither raises `MemoryError` nor warns."""
         needs = self.memory(shape)
         return least_budget(needs.fixed_bytes + needs.later_bytes + shape.n * shape.row_bytes)
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
-        problem, best = Problem.of(replace(self, tol=0), data, run), None  # no variance is needed
+        problem, best = Problem.of(replace(self, tol=0), data, run), None  # tol=0 skips a variance
         ample = self.ample_budget(_shape_of(data))
         original = _as_one_block(data, ample)
         warn_if_distances(data.backend, original.rows, self.metric)
         measured = original if problem.data is data else _as_one_block(problem.data, ample)
         spare_bytes = self._spare_bytes(data, problem.data, measured)
-        search = Search(problem, original, measured, self.algorithm or "fasterpam", spare_bytes)
+        search = MedoidSearch(
+            problem, original, measured, self.algorithm or "fasterpam", spare_bytes
+        )
         for medoids in self._starts(problem, search, measured):
             best = better(best, search.solution(search.descend(medoids)))
         return clustering(self, data, best)
 
-    def _starts(self, problem: Problem, search: Search, measured: Block) -> Iterator[HostArray]:
+    def _starts(
+        self, problem: Problem, search: MedoidSearch, measured: Block
+    ) -> Iterator[HostArray]:
         if not self._starts_from_rows:
             yield from map(search.rows_nearest, starts(problem, measure=Measure.SQUARED))
             return
@@ -129,7 +135,7 @@ class Medoids(CentroidMethod):
             yield from map(search.rows_nearest, improved)
 
     def _spare_bytes(self, data: Dataset, measured_data: Dataset, measured: Block) -> int:
-        """What is left for distances. It warns if the rest of the search does not fit the limit."""
+        """The memory left to cache distances. Warns if the search alone passes the limit."""
         n, budget = data.shape[0], data.backend.budget
         assert measured_data.local is not None
         # Rows are copied to join their blocks, and to leave out those of weight 0.

@@ -41,7 +41,7 @@ _CLEAR_GAIN = 0.99  # if they bring the loss down to this fraction, the batch ha
 _WORK_SHARE = 0.3  # the fraction of spare memory for temporaries; the rest caches distances
 
 
-class Search:
+class MedoidSearch:
     """`original` holds the rows of X, and `measured` those rows as the metric compares them."""
 
     def __init__(
