@@ -19,7 +19,7 @@ _PAIRS = 2**27  # of a row and a component, in one block of the CuPy loop
 def gpu_mixture() -> None:
     require_gpu()
     head("Work", "Library", "ms a fit", "Speed", "ms an E-step", "Log-likelihood a row")
-    # In noise every component has a share of every row, so the screen skips nothing.
+    # In noise every component is responsible for every row, so the screen skips nothing.
     works = [(10**6, 128, 1024, "clustered"), (10**5, 128, 256, "Gaussian")]
     for n, d, k, kind in [(60, 5, 3, "clustered")] if emulated() else works:
         X = data.gaussian(n, d, k if kind == "clustered" else 1, xp=cupy)
@@ -58,14 +58,20 @@ def _by_products(X: Any, parameters: list[Any], iterations: int) -> float:
         constants, sums, total = cupy.log(weights) - spread * 0.5, [], 0.0
         for rows in (X[first : first + step] for first in range(0, n, step)):
             squares = rows * rows
-            levels = linear @ rows.T + quadratic @ squares.T + constants
-            highest = levels.max(axis=0)
-            odds = cupy.exp(levels - highest)
-            totals = odds.sum(axis=0)
+            log_probs = linear @ rows.T + quadratic @ squares.T + constants
+            highest = log_probs.max(axis=0)
+            likelihoods = cupy.exp(log_probs - highest)
+            totals = likelihoods.sum(axis=0)
             total += float((highest + cupy.log(totals)).sum())
             if left:
-                shares = odds / totals
-                sums.append((shares.sum(axis=1, keepdims=True), shares @ rows, shares @ squares))
+                responsibilities = likelihoods / totals
+                sums.append(
+                    (
+                        responsibilities.sum(axis=1, keepdims=True),
+                        responsibilities @ rows,
+                        responsibilities @ squares,
+                    )
+                )
         if left:
             counts, firsts, seconds = (sum(rest, one) for one, *rest in zip(*sums, strict=True))
             weights, means = counts / n, firsts / counts

@@ -27,7 +27,7 @@ def works() -> Iterator[tuple[str, np.ndarray, dict[str, Any]]]:
         yield work("PLACES", archive["X"], "full", 50, 5)
     yield work("20,000 of MNIST", data.mnist()[:20_000], "diag", 64, 10)
     yield work("3,000 of MNIST", data.mnist()[:3000].astype(np.float64), "full", 10, 2)
-    # Every component has a share of every row, so the screen skips nothing.
+    # Every component is responsible for every row, so the screen skips nothing.
     yield work("Noise, 20,000 × 16", data.gaussian(20_000, 16, 1), "full", 26, 10)
     yield work("Noise, 20,000 × 128", data.gaussian(20_000, 128, 1), "diag", 64, 10)
 

@@ -146,9 +146,9 @@ def fit(
             centres, or the k x d centres to start from. Default: k-means++. (medoids) How to seed
             the medoids, as for k-means; or the numbers of the k rows to start from. Default:
             k-means++. (mixture) Start from the clusters of k-means, from those of its seeds or of
-            random rows, from random shares of each row, or from these k x d means. Default:
-            k-means. Choices: k-means++, k-means||, random, k-medoids++, heuristic, build, k-means,
-            random-shares.
+            random rows, from random responsibilities, or from these k x d means. Default: k-means.
+            Choices: k-means++, k-means||, random, k-medoids++, heuristic, build, k-means, random-
+            shares.
         n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
             seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
             starts to try; the likeliest wins. Default: 1.
@@ -354,7 +354,7 @@ def fit(
     Options:
         k: (mixture) The number of clusters.
         init: (mixture) Start from the clusters of k-means, from those of its seeds or of random
-            rows, from random shares of each row, or from these k x d means. Default: k-means.
+            rows, from random responsibilities, or from these k x d means. Default: k-means.
             Choices: k-means, k-means++, random, random-shares.
         n_init: (mixture) How many seeded starts to try; the likeliest wins. Default: 1.
         max_iter: (mixture) The most iterations from one start. Default: 100.

@@ -42,7 +42,9 @@ def operations(backend, rows, weights, components, format=None):
     format = format or MomentFormat(2.0**20, 0.0, 2, 45)
     block = Block(backend.to_device(rows), None if weights is None else backend.to_device(weights))
     found = backend.posterior(block.rows, components)
-    results = found._asdict() | {"shares": backend.shares(block.rows, components)}
+    results = found._asdict() | {
+        "responsibilities": backend.responsibilities(block.rows, components)
+    }
     soft, hard = (Moments.zeros(backend, components.shape, format, components.means) for _ in "12")
     results["log_densities again"] = backend.add_moments(block, components, soft)
     backend.add_labelled_moments(block, found.labels, None, hard)

@@ -228,7 +228,7 @@ class GaussianMixture(DensityMixin, CheckedEstimator):  # type: ignore[misc]
         return self._scored(Scorer.labels, X)
 
     def predict_proba(self, X: Any) -> Any:
-        return self._scored(Scorer.shares, X)
+        return self._scored(Scorer.responsibilities, X)
 
     def score_samples(self, X: Any) -> Any:
         """The log of the density at each row."""

@@ -23,8 +23,12 @@ def twin():
 
 def test_exp_and_log_are_accurate():
     gaps = -np.linspace(0, 40, 4001)
-    assert np.abs(elementary.odds(gaps) - np.exp(gaps) * 2.0**40).max() < 0.52
-    assert elementary.odds(np.array([0, -elementary.CUTOFF, -np.inf])).tolist() == [2**40, 0, 0]
+    assert np.abs(elementary.fixed_point_exp(gaps) - np.exp(gaps) * 2.0**40).max() < 0.52
+    assert elementary.fixed_point_exp(np.array([0, -elementary.CUTOFF, -np.inf])).tolist() == [
+        2**40,
+        0,
+        0,
+    ]
     values = np.append(np.geomspace(5e-324, 1e308, 4001), np.linspace(0.5, 2, 4001))
     np.testing.assert_array_max_ulp(elementary.log(values), np.log(values), 3)
 
@@ -51,20 +55,25 @@ def test_the_twin_gives_scipys_densities_and_the_weighted_moments(twin, covarian
     factors = factors[:, None] * np.eye(4) if covariance == "diag" else factors
     matrices = np.broadcast_to(np.linalg.inv(factors @ factors.swapaxes(1, 2)), (5, 4, 4))
     pairs = zip(components.means, matrices, strict=True)
-    levels = np.array([multivariate_normal(*pair).logpdf(X) for pair in pairs]).T
-    levels += np.log(components.weights)
+    log_probs = np.array([multivariate_normal(*pair).logpdf(X) for pair in pairs]).T
+    log_probs += np.log(components.weights)
 
     found = operations(twin, X, weights, components, MomentFormat(2.0**20, 0.0, 2, 45))
-    np.testing.assert_array_equal(found["labels"], levels.argmax(axis=1))
-    np.testing.assert_allclose(found["log_densities"], logsumexp(levels, axis=1), rtol=1e-11)
-    np.testing.assert_allclose(found["shares"], softmax(levels, axis=1), rtol=0, atol=1e-11)
-    np.testing.assert_array_equal(found["probabilities"], found["shares"].max(axis=1))
-    shares, differences = found["shares"].T * weights, X - components.means[:, None]
+    np.testing.assert_array_equal(found["labels"], log_probs.argmax(axis=1))
+    np.testing.assert_allclose(found["log_densities"], logsumexp(log_probs, axis=1), rtol=1e-11)
+    np.testing.assert_allclose(
+        found["responsibilities"], softmax(log_probs, axis=1), rtol=0, atol=1e-11
+    )
+    np.testing.assert_array_equal(found["probabilities"], found["responsibilities"].max(axis=1))
+    responsibilities, differences = (
+        found["responsibilities"].T * weights,
+        X - components.means[:, None],
+    )
     firsts = as_floats(found["soft firsts"], 45) / ONE
-    np.testing.assert_allclose(firsts[:, 4] / ONE, shares.sum(axis=1), rtol=1e-14)
-    expected = np.einsum("kn,kna->ka", shares, differences)
+    np.testing.assert_allclose(firsts[:, 4] / ONE, responsibilities.sum(axis=1), rtol=1e-14)
+    expected = np.einsum("kn,kna->ka", responsibilities, differences)
     np.testing.assert_allclose(firsts[:, :4] / 2**20, expected, atol=1e-10)
-    expected = np.einsum("kn,kna,knb->kab", shares, differences, differences)
+    expected = np.einsum("kn,kna,knb->kab", responsibilities, differences, differences)
     expected = expected.sum(axis=0, keepdims=True) if covariance == "tied" else expected
     a, b = np.diag_indices(4) if covariance == "diag" else np.tril_indices(4)
     seconds = as_floats(found["soft seconds"], 45) / 2**40

@@ -35,7 +35,7 @@ class CompiledBackend(CompiledCpu):
     project = projection.project
     sparsify = _sparsify.sparsify
     posterior = mixture.posterior
-    shares = mixture.shares
+    responsibilities = mixture.responsibilities
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
     precision_factors = mixture.precision_factors

@@ -13,10 +13,10 @@ from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.moments import Moments
 from gpukm.backends.protocol import Block, HostArray, Posterior
 
-_COPIES_SHARE = 1 / 12  # the fraction of the budget for the threads' copies of the sums
+_COPIES_FRACTION = 1 / 12  # the fraction of the budget for the threads' copies of the sums
 _RUN = 32  # rows; kRun in kernels/cpu/mixture/moments.h
 _LONGEST_TASK = 3e8  # nanoseconds, for Ctrl-C's sake
-_SHARE_BYTES = 48  # per responsibility: in a growing list, and in its sorted copy
+_RESPONSIBILITY_BYTES = 48  # per responsibility: in a growing list, and in its sorted copy
 
 
 def posterior(
@@ -31,7 +31,7 @@ def posterior(
     return found
 
 
-def shares(cpu: CompiledCpu, rows: HostArray, components: Components) -> HostArray:
+def responsibilities(cpu: CompiledCpu, rows: HostArray, components: Components) -> HostArray:
     table = np.zeros((len(rows), len(components.means)))
     posterior(cpu, rows, components, table)
     return table
@@ -48,9 +48,18 @@ def add_moments(
 
 
 def add_labelled_moments(
-    cpu: CompiledCpu, block: Block, labels: HostArray, shares: HostArray | None, moments: Moments
+    cpu: CompiledCpu,
+    block: Block,
+    labels: HostArray,
+    responsibilities: HostArray | None,
+    moments: Moments,
 ) -> None:
-    given = view_of(block.rows), packed(block.weights), packed(labels, np.int32), packed(shares)
+    given = (
+        view_of(block.rows),
+        packed(block.weights),
+        packed(labels, np.int32),
+        packed(responsibilities),
+    )
     _add(cpu, partial(cpu.kernels.mixture.add_labelled_moments, *given), len(block), 0, moments)
 
 
@@ -81,7 +90,9 @@ def _add(
     # A task touches every component's sums, so it needs enough rows to make that worthwhile.
     filled = min(_RUN * len(moments.centers), n // cpu.threads, int(_LONGEST_TASK / nanoseconds))
     task_rows = max(cpu.task_rows(n, nanoseconds), filled)
-    copies = min(cpu.threads, -(-n // task_rows), 1 + int(_COPIES_SHARE * cpu.budget) // sum_bytes)
+    copies = min(
+        cpu.threads, -(-n // task_rows), 1 + int(_COPIES_FRACTION * cpu.budget) // sum_bytes
+    )
     firsts, seconds = moments.firsts, moments.seconds
     others = [
         replace(moments, firsts=np.zeros_like(firsts), seconds=np.zeros_like(seconds))
@@ -91,7 +102,7 @@ def _add(
     for each in (*others, moments):
         arrays = each.centers, each.firsts, each.seconds
         idle.put(cpu.kernels.mixture.Moments(int(each.shape), *arrays, *astuple(each.format)))
-    enough = cpu.span_rows(_SHARE_BYTES)
+    enough = cpu.span_rows(_RESPONSIBILITY_BYTES)
 
     def of_span(span: slice) -> None:
         own = idle.get()

@@ -60,7 +60,7 @@ class CudaBackend(Gpu):
     magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
     posterior = mixture.posterior
-    shares = mixture.shares
+    responsibilities = mixture.responsibilities
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
 

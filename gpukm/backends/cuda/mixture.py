@@ -37,7 +37,7 @@ def posterior(
     return expectation.found
 
 
-def shares(gpu: Gpu, rows: Array, components: Components) -> Array:
+def responsibilities(gpu: Gpu, rows: Array, components: Components) -> Array:
     table = cupy.zeros((len(rows), len(components.means)), np.float64)
     posterior(gpu, rows, components, table)
     return table

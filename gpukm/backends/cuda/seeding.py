@@ -8,7 +8,7 @@ from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.loader import LaunchConfig
 from gpukm.backends.cuda.launch.rows import Csr, described
 from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
-from gpukm.backends.protocol import STRANDS, Array, Block, Drawn, HostArray, Pairs, Rows
+from gpukm.backends.protocol import PARTIAL_SUMS, Array, Block, Drawn, HostArray, Pairs, Rows
 from gpukm.backends.spans import spans
 
 TILE_CENTERS = 64  # that a block of `mark_pairs` compares with 32 rows
@@ -35,10 +35,12 @@ class CudaPotential:
             "count": n,
             "candidate_count": candidates,
         }
-        module = reference_module(gpu, "seeding.cu", sample.rows, manhattan, PARTIAL_SUMS=STRANDS)
+        module = reference_module(
+            gpu, "seeding.cu", sample.rows, manhattan, PARTIAL_SUMS=PARTIAL_SUMS
+        )
         self._draw = module.bind(
             "draw_candidates",
-            LaunchConfig(1, STRANDS),
+            LaunchConfig(1, PARTIAL_SUMS),
             potential=potential,
             uniforms=cupy.asarray(uniforms),
         )
@@ -50,13 +52,15 @@ class CudaPotential:
                 rows=described(sample.rows),
                 tolerance=estimate_tolerance(sample.rows),
             ),
-            module.bind("total_trials", LaunchConfig(candidates, STRANDS), potential=potential),
+            module.bind(
+                "total_trials", LaunchConfig(candidates, PARTIAL_SUMS), potential=potential
+            ),
             module.bind("keep_best", gpu.threads_for(n), potential=potential),
         ]
         if sparse:
             spread = module.bind(
                 "spread_candidates",
-                LaunchConfig(candidates, STRANDS),
+                LaunchConfig(candidates, PARTIAL_SUMS),
                 potential=potential,
                 rows=described(sample.rows),
             )

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-ODDS_BITS = 40  # a row's likeliest component gets the integer weight (the *odds*) 2**40
-CUTOFF = 29.0  # a component whose log-probability is this far below the likeliest's gets odds of 0
+EXP_BITS = 40  # `fixed_point_exp` has this many bits after the point
+CUTOFF = 29.0  # it is 0 from -CUTOFF down
 
 _LOG2_E = 1.4426950408889634
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 32 bits
@@ -18,15 +18,15 @@ _SQRT_HALF = 0.7071067811865476
 _EXP_DEGREE, _LOG_DEGREE = 11, 21
 
 
-def odds(gaps: NDArray[np.float64]) -> NDArray[np.int64]:
-    """exp(gap) * 2**ODDS_BITS as a whole number, for gaps of at most 0."""
+def fixed_point_exp(gaps: NDArray[np.float64]) -> NDArray[np.int64]:
+    """exp(gap) * 2**EXP_BITS as a whole number, for gaps of at most 0."""
     gaps = np.maximum(gaps, -CUTOFF)
     twos = np.rint(gaps * _LOG2_E)
     rest = (gaps - twos * _LN2_HIGH) - twos * _LN2_LOW
     series: Any = 1 / math.factorial(_EXP_DEGREE)
     for power in range(_EXP_DEGREE - 1, -1, -1):
         series = series * rest + 1 / math.factorial(power)
-    return np.rint(np.ldexp(series, twos.astype(np.int32) + ODDS_BITS)).astype(np.int64)
+    return np.rint(np.ldexp(series, twos.astype(np.int32) + EXP_BITS)).astype(np.int64)
 
 
 def log(values: ArrayLike) -> NDArray[np.float64]:

@@ -62,7 +62,7 @@ class NumpyBackend(Cpu):
     magnitudes = _sparsify.magnitudes
     sparsify = _sparsify.sparsify
     posterior = mixture.posterior
-    shares = mixture.shares
+    responsibilities = mixture.responsibilities
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
     precision_factors = cholesky.precision_factors

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from gpukm.backends.mixture.components import FARTHEST, Components
-from gpukm.backends.mixture.elementary import ODDS_BITS, log, odds
+from gpukm.backends.mixture.elementary import EXP_BITS, fixed_point_exp, log
 from gpukm.backends.mixture.moments import ONE, MomentFormat, Moments, second_entries
 from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.numpy.device import Cpu
@@ -26,7 +26,7 @@ def posterior(cpu: Cpu, rows: HostArray, components: Components) -> Posterior:
     return found
 
 
-def shares(cpu: Cpu, rows: HostArray, components: Components) -> HostArray:
+def responsibilities(cpu: Cpu, rows: HostArray, components: Components) -> HostArray:
     table = np.empty((len(rows), len(components.means)))
 
     def of_span(span: slice) -> None:
@@ -52,14 +52,14 @@ def add_moments(cpu: Cpu, block: Block, components: Components, moments: Moments
 
 
 def add_labelled_moments(
-    cpu: Cpu, block: Block, labels: HostArray, shares: HostArray | None, moments: Moments
+    cpu: Cpu, block: Block, labels: HostArray, responsibilities: HostArray | None, moments: Moments
 ) -> None:
     lock = threading.Lock()
 
     def of_span(span: slice) -> None:
         for component in np.unique(labels[span]):
             chosen = span.start + np.flatnonzero(labels[span] == component)
-            own = np.ones(len(chosen)) if shares is None else shares[chosen]
+            own = np.ones(len(chosen)) if responsibilities is None else responsibilities[chosen]
             _add_rows(cpu, block, chosen, own, component, moments, lock)
 
     cpu.map_spans(of_span, len(block), cpu.span_rows(32))
@@ -71,16 +71,18 @@ def _span_rows(cpu: Cpu, components: Components) -> int:
 
 def _expect(rows: HostArray, components: Components) -> tuple[HostArray, Posterior]:
     """The E-step: the n x k responsibilities, and what follows from them."""
-    levels = np.empty((len(rows), len(components.means)))
+    log_probs = np.empty((len(rows), len(components.means)))
     for index, mean in enumerate(components.means):
         factor = components.factors[0 if components.shape == Shape.TIED else index]
-        levels[:, index] = np.fmin(ordered_sum(np.square(_whitened(rows - mean, factor))), FARTHEST)
-    levels = components.log_peaks - 0.5 * levels
-    highest = levels.max(axis=1)
-    table = odds(levels - highest[:, None])
+        log_probs[:, index] = np.fmin(
+            ordered_sum(np.square(_whitened(rows - mean, factor))), FARTHEST
+        )
+    log_probs = components.log_peaks - 0.5 * log_probs
+    highest = log_probs.max(axis=1)
+    table = fixed_point_exp(log_probs - highest[:, None])
     totals = table.sum(axis=1).astype(np.float64)
-    log_densities = highest + log(totals * 2.0**-ODDS_BITS)
-    found = Posterior(levels.argmax(axis=1), 2.0**ODDS_BITS / totals, log_densities)
+    log_densities = highest + log(totals * 2.0**-EXP_BITS)
+    found = Posterior(log_probs.argmax(axis=1), 2.0**EXP_BITS / totals, log_densities)
     return table / totals[:, None], found
 
 
@@ -97,7 +99,7 @@ def _add_rows(
     cpu: Cpu,
     block: Block,
     chosen: HostArray,
-    shares: HostArray,
+    responsibilities: HostArray,
     component: int,
     moments: Moments,
     lock: threading.Lock,
@@ -105,9 +107,13 @@ def _add_rows(
     format, d, repeats = moments.format, block.rows.shape[1], np.ones(len(chosen), np.int64)
     if block.weights is not None:
         counted = block.weights[chosen] > 0
-        chosen, shares, repeats = chosen[counted], shares[counted], repeats[counted]
+        chosen, responsibilities, repeats = (
+            chosen[counted],
+            responsibilities[counted],
+            repeats[counted],
+        )
         if format.weight_scale:
-            shares = shares * (block.weights[chosen] * format.weight_scale)
+            responsibilities = responsibilities * (block.weights[chosen] * format.weight_scale)
         else:
             repeats = block.weights[chosen].astype(np.int64)
     a, b = second_entries(moments.shape, d)
@@ -115,7 +121,7 @@ def _add_rows(
     for span in spans(len(chosen), cpu.span_rows(32 * (len(a) + d))):
         v = np.full((span.stop - span.start, d + 1), ONE)
         v[:, :d] = (block.rows[chosen[span]] - moments.centers[component]) * format.scale
-        weighted = shares[span, None] * v
+        weighted = responsibilities[span, None] * v
         firsts = _limb_sums(weighted[:, d:] * v, repeats[span], format)
         seconds = _limb_sums(weighted[:, a] * v[:, b], repeats[span], format)
         with lock:

@@ -11,7 +11,7 @@ from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import take
-from gpukm.backends.protocol import STRANDS, Block, Drawn, HostArray, Pairs, Rows
+from gpukm.backends.protocol import PARTIAL_SUMS, Block, Drawn, HostArray, Pairs, Rows
 from gpukm.backends.randomness import uniform
 
 PairList = tuple[HostArray, HostArray, HostArray]  # rows, centres and distances
@@ -29,12 +29,12 @@ class NumpyPotential:
         self._step = 0
 
     def draw(self) -> None:
-        strands = _by_strand(self._weights * self._nearest if self._step else self._weights)
-        across = strands.sum(axis=0).cumsum()
+        table = _by_partial_sum(self._weights * self._nearest if self._step else self._weights)
+        across = table.sum(axis=0).cumsum()
         first, second = self._uniforms[self._step].T
-        strand = (across > first[:, None] * across[-1]).argmax(axis=1)
-        along = strands[:, strand].cumsum(axis=0)
-        self._candidates = (along > second * along[-1]).argmax(axis=0) * STRANDS + strand
+        column = (across > first[:, None] * across[-1]).argmax(axis=1)
+        along = table[:, column].cumsum(axis=0)
+        self._candidates = (along > second * along[-1]).argmax(axis=0) * PARTIAL_SUMS + column
 
     def keep_best(self) -> None:
         candidates = np.array(list(dict.fromkeys(self._candidates.tolist())))
@@ -62,11 +62,11 @@ class NumpyPotential:
         return trials
 
     def _total(self, nearest: HostArray) -> float:
-        return float(_by_strand(self._weights * nearest).sum(axis=0).cumsum()[-1])
+        return float(_by_partial_sum(self._weights * nearest).sum(axis=0).cumsum()[-1])
 
 
-def _by_strand(masses: HostArray) -> HostArray:
-    return np.concatenate([masses, np.zeros(-len(masses) % STRANDS)]).reshape(-1, STRANDS)
+def _by_partial_sum(masses: HostArray) -> HostArray:
+    return np.concatenate([masses, np.zeros(-len(masses) % PARTIAL_SUMS)]).reshape(-1, PARTIAL_SUMS)
 
 
 def draw_by_cost(cpu: Cpu, block: Block, costs: HostArray, key: int, unit: float) -> Drawn:

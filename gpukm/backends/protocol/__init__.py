@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from gpukm.backends.protocol.centroid import (
-    STRANDS,
+    PARTIAL_SUMS,
     Assignment,
     CentroidOps,
     Clusters,
@@ -25,7 +25,7 @@ from gpukm.backends.protocol.sketches import Hadamard, SketchOps
 from gpukm.backends.protocol.stats import StatsOps
 
 __all__ = [
-    "STRANDS",
+    "PARTIAL_SUMS",
     "ZERO_ROW",
     "Agglomeration",
     "Array",

@@ -10,9 +10,9 @@ from numpy.typing import DTypeLike
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows
 
-# A Potential is summed in a fixed order: row i goes to partial sum (or *strand*) i % STRANDS, and
-# then the partial sums are added in turn.
-STRANDS = 256
+# A Potential is summed in a fixed order: row i goes to partial sum i % PARTIAL_SUMS, and the
+# partial sums are added from first to last.
+PARTIAL_SUMS = 256
 
 
 class Sums(NamedTuple):

@@ -18,27 +18,27 @@ class Posterior(NamedTuple):
 class MixtureOps(Protocol):
     """All arithmetic is float64, and no multiplication is fused with an addition.
 
-    A row's *level* in a component is its weighted log-probability,
+    A row's weighted log-probability in a component is
 
-        level = log_peak - min(q, FARTHEST) / 2,
+        log_prob = log_peak - min(q, FARTHEST) / 2,
 
     where q is the sum of the squares of z = (row - mean) @ factor, in the order of the reference
     distance. Each z[a] is added up from column 0 to column a.
 
-    The row's integer weight there is odds(level - its highest level). Its responsibility, or
-    *share*, is those odds divided by their total over the components, which is an exact integer.
-    Its log-density is the highest level + log(total / 2**ODDS_BITS).
+    Let w = fixed_point_exp(log_prob - the row's highest log_prob). The w are integers, so their
+    total over the components is exact. The responsibility is w / total, and the row's log-density
+    is its highest log_prob + log(total / 2**EXP_BITS).
     """
 
     def posterior(self, rows: Rows, components: Components) -> Posterior: ...
 
-    def shares(self, rows: Rows, components: Components) -> Array:
+    def responsibilities(self, rows: Rows, components: Components) -> Array:
         """The n x k responsibilities."""
 
     def add_moments(self, block: Block, components: Components, moments: Moments) -> Array:
         """Adds each row to the moments, weighted by its responsibilities. Returns log-densities."""
 
     def add_labelled_moments(
-        self, block: Block, labels: Array, shares: Array | None, moments: Moments
+        self, block: Block, labels: Array, responsibilities: Array | None, moments: Moments
     ) -> None:
         """Adds each row to its labelled component only, with the given responsibility or 1."""

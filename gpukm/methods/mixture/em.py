@@ -14,7 +14,7 @@ from gpukm.backends.protocol import Backend, Block
 from gpukm.methods.mixture.maximization import Maximizer
 from gpukm.models.mixture import gaussians
 from gpukm.models.mixture.gaussians import Gaussians
-from gpukm.models.mixture.scoring import mean_log_density, shortfall
+from gpukm.models.mixture.scoring import mean_log_density, total_below_bound
 from gpukm.run.monitor import Monitor
 from gpukm.run.state import FitState, Iteration
 
@@ -43,7 +43,9 @@ def expectation_maximization(
         solution = _stored_solution(start, state)
     while not (solution.converged or len(state.history) >= max_iter or monitor.stopped):
         old, components = solution.gaussians, solution.gaussians.components
-        new, total = maximizer.maximize(partial(_add_by_shares, components), old.means, old)
+        new, total = maximizer.maximize(
+            partial(_add_by_responsibilities, components), old.means, old
+        )
         bound = mean_log_density(components, total, maximizer.weight)
         change = bound - (bound_before, *solution.lower_bounds)[-1]
         solution = Solution(new, (*solution.lower_bounds, bound), abs(change) < tol)
@@ -58,11 +60,11 @@ def expectation_maximization(
     return solution
 
 
-def _add_by_shares(
+def _add_by_responsibilities(
     components: Components, backend: Backend, block: Block, moments: Moments
 ) -> Fraction:
     log_densities = backend.add_moments(block, components, moments)
-    return shortfall(backend, components, log_densities, block.weights)
+    return total_below_bound(backend, components, log_densities, block.weights)
 
 
 def _arrays(solution: Solution) -> dict[str, np.ndarray]:

@@ -156,8 +156,8 @@ def _estimate(moments: Moments, regularizer: Regularizer) -> _Estimate:
     a, b = second_entries(moments.shape, d)
     if moments.shape == Shape.TIED:
         divisors = sum_in_order(counts)
-        portions = zip(counts / divisors, shifts, strict=True)
-        products = np.reshape(sum(share * (own[a] * own[b]) for share, own in portions), (1, -1))
+        weighted = zip(counts / divisors, shifts, strict=True)
+        products = np.reshape(sum(weight * (own[a] * own[b]) for weight, own in weighted), (1, -1))
     else:
         products = shifts[:, a] * shifts[:, b]
     seconds = as_floats(moments.seconds, format.limb_bits) / divisors / format.scale / format.scale

@@ -64,7 +64,7 @@ class GaussianMixture(Method):
     )
     init: Any = option(
         "Start from the clusters of k-means, from those of its seeds or of random rows, from "
-        "random shares of each row, or from these k x d means.",
+        "random responsibilities, or from these k x d means.",
         default="k-means",
         choices=(*_SEEDINGS, RANDOM_SHARES),
     )
@@ -221,7 +221,7 @@ class GaussianMixture(Method):
             return starts.from_seeds(maximizer, problem, iterate=self.init == "k-means")
         if isinstance(self.init, str):
             keys = (run.rng("shares", index) for index in range(self.n_init))
-            return (starts.from_random_shares(maximizer, self.k, key) for key in keys)
+            return (starts.from_random_responsibilities(maximizer, self.k, key) for key in keys)
         if self.start_weights is None or self.start_covariances is None:
             return [starts.from_means(maximizer, self.init)]
         return [Gaussians(self.covariance, self.start_weights, self.init, self.start_covariances)]

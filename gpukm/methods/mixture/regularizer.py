@@ -7,31 +7,33 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 from gpukm.methods.mixture.spreads import ColumnSpreads
 
-_SHARE = 1e-6  # times a column's spread²; scikit-learn adds the same to a unit variance
+_FRACTION = 1e-6  # times a column's spread²; scikit-learn adds the same to a unit variance
 _LEAST = 1e-250  # so that it has an inverse
-_LEAST_OWN_SHARE = 2.0**-40  # times the variance; less would be lost in the Cholesky factorisation
-_SWAMPING_SHARE = 0.01  # an amount above this x a column's spread² swamps that column
+_LEAST_OWN_FRACTION = (
+    2.0**-40
+)  # times the variance; less would be lost in the Cholesky factorisation
+_SWAMPING_FRACTION = 0.01  # an amount above this x a column's spread² swamps that column
 _NEARLY_CONSTANT = 0.9  # if this fraction of the rows share a value, the spread is unreliable
 
 
 class Regularizer(NamedTuple):
     amounts: float | HostArray  # one for all the columns, or one for each
-    own_share: float = 0.0  # a variance gets this fraction of itself instead, if that is more
+    own_fraction: float = 0.0  # a variance gets this fraction of itself instead, if that is more
 
     @classmethod
     def following(cls, spreads: ColumnSpreads, preferred: float | None = None) -> Self:
         """Amounts proportional to each column's spread²; or `preferred`, if it swamps no column."""
         if preferred is not None:
-            varying = spreads.sampled[spreads.tied_shares < _NEARLY_CONSTANT]
+            varying = spreads.sampled[spreads.tied_fractions < _NEARLY_CONSTANT]
             least = (varying if len(varying) else spreads.of_all_columns()).min()
-            if preferred <= _SWAMPING_SHARE * least * least:
-                return cls(preferred, _LEAST_OWN_SHARE)
-        amounts = np.maximum(_SHARE * np.square(spreads.of_all_columns()), _LEAST)
-        return cls(amounts, _LEAST_OWN_SHARE)
+            if preferred <= _SWAMPING_FRACTION * least * least:
+                return cls(preferred, _LEAST_OWN_FRACTION)
+        amounts = np.maximum(_FRACTION * np.square(spreads.of_all_columns()), _LEAST)
+        return cls(amounts, _LEAST_OWN_FRACTION)
 
     @property
     def least(self) -> float:
         return float(np.min(self.amounts))
 
     def added_to(self, variances: HostArray) -> HostArray:
-        return np.asarray(variances + np.maximum(self.amounts, self.own_share * variances))
+        return np.asarray(variances + np.maximum(self.amounts, self.own_fraction * variances))

@@ -39,12 +39,12 @@ class ColumnSpreads:
         data = self._data
         (n, d), weights = data.shape, data.weights
         draws = np.arange(sample_size(d))
-        shares = (draws + uniform(0, draws)) / len(draws)
+        quantiles = (draws + uniform(0, draws)) / len(draws)
         if weights is None:
-            drawn = (shares * n).astype(np.int64)
+            drawn = (quantiles * n).astype(np.int64)
         else:
             ends = np.cumsum(weights)
-            drawn = ends.searchsorted(shares * ends[-1], "right")
+            drawn = ends.searchsorted(quantiles * ends[-1], "right")
         positions, places = np.unique(drawn, return_inverse=True)
         rows = data.gather(SampleIndices(positions, None)).rows
         return np.asarray(data.backend.to_host(rows)[places])
@@ -55,7 +55,7 @@ class ColumnSpreads:
         return np.array([_spread(column) for column in self.sample.T])
 
     @cached_property
-    def tied_shares(self) -> HostArray:
+    def tied_fractions(self) -> HostArray:
         """For each column, the fraction of the sample that has its commonest value."""
         most = [np.unique(column, return_counts=True)[1].max() for column in self.sample.T]
         return np.where(self.sampled > 0, np.divide(most, len(self.sample)), 1)

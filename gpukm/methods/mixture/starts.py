@@ -49,7 +49,7 @@ def rescaled_clusters(spreads: ColumnSpreads, k: int, key: int) -> Components | 
 
     A row's likeliest component is its nearest centre on that scale.
     """
-    used = (spreads.tied_shares <= _MOST_TIED) & (spreads.sampled >= _LEAST_SPREAD)
+    used = (spreads.tied_fractions <= _MOST_TIED) & (spreads.sampled >= _LEAST_SPREAD)
     if not used.any() or k < 2 or _ROWS_PER_CLUSTER * k > len(spreads.sample):
         return None
     if spreads.sampled.max() <= _OTHER_UNITS * spreads.sampled[used].min():
@@ -83,7 +83,7 @@ def from_means(maximizer: Maximizer, means: HostArray) -> Gaussians:
     return replace(found, weights=weights, means=means, covariances=covariances)
 
 
-def from_random_shares(maximizer: Maximizer, k: int, key: int) -> Gaussians:
+def from_random_responsibilities(maximizer: Maximizer, k: int, key: int) -> Gaussians:
     centers = np.zeros((k, maximizer.data.shape[1]))
     return maximizer.maximize(partial(_add_at_random, k, key), centers)[0]
 
@@ -114,6 +114,6 @@ def _add_at_random(k: int, key: int, backend: Backend, block: Block, moments: Mo
     totals = sum(uniform(key, positions, [component]) for component in range(k))
     for component in range(k):
         labels = backend.to_device(np.full(len(block), component, np.int32))
-        shares = backend.to_device(uniform(key, positions, [component]) / totals)
-        backend.add_labelled_moments(block, labels, shares, moments)
+        responsibilities = backend.to_device(uniform(key, positions, [component]) / totals)
+        backend.add_labelled_moments(block, labels, responsibilities, moments)
     return Fraction(0)

@@ -84,7 +84,7 @@ class Mixture(Model):
     ) -> Any:
         """n x k: each component's probability. One below 2**-41 of a row's highest is 0."""
         with self._session(X, backend, memory_limit) as session:
-            return self._scorer().shares(session)
+            return self._scorer().responsibilities(session)
 
     def probability(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None

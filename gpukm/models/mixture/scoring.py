@@ -1,4 +1,4 @@
-"""Rows against fitted components: labels, probabilities and densities."""
+"""Scoring rows under a fitted mixture: their labels, responsibilities and log-densities."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -22,13 +22,13 @@ from gpukm.models.columns import check_columns
 from gpukm.models.labelling import check_room_for
 
 ROW_BYTES = 48  # a row's label, probability and log-density, and the terms of their total
-_VALUES = np.zeros(0)  # the `like` of one float64 for each row
+_VALUES = np.zeros(0)  # as `like`, it asks for a result of one float64 for each row
 _LOG_MOST_COMPONENTS = 32.0
 
 
 class Likelihood(NamedTuple):
-    mean: float  # of the rows' log-densities, by weight
-    weight: float  # of all the rows
+    mean: float  # the weighted mean of the rows' log-densities
+    weight: float  # the rows' total weight
 
     def bic(self, n_parameters: int) -> float:
         return -2 * self.mean * self.weight + n_parameters * float(log(self.weight))
@@ -38,40 +38,46 @@ class Likelihood(NamedTuple):
 
 
 def log_volume(preprocessing: Preprocessing | None) -> float:
-    """Of a unit cube of scaled rows, in X's own units: what scaling adds to a log-density."""
+    """Σ log(divisor): a row's log-density in X's units is that of the scaled row minus this."""
     divisors = None if preprocessing is None else preprocessing.divisors
     return 0.0 if divisors is None else float(sum_in_order(log(divisors)))
 
 
-def _ceiling(components: Components) -> float:
-    """No log-density is above it."""
+def _upper_bound(components: Components) -> float:
+    """An upper bound on any log-density: the highest component's peak, plus at least log(k)."""
     return float(components.log_peaks.max()) + _LOG_MOST_COMPONENTS
 
 
-def shortfall(
+def total_below_bound(
     backend: Backend, components: Components, log_densities: Array, weights: Array | None
 ) -> Fraction:
-    """How far the log-densities lie below a ceiling, in all: exact totals take no negative term."""
-    gaps = backend.zeros(log_densities.shape, np.float64) - (log_densities - _ceiling(components))
+    """Σ weight x (upper bound - log-density).
+
+    `backend.total` is exact but takes no negative term, so it cannot add the log-densities
+    themselves. `mean_log_density` recovers their mean from this sum.
+    """
+    gaps = backend.zeros(log_densities.shape, np.float64) - (
+        log_densities - _upper_bound(components)
+    )
     return backend.total(gaps, weights)
 
 
-def mean_log_density(components: Components, total_shortfall: Fraction, weight: Fraction) -> float:
-    return float(Fraction(_ceiling(components)) - total_shortfall / weight)
+def mean_log_density(components: Components, total: Fraction, weight: Fraction) -> float:
+    return float(Fraction(_upper_bound(components)) - total / weight)
 
 
 def labels_and_likelihood(
     data: Dataset, components: Components, weight: Fraction
 ) -> tuple[Parts[Array], Likelihood]:
-    """One pass over checked rows, which weigh so much in all."""
+    """Takes one pass over rows that are already validated. `weight` is their total weight."""
     on_device = data.session is not None and data.session.on_device
-    both = data.parts.map(partial(_labels_and_shortfall, components, on_device))
+    both = data.parts.map(partial(_labels_and_total, components, on_device))
     total = both.reduce(lambda each: each[1], Fraction.__add__)
     likelihood = Likelihood(mean_log_density(components, total, weight), float(weight))
     return both.map(lambda each: each[0]), likelihood
 
 
-def _labels_and_shortfall(
+def _labels_and_total(
     components: Components, on_device: bool, local: LocalData
 ) -> tuple[Array, Fraction]:
     backend, total, shape = local.backend, Fraction(0), local.shape[:1]
@@ -79,13 +85,13 @@ def _labels_and_shortfall(
     for block, span in local.blocks_and_spans():
         found = backend.posterior(block.rows, components)
         labels[span] = found.labels if on_device else backend.to_host(found.labels)
-        total += shortfall(backend, components, found.log_densities, block.weights)
+        total += total_below_bound(backend, components, found.log_densities, block.weights)
     return labels, total
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """The little of a model that new rows need, so that workers can be sent it."""
+    """Scores new rows. It holds only the parameters, so it is cheap to send to Dask workers."""
 
     components: Components
     columns: tuple[str, ...] | None = None
@@ -95,24 +101,26 @@ class Scorer:
         return self._by_row(session, "labels", LABELS)
 
     def probabilities(self, session: Session) -> Any:
-        """Of each row's own component."""
+        """The responsibility of each row's likeliest component."""
         return self._by_row(session, "probabilities", _VALUES)
 
     def log_densities(self, session: Session) -> Any:
         return self._by_row(session, "log_densities", _VALUES)
 
-    def shares(self, session: Session) -> Any:
+    def responsibilities(self, session: Session) -> Any:
         like = np.zeros((0, len(self.components.means)))
         data = self._load(session, row_bytes=8 * like.shape[1])
         check_room_for(data, like, "pass fewer rows at a time", "probabilities")
-        return session.output_rows(data.map_rows(self._shares, like=like), like)
+        return session.output_rows(data.map_rows(self._responsibilities, like=like), like)
 
     def likelihood(self, session: Session, sample_weight: Any) -> Likelihood:
         weights = checked_weights(sample_weight, session.source.shape[0])
         if (dropped := session.dropped) is not None:
             weights = np.ones(dropped.n) if weights is None else weights
             weights[dropped.positions] = 0
-        total, weight = self._load(session, weights).reduce_blocks(self._shortfall, add_pairs)
+        total, weight = self._load(session, weights).reduce_blocks(
+            self._total_and_weight, add_pairs
+        )
         if not weight:
             raise ValueError("every row of non-zero weight has a missing value, so none is scored")
         mean = mean_log_density(self.components, total, weight)
@@ -138,13 +146,13 @@ class Scorer:
         values = getattr(local.backend.posterior(block.rows, self.components), name)
         return values - self.log_volume if name == "log_densities" else values
 
-    def _shares(self, local: LocalData, block: Block) -> Array:
+    def _responsibilities(self, local: LocalData, block: Block) -> Array:
         checked_extent(local, block)
-        return local.backend.shares(block.rows, self.components)
+        return local.backend.responsibilities(block.rows, self.components)
 
-    def _shortfall(self, local: LocalData, block: Block) -> tuple[Fraction, Fraction]:
+    def _total_and_weight(self, local: LocalData, block: Block) -> tuple[Fraction, Fraction]:
         backend = local.backend
         checked_extent(local, block)
         log_densities = backend.posterior(block.rows, self.components).log_densities
         weight = Fraction(len(block)) if block.weights is None else backend.total(block.weights)
-        return shortfall(backend, self.components, log_densities, block.weights), weight
+        return total_below_bound(backend, self.components, log_densities, block.weights), weight

@@ -1,9 +1,9 @@
 // Sums over the columns for a tile of pairs of rows, in float64. Each SIMD lane has an *own* row,
 // and the *other* rows are broadcast, so no step adds across a vector.
 //
-// The columns are split among 32 partial sums, or *strands*, which are then folded in halves. For
+// The columns are split among 32 partial sums, which are then folded in halves. For
 // differences, those are the reference distance's lanes. For a dot product any split gives the same
-// error bound, so each strand takes consecutive columns.
+// error bound, so each partial sum takes consecutive columns.
 #pragma once
 
 #include <algorithm>
@@ -33,20 +33,20 @@ class PairTiles {
           run_((d + kReferenceLanes - 1) / kReferenceLanes),
           own_(round_up(own_rows, kOwnRows) * d) {}
 
-    // Own rows are stored as [tile][column, in strand order][row].
+    // Own rows are stored as [tile][column, in the order of the partial sums][row].
     void put_own(size_t row, const double* x) {
         double* to = &own_[row / kOwnRows * kOwnRows * d_ + row % kOwnRows];
-        for (size_t strand = 0; strand < kReferenceLanes; strand++)
-            for (size_t i = first(strand); i < end(strand); i += kStep, to += kOwnRows) *to = x[i];
+        for (size_t part = 0; part < kReferenceLanes; part++)
+            for (size_t i = first(part); i < end(part); i += kStep, to += kOwnRows) *to = x[i];
     }
 
     // `others` are kOtherRows rows, `stride` apart.
     const PairTile& sums(size_t own_tile, const double* others, size_t stride) {
         const double* own = &own_[own_tile * kOwnRows * d_];
         size_t count = std::min(d_, kReferenceLanes);
-        for (size_t strand = 0; strand < count; strand++) {
+        for (size_t part = 0; part < count; part++) {
             Doubles sums[kOtherRows][kOwnVectors] = {};
-            for (size_t i = first(strand), last = end(strand); i < last; i += kStep) {
+            for (size_t i = first(part), last = end(part); i < last; i += kStep) {
                 GPUKM_UNROLL
                 for (size_t r = 0; r < kOtherRows; r++) {
                     const Doubles other = broadcast(others[r * stride + i]);
@@ -58,23 +58,23 @@ class PairTiles {
             }
             GPUKM_UNROLL
             for (size_t i = 0; i < kOtherRows * kOwnVectors; i++)
-                strands_[strand].sums[i / kOwnVectors][i % kOwnVectors] =
+                partial_sums_[part].sums[i / kOwnVectors][i % kOwnVectors] =
                     sums[i / kOwnVectors][i % kOwnVectors];
         }
         for (size_t half = kReferenceLanes / 2; half; count = std::min(count, half), half /= 2)
-            for (size_t strand = half; strand < count; strand++)
+            for (size_t part = half; part < count; part++)
                 for (size_t r = 0; r < kOtherRows; r++)
                     for (size_t v = 0; v < kOwnVectors; v++)
-                        strands_[strand - half].sums[r][v] += strands_[strand].sums[r][v];
-        return strands_[0];
+                        partial_sums_[part - half].sums[r][v] += partial_sums_[part].sums[r][v];
+        return partial_sums_[0];
     }
 
    private:
     static constexpr bool kProduct = kTerm == Term::kPlain;
     static constexpr size_t kStep = kProduct ? 1 : kReferenceLanes;
 
-    size_t first(size_t strand) const { return kProduct ? strand * run_ : strand; }
-    size_t end(size_t strand) const { return kProduct ? std::min(d_, first(strand + 1)) : d_; }
+    size_t first(size_t part) const { return kProduct ? part * run_ : part; }
+    size_t end(size_t part) const { return kProduct ? std::min(d_, first(part + 1)) : d_; }
 
     static GPUKM_INLINE Doubles added(Doubles sum, Doubles own, Doubles other) {
         return kProduct ? multiply_add(own, other, sum) : sum + term_of<kTerm>(own - other);
@@ -82,7 +82,7 @@ class PairTiles {
 
     const size_t d_, run_;
     Buffer<double> own_;
-    PairTile strands_[kReferenceLanes];
+    PairTile partial_sums_[kReferenceLanes];
 };
 
 }  // namespace gpukm::GPUKM_ISA

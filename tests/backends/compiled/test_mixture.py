@@ -64,21 +64,23 @@ def test_wide_rows_with_large_factors(engine, twin, covariance, deviation):
 
 
 @pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
-def test_shares_at_the_cutoff_survive_a_screen_that_cancels(engine, twin, covariance):
-    """Two far groups of components leave float32 few digits, and each row has the least odds."""
+def test_responsibilities_at_the_cutoff_survive_a_screen_that_cancels(engine, twin, covariance):
+    """Two far groups of components leave float32 few digits, and some responsibilities are tiny."""
     random = np.random.default_rng(0)
     means = random.normal(0, 3, (14, 3)) + 1e7 * (np.arange(14) % 2)[:, None]
     X = means[random.integers(0, 14, 400)] + random.normal(0, 2, (400, 3))
     components = components_at(means, covariance, random)
-    shares = twin.shares(X, components)
-    assert 0 < shares[shares > 0].min() < 2e-12
-    np.testing.assert_array_equal(engine.shares(X, components), shares)
+    responsibilities = twin.responsibilities(X, components)
+    assert 0 < responsibilities[responsibilities > 0].min() < 2e-12
+    np.testing.assert_array_equal(engine.responsibilities(X, components), responsibilities)
 
 
 @pytest.mark.parametrize("covariance", ["full", "tied"])
-def test_shares_survive_a_factor_that_cancels(engine, twin, covariance):
+def test_responsibilities_survive_a_factor_that_cancels(engine, twin, covariance):
     problem = on_a_ridge(covariance)
-    np.testing.assert_array_equal(engine.shares(*problem), twin.shares(*problem))
+    np.testing.assert_array_equal(
+        engine.responsibilities(*problem), twin.responsibilities(*problem)
+    )
 
 
 @pytest.mark.parametrize("d", [1, 2, 7, 8, 9, 17, 40])

@@ -17,7 +17,7 @@ from gpukm.backends.cuda.screens.planning import INT8
 from gpukm.backends.cuda.seeding import TILE_CENTERS
 from gpukm.backends.fixed_point import MAX_LIMBS, VALUE_LIMBS
 from gpukm.backends.mixture.screen import Shape
-from gpukm.backends.protocol import STRANDS, center_dtype
+from gpukm.backends.protocol import PARTIAL_SUMS, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
@@ -121,7 +121,7 @@ def plain_variants():
                 yield Variant.of(
                     "common/recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed
                 )
-            yield Variant.of("seeding.cu", **measured, PARTIAL_SUMS=STRANDS)
+            yield Variant.of("seeding.cu", **measured, PARTIAL_SUMS=PARTIAL_SUMS)
             yield Variant.of("pairs.cu", **measured, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
