@@ -55,6 +55,11 @@ def dbscan() -> None:
         _row(f"{work}, `eps={eps}`, {min_samples} rows", fast, peer, slow, differing)
 
 
+def _tree(X: np.ndarray, min_samples: int) -> Any:
+    with (host := host_backend()).activate():  # which starts its threads
+        return spanning_tree(Space.of(host, X, "euclidean"), min_samples)
+
+
 def hdbscan() -> None:
     """With `min_cluster_size` and `min_samples` of 10. Two peers do not count the row itself."""
     from hdbscan import HDBSCAN
@@ -78,7 +83,7 @@ def hdbscan() -> None:
         ours = partial(_fit, X, "hdbscan", min_cluster_size=10)
         model, labels, fast, slow = _race(ours, partial(peers[peer].fit_predict, X))
         _row(work, fast, peer, slow, f"ARI {adjusted_rand_score(model.labels, labels):.3f}")
-    ours = partial(spanning_tree, Space.of(host_backend(), places, "euclidean"), 10)
+    ours = partial(_tree, places, 10)
     tree, theirs, fast, slow = _race(ours, partial(mst_euclid, places, 9))
     same = f"{np.isclose(tree.weights, theirs[0], 1e-6).mean():.1%} of weights"
     _row("PLACES, the tree alone", fast, "`quitefastmst`", slow, same)

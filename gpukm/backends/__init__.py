@@ -3,6 +3,8 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from gpukm import checks
@@ -61,6 +63,16 @@ def host_backend(memory_limit: int | None = None, threads: int | None = None) ->
         return CompiledBackend(path, memory_limit, threads)
     library.warn_if_missing()
     return NumpyBackend(memory_limit, threads)
+
+
+@contextmanager
+def host_beside(backend: Backend) -> Iterator[NumpyBackend]:
+    """An active CPU backend, for work that runs on the host: `backend` itself, if it is one."""
+    if isinstance(backend, NumpyBackend):
+        yield backend
+    else:
+        with (host := host_backend()).activate():
+            yield host
 
 
 def _cuda_backend(device: int | None, memory_limit: int | None) -> Backend:

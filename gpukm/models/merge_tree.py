@@ -6,9 +6,10 @@ n + i, whose size is in column 3. Clusters below n are the rows.
 
 import numpy as np
 
+from gpukm.backends.numpy.graphs.edges import roots_of
 from gpukm.backends.protocol import HostArray
 from gpukm.metrics import SPHERES
-from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
+from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 _ANY_PAIR = "euclidean", "cosine", "manhattan", "precomputed"
 LINKAGES = {  # and the metrics that each takes

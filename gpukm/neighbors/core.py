@@ -1,12 +1,15 @@
 """Core distances: how far each row is from its `min_samples`-th nearest row, itself included."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy.sparse import issparse
 
-from gpukm.backends.protocol import HostArray, NeighborIndex, Queries
+from gpukm.backends import host_beside
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.graphs.forest import Neighborhoods
+from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
 from gpukm.neighbors.distinct import Distinct, distinct_rows
 from gpukm.neighbors.space import ORTHOGONAL, Space, reported
@@ -33,14 +36,6 @@ class Stage:
             self._on_stage(self._name, self._start + share * (self._stop - self._start))
 
 
-class Neighborhoods(NamedTuple):
-    """Each distinct row's core distance and nearest rows, in reference distances."""
-
-    cores: HostArray
-    distances: HostArray  # [row, rank]: a few of its nearest
-    rows: HostArray
-
-
 class DistinctIndex:
     """An index of a space's distinct rows, which knows how many copies each has."""
 
@@ -52,27 +47,34 @@ class DistinctIndex:
         self.space, self.stage = space.subset(self.distinct.rows), Stage(on_stage)
         self.index = self.space.index(self.stage, undirected=True)
 
-    def neighborhoods(self, min_samples: int, listed: int) -> Neighborhoods:
-        """Core distances, infinite for a row with too few links, and the `listed` nearest rows."""
-        n, budget = len(self.space), self.space.backend.budget
+    def neighborhoods(self, host: NumpyBackend, min_samples: int, listed: int) -> Neighborhoods:
+        """The `listed` nearest rows and the core distance of each row, in the index's order.
+
+        A row with too few links has an infinite core distance.
+        """
+        n, order, counts = len(self.space), self.index.order, self.distinct.counts
         shape, count = (n, min(listed, n)), min(max(min_samples, listed), n)
         found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
-        for span in spans(n, queries_at_once(count, budget)):
+        copies = counts if n < len(self.distinct.inverse) else None
+
+        def keep(first: int, distances: HostArray, rows: HostArray, part: slice) -> None:
+            to = slice(first + part.start, first + part.stop)
+            found.cores[to] = cores_among(distances[part], rows[part], copies, min_samples)
+            found.distances[to], found.rows[to] = distances[part, :listed], rows[part, :listed]
+
+        for span in spans(n, queries_at_once(count, self.space.backend.budget)):
             self.stage.begin("core distances", span.start / n, span.stop / n)
-            queries = self.index.order[span]
-            cores, distances, rows = search_cores(
-                self.index, queries, self.distinct.counts, min_samples, count
-            )
-            found.cores[queries] = cores
-            found.distances[queries], found.rows[queries] = distances[:, :listed], rows[:, :listed]
+            work = partial(keep, span.start, *self.index.nearest(order[span], count))
+            host.map_spans(work, span.stop - span.start, host.span_rows(12 * count))
         # Most likely the graph stores too few neighbours, rather than the data being mostly noise.
         if issparse(self.space.rows) and 2 * np.count_nonzero(found.cores == np.inf) > n:
             raise ValueError(
                 f"most rows of the sparse distances have fewer than min_samples = {min_samples} "
                 "neighbours, themselves included: store more, or lower min_samples"
             )
-        if min_samples > 1:  # a row of zeros is as far from its copies as from any other row
-            found.cores[self.space.zero_rows] = ORTHOGONAL
+        # A row of zeros is as far from its copies as from any other row.
+        if min_samples > 1 and len(self.space.zero_rows):
+            found.cores[np.isin(order, self.space.zero_rows)] = ORTHOGONAL
         return found
 
 
@@ -80,15 +82,20 @@ def queries_at_once(count: int, budget: int) -> int:
     return max(min(budget // (16 * _RANK_BYTES), _MOST_RANKS) // count, 32)
 
 
-def search_cores(
-    index: NeighborIndex, queries: Queries, copies: HostArray, min_samples: int, count: int
-) -> Neighborhoods:
-    """Core distances and the `count` nearest rows. `count` is at least `min_samples`, or n."""
-    distances, rows = index.nearest(queries, count)
-    ranks = np.full(len(rows), min(min_samples, count) - 1)
-    if len(copied := np.unique(np.nonzero((copies > 1)[rows[:, :min_samples]])[0])):
-        ranks[copied] = (np.cumsum(copies[rows[copied]], axis=1) < min_samples).sum(axis=1)
-    return Neighborhoods(distances[np.arange(len(rows)), ranks], distances, rows)
+def cores_among(
+    distances: HostArray, rows: HostArray, copies: HostArray | None, min_samples: int
+) -> HostArray:
+    """The core distances of queries, from their nearest rows: at least `min_samples`, or all.
+
+    Row i of the index stands for copies[i] equal rows.
+    """
+    cores = distances[:, min(min_samples, rows.shape[1]) - 1].copy()
+    if copies is not None:
+        counts = copies.take(rows[:, :min_samples])
+        copied = np.unique(np.flatnonzero(counts > 1) // counts.shape[1])
+        ranks = (np.cumsum(counts[copied], axis=1) < min_samples).sum(axis=1)
+        cores[copied] = distances[copied, ranks]
+    return cores
 
 
 def core_distances(space: Space, min_samples: int, on_stage: OnStage | None = None) -> HostArray:
@@ -97,7 +104,8 @@ def core_distances(space: Space, min_samples: int, on_stage: OnStage | None = No
     if min_samples == 1:
         return np.zeros(len(space))
     search = DistinctIndex(space, on_stage)
-    cores = search.neighborhoods(min_samples, 0).cores
+    with host_beside(space.backend) as host:
+        cores = host.scatter(search.neighborhoods(host, min_samples, 0).cores, search.index.order)
     return reported(cores, space.metric)[search.distinct.inverse]
 
 

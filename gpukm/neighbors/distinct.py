@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
+from gpukm.backends import host_beside
 from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.backends.randomness import uniform
 from gpukm.backends.spans import spans
@@ -20,7 +21,9 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, firsts: HostArray) -> "Distinct":
         """From the index of each row's first copy."""
-        is_first = firsts == np.arange(len(firsts))
+        every = np.arange(len(firsts))
+        if (is_first := firsts == every).all():
+            return cls(every, np.ones_like(every), every)
         inverse = (np.cumsum(is_first) - 1)[firsts]
         return cls(np.flatnonzero(is_first), np.bincount(inverse), inverse)
 
@@ -29,17 +32,15 @@ def distinct_rows(backend: Backend, rows: Rows) -> Distinct:
     """Finds duplicates. Only rows at the same distance from a probe point need be compared."""
     n, d = rows.shape
     keys = backend.to_host(backend.costs(rows, _probe(backend, rows), None, Measure.SQUARED))
-    order = np.argsort(keys)
-    begins = np.append(True, keys[order[1:]] != keys[order[:-1]])
-    firsts = np.empty(n, np.intp)
-    firsts[order] = np.minimum.reduceat(order, np.flatnonzero(begins))[np.cumsum(begins) - 1]
+    with host_beside(backend) as host:
+        firsts = host.first_equal(keys)
 
-    copies, seen = np.flatnonzero(firsts != np.arange(n)), dict[bytes, int]()
+    copies, seen = np.flatnonzero(firsts != np.arange(n, dtype=np.int32)), dict[bytes, int]()
     width = rows.data.size // n + 1 if rows.size != n * d else d
     for span in spans(len(copies), _BLOCK_VALUES // width):
         chosen = copies[span]
         own, first = (backend.to_host(backend.select(rows, at)) for at in (chosen, firsts[chosen]))
-        for place in np.flatnonzero((own != first).sum(axis=1)).tolist():
+        for place in np.unique((own != first).nonzero()[0]).tolist():
             firsts[chosen[place]] = seen.setdefault(_as_bytes(own, place), chosen[place])
     return Distinct.of(firsts)
 

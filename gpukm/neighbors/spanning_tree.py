@@ -8,19 +8,24 @@ after those edges instead, as they are no nearer to each other than to the rest.
 Precomputed distances may leave groups with no link between them. Infinite edges join those.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gpukm.backends import host_beside
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.graphs.forest import Forest
 from gpukm.backends.protocol import HostArray
-from gpukm.neighbors.core import DistinctIndex, Neighborhoods, OnStage
+from gpukm.metrics import SPHERES
+from gpukm.neighbors.core import DistinctIndex, OnStage
 from gpukm.neighbors.distinct import Distinct
 from gpukm.neighbors.space import ORTHOGONAL, Space, reported
 
 # Lists of nearest rows settle most edges without a search. They change no result.
 _FEW_COLUMNS = 8
-_LISTED = 6, 16  # neighbours per row: for few columns, where a search is cheap, and for many
-_NO_EDGE = np.iinfo(np.int64).max
+_LISTED = (6, 12), (16, 32)  # the fewest and the most per row: for few columns, and for many
+_BEFORE_ALL, _AFTER_ALL = -1, np.iinfo(np.int32).max  # as an edge's lower row, while it is sorted
 
 
 class SpanningTree(NamedTuple):
@@ -32,113 +37,81 @@ class SpanningTree(NamedTuple):
 
 def tree_bytes(d: int) -> int:
     """The memory that the search needs for each row of d columns, beyond the index."""
-    return 128 + 48 * _LISTED[d > _FEW_COLUMNS]
+    return 128 + 24 * _LISTED[d > _FEW_COLUMNS][1]
 
 
 def spanning_tree(
     space: Space, min_samples: int = 1, on_stage: OnStage | None = None
 ) -> SpanningTree:
     """With `min_samples` of 1, it is the tree of the distances themselves."""
-    search = DistinctIndex(space, on_stage)
-    listed = _LISTED[space.rows.shape[1] > _FEW_COLUMNS]
-    forest = _Forest(search, search.neighborhoods(min_samples, listed))
-    while forest.count > 1 and forest.grow():
-        pass
-
-    distinct, cores = search.distinct, forest.cores[search.distinct.inverse]
-    keys, weights = map(np.concatenate, zip(*forest.edges, strict=True))
-    by_key = np.argsort(keys)
-    ends = distinct.rows[np.column_stack(np.divmod(keys[by_key], len(distinct.rows)))]
-    firsts = distinct.rows[distinct.inverse]
-    copies = np.flatnonzero(firsts != np.arange(len(space)))
-    early, late = np.setdiff1d(copies, space.zero_rows, True), space.zero_rows[1:]
-    ends = np.vstack([np.c_[firsts[early], early], ends, np.c_[firsts[late], late]], dtype=np.int32)
-    weights = np.concatenate([cores[early], weights[by_key], np.full(len(late), ORTHOGONAL)])
-    order = np.argsort(weights, kind="stable")
-    weights = np.maximum.accumulate(reported(weights[order], space.metric))  # angles are rounded
-    ends = ends[order]
+    search, in_units = DistinctIndex(space, on_stage), partial(reported, metric=space.metric)
+    distinct, order = search.distinct, search.index.order
+    with host_beside(space.backend) as host:
+        forest, cores = _grown_forest(host, search, min_samples)
+        cores, found = host.scatter(cores, order), len(order) - forest.count
+        edges, weights = forest.edges[:found], forest.weights[:found]
+        if len(order) == len(space):
+            host.sort_edges(edges, weights)
+        else:
+            cores = host.gather(cores, distinct.inverse)
+            edges, weights = _sorted_with_copies(host, space, distinct, cores, edges, weights)
+        weights, cores = host.map_arrays(in_units, weights), host.map_arrays(in_units, cores)
+    if space.metric in SPHERES:  # rounding may leave angles out of order
+        weights = np.maximum.accumulate(weights)
     if forest.count > 1:
-        ends = np.vstack([ends, forest.edges_between_components()], dtype=np.int32)
+        edges = np.vstack([edges, _edges_between(forest.components)], dtype=np.int32)
         weights = np.append(weights, np.full(forest.count - 1, np.inf))
-    return SpanningTree(ends, weights, reported(cores, space.metric), distinct)
+    return SpanningTree(edges, weights, cores, distinct)
 
 
-class _Forest:
-    """The components so far. An edge's *key* is lower row * n + higher row."""
+def _grown_forest(
+    host: NumpyBackend, search: DistinctIndex, min_samples: int
+) -> tuple[Forest, HostArray]:
+    """Borůvka's rounds, until no finite edge is left. Also returns the core distances."""
+    # Only a list that reaches past a row's core distance can settle that row's lightest edge.
+    least, most = _LISTED[search.space.rows.shape[1] > _FEW_COLUMNS]
+    near = search.neighborhoods(host, min_samples, min(max(min_samples + 2, least), most))
+    forest, before = host.forest(search.index.order, near), 0
+    while forest.count not in (1, before):
+        before = forest.count
+        search.stage.begin(f"joining {forest.count:,} components")
+        queries, ceilings = forest.unsettled()
+        found = search.index.nearest_outside(queries, forest.components, near.cores, ceilings)
+        forest.join(queries, *found)
+    return forest, near.cores
 
-    def __init__(self, search: DistinctIndex, near: Neighborhoods) -> None:
-        self._search, self.cores = search, near.cores
-        self.count, listed = near.rows.shape
-        self.edges = [(np.zeros(0, np.int64), np.zeros(0))]  # each round's keys and weights
-        self._components = np.arange(self.count, dtype=np.int32)
-        # A lower bound on the weight of each row's edges to rows that are not on its list.
-        self._unlisted = np.maximum(near.cores, near.distances[:, -1])
-        self._rows, self._targets = np.repeat(self._components, listed), near.rows.ravel()
-        self._weights = np.maximum(near.distances, near.cores[:, None]).ravel()
-        np.maximum(self._weights, near.cores[self._targets], out=self._weights)
-        self._keep((self._rows != self._targets) & (self._targets >= 0))
 
-    def grow(self) -> bool:
-        """One round: each component but perhaps the largest takes its lightest edge.
+def _sorted_with_copies(
+    host: NumpyBackend,
+    space: Space,
+    distinct: Distinct,
+    cores: HostArray,
+    edges: HostArray,
+    weights: HostArray,
+) -> tuple[HostArray, HostArray]:
+    """All the rows' edges and weights, from those of the distinct rows."""
+    is_copy = np.ones(len(space), bool)
+    is_copy[distinct.rows] = False
+    copies = np.flatnonzero(is_copy)
+    is_zero = np.isin(copies, space.zero_rows)
+    of_copies = np.column_stack([np.where(is_zero, _AFTER_ALL, _BEFORE_ALL), copies])
+    edges = np.vstack([host.gather(distinct.rows, edges), of_copies], dtype=np.int32)
+    weights = np.append(weights, np.where(is_zero, ORTHOGONAL, cores[copies]))
+    host.sort_edges(edges, weights)
+    places = np.flatnonzero((edges[:, 0] == _BEFORE_ALL) | (edges[:, 0] == _AFTER_ALL))
+    edges[places, 0] = distinct.rows[distinct.inverse[edges[places, 1]]]
+    return edges, weights
 
-        Returns whether there was any finite one.
-        """
-        components, n = self._components, len(self._components)
-        owners, ceilings = components[self._rows], np.full(self.count, np.inf)
-        np.minimum.at(ceilings, owners, self._weights)
 
-        # The largest component does not search: it would take longest, and the others reach it.
-        unsettled = self._unlisted <= ceilings[components]
-        largest = np.bincount(components).argmax()
-        waits = unsettled[components == largest].any()
-        order = self._search.index.order
-        queries = order[(unsettled & (components != largest))[order]]
-        self._search.stage.begin(f"joining {self.count:,} components")
-        ceilings, reached = self._search.index.nearest_outside(
-            queries, components, self.cores, ceilings
-        )
-        self._unlisted[queries] = np.maximum(self._unlisted[queries], ceilings[components[queries]])
+def _edges_between(components: HostArray) -> HostArray:
+    """Edges from the largest component to each of the others, in descending order of size.
 
-        lightest = np.flatnonzero(self._weights == ceilings[owners])
-        rows = np.append(self._rows[lightest], queries[reached >= 0]).astype(np.int64)
-        targets = np.append(self._targets[lightest], reached[reached >= 0])
-        keys, candidates = np.full(self.count, _NO_EDGE), np.minimum(rows, targets) * (n - 1)
-        np.minimum.at(keys, components[rows], candidates + rows + targets)
-        if waits:
-            keys[largest] = _NO_EDGE
-        keys[ceilings == np.inf] = _NO_EDGE
-        if has_edges := bool((keys != _NO_EDGE).any()):
-            self._merge(keys, ceilings)
-        return has_edges
-
-    def edges_between_components(self) -> HostArray:
-        """Edges from the largest component to each of the others, in descending order of size.
-
-        In that order, components that are too small to be clusters never add up to one.
-        """
-        _, firsts, sizes = np.unique(self._components, return_index=True, return_counts=True)
-        largest, *others = firsts[np.lexsort((firsts, -sizes))]
-        return np.column_stack([np.minimum(others, largest), np.maximum(others, largest)])
-
-    def _merge(self, keys: HostArray, weights: HostArray) -> None:
-        """Merges each component with the one that its edge leads to."""
-        own, parents = np.flatnonzero(keys != _NO_EDGE), np.arange(self.count)
-        lower, higher = np.divmod(keys[own], len(self._components))
-        parents[own] = self._components[lower].astype(np.intp) + self._components[higher] - own
-        # Two components that chose each other chose the same edge. The lower becomes the root.
-        is_root = (parents[parents] == np.arange(self.count)) & (np.arange(self.count) <= parents)
-        parents[is_root] = np.flatnonzero(is_root)
-        self.edges.append((keys[~is_root], weights[~is_root]))
-        numbers = np.cumsum(is_root, dtype=np.int32) - 1
-        self._components = numbers[roots_of(parents)][self._components]
-        self.count = int(numbers[-1]) + 1
-        self._keep(self._components[self._rows] != self._components[self._targets])
-
-    def _keep(self, useful: HostArray) -> None:
-        """Keeps only some of the listed edges."""
-        kept = np.flatnonzero(useful)
-        self._rows, self._targets = self._rows[kept], self._targets[kept]
-        self._weights = self._weights[kept]
+    In that order, components that are too small to be clusters never add up to one. Only
+    precomputed distances leave several, and their index keeps the rows' own order.
+    """
+    _, firsts, sizes = np.unique(components, return_index=True, return_counts=True)
+    largest, *others = firsts[np.lexsort((firsts, -sizes))]
+    return np.column_stack([np.minimum(others, largest), np.maximum(others, largest)])
 
 
 def numbered_by_first_row(groups: HostArray) -> tuple[HostArray, HostArray]:
@@ -149,10 +122,3 @@ def numbered_by_first_row(groups: HostArray) -> tuple[HostArray, HostArray]:
     in_order, numbers = present[np.argsort(firsts[present])], np.full(len(firsts), -1, np.int32)
     numbers[in_order] = np.arange(len(in_order))
     return numbers[groups], in_order
-
-
-def roots_of(parents: HostArray) -> HostArray:
-    """Each node's root, in a forest whose roots are their own parents."""
-    while not np.array_equal(higher := parents[parents], parents):
-        parents = higher
-    return parents

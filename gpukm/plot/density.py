@@ -8,10 +8,10 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
 from gpukm.api import data_for, preprocess
+from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.protocol import HostArray
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import open_session
-from gpukm.models.density.condensed_tree import CondensedTree
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering
 from gpukm.models.density.selection import highest_chosen
@@ -113,7 +113,7 @@ def _middles(tree: CondensedTree) -> HostArray:
 def _outlines(
     tree: CondensedTree, shown: HostArray, middles: HostArray, limits: tuple[float, float]
 ) -> list[HostArray]:
-    order, deaths = np.lexsort((-tree.row_exits, tree.row_clusters)), tree.deaths()
+    order, deaths = np.lexsort((-tree.row_exits, tree.row_clusters)), tree.deaths
     starts, outlines = np.searchsorted(tree.row_clusters[order], np.arange(len(deaths) + 1)), []
     for cluster in shown:
         exits = tree.row_exits[order[starts[cluster] : starts[cluster + 1]]]

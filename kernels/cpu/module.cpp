@@ -9,7 +9,8 @@
 
 namespace gpukm {
 
-void define_graphs(nb::module_ m);
+void define_transport(nb::module_ m);
+void define_trees(nb::module_ m);
 
 namespace {
 
@@ -76,7 +77,8 @@ NB_MODULE(_gpukm_cpu, m) {
     m.def("dense_rows", dense_rows, array("values"));
     m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
           nb::arg("d"));
-    define_graphs(m);
+    define_transport(m);
+    define_trees(m);
     nb::list paths;
 #ifdef __x86_64__
     if (has_avx512()) paths.append("avx512");

@@ -30,7 +30,9 @@ def check_merges(engine, X, m, make):
     """`make(backend, rows)` gives m clusters."""
     plain = NumpyBackend()
     with plain.activate():
-        merge_in_rounds(Lockstep(make(engine, engine.to_device(X)), make(plain, X)), m, ignore)
+        merge_in_rounds(
+            plain, Lockstep(make(engine, engine.to_device(X)), make(plain, X)), m, ignore
+        )
 
 
 def check_means(engine, X, sizes, linkage, screened):

@@ -23,6 +23,16 @@ def some_rows(kind, n, d, dtype, seed=0):
     return (groups[rng.integers(0, 4, n)] + rng.normal(size=(n, d))).astype(dtype)
 
 
+def nearest_outside(index, rows, components, floors, ceilings):
+    """That search, with its arrays in the order of the rows."""
+    order, targets = index.order, np.empty(len(components), np.int32)
+    queries = np.flatnonzero(np.isin(order, rows)).astype(np.int32)
+    ceilings, targets[order[queries]] = index.nearest_outside(
+        queries, components[order], floors[order], ceilings
+    )
+    return ceilings, targets[rows]
+
+
 def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
     """Every search of `rows`, by their own and by the `others`."""
     rng, n = np.random.default_rng(1), len(rows)
@@ -60,7 +70,7 @@ def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
     lowered, lightest = ceilings.copy(), edges.min(axis=1)
     np.minimum.at(lowered, components[some], lightest)
     reaches = (lightest == lowered[components[some]]) & (lightest < np.inf)
-    found = index.nearest_outside(some, components, floors, ceilings)
+    found = nearest_outside(index, some, components, floors, ceilings)
     assert np.array_equal(found[0], lowered)
     assert np.array_equal(found[1], np.where(reaches, edges.argmin(axis=1), -1))
 

@@ -164,7 +164,7 @@ def test_searches_stay_few_when_each_round_has_one_merge(shape):
     X = np.diag(lengths) if shape == "star" else np.cumsum(lengths)[:, None]
     X = X[::-1].copy() if shape == "shrinking gaps" else X
     table = backend.pair_table(X, np.ones(n), Linkage.AVERAGE, Measure.EUCLIDEAN, ignore)
-    _, heights = merge_in_rounds(counted := Counted(table), n, ignore)
+    _, heights = merge_in_rounds(backend, counted := Counted(table), n, ignore)
     np.testing.assert_allclose(np.sort(heights), hierarchy.linkage(X, "average")[:, 2], rtol=1e-9)
     assert counted.queries < 12 * n
 
@@ -189,7 +189,7 @@ class Unreducible:
 
 
 def test_rounds_end_with_rising_heights_even_if_merging_brings_clusters_nearer():
-    parents, heights = merge_in_rounds(Unreducible(150), 150, ignore)
+    parents, heights = merge_in_rounds(host_backend(), Unreducible(150), 150, ignore)
     assert (parents <= np.arange(149)).all()
     assert (heights <= np.append(np.inf, heights)[parents]).all()
 

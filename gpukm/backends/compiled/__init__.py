@@ -1,8 +1,17 @@
 """The host backend with its hot operations in C++. Each has a plain twin in numpy/."""
 
 from gpukm.backends.compiled import assignment as _assignment
+from gpukm.backends.compiled import (
+    graphs,
+    mixture,
+    neighbors,
+    projection,
+    reference,
+    seeding,
+    stats,
+    sums,
+)
 from gpukm.backends.compiled import k_nearest as _k_nearest
-from gpukm.backends.compiled import mixture, neighbors, projection, reference, seeding, stats, sums
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
 from gpukm.backends.compiled.clusters import CompiledClusters
@@ -24,7 +33,13 @@ class CompiledBackend(CompiledCpu):
     transport = _transport.transport
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
+    first_equal = graphs.first_equal
+    forest = graphs.forest
+    sort_edges = graphs.sort_edges
     merge_table = neighbors.merge_table
+    condensed_tree = graphs.condensed_tree
+    excess_of_mass = graphs.excess_of_mass
+    nearest_clusters = graphs.nearest_clusters
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
     pair_table = table.pair_table

@@ -144,13 +144,11 @@ class CompiledIndex:
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
     ) -> tuple[HostArray, HostArray]:
-        (_, numbers, sources), ceilings = self._in_order(queries), ceilings.copy()
-        components, floors = components[self.order], floors[self.order]
-        weights, targets = np.full(len(numbers), np.inf), np.full(len(numbers), -1, np.int32)
-        given = numbers, components, floors, ceilings, weights, targets
-        self._run(self._index.nearest_outside(*given), len(numbers))
-        targets[weights > ceilings[components[numbers]]] = -1
-        return ceilings, _unsorted(targets, sources)
+        weights, targets = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int32)
+        given = queries, components, floors, (ceilings := ceilings.copy()), weights, targets
+        self._run(self._index.nearest_outside(*given), len(queries))
+        targets[weights > ceilings[components[queries]]] = -1
+        return ceilings, targets
 
 
 def _unsorted(values: HostArray, sources: HostArray) -> HostArray:

@@ -3,8 +3,8 @@
 from numpy.typing import DTypeLike
 
 from gpukm.backends.fixed_point import FixedPointFormat
-from gpukm.backends.numpy import assignment as _assignment
 from gpukm.backends.numpy import (
+    arrays,
     batch,
     cholesky,
     mixture,
@@ -16,13 +16,18 @@ from gpukm.backends.numpy import (
     sums,
     transfer,
 )
+from gpukm.backends.numpy import assignment as _assignment
 from gpukm.backends.numpy import k_nearest as _k_nearest
 from gpukm.backends.numpy import medians as _medians
-from gpukm.backends.numpy import merge_table as _merge_table
 from gpukm.backends.numpy import sparsify as _sparsify
 from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
+from gpukm.backends.numpy.graphs import condensed_tree as _condensed_tree
+from gpukm.backends.numpy.graphs import edges
+from gpukm.backends.numpy.graphs import first_equal as _first_equal
+from gpukm.backends.numpy.graphs import forest as _forest
+from gpukm.backends.numpy.graphs import nearest_clusters as _nearest_clusters
 from gpukm.backends.numpy.hierarchy import means, table
 from gpukm.backends.numpy.seeding import NumpyPotential
 from gpukm.backends.protocol import Assignment, Block, HostArray, Stopping
@@ -46,10 +51,8 @@ class NumpyBackend(Cpu):
     distances = reference.distances
     nearest = _assignment.nearest
     k_nearest = _k_nearest.k_nearest
-    transport = _transport.transport
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
-    merge_table = _merge_table.merge_table
     medians = _medians.medians
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
@@ -66,6 +69,19 @@ class NumpyBackend(Cpu):
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
     precision_factors = cholesky.precision_factors
+
+    # These run on the host, beside every backend.
+    map_arrays = arrays.map_arrays
+    gather = arrays.gather
+    scatter = arrays.scatter
+    first_equal = _first_equal.first_equal
+    forest = _forest.forest
+    sort_edges = edges.sort_edges
+    merge_table = edges.merge_table
+    condensed_tree = _condensed_tree.condensed_tree
+    excess_of_mass = _condensed_tree.excess_of_mass
+    nearest_clusters = _nearest_clusters.nearest_clusters
+    transport = _transport.transport
 
     def state_bytes(
         self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True

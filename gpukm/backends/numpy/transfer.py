@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse, vstack
 
 from gpukm.backends.csr import canonical
+from gpukm.backends.numpy.arrays import gather
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.prefetch import read_ahead
 from gpukm.backends.protocol import HostArray, Rows
@@ -45,8 +46,8 @@ def take(_: Cpu, rows: Rows, indices: HostArray) -> HostArray:
     return np.asarray(rows[indices].toarray() if issparse(rows) else rows[indices])
 
 
-def select(_: Cpu, rows: Rows, indices: HostArray) -> Rows:
-    return rows[indices] if issparse(rows) else rows.take(indices, axis=0)
+def select(cpu: Cpu, rows: Rows, indices: HostArray) -> Rows:
+    return rows[indices] if issparse(rows) else gather(cpu, rows, indices)
 
 
 def concatenate(_: Cpu, parts: list[Any]) -> Rows:

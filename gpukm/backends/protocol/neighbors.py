@@ -47,10 +47,10 @@ class NeighborIndex(Protocol):
     ) -> tuple[HostArray, HostArray]:
         """A round of Borůvka's algorithm: the lightest edges that leave each component.
 
-        An edge joins one of the `queries`, which are the index's own rows, to a row of another
-        component. Its weight is max(their distance, their two `floors`), where a floor is a core
-        distance. `ceilings` are the components' lightest edges so far, and `components` are int32
-        indices into it.
+        The `queries` are ascending int32 positions in `order`, and `components` and `floors` follow
+        that order too. An edge joins a query to a row of another component. Its weight is max(their
+        distance, their two `floors`), where a floor is a core distance. `ceilings` are the
+        components' lightest edges so far, and `components` are int32 indices into it.
 
         Returns the updated ceilings; and for each query, the lowest row that it reaches by an edge
         of exactly its component's new ceiling, or -1.

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends import host_backend
+from gpukm.backends import host_beside
 from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Stopping
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
@@ -103,7 +103,8 @@ class _BalancedStep(LloydStep):
 
     def relabel(self, centers: HostArray) -> None:
         search = ArcSearch(self.data, centers, np.arange(self.data.shape[0]), self._least_weight)
-        self._assignment = assign(host_backend(), search, self._limits, self._assignment)
+        with host_beside(self.data.backend) as host:
+            self._assignment = assign(host, search, self._limits, self._assignment)
         self.labels = self._labels_in(self.data, self.objective)
 
     def assign(self, clusters: Clusters) -> None:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends import host_beside
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.methods.density.method import DensityMethod
@@ -77,6 +78,8 @@ class Hdbscan(DensityMethod):
             self.max_cluster_size,
             self.allow_single_cluster,
         )
+        with host_beside(data.backend) as host:
+            selection = selected(host, edges, weights, selector)
         kept = None if self.metric == "precomputed" else rows
         return self.result(
             data,
@@ -85,6 +88,6 @@ class Hdbscan(DensityMethod):
             core_distances=core_distances,
             _edges=edges,
             _weights=weights,
-            **selected(edges, weights, selector),
+            **selection,
             **kept_by_model(data.session, kept, np.arange(n)),
         )

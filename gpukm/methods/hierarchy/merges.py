@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpukm.backends import host_backend
+from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, Rows
 from gpukm.data.dataset import Dataset
 from gpukm.methods.hierarchy.memory import check_table, screened_type, uses_means
@@ -18,7 +18,7 @@ from gpukm.neighbors.spanning_tree import spanning_tree
 
 
 def linkage_matrix(
-    data: Dataset, rows: Rows, linkage: str, metric: str, on_stage: OnStage
+    host: NumpyBackend, data: Dataset, rows: Rows, linkage: str, metric: str, on_stage: OnStage
 ) -> HostArray:
     """`rows` are all of the data's. Only for single linkage may they be sparse."""
     backend = data.backend
@@ -34,13 +34,13 @@ def linkage_matrix(
                 "between them: store more, or cluster each group on its own"
             )
     else:
-        edges, heights = _reducible_merges(space, rows, linkage, data, on_stage)
-    table = host_backend().merge_table(edges)
+        edges, heights = _reducible_merges(host, space, rows, linkage, data, on_stage)
+    table = host.merge_table(edges)
     return np.column_stack([table[:, :2], heights, table[:, 2]])
 
 
 def _reducible_merges(
-    space: Space, given: Rows, linkage: str, data: Dataset, on_stage: OnStage
+    host: NumpyBackend, space: Space, given: Rows, linkage: str, data: Dataset, on_stage: OnStage
 ) -> tuple[HostArray, HostArray]:
     """Each merge as an edge between its clusters' first rows, in order; and the heights."""
     n, metric = len(space), space.metric
@@ -56,11 +56,11 @@ def _reducible_merges(
     if (m := len(distinct.rows)) > 1:
         clusters = _first_clusters(space, given, distinct, linkage, data, on_stage)
         d = space.rows.shape[1] if uses_means(linkage, metric) else 1
-        parents, found = merge_in_rounds(clusters, m, partial(on_stage, "merging"), d)
+        parents, found = merge_in_rounds(host, clusters, m, partial(on_stage, "merging"), d)
         lower[distinct.rows[1:]], costs[distinct.rows[1:]] = distinct.rows[parents], found
 
-    order = 1 + np.lexsort((lower[1:], costs[1:]))
-    edges, heights = np.column_stack([lower[order], order]).astype(np.int32), costs[order]
+    edges, heights = np.stack([lower[1:], np.arange(1, n)], axis=1, dtype=np.int32), costs[1:]
+    host.sort_edges(edges, heights)
     if linkage == "ward":
         heights = np.sqrt(heights)
     elif linkage == "complete" or metric == "cosine":

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 import numpy as np
 
+from gpukm.backends import host_beside
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.methods.hierarchy.memory import memory_needs
@@ -72,13 +73,10 @@ class Agglomerative(Method):
         backend, rows = data.backend, all_rows(data)
         warn_if_distances(backend, rows, self.metric)
         every = np.arange(rows.shape[0])
-        merges = linkage_matrix(
-            data,
-            backend.take(rows, every) if self.makes_dense else rows,
-            self.linkage,
-            self.metric,
-            run.show_stage,
-        )
+        given = backend.take(rows, every) if self.makes_dense else rows
+        with host_beside(backend) as host:
+            merges = linkage_matrix(host, data, given, self.linkage, self.metric, run.show_stage)
+        del given  # the model's copy of the rows reuses its memory
         k = clusters_at(merges, self.k, self.distance_threshold)
         assert data.session is not None
         kept = rows if self.keeps_rows and self.metric != "precomputed" else None

@@ -7,17 +7,18 @@ import numpy as np
 from scipy.sparse import coo_array, issparse
 
 from gpukm import checks
-from gpukm.backends import device_of
+from gpukm.backends import device_of, host_backend
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.protocol import HostArray, NeighborIndex, Rows, center_dtype
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
 from gpukm.models.density.centers import centroids_of, medoid_rows
-from gpukm.models.density.condensed_tree import CondensedTree, condense
 from gpukm.models.density.model import DensityClustering
-from gpukm.models.density.selection import Selector
+from gpukm.models.density.selection import Selection, Selector, outlier_scores
 from gpukm.models.fitted_rows import RowLabeller
-from gpukm.neighbors.core import search_cores
+from gpukm.neighbors.core import cores_among
 from gpukm.neighbors.distinct import Distinct
 from gpukm.neighbors.space import reported
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
@@ -42,7 +43,8 @@ class _WithinReach(RowLabeller):
 
     def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
         count = min(self.ranks, len(distinct.rows))
-        cores, _, rows = search_cores(index, queries, distinct.counts, self.ranks, count)
+        distances, rows = index.nearest(queries, count)
+        cores = cores_among(distances, rows, distinct.counts, self.ranks)
         nearest = distinct.rows[rows[:, 0]]
         is_near = reported(cores, self.metric) <= self.reaches[nearest]
         return np.where(is_near, self.labels[nearest], -1)
@@ -108,7 +110,9 @@ class HDBSCANClustering(DensityClustering):
             )
         if min_cluster_size is not None:
             options["min_cluster_size"] = min_cluster_size
-        values = selected(self._edges, self._weights, replace(self._selector, **options))
+        selector = replace(self._selector, **options)
+        with (host := host_backend()).activate():
+            values = selected(host, self._edges, self._weights, selector)
         for name in values.keys() & set(self._row_arrays):
             values[name] = self._like_labels(self._of_all_rows(values[name]))
         changed = replace(self, **values, store_centers=store_centers, _saved_sizes=None)
@@ -135,11 +139,14 @@ class HDBSCANClustering(DensityClustering):
         return Selector(*(getattr(self, name) for name in _SELECTING))
 
     def _condensed_tree(self) -> CondensedTree:
-        return condense(self._edges, self._weights, self.min_cluster_size)
+        return host_backend().condensed_tree(self._edges, self._weights, self.min_cluster_size)
+
+    def _selection(self, tree: CondensedTree) -> Selection:
+        return self._selector.select(host_backend(), tree)
 
     def _labeller(self) -> RowLabeller:
-        tree, selector = self._condensed_tree(), self._selector
-        reaches = selector.reaches_of_rows(tree, found := selector.select(tree), self.metric)
+        found = self._selection(tree := self._condensed_tree())
+        reaches = self._selector.reaches_of_rows(tree, found, self.metric)
         return _WithinReach(self._rows, found.labels, self.metric, self.min_samples, reaches)
 
     def _fit_columns(self) -> dict[str, Any]:
@@ -154,7 +161,7 @@ class HDBSCANClustering(DensityClustering):
         centers: dict[str, Any] = {"centroids": None, "medoids": None}
         if self.store_centers is None:
             return replace(self, **centers)
-        labels, probabilities, *_ = self._selector.select(self._condensed_tree())
+        labels, probabilities, *_ = self._selection(self._condensed_tree())
         device = device_of(self.labels)
         backend = self._requested_backend if device is None else f"cuda:{device}"
         with open_session(self._rows, backend, self._memory_limit) as session:
@@ -176,7 +183,7 @@ class HDBSCANClustering(DensityClustering):
             raise ValueError("its weights are not finite")
         self._check_stored_rows(self._n_kept)
         check_centers(self.store_centers, self.metric)
-        found = self._selector.select(self._condensed_tree())
+        found = self._selection(self._condensed_tree())
         if not self.min_samples or self.n_clusters != len(found.clusters):
             raise ValueError("its min_samples or n_clusters are not those of its tree")
         labels = self._of_all_rows(found.labels)
@@ -184,15 +191,17 @@ class HDBSCANClustering(DensityClustering):
             raise ValueError("its labels are not those of its tree")
 
 
-def selected(edges: HostArray, weights: HostArray, selector: Selector) -> dict[str, Any]:
+def selected(
+    host: NumpyBackend, edges: HostArray, weights: HostArray, selector: Selector
+) -> dict[str, Any]:
     """The model's fields that follow from its spanning tree, for the rows that were not dropped."""
-    tree = condense(edges, weights, selector.min_cluster_size)
-    labels, probabilities, clusters, _ = selector.select(tree)
+    tree = host.condensed_tree(edges, weights, selector.min_cluster_size)
+    labels, probabilities, clusters, _ = selector.select(host, tree)
     return asdict(selector) | {
         "n_clusters": len(clusters),
         "labels": labels,
         "probabilities": probabilities,
-        "outlier_scores": tree.outlier_scores(),
+        "outlier_scores": outlier_scores(host, tree),
     }
 
 

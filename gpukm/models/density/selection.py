@@ -6,9 +6,11 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
+from gpukm.backends.numpy.graphs.edges import roots_of
 from gpukm.backends.protocol import HostArray
-from gpukm.models.density.condensed_tree import CondensedTree
-from gpukm.neighbors.spanning_tree import numbered_by_first_row, roots_of
+from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 SelectionMethod = Literal["eom", "leaf"]
 
@@ -47,18 +49,24 @@ class Selector:
             allow_single_cluster=checks.flag("allow_single_cluster", self.allow_single_cluster),
         )
 
-    def select(self, tree: CondensedTree) -> Selection:
-        chosen = self._leaves(tree) if self.cluster_selection_method == "leaf" else self._eom(tree)
+    def select(self, host: NumpyBackend, tree: CondensedTree) -> Selection:
+        takes_leaves = self.cluster_selection_method == "leaf"
+        chosen = self._leaves(tree) if takes_leaves else self._eom(host, tree)
         chosen &= tree.sizes >= self.min_cluster_size  # only the root can be smaller
-        owners = highest_chosen(tree, self._raised(tree, chosen))[tree.row_clusters]
-        deaths, reaches = tree.deaths(), tree.births.copy()
-        reaches[0] = self.cluster_selection_epsilon or deaths[0]
-        owners[(tree.row_exits > reaches[owners]) | (tree.row_exits == np.inf)] = -1
-        labels, clusters = numbered_by_first_row(owners)
+        highest, reaches = highest_chosen(tree, self._raised(tree, chosen)), tree.births.copy()
+        reaches[0] = self.cluster_selection_epsilon or tree.deaths[0]
 
-        probabilities = (labels >= 0).astype(np.float64)
-        fading = np.flatnonzero((labels >= 0) & (tree.row_exits > deaths[owners]))
-        probabilities[fading] = deaths[owners[fading]] / tree.row_exits[fading]
+        def owner(clusters: HostArray, exits: HostArray) -> HostArray:
+            own = highest.take(clusters)
+            return np.where((exits > reaches.take(own)) | (exits == np.inf), -1, own)
+
+        def probability(own: HostArray, exits: HostArray) -> HostArray:
+            deaths, result = tree.deaths.take(own), (own >= 0).astype(np.float64)
+            return np.divide(deaths, exits, out=result, where=(own >= 0) & (exits > deaths))
+
+        owners = host.map_arrays(owner, tree.row_clusters, tree.row_exits)
+        labels, clusters = numbered_by_first_row(owners)
+        probabilities = host.map_arrays(probability, owners, tree.row_exits)
         return Selection(labels, probabilities, clusters, reaches[clusters])
 
     def reaches_of_rows(self, tree: CondensedTree, found: Selection, metric: str) -> HostArray:
@@ -85,17 +93,12 @@ class Selector:
         chosen[tree.parents] = False
         return chosen
 
-    def _eom(self, tree: CondensedTree) -> HostArray:
-        """Excess of mass: the clusters that are as stable as the best choice below them."""
+    def _eom(self, host: NumpyBackend, tree: CondensedTree) -> HostArray:
         sizes = tree.sizes.copy()
         sizes[0] = sizes[1:3].sum()  # the root's label goes to the rows that last until it splits
-        chosen = (sizes <= (self.max_cluster_size or np.inf)).tolist()
-        chosen[0] &= self.allow_single_cluster
-        parents, own, below = tree.parents.tolist(), tree.stabilities().tolist(), [0.0] * len(sizes)
-        for cluster in reversed(range(len(parents))):
-            chosen[cluster] &= own[cluster] >= below[cluster]
-            below[parents[cluster]] += own[cluster] if chosen[cluster] else below[cluster]
-        return np.array(chosen)
+        allowed = sizes <= (self.max_cluster_size or np.inf)
+        allowed[0] &= self.allow_single_cluster
+        return host.excess_of_mass(tree, allowed)
 
     def _raised(self, tree: CondensedTree, chosen: HostArray) -> HostArray:
         """Replaces each cluster born below epsilon by its first ancestor born above it."""
@@ -109,8 +112,20 @@ class Selector:
 
 def highest_chosen(tree: CondensedTree, chosen: HostArray) -> HostArray:
     """For each cluster, the chosen one at or above it that is nearest the root, or -1."""
-    owners = np.where(chosen, np.arange(len(chosen)), -1).tolist()
-    for cluster, parent in enumerate(tree.parents.tolist()):
-        if owners[parent] >= 0:
-            owners[cluster] = owners[parent]
-    return np.array(owners, np.int32)
+    owners, above = np.where(chosen, np.arange(len(chosen), dtype=np.int32), -1), tree.parents
+    while True:  # each step looks twice as far up
+        owners = np.where((higher := owners.take(above)) >= 0, higher, owners)
+        if not above.any():
+            return owners
+        above = above.take(above)
+
+
+def outlier_scores(host: NumpyBackend, tree: CondensedTree) -> HostArray:
+    """GLOSH: 1 - a row's density over the greatest finite one in or below its cluster."""
+
+    def score(clusters: HostArray, exits: HostArray) -> HostArray:
+        ratios = (exits < np.inf).astype(np.float64)
+        np.divide(tree.peaks.take(clusters), exits, out=ratios, where=(exits > 0) & (ratios > 0))
+        return 1 - ratios
+
+    return host.map_arrays(score, tree.row_clusters, tree.row_exits)

@@ -26,6 +26,13 @@ GPUKM_INLINE bool replace_shared(T& to, T& expected, T value) {
                                      __ATOMIC_RELAXED);
 }
 
+// An atomic minimum.
+template <class T>
+GPUKM_INLINE void lower_shared(T& to, T value) {
+    for (T seen = load_shared(to); value < seen;)
+        if (replace_shared(to, seen, value)) return;
+}
+
 // Threads may share it. The lower root wins, so the order of unions does not matter.
 class UnionFind {
    public:

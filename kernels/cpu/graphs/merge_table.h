@@ -1,4 +1,4 @@
-// A spanning tree's edges as a table of merges. backends/numpy/merge_table.py is the twin.
+// A tree's edges as a table of merges. gpukm/backends/numpy/graphs/edges.py is the twin.
 #pragma once
 
 #include <algorithm>

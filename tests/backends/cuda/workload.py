@@ -18,7 +18,7 @@ from gpukm.backends import select_backend
 from gpukm.backends.protocol import Linkage, Measure
 from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
-from tests.backends.test_neighbors import check_searches, some_rows, table_of
+from tests.backends.test_neighbors import check_searches, nearest_outside, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
 from tests.mixtures import assert_same_mixture
 from tests.oracles import assert_same_bits
@@ -137,7 +137,7 @@ def check_few_queries(gpu, rows, sparse=False):
     components[queries[::2]] = queries[::2]
     edges = np.where(components[queries, None] == components, np.inf, table)
     ceilings = np.full(n, np.inf)
-    found = index.nearest_outside(queries, components, np.zeros(n), ceilings)
+    found = nearest_outside(index, queries, components, np.zeros(n), ceilings)
     np.minimum.at(ceilings, components[queries], edges.min(axis=1))
     lightest = edges.min(axis=1) == ceilings[components[queries]]
     np.testing.assert_equal(found, (ceilings, np.where(lightest, edges.argmin(axis=1), -1)))

@@ -84,6 +84,9 @@ class CudaIndex:
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
     ) -> tuple[HostArray, HostArray]:
+        positions = np.empty_like(self.order)
+        positions[self.order] = np.arange(len(positions))
+        queries, components, floors = self.order[queries], components[positions], floors[positions]
         shared = {
             "labels": self._sent(components),
             "floors": self._sent(floors, np.float64),

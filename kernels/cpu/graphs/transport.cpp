@@ -1,13 +1,12 @@
-// The Python bindings of the work on graphs and trees. It has no vectors, so it is compiled once.
+// The Python bindings of the transport solver. It has no vectors, so it is compiled once.
 
 #include "common/arguments.h"
 #include "common/base.h"
-#include "graphs/merge_table.h"
 #include "graphs/transport.h"
 
 namespace gpukm {
 
-inline void define_transport(nb::module_ m) {
+void define_transport(nb::module_ m) {
     nb::class_<Transport>(m, "Transport")
         .def(
             "__init__",
@@ -25,20 +24,6 @@ inline void define_transport(nb::module_ m) {
             array("rows"), array("centers"), array("costs"), array("chosen"), array("prices"),
             "size_min"_a, "size_max"_a)
         .def("run", &Transport::run, nb::call_guard<nb::gil_scoped_release>());
-}
-
-void define_graphs(nb::module_ m) {
-    define_transport(m);
-
-    m.def(
-        "merge_table",
-        [](Array<const i32> edges, Array<i32> table) {
-            const size_t n = edges.size() / 2 + 1;
-            require(all_below(edges.data(), edges.size(), n), "an edge has no row");
-            nb::gil_scoped_release unlocked;
-            merge_table(edges.data(), n, data_of(table, 3 * (n - 1)));
-        },
-        array("edges"), array("table"));
 }
 
 }  // namespace gpukm

@@ -1,4 +1,4 @@
-"""From a tree's edges to SciPy's table of merges. It is sequential, so it runs on the host."""
+"""A tree's edges: sorting them, and making SciPy's table of merges from them."""
 
 import numpy as np
 
@@ -27,3 +27,16 @@ def merge_table(_: Cpu, edges: HostArray) -> HostArray:
         sizes.append(sizes[lower] + sizes[higher])
         table.append((lower, higher, sizes[-1]))
     return np.array(table, np.int32).reshape(n - 1, 3)
+
+
+def sort_edges(_: Cpu, edges: HostArray, weights: HostArray) -> None:
+    """Sorts int32 [edge, end] and its weights in place, by (weight, first end, second end)."""
+    order = np.lexsort((edges[:, 1], edges[:, 0], weights))
+    edges[:], weights[:] = edges[order], weights[order]
+
+
+def roots_of(parents: HostArray) -> HostArray:
+    """Each node's root, in a forest whose roots are their own parents."""
+    while not np.array_equal(higher := parents[parents], parents):
+        parents = higher
+    return parents

@@ -1,0 +1,61 @@
+"""The work on graphs and trees, by kernels/cpu/graphs/. numpy/graphs/ describes each operation."""
+
+import numpy as np
+
+from gpukm.backends.compiled.device import CompiledCpu, packed
+from gpukm.backends.compiled.library import extension
+from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
+from gpukm.backends.numpy.graphs.forest import Forest, Neighborhoods
+from gpukm.backends.numpy.graphs.nearest_clusters import NearestClusters
+from gpukm.backends.protocol import HostArray
+
+
+def first_equal(cpu: CompiledCpu, keys: HostArray) -> HostArray:
+    firsts = np.empty(len(keys), np.int32)
+    extension.first_equal(cpu.map_tasks, packed(keys).view(np.uint64), firsts)
+    return firsts
+
+
+def sort_edges(cpu: CompiledCpu, edges: HostArray, weights: HostArray) -> None:
+    extension.sort_edges(cpu.map_tasks, edges, weights)
+
+
+class CompiledForest(Forest):
+    def __init__(self, cpu: CompiledCpu, order: HostArray, near: Neighborhoods) -> None:
+        n = self.count = len(order)
+        self.components, self._queries = np.empty((2, n), np.int32)
+        self.edges, self.weights = np.empty((n - 1, 2), np.int32), np.empty(n - 1)
+        # The kernels use these in place.
+        self._arrays = packed(order, np.int32), *near, self.components, self.edges, self.weights
+        self._tasks, self._kernels = cpu.map_tasks, extension.Forest(cpu.map_tasks, *self._arrays)
+
+    def unsettled(self) -> tuple[HostArray, HostArray]:
+        ceilings = np.empty(self.count)
+        count = self._kernels.unsettled(self._tasks, ceilings, self._queries)
+        return self._queries[:count], ceilings
+
+    def join(self, queries: HostArray, ceilings: HostArray, reached: HostArray) -> None:
+        self._kernels.join(self._tasks, queries, ceilings, reached)
+        self.count = self._kernels.count
+
+
+def forest(cpu: CompiledCpu, order: HostArray, near: Neighborhoods) -> Forest:
+    return CompiledForest(cpu, order, near)
+
+
+def condensed_tree(
+    cpu: CompiledCpu, edges: HostArray, weights: HostArray, min_cluster_size: int
+) -> CondensedTree:
+    n = len(edges) + 1
+    given = packed(edges, np.int32), packed(weights), min(min_cluster_size, n + 1)
+    rows = np.empty(n, np.int32), np.empty(n)
+    return CondensedTree._make(extension.condensed_tree(cpu.map_tasks, *given, *rows) + rows)
+
+
+def excess_of_mass(_: CompiledCpu, tree: CondensedTree, allowed: HostArray) -> HostArray:
+    extension.excess_of_mass(tree.parents, tree.stabilities, chosen := allowed.copy())
+    return chosen
+
+
+def nearest_clusters(_: CompiledCpu, parents: HostArray, heights: HostArray) -> NearestClusters:
+    return extension.NearestClusters(parents, heights)
