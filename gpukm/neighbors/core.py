@@ -52,20 +52,24 @@ class DistinctIndex:
 
         A row with too few links has an infinite core distance.
         """
-        n, order, counts = len(self.space), self.index.order, self.distinct.counts
-        shape, count = (n, min(listed, n)), min(max(min_samples, listed), n)
-        found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
-        copies = counts if n < len(self.distinct.inverse) else None
+        n, order = len(self.space), self.index.order
+        listed, count = min(listed, n), min(max(min_samples, listed), n)
+        copies = self.distinct.counts if n < len(self.distinct.inverse) else None
 
-        def keep(first: int, distances: HostArray, rows: HostArray, part: slice) -> None:
-            to = slice(first + part.start, first + part.stop)
-            found.cores[to] = cores_among(distances[part], rows[part], copies, min_samples)
-            found.distances[to], found.rows[to] = distances[part, :listed], rows[part, :listed]
-
-        for span in spans(n, queries_at_once(count, self.space.backend.budget)):
+        def search(span: slice) -> Neighborhoods:
             self.stage.begin("core distances", span.start / n, span.stop / n)
-            work = partial(keep, span.start, *self.index.nearest(order[span], count))
-            host.map_spans(work, span.stop - span.start, host.span_rows(12 * count))
+            nearest = self.index.nearest(order[span], count)
+            cores = partial(cores_among, copies=copies, min_samples=min_samples)
+            return Neighborhoods(host.map_arrays(cores, *nearest), *nearest)
+
+        if count == listed:
+            found = search(slice(0, n))
+        else:  # the longer lists are held only for a span of the queries at a time
+            shape = n, listed
+            found = Neighborhoods(np.empty(n), np.empty(shape), np.empty(shape, np.int32))
+            for span in spans(n, queries_at_once(count, self.space.backend.budget)):
+                found.cores[span], distances, rows = search(span)
+                found.distances[span], found.rows[span] = distances[:, :listed], rows[:, :listed]
         # Most likely the graph stores too few neighbours, rather than the data being mostly noise.
         if issparse(self.space.rows) and 2 * np.count_nonzero(found.cores == np.inf) > n:
             raise ValueError(

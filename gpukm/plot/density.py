@@ -75,7 +75,7 @@ def condensed_tree(model: HDBSCANClustering, *, figure: Any = None) -> Any:
     """
     model = model_of(model, HDBSCANClustering)
     tree = model._condensed_tree()
-    chosen = model._selector.select(tree).clusters
+    chosen = model._selection(tree).clusters
     labels = np.full(len(tree.parents) + 1, -1)
     labels[chosen] = np.arange(len(chosen))
     labels = labels[highest_chosen(tree, labels[:-1] >= 0)]

@@ -18,7 +18,8 @@ def map_arrays(cpu: Cpu, function: Callable[..., HostArray], *arrays: HostArray)
     def of_span(span: slice) -> None:
         result[span] = function(*(array[span] for array in arrays))
 
-    cpu.map_spans(of_span, n, cpu.span_rows(result[:1].nbytes + _TEMPORARY_BYTES))
+    row_bytes = max(array[:1].nbytes for array in (result, *arrays))
+    cpu.map_spans(of_span, n, cpu.span_rows(row_bytes + _TEMPORARY_BYTES))
     return result
 
 

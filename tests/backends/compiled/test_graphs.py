@@ -39,7 +39,7 @@ def test_equal_keys(engine, twin, n, values):
 @pytest.mark.parametrize("values", [1, 50, 2**50])
 def test_sorted_edges(engine, twin, n, values):
     rng = np.random.default_rng(0)
-    found = rng.integers(-1, 300, (n, 2), np.int32), rng.integers(0, values, n) / 7
+    found = rng.integers([-1, 0], 300, (n, 2), np.int32), rng.integers(0, values, n) / 7
     found[1][::11], found[1][1::11] = np.inf, -0.0
     twin.sort_edges(*(expected := [array.copy() for array in found]))
     engine.sort_edges(*found)

@@ -30,7 +30,10 @@ def merge_table(_: Cpu, edges: HostArray) -> HostArray:
 
 
 def sort_edges(_: Cpu, edges: HostArray, weights: HostArray) -> None:
-    """Sorts int32 [edge, end] and its weights in place, by (weight, first end, second end)."""
+    """Sorts int32 [edge, end] and its weights in place, by (weight, first end, second end).
+
+    Only the first ends may be negative.
+    """
     order = np.lexsort((edges[:, 1], edges[:, 0], weights))
     edges[:], weights[:] = edges[order], weights[order]
 
