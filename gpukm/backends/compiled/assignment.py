@@ -1,18 +1,13 @@
 """Exact labels by the compiled screens, with Hamerly's or Yinyang's bounds between steps."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.centers import (
-    Prepared,
-    centering_of,
-    prepare,
-    prepare_cached,
-    worth_caching,
-)
+from gpukm.backends.compiled.centering import allocate_codes, centering_of, coded_bytes
+from gpukm.backends.compiled.centers import Prepared, prepare, prepare_cached, update, worth_caching
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.compiled.reference import costs
@@ -21,6 +16,7 @@ from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
 _LARGEST_RESERVE = 1e38  # the kernel takes it as a float32
+_STEPS_WORTH = 8  # a pruned fit screens about as many pairs as so many steps without pruning
 _ROUNDING_SLACK = 1 + 2**-30  # covers the roundings of a reference distance
 
 
@@ -36,22 +32,7 @@ def state_bytes(
     _: CompiledCpu, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
 ) -> int:
     coded = prune and planning.tile_screen(d, dtype, sparse, manhattan=False) == Screen.INT8
-    copy = planning.code_bytes(d) + 4 * planning.TERMS
-    return 32 + 4 * planning.most_groups(d, dtype, k) + coded * copy
-
-
-def allocate_codes(shape: tuple[int, int], wanted: bool) -> tuple[Any, Any]:
-    """Memory for the rows' 8-bit copy: the codes, and each row's step size and norms."""
-    if not wanted:
-        return None, None
-    n, d = shape
-    return np.empty((n, planning.code_bytes(d)), np.int8), np.empty((n, planning.TERMS), np.float32)
-
-
-def centering_for(cpu: CompiledCpu, rows: Rows, screen: Screen) -> Any:
-    if screen != Screen.SPARSE:
-        return centering_of(cpu, rows, screen)
-    return centering_of(cpu, rows.data[:, None], screen)
+    return 32 + 4 * planning.most_groups(d, dtype, k) + coded * coded_bytes(d)
 
 
 def nearest(
@@ -88,7 +69,7 @@ class CompiledAssignment:
             values, rows.dtype, k, sparse=sparse, manhattan=manhattan, prune=prune
         )
         self._upper, self._lower = np.empty(n, np.float32), np.empty((n, plan.groups), np.float32)
-        self._codes = allocate_codes(rows.shape, prune and plan.screen == Screen.INT8)
+        self._codes: HostArray | None = None
         self._row_nanoseconds = planning.row_nanoseconds(plan.screen, values, k)
         # At worst, every centre is on every row's shortlist.
         self._batch_rows = min(
@@ -119,7 +100,7 @@ class CompiledAssignment:
         """`bounded` means that the stored bounds were valid for the previous centres."""
         kernel = self._cpu.kernels_for(self._block.rows.dtype).assign
         reserve = min(self._reserve * self._centers.scale, _LARGEST_RESERVE)
-        state = self.labels, self._upper, self._lower, reserve, bounded, *self._codes
+        state = self.labels, self._upper, self._lower, reserve, bounded, self._codes
 
         def of_span(span: slice) -> tuple[int, int, int]:
             moves = (packed(self._block.weights), *totals.own()) if totals else ()
@@ -147,7 +128,10 @@ class CompiledAssignment:
         if not self._prune and worth_caching(len(self.labels), centers):
             self._centers = prepare_cached(cpu, centers, plan, self._manhattan)
         elif self._centers is None:
-            centering = centering_for(cpu, self._block.rows, plan.screen)
+            rows, steps = self._block.rows, _STEPS_WORTH if self._prune else 1
+            centering = centering_of(cpu, rows, plan.screen, steps * len(centers))
             self._centers = prepare(cpu, centers, plan, centering, self._manhattan)
+            if self._prune and plan.screen == Screen.INT8:
+                self._codes = allocate_codes(centering, len(self.labels))
         else:
-            self._centers.update(centers)
+            update(cpu, self._centers, centers)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.compiled.planning import TILE_CENTERS, Plan, Screen
+from gpukm.backends.compiled.centering import Centering, centering_of
+from gpukm.backends.compiled.device import CompiledCpu, packed
+from gpukm.backends.compiled.planning import TILE_CENTERS, Plan
 from gpukm.backends.protocol import HostArray
 
 Prepared = Any  # the extension's `Centers`
@@ -22,22 +23,24 @@ if hasattr(os, "register_at_fork"):  # another thread may hold an entry's lock a
 
 
 def prepare(
-    cpu: CompiledCpu, centers: HostArray, plan: Plan, centering: Any, manhattan: bool = False
+    cpu: CompiledCpu, centers: HostArray, plan: Plan, centering: Centering, manhattan: bool = False
 ) -> Prepared:
     order = np.arange(len(centers), dtype=np.int32)
     if plan.groups > 1:
         points = centers / (np.abs(centers).max() or 1)
-        _bisect(points.astype(np.float32, copy=False), order, TILE_CENTERS * plan.tiles_per_group)
+        _bisect(points.astype(np.float32, copy=False), order, TILE_CENTERS * plan.panels_per_group)
     prepared = cpu.kernels_for(centers.dtype).Centers(
-        centering, plan.screen, manhattan, order, centers.shape[1], plan.tiles_per_group
+        centering, plan.screen, manhattan, order, plan.panels_per_group
     )
-    prepared.update(packed(centers))
+    update(cpu, prepared, centers)
     return prepared
 
 
-def centering_of(cpu: CompiledCpu, points: HostArray, screen: Screen) -> Any:
-    """The origin and scale that suit these dense points. Sparse rows cannot be centred."""
-    return cpu.kernels_for(points.dtype).Centering(view_of(points), screen != Screen.SPARSE)
+def update(cpu: CompiledCpu, prepared: Prepared, centers: HostArray) -> None:
+    (k, d), centers = centers.shape, packed(centers)
+    panels, nanoseconds = -(-k // TILE_CENTERS), TILE_CENTERS * (20 + d)
+    cpu.map_tasks(lambda span: prepared.update(centers, span), panels, nanoseconds)
+    prepared.end_update()
 
 
 def worth_caching(n: int, centers: HostArray) -> bool:

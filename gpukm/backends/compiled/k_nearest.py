@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.assignment import centering_for
+from gpukm.backends.compiled.centering import centering_of
 from gpukm.backends.compiled.centers import prepare, prepare_cached, worth_caching
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.numpy.transfer import row_values
@@ -32,7 +32,7 @@ def k_nearest(
     if worth_caching(n, centers):
         prepared = prepare_cached(cpu, centers, plan, manhattan)
     else:
-        prepared = prepare(cpu, centers, plan, centering_for(cpu, rows, screen), manhattan)
+        prepared = prepare(cpu, centers, plan, centering_of(cpu, rows, screen, k), manhattan)
     tile_bytes = 4 * _TILE_ROWS * k
     tiles = min(max(_BATCH_BYTES // tile_bytes, _BATCH_TILES[0]), _BATCH_TILES[1])
     batch_rows = _TILE_ROWS * min(tiles, cpu.span_rows(tile_bytes, cpu.budget))

@@ -5,21 +5,31 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
+from gpukm.backends.compiled.centering import centering_of, coded_bytes, quantized
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.library import extension
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import HostArray, NeighborIndex, OnProgress, Queries, Rows
+from gpukm.backends.protocol import (
+    HostArray,
+    NeighborIndex,
+    OnProgress,
+    Queries,
+    Rows,
+    center_dtype,
+)
 
-_PACKET = 32  # queries searched together; kPacketLanes in kernels/cpu/neighbors/packet.h
+_BLOCK = 32  # queries searched together; kTileLanes in kernels/cpu/common/base.h
 _FEW_COLUMNS, _MOST_TREE_COLUMNS = 8, 16  # between these, a trial decides for or against a tree
-_TRIAL_PACKETS = 8
+_TRIAL_BLOCKS = 8
 _MOST_TREE_SHARE = 0.25  # a tree may visit this fraction of the rows, as each costs it 4 times more
 _FEW_SCREENED = 1024
-_BATCH_PACKETS = 8  # packets per task at least, as brute force reads each row once for all of them
+_BATCH_BLOCKS = 8  # blocks per task at least, as brute force reads each row once for all of them
+_ZEROS_PER_VALUE = 128  # dense rows with so many are searched as CSR
 _TREE_NANOSECONDS = 250  # per query and column
 
 
@@ -34,7 +44,7 @@ def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
         return 64
     if d <= _MOST_TREE_COLUMNS:  # float64 points and boxes, padded to a power of two
         return 64 + (13 << max(d - 1, 1).bit_length())
-    return 64 + planning.code_bytes(d) + 4 * planning.TERMS
+    return 64 + coded_bytes(d)
 
 
 def merge_table(_: CompiledCpu, edges: HostArray) -> HostArray:
@@ -47,42 +57,56 @@ class CompiledIndex:
     """The kernels identify a row by its *position* in `order`, and use the arrays in place."""
 
     def __init__(
-        self, cpu: CompiledCpu, rows: Rows, manhattan: bool, on_progress: OnProgress | None
+        self,
+        cpu: CompiledCpu,
+        rows: Rows,
+        manhattan: bool = False,
+        on_progress: OnProgress | None = None,
+        *,
+        rows_move: bool = False,
     ) -> None:
+        """With `rows_move`, the kernels will change the rows, so no cell can have a radius."""
+        if not rows_move and _is_mostly_zero(rows):
+            rows = _as_csr(rows)
         (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
-        self._cpu, self._on_progress = cpu, on_progress
+        self._cpu, self._on_progress, self._is_sparse = cpu, on_progress, sparse
         self._has_tree = not sparse and d <= _MOST_TREE_COLUMNS
         if self._has_tree:
-            self._index, self.order = self._tree_of(rows, manhattan)
+            self.compiled, self.order = self._tree_of(rows, manhattan)
             screened = self._screened_in_tree() if d > _FEW_COLUMNS else 0
             self._query_nanoseconds = d * max(_TREE_NANOSECONDS, screened / 16)
             self._has_tree = screened <= max(_MOST_TREE_SHARE * n, _FEW_SCREENED)
         if self._has_tree:
             return
-        self._index = None  # frees the tree, if one was tried
+        self.compiled = None  # frees the tree, if one was tried
         screen = planning.tile_screen(d, rows.dtype, sparse, manhattan)
         cells = Cells.one(n) if sparse else cells_of(cpu, rows, manhattan)
-        self._index = cpu.kernels.Index(view_of(rows), screen, manhattan, *cells)
-        if screen == planning.Screen.INT8:
-            cpu.map_tasks(self._index.quantize, n, d / 4)
+        if rows_move:
+            cells.radii[:] = np.inf
+        centering = centering_of(cpu, rows, screen, n)
+        codes = quantized(cpu, rows, centering, screen)
+        self.compiled = cpu.kernels.Index(
+            view_of(rows), centering, screen, manhattan, codes, *cells
+        )
         self.order = cells.order
         self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
 
     def _tree_of(self, rows: Rows, manhattan: bool) -> tuple[Any, HostArray]:
         cells, screen = Cells.one(rows.shape[0]), planning.Screen.FEW_COLUMNS
-        return self._cpu.kernels.Index(view_of(rows), screen, manhattan, *cells), cells.order
+        given = centering_of(self._cpu, rows, screen), screen, manhattan, None, *cells
+        return self._cpu.kernels.Index(view_of(rows), *given), cells.order
 
     def _screened_in_tree(self) -> float:
-        """How many rows a trial packet of queries visits in the tree, on average.
+        """How many rows a trial block of queries visits in the tree, on average.
 
         That is few unless the data's intrinsic dimension is near its number of columns.
         """
         if (n := len(self.order)) <= _FEW_SCREENED:
             return n
-        starts = np.linspace(0, n - _PACKET, _TRIAL_PACKETS)
-        queries = (starts[:, None] + np.arange(_PACKET)).ravel().astype(np.int32)
+        starts = np.linspace(0, n - _BLOCK, _TRIAL_BLOCKS)
+        queries = (starts[:, None] + np.arange(_BLOCK)).ravel().astype(np.int32)
         found = np.empty((len(queries), 8)), np.empty((len(queries), 8), np.int32)
-        return float(self._index.nearest(None, queries, *found).run(slice(None))) / _TRIAL_PACKETS
+        return float(self.compiled.nearest(None, queries, *found).run(slice(None))) / _TRIAL_BLOCKS
 
     @cached_property
     def _positions(self) -> HostArray:
@@ -99,46 +123,47 @@ class CompiledIndex:
             sources = np.argsort(positions, kind="stable")
             return None, positions[sources], sources
         sources = np.arange(queries.shape[0], dtype=np.int32)
-        if self._has_tree and len(sources) > _PACKET:
+        if self._has_tree and len(sources) > _BLOCK:
             sources = self._tree_of(queries, False)[1]
-        return view_of(queries), sources, sources
+        return view_of(_as_csr(queries) if self._is_sparse else queries), sources, sources
 
-    def _run(self, search: Any, queries: int, ranks: int = 1) -> None:
-        cpu, packets, caller = self._cpu, -(-queries // _PACKET), threading.get_ident()
+    def run(self, search: Any, queries: int, ranks: int = 1) -> None:
+        """Runs one of the kernels' searches of so many queries, on all the threads."""
+        cpu, blocks, caller = self._cpu, -(-queries // _BLOCK), threading.get_ident()
 
         def of_span(span: slice) -> None:
-            search.run(slice(span.start * _PACKET, span.stop * _PACKET))
+            search.run(slice(span.start * _BLOCK, span.stop * _BLOCK))
             if self._on_progress and threading.get_ident() == caller:
-                self._on_progress(span.stop / packets)
+                self._on_progress(span.stop / blocks)
 
-        most = cpu.task_rows(packets, _PACKET * (self._query_nanoseconds + 50 * ranks))
-        cpu.map_spans(of_span, packets, max(most, min(_BATCH_PACKETS, packets // cpu.threads)))
+        most = cpu.task_rows(blocks, _BLOCK * (self._query_nanoseconds + 50 * ranks))
+        cpu.map_spans(of_span, blocks, max(most, min(_BATCH_BLOCKS, blocks // cpu.threads)))
 
     def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
         n = len(self.order)
         queries, totals = np.arange(n, dtype=np.int32), np.zeros(n, np.int64)
         weights = None if weights is None else weights[self.order]
-        self._run(self._index.weight_within(queries, limit, weights, enough, totals), n)
+        self.run(self.compiled.weight_within(queries, limit, weights, enough, totals), n)
         return _unsorted(totals, self.order)
 
     def components(self, limit: float, members: HostArray) -> HostArray:
         queries = np.flatnonzero(members[self.order]).astype(np.int32)
         parents, lowest = np.empty_like(self.order), np.empty_like(self.order)
-        self._run(self._index.unite(queries, limit, parents), len(queries))
-        self._index.lowest_rows(parents, lowest)
+        self.run(self.compiled.unite(queries, limit, parents), len(queries))
+        self.compiled.lowest_rows(parents, lowest)
         return lowest
 
     def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
         rows, numbers, sources = self._in_order(queries)
         labels, least = labels[self.order], np.full(len(numbers), -1, np.int32)
-        self._run(self._index.least_label(rows, numbers, limit, labels, least), len(numbers))
+        self.run(self.compiled.least_label(rows, numbers, limit, labels, least), len(numbers))
         return _unsorted(least, sources)
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
         rows, numbers, sources = self._in_order(queries)
         shape = len(numbers), count
         distances, found = np.empty(shape), np.empty(shape, np.int32)
-        self._run(self._index.nearest(rows, numbers, distances, found), len(numbers), count)
+        self.run(self.compiled.nearest(rows, numbers, distances, found), len(numbers), count)
         return _unsorted(distances, sources), _unsorted(found, sources)
 
     def nearest_outside(
@@ -146,9 +171,24 @@ class CompiledIndex:
     ) -> tuple[HostArray, HostArray]:
         weights, targets = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int32)
         given = queries, components, floors, (ceilings := ceilings.copy()), weights, targets
-        self._run(self._index.nearest_outside(*given), len(queries))
+        self.run(self.compiled.nearest_outside(*given), len(queries))
         targets[weights > ceilings[components[queries]]] = -1
         return ceilings, targets
+
+
+def _is_mostly_zero(rows: Rows) -> bool:
+    """Such rows have many tied distances, which must all be rechecked. As CSR, that is quick."""
+    if not isinstance(rows, np.ndarray) or rows.shape[1] < _ZEROS_PER_VALUE:
+        return False
+    sample = rows[:: len(rows) // 64 + 1]
+    return all(np.count_nonzero(part) * _ZEROS_PER_VALUE <= part.size for part in (sample, rows))
+
+
+def _as_csr(rows: Rows) -> Rows:
+    if not isinstance(rows, np.ndarray):
+        return rows
+    places = np.nonzero(rows)
+    return csr_array((rows[places].astype(center_dtype(rows.dtype)), places), rows.shape)
 
 
 def _unsorted(values: HostArray, sources: HostArray) -> HostArray:

@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 from gpukm.backends.protocol import center_dtype
 
 TILE_CENTERS = 32  # kTileLanes in kernels/cpu/common/base.h
-TERMS = 5  # floats stored with each row's 8-bit codes
 
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # per row; for wider rows, the 8-bit screen is faster
@@ -19,17 +18,18 @@ _GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
 
 
 class Screen(IntEnum):
-    """kernels/cpu/common/centers.h has the same numbers."""
+    """kernels/cpu/common/tile.h has the same numbers."""
 
     INT8 = 0
     DIRECT = 1
     FEW_COLUMNS = 2
     SPARSE = 3
+    AXES = 4  # comes before INT8 if the centring has axes; never planned
 
 
 class Plan(NamedTuple):
     screen: Screen
-    tiles_per_group: int  # how many centre tiles share one of a row's lower bounds
+    panels_per_group: int  # how many panels of centres share one of a row's lower bounds
     groups: int
 
 
@@ -44,12 +44,12 @@ def plan(
     d: int, dtype: DTypeLike, k: int, *, sparse: bool, manhattan: bool = False, prune: bool = False
 ) -> Plan:
     """For sparse rows, d is how many values a row stores."""
-    screen, tiles = tile_screen(d, dtype, sparse, manhattan), -(-k // TILE_CENTERS)
+    screen, panels = tile_screen(d, dtype, sparse, manhattan), -(-k // TILE_CENTERS)
     work = k * (2 * d + 5) * center_dtype(dtype).itemsize
     if not (sparse or manhattan) and d <= _MOST_FEW_COLUMNS and work <= _MOST_FEW_COLUMNS_WORK:
-        return Plan(Screen.FEW_COLUMNS, tiles, 1)
-    tiles_per_group = -(-tiles // (most_groups(d, dtype, k) if prune else 1))
-    return Plan(screen, tiles_per_group, -(-tiles // tiles_per_group))
+        return Plan(Screen.FEW_COLUMNS, panels, 1)
+    panels_per_group = -(-panels // (most_groups(d, dtype, k) if prune else 1))
+    return Plan(screen, panels_per_group, -(-panels // panels_per_group))
 
 
 def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
@@ -59,12 +59,8 @@ def most_groups(d: int, dtype: DTypeLike, k: int) -> int:
 
 
 def batch_rows(screen: Screen) -> int:
-    """How many rows are screened against each centre tile while both are in the cache."""
+    """How many rows are screened against each panel of centres while both are in the cache."""
     return 4096 if screen == Screen.FEW_COLUMNS else 512
-
-
-def code_bytes(d: int) -> int:
-    return -(-d // 16) * 16
 
 
 def row_nanoseconds(screen: Screen, d: int, k: int) -> float:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.assignment import allocate_codes, centering_for
+from gpukm.backends.compiled.centering import centering_of, quantized
 from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.compiled.planning import Plan, Screen
+from gpukm.backends.compiled.planning import Plan
 from gpukm.backends.numpy.seeding import NumpyPotential, PairList, collect_pairs, drawn_from
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Drawn, HostArray, Pairs, Rows, center_dtype
@@ -24,16 +24,11 @@ class CompiledPotential(NumpyPotential):
         rows, (n, d) = sample.rows, sample.rows.shape
         screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
         self._kernels, self._view = cpu.kernels_for(rows.dtype), view_of(rows)
-        self._plan, self._centering = Plan(screen, 1, 1), centering_for(cpu, rows, screen)
-        self._codes = allocate_codes(rows.shape, screen == Screen.INT8)
+        self._plan, self._centering = Plan(screen, 1, 1), centering_of(cpu, rows, screen)
+        self._codes = quantized(cpu, rows, self._centering, screen)
         self._weights = packed(self._weights)
         self._trial_buffer = np.empty((uniforms.shape[1], n))
         self._row_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), 16)
-        if screen == Screen.INT8:
-            quantize = self._kernels.quantize
-            cpu.map_tasks(
-                lambda span: quantize(self._view, span, self._centering, *self._codes), n, d / 4
-            )
 
     def draw(self) -> None:
         uniforms, nearest = (
@@ -48,7 +43,7 @@ class CompiledPotential(NumpyPotential):
         prepared = prepare(self._cpu, centers, self._plan, self._centering, self._manhattan)
         trials, try_seeds = self._trial_buffer[: len(centers)], self._kernels.try_seeds
         self._cpu.map_tasks(
-            lambda span: try_seeds(self._view, span, prepared, *self._codes, self._nearest, trials),
+            lambda span: try_seeds(self._view, span, prepared, self._codes, self._nearest, trials),
             len(self._nearest),
             self._row_nanoseconds,
         )
@@ -71,7 +66,7 @@ def pairs_within(
     screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
     plan = Plan(screen, -(-k // planning.TILE_CENTERS), 1)
     centers, limits = packed(centers, center_dtype(rows.dtype)), packed(limits)
-    prepared = prepare(cpu, centers, plan, centering_for(cpu, rows, screen), manhattan)
+    prepared = prepare(cpu, centers, plan, centering_of(cpu, rows, screen, k), manhattan)
     kernel, view = cpu.kernels_for(rows.dtype).pairs_within, view_of(rows)
     batch_rows = min(planning.batch_rows(screen), cpu.span_rows(row_values(rows), 1 << 26))
 

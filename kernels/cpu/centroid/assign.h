@@ -5,18 +5,19 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "centroid/bounds.h"
+#include "centroid/centers.h"
 #include "centroid/few_columns.h"
 #include "centroid/nearest_center.h"
+#include "centroid/row_codes.h"
 #include "common/base.h"
-#include "common/centers.h"
 #include "common/quantize.h"
-#include "common/screen_direct.h"
-#include "common/screens.h"
 #include "common/select.h"
 #include "common/sums.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -36,11 +37,23 @@ class Assignment {
           batch_rows_(batch_rows),
           mover_(mover) {}
 
-    PairCounts run(Span span) {
-        if (centers_.screen == kFewColumns) {
-            run_few_columns(span);
-        } else {
-            with_screen(rows_, centers_, coded_, [&](auto& screen) { run_search(span, screen); });
+    PairCounts run(Span rest) {
+        RowCodes codes(rows_, centers_.centering, centers_.screen, coded_,
+                       std::min(batch_rows_, rest.end - rest.first));
+        NearestCenter<Real> search(rows_, centers_, bounds_, codes.coded(), counts_);
+        std::optional<FewColumns<Real>> few_columns;
+        if (centers_.screen == kFewColumns) few_columns.emplace(rows_, centers_, bounds_);
+        while (rest.first < rest.end) {
+            const size_t first = rest.first, count = next_batch(rest);
+            if (!bounded_) codes.quantize({first, rest.first});
+            note_labels(count);
+            if (few_columns) {
+                counts_.screened += count * centers_.k;
+                search.run(batch_.data(), few_columns->run(batch_.data(), count), false);
+            } else {
+                search.run(batch_.data(), count, bounded_);
+            }
+            move_changed();
         }
         return counts_;
     }
@@ -84,43 +97,11 @@ class Assignment {
         mover_->run(moves_.data(), moves_.size());
     }
 
-    template <class Screen>
-    void run_search(Span rest, Screen& screen) {
-        NearestCenter<Real, Screen> search(rows_, centers_, bounds_, screen, counts_);
-        const bool transient = Screen::kCoarse && !coded_.codes;
-        const size_t scratch_rows = transient ? std::min(batch_rows_, rest.end - rest.first) : 0;
-        Buffer<i8> codes(scratch_rows * code_bytes(rows_.d));
-        std::vector<QuantizedTerms> terms(scratch_rows);
-        while (rest.first < rest.end) {
-            const size_t first = rest.first, count = next_batch(rest);
-            if (transient) coded_ = {codes.data(), terms.data(), first};
-            if (Screen::kCoarse && !bounded_)
-                quantize_rows(rows_, {first, rest.first}, centers_.centering, coded_);
-            note_labels(count);
-            search.run(batch_.data(), count, bounded_);
-            move_changed();
-        }
-    }
-
-    void run_few_columns(Span rest) {
-        FewColumns<Real> kernel(rows_, centers_, bounds_);
-        DirectScreen<Real> screen(centers_, rows_);
-        NearestCenter<Real, DirectScreen<Real>> search(rows_, centers_, bounds_, screen, counts_);
-        while (rest.first < rest.end) {
-            const size_t count = next_batch(rest);
-            note_labels(count);
-            const size_t unsure = kernel.run(batch_.data(), count);
-            counts_.screened += count * centers_.k;
-            search.run(batch_.data(), unsure, false);
-            move_changed();
-        }
-    }
-
     const Rows& rows_;
     const Centers<Real>& centers_;
     const Bounds bounds_;
     const bool bounded_;
-    CodedRows coded_;
+    const CodedRows coded_;
     const size_t batch_rows_;
     RowMover<Real>* const mover_;
     std::vector<u32> batch_, noted_rows_, changed_;

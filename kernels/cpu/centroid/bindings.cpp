@@ -3,39 +3,25 @@
 #include <algorithm>
 #include <optional>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "centroid/assign.h"
 #include "centroid/bounds.h"
+#include "centroid/centers.h"
 #include "centroid/few_columns.h"
-#include "centroid/k_nearest.h"
 #include "centroid/nearest_center.h"
 #include "centroid/seeding.h"
 #include "common/arguments.h"
 #include "common/base.h"
 #include "common/centering.h"
-#include "common/centers.h"
-#include "common/quantize.h"
 #include "common/recenter.h"
-#include "common/screens.h"
+#include "common/screen_arguments.h"
 #include "common/sums.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
-
-template <class Real>
-const Rows& screened_by(const Centers<Real>& centers, const OwnedRows& rows) {
-    require(rows.d == centers.d && rows.sparse() == (centers.screen == kSparse),
-            "the centres were not laid out for these rows");
-    return typed<Real>(rows);
-}
-
-inline CodedRows coded_rows(const Rows& rows, const Array<i8>& codes, const Array<float>& terms) {
-    require(codes.is_valid() == terms.is_valid(), "codes and terms go together");
-    return {data_of(codes, rows.n * code_bytes(rows.d)),
-            reinterpret_cast<QuantizedTerms*>(
-                data_of(terms, rows.n * sizeof(QuantizedTerms) / sizeof(float)))};
-}
 
 template <class T>
 Sums sums_of(const Array<T>& limbs, double value_scale, double weight_scale) {
@@ -46,38 +32,35 @@ Sums sums_of(const Array<T>& limbs, double value_scale, double weight_scale) {
 
 template <class Real>
 void define_centers(nb::module_ m) {
-    nb::class_<Centering<Real>>(m, "Centering")
-        .def("__init__", [](Centering<Real>* self, const OwnedRows& rows, bool centred) {
-            require(!rows.sparse(), "a centring is chosen from dense rows");
-            new (self) Centering<Real>(typed<Real>(rows), centred);
-        });
-
     nb::class_<Centers<Real>>(m, "Centers")
-        .def("__init__",
-             [](Centers<Real>* self, const Centering<Real>& centering, int screen, bool manhattan,
-                Array<const i32> order, size_t d, size_t tiles_per_group) {
-                 require(order.size() && tiles_per_group, "there must be a centre and a group");
-                 require(screen != kInt8 ||
-                             (d <= kMostCodedColumns && centering.origin.size() >= d && !manhattan),
-                         "the 8-bit screen cannot take these centres");
-                 require(
-                     screen != kFewColumns ||
-                         (d <= kMostFewColumns &&
-                          order.size() <= std::min<size_t>(tiles_per_group * kTileLanes, 1 << 24) &&
-                          !manhattan),
-                     "the kernel for few columns cannot take these centres");
-                 new (self) Centers<Real>(centering, ScreenKind(screen), manhattan, order.data(),
-                                          order.size(), d, tiles_per_group);
-             })
+        .def(
+            "__init__",
+            [](Centers<Real>* self, const Centering& centering, int screen, bool manhattan,
+               Array<const i32> order, size_t panels_per_group) {
+                require(order.size() && panels_per_group, "there must be a centre and a group");
+                require(centering.is_double == std::is_same_v<Real, double>,
+                        "the centring is for other centres");
+                check_screen(screen, centering, manhattan);
+                require(
+                    screen != kFewColumns ||
+                        (centering.d <= kMostFewColumns && !manhattan &&
+                         order.size() <= std::min<size_t>(panels_per_group * kTileLanes, 1 << 24)),
+                    "the kernel for few columns cannot take these centres");
+                new (self) Centers<Real>(centering, Screen(screen), manhattan,
+                                         {order.data(), order.size()}, panels_per_group);
+            },
+            nb::keep_alive<1, 2>())
         .def_prop_ro("scale", [](const Centers<Real>& self) { return self.centering.scale; })
         .def(
             "update",
-            [](Centers<Real>& self, Array<const Real> centers) {
+            [](Centers<Real>& self, Array<const Real> centers, nb::slice panels) {
                 const Real* values = data_of(centers, self.k * self.d);
+                const Span span = span_of(panels, self.count);
                 nb::gil_scoped_release unlocked;
-                self.update(values);
+                self.update(values, span);
             },
-            array("centers"))
+            array("centers"), "panels"_a)
+        .def("end_update", &Centers<Real>::end_update)
         .def(
             "equals",
             [](const Centers<Real>& self, Array<const Real> centers) {
@@ -88,25 +71,13 @@ void define_centers(nb::module_ m) {
 }
 
 template <class Real>
-void define_screens(nb::module_ m) {
-    m.def(
-        "quantize",
-        [](const OwnedRows& rows, nb::slice slice, const Centering<Real>& centering,
-           Array<i8> codes, Array<float> terms) {
-            require(!rows.sparse() && centering.origin.size() >= rows.d,
-                    "the centring is for other rows");
-            const Span span = span_of(slice, rows.n);
-            nb::gil_scoped_release unlocked;
-            quantize_rows(typed<Real>(rows), span, centering, coded_rows(rows, codes, terms));
-        },
-        "rows"_a, "span"_a, "centering"_a, array("codes"), array("terms"));
-
+void define_assignment(nb::module_ m) {
     m.def(
         "assign",
         [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers, Array<i32> labels,
            Array<float> upper, Array<float> lower, float reserve, bool bounded, Array<i8> codes,
-           Array<float> terms, size_t batch_rows, Array<const double> weights, Array<i64> limbs,
-           double value_scale, double weight_scale) {
+           size_t batch_rows, Array<const double> weights, Array<i64> limbs, double value_scale,
+           double weight_scale) {
             const Span span = span_of(slice, rows.n);
             require(batch_rows > 0, "a batch needs a row");
             require(!bounded || centers.screen != kInt8 || codes.is_valid(),
@@ -120,83 +91,16 @@ void define_screens(nb::module_ m) {
                 mover.emplace(rows, data_of(weights, rows.n), sums);
             }
             Assignment<Real> assignment(screened_by(centers, rows), centers, bounds, bounded,
-                                        coded_rows(rows, codes, terms), batch_rows,
+                                        coded_rows(centers.centering, rows, codes), batch_rows,
                                         mover ? &*mover : nullptr);
             nb::gil_scoped_release unlocked;
             const PairCounts counts = assignment.run(span);
             return std::tuple(counts.screened, counts.refined, counts.rechecked);
         },
         "rows"_a, "span"_a, "centers"_a, array("labels"), array("upper"), array("lower"),
-        "reserve"_a, "bounded"_a, optional_array("codes"), optional_array("terms"), "batch_rows"_a,
+        "reserve"_a, "bounded"_a, optional_array("codes"), "batch_rows"_a,
         optional_array("weights") = nb::none(), optional_array("limbs") = nb::none(),
         "value_scale"_a = 0.0, "weight_scale"_a = 0.0);
-
-    m.def(
-        "try_seeds",
-        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& candidates, Array<i8> codes,
-           Array<float> terms, Array<const double> nearest, Array<double> trials) {
-            require(candidates.center_tiles == 1, "there are too many candidates");
-            require(candidates.screen != kInt8 || codes.is_valid(), "the rows' codes are missing");
-            const Span span = span_of(slice, rows.n);
-            nb::gil_scoped_release unlocked;
-            try_seeds(screened_by(candidates, rows), span, candidates,
-                      coded_rows(rows, codes, terms), data_of(nearest, rows.n),
-                      data_of(trials, candidates.k * rows.n));
-        },
-        "rows"_a, "span"_a, "candidates"_a, optional_array("codes"), optional_array("terms"),
-        array("nearest"), array("trials"));
-
-    m.def(
-        "pairs_within",
-        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers,
-           Array<const double> limits, size_t batch_rows, size_t most) {
-            require(batch_rows > 0, "a batch needs a row");
-            const Span span = span_of(slice, rows.n);
-            PairList pairs;
-            {
-                nb::gil_scoped_release unlocked;
-                pairs = pairs_within(screened_by(centers, rows), span, centers,
-                                     data_of(limits, rows.n), batch_rows, most);
-            }
-            return std::tuple(array_of(std::move(pairs.rows)), array_of(std::move(pairs.centers)),
-                              array_of(std::move(pairs.distances)));
-        },
-        "rows"_a, "span"_a, "centers"_a, array("limits"), "batch_rows"_a, "most"_a);
-
-    m.def(
-        "pair_bounds",
-        [](const OwnedRows& rows, const Centers<Real>& centers, Array<double> lower,
-           Array<double> upper) {
-            pair_bounds(screened_by(centers, rows), centers, data_of(lower, rows.n * centers.k),
-                        data_of(upper, rows.n * centers.k));
-        },
-        "rows"_a, "centers"_a, array("lower"), array("upper"));
-}
-
-template <class Real>
-void define_k_nearest(nb::module_ m) {
-    m.def(
-        "k_nearest",
-        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers, int measure,
-           Array<const double> prices, Array<const double> weights, size_t batch_rows,
-           Array<double> distances, Array<i32> indices) {
-            const size_t count = indices.ndim() == 2 ? indices.shape(1) : 0;
-            require(count > 0 && count <= centers.k, "the count must be from 1 to k");
-            require(batch_rows > 0, "a batch needs a row");
-            require(std::is_sorted(centers.center_in.begin(), centers.center_in.end()),
-                    "the centres must be in their own order");
-            const NearestQuery query{count,
-                                     Measure(measure),
-                                     data_of(prices, centers.k),
-                                     data_of(weights, rows.n),
-                                     data_of(distances, rows.n * count),
-                                     data_of(indices, rows.n * count)};
-            const Span span = span_of(slice, rows.n);
-            nb::gil_scoped_release unlocked;
-            KNearest<Real>(screened_by(centers, rows), centers, query, batch_rows).run(span);
-        },
-        "rows"_a, "span"_a, "centers"_a, "measure"_a, optional_array("prices"),
-        optional_array("weights"), "batch_rows"_a, array("distances"), array("indices"));
 }
 
 template <class Real>
@@ -268,10 +172,8 @@ void define_centroid(nb::module_ m) {
     define_draws(m);
     define_centers<float>(m.def_submodule("float32"));
     define_centers<double>(m.def_submodule("float64"));
-    define_screens<float>(m.def_submodule("float32"));
-    define_screens<double>(m.def_submodule("float64"));
-    define_k_nearest<float>(m.def_submodule("float32"));
-    define_k_nearest<double>(m.def_submodule("float64"));
+    define_assignment<float>(m.def_submodule("float32"));
+    define_assignment<double>(m.def_submodule("float64"));
     define_sums<float>(m.def_submodule("float32"));
     define_sums<double>(m.def_submodule("float64"));
 }

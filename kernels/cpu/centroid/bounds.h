@@ -4,9 +4,9 @@
 
 #include <cmath>
 
+#include "centroid/centers.h"
 #include "common/base.h"
-#include "common/centering.h"
-#include "common/centers.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 

@@ -9,12 +9,12 @@
 #include <algorithm>
 
 #include "centroid/bounds.h"
+#include "centroid/centers.h"
 #include "common/base.h"
-#include "common/centering.h"
-#include "common/centers.h"
 #include "common/rows.h"
 #include "common/screen_direct.h"
 #include "common/simd.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 

@@ -1,29 +1,32 @@
 // The exact nearest centre of each row in a batch.
 //
-// A screen bounds the distances a tile at a time. A centre joins a row's shortlist if its lower
-// bound is within the row's threshold, the smallest upper bound so far. If the 8-bit screen rules
-// out too little of a centre tile, the direct screen redoes that tile. A shortlist of several is
-// narrowed by direct sums, and what is left is decided by the reference distance. A duplicate of an
-// earlier centre loses every tie, so once shortlists grow long, duplicates are left off them.
+// This is the search of common/search.h, specialised to keep Yinyang's bounds for the centres that
+// it rules out.
+//
+// A centre joins a row's shortlist if its lower bound is within the row's threshold, the smallest
+// upper bound so far. If a screen leaves a row too many of a panel, the finer screen redoes it. A
+// shortlist of several is narrowed by direct sums, and what is left is decided by the reference
+// distance. A duplicate of an earlier centre loses every tie, so once shortlists grow long,
+// duplicates are left off them.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cfloat>
-#include <cmath>
-#include <optional>
 #include <stdexcept>
 #include <utility>
 #include <vector>
 
 #include "centroid/bounds.h"
+#include "centroid/centers.h"
 #include "common/base.h"
-#include "common/centering.h"
-#include "common/centers.h"
+#include "common/panel_screens.h"
+#include "common/quantize.h"
 #include "common/reference.h"
 #include "common/rows.h"
-#include "common/screen_direct.h"
+#include "common/screens.h"
 #include "common/select.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -32,19 +35,16 @@ struct PairCounts {
     size_t screened = 0, refined = 0, rechecked = 0;
 };
 
-template <class Real, class Screen>
+template <class Real>
 class NearestCenter {
    public:
     NearestCenter(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds,
-                  Screen& screen, PairCounts& counts)
-        : rows_(rows),
-          centers_(centers),
+                  const CodedRows& coded, PairCounts& counts)
+        : centers_(centers),
           bounds_(bounds),
-          screen_(screen),
+          screens_(rows, centers, coded),
           counts_(counts),
-          reader_(rows),
-          direct_bounds_(rows.d),
-          reference_(rows, centers.values.data(), centers.norms.data(), centers.manhattan) {}
+          look_ahead_(RowReader<Real>(rows).look_ahead()) {}
 
     // `bounded` means that the rows' labels and bounds are valid for these centres.
     void run(const u32* batch, size_t count, bool bounded) {
@@ -61,16 +61,16 @@ class NearestCenter {
                                     (group_lowers[position * groups] <= states[position].threshold);
                          }));
         }
-        if (!retries_.empty()) screen_retries();
+        for (const Screen screen : {kAxes, kInt8}) screen_retries(screen);
         decide(count);
     }
 
    private:
     static constexpr u32 kNone = UINT32_MAX;
-    static constexpr int kTooMany = 12;  // this many rechecks cost as much as screening a tile
     static constexpr int kManyTies = 4;  // this many survivors in a tile suggest duplicates
-    // After the 8-bit screen fails on nearly every row, this many centre tiles skip it.
-    static constexpr int kBypass = 7;
+    // The leading axes' bounds are loose. Those within this factor of the threshold are refined,
+    // or the row would keep too small a margin to be skipped in the next iterations.
+    static constexpr float kWorthRefining = 1.15f;
 
     // The search state of one row of the batch.
     struct RowState {
@@ -84,9 +84,9 @@ class NearestCenter {
         float lower;
         u32 previous;
     };
-    // A centre tile on which the 8-bit screen left a row too many centres.
+    // A panel of which a screen left a row too many centres.
     struct Retry {
-        u32 position, center_tile;
+        u32 position, panel;
         float lower;
     };
 
@@ -141,126 +141,151 @@ class NearestCenter {
             for (u32 position = first_of_group_[group]; position != kNone;
                  position = next_of_group_[position])
                 chosen_[wanted++] = position;
-            screen_group(group, wanted);
+            screen_group(group, wanted, true);
         }
     }
 
-    void screen_group(size_t group, size_t count) {
+    // `is_own` means that the rows' nearest centres are likely to be in this group.
+    void screen_group(size_t group, size_t count, bool is_own = false) {
+        if (!count) return;
         for (size_t i = 0; i < count; i++) {
             group_lower(chosen_[i], group) = kInfinity;
             chosen_rows_[i] = batch_[chosen_[i]];
         }
-        const size_t first = group * centers_.tiles_per_group;
-        for (size_t center_tile = first;
-             center_tile < std::min(centers_.center_tiles, first + centers_.tiles_per_group);
-             center_tile++) {
-            if (repeats_ && std::popcount(repeats_[center_tile]) == int{kTileLanes}) {
+        const size_t first = group * centers_.panels_per_group;
+        for (size_t panel = first;
+             panel < std::min(centers_.count, first + centers_.panels_per_group); panel++) {
+            if (repeats_ && repeats_[panel] == kAllLanes) {
                 for (size_t i = 0; i < count; i++) group_lower(chosen_[i], group) = 0;
                 continue;
             }
-            if (tiles_to_bypass_ && count) {
-                tiles_to_bypass_--;
-                screen_finely(center_tile, count);
-            } else {
-                const size_t before = retries_.size();
-                screen_center_tile(screen_, center_tile, count);
-                if (count >= 2 * kTileRows && 8 * (retries_.size() - before) >= 7 * count)
-                    tiles_to_bypass_ = kBypass;
-            }
-            counts_.screened += count * centers_.width(center_tile);
+            const Screen screen = screens_.first_to_try();
+            const size_t before = retries_[screen].size();
+            screen_panel(screen, panel, count, is_own && panel == first);
+            if (count >= 2 * kTileRows)
+                screens_.note(screen, 8 * (retries_[screen].size() - before) >= 7 * count);
+            counts_.screened += count * centers_.width(panel);
         }
     }
 
-    void screen_finely(size_t center_tile, size_t count) {
-        if (!finer_) finer_.emplace(centers_, rows_);
-        screen_center_tile(*finer_, center_tile, count);
-        counts_.refined += count * centers_.width(center_tile);
+    void screen_panel(Screen screen, size_t panel, size_t count, bool is_own = false) {
+        if (screen != screens_.coarsest) counts_.refined += count * centers_.width(panel);
+        centers_.width(panel) <= kTileLanes / 2
+            ? screen_lanes<kTileLanes / 2>(screen, panel, count, is_own)
+            : screen_lanes<kTileLanes>(screen, panel, count, is_own);
     }
 
-    template <class AnyScreen>
-    void screen_center_tile(AnyScreen& screen, size_t center_tile, size_t count) {
-        centers_.width(center_tile) <= kTileLanes / 2
-            ? screen_lanes<kTileLanes / 2>(screen, center_tile, count)
-            : screen_lanes<kTileLanes>(screen, center_tile, count);
-    }
-
-    // Screens the chosen rows against a centre tile. Centres within a row's threshold join its
+    // Screens the chosen rows against a panel. Centres within a row's threshold join its
     // shortlist, and the smallest bound of the others goes into the row's group bound.
-    template <size_t kLanesUsed, class AnyScreen>
-    void screen_lanes(AnyScreen& screen, size_t center_tile, size_t count) {
-        const size_t group = centers_.group_of[center_tile * kTileLanes];
+    template <size_t kLanesUsed>
+    void screen_lanes(Screen screen, size_t panel, size_t count, bool is_own) {
+        const size_t group = centers_.group_of[panel * kTileLanes];
+        const bool has_finer = screen == kAxes || screen == kInt8;
+        const float reach = screen == kAxes ? kWorthRefining : 1;
         Tile tile;
+        if (centers_.width(panel) < kLanesUsed)  // the screen may not write the last lanes
+            for (auto& row : tile.lower) std::fill_n(row, kLanesUsed, kInfinity);
         for (size_t first = 0; first < count; first += kTileRows) {
-            screen.bound(&chosen_rows_[first], count - first, center_tile, tile);
+            const TilePlace at{&chosen_rows_[first], count - first, panel};
+            screens_.bound(screen, at, tile);
             // In stages, so that a mispredicted branch does not hold up the other rows' arithmetic.
             const u32* positions = &chosen_[first];
             u32 hits = 0;
             float lowest[kTileRows];
-            const size_t present = std::min(kTileRows, count - first);
-            for (size_t r = 0; r < present; r++) {
+            for (size_t r = 0; r < at.height(); r++) {
                 lowest[r] = least_above<kLanesUsed>(tile.lower[r]);
-                hits |= (lowest[r] <= states_[positions[r]].threshold) << r;
+                hits |= (lowest[r] <= states_[positions[r]].threshold * reach) << r;
             }
-            u32 survivors[kTileRows];
+            Lanes survivors[kTileRows];
             float others[kTileRows];
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
                 RowState& row = states_[positions[r]];
-                const int nearest_lane =
-                    std::countr_zero(lanes_within(tile.lower[r], kLanesUsed, lowest[r]));
-                tighten(row, screen.upper(r, center_tile * kTileLanes + nearest_lane, lowest[r]));
-                survivors[r] = lanes_within(tile.lower[r], kLanesUsed, row.threshold);
+                const size_t lane =
+                    std::countr_zero(lanes_within(tile.lower[r], lowest[r], kLanesUsed));
+                if (screen == kAxes) {
+                    if (is_own && r + kTileRows < at.count)
+                        screens_.prefetch_row(kInt8, at.rows[r + kTileRows]);
+                    refine_near<kLanesUsed>(row, at.rows[r], panel, lane, tile.lower[r]);
+                } else {
+                    tighten(row,
+                            screens_.upper(screen, at, r, panel * kTileLanes + lane, lowest[r]));
+                }
+                survivors[r] = lanes_within(tile.lower[r], row.threshold, kLanesUsed);
                 others[r] = least_above<kLanesUsed>(tile.lower[r], row.threshold);
             }
             for (u32 left = hits; left; left &= left - 1) {
                 const size_t r = std::countr_zero(left);
-                if (!repeats_ && std::popcount(survivors[r]) >= kManyTies)
+                if (!repeats_ && screen != kAxes && std::popcount(survivors[r]) >= kManyTies)
                     repeats_ = centers_.repeats();
-                if (repeats_ && survivors[r] & repeats_[center_tile]) {
-                    survivors[r] &= ~repeats_[center_tile];
+                if (repeats_ && survivors[r] & repeats_[panel]) {
+                    survivors[r] &= ~repeats_[panel];
                     others[r] = lowest[r];
                 }
-                if (AnyScreen::kCoarse && std::popcount(survivors[r]) >= kTooMany) {
-                    retries_.push_back({positions[r], (u32)center_tile, lowest[r]});
+                if (has_finer && screens_.leaves_too_many(screen, std::popcount(survivors[r]))) {
+                    retries_[screen].push_back({positions[r], (u32)panel, lowest[r]});
                     lowest[r] = kInfinity;
                 } else {
-                    shortlist(states_[positions[r]], center_tile, tile.lower[r], survivors[r]);
+                    shortlist(states_[positions[r]], panel, tile.lower[r], survivors[r]);
                     lowest[r] = others[r];
                 }
             }
-            for (size_t r = 0; r < present; r++)
+            for (size_t r = 0; r < at.height(); r++)
                 group_lower(positions[r], group) =
                     std::min(group_lower(positions[r], group), lowest[r]);
         }
     }
 
-    GPUKM_INLINE void shortlist(RowState& row, size_t center_tile, const float* lowers, u32 lanes) {
+    // Replaces the leading axes' lowest bounds by those of all the columns, unless they are many.
+    template <size_t kLanesUsed>
+    GPUKM_INLINE void refine_near(RowState& state, u32 row, size_t panel, size_t lowest_lane,
+                                  float* lower) {
+        const auto refine_lane = [&](size_t lane) {
+            const Interval bounds = screens_.refine(kInt8, row, panel * kTileLanes + lane);
+            tighten(state, bounds.upper);
+            counts_.refined++;
+            return std::max(lower[lane], bounds.lower);
+        };
+        const float nearest = refine_lane(lowest_lane);
+        const Lanes rest = ~(Lanes{1} << lowest_lane);
+        Lanes lanes =
+            rest &
+            lanes_within(lower, std::min(state.threshold * kWorthRefining, FLT_MAX), kLanesUsed);
+        if (screens_.leaves_too_many(kAxes, std::popcount(lanes)))
+            lanes = rest & lanes_within(lower, state.threshold, kLanesUsed);
+        lower[lowest_lane] = nearest;
+        if (screens_.leaves_too_many(kAxes, std::popcount(lanes))) return;
+        for (; lanes; lanes &= lanes - 1)
+            lower[std::countr_zero(lanes)] = refine_lane(std::countr_zero(lanes));
+    }
+
+    GPUKM_INLINE void shortlist(RowState& row, size_t panel, const float* lowers, u32 lanes) {
         if (candidates_.size() < listed_ + kTileLanes) candidates_.resize(2 * listed_ + kTileLanes);
         for (; lanes; lanes &= lanes - 1) {
             const int lane = std::countr_zero(lanes);
-            candidates_[listed_] = {u32(center_tile * kTileLanes + lane), lowers[lane],
-                                    row.shortlist};
+            candidates_[listed_] = {u32(panel * kTileLanes + lane), lowers[lane], row.shortlist};
             row.shortlist = listed_++;
         }
     }
 
-    // The retries are grouped by centre tile, and a row occurs at most once in each such run.
-    void screen_retries() {
-        for (size_t next = 0; next < retries_.size();) {
-            const size_t center_tile = retries_[next].center_tile;
+    // The retries are grouped by panel, and a row occurs at most once in each such run.
+    void screen_retries(Screen failed) {
+        std::vector<Retry>& retries = retries_[failed];
+        for (size_t next = 0; next < retries.size();) {
+            const size_t panel = retries[next].panel;
             size_t count = 0;
-            for (; next < retries_.size() && retries_[next].center_tile == center_tile; next++) {
-                const Retry& retry = retries_[next];
+            for (; next < retries.size() && retries[next].panel == panel; next++) {
+                const Retry& retry = retries[next];
                 if (retry.lower > states_[retry.position].threshold) {
-                    rule_out(retry.position, center_tile * kTileLanes, retry.lower);
+                    rule_out(retry.position, panel * kTileLanes, retry.lower);
                 } else {
                     chosen_[count] = retry.position;
                     chosen_rows_[count++] = batch_[retry.position];
                 }
             }
-            screen_finely(center_tile, count);
+            screen_panel(Screens::finer(failed), panel, count);
         }
-        retries_.clear();
+        retries.clear();
     }
 
     // Takes the candidates above `limit` off the shortlist, and says how many are left.
@@ -283,14 +308,12 @@ class NearestCenter {
         const size_t undecided = list_where({0, count}, chosen_.data(), [&](size_t position) {
             return prune_shortlist(position, states_[position].threshold) > 1;
         });
-        const size_t look_ahead = reader_.look_ahead();
-        for (size_t i = 0; i < undecided + look_ahead; i++) {
-            if (i < undecided) reader_.prefetch_row(batch_[chosen_[i]]);
-            if (i < look_ahead) continue;
-            const size_t position = chosen_[i - look_ahead];
-            if (Screen::kCoarse) refine(position);
-            if (rows_.sparse()) refine_cancelled(position);
-            if (prune_shortlist(position, states_[position].best) > 1) recheck(position);
+        for (size_t i = 0; i < undecided + look_ahead_; i++) {
+            if (i < undecided) screens_.prefetch_row(kDirect, batch_[chosen_[i]]);
+            if (i < look_ahead_) continue;
+            const size_t position = chosen_[i - look_ahead_];
+            if (centers_.screen == kInt8 || centers_.screen == kSparse) refine_shortlist(position);
+            if (prune_shortlist(position, states_[position].best) > 1) recheck_shortlist(position);
         }
         distances_.resize(group_lowers_.size());
         for (size_t i = 0; i < group_lowers_.size(); i++)
@@ -298,46 +321,32 @@ class NearestCenter {
         for (size_t position = 0; position < count; position++) write_result(position);
     }
 
-    void refine(size_t position) {
+    // By direct sums. A sparse row needs that only where its screen has cancelled, as it shares
+    // large values with the centre.
+    void refine_shortlist(size_t position) {
         RowState& row = states_[position];
-        const Real* x = reader_[batch_[position]];
+        const bool is_sparse = centers_.screen == kSparse;
         for (u32 at = row.shortlist; at != kNone; at = candidates_[at].previous) {
             Candidate& candidate = candidates_[at];
-            const Real* c = &centers_.values[centers_.center_in[candidate.slot] * rows_.d];
-            candidate.lower =
-                direct_bounds_.lower(direct_squares(x, c, rows_.d, centers_.centering.scale));
-            row.best = std::min(row.best, direct_bounds_.upper(candidate.lower));
+            if (is_sparse &&
+                !(candidate.lower < kCancelled * centers_.screen_norms[candidate.slot]))
+                continue;
+            const Interval bounds =
+                screens_.refine(is_sparse ? kSparse : kDirect, batch_[position], candidate.slot);
+            candidate.lower = std::max(candidate.lower, bounds.lower);
+            row.best = std::min(row.best, bounds.upper);
             counts_.refined++;
         }
     }
 
-    // If a sparse row shares large values with the centres, cancellation makes its screen useless.
-    void refine_cancelled(size_t position) {
-        RowState& row = states_[position];
-        const SparseRow<Real> x(rows_, batch_[position]);
-        for (u32 at = row.shortlist; at != kNone; at = candidates_[at].previous) {
-            Candidate& candidate = candidates_[at];
-            if (!(candidate.lower < kCancelled * centers_.slot_norms[candidate.slot])) continue;
-            const auto [lower, upper] =
-                reference_.cancelling(centers_.center_in[candidate.slot]).bounds(x);
-            const float below = lower * centers_.unit() * (1 - kRoundingSlack) - kTiny,
-                        above = upper * centers_.unit() * (1 + kRoundingSlack) + kTiny;
-            candidate.lower = std::max(candidate.lower, std::min(below, kHuge));
-            row.best = std::min(row.best, above);
-            counts_.refined++;
-        }
-    }
-
-    // Leaves one candidate: the nearest by the reference distance, ties to the lowest index. A
-    // centre that a user has set to NaN counts as infinitely far.
-    void recheck(size_t position) {
-        reference_.select(batch_[position]);
+    // Leaves one candidate: the nearest by the reference distance, ties to the lowest index.
+    void recheck_shortlist(size_t position) {
         u32 winner = kNone;
         std::pair<double, i32> nearest;
         for (u32 at = states_[position].shortlist; at != kNone; at = candidates_[at].previous) {
-            const i32 center = centers_.center_in[candidates_[at].slot];
-            const std::pair<double, i32> candidate{std::fmin(reference_.to(center), kInfinity),
-                                                   center};
+            const u32 slot = candidates_[at].slot;
+            const std::pair<double, i32> candidate{screens_.distance(batch_[position], slot),
+                                                   centers_.center_in[slot]};
             u32 loser = at;
             if (winner == kNone || candidate < nearest)
                 nearest = candidate, std::swap(winner, loser);
@@ -361,15 +370,11 @@ class NearestCenter {
         for (size_t group = 0; group < groups; group++) lower[group] = distances[group];
     }
 
-    const Rows& rows_;
     const Centers<Real>& centers_;
     const Bounds bounds_;
-    Screen& screen_;
+    PanelScreens<Real> screens_;
     PairCounts& counts_;
-    RowReader<Real> reader_;
-    const DirectBounds<Real> direct_bounds_;
-    Reference<Real> reference_;
-    std::optional<DirectScreen<Real>> finer_;
+    const size_t look_ahead_;
 
     const u32* batch_ = nullptr;
     std::vector<RowState> states_;
@@ -379,9 +384,8 @@ class NearestCenter {
     std::vector<u32> first_of_group_, next_of_group_;
     std::vector<Candidate> candidates_;  // every shortlist, as linked lists
     size_t listed_ = 0;
-    int tiles_to_bypass_ = 0;
-    const u32* repeats_ = nullptr;  // `Centers::repeats`, once duplicates are suspected
-    std::vector<Retry> retries_;
+    const u32* repeats_ = nullptr;          // `Centers::repeats`, once duplicates are suspected
+    std::vector<Retry> retries_[kScreens];  // by the screen that failed
 };
 
 }  // namespace gpukm::GPUKM_ISA

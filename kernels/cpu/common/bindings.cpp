@@ -1,11 +1,17 @@
 // The Python bindings of the reference distance, and of what any method sums over its rows.
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "common/arguments.h"
+#include "common/axes.h"
 #include "common/base.h"
+#include "common/centering.h"
+#include "common/quantize.h"
 #include "common/recenter.h"
 #include "common/reference.h"
+#include "common/screen_arguments.h"
 #include "common/stats.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -96,7 +102,34 @@ inline void define_totals(nb::module_ m) {
         array("values"));
 }
 
+inline void define_centering(nb::module_ m) {
+    nb::class_<Centering>(m, "Centering")
+        .def(
+            "__init__",
+            [](Centering* self, const OwnedRows& rows, bool centred, Array<const float> axes) {
+                const float* matrix = data_of(axes, rows.d * kAxisCount);
+                require(!matrix || (centred && !rows.sparse() && rows.d <= kMostProjectedColumns),
+                        "these rows cannot be projected");
+                std::optional<Axes> checked;
+                if (matrix) checked.emplace(matrix, rows.d);
+                new (self) Centering(rows, centred);
+                if (matrix) self->axes.emplace(std::move(*checked));
+            },
+            "rows"_a, "centred"_a, optional_array("axes"))
+        .def("coded_bytes", CodedRows::size)
+        .def(
+            "quantize",
+            [](const Centering& self, const OwnedRows& rows, nb::slice slice, Array<i8> codes) {
+                require(!rows.sparse(), "the rows must be dense");
+                const Span span = span_of(slice, rows.n);
+                nb::gil_scoped_release unlocked;
+                Quantizer(centered_by(self, rows), self).run(span, coded_rows(self, rows, codes));
+            },
+            "rows"_a, "span"_a, array("codes"));
+}
+
 void define_common(nb::module_ m) {
+    define_centering(m);
     define_totals(m);
     define_reference<float>(m.def_submodule("float32"));
     define_reference<double>(m.def_submodule("float64"));

@@ -1,26 +1,23 @@
-// A row or centre as 8-bit codes times a step, with the norms that bound what the rounding loses.
+// A vector as 8-bit codes times a step, with the norms that bound what the rounding loses.
 // docs/design.md, "The 8-bit bound", has the proof.
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cmath>
+#include <span>
 
+#include "common/axes.h"
 #include "common/base.h"
 #include "common/centering.h"
-#include "common/rows.h"
-#include "common/simd.h"
 
 namespace gpukm::GPUKM_ISA {
 
 constexpr size_t kMostCodedColumns = 1 << 16;  // so that a product fits in 32 bits
-constexpr float kLargestNorm = 0x1p80f;        // longer vectors are not quantised, and get no bound
 
 struct QuantizedTerms {
     float step;
     float squared_length;  // a lower bound on it, or minus infinity
     float length;          // an upper bound on it
     float residual;        // an upper bound on the distance from codes * step
+    float tail;            // of a projection: an upper bound on the length that the axes miss
     i32 code_sum;
 };
 
@@ -29,79 +26,55 @@ constexpr size_t code_bytes(size_t d) { return round_up(d, 16); }
 // The proof's epsilon: this times the sum of the two squared lengths covers every float rounding.
 constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 
-template <class Real>
+struct Codes {
+    i8* values = nullptr;             // [row, bytes]
+    QuantizedTerms* terms = nullptr;  // [row]
+    size_t bytes = 0;
+};
+
+// The 8-bit copy of n rows, from row `first` on, in memory that the caller owns.
+struct CodedRows {
+    Codes full, projected;  // of all the columns, and of the projection if there are axes
+    size_t first = 0;
+
+    // `Int8Product::dot` may read a vector past the last codes.
+    static size_t size(const Centering& centering, size_t n) {
+        const size_t projected = centering.axes ? kAxisCount + sizeof(QuantizedTerms) : 0;
+        return n * (code_bytes(centering.d) + sizeof(QuantizedTerms) + projected) + 2 * kCacheLine;
+    }
+
+    CodedRows() = default;
+    CodedRows(const Centering& centering, size_t n, i8* memory) {
+        const size_t projections = centering.axes ? n : 0, bytes = code_bytes(centering.d);
+        memory += -reinterpret_cast<uintptr_t>(memory) % kCacheLine;
+        i8* const values = memory + projections * kAxisCount;
+        auto* const terms = reinterpret_cast<QuantizedTerms*>(values + n * bytes);
+        full = {values, terms, bytes}, projected = {memory, terms + n, kAxisCount};
+    }
+};
+
 class Quantizer {
    public:
-    Quantizer(const Centering<Real>& centering, size_t d)
-        : centering_(centering), d_(d), centered_(round_up(d, kLanes<float>)) {}
+    // The codes run from -`largest` to `largest`.
+    Quantizer(const Rows& rows, const Centering& centering, int largest = 127)
+        : rows_(rows),
+          centering_(centering),
+          largest_(largest),
+          stride_(code_bytes(rows.d)),
+          centered_((centering.axes ? Axes::kRows : 1) * stride_) {}
 
-    // Writes code_bytes(d) codes from -`largest` to `largest`, the spare ones zero.
-    QuantizedTerms operator()(const Real* x, int largest, i8* codes) {
-        const size_t d = d_, padded = centered_.size();
-        const Real *origin = centering_.origin.data(), scale = centering_.scale;
-        Real* centered = centered_.data();
-        Floats squares{}, most{};
-        for (size_t first = 0; first < d; first += kLanes<float>) {
-            GPUKM_UNROLL
-            for (size_t part = 0; part < kLanes<float>; part += kLanes<Real>) {
-                const size_t i = std::min(first + part, d);
-                store(centered + first + part,
-                      (load_upto(x + i, d - i) - load(origin + first + part)) * scale);
-            }
-            const Floats values = load_floats(centered + first);
-            squares = multiply_add(values, values, squares);
-            most = maximum(absolute(values), most);
-        }
-        const float norm = sum_lanes(squares), size = -least(-most);
-        if (!(norm < kLargestNorm)) {
-            std::fill_n(codes, code_bytes(d), 0);
-            return {0, -kInfinity, 0, 0, 0};
-        }
-
-        const bool coded = size > 0x1p-60f;
-        const float step = coded ? size / largest : 0, inverse = coded ? largest / size : 0;
-        // Adding it leaves the nearest integer in the low bits.
-        constexpr float kFloatRounder = 0x1.8p23f;
-        Floats lost{};
-        Ints code_sums{};
-        for (size_t i = 0; i < padded; i += kLanes<float>) {
-            const Floats values = load_floats(centered + i);
-            const Floats shifted =
-                multiply_add(values, broadcast(inverse), broadcast(kFloatRounder));
-            const Ints integers = (Ints)shifted - std::bit_cast<i32>(kFloatRounder);
-            const Floats error = multiply_add(shifted - kFloatRounder, broadcast(-step), values);
-            lost = multiply_add(error, error, lost);
-            code_sums += integers;
-            store_bytes(codes + i, integers);
-        }
-        if constexpr (kLanes<float> < 16) std::fill(codes + padded, codes + code_bytes(d), 0);
-        const float error = quantized_error(d);
-        return {step, norm * (1 - error) - kTiny, std::sqrt(norm) * (1 + error),
-                std::sqrt(sum_lanes(lost)) * (1 + error),
-                (i32)sum_lanes(__builtin_convertvector(code_sums, Floats))};  // below 2^23: exact
-    }
+    void run(std::span<const u32> rows, const CodedRows& to);
+    void run(Span rows, const CodedRows& to);
 
    private:
-    const Centering<Real>& centering_;
-    const size_t d_;
-    Buffer<Real> centered_;
-};
+    template <class Real>
+    void run_as(std::span<const u32> rows, const CodedRows& to);
 
-// The 8-bit copy of the rows from `first` on.
-struct CodedRows {
-    i8* codes = nullptr;              // [row, code_bytes(d)]
-    QuantizedTerms* terms = nullptr;  // [row]
-    size_t first = 0;
+    const Rows rows_;
+    const Centering& centering_;
+    const int largest_;
+    const size_t stride_;
+    Buffer<float> centered_;  // [row, column]: the rows that are projected together
 };
-
-template <class Real>
-void quantize_rows(const Rows& rows, Span span, const Centering<Real>& centering, CodedRows to) {
-    RowReader<Real> reader(rows);
-    Quantizer<Real> quantize(centering, rows.d);
-    for (size_t row = span.first; row < span.end; row++) {
-        const size_t place = row - to.first;
-        to.terms[place] = quantize(reader[row], 127, to.codes + place * code_bytes(rows.d));
-    }
-}
 
 }  // namespace gpukm::GPUKM_ISA

@@ -85,6 +85,22 @@ double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool man
     return norm + fold(lanes);
 }
 
+// The dense reference distance of two sparse rows. A column that neither stores adds nothing.
+template <class Real>
+double merged_distance(const SparseRow<Real>& a, const SparseRow<Real>& b, bool manhattan) {
+    double terms[kReferenceLanes] = {};
+    for (size_t i = 0, j = 0; i < a.size || j < b.size;) {
+        const size_t own = i < a.size ? a.column(i) : SIZE_MAX;
+        const size_t other = j < b.size ? b.column(j) : SIZE_MAX, column = std::min(own, other);
+        double step = own == column ? a.values[i++] : 0;
+        step -= other == column ? b.values[j++] : 0;
+        terms[column % kReferenceLanes] += manhattan ? std::fabs(step) : step * step;
+    }
+    Doubles lanes[kReferenceVectors];
+    __builtin_memcpy(lanes, terms, sizeof lanes);
+    return fold(lanes);
+}
+
 // If a sparse sum is below this fraction of the centre's norm, the dense distance is used instead.
 constexpr double kCancelled = 0x1p-16;
 
@@ -178,6 +194,8 @@ class Reference {
         if (!rows_.sparse()) dense_ = reader_[row];
     }
 
+    const Real* selected() const { return dense_; }
+
     // The distance from the selected row to a centre.
     GPUKM_INLINE double to(size_t center) const {
         const Real* c = centers_ + center * rows_.d;
@@ -234,6 +252,15 @@ void costs(const Rows& rows, Span span, const Real* centers, const double* norms
 // is stored column by column, and each operation of the reference sum is done for all at once.
 constexpr size_t kPanelCenters = 16, kMostPanelColumns = 256;
 
+template <class Real>
+void lay_out_columns(const Real* centers, size_t count, size_t d, double* panels) {
+    for (size_t center = 0; center < count; center++) {
+        double* panel = panels + center / kPanelCenters * kPanelCenters * d;
+        for (size_t i = 0; i < d; i++)
+            panel[i * kPanelCenters + center % kPanelCenters] = centers[center * d + i];
+    }
+}
+
 // `panel` is [column, centre]. The distances are left in lanes[0].
 template <bool kManhattan, class Real>
 GPUKM_INLINE void panel_distances(const Real* x, const double* panel, size_t d,
@@ -275,11 +302,7 @@ void distances_by_panels(const Rows& rows, Span span, const Real* centers, size_
     alignas(64) double lanes[kReferenceLanes][kPanelCenters];
     for (size_t first = 0; first < k; first += cached) {
         const size_t count = std::min(cached, k - first);
-        for (size_t center = 0; center < count; center++) {
-            double* own = &panels[center / kPanelCenters * kPanelCenters * d];
-            for (size_t i = 0; i < d; i++)
-                own[i * kPanelCenters + center % kPanelCenters] = centers[(first + center) * d + i];
-        }
+        lay_out_columns(centers + first * d, count, d, panels.data());
         for (size_t row = span.first; row < span.end; row++) {
             const Real* x = reader[row];
             for (size_t at = 0; at < count; at += kPanelCenters) {

@@ -9,10 +9,10 @@
 #include <cmath>
 
 #include "common/base.h"
-#include "common/centering.h"
-#include "common/centers.h"
+#include "common/panels.h"
 #include "common/rows.h"
 #include "common/simd.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -65,30 +65,28 @@ GPUKM_INLINE float direct_squares(const Real* x, const Real* c, size_t d, Real s
 template <class Real>
 class DirectScreen {
    public:
-    static constexpr bool kCoarse = false;
-
-    DirectScreen(const Centers<Real>& centers, const Rows& rows)
-        : centers_(centers),
-          columns_(centers.columns()),
+    DirectScreen(const Panels<Real>& panels, const Rows& rows)
+        : panels_(panels),
+          columns_(panels.columns()),
           reader_(rows),
-          direct_bounds_(centers.d),
-          stride_(round_up(centers.d, kLanes<Real>)),
+          direct_bounds_(panels.d),
+          stride_(round_up(panels.d, kLanes<Real>)),
           scaled_(kRows * stride_) {}
 
-    GPUKM_INLINE void bound(const u32* rows, size_t count, size_t center_tile, Tile& tile) {
-        const size_t d = centers_.d, width = centers_.width(center_tile);
-        const Real scale = centers_.centering.scale;
-        for (size_t first = 0; first < std::min(count, kTileRows); first += kRows) {
-            const size_t present = std::min(kRows, count - first);
+    GPUKM_INLINE void bound(const TilePlace& at, Tile& tile) {
+        const size_t d = panels_.d, width = panels_.width(at.panel);
+        const Real scale = panels_.centering.scale;
+        for (size_t first = 0; first < at.height(); first += kRows) {
+            const size_t present = std::min(kRows, at.count - first);
             for (size_t r = 0; r < present; r++) {
-                if (first + r + kRows < count) reader_.prefetch_row(rows[first + r + kRows]);
-                const Real* x = reader_[rows[first + r]];
+                if (first + r + kRows < at.count) reader_.prefetch_row(at.rows[first + r + kRows]);
+                const Real* x = reader_[at.rows[first + r]];
                 for (size_t i = 0; i < d; i += kLanes<Real>)
                     store(&scaled_[r * stride_ + i], load_upto(x + i, d - i) * scale);
             }
-            centers_.manhattan ? add_up<true>(center_tile) : add_up<false>(center_tile);
+            panels_.manhattan ? add_up<true>(at.panel) : add_up<false>(at.panel);
             for (size_t lane = 0; lane < width; lane += kLanes<float>) {
-                const Floats padding = load(&centers_.padding[center_tile * kTileLanes + lane]);
+                const Floats padding = load(&panels_.padding[at.panel * kTileLanes + lane]);
                 for (size_t r = 0; r < present; r++)
                     store(&tile.lower[first + r][lane],
                           maximum(direct_bounds_.lower(load_floats(&sums_[r][lane])), padding));
@@ -96,17 +94,14 @@ class DirectScreen {
         }
     }
 
-    GPUKM_INLINE float upper(size_t, size_t, float lower) const {
-        return direct_bounds_.upper(lower);
-    }
-
    private:
     static constexpr size_t kRows = 4;
 
     template <bool kManhattan>
-    void add_up(size_t center_tile) {
-        const Real* columns = columns_ + center_tile * kTileLanes * centers_.d;
-        const size_t lanes = centers_.lanes(center_tile), step = centers_.stride(center_tile);
+    void add_up(size_t panel) {
+        const Real* columns = columns_ + panel * kTileLanes * panels_.d;
+        const size_t lanes = round_up(panels_.width(panel), kLanes<Real>),
+                     step = panels_.stride(panel);
         size_t lane = 0;
         for (; lane + 2 * kLanes<Real> <= lanes; lane += 2 * kLanes<Real>)
             add_in_registers<kManhattan, 2>(columns, step, lane);
@@ -116,7 +111,7 @@ class DirectScreen {
     template <bool kManhattan, size_t kVectors>
     GPUKM_INLINE void add_in_registers(const Real* columns, size_t step, size_t lane) {
         const Real* rows = scaled_.data();
-        const size_t d = centers_.d, stride = stride_;
+        const size_t d = panels_.d, stride = stride_;
         Vector<Real> sums[kRows][kVectors] = {};
         for (size_t i = 0; i < d; i++) {
             GPUKM_UNROLL
@@ -136,7 +131,7 @@ class DirectScreen {
         }
     }
 
-    const Centers<Real>& centers_;
+    const Panels<Real>& panels_;
     const Real* columns_;
     RowReader<Real> reader_;
     const DirectBounds<Real> direct_bounds_;

@@ -1,59 +1,66 @@
-// Choosing the screen that some centres were laid out for.
+// The screens between some rows and some panels, from the coarsest to the finest, and the one rule
+// for stepping from each to the next.
+//
+//   dense rows       kAxes -> kInt8 -> kDirect -> kPrecise, starting at the first that suits them
+//   CSR rows         kSparse against dense panels, and kPrecise against CSR queries
+//   a k-d tree       kPrecise
 #pragma once
 
-#include <vector>
+#include <algorithm>
 
 #include "common/base.h"
-#include "common/centering.h"
-#include "common/centers.h"
-#include "common/quantize.h"
-#include "common/screen_direct.h"
-#include "common/screen_int8.h"
-#include "common/screen_sparse.h"
+#include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
-// Calls work(screen). Only the 8-bit screen reads `coded`.
-template <class Real, class Work>
-void with_screen(const Rows& rows, const Centers<Real>& centers, const CodedRows& coded,
-                 Work work) {
-    if (centers.screen == kInt8) {
-        Int8Screen<Real> screen(centers, coded);
-        work(screen);
-    } else if (centers.screen == kSparse) {
-        SparseScreen<Real> screen(centers, rows);
-        work(screen);
-    } else {
-        DirectScreen<Real> screen(centers, rows);
-        work(screen);
-    }
-}
+class Screens {
+   public:
+    Screen coarsest = kPrecise;
+    double unit = 1;        // the factor from reference distances to centred units
+    bool is_exact = false;  // kPrecise gives the reference distances themselves
 
-template <class Real, class Screen>
-void pair_bounds_by(Screen& screen, size_t n, const Centers<Real>& centers, double* lower,
-                    double* upper) {
-    Tile tile;
-    for (u32 row = 0; row < n; row++) {
-        for (size_t slot = 0; slot < centers.k; slot++) {
-            if (slot % kTileLanes == 0) screen.bound(&row, 1, slot / kTileLanes, tile);
-            const float bound = tile.lower[0][slot % kTileLanes];
-            const size_t pair = row * centers.k + centers.center_in[slot];
-            lower[pair] = bound / centers.unit();
-            upper[pair] = screen.upper(0, slot, bound) / centers.unit();
-        }
-    }
-}
+    virtual ~Screens() = default;
 
-// Every pair's bounds, [row, centre], in the reference distance's units. A fit never stores
-// these: they are for the tests that hold the screens to their error bounds.
-template <class Real>
-void pair_bounds(const Rows& rows, const Centers<Real>& centers, double* lower, double* upper) {
-    Buffer<i8> codes(rows.n * code_bytes(rows.d));
-    std::vector<QuantizedTerms> terms(rows.n);
-    const CodedRows coded{codes.data(), terms.data()};
-    if (centers.screen == kInt8) quantize_rows(rows, {0, rows.n}, centers.centering, coded);
-    with_screen(rows, centers, coded,
-                [&](auto& screen) { pair_bounds_by(screen, rows.n, centers, lower, upper); });
-}
+    virtual void bound(Screen, const TilePlace&, Tile&) {}
+
+    // kPrecise. It may skip the pairs that are not in `wanted`.
+    virtual void bound_precisely(const TilePlace& at, const Lanes* wanted, PreciseTile& tile) = 0;
+
+    // Bounds one pair as `screen` would: kInt8 after kAxes, and kDirect after kInt8.
+    virtual Interval refine(Screen, u32, size_t) { return {-kInfinity, kInfinity}; }
+
+    // The reference distance.
+    virtual double distance(u32 row, size_t slot) = 0;
+
+    static Screen finer(Screen screen) {
+        return screen == kAxes ? kInt8 : screen == kInt8 ? kDirect : kPrecise;
+    }
+
+    // The rule: step to the finer screen if it costs less than rechecking, one by one, the pairs
+    // that this one has left in so many rows of a tile.
+    bool leaves_too_many(Screen screen, size_t pairs, size_t rows = 1) const {
+        return pairs > most_pairs_[screen] * rows;
+    }
+
+    // A screen that keeps failing is skipped, and tried again now and then.
+    void note(Screen screen, bool failed) {
+        failures_[screen] = failed ? failures_[screen] + 1 : 0;
+        skips_[screen] = std::min<size_t>(failures_[screen] * failures_[screen] / 4, kMostSkips);
+    }
+    Screen first_to_try() {
+        Screen screen = coarsest;
+        for (; skips_[screen]; screen = finer(screen)) skips_[screen]--;
+        return screen;
+    }
+
+   protected:
+    // How many pairs a row may have left. A screen that has no finer one keeps all 32.
+    size_t most_pairs_[kScreens] = {32, 32, 32, 32, 32, 32};
+
+   private:
+    static constexpr size_t kMostSkips = 7;
+
+    size_t failures_[kScreens] = {}, skips_[kScreens] = {};
+};
 
 }  // namespace gpukm::GPUKM_ISA

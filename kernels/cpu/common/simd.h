@@ -14,6 +14,7 @@
 //   Int8Product               exact products of 8-bit rows with a panel of 32 lanes:
 //     Code, kLargestCode, kOffset   a lane's codes are within ±kLargestCode, stored plus kOffset
 //     pack(codes, bytes, lane, panel)
+//     dot(row, codes, bytes)    one pair's; `codes` are unpacked, with zeros up to a whole vector
 //     multiply(rows, count, panel, width, bytes, out)
 //       out[row][lane], for at least `count` rows and `width` lanes. `rows` has 2 * kTileRows
 //       pointers, of which the second half are only prefetched.

@@ -6,9 +6,13 @@
 
 #include "common/arguments.h"
 #include "common/base.h"
+#include "hierarchy/cheapest_merge.h"
+#include "hierarchy/cluster_means.h"
 #include "hierarchy/fill_table.h"
 #include "hierarchy/mean_index.h"
 #include "hierarchy/pair_table.h"
+#include "neighbors/index.h"
+#include "neighbors/index_search.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -76,60 +80,62 @@ inline void define_table(nb::module_& m) {
             array("live"), "span"_a, array("kept"));
 }
 
-template <class Real>
-void make_means(MeanIndex<Real>* self, const OwnedRows& rows, Array<const i32> members,
-                Array<const double> sizes, int linkage, Array<const double> origin,
-                const OwnedRows& rounded, Array<Real> writable, Array<double> sums) {
-    const size_t m = rounded.n, d = rows.d;
-    require(!rows.sparse() && !rounded.sparse() && rounded.d == d && members.size() == m && m > 1,
-            "each of several clusters needs a dense row and a mean");
-    require(rounded.row_bytes() == d * sizeof(Real) && rounded.data == writable.data(),
-            "the means must be given twice");
-    new (self) MeanIndex<Real>({rows, clusters_of(members, rows.n).data(), data_of(sizes, m),
-                                linkage_of(linkage), data_of(origin, d), rounded,
-                                data_of(writable, m * d), data_of(sums, (m / 2 + 1) * d)});
+inline void define_means(nb::module_& m) {
+    nb::class_<ClusterMeans>(m, "ClusterMeans")
+        .def(
+            "__init__",
+            [](ClusterMeans* self, const OwnedRows& rows, Array<const i32> members,
+               Array<const double> sizes, int linkage, Array<const double> origin,
+               const OwnedRows& rounded, Array<double> sums) {
+                const size_t m = rounded.n, d = rows.d;
+                require(!rows.sparse() && !rounded.sparse() && rounded.d == d &&
+                            rounded.type >= Rows::kFloat32 && members.size() == m && m > 1,
+                        "each of several clusters needs a dense row and a mean");
+                new (self) ClusterMeans(rows, clusters_of(members, rows.n).data(),
+                                        data_of(sizes, m), linkage_of(linkage), data_of(origin, d),
+                                        rounded, data_of(sums, (m / 2 + 1) * d));
+            },
+            "rows"_a, array("members"), array("sizes"), "linkage"_a, array("origin"), "rounded"_a,
+            array("sums"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 7>(), nb::keep_alive<1, 8>())
+        .def("start",
+             [](ClusterMeans& self, nb::slice slice) {
+                 const Span span = span_of(slice, self.m);
+                 nb::gil_scoped_release unlocked;
+                 self.start(span);
+             })
+        .def("compact", [](ClusterMeans& self) { return array_of(self.compact()); });
 }
 
-template <class Real>
-void define_means(nb::module_& m, const char* name) {
-    using Self = MeanIndex<Real>;
-    nb::class_<Self>(m, name)
-        .def("__init__", make_means<Real>, "rows"_a, array("members"), array("sizes"), "linkage"_a,
-             array("origin"), "rounded"_a, array("writable"), array("sums"), nb::keep_alive<1, 2>(),
-             nb::keep_alive<1, 7>(), nb::keep_alive<1, 9>())
-        .def("start",
-             [](Self& self, nb::slice slice) {
-                 const Span span = span_of(slice, self.means.m);
-                 nb::gil_scoped_release unlocked;
-                 self.means.start(span);
-             })
-        .def("center", &Self::center, nb::call_guard<nb::gil_scoped_release>())
-        .def("prepare",
-             [](Self& self, nb::slice slice) {
-                 const Span span = span_of(slice, self.means.m);
-                 nb::gil_scoped_release unlocked;
-                 self.prepare(span);
-             })
+inline void define_mean_index(nb::module_& m) {
+    nb::class_<MeanIndex>(m, "MeanIndex")
         .def(
-            "arrange",
-            [](Self& self, Array<i32> positions) {
-                nb::gil_scoped_release unlocked;
-                self.arrange(data_of(positions, self.means.m));
+            "__init__",
+            [](MeanIndex* self, ClusterMeans& means, Index& index, Array<const i32> live,
+               Array<i32> positions) {
+                require(
+                    index.rows.d == means.d && !index.rows.sparse() && live.size() == index.rows.n,
+                    "the index is not that of these means");
+                new (self) MeanIndex(means, index, clusters_of(live, means.m).data(),
+                                     data_of(positions, means.m));
             },
-            array("positions"))
+            "means"_a, "index"_a, array("live"), array("positions"), nb::keep_alive<1, 2>(),
+            nb::keep_alive<1, 3>(), nb::keep_alive<1, 5>())
         .def(
             "nearest",
-            [](const Self& self, Array<const i32> queries, double share, double tiny, double shrink,
-               Array<double> costs, Array<i32> nearest) {
-                const size_t count = queries.size();
-                nb::gil_scoped_release unlocked;
-                self.nearest({queries.data(), count}, {share, tiny, shrink}, data_of(costs, count),
-                             data_of(nearest, count));
+            [](const MeanIndex& self, Array<const i32> positions, double share, double tiny,
+               double shrink, Array<double> costs, Array<i32> nearest) -> Task* {
+                const QueryList list{nullptr, positions.data(), positions.size()};
+                for (const i32 position : clusters_of(positions, self.clusters.size()))
+                    require(self.penalties[position] != kAbsorbed, "a query must be live");
+                return new TaskOf(
+                    self.index, list,
+                    CheapestMerge(self, list, {share, tiny, shrink}, data_of(costs, list.size),
+                                  data_of(nearest, list.size)));
             },
-            array("queries"), "share"_a, "tiny"_a, "shrink"_a, array("costs"), array("nearest"))
+            array("positions"), "share"_a, "tiny"_a, "shrink"_a, array("costs"), array("nearest"))
         .def(
             "merge",
-            [](Self& self, Array<const i32> kept, Array<const i32> absorbed) {
+            [](MeanIndex& self, Array<const i32> kept, Array<const i32> absorbed) {
                 nb::gil_scoped_release unlocked;
                 self.merge(clusters_of(kept, self.means.m), data_of(absorbed, kept.size()));
             },
@@ -138,8 +144,8 @@ void define_means(nb::module_& m, const char* name) {
 
 void define_hierarchy(nb::module_ m) {
     define_table(m);
-    define_means<float>(m, "Float32Means");
-    define_means<double>(m, "Float64Means");
+    define_means(m);
+    define_mean_index(m);
 }
 
 }  // namespace gpukm::GPUKM_ISA

@@ -1,7 +1,10 @@
-// Clusters as their sizes and sums, with their means rounded to Real for the searches to screen.
+// Clusters as their sizes and sums, with their means rounded for the searches to screen.
 // gpukm/backends/numpy/hierarchy/means.py is the twin.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "common/base.h"
@@ -12,43 +15,62 @@
 
 namespace gpukm::GPUKM_ISA {
 
-constexpr double kAbsorbed = kNoLimit;  // the handicap of a cluster that was merged away
+constexpr double kAbsorbed = kNoLimit;  // the penalty of a cluster that was merged away
 
-template <class Real>
 class ClusterMeans {
    public:
     const Linkage linkage;
     const size_t m, d;
-    const Rows rounded;                    // [cluster]: the mean minus the origin
-    std::vector<double> sizes, variances;  // [cluster]
-    std::vector<double> handicaps;         // [cluster]: see `handicap_of`
+    std::vector<double> sizes, variances, lengths;  // [cluster]; the last is its rounded mean's
+    std::vector<u32> row_of;                        // [cluster]: its row of the rounded means
 
-    // `writable` is the memory of `rounded`, and `sums` is (m / 2 + 1) x d zeros.
+    // `rounded` gets each mean minus the origin, in float32 or float64. `sums` is (m / 2 + 1) x d
+    // zeros.
     ClusterMeans(const Rows& rows, const i32* members, const double* first_sizes, Linkage linkage,
-                 const double* origin, const Rows& rounded, Real* writable, double* sums)
+                 const double* origin, const Rows& rounded, double* sums)
         : linkage(linkage),
           m(rounded.n),
           d(rows.d),
-          rounded(rounded),
           sizes(first_sizes, first_sizes + m),
           variances(m),
-          handicaps(m),
+          lengths(m),
+          row_of(m),
           rows_(rows),
+          rounded_(rounded),
           members_(members, members + m),
           origin_(origin, origin + d),
-          means_(writable),
           sums_(sums),
-          slots_(m) {}
+          slots_(m) {
+        std::iota(row_of.begin(), row_of.end(), 0);
+    }
 
     // Must be called for every cluster before anything else.
     void start(Span span) {
-        for (size_t cluster = span.first; cluster < span.end; cluster++) {
+        for (size_t cluster = span.first; cluster < span.end; cluster++)
             with_rows(cluster, cluster, [&](auto* x, auto*) { round_mean(cluster, x); });
-            handicaps[cluster] = handicap_of(cluster);
-        }
     }
 
-    const Real* mean(size_t cluster) const { return means_ + cluster * d; }
+    // Moves the live clusters' rounded means to the first rows, and returns those clusters.
+    std::vector<i32> compact() {
+        std::vector<i32> live;
+        for (size_t cluster = 0; cluster < m; cluster++) {
+            if (sizes[cluster] == 0) continue;
+            const char* from = mean<char>(cluster);
+            row_of[cluster] = live.size();
+            if (from != mean<char>(cluster))
+                std::copy_n(from, rounded_.row_bytes(), mean<char>(cluster));
+            live.push_back(cluster);
+        }
+        return live;
+    }
+
+    // The part of a merge's cost that depends on this cluster and not on the distance. Ward's cost
+    // is distance² / (1/2a + 1/2b), so it is 1/2 - 1/2b for a cluster of size b. Average linkage
+    // adds the cluster's variance. A larger penalty needs a smaller distance.
+    double penalty(size_t cluster) const {
+        if (sizes[cluster] == 0) return kAbsorbed;
+        return linkage == kWard ? 0.5 - 0.5 / sizes[cluster] : variances[cluster];
+    }
 
     double cost(size_t one, size_t other) const {
         const double a = sizes[one], b = sizes[other], pairs = a * b;
@@ -65,11 +87,9 @@ class ClusterMeans {
     }
 
    private:
-    // A cluster's *handicap* is the part of a merge's cost that depends on it and not on distance.
-    // Ward's cost is distance² / (1/2a + 1/2b), so it is 1/2 - 1/2b for a cluster of size b.
-    // Average linkage adds the cluster's variance. A larger handicap needs a smaller distance.
-    double handicap_of(size_t cluster) const {
-        return linkage == kWard ? 0.5 - 0.5 / sizes[cluster] : variances[cluster];
+    template <class T>
+    T* mean(size_t cluster) const {
+        return (T*)(rounded_.values<char>() + row_of[cluster] * rounded_.row_bytes());
     }
 
     double* sum_of(size_t cluster) const { return sums_ + slots_[cluster] * d; }
@@ -113,21 +133,25 @@ class ClusterMeans {
         if (!slots_[one]) slots_[one] = slots_[other] ? slots_[other] : ++last_slot_;
         double* sum = sum_of(one);
         for (size_t i = 0; i < d; i++) sum[i] = (s[i] + t[i]) + b * (double{y[i]} - x[i]);
-        handicaps[one] = handicap_of(one), handicaps[other] = kAbsorbed;
         round_mean(one, x);
     }
 
     template <class Value>
     void round_mean(size_t cluster, const Value* x) {
-        const double *sum = sum_of(cluster), *origin = origin_.data(), share = 1 / sizes[cluster];
-        Real* to = means_ + cluster * d;
-        for (size_t i = 0; i < d; i++) to[i] = (x[i] - origin[i]) + sum[i] * share;
+        rounded_.type == Rows::kFloat64 ? round_mean(cluster, x, mean<double>(cluster))
+                                        : round_mean(cluster, x, mean<float>(cluster));
     }
 
-    const Rows rows_;
+    template <class Value, class Real>
+    void round_mean(size_t cluster, const Value* x, Real* to) {
+        const double *sum = sum_of(cluster), *origin = origin_.data(), share = 1 / sizes[cluster];
+        for (size_t i = 0; i < d; i++) to[i] = (x[i] - origin[i]) + sum[i] * share;
+        lengths[cluster] = std::sqrt(reference_norm<Real>(to, d, false));
+    }
+
+    const Rows rows_, rounded_;
     const std::vector<i32> members_;
     const std::vector<double> origin_;
-    Real* const means_;
     double* const sums_;
     std::vector<u32> slots_;  // [cluster]: its row of the sums; at first row 0, which stays zero
     u32 last_slot_ = 0;

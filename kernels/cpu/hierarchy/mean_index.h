@@ -1,110 +1,106 @@
-// Finds clusters' nearest as they merge: by a k-d tree if that is quick, or else by a *sweep*,
-// which is brute force through a screen.
-//
-// Whether a tree prunes well depends on the data more than on the number of columns. So a query
-// walks the tree for a fraction of the time that a sweep would take, and then sweeps, with its best
-// cost so far as the limit. While walks keep failing, few queries try one.
+// An index of the live clusters' rounded means, kept up to date as they merge. A merged cluster
+// keeps its position, and the nodes above it are fitted again, so a round costs what it changes.
 #pragma once
 
 #include <algorithm>
-#include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "common/base.h"
+#include "common/quantize.h"
+#include "common/tile.h"
 #include "hierarchy/cluster_means.h"
-#include "hierarchy/mean_query.h"
-#include "hierarchy/mean_sweep.h"
-#include "hierarchy/mean_targets.h"
-#include "hierarchy/mean_tree.h"
 #include "hierarchy/pair_table.h"
+#include "neighbors/index.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {
 
-template <class Real>
 class MeanIndex {
    public:
-    ClusterMeans<Real> means;
+    ClusterMeans& means;
+    Index& index;
+    std::vector<i32> clusters;                      // [position]
+    std::vector<double> penalties, node_penalties;  // [position], and the least of each node
 
-    explicit MeanIndex(ClusterMeans<Real> means) : means(std::move(means)) {}
-
-    // To set up, call `means.start`, `center`, `prepare` and `arrange`, in that order.
-    void center() { targets_.emplace(means); }
-    void prepare(Span span) { targets_.value().quantize(span); }
-
-    // Builds the tree of the live clusters anew, if they have few columns, and lists them in its
-    // order. Queries are answered fastest in the order of their `positions`.
-    void arrange(i32* positions) {
-        targets_.value().drop_absorbed();
-        if (means.d <= Tree::kMostColumns) {
-            tree_.emplace(means, targets_->clusters);
-            std::ranges::copy(tree_->positions, positions);
-            std::ranges::copy(tree_->order, targets_->clusters.begin());
+    // The index's rows are the means of the `live` clusters, and its cells have no radius.
+    // `positions` gets each one's.
+    MeanIndex(ClusterMeans& means, Index& index, const i32* live, i32* positions)
+        : means(means),
+          index(index),
+          clusters(index.rows.n),
+          penalties(index.rows.n),
+          positions_(positions) {
+        for (size_t position = 0; position < clusters.size(); position++) {
+            const size_t cluster = clusters[position] = live[index.order[position]];
+            positions[cluster] = position, penalties[position] = means.penalty(cluster);
         }
-        targets_->lay_out();
-        is_arranged_ = true;
-    }
-
-    void nearest(std::span<const i32> clusters, MeanError error, double* costs, i32* found) const {
-        require(is_arranged_, "the means are not arranged");
-        const size_t batch =
-            std::clamp<size_t>(kBatchValues / kTileLanes / means.d, 1, 8) * kTileLanes;
-        // A sweep costs as much for one query as for a whole centre tile.
-        const size_t sharing = std::clamp<size_t>(clusters.size(), 1, kTileLanes);
-        const i64 steps =
-            kLeastSteps + targets_->clusters.size() * kTileLanes / sharing / kTargetsPerStep;
-        std::vector<MeanQuery<Real>> queries;
-        std::vector<MeanQuery<Real>*> open;
-        queries.reserve(clusters.size());
-        for (const i32 cluster : clusters) {
-            require(size_t(cluster) < means.m && means.sizes[cluster] > 0, "a query must be live");
-            queries.emplace_back(means, cluster, error);
-        }
-        size_t failures = 0;
-        for (MeanQuery<Real>& query : queries) {
-            const bool walks = tree_ && (failures < kMostFailures || failures % kRetryEvery == 0);
-            if (!walks) tree_ ? tree_->look_around(query) : offer_previous(query);
-            failures = walks && tree_->search(query, steps) ? 0 : failures + 1;
-            if (failures) open.push_back(&query);
-            if (open.size() == batch || (!open.empty() && &query == &queries.back())) {
-                MeanSweep<Real>(means, *targets_, open).run();
-                open.clear();
-            }
-        }
-        for (size_t i = 0; i < queries.size(); i++)
-            costs[i] = queries[i].cost, found[i] = queries[i].nearest;
+        node_penalties =
+            index.tree.summary<double>([&](size_t at) { return penalties[at]; },
+                                       [](double a, double b) { return std::min(a, b); });
     }
 
     void merge(Clusters kept, const i32* absorbed) {
-        require(is_arranged_, "the means are not arranged");
-        std::vector<u32> changed;
+        std::vector<u32> moved, changed;  // rows, and positions
         for (size_t pair = 0; pair < kept.size(); pair++) {
-            const u32 one = kept[pair], other = absorbed[pair];
-            means.merge(one, other);
-            changed.push_back(one), changed.push_back(other);
+            means.merge(kept[pair], absorbed[pair]);
+            moved.push_back(means.row_of[kept[pair]]);
+            if (index.has_boxes()) copy_point(kept[pair]);
+            for (const i32 cluster : {kept[pair], absorbed[pair]}) {
+                changed.push_back(positions_[cluster]);
+                penalties[changed.back()] = means.penalty(cluster);
+            }
         }
-        targets_->update(changed);
-        if (tree_) tree_->update(means, std::move(changed));
+        if (index.screen == kInt8) Quantizer(index.rows, index.centering).run(moved, index.coded);
+        std::sort(changed.begin(), changed.end());
+        refit(0, changed);
     }
 
    private:
-    static constexpr size_t kBatchValues = 1 << 19;  // of a sweep's queries, whose codes stay in L2
-    static constexpr size_t kLeastSteps = 250, kTargetsPerStep = 128;
-    static constexpr size_t kMostFailures = 2, kRetryEvery = 64;
-
-    // Tries the previous live cluster first. Rows often come sorted, and a sweep would otherwise
-    // find each target nearer than the last.
-    void offer_previous(MeanQuery<Real>& query) const {
-        size_t place = targets_->places[query.cluster];
-        while (place && means.sizes[targets_->clusters[place - 1]] == 0) place--;
-        if (place) query.offer(targets_->clusters[place - 1]);
+    void copy_point(size_t cluster) {
+        const size_t d = means.d, first = means.row_of[cluster] * d;
+        double* to = &index.tree.points[positions_[cluster] * (index.tree.width + 1)];
+        index.centering.is_double ? std::copy_n(index.rows.values<double>() + first, d, to)
+                                  : std::copy_n(index.rows.values<float>() + first, d, to);
     }
 
-    std::optional<MeanTargets<Real>> targets_;
-    std::optional<MeanTree<Real>> tree_;
-    bool is_arranged_ = false;
+    // Recomputes the penalties, and any boxes, of the nodes above these ascending positions.
+    void refit(size_t node, std::span<const u32> changed) {
+        if (changed.empty()) return;
+        Tree& tree = index.tree;
+        const auto [first, end, right] = tree.nodes[node];
+        if (right) {
+            const size_t left =
+                std::ranges::lower_bound(changed, tree.nodes[right].first) - changed.begin();
+            refit(node + 1, changed.first(left));
+            refit(right, changed.subspan(left));
+        }
+        const size_t width = tree.width;
+        double *const box = tree.boxes.data() + node * 2 * width, least = kAbsorbed;
+        std::fill_n(box, width, kNoLimit), std::fill_n(box + width, width, -kNoLimit);
+        const auto include = [&](double penalty, const double* low, const double* high) {
+            if (penalty == kAbsorbed) return;
+            least = std::min(least, penalty);
+            for (size_t i = 0; i < width; i++) {
+                box[i] = std::min(box[i], low[i]);
+                box[width + i] = std::max(box[width + i], high[i]);
+            }
+        };
+        if (right) {
+            for (const size_t child : {node + 1, size_t{right}}) {
+                const double* corners = width ? tree.box(child) : nullptr;
+                include(node_penalties[child], corners, corners + width);
+            }
+        } else {
+            for (size_t position = first; position < end; position++) {
+                const double* point = width ? tree.point(position) : nullptr;
+                include(penalties[position], point, point);
+            }
+        }
+        node_penalties[node] = least;
+    }
+
+    const i32* const positions_;  // [cluster]
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -40,7 +40,29 @@ class Dot4Product {
         }
     }
 
+    static GPUKM_INLINE i32 dot(const i8* row, const Code* codes, size_t bytes) {
+        Sums even{}, odd{};
+        size_t i = 0;
+        for (; i + sizeof(Sums) < bytes; i += 2 * sizeof(Sums)) {
+            const size_t next = i + sizeof(Sums);
+            even = dot4(even, unaligned<Sums>(codes + i), unaligned<Sums>(row + i));
+            odd = dot4(odd, unaligned<Sums>(codes + next), unaligned<Sums>(row + next));
+        }
+        if (i < bytes) even = dot4(even, unaligned<Sums>(codes + i), unaligned<Sums>(row + i));
+        return sum_ints(even + odd);
+    }
+
    private:
+    template <class V>
+    static GPUKM_INLINE i32 sum_ints(V a) {
+        if constexpr (sizeof a == 16) {
+            return (a[0] + a[2]) + (a[1] + a[3]);
+        } else {
+            using Part = VectorOf<i32, sizeof a / 2>;
+            return sum_ints(unaligned<Part>(&a) + unaligned<Part>((char*)&a + sizeof(Part)));
+        }
+    }
+
     static constexpr size_t kWidth = sizeof(Sums) / sizeof(i32);
 
     template <size_t kRows, size_t kVectors>

@@ -6,6 +6,7 @@
 namespace gpukm::GPUKM_ISA {
 void define_common(nb::module_ m);
 void define_centroid(nb::module_ m);
+void define_center_searches(nb::module_ m);
 void define_sketches(nb::module_ m);
 void define_neighbors(nb::module_ m);
 void define_hierarchy(nb::module_ m);
@@ -18,6 +19,7 @@ GPUKM_MODULE(GPUKM_MODULE_NAME) {
     using namespace gpukm::GPUKM_ISA;
     define_common(m);
     define_centroid(m);
+    define_center_searches(m);
     define_sketches(m);
     define_neighbors(m);
     define_hierarchy(m);

@@ -72,6 +72,12 @@ struct Int8Product {
         std::copy_n(codes, bytes, panel + lane * bytes);
     }
 
+    static i32 dot(const i8* row, const Code* codes, size_t bytes) {
+        i32 sum = 0;
+        for (size_t i = 0; i < bytes / 16 * 16; i++) sum += int16_t{row[i]} * codes[i];
+        return sum;
+    }
+
     static void multiply(const i8* const* rows, size_t count, const Code* panel, size_t width,
                          size_t bytes, TileOf<i32>& out) {
         constexpr size_t kChunk = 1024;

@@ -5,12 +5,14 @@
 
 #include "common/arguments.h"
 #include "common/base.h"
-#include "common/centers.h"
-#include "common/quantize.h"
+#include "common/centering.h"
+#include "common/nearest.h"
+#include "common/screen_arguments.h"
+#include "common/tile.h"
 #include "neighbors/cells.h"
 #include "neighbors/index.h"
-#include "neighbors/nearest.h"
-#include "neighbors/search.h"
+#include "neighbors/index_search.h"
+#include "neighbors/nearest_outside.h"
 #include "neighbors/tree.h"
 #include "neighbors/within.h"
 
@@ -19,7 +21,7 @@ namespace gpukm::GPUKM_ISA {
 inline QueryList query_list(const Index& index, const OwnedRows* others,
                             const Array<const i32>& numbers) {
     require(!others || (others->d == index.rows.d && others->sparse() == index.rows.sparse() &&
-                        (others->type == Rows::kFloat64) == index.is_double()),
+                        (others->type == Rows::kFloat64) == index.centering.is_double),
             "the queries are not like the index's rows");
     require(all_below(numbers.data(), numbers.size(), others ? others->n : index.rows.n),
             "a query has no row");
@@ -42,26 +44,23 @@ inline std::vector<Cell> cells_of(const Array<const i32>& ends, const Array<cons
 inline void define_index(nb::class_<Index>& index) {
     index.def(
         "__init__",
-        [](Index* self, const OwnedRows& rows, int screen, bool manhattan, Array<i32> order,
-           Array<const i32> ends, Array<const i32> pivots, Array<const double> radii) {
+        [](Index* self, const OwnedRows& rows, const Centering& centering, int screen,
+           bool manhattan, Array<i8> codes, Array<i32> order, Array<const i32> ends,
+           Array<const i32> pivots, Array<const double> radii) {
+            check_screen(screen, centering, manhattan);
             require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
-                        (screen != kFewColumns || rows.d <= Tree::kMostColumns) &&
-                        (screen != kInt8 || (rows.d <= kMostCodedColumns && !manhattan)),
+                        codes.is_valid() == (screen == kInt8) &&
+                        (screen != kFewColumns || rows.d <= Tree::kMostColumns),
                     "the screen cannot take these rows");
             require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
             const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);
             nb::gil_scoped_release unlocked;
-            new (self) Index(rows, ScreenKind(screen), manhattan, order.data(), cells);
+            new (self) Index(centered_by(centering, rows), centering, Screen(screen), manhattan,
+                             coded_rows(centering, rows, codes), order.data(), cells);
         },
-        "rows"_a, "screen"_a, "manhattan"_a, array("order"), array("ends"), array("pivots"),
-        array("radii"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 5>());
-
-    index.def("quantize", [](Index& self, nb::slice slice) {
-        require(self.kind == kInt8, "only the 8-bit screen has codes");
-        const Span span = span_of(slice, self.rows.n);
-        nb::gil_scoped_release unlocked;
-        self.quantize(span);
-    });
+        "rows"_a, "centering"_a, "screen"_a, "manhattan"_a, optional_array("codes"), array("order"),
+        array("ends"), array("pivots"), array("radii"), nb::keep_alive<1, 2>(),
+        nb::keep_alive<1, 3>(), nb::keep_alive<1, 6>(), nb::keep_alive<1, 7>());
 }
 
 inline void define_within(nb::class_<Index>& index) {
@@ -69,17 +68,17 @@ inline void define_within(nb::class_<Index>& index) {
         "weight_within",
         [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
            i64 enough, Array<i64> totals) -> Task* {
-            return new TaskOf<WeightWithin>(self, query_list(self, nullptr, queries), limit,
-                                            data_of(weights, self.rows.n), enough,
-                                            data_of(totals, queries.size()));
+            return new TaskOf(self, query_list(self, nullptr, queries),
+                              WeightWithin(self, limit, data_of(weights, self.rows.n), enough,
+                                           data_of(totals, queries.size())));
         },
         array("queries"), "limit"_a, optional_array("weights"), "enough"_a, array("totals"));
 
     index.def(
         "unite",
         [](const Index& self, Array<const i32> queries, double limit, Array<i32> parents) -> Task* {
-            return new TaskOf<Unite>(self, query_list(self, nullptr, queries), limit,
-                                     data_of(parents, self.rows.n));
+            const QueryList list = query_list(self, nullptr, queries);
+            return new TaskOf(self, list, Unite(self, list, limit, data_of(parents, self.rows.n)));
         },
         array("queries"), "limit"_a, array("parents"));
 
@@ -94,9 +93,9 @@ inline void define_within(nb::class_<Index>& index) {
         "least_label",
         [](const Index& self, const OwnedRows* others, Array<const i32> queries, double limit,
            Array<const i32> labels, Array<i32> least) -> Task* {
-            return new TaskOf<LeastLabel>(self, query_list(self, others, queries), limit,
-                                          data_of(labels, self.rows.n),
-                                          data_of(least, queries.size()));
+            return new TaskOf(self, query_list(self, others, queries),
+                              LeastLabel(self, limit, data_of(labels, self.rows.n),
+                                         data_of(least, queries.size())));
         },
         "others"_a.none(), array("queries"), "limit"_a, array("labels"), array("least"));
 }
@@ -108,12 +107,10 @@ inline void define_nearest(nb::class_<Index>& index) {
            Array<double> distances, Array<i32> rows) -> Task* {
             const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
             require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
-            const QueryList list = query_list(self, others, queries);
-            double* const how_far = data_of(distances, queries.size() * count);
-            i32* const found = data_of(rows, queries.size() * count);
-            if (count > Nearest::kMostCount)
-                return new TaskOf<ManyNearest>(self, list, count, how_far, found);
-            return new TaskOf<Nearest>(self, list, count, how_far, found);
+            const NearestRequest request{count, data_of(distances, queries.size() * count),
+                                         data_of(rows, queries.size() * count), self.order};
+            return new TaskOf(self, query_list(self, others, queries),
+                              Nearest<IndexReducer>(request));
         },
         "others"_a.none(), array("queries"), array("distances"), array("rows"));
 
@@ -125,10 +122,11 @@ inline void define_nearest(nb::class_<Index>& index) {
             const size_t n = self.rows.n;
             require(all_below(data_of(components, n), n, ceilings.size()),
                     "a component has no ceiling");
-            return new TaskOf<NearestOutside>(self, query_list(self, nullptr, queries),
-                                              components.data(), data_of(floors, n),
-                                              ceilings.data(), data_of(weights, queries.size()),
-                                              data_of(targets, queries.size()));
+            const QueryList list = query_list(self, nullptr, queries);
+            return new TaskOf(
+                self, list,
+                NearestOutside(self, list, components.data(), data_of(floors, n), ceilings.data(),
+                               data_of(weights, list.size), data_of(targets, list.size)));
         },
         array("queries"), array("components"), array("floors"), array("ceilings"), array("weights"),
         array("targets"));

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "common/base.h"
-#include "neighbors/packet.h"
+#include "common/tile.h"
+#include "neighbors/query_block.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -20,14 +21,14 @@ struct Cell {
 
     // The lanes whose limits may reach into the cell, by the triangle inequality. `lower` bounds
     // their reference distances to the pivot. The slack is far more than those distances' errors.
-    Lanes reached_by(const Packet& packet, const double* lower, bool manhattan) const {
-        alignas(kCacheLine) double reach[kPacketLanes];
-        for (size_t lane = 0; lane < kPacketLanes; lane++) {
-            const double limit = std::fabs(packet.limits[lane]);
+    Lanes reached_by(const QueryBlock& block, const double* lower, bool manhattan) const {
+        alignas(kCacheLine) double reach[kTileLanes];
+        for (size_t lane = 0; lane < kTileLanes; lane++) {
+            const double limit = std::fabs(block.limits[lane]);
             const double length = (manhattan ? limit : std::sqrt(limit)) + radius + 1e-140;
             reach[lane] = (manhattan ? length : length * length) * (1 + 0x1p-20);
         }
-        return lanes_at_most(lower, reach);
+        return lanes_at_most<double>(each_of(lower), each_of(+reach));
     }
 };
 

@@ -2,18 +2,19 @@
 // reference distance itself. Rounding is monotonic, so distances to a box are strict bounds too.
 #pragma once
 
-#include <algorithm>
 #include <span>
 
 #include "common/base.h"
 #include "common/reference.h"
+#include "common/screens.h"
 #include "common/simd.h"
-#include "neighbors/packet.h"
+#include "common/tile.h"
+#include "neighbors/query_block.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {
 
-class BoxScreen : public PacketScreen {
+class BoxScreen : public Screens, public QueryPanels {
    public:
     // Both may skip the lanes that are not in `lanes`.
     virtual void nearest_corner(size_t node, Lanes lanes, double* distances) = 0;
@@ -28,25 +29,23 @@ class BoxScreenOf final : public BoxScreen {
         is_exact = true;
     }
 
-    void prepare(std::span<const i32> queries) override {
+    Screens& prepare(std::span<const i32> queries) override {
         for (size_t lane = 0; lane < queries.size(); lane++) {
             double other[kWidth] = {};
             if (others_) read_other(queries[lane], other);
             const double* x = others_ ? other : tree_.point(queries[lane]);
             for (size_t column = 0; column < kWidth; column++) columns_[column][lane] = x[column];
         }
+        return *this;
     }
 
-    void screen(const Packet& packet, const u32* targets, size_t count, Hits& hits) override {
-        for (size_t r = 0; r < std::min(count, kTileRows); r++) {
-            const double* target = &tree_.points[targets[r] * (kWidth + 1)];
-            of_lanes<kPoint>(target, hits.lanes[r], hits.lower[r]);
-            hits.lanes[r] &= lanes_at_most(hits.lower[r], packet.limits);
-        }
+    void bound_precisely(const TilePlace& at, const Lanes* wanted, PreciseTile& tile) override {
+        for (size_t r = 0; r < at.height(); r++)
+            of_lanes<kPoint>(&tree_.points[at.rows[r] * (kWidth + 1)], wanted[r], tile.lower[r]);
     }
 
-    double distance(const Packet&, size_t lane, u32 target) override {
-        double distances[kPacketLanes];
+    double distance(u32 target, size_t lane) override {
+        double distances[kTileLanes];
         of_lanes<kPoint>(tree_.point(target), Lanes{1} << lane, distances);
         return distances[lane];
     }
@@ -64,7 +63,7 @@ class BoxScreenOf final : public BoxScreen {
 
     template <Target kTarget>
     GPUKM_INLINE void of_lanes(const double* values, Lanes lanes, double* distances) const {
-        for (size_t lane = 0; lane < kPacketLanes; lane += kLanes<double>) {
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>) {
             // With very few columns, the branch would cost more than it saves.
             if (kWidth > 4 && !(lanes >> lane & ((1 << kLanes<double>)-1))) {
                 store(distances + lane, broadcast(kNoLimit));
@@ -99,11 +98,11 @@ class BoxScreenOf final : public BoxScreen {
 
     const Tree& tree_;
     const Rows* const others_;
-    alignas(kCacheLine) double columns_[kWidth][kPacketLanes] = {};
+    alignas(kCacheLine) double columns_[kWidth][kTileLanes] = {};
 };
 
 template <Term kTerm>
-PacketScreen* new_box_screen(const Tree& tree, const Rows* others) {
+BoxScreen* new_box_screen(const Tree& tree, const Rows* others) {
     if (tree.width == 2) return new BoxScreenOf<2, kTerm>(tree, others);
     if (tree.width == 4) return new BoxScreenOf<4, kTerm>(tree, others);
     if (tree.width == 8) return new BoxScreenOf<8, kTerm>(tree, others);

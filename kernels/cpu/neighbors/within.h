@@ -1,26 +1,25 @@
-// DBSCAN's searches, for the rows within a radius. None of them stores a list of pairs.
+// DBSCAN's reducers, for the rows within a radius. None of them stores a list of pairs.
 #pragma once
 
 #include <algorithm>
 #include <vector>
 
 #include "common/base.h"
-#include "common/centers.h"
+#include "common/tile.h"
 #include "common/union_find.h"
 #include "neighbors/index.h"
-#include "neighbors/packet.h"
-#include "neighbors/search.h"
+#include "neighbors/index_search.h"
+#include "neighbors/query_block.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {
 
-class WeightWithin : public Question {
+class WeightWithin : public IndexReducer {
    public:
-    WeightWithin(const Index& index, const QueryList&, double limit, const i64* weights, i64 enough,
-                 i64* totals)
+    WeightWithin(const Index& index, double limit, const i64* weights, i64 enough, i64* totals)
         : limit_(limit), weights_(weights), enough_(enough), totals_(totals) {
         // If a few rows are enough, the nearest leaves reach the cap sooner than whole nodes would.
-        if (index.kind != kFewColumns || (!weights && enough <= 32)) return;
+        if (!index.has_boxes() || (!weights && enough <= 32)) return;
         node_weights_ =
             index.tree.summary<i64>([&](size_t position) { return weight(position); },
                                     [&](i64 a, i64 b) { return std::min(a + b, enough); });
@@ -42,10 +41,10 @@ class WeightWithin : public Question {
     std::vector<i64> node_weights_;
 };
 
-// Unites each query with the earlier queries within the limit. A query's tag is its cached
+// Unites each query with the earlier queries within the limit. A query's label is its cached
 // union-find root: it may be stale, but two equal roots prove that the rows are connected. So a
 // query skips any node whose members are all in its set already.
-class Unite : public Question {
+class Unite : public IndexReducer {
    public:
     // Positions that are not queries get the parent -1.
     Unite(const Index& index, const QueryList& list, double limit, i32* parents)
@@ -60,24 +59,24 @@ class Unite : public Question {
     }
 
     double limit(size_t) const { return limit_; }
-    i32 tag(size_t query) const { return sets_.root(members_[query]); }
+    i32 label(size_t query) const { return sets_.root(members_[query]); }
 
-    GPUKM_INLINE Lanes wants_node(const Packet& packet, size_t node) {
-        if (i32(nodes_[node].first) >= members_[packet.last_query]) return 0;
+    GPUKM_INLINE Lanes wants_node(const QueryBlock& block, size_t node) {
+        if (i32(nodes_[node].first) >= members_[block.last_query]) return 0;
         i32 witness = load_shared(witnesses_[node]);
         if (witness == kUnknown && (witness = find_witness(node)) != kUnknown)
             store_shared(witnesses_[node], witness);
         if (witness < 0) return witness == kEmpty ? 0 : kAllLanes;
-        return lanes_not_tagged(packet, sets_.root(witness));
+        return block.not_labelled(sets_.root(witness));
     }
 
-    GPUKM_INLINE Lanes wants_target(const Packet& packet, u32 target) const {
-        if (i32(target) >= members_[packet.last_query] || !is_member(target)) return 0;
-        return lanes_not_tagged(packet, sets_.root(target));
+    GPUKM_INLINE Lanes wants_target(const QueryBlock& block, u32 target) const {
+        if (i32(target) >= members_[block.last_query] || !is_member(target)) return 0;
+        return block.not_labelled(sets_.root(target));
     }
 
     bool wants_pair(size_t query, u32 target, double) const {
-        return tag(query) != sets_.root(target);
+        return label(query) != sets_.root(target);
     }
 
     void found(size_t query, u32 target, double) { sets_.unite(members_[query], target); }
@@ -124,10 +123,10 @@ inline void lowest_rows(const Index& index, i32* parents, i32* lowest) {
         lowest[index.order[position]] = parents[position] < 0 ? -1 : by_root[parents[position]];
 }
 
-// Finds the smallest label within the limit. A query's tag is its smallest so far.
-class LeastLabel : public Question {
+// Finds the smallest label within the limit. A query's own is the smallest so far.
+class LeastLabel : public IndexReducer {
    public:
-    LeastLabel(const Index& index, const QueryList&, double limit, const i32* labels, i32* least)
+    LeastLabel(const Index& index, double limit, const i32* labels, i32* least)
         : limit_(limit),
           labels_(labels),
           least_(least),
@@ -135,26 +134,26 @@ class LeastLabel : public Question {
               index.tree.summary<i32>([&](size_t position) { return ranked(labels[position]); },
                                       [](i32 a, i32 b) { return std::min(a, b); })) {}
 
-    double limit(size_t query) const { return tag(query) > node_labels_[0] ? limit_ : kAnswered; }
-    i32 tag(size_t query) const { return ranked(least_[query]); }
+    double limit(size_t query) const { return label(query) > node_labels_[0] ? limit_ : kAnswered; }
+    i32 label(size_t query) const { return ranked(least_[query]); }
 
-    GPUKM_INLINE Lanes wants_node(const Packet& packet, size_t node) const {
-        return lanes_tagged_above(packet, node_labels_[node]);
+    GPUKM_INLINE Lanes wants_node(const QueryBlock& block, size_t node) const {
+        return block.labelled_above(node_labels_[node]);
     }
 
-    GPUKM_INLINE Lanes wants_target(const Packet& packet, u32 target) const {
-        return lanes_tagged_above(packet, ranked(labels_[target]));
+    GPUKM_INLINE Lanes wants_target(const QueryBlock& block, u32 target) const {
+        return block.labelled_above(ranked(labels_[target]));
     }
 
     void found(size_t query, u32 target, double) { least_[query] = labels_[target]; }
 
    private:
-    static i32 ranked(i32 label) { return label & INT32_MAX; }  // -1 sorts last
+    static i32 ranked(i32 value) { return value & INT32_MAX; }  // -1 sorts last
 
     const double limit_;
     const i32* const labels_;
     i32* const least_;
-    const std::vector<i32> node_labels_;
+    std::vector<i32> node_labels_;
 };
 
 }  // namespace gpukm::GPUKM_ISA

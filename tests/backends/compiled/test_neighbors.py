@@ -63,7 +63,7 @@ def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, manhattan, s
     check_searches(engine, rows, rows[::30] * rows.dtype.type(1.1), manhattan, count=17)
     found = np.empty((1100, 3)), np.empty((1100, 3), np.int32)
     index, queries = engine.neighbor_index(rows, manhattan), np.arange(1100, dtype=np.int32)
-    search = index._index.nearest(None, queries, *found)
+    search = index.compiled.nearest(None, queries, *found)
     assert search.run(slice(None)) < 0.7 * 1100 * 1100 / 32
 
 

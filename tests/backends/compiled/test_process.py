@@ -74,7 +74,7 @@ X, rows_done = random.random((400_000, 64), np.float32), []
 map_tasks = CompiledCpu.map_tasks
 def counted(cpu, work, n, nanoseconds):
     def task(span):
-        if nanoseconds > 1000 and not span.start:
+        if nanoseconds > 1000 and n == len(X) and not span.start:
             print("labelling", flush=True)
         result = work(span)
         rows_done.append((span.stop - span.start) * (nanoseconds > 1000 and n == len(X)))

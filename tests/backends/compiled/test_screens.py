@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import issparse
 
-from gpukm.backends.compiled.assignment import centering_for
-from gpukm.backends.compiled.centers import centering_of, prepare
+from gpukm.backends.compiled.centering import centering_of
+from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import view_of
 from gpukm.backends.compiled.planning import Plan, Screen
 from gpukm.backends.numpy.reference import Reference
@@ -22,7 +22,7 @@ def pair_bounds(engine, rows, centers, screen, centering, manhattan=False):
     shape = rows.shape[0], len(centers)
     lower, upper = np.empty(shape), np.empty(shape)
     prepared = prepare(engine, centers, Plan(screen, len(centers), 1), centering, manhattan)
-    engine.kernels_for(rows.dtype).pair_bounds(view_of(rows), prepared, lower, upper)
+    engine.kernels_for(rows.dtype).pair_bounds(view_of(rows), prepared, screen, False, lower, upper)
     pairs = np.indices(shape).reshape(2, -1)
     return lower, Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape), upper
 
@@ -33,7 +33,7 @@ def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, cent
     rows, centers, _ = problem
     screen = Screen.SPARSE if issparse(rows) else Screen.INT8 if kind == "int8" else Screen.DIRECT
     centering = (
-        centering_for(engine, rows, screen)
+        centering_of(engine, rows, screen)
         if centering_from_rows
         else centering_of(engine, centers, screen)
     )

@@ -1,0 +1,119 @@
+// The one search loop: screen a tile, step to a finer screen while too many pairs are left, and
+// recheck those. A *reducer* says which pairs of a query and a target are of interest, and
+// collects them. Two drivers feed the loop its tiles:
+//
+//   centroid/center_search.h   each query is a tile's row, and meets all the targets, in panels
+//   neighbors/index_search.h   each query is a panel's lane, and meets the targets of a tree
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <utility>
+
+#include "common/base.h"
+#include "common/screens.h"
+#include "common/tile.h"
+
+namespace gpukm::GPUKM_ISA {
+
+// A reducer derives from this, and hides what it needs to. It must define:
+//   limit(query)                    the greatest distance still of interest, or kAnswered
+//   found(query, target, distance)  called for a pair within that limit
+struct Reducer {
+    static constexpr double kAnswered = -1;
+
+    // If false, `found` gets the best lower bound that the screens have, and works on from there.
+    static constexpr bool kNeedsDistance = true;
+
+    // If true, a pair is within the limit when distance + slope(query) * penalty(target) is.
+    // Neither may be negative, and the limit must allow for the rounding of that sum.
+    static constexpr bool kHasPenalties = false;
+    double slope(size_t) const { return 0; }
+    double penalty(u32) const { return 0; }
+    // Of the factor to centred units, the part that goes to the penalty. The slope gets the rest.
+    double penalty_unit(double unit) const { return unit; }
+
+    // A last test before a pair is rechecked, given a lower bound on its distance.
+    bool wants_pair(size_t, u32, double) const { return true; }
+
+    // Called before and after each batch of consecutive queries.
+    void begin(Span) {}
+    void finish(Span) {}
+};
+
+// A limit in float32 and centred units, rounded up.
+GPUKM_INLINE float screen_limit(double limit, double unit) {
+    return std::min<double>(limit * unit * (1 + kRoundingSlack) + kTiny, FLT_MAX);
+}
+
+// A slope or a penalty in float32. Lowering it is safe, and keeps their product finite.
+GPUKM_INLINE float screen_factor(double factor) { return std::min(factor, 0x1p60); }
+
+// Decides one pair that a tile has left, by ever finer bounds. `pairs` is as in `search_tile`.
+template <class Pairs>
+GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, size_t r,
+                          size_t lane, double lower, Pairs& pairs) {
+    auto& reducer = pairs.reducer;
+    const size_t query = pairs.query(r, lane), slot = at.panel * kTileLanes + lane;
+    const u32 target = pairs.target(r, lane);
+    const auto is_within = [&](double distance) {
+        if (reducer.kHasPenalties) distance += reducer.slope(query) * reducer.penalty(target);
+        return distance <= pairs.limit(r, lane);
+    };
+    for (;; lower = screens.refine(screen, at.rows[r], slot).lower / screens.unit) {
+        if (!is_within(lower) || !reducer.wants_pair(query, target, lower)) return;
+        if (screen != kAxes && screen != kInt8) break;
+        screen = Screens::finer(screen);
+    }
+    if (reducer.kNeedsDistance && !(screen == kPrecise && screens.is_exact)) {
+        lower = screens.distance(at.rows[r], slot);
+        if (!is_within(lower)) return;
+    }
+    reducer.found(query, target, lower);
+}
+
+template <class Pairs, class Bound>
+GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& at, size_t r,
+                              Lanes lanes, const Bound* lower, Pairs& pairs) {
+    const double per_unit = screen == kPrecise ? 1 : 1 / screens.unit;
+    // The earlier rows may have changed the limits.
+    if (lanes &= pairs.within(r, lower)) lanes &= pairs.wanted(r);
+    for (; lanes; lanes &= lanes - 1) {
+        const size_t lane = std::countr_zero(lanes);
+        recheck(screens, screen, at, r, lane, lower[lane] * per_unit, pairs);
+        pairs.refresh(r, lane);
+    }
+}
+
+// Searches the pairs in `lanes`, by row. If `is_bounded`, the coarsest screen has filled the tile.
+// `pairs` is the driver's view of the tile:
+//   reducer
+//   query(r, lane), target(r, lane), limit(r, lane)
+//   within(r, lower)   the lanes whose float32 or float64 bounds are within their limits
+//   wanted(r)          the lanes that the reducer still wants
+//   refresh(r, lane)   called after a pair's limit may have changed
+template <class Pairs>
+GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lanes)[kTileRows],
+                              Tile& tile, bool is_bounded, Pairs& pairs) {
+    const size_t height = at.height();
+    Screen screen = is_bounded ? screens.coarsest : screens.first_to_try();
+    for (; screen != kPrecise; screen = Screens::finer(screen)) {
+        if (!std::exchange(is_bounded, false)) screens.bound(screen, at, tile);
+        size_t left = 0;
+        for (size_t r = 0; r < height; r++)
+            left += std::popcount(lanes[r] &= pairs.within(r, tile.lower[r]));
+        const bool failed = screens.leaves_too_many(screen, left, height);
+        screens.note(screen, failed);
+        if (failed) continue;
+        for (size_t r = 0; left && r < height; r++)
+            if (lanes[r]) recheck_row(screens, screen, at, r, lanes[r], tile.lower[r], pairs);
+        return;
+    }
+    PreciseTile precise;
+    screens.bound_precisely(at, lanes, precise);
+    for (size_t r = 0; r < height; r++)
+        if (lanes[r]) recheck_row(screens, kPrecise, at, r, lanes[r], precise.lower[r], pairs);
+}
+
+}  // namespace gpukm::GPUKM_ISA

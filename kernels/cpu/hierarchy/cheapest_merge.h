@@ -1,0 +1,90 @@
+// The reducer for each cluster's cheapest merge. The search bounds the squared distances between
+// rounded means, and the exact cost decides among those that are left.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "common/base.h"
+#include "common/tile.h"
+#include "hierarchy/cluster_means.h"
+#include "hierarchy/mean_index.h"
+#include "hierarchy/pair_table.h"
+#include "neighbors/index_search.h"
+#include "neighbors/query_block.h"
+
+namespace gpukm::GPUKM_ISA {
+
+// The constants of gpukm/backends/mean_bound.py.
+struct MeanError {
+    double share, tiny, shrink;
+};
+
+class CheapestMerge : public IndexReducer {
+   public:
+    static constexpr bool kHasScratch = true, kHasPenalties = true, kNeedsDistance = false;
+
+    CheapestMerge(const MeanIndex& index, const QueryList& list, const MeanError& error,
+                  double* costs, i32* nearest)
+        : index_(index),
+          means_(index.means),
+          positions_(list.numbers),
+          error_(error),
+          costs_(costs),
+          nearest_(nearest) {}
+
+    void begin(Span span) {
+        first_ = span.first;
+        reaches_.assign(span.end - span.first, {kNoLimit, 0});
+        std::fill(costs_ + span.first, costs_ + span.end, kNoLimit);
+        std::fill(nearest_ + span.first, nearest_ + span.end, INT32_MAX);
+    }
+
+    double limit(size_t query) const { return reaches_[query - first_].limit; }
+    double slope(size_t query) const { return reaches_[query - first_].slope; }
+    double penalty(u32 target) const { return index_.penalties[target]; }
+    double node_penalty(size_t node) const { return index_.node_penalties[node]; }
+    double penalty_unit(double unit) const { return means_.linkage == kWard ? 1 : unit; }
+
+    i32 label(size_t query) const { return positions_[query]; }
+    Lanes wants_node(const QueryBlock&, size_t node) const {
+        return node_penalty(node) == kAbsorbed ? 0 : kAllLanes;
+    }
+    GPUKM_INLINE Lanes wants_target(const QueryBlock& block, u32 target) const {
+        return block.not_labelled(target) & -Lanes{penalty(target) != kAbsorbed};
+    }
+
+    void found(size_t query, u32 target, double) {
+        const i32 own = index_.clusters[positions_[query]], other = index_.clusters[target];
+        const double cost = means_.cost(own, other);
+        if (std::pair(cost, other) > std::pair(costs_[query], nearest_[query])) return;
+        costs_[query] = cost, nearest_[query] = other;
+        // The exact squared distance r² is at most the cost, and a screen sees at most
+        // (r + shift)². `shrink` leaves room for every rounding here but that of a penalty of
+        // nearly a half, which the last term of Ward's limit covers.
+        const double shift = error_.share * means_.lengths[own] + error_.tiny;
+        const double most = cost / error_.shrink, blur = shift * (2 * std::sqrt(most) + shift);
+        reaches_[query - first_] =
+            means_.linkage == kWard
+                ? Reach{blur + most * (0.5 + 0.5 / means_.sizes[own] + 0x1p-48), most}
+                : Reach{blur + (most - means_.variances[own]), 1};
+    }
+
+   private:
+    struct Reach {
+        double limit, slope;
+    };
+
+    const MeanIndex& index_;
+    const ClusterMeans& means_;
+    const i32* const positions_;
+    const MeanError error_;
+    double* const costs_;
+    i32* const nearest_;
+    size_t first_ = 0;
+    std::vector<Reach> reaches_;
+};
+
+}  // namespace gpukm::GPUKM_ISA

@@ -1,0 +1,286 @@
+// The search of an index's tree by blocks of queries. A query is an index into the search's list
+// of them, and a target is a position in the index.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <numeric>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "common/base.h"
+#include "common/screens.h"
+#include "common/search.h"
+#include "common/simd.h"
+#include "common/tile.h"
+#include "neighbors/cells.h"
+#include "neighbors/index.h"
+#include "neighbors/query_block.h"
+#include "neighbors/screen_boxes.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
+
+// A reducer with the hooks for a tree. Threads share it, each with its own queries.
+struct IndexReducer : Reducer {
+    static constexpr bool kHasScratch = false;  // if true, each thread takes a copy
+
+    // A value that the query's block caches, so that the next two can test all its lanes at once.
+    i32 label(size_t) const { return 0; }
+    Lanes wants_node(const QueryBlock&, size_t) const { return kAllLanes; }
+    Lanes wants_target(const QueryBlock&, u32) const { return kAllLanes; }
+
+    double node_penalty(size_t) const { return 0; }  // at most that of any of its targets
+
+    // If true, a node wholly within the limit gets one `found_node`, instead of a `found` per row.
+    bool takes_nodes() const { return false; }
+    void found_node(size_t, size_t) {}
+};
+
+struct QueryList {
+    const Rows* others;  // null if the queries are the index's own
+    const i32* numbers;  // rows of `others`, or ascending positions
+    size_t size;
+};
+
+template <class Asked>
+class IndexSearch {
+   public:
+    IndexSearch(const Index& index, const QueryList& list, Asked& reducer)
+        : index_(index),
+          nodes_(index.tree.nodes),
+          list_(list),
+          reducer_(reducer),
+          panels_(index.query_panels(list.others)),
+          boxes_(index.has_boxes() ? static_cast<BoxScreen*>(panels_.get()) : nullptr) {}
+
+    // Returns how many targets its blocks have screened.
+    size_t run(Span span) {
+        const size_t step = panels_->most_panels * kTileLanes;
+        for (size_t first = span.first; first < span.end; first += step) {
+            const Span batch{first, std::min(span.end, first + step)};
+            reducer_.begin(batch);
+            open_.resize(batch.end - first);
+            std::iota(open_.begin(), open_.end(), first);
+            pack();
+            home_ = list_.others ? 0 : list_.numbers[(first + batch.end) / 2];
+            if (boxes_)
+                descend(0, blocks_[0].open);
+            else
+                sweep(0);
+            reducer_.finish(batch);
+        }
+        return screened_;
+    }
+
+   private:
+    // The view that `search_tile` needs.
+    struct Pairs {
+        IndexSearch& search;
+        Asked& reducer;
+        QueryBlock& block;
+        const u32* targets;
+
+        size_t query(size_t, size_t lane) const { return block.queries[lane]; }
+        u32 target(size_t r, size_t) const { return targets[r]; }
+        double limit(size_t, size_t lane) const { return block.limits[lane]; }
+        void refresh(size_t, size_t lane) { search.refresh(block, lane); }
+
+        GPUKM_INLINE Lanes wanted(size_t r) const {
+            return block.open & reducer.wants_target(block, targets[r]);
+        }
+        GPUKM_INLINE Lanes within(size_t r, const double* lower) const {
+            return lanes_reached(lower, block.slopes, reducer.penalty(targets[r]), block.limits);
+        }
+        GPUKM_INLINE Lanes within(size_t r, const float* lower) const {
+            const float penalty = screen_factor(reducer.penalty(targets[r]) * search.penalty_unit_);
+            return lanes_reached(lower, block.screen_slopes, penalty, block.screen_limits);
+        }
+    };
+
+    template <class T>
+    static GPUKM_INLINE Lanes lanes_reached(const T* lower, const T* slopes, T penalty,
+                                            const T* limits) {
+        if (!Asked::kHasPenalties) return lanes_at_most<T>(each_of(lower), each_of(limits));
+        return lanes_at_most<T>(
+            [=](size_t lane) {
+                return multiply_add(load(slopes + lane), broadcast(penalty), load(lower + lane));
+            },
+            each_of(limits));
+    }
+
+    // Puts the queries of `open_` into as few blocks as hold them.
+    void pack() {
+        blocks_.assign((open_.size() + kTileLanes - 1) / kTileLanes, QueryBlock{});
+        if (open_.empty()) return;
+        numbers_.resize(open_.size());
+        for (size_t i = 0; i < open_.size(); i++) numbers_[i] = list_.numbers[open_[i]];
+        screens_ = &panels_->prepare(numbers_);
+        penalty_unit_ = reducer_.penalty_unit(screens_->unit);
+        for (size_t i = 0; i < open_.size(); i++) {
+            QueryBlock& block = blocks_[i / kTileLanes];
+            block.panel = i / kTileLanes;
+            block.queries[i % kTileLanes] = block.last_query = open_[i];
+            block.open |= Lanes{1} << i % kTileLanes;
+            refresh(block, i % kTileLanes);
+        }
+    }
+
+    GPUKM_INLINE void refresh(QueryBlock& block, size_t lane) {
+        const size_t query = block.queries[lane];
+        const double limit = block.limits[lane] = reducer_.limit(query);
+        block.labels[lane] = reducer_.label(query);
+        block.open &= ~(Lanes{limit < 0} << lane);
+        if (Asked::kHasPenalties) block.slopes[lane] = reducer_.slope(query);
+        if (boxes_) return;
+        block.screen_limits[lane] = screen_limit(limit, screens_->unit);
+        if (Asked::kHasPenalties)
+            block.screen_slopes[lane] =
+                screen_factor(block.slopes[lane] * (screens_->unit / penalty_unit_));
+    }
+
+    // The k-d tree's traversal. The block first enters the child that most queries are nearer to.
+    void descend(size_t node, Lanes lanes) {
+        const size_t children[2] = {node + 1, nodes_[node].right};
+        if (!children[1]) return scan(blocks_[0], node, lanes);
+        alignas(kCacheLine) double bounds[2][kTileLanes];
+        for (const size_t i : {0, 1}) boxes_->nearest_corner(children[i], lanes, bounds[i]);
+        const Lanes to_left =
+            lanes & lanes_at_most<double>(each_of(+bounds[0]), each_of(+bounds[1]));
+        const bool first = 2 * std::popcount(to_left) < std::popcount(lanes);
+        // A query with no limit yet would prune nothing in the far child, so it waits for its own.
+        const Lanes later = lanes & (first ? to_left : ~to_left) & blocks_[0].reaching(kNoLimit);
+        enter(children[first], lanes & ~later, bounds[first]);
+        enter(children[!first], lanes, bounds[!first]);
+        if (later) enter(children[first], later, bounds[first]);
+    }
+
+    GPUKM_INLINE void enter(size_t node, Lanes lanes, const double* bounds) {
+        QueryBlock& block = blocks_[0];
+        lanes &= block.open &
+                 lanes_reached(bounds, block.slopes, reducer_.node_penalty(node), block.limits);
+        if (lanes) lanes &= reducer_.wants_node(block, node);
+        if (lanes && reducer_.takes_nodes()) lanes &= ~take_whole(node, lanes);
+        if (lanes) descend(node, lanes);
+    }
+
+    Lanes take_whole(size_t node, Lanes lanes) {
+        QueryBlock& block = blocks_[0];
+        alignas(kCacheLine) double farthest[kTileLanes];
+        boxes_->farthest_corner(node, lanes, farthest);
+        lanes &= lanes_at_most<double>(each_of(+farthest), each_of(+block.limits));
+        for (Lanes left = lanes; left; left &= left - 1) {
+            reducer_.found_node(block.queries[std::countr_zero(left)], node);
+            refresh(block, std::countr_zero(left));
+        }
+        return lanes;
+    }
+
+    // The traversal of cells. It starts near the queries themselves, to get small limits early.
+    void sweep(size_t node) {
+        const size_t right = nodes_[node].right;
+        for (QueryBlock& block : blocks_) {
+            if (!block.open || !(block.open & reducer_.wants_node(block, node))) continue;
+            if (right) {
+                const bool right_first = home_ >= nodes_[right].first;
+                sweep(right_first ? right : node + 1);
+                return sweep(right_first ? node + 1 : right);
+            }
+            const Lanes lanes = reaching(block, index_.cells[node]);
+            // Other queries' results may have changed these limits and labels.
+            for (Lanes left = Asked::kHasScratch ? 0 : lanes; left; left &= left - 1)
+                refresh(block, std::countr_zero(left));
+            if (lanes) scan(block, node, lanes);
+        }
+        if (!right) drop_answered();
+    }
+
+    Lanes reaching(const QueryBlock& block, const Cell& cell) {
+        if (cell.radius == kNoLimit || cell.end - cell.first <= kTileRows) return block.open;
+        const u32 pivot = cell.pivot;
+        screens_->bound(screens_->coarsest, {&pivot, 1, block.panel}, tile_);
+        alignas(kCacheLine) double lower[kTileLanes];
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>)
+            store(lower + lane, load_doubles(&tile_.lower[0][lane]) * (1 / screens_->unit));
+        return block.open & cell.reached_by(block, lower, index_.manhattan);
+    }
+
+    void drop_answered() {
+        size_t count = 0;
+        for (const QueryBlock& block : blocks_) count += std::popcount(block.open);
+        if (count + kTileLanes > blocks_.size() * kTileLanes) return;
+        open_.clear();
+        for (const QueryBlock& block : blocks_)
+            for (Lanes left = block.open; left; left &= left - 1)
+                open_.push_back(block.queries[std::countr_zero(left)]);
+        pack();
+    }
+
+    void scan(QueryBlock& block, size_t leaf, Lanes lanes) {
+        size_t count = 0;
+        for (u32 target = nodes_[leaf].first; target < nodes_[leaf].end; target++) {
+            targets_[count] = target;
+            wanted_[count] = lanes & reducer_.wants_target(block, target);
+            count += wanted_[count] != 0;
+        }
+        screened_ += count;
+        // A k-d tree has its own copy of the rows, by position.
+        for (size_t i = 0; !boxes_ && i < count; i++) rows_[i] = index_.order[targets_[i]];
+        const u32* rows = boxes_ ? targets_ : rows_;
+        for (size_t first = 0; first < count && lanes & block.open; first += kTileRows) {
+            Lanes wanted[kTileRows];
+            for (size_t r = 0; r < kTileRows; r++) wanted[r] = wanted_[first + r] & block.open;
+            Pairs pairs{*this, reducer_, block, targets_ + first};
+            search_tile(*screens_, {rows + first, count - first, block.panel}, wanted, tile_, false,
+                        pairs);
+        }
+    }
+
+    const Index& index_;
+    const std::vector<Node>& nodes_;
+    const QueryList list_;
+    Asked& reducer_;
+    const std::unique_ptr<QueryPanels> panels_;
+    BoxScreen* const boxes_;
+    Screens* screens_ = nullptr;
+    double penalty_unit_ = 1;
+    Buffer<QueryBlock> blocks_;
+    std::vector<u32> open_;
+    std::vector<i32> numbers_;
+    u32 home_ = 0;
+    size_t screened_ = 0;
+    u32 targets_[Index::kLeafRows], rows_[Index::kLeafRows];
+    Lanes wanted_[Index::kLeafRows + kTileRows] = {};
+    Tile tile_ = {};
+};
+
+// A reducer with its queries. Each thread runs spans of those.
+class Task {
+   public:
+    explicit Task(size_t size) : size(size) {}
+    virtual ~Task() = default;
+    virtual size_t run(Span span) = 0;
+
+    const size_t size;
+};
+
+template <class Asked>
+class TaskOf final : public Task {
+   public:
+    TaskOf(const Index& index, const QueryList& list, Asked reducer)
+        : Task(list.size), index_(index), list_(list), reducer_(std::move(reducer)) {}
+
+    size_t run(Span span) override {
+        std::conditional_t<Asked::kHasScratch, Asked, Asked&> reducer = reducer_;
+        return IndexSearch<Asked>(index_, list_, reducer).run(span);
+    }
+
+   private:
+    const Index& index_;
+    const QueryList list_;
+    Asked reducer_;
+};
+
+}  // namespace gpukm::GPUKM_ISA
