@@ -79,6 +79,21 @@ def test_equal_rows_are_dealt_out(share):
     assert check(X, 50, max_iter=100).converged
 
 
+@pytest.mark.filterwarnings("ignore:X has fewer")
+@pytest.mark.parametrize("weights", [None, np.arange(3000) % 7 // 5 + 0.5])
+def test_equal_rows_take_few_more_passes_than_distinct_ones(weights):
+    X = np.random.default_rng(0).standard_normal((3000, 10), np.float32)
+    plain = check(X, 60, sample_weight=weights, max_iter=30, tol=0)
+    X[::2], X[1::6] = 0, X[1]
+    found = check(X, 60, sample_weight=weights, max_iter=30, tol=0)
+    assert found.n_passes / found.n_iter < 2.5 * plain.n_passes / plain.n_iter
+
+
+def test_rows_as_far_from_every_centre_as_a_crowd_are_not_taken_for_its_rows():
+    X = np.repeat(np.array([[0, 1], [0, -1], [5, 0]], np.float32), [200, 150, 50], axis=0)
+    check(X, 8, init=np.column_stack([np.arange(8), np.zeros(8)]), max_iter=1)
+
+
 def test_tight_blobs_that_each_need_many_clusters():
     check(lopsided(2000, 8, spread=1e-3), 64)
 

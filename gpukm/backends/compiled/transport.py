@@ -11,11 +11,11 @@ _SECONDS = 0.02  # per call of the solver; Ctrl-C is noticed between calls
 
 
 def transport(
-    _: CompiledCpu, arcs: Arcs, n: int, prices: HostArray, size_min: int, size_max: int
+    cpu: CompiledCpu, arcs: Arcs, n: int, prices: HostArray, size_min: int, size_max: int
 ) -> tuple[HostArray, HostArray]:
     chosen, prices = np.empty(n, np.uint32), prices.copy()
     arrays = [packed(array) for array in arcs]  # the solver reads them for as long as it lives
-    solver = extension.Transport(*arrays, chosen, prices, size_min, size_max)
+    solver = extension.Transport(cpu.map_tasks, *arrays, chosen, prices, size_min, size_max)
     while not solver.run(_SECONDS):
         pass
     return chosen, prices

@@ -22,8 +22,18 @@ class Arcs(NamedTuple):
     costs: HostArray  # float64
 
     @classmethod
-    def joined(cls, *parts: "Arcs") -> "Arcs":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+    def joined(cls, cpu: Cpu, *parts: "Arcs") -> "Arcs":
+        firsts = np.cumsum([0, *(len(part.rows) for part in parts)]).tolist()
+        whole = cls(*(np.empty(firsts[-1], array.dtype) for array in parts[0]))
+
+        def copy(span: slice) -> None:
+            for first, part in zip(firsts[:-1], parts, strict=True):
+                own = slice(max(span.start - first, 0), max(span.stop - first, 0))
+                for to, array in zip(whole, part, strict=True):
+                    to[first : first + len(array)][own] = array[own]
+
+        cpu.map_spans(copy, firsts[-1], cpu.span_rows(16))
+        return whole
 
     def at(self, places: HostArray) -> "Arcs":
         return Arcs(*(array[places] for array in self))

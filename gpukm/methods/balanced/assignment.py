@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.numpy.transport import Arcs, quotas_at, to_beat
+from gpukm.backends.numpy.transport import Arcs
 from gpukm.backends.protocol import HostArray
+from gpukm.data.sample import SampleIndices
+from gpukm.methods.balanced.candidates import Candidates, listed_arcs
 from gpukm.methods.balanced.search import ArcSearch
 
 CANDIDATES = 4  # per row, in addition to its current centre
@@ -24,6 +26,7 @@ _THINNING = 4  # a sample has this many times fewer rows, each with this many ti
 _SAMPLE_EXCESS = 0.64  # a sample's prices may misplace n * this / sqrt(its rows per cluster) rows
 _SCATTERED = 4  # extra candidates per row, once two rounds have failed to reach the optimum
 _MOST_KEPT = 4  # arcs per row from earlier rounds; past that, they are dropped when the cost falls
+_THINNED_ROUNDS = 16  # after so many, every row of a crowd may get the same cheaper centre
 
 
 class Limits(NamedTuple):
@@ -46,30 +49,36 @@ class Assignment(NamedTuple):
 def assign(
     host: NumpyBackend,
     search: ArcSearch,
+    crowds: HostArray,
     limits: Limits,
     start: Assignment,
     count: int = CANDIDATES,
 ) -> Assignment:
-    """The optimal assignment. A good `start` saves time, and keeps its labels where costs tie."""
+    """The optimal assignment. A good `start` saves time, and keeps its labels where costs tie.
+
+    `crowds` is from `find_crowds`, for the search's rows.
+    """
     prices, n = start.prices, len(start.labels)
-    candidates = _Candidates(search, prices, count)
+    candidates = Candidates(host, search, crowds, prices, count)
     if not prices.any():  # where no limit binds, this is k-means' own assignment
-        sizes = np.bincount(candidates.cheapest, minlength=len(prices))
+        sizes = np.bincount(labels := candidates.cheapest(), minlength=len(prices))
         if limits.size_min <= sizes.min() and sizes.max() <= limits.size_max:
-            return Assignment(candidates.cheapest, prices)
-    own = search.own(start.labels)
+            return Assignment(labels, prices)
+    own = search.arcs(np.arange(n, dtype=np.int32), start.labels)
     sample_size = n // len(prices) // _THINNING
-    if sample_size and candidates.excess(own, limits) > n * _SAMPLE_EXCESS / math.sqrt(sample_size):
+    if sample_size and candidates.excess(own, *limits) > n * _SAMPLE_EXCESS / math.sqrt(
+        sample_size
+    ):
         del candidates
-        prices = _prices_of_sample(host, search, limits, prices, sample_size, count)
-        candidates = _Candidates(search, prices, count)
+        prices = _prices_of_sample(host, search, crowds, limits, prices, sample_size, count)
+        candidates = Candidates(host, search, crowds, prices, count)
 
     kept = scattered = own.at(own.rows[:0])
     least_total = None
     for failures in itertools.count():
-        arcs = Arcs.joined(own, candidates.arcs, kept, scattered)
+        arcs = candidates.arcs(own, kept, scattered)
         chosen, prices = host.transport(arcs, n, prices, *limits)
-        own = arcs.at(chosen)
+        own = Arcs(own.rows, host.gather(arcs.centers, chosen), host.gather(arcs.costs, chosen))
         del arcs
         if limits.size_min == limits.size_max:  # only the prices' differences matter
             prices -= np.sort(prices)[len(prices) // 2]
@@ -84,78 +93,42 @@ def assign(
                 kept = kept.at(own.rows[:0])
         elif np.isin(_pairs(better), _pairs(kept)).all():
             break  # the solver already had these arcs, so their gain is only rounding error
-        kept = Arcs.joined(kept, better)
+        if failures < _THINNED_ROUNDS:  # one centre cannot take a whole crowd
+            crowded = np.flatnonzero(crowds[better.rows] >= 0)
+            is_kept = crowds[better.rows] < 0
+            is_kept[crowded[:: len(crowded) * len(prices) // n + 1]] = True
+            better = better.at(is_kept)
+        kept = Arcs.joined(host, kept, better)
         # Similar rows all want the same few centres, which are full. So offer them different ones.
         if (groups := min(8 * failures, len(prices) // _SCATTERED)) > 1:
-            scattered = _arcs(
-                better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups)
+            scattered = listed_arcs(
+                host, better.rows, *search.cheapest(better.rows, prices, _SCATTERED, groups)
             )
     return Assignment(own.centers, prices)
 
 
 def _prices_of_sample(
-    host: NumpyBackend, search: ArcSearch, limits: Limits, prices: HostArray, size: int, count: int
+    host: NumpyBackend,
+    search: ArcSearch,
+    crowds: HostArray,
+    limits: Limits,
+    prices: HostArray,
+    size: int,
+    count: int,
 ) -> HostArray:
     """The optimal prices for a sample of `size` rows per cluster, as a start for all the rows.
 
     This follows Mérigot's multiscale transport (2011).
     """
     n, taken = len(search.positions), size * len(prices)
-    sample = replace(search, positions=search.positions[np.arange(taken) * n // taken])
+    # At random, as every fourth row of a file may not be like the others.
+    chosen = SampleIndices.draw(n, taken, None, key=0).positions
+    sample = replace(search, positions=search.positions[chosen])
     least, most = (round(limit * taken / n) for limit in limits)
     limits = Limits(min(least, size), max(most, size))
-    return assign(host, sample, limits, Assignment.in_turn(taken, prices), count * _THINNING).prices
-
-
-class _Candidates:
-    """Each row's cheapest centres at its last search.
-
-    A row's *floor* is a lower bound on its cost + price at all the other centres.
-    """
-
-    def __init__(self, search: ArcSearch, prices: HostArray, count: int) -> None:
-        self._search, self._prices, self._count = search, prices, min(count, len(prices))
-        self._rows = np.arange(len(search.positions), dtype=np.int32)
-        self._costs, self._centers = search.cheapest(self._rows, prices, self._count)
-        self._floors = self._costs[:, -1] + prices[self._centers[:, -1]]
-
-    @property
-    def arcs(self) -> Arcs:
-        return _arcs(self._rows, self._costs, self._centers)
-
-    @property
-    def cheapest(self) -> HostArray:
-        return self._centers[:, 0].copy()
-
-    def excess(self, own: Arcs, limits: Limits) -> int:
-        """How many rows would break the size limits, if each took its cheapest centre."""
-        prices, cheapest = self._prices, self.cheapest
-        moves = self._costs[:, 0] + prices[cheapest] < to_beat(own.costs, prices[own.centers])
-        sizes = np.bincount(np.where(moves, cheapest, own.centers), minlength=len(prices))
-        surplus = sizes - quotas_at(prices, sizes, *limits)
-        return int(max(surplus.clip(min=0).sum(), -surplus.clip(max=0).sum()))
-
-    def better_than(self, own: Arcs, prices: HostArray) -> Arcs:
-        """For each row that would leave its `own` arc at these prices, its cheapest arc.
-
-        A row is searched again only if its floor allows that an unlisted centre is cheaper.
-        """
-        self._floors += (prices - self._prices).min()
-        self._prices, threshold = prices, to_beat(own.costs, prices[own.centers])
-        if self._count < len(prices):
-            rows = own.rows[self._floors < threshold]
-            costs, centers = self._search.cheapest(rows, prices, self._count)
-            self._costs[rows], self._centers[rows] = costs, centers
-            self._floors[rows] = costs[:, -1] + prices[centers[:, -1]]
-        # Huge prices can round the costs away, so the listed centres are checked too.
-        values = self._costs + prices[self._centers]
-        rows = np.unique(np.flatnonzero(values < threshold[:, None]) // self._count)
-        best = rows, values[rows].argmin(axis=1)
-        return Arcs(own.rows[rows], self._centers[best], self._costs[best])
-
-
-def _arcs(rows: HostArray, costs: HostArray, centers: HostArray) -> Arcs:
-    return Arcs(np.repeat(rows, costs.shape[1]), centers.ravel(), costs.ravel())
+    return assign(
+        host, sample, crowds[chosen], limits, Assignment.in_turn(taken, prices), count * _THINNING
+    ).prices
 
 
 def _pairs(arcs: Arcs) -> HostArray:

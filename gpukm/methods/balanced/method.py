@@ -15,6 +15,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
 from gpukm.methods.balanced.assignment import ROW_BYTES, Assignment, Limits, assign
+from gpukm.methods.balanced.crowds import find_crowds
 from gpukm.methods.balanced.search import ArcSearch
 from gpukm.methods.centroid.labels import FixedLabels, Labels, Objective
 from gpukm.methods.centroid.lloyd import lloyd
@@ -76,7 +77,9 @@ class Balanced(CentroidMethod):
         problem, best = Problem.of(self, data, run), None
         limits = Limits(self.size_min, self.size_max)
         for start in starts(problem):
-            step = _BalancedStep(problem.data, problem.objective, limits)
+            with host_beside(problem.backend) as host:
+                crowds = find_crowds(host, problem.data, start)
+            step = _BalancedStep(problem.data, problem.objective, limits, crowds)
             state = lloyd(step, FitState(start, arrays=step.state_arrays()), problem.stopping, run)
             step.relabel(state.centers)
             best = better(best, problem.solution(step.labels, state))
@@ -86,8 +89,10 @@ class Balanced(CentroidMethod):
 class _BalancedStep(LloydStep):
     """Each assignment starts from the labels and the prices of the one before."""
 
-    def __init__(self, data: Dataset, objective: Objective, limits: Limits) -> None:
-        self._limits = limits
+    def __init__(
+        self, data: Dataset, objective: Objective, limits: Limits, crowds: HostArray
+    ) -> None:
+        self._limits, self._crowds = limits, crowds
         self._assignment = Assignment.in_turn(data.shape[0], np.zeros(objective.k))
         # A row of weight 0 goes where it raises the others' cost least, and then to the nearest.
         lightest = 1.0 if data.weights is None else data.weights[data.weights > 0].min()
@@ -104,7 +109,7 @@ class _BalancedStep(LloydStep):
     def relabel(self, centers: HostArray) -> None:
         search = ArcSearch(self.data, centers, np.arange(self.data.shape[0]), self._least_weight)
         with host_beside(self.data.backend) as host:
-            self._assignment = assign(host, search, self._limits, self._assignment)
+            self._assignment = assign(host, search, self._crowds, self._limits, self._assignment)
         self.labels = self._labels_in(self.data, self.objective)
 
     def assign(self, clusters: Clusters) -> None:

@@ -14,8 +14,8 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.local import STREAM_BYTES, LocalData
 
 # (backend, rows, their indices in the request, centres) -> costs and centres, each [row, count]
-_Query = Callable[[Backend, Block, HostArray, HostArray], tuple[HostArray, HostArray]]
-_Found = list[tuple[HostArray, HostArray, HostArray]]
+_Query = Callable[[Backend, Block, slice, HostArray], tuple[HostArray, HostArray]]
+_Found = list[tuple[slice, HostArray, HostArray]]
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,9 @@ class ArcSearch:
     positions: HostArray
     least_weight: float
 
-    def own(self, labels: HostArray) -> Arcs:
-        """Each row's arc to the centre of its label."""
-        rows = np.arange(len(labels), dtype=np.int32)
-        return Arcs(rows, labels, self._pass(rows, 1, partial(_own, labels))[0].ravel())
+    def arcs(self, rows: HostArray, centers: HostArray) -> Arcs:
+        """The arc from each of these ascending rows to the matching one of `centers`."""
+        return Arcs(rows, centers, self._pass(rows, 1, partial(_given, centers))[0].ravel())
 
     def cheapest(
         self, rows: HostArray, prices: HostArray, count: int, groups: int = 1
@@ -48,12 +47,17 @@ class ArcSearch:
     def _pass(
         self, rows: HostArray, count: int, query: _Query, groups: int = 1
     ) -> tuple[HostArray, HostArray]:
-        costs, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)
+        pieces: _Found = []
         if len(rows):
             most = max(min(STREAM_BYTES, self.data.spare_bytes // 4) // self.data.row_bytes, 256)
-            work = partial(_in_block, query, self.positions[rows], groups, most, self.least_weight)
-            for places, *found in self.data.reduce_blocks(work, operator.iadd, self.centers):
-                costs[places], indices[places] = found
+            positions = self.positions if len(rows) == len(self.positions) else self.positions[rows]
+            work = partial(_in_block, query, positions, groups, most, self.least_weight)
+            pieces = self.data.reduce_blocks(work, operator.iadd, self.centers)
+        if len(pieces) == 1:
+            return pieces[0][1:]
+        costs, indices = np.empty((len(rows), count)), np.empty((len(rows), count), np.int32)
+        for places, *found in pieces:
+            costs[places], indices[places] = found
         return costs, indices
 
 
@@ -70,25 +74,27 @@ def _in_block(
     backend, found = local.backend, []
     weights = None if block.weights is None else backend.to_host(block.weights)
     for places in _runs(positions, block, groups, most_copied):
-        chosen = positions[places] - block.start
-        rows = block.rows if len(places) == len(block) else backend.select(block.rows, chosen)
-        own = None if weights is None else np.maximum(weights[chosen], least_weight)
+        rows, own = block.rows, weights
+        if len(chosen := positions[places]) < len(block):
+            chosen = chosen - block.start
+            rows, own = backend.select(rows, chosen), None if own is None else own[chosen]
+        own = None if own is None else np.maximum(own, least_weight)
         costs, indices = query(backend, Block(rows, own), places, centers)
         found.append((places, costs if own is None else own[:, None] * costs, indices))
     return found
 
 
-def _runs(positions: HostArray, block: Block, groups: int, most: int) -> Iterator[HostArray]:
+def _runs(positions: HostArray, block: Block, groups: int, most: int) -> Iterator[slice]:
     """The indices in `positions` of the block's rows, in batches of equal index % `groups`."""
-    first, end = np.searchsorted(positions, (block.span.start, block.span.stop))
+    first, end = np.searchsorted(positions, (block.span.start, block.span.stop)).tolist()
     for start in range(first, min(first + groups, end)):
-        places = np.arange(start, end, groups)
+        places = range(start, end, groups)
         for span in spans(len(places), len(block) if len(places) == len(block) else most):
-            yield places[span]
+            yield slice(places[span].start, min(places[span].stop, end), groups)
 
 
-def _own(
-    labels: HostArray, backend: Backend, block: Block, places: HostArray, centers: Array
+def _given(
+    labels: HostArray, backend: Backend, block: Block, places: slice, centers: Array
 ) -> tuple[HostArray, HostArray]:
     costs = backend.costs(block.rows, centers, backend.to_device(labels[places]))
     return backend.to_host(costs)[:, None], labels[places, None]
@@ -100,10 +106,10 @@ def _cheapest(
     groups: int,
     backend: Backend,
     block: Block,
-    places: HostArray,
+    places: slice,
     centers: Array,
 ) -> tuple[HostArray, HostArray]:
-    group = int(places[0] % groups)
+    group = places.start % groups
     if groups > 1:
         centers = backend.take(centers, np.arange(group, len(prices), groups))
     costs, indices = backend.k_nearest(
@@ -113,4 +119,5 @@ def _cheapest(
         prices=backend.to_device(prices[group::groups]),
         weights=None if block.weights is None else backend.to_device(block.weights),
     )
-    return backend.to_host(costs), backend.to_host(indices) * groups + group
+    indices = backend.to_host(indices)
+    return backend.to_host(costs), indices * groups + group if groups > 1 else indices

@@ -1,11 +1,12 @@
 // The cheapest assignment of rows to clusters of limited size, by successive shortest paths.
 // gpukm/backends/numpy/transport.py is the twin, and describes the network.
 //
-// The edge a -> b is a heap of the arcs by which a's rows could move to b. A cluster's edges are
-// made when a search first reaches it.
+// The edge a -> b holds the moves that a's rows could make to b. Sorting the arcs into edges takes
+// time linear in their number, and uses all the threads. The searches that follow are sequential.
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cmath>
 #include <numeric>
@@ -15,7 +16,8 @@
 #include <vector>
 
 #include "common/base.h"
-#include "graphs/pairing_heaps.h"
+#include "common/threads.h"
+#include "graphs/moves.h"
 
 namespace gpukm {
 
@@ -28,26 +30,30 @@ struct Arcs {
 class Transport {
    public:
     // `chosen` gets each of n rows' arc, and the k `prices` are overwritten at the end.
-    Transport(const Arcs& arcs, u32* chosen, size_t n, double* prices, size_t k, i64 size_min,
-              i64 size_max)
+    Transport(const Threads& threads, const Arcs& arcs, u32* chosen, size_t n, double* prices,
+              size_t k, i64 size_min, i64 size_max)
         : arcs_(arcs),
           chosen_(chosen),
           result_(prices),
           sink_(k),
           size_min_(size_min),
           size_max_(size_max),
-          arcs_of_(arcs.count, n, [&](size_t arc) { return arcs.rows[arc]; }),
-          heaps_(arcs.count),
+          arcs_of_(threads, arcs.count, n, [&](size_t arc) { return arcs.rows[arc]; }),
+          versions_(n),
           prices_(prices, prices + k),
           distances_(k + 1, kInfinity),
           steps_(k + 1),
           excess_(k + 1),
           quotas_(k),
           edges_(k),
-          heap_to_(k, PairingHeaps::kEmpty) {
+          counts_(k) {
         prices_.push_back(0);
-        for (size_t row = 0; row < n; row++) chosen[row] = cheapest_arc(row);
-        first_members_ = Groups(n, k, [&](size_t row) { return arcs.centers[chosen[row]]; });
+        const double row_arcs = double(arcs.count) / n;
+        threads.for_each(n, 3 * row_arcs,
+                         [&](size_t row) { chosen[row] = cheapest_arc(row), versions_[row] = 0; });
+        first_members_ =
+            Groups(threads, n, k, [&](size_t row) { return arcs.centers[chosen[row]]; });
+        i64 misplaced = 0;
         excess_[sink_] = -i64(n);
         for (size_t node = 0; node < k; node++) {
             const i64 size = first_members_[node].size();
@@ -55,8 +61,13 @@ class Transport {
                             : prices[node] < 0 ? size_min
                                                : std::clamp(size, size_min, size_max);
             excess_[node] = size - quotas_[node];
-            excess_[sink_] += quotas_[node];
+            excess_[sink_] += quotas_[node], misplaced += std::abs(excess_[node]);
         }
+        if (size_t(misplaced) < k / 4) return;  // the searches make the few edges that they reach
+        threads.for_spans(k, 20.0 * arcs.count / k, [&](Span span) {
+            std::vector<u32> counts(k);
+            for (size_t node = span.first; node < span.end; node++) make_edges(node, counts);
+        });
     }
 
     // Works for about `seconds`, and returns whether it has finished.
@@ -78,18 +89,32 @@ class Transport {
 
    private:
     static constexpr double kTie = 0x1p-44;  // transport.TIE
-    static constexpr u32 kNoArc = PairingHeaps::kEmpty;
+    static constexpr u32 kNoArc = Moves::kNone.arc;
 
     // The numbers below `count`, grouped by key and ascending within a group.
     class Groups {
        public:
         Groups() = default;
 
+        // Two counting sorts: by the keys' leading bits, and then within each such bucket.
         template <class Key>
-        Groups(size_t count, size_t keys, Key key_of) : starts_(keys + 1), items_(count) {
-            for (size_t item = 0; item < count; item++) starts_[key_of(item)]++;
-            std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-            for (size_t item = count; item--;) items_[--starts_[key_of(item)]] = item;
+        Groups(const Threads& threads, size_t count, size_t keys, Key key_of)
+            : starts_(keys + 1), items_(count) {
+            const int shift = std::bit_width((keys - 1) / Threads::kMostBuckets);
+            const size_t buckets = ((keys - 1) >> shift) + 1;
+            const std::vector<size_t> firsts = threads.distribute(
+                count, buckets, 4, [&](size_t item) { return key_of(item) >> shift; },
+                [&](size_t item, size_t place) { items_[place] = item; });
+            threads.for_each(buckets, 4.0 * count / buckets, [&](size_t bucket) {
+                const std::vector<u32> own(&items_[firsts[bucket]], &items_[firsts[bucket + 1]]);
+                u32* const first = &starts_[bucket << shift];
+                u32* const end = &starts_[std::min((bucket + 1) << shift, keys)];
+                std::fill(first, end, 0), *first = firsts[bucket];
+                for (const u32 item : own) starts_[key_of(item)]++;
+                std::partial_sum(first, end, first);
+                for (size_t i = own.size(); i--;) items_[--starts_[key_of(own[i])]] = own[i];
+            });
+            starts_[keys] = count;
         }
 
         std::span<const u32> operator[](size_t key) const {
@@ -97,16 +122,31 @@ class Transport {
         }
 
        private:
-        std::vector<u32> starts_, items_;
+        Unset<u32> starts_, items_;
     };
 
     struct Edge {
-        u32 target, heap;
-        double cost;  // of the heap's cheapest arc; infinite if it is empty
+        u32 target, arc;
+        double cost;  // of its cheapest move; infinite if it has none
     };
+    // A cluster's edges, in the order of their targets.
     struct Edges {
         bool made = false;
-        std::vector<Edge> by_target;
+        std::vector<Edge> cheapest;
+        std::vector<Moves> moves;
+        Unset<Move> first_moves;
+
+        // The place of the edge to `target`, which is added if there is none.
+        GPUKM_INLINE size_t to(u32 target) {
+            size_t place = 0;
+            for (size_t left = cheapest.size(); left > 1; left -= left / 2)
+                place += left / 2 * (cheapest[place + left / 2].target <= target);
+            if (!cheapest.empty() && cheapest[place].target == target) return place;
+            place += !cheapest.empty() && cheapest[place].target < target;
+            cheapest.insert(cheapest.begin() + place, {target, kNoArc, kNoLimit});
+            moves.emplace(moves.begin() + place);
+            return place;
+        }
     };
     struct Step {
         u32 before, arc;
@@ -143,45 +183,56 @@ class Transport {
         }
     }
 
-    std::vector<Edge>& edges_of(size_t node) {
-        std::vector<Edge>& edges = edges_[node].by_target;
-        if (std::exchange(edges_[node].made, true)) return edges;
-        targets_.clear();
-        for (const u32 row : first_members_[node]) {
-            for_each_move(row, [&](u32 target, u32 arc, double cost) {
-                if (heap_to_[target] == kNoArc) targets_.push_back(target);
-                heap_to_[target] = heaps_.insert(heap_to_[target], arc, cost);
+    // `counts` has a zero for each cluster, and is left so.
+    void make_edges(size_t node, std::vector<u32>& counts) {
+        std::vector<u32> targets;
+        for (const u32 row : first_members_[node])
+            for_each_move(row, [&](u32 target, u32, double) {
+                if (!counts[target]++) targets.push_back(target);
             });
+        std::sort(targets.begin(), targets.end());
+        u32 first = 0;
+        for (const u32 target : targets) first += std::exchange(counts[target], first);
+        Edges& edges = edges_[node] = {true, {}, {}, Unset<Move>(first)};
+        Move* const moves = edges.first_moves.data();
+        for (const u32 row : first_members_[node])
+            for_each_move(row, [&](u32 target, u32 arc, double cost) {
+                moves[counts[target]++] = {cost, arc, 0};
+            });
+        edges.cheapest.reserve(targets.size()), edges.moves.reserve(targets.size());
+        first = 0;
+        for (const u32 target : targets) {
+            edges.moves.emplace_back(std::span(moves + first, moves + counts[target]));
+            edges.cheapest.push_back({target, moves[first].arc, moves[first].cost});
+            first = std::exchange(counts[target], 0);
         }
-        std::sort(targets_.begin(), targets_.end());
-        edges.reserve(targets_.size());
-        for (const u32 target : targets_) {
-            const u32 heap = std::exchange(heap_to_[target], kNoArc);
-            edges.push_back({target, heap, heaps_.key(heap)});
-        }
-        return edges;
     }
 
-    static Edge& edge_to(std::vector<Edge>& edges, u32 target) {
-        const auto at = std::partition_point(
-            edges.begin(), edges.end(), [=](const Edge& edge) { return edge.target < target; });
-        if (at != edges.end() && at->target == target) return *at;
-        return *edges.insert(at, {target, kNoArc, kInfinity});
+    Edges& edges_of(size_t node) {
+        if (!edges_[node].made) make_edges(node, counts_);
+        return edges_[node];
     }
 
     void move_row(size_t start, size_t end, u32 by) {
-        std::vector<Edge>&old_edges = edges_of(start), &new_edges = edges_of(end);
+        Edges &old_edges = edges_of(start), &new_edges = edges_of(end);
         const size_t row = arcs_.rows[by];
+        const u32 version = ++versions_[row];
+        const auto is_void = [&](const Move& move) {
+            return move.version != versions_[arcs_.rows[move.arc]];
+        };
         for_each_move(row, [&](u32 target, u32 arc, double) {
-            Edge& edge = edge_to(old_edges, target);
-            edge.heap = heaps_.remove(edge.heap, arc);
-            edge.cost = edge.heap == kNoArc ? kInfinity : heaps_.key(edge.heap);
+            const size_t place = old_edges.to(target);
+            if (old_edges.cheapest[place].arc != arc) return;
+            const Move next = old_edges.moves[place].cheapest(is_void);
+            old_edges.cheapest[place] = {target, next.arc, next.cost};
         });
         chosen_[row] = by;
         for_each_move(row, [&](u32 target, u32 arc, double cost) {
-            Edge& edge = edge_to(new_edges, target);
-            edge.heap = heaps_.insert(edge.heap, arc, cost);
-            edge.cost = heaps_.key(edge.heap);
+            const size_t place = new_edges.to(target);
+            const Move move{cost, arc, version};
+            new_edges.moves[place].add(move, is_void);
+            if (Edge& edge = new_edges.cheapest[place]; Move{edge.cost, edge.arc, 0} < move)
+                edge = {target, arc, cost};
         });
     }
 
@@ -211,7 +262,8 @@ class Transport {
                     if (quotas_[target] > size_min_) relax(target, 0, kNoArc);
             } else {
                 if (quotas_[node] < size_max_) relax(sink_, 0, kNoArc);
-                for (const Edge& edge : edges_of(node)) relax(edge.target, edge.cost, edge.heap);
+                for (const Edge& edge : edges_of(node).cheapest)
+                    relax(edge.target, edge.cost, edge.arc);
             }
             node = take_nearest();
         }
@@ -249,9 +301,9 @@ class Transport {
     double* const result_;
     const u32 sink_;
     const i64 size_min_, size_max_;
-    const Groups arcs_of_;  // by row
-    Groups first_members_;  // by cluster: its rows, until its edges are made
-    PairingHeaps heaps_;
+    const Groups arcs_of_;       // by row
+    Groups first_members_;       // by cluster: its rows, until its edges are made
+    const Unset<u32> versions_;  // by row
     u32 source_ = 0;
 
     // Indexed by node.
@@ -261,7 +313,7 @@ class Transport {
     std::vector<Edges> edges_;
 
     // Scratch memory.
-    std::vector<u32> heap_to_, targets_, reached_, settled_;
+    std::vector<u32> counts_, reached_, settled_;
     std::vector<Reached> queue_;
 };
 
