@@ -1,5 +1,7 @@
 """What the tests of Gaussian mixtures share."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from gpukm.backends.mixture.components import Components
@@ -49,9 +51,21 @@ def operations(backend, rows, weights, components, format=None):
     results["log_densities again"] = backend.add_moments(block, components, soft)
     backend.add_labelled_moments(block, found.labels, None, hard)
     backend.add_labelled_moments(block, found.labels, found.probabilities, hard)
+    results = {name: backend.to_host(array) for name, array in results.items()}
     for name, moments in [("soft", soft), ("hard", hard)]:
-        results |= {f"{name} firsts": moments.firsts, f"{name} seconds": moments.seconds}
-    return {name: backend.to_host(array) for name, array in results.items()}
+        for which in ("firsts", "seconds"):
+            limbs = backend.to_host(getattr(moments, which))
+            results[f"{name} {which}"] = _carried(limbs, format.limb_bits)
+    return results
+
+
+def _carried(limbs, limb_bits):
+    """The same sums in the one form in which every limb but the highest is in [0, 2**limb_bits)."""
+    limbs = limbs.copy()
+    for low, high in pairwise(limbs):
+        high += low >> limb_bits
+        low &= (1 << limb_bits) - 1
+    return limbs
 
 
 def assert_same_arrays(found, expected):

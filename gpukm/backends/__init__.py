@@ -12,6 +12,7 @@ from gpukm.backends import nvml
 from gpukm.backends.compiled import CompiledBackend, library
 from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.device import active_cpu
 from gpukm.backends.protocol import Backend
 
 _DLPACK_CUDA = (2, 13)  # device and managed memory
@@ -73,6 +74,16 @@ def host_beside(backend: Backend) -> Iterator[NumpyBackend]:
     else:
         with (host := host_backend()).activate():
             yield host
+
+
+@contextmanager
+def active_host() -> Iterator[NumpyBackend]:
+    """A CPU backend for work on the host: that of the fit on this thread, if it has one."""
+    if isinstance(cpu := active_cpu.get(), NumpyBackend):
+        yield cpu
+    else:
+        with (cpu := host_backend()).activate():
+            yield cpu
 
 
 def _cuda_backend(device: int | None, memory_limit: int | None) -> Backend:

@@ -7,7 +7,7 @@ from scipy.stats import multivariate_normal
 
 from gpukm.backends import select_backend
 from gpukm.backends.mixture import elementary
-from gpukm.backends.mixture.moments import ONE, MomentFormat, as_floats
+from gpukm.backends.mixture.moments import ONE, MomentFormat
 from gpukm.backends.numpy import NumpyBackend
 from tests.backends.compiled.strategies import KINDS
 from tests.data import blobs
@@ -33,15 +33,15 @@ def test_exp_and_log_are_accurate():
     np.testing.assert_array_max_ulp(elementary.log(values), np.log(values), 3)
 
 
-def test_limbs_that_cancel_keep_their_digits():
+def test_limbs_that_cancel_keep_their_digits(twin):
     limbs = np.array([[3], [2**50], [-(2**10)]])
-    assert as_floats(limbs, 40).tolist() == [3]
+    assert twin.as_floats(limbs, 40).tolist() == [3]
 
 
 def test_precision_factors_invert_and_refuse_what_is_singular(twin):
     rows = stretched(50, 7, 1)
     covariances = np.array([np.cov(rows.T), np.cov(rows[:4].T), -np.eye(7)])
-    factor, *singular = twin.precision_factors(covariances)
+    factor, *singular = twin.precision_factors(covariances, 1e130)
     np.testing.assert_allclose(factor @ factor.T @ covariances[0], np.eye(7), atol=1e-12)
     assert not np.tril(factor, -1).any()
     assert np.isnan(singular).all()
@@ -69,14 +69,14 @@ def test_the_twin_gives_scipys_densities_and_the_weighted_moments(twin, covarian
         found["responsibilities"].T * weights,
         X - components.means[:, None],
     )
-    firsts = as_floats(found["soft firsts"], 45) / ONE
+    firsts = twin.as_floats(found["soft firsts"], 45) / ONE
     np.testing.assert_allclose(firsts[:, 4] / ONE, responsibilities.sum(axis=1), rtol=1e-14)
     expected = np.einsum("kn,kna->ka", responsibilities, differences)
     np.testing.assert_allclose(firsts[:, :4] / 2**20, expected, atol=1e-10)
     expected = np.einsum("kn,kna,knb->kab", responsibilities, differences, differences)
     expected = expected.sum(axis=0, keepdims=True) if covariance == "tied" else expected
     a, b = np.diag_indices(4) if covariance == "diag" else np.tril_indices(4)
-    seconds = as_floats(found["soft seconds"], 45) / 2**40
+    seconds = twin.as_floats(found["soft seconds"], 45) / 2**40
     np.testing.assert_allclose(seconds, expected[:, a, b], atol=1e-9)
 
 

@@ -2,6 +2,7 @@
 
 from gpukm.backends.compiled import assignment as _assignment
 from gpukm.backends.compiled import (
+    covariances,
     graphs,
     mixture,
     neighbors,
@@ -53,7 +54,10 @@ class CompiledBackend(CompiledCpu):
     responsibilities = mixture.responsibilities
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
-    precision_factors = mixture.precision_factors
+    precision_factors = covariances.precision_factors
+    times_transpose = covariances.times_transpose
+    as_floats = covariances.as_floats
+    covariance_matrices = covariances.covariance_matrices
 
     def assignment(
         self,

@@ -1,7 +1,9 @@
 """A mixture's components, as the operations take them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,3 +49,10 @@ class Components:
     @cached_property
     def screen(self) -> Screen:
         return screen_for(self.shape, self.means, self.factors, self.log_peaks)
+
+    def screen_by(self, full_panels: Callable[..., Any]) -> Screen:
+        """`screen`, which if it is not cached yet is made with this twin of `full_panels`."""
+        if "screen" not in vars(self):
+            given = self.shape, self.means, self.factors, self.log_peaks
+            vars(self)["screen"] = screen_for(*given, full_panels)
+        return self.screen

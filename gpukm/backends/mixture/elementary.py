@@ -33,12 +33,13 @@ def log(values: ArrayLike) -> NDArray[np.float64]:
     """For positive, finite values. It uses log(m) = 2 artanh((m - 1) / (m + 1)), with m near 1."""
     fractions, twos = np.frexp(np.asarray(values, np.float64))
     low = fractions < _SQRT_HALF
-    fractions, twos = np.where(low, 2 * fractions, fractions), twos - low
+    fractions, twos = fractions + fractions * low, (twos - low).astype(np.float64)
     ratio = (fractions - 1) / (fractions + 1)
     square = ratio * ratio
-    series: Any = 2 / _LOG_DEGREE
+    series = np.full_like(square, 2 / _LOG_DEGREE)
     for power in range(_LOG_DEGREE - 2, 0, -2):
-        series = series * square + 2 / power
+        series *= square
+        series += 2 / power
     return twos * _LN2_HIGH + (twos * _LN2_LOW + ratio * series)
 
 

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpukm.backends.mixture.screen import Shape
-from gpukm.backends.spans import spans
 
-_PART_SUMS = 1 << 14
 ONE = 2.0**32  # a constant column added to each row, which gives the count and the first moments
 MOST_LIMB_BITS = 50  # kernels round a limb's digit within a float64's significand
 MOST_BITS = 960  # the most bits in one term, and in all the limbs together
@@ -66,23 +64,3 @@ def second_entries(shape: Shape, d: int) -> tuple[NDArray[np.intp], NDArray[np.i
     """The columns (a, b) of each second moment: the diagonal, or the lower triangle by rows."""
     rows, columns = np.diag_indices(d) if shape == Shape.DIAGONAL else np.tril_indices(d)
     return rows, columns
-
-
-def as_floats(limbs: NDArray[np.int64], limb_bits: int) -> NDArray[np.float64]:
-    """The integer sums as float64, converted in parts so that temporaries stay in the cache."""
-    flat = limbs.reshape(len(limbs), -1)
-    parts = [_carried(flat[:, span], limb_bits) for span in spans(flat.shape[1], _PART_SUMS)]
-    return np.concatenate(parts).reshape(limbs.shape[1:])
-
-
-def _carried(limbs: NDArray[np.int64], limb_bits: int) -> NDArray[np.float64]:
-    """Carrying leaves each limb at most half its base, so that none cancels another."""
-    digits, carry, half = [], 0, 1 << (limb_bits - 1)
-    for limb in limbs:
-        whole = limb + carry
-        carry = (whole + half) >> limb_bits
-        digits.append(whole - (carry << limb_bits))
-    total = np.asarray(carry, np.float64)
-    for digit in reversed(digits):
-        total = total * 2.0**limb_bits + digit
-    return total

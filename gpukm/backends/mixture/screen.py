@@ -3,6 +3,7 @@
 docs/algorithms.md derives its bound. Nothing here affects a result.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -44,34 +45,47 @@ class Screen(NamedTuple):
     tolerance: float
 
 
+def full_panels(
+    centred: NDArray[Any], factors: NDArray[Any], scales: NDArray[Any]
+) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    """The panels of full covariances, and the Frobenius norm of each scaled factor."""
+    scaled = factors / scales[:, None]
+    biases = -(centred[:, None] @ scaled)[:, 0]
+    columns, rows = np.tril_indices(len(scales))
+    steps = np.insert(scaled[:, rows, columns], np.flatnonzero(rows == 0), biases, axis=1)
+    return _in_groups(steps), np.linalg.norm(scaled, axis=(1, 2))
+
+
 def screen_for(
-    shape: Shape, means: NDArray[Any], factors: NDArray[Any], log_peaks: NDArray[Any]
+    shape: Shape,
+    means: NDArray[Any],
+    factors: NDArray[Any],
+    log_peaks: NDArray[Any],
+    full_panels: Callable[..., Any] = full_panels,
 ) -> Screen:
     k, d = means.shape
-    typical = slice(None, None, -(-k // _TYPICAL))
     diagonals = factors if shape == Shape.DIAGONAL else factors.diagonal(0, 1, 2)
-    origin, scales = np.median(means[typical], axis=0), np.median(diagonals[typical], axis=0)
-    whitening = None
+    origin, scales, whitening = _typical(means), _typical(diagonals), None
     with np.errstate(all="ignore"):
         centred = (means - origin) * scales
-        if shape == Shape.DIAGONAL:
+        if shape == Shape.FULL:
+            panels, sizes = full_panels(centred, factors, scales)
+        elif shape == Shape.TIED:
+            scaled = factors[0] / scales[:, None]
+            panels = _in_groups(-(centred @ scaled), np.ones((k, d)))
+            whitening, sizes = (
+                scaled.astype(np.float32, order="C"),
+                np.full(k, np.linalg.norm(scaled)),
+            )
+        else:
             scaled = factors / scales
             biases = -centred * scaled
-            sizes = np.linalg.norm(scaled, axis=1)
-            slope, slack = np.zeros(k), 16 * _ROUNDOFF * np.linalg.norm(biases, axis=1)
+            panels, sizes = _in_groups(biases, scaled), _norms(scaled)
+        if shape == Shape.DIAGONAL:
+            slope, slack = np.zeros(k), 16 * _ROUNDOFF * _norms(biases)
         else:
-            scaled = factors / scales[:, None]
-            biases = -(centred[:, None] @ scaled)[:, 0]
-            sizes = np.broadcast_to(np.linalg.norm(scaled, axis=(1, 2)), k)
             slope = 2 * (d + 8) * _ROUNDOFF * sizes
-            slack = slope * np.linalg.norm(centred, axis=1)
-        if shape == Shape.FULL:
-            columns, rows = np.tril_indices(d)
-            steps = np.insert(scaled[:, rows, columns], np.flatnonzero(rows == 0), biases, axis=1)
-        else:
-            if shape == Shape.TIED:
-                whitening, scaled = np.ascontiguousarray(scaled[0], np.float32), np.ones((k, d))
-            steps = np.stack([biases, scaled], axis=2).reshape(k, 2 * d)
+            slack = slope * _norms(centred)
         # Add a margin for underflow, and square: the bound needs (1 + 1 / _SPLIT) e².
         slope = (1 + 1 / _SPLIT) * (slope + 2.0**-60) ** 2
         slack = (1 + 1 / _SPLIT) * (slack + 2.0**-50 * (1 + sizes)) ** 2
@@ -80,15 +94,32 @@ def screen_for(
         terms = _in_groups(np.stack([log_peaks, slack, slope], axis=1))
         terms[-1, 0, (k - 1) % GROUP + 1 :] = -np.inf
         tolerance = 2 * _SPLIT + 4 * (d + 16) * _ROUNDOFF
-        return Screen(origin, scales, whitening, _in_groups(steps), terms, tolerance)
+        return Screen(origin, scales, whitening, panels, terms, tolerance)
 
 
-def _in_groups(values: NDArray[Any]) -> NDArray[np.float32]:
-    """[component, step] as [group, step, component], filled with zeros, on whole cache lines."""
-    (k, steps), whole = values.shape, len(values) // GROUP
+def _typical(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Each column's upper median over a few of the components."""
+    few = np.sort(values[:: -(-len(values) // _TYPICAL)], axis=0)
+    return np.ascontiguousarray(few[len(few) // 2])
+
+
+def _norms(rows: NDArray[Any]) -> NDArray[np.float64]:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def zero_groups(k: int, steps: int) -> NDArray[np.float32]:
+    """[group, step, component], on whole cache lines."""
     size = -(-k // GROUP) * steps * GROUP
     padded = np.zeros(size + GROUP, np.float32)
-    groups = padded[-padded.ctypes.data % _LINE_BYTES // 4 :][:size].reshape(-1, steps, GROUP)
-    groups[:whole] = values[: whole * GROUP].reshape(whole, GROUP, steps).transpose(0, 2, 1)
-    groups[whole:, :, : k % GROUP] = values[whole * GROUP :].T
+    return padded[-padded.ctypes.data % _LINE_BYTES // 4 :][:size].reshape(-1, steps, GROUP)
+
+
+def _in_groups(*tables: NDArray[Any]) -> NDArray[np.float32]:
+    """[component, step] as [group, step, component]. The steps of several tables alternate."""
+    (k, steps), whole = tables[0].shape, len(tables[0]) // GROUP
+    groups = zero_groups(k, steps * len(tables))
+    for first, table in enumerate(tables):
+        own = groups[:, first :: len(tables)]
+        own[:whole] = table[: whole * GROUP].reshape(whole, GROUP, steps).transpose(0, 2, 1)
+        own[whole:, :, : k % GROUP] = table[whole * GROUP :].T
     return groups

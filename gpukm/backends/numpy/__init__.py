@@ -7,6 +7,7 @@ from gpukm.backends.numpy import (
     arrays,
     batch,
     cholesky,
+    covariances,
     mixture,
     neighbors,
     projection,
@@ -69,6 +70,9 @@ class NumpyBackend(Cpu):
     add_moments = mixture.add_moments
     add_labelled_moments = mixture.add_labelled_moments
     precision_factors = cholesky.precision_factors
+    times_transpose = cholesky.times_transpose
+    as_floats = covariances.as_floats
+    covariance_matrices = covariances.covariance_matrices
 
     # These run on the host, beside every backend.
     map_arrays = arrays.map_arrays

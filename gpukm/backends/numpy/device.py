@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -59,6 +60,8 @@ _serial_blas = _SerialBlas()
 # float32.
 _UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "ignore"}
 
+active_cpu: ContextVar["Cpu | None"] = ContextVar("active_cpu", default=None)
+
 
 class Cpu:
     """Runs spans of rows on `threads` threads; by default, as many as BLAS and the host allow."""
@@ -76,11 +79,14 @@ class Cpu:
     def activate(self) -> Iterator[None]:
         """The context of a fit. Its threads end with it, so a process may fork between fits."""
         threads, borrowed = _serial_blas.borrow()
+        outer = active_cpu.get()
         try:
+            active_cpu.set(self)
             self.threads = self._given_threads or host.usable_threads(threads)
             with np.errstate(**_UNCHECKED):
                 yield
         finally:
+            active_cpu.set(outer)
             pool, self._pool, self.threads = self._pool, None, 1
             if borrowed is not None:
                 _serial_blas.give_back(borrowed)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from gpukm.backends import active_host
 from gpukm.backends.mixture.elementary import sum_in_order
 from gpukm.backends.mixture.moments import (
     MOST_BITS,
@@ -16,10 +17,9 @@ from gpukm.backends.mixture.moments import (
     ONE,
     MomentFormat,
     Moments,
-    as_floats,
-    second_entries,
 )
 from gpukm.backends.mixture.screen import Shape
+from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Backend, Block, HostArray
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
@@ -83,7 +83,8 @@ class Maximizer:
             format = self._format(centers, finest)
             task = partial(_moments_of, add_rows, SHAPES[self.covariance], format, centers)
             moments, total = self.data.parts.reduce(task, _merged)
-            found = _estimate(moments, self.regularizer)
+            with active_host() as host:
+                found = _estimate(host, moments, self.regularizer)
             centers, filled = centers + found.shifts, found.counts > 0
             variances = np.broadcast_to(found.variances, centers.shape)[filled]
             finest = _finest(variances, found.counts[filled]) or finest * 2.0**-128
@@ -147,27 +148,30 @@ def _merged(
     return one[0].merge(other[0]), one[1] + other[1]
 
 
-def _estimate(moments: Moments, regularizer: Regularizer) -> _Estimate:
+def _estimate(host: NumpyBackend, moments: Moments, regularizer: Regularizer) -> _Estimate:
     format, d = moments.format, moments.centers.shape[1]
-    firsts = as_floats(moments.firsts, format.limb_bits)
+    firsts = host.as_floats(moments.firsts, format.limb_bits)
     counts = firsts[:, d] / (ONE * ONE)
-    divisors = np.where(counts > 0, counts, 1)[:, None]
-    shifts = firsts[:, :d] / ONE / divisors / format.scale
-    a, b = second_entries(moments.shape, d)
-    if moments.shape == Shape.TIED:
-        divisors = sum_in_order(counts)
-        weighted = zip(counts / divisors, shifts, strict=True)
-        products = np.reshape(sum(weight * (own[a] * own[b]) for weight, own in weighted), (1, -1))
-    else:
-        products = shifts[:, a] * shifts[:, b]
-    seconds = as_floats(moments.seconds, format.limb_bits) / divisors / format.scale / format.scale
-    entries = seconds - products
-    variances = entries[:, a == b]
-    variances = np.where(variances > _ROUNDING * products[:, a == b], variances, 0)
-    variances = regularizer.added_to(variances)
+    divisors = np.where(counts > 0, counts, 1)
+    shifts = firsts[:, :d] / ONE / divisors[:, None] / format.scale
     if moments.shape == Shape.DIAGONAL:
+        seconds, squares = host.as_floats(moments.seconds, format.limb_bits), shifts * shifts
+        variances = seconds / divisors[:, None] / format.scale / format.scale - squares
+        variances = _regularized(variances, squares, regularizer)
         return _Estimate(counts, shifts, variances, variances)
-    entries[:, a == b] = variances
-    covariances = np.empty((len(entries), d, d))
-    covariances[:, a, b] = covariances[:, b, a] = entries
+    if moments.shape == Shape.TIED:
+        total, products = sum_in_order(counts[None]), np.zeros((d, d))
+        for weight, shift in zip(counts / total, shifts, strict=True):
+            products += weight * np.outer(shift, shift)
+        covariances = host.covariance_matrices(moments, total, np.zeros((1, d))) - products
+        squares = products.diagonal()
+    else:
+        covariances, squares = host.covariance_matrices(moments, divisors, shifts), shifts * shifts
+    variances = _regularized(covariances.diagonal(0, 1, 2), squares, regularizer)
+    covariances[:, *np.diag_indices(d)] = variances
     return _Estimate(counts, shifts, covariances, variances)
+
+
+def _regularized(variances: HostArray, squares: HostArray, regularizer: Regularizer) -> HostArray:
+    """A variance far below `squares`, which were subtracted to get it, is only rounding error."""
+    return regularizer.added_to(np.where(variances > _ROUNDING * squares, variances, 0))

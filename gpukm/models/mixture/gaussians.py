@@ -8,11 +8,10 @@ from typing import Any, Literal, get_args
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from gpukm.backends import host_backend
+from gpukm.backends import active_host
 from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.protocol import HostArray
-from gpukm.backends.spans import spans
 from gpukm.data.inputs import on_host
 from gpukm.data.stats import LARGEST_VALUE
 from gpukm.models.room import check_room
@@ -23,7 +22,6 @@ SHAPES = {"full": Shape.FULL, "tied": Shape.TIED, "diag": Shape.DIAGONAL}
 SHAPES["spherical"] = Shape.DIAGONAL
 
 _LEAST_VARIANCE = 1e-260  # so that a whitened difference is finite
-_CACHED_VALUES = 1 << 15
 _SUM_TOLERANCE = 1e-6  # float32 weights add up to 1 no better
 
 
@@ -90,10 +88,10 @@ def factors_of(covariance: str, matrices: HostArray) -> HostArray:
         usable = (matrices.reshape(len(matrices), -1) >= _LEAST_VARIANCE).all(axis=1)
         factors = 1 / np.sqrt(np.maximum(matrices, _LEAST_VARIANCE))
     else:
-        host = host_backend()
-        with host.activate():
-            factors = host.precision_factors(matrices.reshape(-1, *matrices.shape[-2:]))
-        usable = np.abs(factors).max(axis=(1, 2)) <= _LEAST_VARIANCE**-0.5
+        with active_host() as host:
+            stacked = matrices.reshape(-1, *matrices.shape[-2:])
+            factors = host.precision_factors(stacked, _LEAST_VARIANCE**-0.5)
+        usable = ~np.isnan(factors[:, 0, 0])
     if not usable.all():
         raise SingularError(int(usable.argmin()))
     return factors.reshape(matrices.shape)
@@ -103,15 +101,9 @@ def squared(covariance: str, factors: HostArray) -> HostArray:
     """U @ U.T for each factor, added up in the order of the columns."""
     if SHAPES[covariance] == Shape.DIAGONAL:
         return factors * factors
-    d, total = factors.shape[-1], np.empty(factors.shape)
-    columns = np.moveaxis(factors, -1, 0).copy()
-    for rows in spans(d, 1 + _CACHED_VALUES * d // factors.size):
-        left = slice(rows.stop)  # the rest follows by symmetry
-        strip = np.zeros(total[..., rows, left].shape)
-        for column in columns[columns[..., rows].reshape(d, -1).any(axis=1).argmax() :]:
-            strip += column[..., rows, None] * column[..., None, left]
-        total[..., rows, left], total[..., left, rows] = strip, strip.swapaxes(-1, -2)
-    return total
+    with active_host() as host:
+        products = host.times_transpose(factors.reshape(-1, *factors.shape[-2:]))
+    return products.reshape(factors.shape)
 
 
 def checked_array(values: Any, name: str, shape: tuple[int, ...]) -> HostArray:
@@ -143,7 +135,7 @@ def checked_mixing_weights(values: Any, name: str, k: int) -> HostArray:
 
 def checked_factors(covariance: str, matrices: HostArray, name: str) -> HostArray:
     """`factors_of` for matrices from a user or a file, which may not be valid."""
-    if SHAPES[covariance] != Shape.DIAGONAL:
+    if SHAPES[covariance] != Shape.DIAGONAL and (matrices != matrices.swapaxes(-1, -2)).any():
         roots = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
         slack = _SUM_TOLERANCE * roots[..., None] * roots[..., None, :]
         if (np.abs(matrices / 2 - matrices.swapaxes(-1, -2) / 2) > slack).any():

@@ -3,7 +3,6 @@
 
 #include "common/arguments.h"
 #include "common/base.h"
-#include "mixture/cholesky.h"
 #include "mixture/components.h"
 #include "mixture/expectation.h"
 #include "mixture/moments.h"
@@ -45,6 +44,7 @@ inline void define_operands(nb::module_& m) {
                 own.whitening = data_of(whitening, own.d * own.d);
                 own.panels = data_of(panels, slots * own.steps());
                 own.terms = data_of(terms, slots * 3), own.tolerance = tolerance;
+                own.tiles_to_skip = std::make_shared<std::atomic<int>>(0);
             },
             "shape"_a, array("means"), array("factors"), array("log_peaks"), array("origin"),
             array("scales"), optional_array("whitening"), array("panels"), array("terms"),
@@ -56,7 +56,7 @@ inline void define_operands(nb::module_& m) {
             [](Moments* self, int shape, DoublesIn centers, Array<i64> firsts, Array<i64> seconds,
                double scale, double weight_scale, size_t limbs, size_t limb_bits) {
                 require(centers.ndim() == 2 && centers.size(), "the centres are k x d");
-                require(limbs && limbs <= kMostLimbs, "there are too many limbs");
+                require(limbs >= 2 && limbs <= kMostLimbs, "there are too few or too many limbs");
                 Moments& own = *new (self) Moments{shape_of(shape),
                                                    centers.shape(0),
                                                    centers.shape(1),
@@ -74,63 +74,59 @@ inline void define_operands(nb::module_& m) {
             "weight_scale"_a, "limbs"_a, "limb_bits"_a);
 }
 
+void define_mixture_parameters(nb::module_& m);
+
 void define_mixture(nb::module_ parent) {
     nb::module_ m = parent.def_submodule("mixture");
     define_operands(m);
+    define_mixture_parameters(m);
     m.def(
         "posterior",
         [](const OwnedRows& given, nb::slice slice, const Components& components, Array<i32> labels,
-           Array<double> probabilities, Array<double> log_densities, Array<double> shares) {
+           Array<double> probabilities, Array<double> log_densities,
+           Array<double> responsibilities) {
             const Rows& rows = dense_of_width(given, components.d);
             const Span span = span_of(slice, rows.n);
             const Posterior posterior{data_of(labels, rows.n), data_of(probabilities, rows.n),
                                       data_of(log_densities, rows.n)};
-            double* table = data_of(shares, rows.n * components.k);
+            double* table = data_of(responsibilities, rows.n * components.k);
             nb::gil_scoped_release unlocked;
             find_posterior(rows, span, components, posterior, table);
         },
         "rows"_a, "span"_a, "components"_a, array("labels"), array("probabilities"),
-        array("log_densities"), optional_array("shares"));
+        array("log_densities"), optional_array("responsibilities"));
     m.def(
         "add_moments",
         [](const OwnedRows& given, DoublesIn weights, const Components& components,
-           Array<double> log_densities, nb::slice slice, const Moments& moments, size_t enough) {
+           Array<double> log_densities, nb::slice slice, const Moments& moments,
+           size_t most_waiting) {
             const Rows& rows = dense_of_width(given, components.d);
             require(moments.k == components.k && moments.d == rows.d, "the moments are of others");
             const Span span = span_of(slice, rows.n);
             const double* own_weights = data_of(weights, rows.n);
             double* densities = data_of(log_densities, rows.n);
             nb::gil_scoped_release unlocked;
-            add_moments(rows, span, own_weights, components, moments, enough, densities);
+            add_moments(rows, span, own_weights, components, moments, most_waiting, densities);
         },
         "rows"_a, optional_array("weights"), "components"_a, array("log_densities"), "span"_a,
-        "moments"_a, "enough"_a);
+        "moments"_a, "most_waiting"_a);
     m.def(
-        "add_labelled_moments",
-        [](const OwnedRows& given, DoublesIn weights, Array<const i32> labels, DoublesIn shares,
-           nb::slice slice, const Moments& moments, size_t enough) {
+        "add_given_moments",
+        [](const OwnedRows& given, DoublesIn weights, Array<const i32> pair_rows,
+           Array<const i32> labels, DoublesIn responsibilities, nb::slice triangle_rows,
+           nb::slice slice, const Moments& moments, size_t most_waiting) {
             const Rows& rows = dense_of_width(given, moments.d);
-            const Span span = span_of(slice, rows.n);
-            const double *own_weights = data_of(weights, rows.n), *own = data_of(shares, rows.n);
-            const i32* own_labels = data_of(labels, rows.n);
+            const size_t n = labels.size();
+            const GivenPairs pairs{data_of(pair_rows, n), labels.data(),
+                                   data_of(responsibilities, n)};
+            const Span span = span_of(slice, n), triangle = span_of(triangle_rows, moments.d);
+            const double* own_weights = data_of(weights, rows.n);
             nb::gil_scoped_release unlocked;
-            add_labelled_moments(rows, span, own_weights, own_labels, own, moments, enough);
+            add_given_moments(rows, own_weights, pairs, span, moments, triangle, most_waiting);
         },
-        "rows"_a, optional_array("weights"), array("labels"), optional_array("shares"), "span"_a,
-        "moments"_a, "enough"_a);
-    m.def(
-        "precision_factors",
-        [](DoublesIn covariances, Array<double> factors, nb::slice slice) {
-            require(covariances.ndim() == 3 && covariances.shape(1) == covariances.shape(2),
-                    "the covariances are k x d x d");
-            const size_t d = covariances.shape(1);
-            const Span span = span_of(slice, covariances.shape(0));
-            double* to = data_of(factors, covariances.size());
-            nb::gil_scoped_release unlocked;
-            for (size_t j = span.first; j < span.end; j++)
-                precision_factor(covariances.data() + j * d * d, d, to + j * d * d);
-        },
-        array("covariances"), array("factors"), "span"_a);
+        "rows"_a, optional_array("weights"), optional_array("pair_rows"), array("labels"),
+        optional_array("responsibilities"), "triangle_rows"_a, "span"_a, "moments"_a,
+        "most_waiting"_a);
 }
 
 }  // namespace gpukm::GPUKM_ISA

@@ -9,11 +9,11 @@ namespace gpukm::GPUKM_ISA {
 
 using Words = Vector<u64>;
 
-constexpr double kCertain = 0x1p40;  // the integer weight of a row's likeliest component
-constexpr double kCutoff = 29;       // this far below its log-probability, a weight is 0
+constexpr double kCertain = 0x1p40;  // fixed_point_exp(0)
+constexpr double kCutoff = 29;       // fixed_point_exp is 0 from -kCutoff down
 constexpr double kLn2High = 0.6931471803691238, kLn2Low = 1.9082149292705877e-10;
 
-GPUKM_INLINE Doubles odds_of(Doubles gaps) {
+GPUKM_INLINE Doubles fixed_point_exp(Doubles gaps) {
     gaps = maximum(gaps, broadcast(-kCutoff));
     const Doubles rounded = gaps * 1.4426950408889634 + kRounder, twos = rounded - kRounder;
     const Doubles rest = (gaps - twos * kLn2High) - twos * kLn2Low;

@@ -153,7 +153,7 @@ class ComponentScreen {
         }
     }
 
-    const Components components_;
+    const Components& components_;
     const size_t width_, slots_;
     Buffer<float> rows_, whitened_, norms_, squares_;
 };
