@@ -59,6 +59,7 @@ class Gpu:
         self.name = f"cuda:{self.id}"
         self.limits = _limits(self.id)
         self.budget = memory_limit or int(_MEMORY_SHARE * self._free_bytes())
+        self.batch_bytes = self.scratch_rows(1)
         self._library_calls = 0
         self._scratch: Array = ()
         self._check_compiler()

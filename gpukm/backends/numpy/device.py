@@ -67,6 +67,7 @@ class Cpu:
     """Runs spans of rows on `threads` threads; by default, as many as BLAS and the host allow."""
 
     name = "numpy"
+    batch_bytes = 0
     cancelled = False  # once set, a fit in a batch gives up
 
     def __init__(self, memory_limit: int | None = None, threads: int | None = None) -> None:

@@ -14,6 +14,7 @@ T = TypeVar("T")
 class DeviceOps(Protocol):
     name: str  # "numpy" or "cuda:N"
     budget: int  # the bytes that a call may use
+    batch_bytes: int  # of those, what larger batches may take to save waits for the device
 
     def release(self) -> None:
         """Give memory that is no longer in use back to the system."""

@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows
+from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows, center_dtype
 from gpukm.backends.randomness import key_for, uniform
 from gpukm.data.dataset import Dataset
-from gpukm.data.sample import dense_rows
 from gpukm.methods.centroid.cost_sample import Collector, CostSample, cost_sample, nearest_costs
 from gpukm.methods.centroid.proposals import proposals
-from gpukm.methods.centroid.seeding_plan import SeedingPlan
+from gpukm.methods.centroid.seeding_plan import PAIR_BYTES, SeedingPlan
 
 _MOST_BATCH = 4096  # proposals
 
@@ -77,7 +76,7 @@ class _Seeds:
         self._rows = backend.zeros((k, first.shape[1]), first.dtype)
         self.add(first)
 
-    def add(self, rows: HostArray) -> None:
+    def add(self, rows: Array) -> None:
         self._rows[self.count : self.count + len(rows)] = self.backend.to_device(rows)
         self.count += len(rows)
 
@@ -162,37 +161,48 @@ class _Stage:
     ) -> None:
         self._seeds, self._queue, self._plan = seeds, queue, plan
         self._rows, self._positions = gains.rows, gains.positions
-        self._weights = gains.unbiased_weights
+        self._weights, room = gains.unbiased_weights, seeds.backend.batch_bytes
+        self._most_pairs = max(plan.most_pairs, room // (2 * PAIR_BYTES))
+        # If a copy of the dense gain rows fits too, one search lists both kinds of pair.
+        self._joins = 2 * getattr(gains.rows, "nbytes", room) < room
         self._nearest = seeds.refreshed(gains.rows, gains.costs, since)
 
     def run(self, end: int) -> None:
         """Adds seeds until there are `end`, or another pass is due."""
         seeds, queue, least = self._seeds, self._queue, self._plan.candidates
+        backend, d, dtype = seeds.backend, self._rows.shape[1], center_dtype(self._rows.dtype)
         # Cap a batch at the memory of the k centres, or at the spare values if they are more.
-        spare = self._plan.spare_values // self._rows.shape[1]
-        largest = max(least, min(max(seeds.k, spare), _MOST_BATCH))
-        size = largest
+        spare = max(self._plan.spare_values, backend.batch_bytes // (8 * dtype.itemsize)) // d
+        # A batch's seeds reject its later proposals, so it should add only about half as many as
+        # there are. But on a GPU, listing more pairs costs less than waiting for more batches.
+        growth, surplus, length = (6, 1.5, 2) if backend.batch_bytes else (0.5, 1.25, 1)
+        cap = largest = max(least, min(max(seeds.k, spare), length * _MOST_BATCH))
         while seeds.count < end:
-            # A batch's seeds reject its later proposals, so grow the seeds by about half at most.
-            steps = min(1 + seeds.count // 2, 1 + 5 * (end - seeds.count) // 4)
-            size = max(least, min(size, steps * least))
+            steps = 1 + int(min(growth * seeds.count, surplus * (end - seeds.count)))
+            size = max(least, min(cap, steps * least))
             look = max(self._plan.window, min(int(size / queue.acceptance), largest))
             if (batch := queue.batch(look, size)) is None:
                 return
-            centers = dense_rows(seeds.backend, batch.rows, np.arange(len(batch.numbers)))
-            lists = self._lists(batch, seeds.backend.to_device(centers), may_fail=size > least)
+            centers = backend.take(batch.rows, np.arange(len(batch.numbers)))
+            centers = backend.to_device(centers, dtype)
+            lists = self._lists(batch, centers, may_fail=size > least)
             if lists is None:
-                size //= 4
+                cap = size // 4
                 continue
-            seeds.add(centers[self._choose(batch, *lists, end - seeds.count)])
-            if 3 * max(len(each.rows) for each in lists) < self._plan.most_pairs:
-                size = min(2 * size, largest)
+            chosen = self._choose(batch, *lists, end - seeds.count)
+            seeds.add(backend.take(centers, np.array(chosen, np.intp)))
+            is_cheap = 3 * max(len(each.rows) for each in lists) < self._most_pairs
+            cap = min(int(max(growth, 2) * size), largest) if is_cheap else size
 
     def _lists(self, batch: _Batch, centers: Array, may_fail: bool) -> tuple[Pairs, Pairs] | None:
         """For each proposal, the sample rows and the other proposals that it would bring nearer."""
-        most = self._plan.most_pairs if may_fail else 2**31 - 1
-        within = self._seeds.backend.pairs_within
-        manhattan = self._seeds.measure == Measure.MANHATTAN
+        most = self._most_pairs if may_fail else 2**31 - 1
+        backend, manhattan = self._seeds.backend, self._seeds.measure == Measure.MANHATTAN
+        within, n = backend.pairs_within, len(self._nearest)
+        if self._joins:
+            rows = backend.concatenate([self._rows, batch.rows])
+            both = within(rows, centers, np.append(self._nearest, batch.nearest), manhattan, most)
+            return both and (_among(both, both.rows < n, 0), _among(both, both.rows >= n, n))
         gains = within(self._rows, centers, self._nearest, manhattan, most)
         rivals = gains and within(batch.rows, centers, batch.nearest, manhattan, most)
         return None if gains is None or rivals is None else (gains, rivals)
@@ -222,6 +232,11 @@ class _Stage:
             chosen.append(best)
             first, self._queue.next = end, int(batch.numbers[end - 1]) + 1
         return chosen
+
+
+def _among(pairs: Pairs, is_kept: HostArray, first_row: int) -> Pairs:
+    offsets = np.flatnonzero(is_kept).searchsorted(pairs.offsets)
+    return Pairs(offsets, pairs.rows[is_kept] - first_row, pairs.distances[is_kept])
 
 
 def _bring_nearer(nearest: HostArray, pairs: Pairs, seed: int) -> None:

@@ -21,7 +21,7 @@ _GAIN_ROWS_PER_SEED = 32
 _LEAST_GAIN_ROWS = 2048
 _CHEAP_WORK = 2e11  # multiplications in all of seeding; above this, its work is limited by n
 _WIDEST = 1024  # the cap on d in that estimate, as wider rows are mostly sparse
-_PAIR_BYTES = 48  # per (row, proposal) pair, as they are listed, joined and sorted
+PAIR_BYTES = 48  # per (row, proposal) pair, as they are listed, joined and sorted
 _ROW_BYTES = 128  # per drawn row: its position, cost, weight and event times
 
 
@@ -110,5 +110,5 @@ class SeedingPlan(NamedTuple):
         """The memory for a pass's sample: two copies as it is joined, then gain rows and pairs."""
         size, row_bytes = self.sample_size(k), shape.row_bytes
         rows, gain_rows = min(size, shape.n), min(self.most_gain_rows, shape.n)
-        steps = (gain_rows + self.window) * row_bytes + _PAIR_BYTES * self.most_pairs
+        steps = (gain_rows + self.window) * row_bytes + PAIR_BYTES * self.most_pairs
         return size * _ROW_BYTES + rows * row_bytes + max(rows * row_bytes, steps)
