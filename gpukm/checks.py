@@ -3,9 +3,8 @@
 import difflib
 import math
 import re
-import sys
 from collections.abc import Collection
-from numbers import Integral, Rational, Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -56,11 +55,13 @@ def whole_number(name: str, value: Any, least: int = 1) -> int:
 def non_negative(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    if isinstance(value, Rational) and abs(value) > sys.float_info.max:
-        raise ValueError(f"{name} must be finite, but is too large for a float")
-    if not 0 <= float(value) < math.inf:
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must be finite, but is too large for a float") from None
+    if not 0 <= number < math.inf:
         raise ValueError(f"{name} must be finite and not negative, not {value}")
-    return float(value)
+    return number
 
 
 def positive(name: str, value: Any) -> float:

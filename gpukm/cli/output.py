@@ -1,7 +1,5 @@
 """What the commands write: tables, pictures and reports."""
 
-import csv
-import io
 import json
 import math
 import os
@@ -14,16 +12,12 @@ from typing import Any
 import click
 import numpy as np
 
-from gpukm.backends.protocol import HostArray
-from gpukm.backends.spans import spans
 from gpukm.io import find_files
 from gpukm.io.archive import replacing
 from gpukm.io.options import ReadOptions
 
 _TABLES = (".csv", ".tsv", ".npy")
 _PICTURES = (".png", ".svg", ".pdf")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_BATCH_VALUES = 1 << 18
 
 
 class Output(click.Path):
@@ -63,26 +57,15 @@ def _is_same(one: Path, other: Path) -> bool:
 
 
 def write_table(path: Path, values: Any, names: Sequence[str] | None) -> None:
-    table: HostArray = np.asarray(values)
+    table, suffix = np.asarray(values), path.suffix.lower()
     with replacing(path) as file:
-        if path.suffix.lower() == ".npy":
+        if suffix == ".npy":
             # Given a real file, NumPy writes past Python, and a failure has no cause.
             np.lib.format.write_array(SimpleNamespace(write=file.write), table)
-            return
-        # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
-        text = io.TextIOWrapper(
-            file, "utf-8" if "".join(names or ()).isascii() else "utf-8-sig", newline=""
-        )
-        writer = csv.writer(text, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        if names:
-            writer.writerow(
-                f"'{name}" if name.lstrip(" ").startswith(_FORMULA_STARTS) else name
-                for name in names
-            )
-        rows = table[:, None] if table.ndim == 1 else table
-        for span in spans(len(rows), _BATCH_VALUES // rows.shape[1]):
-            writer.writerows(rows[span].astype(str).tolist())
-        text.detach()
+        else:
+            from gpukm.io.text import write_array
+
+            write_array(file, table[:, None] if table.ndim == 1 else table, names or (), suffix)
 
 
 def write_picture(path: Path, figure: Any) -> None:

@@ -1,5 +1,7 @@
 """`--output`: the user's own table, with each row's cluster and what else the model says of it."""
 
+import ctypes
+import platform
 import warnings
 from collections.abc import Iterator, Mapping
 from importlib import import_module
@@ -74,6 +76,9 @@ class Segments:
     def _write(self, dropped: DroppedRows, blocks: Iterator[Columns]) -> None:
         import pyarrow
 
+        # glibc keeps the memory that the fit has freed, and Arrow's allocator cannot reuse it.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
         first = next(blocks)
         arrays = (list(map(np.asarray, block.values())) for block in chain([first], blocks))
         self._output.add(self._free_names(list(first)), arrays, dropped)

@@ -11,17 +11,16 @@ from typing import Any
 from gpukm.io.options import ReadOptions
 from gpukm.sources.source import FileStamp, Source
 
-# By how a name ends: the module, and its function of a path and `ReadOptions`.
+# By how a name ends, the module whose `read(path, options)` opens such a file.
 _READERS = {
-    r"\.npy": ("npy", "open_npy"),
-    r"\.npz": ("npy", "open_npz"),
-    r"\.[fbi]vecs": ("vecs", "open_vecs"),
-    r"(\.idx\d?|[-.]idx\d-\w+)(\.gz)?": ("idx", "open_idx"),
-    r"\.(parquet|pq)": ("parquet", "open_parquet"),
-    r"\.(xls[xmb]?|ods)": ("workbook", "open_workbook"),
-    r"\.(csv|tsv|txt|tab|dat|data|vec)(\.(gz|bz2|xz|zip))?": ("text", "open_text"),
+    r"\.np[yz]": "npy",
+    r"\.[fbi]vecs": "vecs",
+    r"(\.idx\d?|[-.]idx\d-\w+)(\.gz)?": "idx",
+    r"\.(parquet|pq)": "parquet",
+    r"\.(xls[xmb]?|ods)": "workbook",
+    r"\.(csv|tsv|txt|tab|dat|data|vec)(\.(gz|bz2|xz|zip))?": "text",
 }
-# By suffix: the module whose `write` writes a table back.
+# By suffix, the module whose `write(file, output, suffix)` writes a table back.
 WRITERS = {
     ".csv": "text",
     ".tsv": "text",
@@ -46,10 +45,9 @@ class File:
         stamp = FileStamp.of(self.path)
         if not stamp.size:
             raise ValueError(f"{self.path} is empty")
-        for ending, (module, reader) in _READERS.items():
+        for ending, module in _READERS.items():
             if re.search(f"{ending}$", self.path.name.lower()):
-                read = getattr(import_module(f"gpukm.io.{module}"), reader)
-                source = read(self.path, self.options)
+                source = import_module(f"gpukm.io.{module}").read(self.path, self.options)
                 source.stamp = stamp
                 return source
         raise ValueError(

@@ -15,7 +15,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
-from gpukm.io.npy import check_members
+from gpukm.io.npy import checked_headers
 from gpukm.io.records import PARSE_ERRORS, reading
 
 
@@ -51,7 +51,7 @@ def read(
     """The header and the arrays. What the caller then finds missing is reported as damage."""
     with path.open("rb") as file, reading(path, *PARSE_ERRORS):
         with ZipFile(file) as archive:
-            check_members(archive, path)
+            checked_headers(archive, path)
         file.seek(0)
         with np.load(file) as members:
             arrays = dict(members)

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpukm.io.contents import Contents, Output, as_text
-from gpukm.io.numbers import BOOLEANS, MISSING, DecimalMark, grouped, matches, read_numbers
-from gpukm.io.table import Table
+from gpukm.io.numbers import BOOLEANS, MISSING, grouped, matches, read_numbers
 
 # In the order of preference. A spreadsheet keeps 15 digits, and 1e5 may be a product's code.
 _PATTERNS = {
@@ -29,58 +28,44 @@ def typed(output: Output) -> tuple[Any, Iterator[list[Any]]]:
             schema = schemas[0]
             if any(other != schema for other in schemas):
                 schema = pa.unify_schemas(schemas, promote_options="permissive")
-            batches = (batch for part in output.parts for batch in output.batches(part))
-            return schema, (list(map(pc.cast, batch, schema.types)) for batch in batches)
+            return schema, (list(map(pc.cast, each, schema.types)) for _, each in output.batches())
     kinds = [list(_PATTERNS) for _ in output.names]
-    for part in output.parts:
-        reader = _Reader(part)
-        for columns in output.batches(part):
-            kinds = list(map(reader.fitting, range(len(kinds)), columns, kinds))
+    for part, columns in output.batches():
+        for place, column in enumerate(columns):
+            kinds[place] = kinds[place] and _fitting(kinds[place], column, part, place)
     types = [each[0] if each else pa.string() for each in kinds]
     return pa.schema(zip(output.names, types, strict=True)), (
-        list(map(reader.read, range(len(types)), columns, types))
-        for part, reader in zip(output.parts, map(_Reader, output.parts), strict=True)
-        for columns in output.batches(part)
+        [_converted(column, kind, part) for column, kind in zip(columns, types, strict=True)]
+        for part, columns in output.batches()
     )
 
 
-class _Reader:
-    """Of one file's cells. Those that were clustered are read as they were for the fit."""
+def _fitting(kinds: list[Any], column: Any, part: Contents, place: int) -> list[Any]:
+    """Those of the types that hold these cells. Cells that were clustered count as numbers."""
+    cells, decimal = pc.utf8_trim_whitespace(as_text(column)), part.decimal
+    is_clustered, missing = place in part.numeric, [*MISSING, *map(str.lower, part.na_values)]
+    is_missing = pc.is_in(pc.utf8_lower(cells), pa.array(missing))
+    if not is_clustered and not is_missing.false_count:  # None or NA may be a name
+        is_missing = pc.equal(cells, "")
+    cells = cells.filter(pc.invert(is_missing))
 
-    def __init__(self, part: Contents) -> None:
-        table = part if isinstance(part, Table) else None
-        self._clustered = set(table.numeric if table else ())
-        self._decimal = table.decimal if table else DecimalMark(".", ",")
-        self._na_values = table.options.na_values if table else ()
-        self._missing = pa.array([*MISSING, *map(str.lower, self._na_values)])
-
-    def fitting(self, place: int, column: Any, kinds: list[Any]) -> list[Any]:
-        """Those of the `kinds` that hold these cells."""
-        if not kinds:
-            return kinds
-        cells = pc.utf8_trim_whitespace(as_text(column))
-        is_missing = pc.is_in(pc.utf8_lower(cells), self._missing)
-        if place not in self._clustered and not is_missing.false_count:  # None or NA may be a name
-            is_missing = pc.equal(cells, "")
-        cells = cells.filter(pc.invert(is_missing))
-        return [kind for kind in kinds if self._fit(place, cells, kind)]
-
-    def _fit(self, place: int, cells: Any, kind: Any) -> bool:
-        decimal = self._decimal
-        if kind == pa.float64() and place in self._clustered:
+    def holds(kind: Any) -> bool:
+        if kind == pa.float64() and is_clustered:
             return not matches(cells, _ID).true_count
-        if kind == pa.float64() and not decimal.is_known:
-            unclear = matches(cells, grouped("[.,]" if decimal.doubts_points else ","))
-            if unclear.true_count:
-                return False
+        unclear = grouped("[.,]" if decimal.doubts_points else ",")  # a fraction, or thousands?
+        if kind == pa.float64() and not decimal.is_known and matches(cells, unclear).true_count:
+            return False
         pattern = _PATTERNS[kind].replace("MARKS", decimal.mark if decimal.is_known else ".,")
         return not matches(cells, pattern).false_count
 
-    def read(self, place: int, column: Any, kind: Any) -> Any:
-        cells, mark = as_text(column), self._decimal.mark
-        if kind == pa.string():
-            return pc.if_else(pc.equal(cells, ""), None, cells)
-        if not self._decimal.is_known:
-            cells = pc.replace_substring(cells, ",", mark)
-        values, _ = read_numbers(cells, mark, self._na_values)
-        return pa.array(values, mask=np.isnan(values)).cast(kind)
+    return list(filter(holds, kinds))
+
+
+def _converted(column: Any, kind: Any, part: Contents) -> Any:
+    cells, mark = as_text(column), part.decimal.mark
+    if kind == pa.string():
+        return pc.if_else(pc.equal(cells, ""), None, cells)
+    if not part.decimal.is_known:
+        cells = pc.replace_substring(cells, ",", mark)
+    values, _ = read_numbers(cells, mark, part.na_values)
+    return pa.array(values, mask=np.isnan(values)).cast(kind)

@@ -12,6 +12,7 @@ from pyarrow import types
 
 from gpukm.backends.protocol import HostArray
 from gpukm.io import File
+from gpukm.io.numbers import DecimalMark
 from gpukm.io.totals import WithoutTotals
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.source import Source
@@ -25,14 +26,14 @@ class Contents:
     names: list[str]
     numeric: list[int]  # the places of the columns that are known to hold numbers
     schema: Any = None  # Arrow's, unless the cells are text
+    delimiter: str | None = None  # of a text file
+    decimal = DecimalMark(".", None)
+    na_values: tuple[str, ...] = ()
+    totals: DroppedRows  # the rows that reading left out
 
     def batches(self) -> Iterator[Any]:
         """Arrow record batches."""
         raise NotImplementedError
-
-    def is_ascii(self) -> bool:
-        """Whether all the cells are."""
-        return True
 
     def check_writable(self) -> None:
         """Refuses cells that could not be written back as they are."""
@@ -66,13 +67,12 @@ class Output:
     def __init__(self, files: Sequence[File], sources: Sequence[Source]) -> None:
         self.n = sum(source.shape[0] for source in sources)
         self.parts: list[Contents] = []
-        self.totals: dict[Contents, DroppedRows] = {}  # the rows that reading left out
         for file, source in zip(files, sources, strict=True):
             totals = DroppedRows.none(source.shape[0])
             if isinstance(source, WithoutTotals):
                 totals, source = source.totals, source.whole
             self.parts.append(part := getattr(source, "contents", None) or _Array(file))
-            self.totals[part], self.names = totals, self.parts[0].names
+            part.totals, self.names = totals, self.parts[0].names
             part.check_writable()
             if part.names != self.names:
                 raise ValueError(
@@ -80,15 +80,16 @@ class Output:
                     "written as one table: use --labels"
                 )
 
-    def batches(self, part: Contents) -> Iterator[list[Any]]:
-        """An Arrow array for each of the file's columns."""
-        start = 0
-        for batch in part.batches():
-            totals = self.totals[part].within(start, start := start + len(batch))
-            if len(totals.positions):
-                batch = batch.take(totals.kept(np.arange(len(batch))))
-            if len(batch):
-                yield batch.columns
+    def batches(self) -> Iterator[tuple[Contents, list[Any]]]:
+        """Some rows of one file at a time: that file, and an Arrow array for each column."""
+        for part in self.parts:
+            start = 0
+            for batch in part.batches():
+                totals = part.totals.within(start, start := start + len(batch))
+                if len(totals.positions):
+                    batch = batch.take(totals.kept(np.arange(len(batch))))
+                if len(batch):
+                    yield part, batch.columns
 
     def add(
         self, names: list[str], blocks: Iterator[list[HostArray]], dropped: DroppedRows

@@ -76,7 +76,7 @@ def _plain(cells: Any, mark: str) -> HostArray:
 class DecimalMark:
     """A table's decimal mark: the one stated, or else the first that its cells show."""
 
-    def __init__(self, stated: str | None, delimiter: str) -> None:
+    def __init__(self, stated: str | None, delimiter: str | None) -> None:
         self.mark, self.is_known = stated or ".", bool(stated)
         # Semicolons usually go with decimal commas, where 1.234 would mean 1234.
         self.doubts_points = delimiter == ";"

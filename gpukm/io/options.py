@@ -10,7 +10,7 @@ class ReadOptions:
     array: str | None = None  # of an .npz file
     columns: tuple[str, ...] = ()  # each a name, a number from 1, or a range such as 2-5
     exclude: tuple[str, ...] = ()
-    known_columns: tuple[str, ...] = ()  # a model's; used if the file has them, and none are chosen
+    known_columns: tuple[str, ...] = ()  # a model's, which show where the header is
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -24,8 +24,6 @@ class ReadOptions:
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         """The indices of the columns to read."""
         columns = _Columns(names or (), width, file)
-        if self.finds_known(names):
-            return list(dict.fromkeys(map(columns.named, self.known_columns)))
         left_out = set(columns.places(self.exclude))
         wanted = columns.places(self.columns) or range(width)
         chosen = [place for place in wanted if place not in left_out]

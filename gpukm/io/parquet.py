@@ -16,7 +16,6 @@ from pyarrow import parquet, types
 from gpukm.backends.protocol import HostArray
 from gpukm.io.column_types import typed
 from gpukm.io.contents import BATCH_CELLS, Contents, Output, as_text
-from gpukm.io.numbers import text_of
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import PARSE_ERRORS, reading
 from gpukm.io.totals import Labels, find_labels, without_totals
@@ -29,18 +28,20 @@ _GROUP_BYTES = 1 << 23
 _SCHEMA_KEYS = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema", b"avro.schema"
 
 
-def open_parquet(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> Source:
     source, labels, start = ParquetSource(path, options), Labels(), 0
     if not source.text_columns or options.totals == "keep":
         return source
-    for batch in _read(path, 4096, source.text_columns):
+    for batch in _batches_of(path, 4096, source.text_columns):
         found = find_labels(list(map(as_text, batch.columns)))
         labels += [(start + rows, texts) for rows, texts in found]
         start += len(batch)
     return without_totals(source, labels, options.totals)
 
 
-def _read(path: Path, most_rows: int, names: list[str] | None = None, unit: str = "us") -> Any:
+def _batches_of(
+    path: Path, most_rows: int, names: list[str] | None = None, unit: str = "us"
+) -> Any:
     """`unit` is that of 96-bit timestamps."""
     # By default PyArrow reads ahead through every row group, and keeps what it has read.
     with (
@@ -122,7 +123,7 @@ class ParquetSource(Source):
 
     def _batches(self, most_rows: int, names: list[str]) -> Any:
         self.check_unchanged()
-        with closing(_read(self._path, most_rows, names)) as batches:
+        with closing(_batches_of(self._path, most_rows, names)) as batches:
             for batch in batches:
                 self.check_unchanged()
                 yield batch
@@ -190,40 +191,27 @@ class _Contents(Contents):
     def batches(self) -> Iterator[Any]:
         nested = any(map(types.is_nested, self.schema.types))  # a cell may be a long vector
         most_rows = 256 if nested else max(BATCH_CELLS // len(self.names), 256)
-        return _read(self._path, most_rows, unit=self._unit)
-
-    def is_ascii(self) -> bool:
-        names = [field.name for field in self.schema if _dtype(field.type) is None]
-        columns = (column for batch in _read(self._path, 4096, names) for column in batch.columns)
-        return not names or all(text_of(as_text(column)).isascii() for column in columns)
+        return _batches_of(self._path, most_rows, unit=self._unit)
 
 
 def _timestamp_unit(path: Path) -> str:
     """For Spark's 96-bit timestamps. Arrow's nanoseconds reach only from 1677 to 2262."""
     with parquet.ParquetFile(path) as file:
         names = [column.path for column in file.schema if column.physical_type == "INT96"]
-    has_nanoseconds = is_far = False
-    for batches in zip(*(_read(path, 4096, names, u) for u in ("us", "ns") if names), strict=True):
-        for micro, nano in zip(*(_leaves(batch.columns) for batch in batches), strict=True):
-            has_nanoseconds |= bool((nano != 1000 * micro).any())  # both wrap around alike
-            is_far |= bool((abs(micro) >= 2**63 // 1000).any())
-    if has_nanoseconds and is_far:
+    readings = [_batches_of(path, 4096, names, unit) for unit in ("us", "ns") if names]
+    # A date out of range wraps around alike in both, so only nanoseconds make them differ.
+    if all(us.cast(ns.schema, safe=False) == ns for us, ns in zip(*readings, strict=True)):
+        return "us"
+    nanoseconds = next(_batches_of(path, 1, names, "ns")).schema
+    try:
+        for batch in _batches_of(path, 4096, names):
+            batch.cast(nanoseconds)
+    except pa.ArrowInvalid:
         raise ValueError(
             f"{path} has timestamps with nanoseconds, and others before 1677 or after 2262, and "
             "no type can hold both: use --labels"
-        )
-    return "ns" if has_nanoseconds else "us"
-
-
-def _leaves(columns: list[Any]) -> Iterator[HostArray]:
-    """The timestamps in these columns, however they are nested, as integers."""
-    for column in columns:
-        if types.is_nested(column.type):
-            yield from _leaves(
-                column.flatten() if types.is_struct(column.type) else [column.values]
-            )
-        elif types.is_timestamp(column.type):
-            yield column.drop_null().cast(pa.int64()).to_numpy()
+        ) from None
+    return "ns"
 
 
 def write(file: IO[bytes], output: Output, suffix: str) -> None:
@@ -238,14 +226,16 @@ def write(file: IO[bytes], output: Output, suffix: str) -> None:
     if levels and [level.get("pandas_type") for level in levels] != ["unicode"]:
         metadata[b"pandas"] = json.dumps(about | {"column_indexes": []})
     schema, group, size = pa.schema(fields, metadata), [], 0
-    with parquet.ParquetWriter(file, schema) as writer:
+    # Floats seldom repeat, and a dictionary of each column's would take most of the memory.
+    repeating = [field.name for field in fields if not types.is_floating(field.type)]
+    with parquet.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         for columns in batches:
-            group.append(
-                pa.record_batch(columns + output.take_added(len(columns[0])), schema=schema)
-            )
+            columns += output.take_added(len(columns[0]))
+            group.append(pa.record_batch(columns, schema=schema))
             if (size := size + group[-1].nbytes) >= _GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
+                pa.default_memory_pool().release_unused()
         if group:
             writer.write_table(pa.Table.from_batches(group))
 

@@ -4,11 +4,11 @@ import math
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from gzip import BadGzipFile
-from io import BufferedReader
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
+from typing import Any, NamedTuple, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -44,39 +44,40 @@ def reading(path: Path | str, *errors: type[BaseException]) -> Iterator[None]:
         raise ValueError(f"{path} is damaged or cut short: {error}") from error
 
 
-class Records(Source):
-    """`opener` gives the bytes, of which there are at most `room`; the rows start at `offset`.
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int = 0  # of the first row, in bytes
+    fortran_order: bool = False
 
-    Axes after the first are flattened, as for images.
-    """
+
+class Records(Source):
+    """Axes after the first are flattened, as for images. `unpack` opens a compressed file."""
+
+    prefix_bytes = 0  # before each row's values
 
     def __init__(
-        self,
-        path: Path,
-        opener: Opener,
-        *,
-        offset: int,
-        room: int,
-        shape: tuple[int, ...],
-        dtype: np.dtype[Any],
-        options: ReadOptions,
+        self, path: Path, header: Header, options: ReadOptions, unpack: Opener | None = None
     ) -> None:
-        self.name, self.path = str(path), path
-        self.least_dtype = working_dtype(dtype, self.name)
-        self.opening_passes = int(may_be_wide(dtype))
-        if not shape or min(shape) < 0:
-            raise ValueError(f"{path} holds no rows: its shape is {shape}")
-        n, width = shape[0], math.prod(shape[1:])
-        if offset + n * width * dtype.itemsize > room:
+        self.name, self.path, self.header = str(path), path, header
+        self.least_dtype = working_dtype(header.dtype, self.name)
+        self.opening_passes = int(may_be_wide(header.dtype))
+        if not header.shape or min(header.shape) < 0:
+            raise ValueError(f"{path} holds no rows: its shape is {header.shape}")
+        n, width = header.shape[0], math.prod(header.shape[1:])
+        self._record_bytes = self.prefix_bytes + width * header.dtype.itemsize
+        self._open: Opener = unpack or partial(open, path, "rb")
+        self._is_packed = unpack is not None
+        room = path.stat().st_size * (MOST_DEFLATION if unpack else 1)
+        if header.offset + n * self._record_bytes > room:
             raise ValueError(
                 f"{path} is cut short: its header promises {n:,} rows of {width:,} values, "
                 "which is more than it holds"
             )
-        chooses = options.columns or options.exclude
-        self._chosen = options.chosen(None, width, self.name) if chooses else None
-        self.shape = n, width if self._chosen is None else len(self._chosen)
-        self._opener, self._offset, self._stored_type = opener, offset, dtype
-        self._stored_shape, self._record_bytes = shape, width * dtype.itemsize
+        self.shape, self._chosen = (n, width), cast(Any, slice(None))
+        if options.columns or options.exclude:
+            self._chosen = options.chosen(None, width, self.name)
+            self.shape = n, len(self._chosen)
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         n, d = self.shape
@@ -86,8 +87,8 @@ class Records(Source):
         # Buffers are reused: fresh memory would cost as much in page faults as the read.
         buffers = np.empty((2, min(most_rows, n), self._record_bytes), np.uint8)
         self.check_unchanged()
-        with reading(self.path), self._opener() as file:
-            file.seek(self._offset)
+        with reading(self.path), self._open() as file:
+            file.seek(self.header.offset)
             for index, start in enumerate(range(0, n, most_rows)):
                 records = buffers[index % 2, : n - start]
                 count = file.readinto(records.reshape(-1).data)
@@ -95,25 +96,22 @@ class Records(Source):
                 if count != records.size:
                     row = start + count // self._record_bytes
                     raise ValueError(f"{self.path} is cut short at row {row:,} of {n:,}")
-                rows = self._values(records, start)
-                yield rows if self._chosen is None else rows[:, self._chosen]
+                yield self._rows(records, start)
             if file.read(1):  # this also makes a decompressor verify its checksum
                 raise ValueError(f"{self.path} holds more than the {n:,} rows of its header")
 
     def row(self, position: int) -> HostArray | None:
-        record = np.empty((1, self._record_bytes), np.uint8)
+        if self._is_packed:  # a decompressor seeks by reading
+            return None
         self.check_unchanged()
-        with reading(self.path), self._opener() as file:
-            if not isinstance(file, BufferedReader):  # a decompressor seeks by reading
-                return None
-            file.seek(self._offset + position * self._record_bytes)
-            if file.readinto(record.reshape(-1).data) != record.size:
-                return None
-        rows = self._values(record, position)
-        return rows if self._chosen is None else rows[:, self._chosen]
+        with self._open() as file:
+            file.seek(self.header.offset + position * self._record_bytes)
+            record = np.frombuffer(file.read(self._record_bytes), np.uint8)
+        return self._rows(record[None], position) if len(record) == self._record_bytes else None
 
     def integers(self) -> Iterator[HostArray]:
-        return self.pieces(self.scan_rows) if may_be_wide(self._stored_type) else iter(())
+        return self.pieces(self.scan_rows) if may_be_wide(self.header.dtype) else iter(())
 
-    def _values(self, records: HostArray, start: int) -> HostArray:
-        return records.view(self._stored_type)
+    def _rows(self, records: HostArray, start: int) -> HostArray:
+        """The chosen columns of the records from number `start` on, which are given as bytes."""
+        return records[:, self.prefix_bytes :].view(self.header.dtype)[:, self._chosen]

@@ -24,10 +24,8 @@ class Table(Contents):
     name: str
     options: ReadOptions
     layout: Layout
-    delimiter = ","
     unit = "line"  # what a user calls one
     empty_lines = 0  # among the rows, as the last pass counted them
-    was_ascii = True  # all that has been parsed
     end = sys.maxsize  # the number of the footer's first line
 
     def lines(self, first: int) -> Iterator[Line]:
@@ -41,9 +39,6 @@ class Table(Contents):
         """
         raise NotImplementedError
 
-    def is_ascii(self) -> bool:
-        return self.was_ascii
-
     def _lay_out(self, head: list[Line]) -> None:
         options = self.options
         if options.skip_footer:
@@ -56,8 +51,9 @@ class Table(Contents):
         self.chosen = options.chosen(layout.names, layout.width, self.name)
         if layout.has_row_names and not options.columns:
             self.chosen = [place for place in self.chosen if place]
-        self.numeric = [place for place in self.chosen if place not in layout.idle]
+        self.numeric = [place for place in self.chosen if place not in layout.blank_columns]
         self.decimal = DecimalMark(options.decimal, self.delimiter)
+        self.na_values = options.na_values
 
     def rows(self, lines: Iterable[Line] | None = None) -> Iterator[Line]:
         """The lines that hold anything, down to the footer."""

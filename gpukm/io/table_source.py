@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpukm.backends.protocol import HostArray
-from gpukm.io.numbers import OTHER_MARK, number, read_numbers, text_of
+from gpukm.io.numbers import OTHER_MARK, number, read_numbers
 from gpukm.io.options import ReadOptions
-from gpukm.io.records import Records
+from gpukm.io.records import Header, Records
 from gpukm.io.table import Table
 from gpukm.io.totals import Labels, find_labels, without_totals
 from gpukm.sources.source import Source
@@ -26,13 +26,13 @@ _MOST_FOOTER_ROWS = 10
 
 
 def open_table(table: Table) -> Source:
-    source = _Spool(table)
+    source = _ParsedTable(table)
     for note in _notes(table):
         warnings.warn(f"in {table.name}, {note}", UserWarning, stacklevel=2)
     return without_totals(source, source.labels, table.options.totals)
 
 
-class _Spool(Records):
+class _ParsedTable(Records):
     labels: Labels
 
     def __init__(self, table: Table) -> None:
@@ -40,8 +40,8 @@ class _Spool(Records):
         if not width:
             raise ValueError(f"the chosen columns of {table.name} are empty")
         handle, name = tempfile.mkstemp(".rows", "gpukm-")
-        spool = Path(name)
-        remove = weakref.finalize(self, spool.unlink, missing_ok=True)
+        path = Path(name)
+        remove = weakref.finalize(self, path.unlink, missing_ok=True)
         try:
             with open(handle, "wb") as file:
                 n = self._parse(file)
@@ -50,20 +50,12 @@ class _Spool(Records):
             if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise OSError(
-                f"{spool.parent} has no room for a temporary copy of the numbers of {table.name}, "
+                f"{path.parent} has no room for a temporary copy of the numbers of {table.name}, "
                 f"at 8 bytes each ({error}): set TMPDIR to a folder that has"
             ) from error
         finally:
             pa.default_memory_pool().release_unused()  # the fit's budget is for the fit
-        super().__init__(
-            spool,
-            partial(spool.open, "rb"),
-            offset=0,
-            room=spool.stat().st_size,
-            shape=(n, width),
-            dtype=np.dtype(np.float64),
-            options=ReadOptions(),
-        )
+        super().__init__(path, Header((n, width), np.dtype(np.float64)), ReadOptions())
         self.name = table.name
         if table.layout.names:
             self.columns = tuple(table.names[place] for place in table.numeric)
@@ -73,13 +65,12 @@ class _Spool(Records):
         table, n, faults = self.contents, 0, dict[int, int]()
         mark, self.labels = table.decimal.mark, []
         for block in table.batches(table.numeric, partial(_convert, table, mark)):
-            table.decimal.see(block.spelled)
+            table.decimal.see(block.unparsed)
             if table.decimal.mark != mark:  # the rows so far did not show it
                 file.truncate(file.seek(0))
                 return self._parse(file)
             faults = {place: n + row for place, row in block.faults.items()} | faults
             self.labels += [(n + rows, texts) for rows, texts in block.labels]
-            table.was_ascii &= block.is_ascii
             if not faults:
                 file.write(block.rows.data)
             n += len(block.rows)
@@ -97,34 +88,31 @@ class _Spool(Records):
 
 class _Block(NamedTuple):
     rows: HostArray
-    spelled: Any  # the clustered cells that came as text
+    unparsed: Any  # the clustered cells that came as text
     faults: dict[int, int]  # by a column's place, its first row that is no number
     labels: Labels
-    is_ascii: bool
 
 
 def _convert(table: Table, mark: str, batch: Any) -> _Block:
     columns, faults = batch.columns, {}
     texts = [columns[place] for place in sorted(set(range(len(columns))) - set(table.numeric))]
     unread = [place for place in table.numeric if columns[place].type == pa.string()]
-    spelled = pa.concat_arrays([columns[place] for place in unread] or [pa.array([], pa.string())])
+    unparsed = pa.concat_arrays([columns[place] for place in unread] or [pa.array([], pa.string())])
     if unread:
-        found = read_numbers(spelled, mark, table.options.na_values)
+        found = read_numbers(unparsed, mark, table.options.na_values)
         values, is_wrong = (each.reshape(len(unread), -1) for each in found)
         for place, numbers, wrong in zip(unread, values, is_wrong, strict=True):
             columns[place] = pa.array(numbers)
             if wrong.any():
                 faults[place] = int(wrong.argmax())
-    for place in table.layout.idle.intersection(table.chosen):
-        if (
-            row := pc.index(pc.equal(pc.utf8_trim_whitespace(columns[place]), ""), False).as_py()
-        ) >= 0:
+    for place in table.layout.blank_columns.intersection(table.chosen):
+        is_filled = pc.not_equal(pc.utf8_trim_whitespace(columns[place]), "")
+        if (row := pc.index(is_filled, True).as_py()) >= 0:
             faults[place] = row
     numbers = pa.record_batch(columns, batch.schema.names) if unread else batch
     rows = numbers.select(table.numeric).to_tensor(null_to_nan=True).to_numpy()
-    is_ascii = all(text_of(cells).isascii() for cells in (spelled, *texts))
     labels = [] if table.options.totals == "keep" else find_labels(texts)
-    return _Block(rows, spelled, faults, labels, is_ascii)
+    return _Block(rows, unparsed, faults, labels)
 
 
 def _column_name(table: Table, place: int) -> str:
@@ -137,13 +125,17 @@ def _problems(table: Table, faults: dict[int, int], n: int) -> list[str]:
     cells = {place: lines[row].words[place] for place, row in sorted(faults.items())}
     found = [
         f"{table.where(lines[faults[place]].number)} has {cell[:40]!r}, "
-        + ("though the column starts empty" if place in layout.idle else "which is not a number")
+        + (
+            "though the column starts empty"
+            if place in layout.blank_columns
+            else "which is not a number"
+        )
         + f", in column {_column_name(table, place)}"
         for place, cell in cells.items()
     ]
     advice, other = [], OTHER_MARK[table.decimal.mark]
     marked = {p for p, cell in cells.items() if other in cell and re.fullmatch(number(other), cell)}
-    text = [place for place in cells if place in layout.idle or place not in marked]
+    text = [place for place in cells if place in layout.blank_columns or place not in marked]
     if len(text) < len(cells) and options.decimal:
         advice.append(f"If {other!r} is the decimal mark, say --decimal {other}")
     elif len(text) < len(cells):
@@ -182,7 +174,7 @@ def _notes(table: Table) -> list[str]:
     ]
     if layout.has_row_names and not table.options.columns:
         notes.append("the header is one field short, so column 1 is left out as the rows' names")
-    for place in sorted(layout.idle.intersection(table.chosen)):
+    for place in sorted(layout.blank_columns.intersection(table.chosen)):
         notes.append(f"column {place + 1} has neither name nor values, and is left out")
     empty = (line.number for line in table.lines(table.first_line) if not line.is_filled)
     if (count := table.empty_lines) and (first := next(empty, None)):

@@ -16,7 +16,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,7 +28,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpukm.backends import host
-from gpukm.io.contents import Output, as_text
+from gpukm.backends.protocol import HostArray
+from gpukm.backends.spans import spans
+from gpukm.io.contents import BATCH_CELLS, Output, as_text
 from gpukm.io.layout import HEAD_LINES, Line
 from gpukm.io.numbers import BOOLEANS, MISSING, NUMBER, text_of
 from gpukm.io.options import ReadOptions
@@ -48,11 +50,13 @@ _FORMULA = r"(?s)^ *[=+@\t\r-]."
 _SIGNED_NUMBER = r"^\s*[+-](?:[0-9.,]+(?:[eE][+-]?[0-9]+)?%?|(?i:inf))\s*$"
 
 
-def open_text(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> Source:
     return open_table(TextTable(path, options))
 
 
 class TextTable(Table):
+    delimiter: str
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.name, self.options, self._path = str(path), options, path
         with self._text(options.skip_rows) as text:
@@ -87,26 +91,30 @@ class TextTable(Table):
         words = MISSING - {"-nan"}  # a float already, and looking for it slows each negative number
         nulls = {case(word) for word in words for case in (str.lower, str.upper, str.title)}
         strings = {str(place): pa.string() for place in range(self.layout.width)}
-        conversions = [pyarrow.csv.ConvertOptions(column_types=strings)]
-        if floats:
-            conversions[:0] = [
-                pyarrow.csv.ConvertOptions(
-                    column_types=strings | dict.fromkeys(map(str, floats), pa.float64()),
-                    null_values=[*nulls, *na_values],
-                    decimal_point=decimal.mark,
-                )
-            ]
+        numbers = pyarrow.csv.ConvertOptions(
+            column_types=strings | dict.fromkeys(map(str, floats), pa.float64()),
+            null_values=[*nulls, *na_values],
+            decimal_point=decimal.mark,
+        )
+        parse = partial(
+            self._parse, numbers, pyarrow.csv.ConvertOptions(column_types=strings), then
+        )
         self.empty_lines, is_checked = 0, False
-        for batches, empty_lines, is_suspect in _in_parallel(
-            partial(self._parse, conversions, then), self._blocks()
-        ):
-            if is_suspect and not is_checked:
-                rows = self.rows(self.lines(self.first_line, strict=True))
-                is_checked = not deque(self.check_widths(rows), 0)
-            if batches is None:
-                raise ValueError(f"{self.name} is damaged: its lines are not those of a table")
-            self.empty_lines += empty_lines
-            yield from batches
+        try:
+            for batches, empty_lines, spans_lines in _in_parallel(parse, self._blocks()):
+                if spans_lines and not is_checked:  # a stray quote swallows rows up to the next
+                    self._check_lines()
+                    is_checked = True
+                self.empty_lines += empty_lines
+                yield from batches
+        except pa.ArrowInvalid as error:
+            self._check_lines()
+            raise ValueError(f"{self.name} is damaged: its lines are not a table's") from error
+
+    def _check_lines(self) -> None:
+        """Raises an error that names the first line with a stray quote, or of another width."""
+        for _ in self.check_widths(self.rows(self.lines(self.first_line, strict=True))):
+            pass
 
     def _chunks(self) -> Iterator[bytes]:
         """The rows' text as UTF-8. A file that is that already is not decoded."""
@@ -150,23 +158,22 @@ class TextTable(Table):
                 is_open = not is_open
         return is_open
 
-    def _parse(self, conversions: list[Any], then: Work, block: Any) -> tuple[Any, int, bool]:
-        """Its batches, or None; how many lines were empty; and whether the lines need checking."""
-        for is_padded in sorted({self._is_padded, True}):
-            text = self._unpadded(bytes(block)) if is_padded else block
-            for conversion in conversions:
-                with suppress(pa.ArrowInvalid):
-                    batch, empty_lines = self._read(text, conversion)
-                    # A stray quote swallows the rows up to the next one.
-                    texts = (text_of(each) for each in batch.columns if each.type == pa.string())
-                    spans_lines = b'"' in text and any(b"\n" in t or b"\r" in t for t in texts)
-                    return [then(batch)] if len(batch) else [], empty_lines, spans_lines
-        return None, 0, True
+    def _parse(self, numbers: Any, strings: Any, then: Work, block: Any) -> tuple[Any, int, bool]:
+        """The block's batch, if any; its count of empty lines; and whether a cell spans lines."""
+        try:
+            batch, empty = self._read(self._unpadded(block) if self._is_padded else block, numbers)
+        except pa.ArrowInvalid:  # such as 1,234.5: the cells come as text, for `read_numbers`
+            batch, empty = self._read(self._unpadded(block), strings)
+        texts = (text_of(each) for each in batch.columns if each.type == pa.string())
+        spans_lines = b'"' in block and any(b"\n" in text or b"\r" in text for text in texts)
+        return [then(batch)] if len(batch) else [], empty, spans_lines
 
-    def _unpadded(self, block: bytes) -> bytes:
+    def _unpadded(self, block: Any) -> Any:
         """PyArrow knows no runs of spaces, no quote after a space and no delimiter beyond ASCII."""
         if self.delimiter == " " and b'"' not in block:
-            return b"\n".join(b" ".join(line.split()) for line in block.splitlines())
+            return b"\n".join(b" ".join(line.split()) for line in bytes(block).splitlines())
+        if self.delimiter != " " and self.delimiter.isascii() and b' "' not in block:
+            return block
         delimiter = re.escape(self.delimiter)
         quoted = rf'(?<![^{delimiter}\r\n]) *("(?:[^"]++|"")*+")'
         wide = "(?!)" if self.delimiter.isascii() else delimiter
@@ -300,46 +307,63 @@ def _only_member(path: str, mode: str) -> Iterator[IO[bytes]]:
 
 
 def write(file: IO[bytes], output: Output, suffix: str) -> None:
-    """With each cell as it was read."""
-    first = output.parts[0]
-    given = first.delimiter if isinstance(first, TextTable) else None
-    mark = first.decimal.mark if isinstance(first, Table) else "."
+    """With each cell as it was read. If any needs quotes, PyArrow quotes them all."""
+    given, mark = output.parts[0].delimiter, output.parts[0].decimal.mark
     has_semicolons = given == ";" or (mark == "," and given != ",")
-    delimiter, formulas = "\t" if suffix == ".tsv" else ";" if has_semicolons else ",", 0
-
-    def inert(cells: Any, are_numbers: bool = False) -> Any:
-        """With an apostrophe before each cell that would be a formula."""
-        nonlocal formulas
-        if not text_of(cells).translate(None, b"0123456789.," + b"+-eE" * are_numbers):
-            return cells
-        is_risky = pc.and_not(
-            *(pc.match_substring_regex(cells, p) for p in (_FORMULA, _SIGNED_NUMBER))
-        )
-        formulas += is_risky.true_count
-        return pc.if_else(is_risky, pc.binary_join_element_wise("'", cells, ""), cells)
-
-    def quoted(cells: Any) -> Any:
-        """Only where needed. PyArrow's writer quotes all cells or none, and `csv`'s is slow."""
-        special, text = f'{delimiter}"\r\n', text_of(cells)
-        if not any(character.encode() in text for character in special):
-            return cells
-        inside = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
-        return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), inside, cells)
-
-    names = output.names + output.added_names
-    # Spreadsheets read letters beyond ASCII correctly only after a byte-order mark.
-    if not ("".join(names).isascii() and all(part.is_ascii() for part in output.parts)):
-        file.write(codecs.BOM_UTF8)
-    file.write(f"{delimiter.join(quoted(inert(pa.array(names))).to_pylist())}\n".encode())
-    for part in output.parts:
+    delimiter = "\t" if suffix == ".tsv" else ";" if has_semicolons else ","
+    is_ascii, quoted = True, mark == delimiter
+    for _, columns in output.batches():
+        texts = [as_text(column) for column in columns if not pa.types.is_primitive(column.type)]
+        is_ascii = is_ascii and all(text_of(cells).isascii() for cells in texts)
+        quoted = quoted or any(_need_quotes(cells, delimiter) for cells in texts)
+    formulas = _write_header(file, output.names + output.added_names, delimiter, is_ascii)
+    for part, columns in output.batches():
         numeric = set(part.numeric)
-        for columns in output.batches(part):
-            cells = [inert(as_text(each), place in numeric) for place, each in enumerate(columns)]
-            for column in output.take_added(len(columns[0])):
-                cells.append(pc.replace_substring(as_text(column), ".", mark))
-            cells = list(map(quoted, cells))
-            cells[-1] = pc.binary_join_element_wise(cells[-1], "\n", "")
-            file.write(text_of(pc.binary_join_element_wise(*cells, delimiter)))
+        safe = [_escaped(as_text(each), place in numeric) for place, each in enumerate(columns)]
+        formulas += sum(count for _, count in safe)
+        added = map(as_text, output.take_added(len(columns[0])))
+        cells = [each for each, _ in safe] + [pc.replace_substring(a, ".", mark) for a in added]
+        _write_rows(file, cells, delimiter, quoted)
     if formulas:
         message = "cell(s) that a spreadsheet would take for a formula get a leading apostrophe"
         warnings.warn(f"{formulas:,} {message}", UserWarning, stacklevel=2)
+
+
+def write_array(file: IO[bytes], rows: HostArray, names: Sequence[str], suffix: str) -> None:
+    delimiter = "\t" if suffix == ".tsv" else ","
+    if names:
+        _write_header(file, names, delimiter, is_ascii=True)
+    for span in spans(len(rows), max(BATCH_CELLS // rows.shape[1], 64)):
+        _write_rows(file, list(map(pa.array, rows[span].T.astype(str))), delimiter, quoted=False)
+
+
+def _write_header(file: IO[bytes], names: Sequence[str], delimiter: str, is_ascii: bool) -> int:
+    """Returns how many names it escaped. `is_ascii` says whether the rows are."""
+    if not (is_ascii and "".join(names).isascii()):
+        file.write(codecs.BOM_UTF8)  # without which spreadsheets misread the other letters
+    cells, formulas = _escaped(pa.array(names, pa.string()))
+    columns = [cells[place : place + 1] for place in range(len(cells))]
+    _write_rows(file, columns, delimiter, _need_quotes(cells, delimiter))
+    return formulas
+
+
+def _write_rows(file: IO[bytes], columns: list[Any], delimiter: str, quoted: bool) -> None:
+    if quoted:  # to some readers, "" is text and no missing value
+        columns = [pc.if_else(pc.equal(cells, ""), None, cells) for cells in columns]
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=delimiter, quoting_style="needed" if quoted else "none"
+    )
+    pyarrow.csv.write_csv(pa.record_batch(columns, [""] * len(columns)), file, options)
+
+
+def _need_quotes(cells: Any, delimiter: str) -> bool:
+    return any(map(text_of(cells).__contains__, f'{delimiter}"\r\n'.encode()))
+
+
+def _escaped(cells: Any, are_numbers: bool = False) -> tuple[Any, int]:
+    """The cells with an apostrophe before each that would be a formula, and how many those are."""
+    if not text_of(cells).translate(None, b"0123456789.," + b"+-eE" * are_numbers):
+        return cells, 0
+    is_risky = pc.and_not(*(pc.match_substring_regex(cells, p) for p in (_FORMULA, _SIGNED_NUMBER)))
+    escaped = pc.if_else(is_risky, pc.binary_join_element_wise("'", cells, ""), cells)
+    return escaped, is_risky.true_count

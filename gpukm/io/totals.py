@@ -30,9 +30,9 @@ _LABEL = (
     rf"(?is)[\s*_(\[=-]*(?:(?:{_TOTALS})(?:[\s:*_(),.\]/=-].*)?|.*[\s_(-](?:{_TOTALS})|{_WHOLE}"
     rf"|.*(?:{_UNSPACED}).*)[\s:*_).\]=-]*"
 )
+_ANY_WORD = f"(?:^|[^a-z])(?:{_TOTALS}|{_WHOLE})(?:[^a-z]|$)|{_UNSPACED}"
 _PLAIN_LABEL = r"(?i)\W*(?:sub|grand)?\W?totals?\W*"
 _MOST_REPORT_ROWS = 10_000  # a longer table may be a vocabulary, with a row for the word "total"
-_ASCII_LOWER = bytes(range(256)).lower()
 _LONGEST_LABEL = 80  # bytes
 _MOST_COLUMNS = 16  # that are compared
 _MOST_VALUES = 1 << 18  # that are held
@@ -45,36 +45,27 @@ Labels = list[tuple[HostArray, Any]]  # rows, and an Arrow array of their labels
 
 def find_labels(columns: list[Any]) -> Labels:
     """The cells that call their row a total or the like."""
-    # One search through all the text is much faster than one in each cell.
-    text = b""
+    found = []
     for cells in columns:
-        if len(more := text_of(cells)) > _LONGEST_LABEL * len(cells):
-            more = text_of(cells.filter(_is_short(cells)))
-        text += b"" if more.isdigit() else more.translate(_ASCII_LOWER, b"0123456789 ")
-    lower = text if text.isascii() else text.decode().lower().encode()
-    words = f"{_TOTALS}|{_UNSPACED}|{_WHOLE}".replace(" ", "")
-    if not (text and pc.match_substring_regex(pa.array([lower]), words).true_count):
-        return []
-    found = [pc.and_(_is_short(cells), matches(cells, _LABEL)) for cells in columns]
-    return [
-        (np.flatnonzero(mask), cells.filter(mask))
-        for mask, cells in zip(found, columns, strict=True)
-    ]
-
-
-def _is_short(cells: Any) -> Any:
-    return pc.less_equal(pc.binary_length(cells), _LONGEST_LABEL)
+        if (text := text_of(cells)).isdigit():
+            continue
+        is_short = pc.less_equal(pc.binary_length(cells), _LONGEST_LABEL)
+        short = cells.filter(is_short) if is_short.false_count else cells
+        # One search for a word in all the text is much faster than a match of each cell.
+        joined = pc.binary_join(pa.ListArray.from_arrays([0, len(short)], short), " ")
+        lower = pc.ascii_lower(joined) if text.isascii() else pc.utf8_lower(joined)
+        if pc.match_substring_regex(lower, _ANY_WORD).true_count:
+            is_label = pc.and_(is_short, matches(cells, _LABEL))
+            found.append((np.flatnonzero(is_label), cells.filter(is_label)))
+    return found
 
 
 def without_totals(source: Source, labels: Labels, choice: str | None) -> Source:
     """Leaves out the labelled rows that add up. Of other suspects, it asks for a `choice`."""
     if choice == "keep":
         return source
-    rows, is_sure = (
-        np.concatenate([np.zeros(0, int), *(each[0] for each in labels)]),
-        np.zeros(0, bool),
-    )
-    rows, firsts = np.unique(rows, return_index=True)
+    rows = np.concatenate([np.zeros(0, int), *(each[0] for each in labels)])
+    (rows, firsts), is_sure = np.unique(rows, return_index=True), np.zeros(0, bool)
     texts = pa.chunked_array([each[1] for each in labels], pa.string()).take(firsts)
     with np.errstate(all="ignore"):  # values that are not finite are refused later
         if len(rows):
@@ -99,10 +90,13 @@ def without_totals(source: Source, labels: Labels, choice: str | None) -> Source
 
 
 def _judge(source: Source, rows: HostArray, texts: Any) -> tuple[HostArray, HostArray]:
-    """Which of the labelled rows may be totals, and which surely are."""
+    """Which of the labelled rows may be totals, and which surely are.
+
+    The labels cut the other rows into runs: run i lies between labels i - 1 and i.
+    """
     n, count, start = source.shape[0], len(rows), 0
     labelled, columns = DroppedRows(n, rows), _some_columns(source, count)
-    # Run i is the unlabelled rows between labels i - 1 and i. One more is for all the runs.
+    # `sums`, `lows` and `highs` are [run, column], with a last entry for all the runs together.
     values, shape = np.zeros((count, len(columns))), (count + 2, len(columns))
     sums, lows, highs = np.zeros(shape), np.full(shape, np.inf), np.full(shape, -np.inf)
     for piece in _pieces(source, columns):
@@ -144,7 +138,8 @@ def _unlabelled_sums(source: Source, known: DroppedRows) -> HostArray:
     values, found, start = np.asfortranarray(values), list[int](), 0
     while len(run := values[start : start + _LONGEST_RUN] if found else values):
         least, sizes = 2 if found else _LEAST_SUMMANDS, abs(run)
-        rows = np.flatnonzero(_mostly(3.1 * sizes >= sizes.cumsum(axis=0), run))  # which are few
+        # Only a row with a third of the magnitudes so far can pass `_is_sum`, and few rows have.
+        rows = np.flatnonzero(_mostly(3.1 * sizes >= sizes.cumsum(axis=0), run))
         if not (row := next((row for row in rows[:100] if _is_sum(run[row], run[:row], least)), 0)):
             break
         found.append(start + row)

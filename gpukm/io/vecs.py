@@ -1,51 +1,35 @@
-"""The .fvecs, .bvecs and .ivecs files of vector search."""
+"""The .fvecs, .bvecs and .ivecs files of vector search, in which a row starts with its length."""
 
 import struct
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.io.options import ReadOptions
-from gpukm.io.records import Records, reading
+from gpukm.io.records import Header, Records, reading
 
-_VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
-_WIDTH_BYTES = 4
+_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
+
+
+def read(path: Path, options: ReadOptions) -> Records:
+    with reading(path, struct.error), path.open("rb") as file:
+        (width,) = struct.unpack("<i", file.read(4))
+    size, dtype = path.stat().st_size, np.dtype(_TYPES[path.suffix.lower()])
+    if width < 1 or size % (record_bytes := _Vectors.prefix_bytes + width * dtype.itemsize):
+        raise ValueError(
+            f"{path} is damaged or cut short: its {size:,} bytes are no whole number of "
+            f"vectors of length {width:,}"
+        )
+    return _Vectors(path, Header((size // record_bytes, width), dtype), options)
 
 
 class _Vectors(Records):
-    """Each row starts with its own length."""
+    prefix_bytes = 4
 
-    def __init__(self, path: Path, width: int, dtype: str, options: ReadOptions) -> None:
-        size, record_bytes = path.stat().st_size, _WIDTH_BYTES + width * np.dtype(dtype).itemsize
-        if width < 1 or size % record_bytes:
-            raise ValueError(
-                f"{path} is damaged or cut short: its {size:,} bytes are no whole number of "
-                f"vectors of length {width:,}"
-            )
-        super().__init__(
-            path,
-            partial(path.open, "rb"),
-            offset=0,
-            room=size,
-            shape=(size // record_bytes, width),
-            dtype=np.dtype(dtype),
-            options=options,
-        )
-        self._width, self._record_bytes = width, record_bytes
-
-    def _values(self, records: HostArray, start: int) -> HostArray:
-        widths = records[:, :_WIDTH_BYTES].view("<i4")[:, 0]
-        if len(bad := np.flatnonzero(widths != self._width)):
-            raise ValueError(
-                f"{self.locate(start + int(bad[0]))} has length {widths[bad[0]]}, "
-                f"but the first has {self._width}"
-            )
-        return super()._values(records[:, _WIDTH_BYTES:], start)
-
-
-def open_vecs(path: Path, options: ReadOptions) -> Records:
-    with reading(path, struct.error), path.open("rb") as file:
-        (width,) = struct.unpack("<i", file.read(_WIDTH_BYTES))
-    return _Vectors(path, width, _VECS_TYPES[path.suffix.lower()], options)
+    def _rows(self, records: HostArray, start: int) -> HostArray:
+        widths, width = records[:, :4].view("<i4")[:, 0], self.header.shape[1]
+        if len(bad := np.flatnonzero(widths != width)):
+            where = self.locate(start + int(bad[0]))
+            raise ValueError(f"{where} has length {widths[bad[0]]}, but the first has {width}")
+        return super()._rows(records, start)

@@ -42,7 +42,7 @@ _MOST_EMPTY_CELLS = 1 << 25  # Calamine takes 32 bytes for each, up to the last 
 _ADVICE = "give --output a name that ends in .csv or .parquet"
 
 
-def open_workbook(path: Path, options: ReadOptions) -> Source:
+def read(path: Path, options: ReadOptions) -> Source:
     sheet = Worksheet(path, options)
     source = open_table(sheet)
     sheet.loaded = None  # the fit's budget is for the fit
@@ -213,7 +213,7 @@ def _rows(output: Output) -> Iterator[Sequence[Any]]:
             yield from zip(*map(_values, columns), strict=True)
         return
     for sheet in sheets:
-        totals = set(output.totals[sheet].positions.tolist())
+        totals = set(sheet.totals.positions.tolist())
         yield from (line.cells for row, line in enumerate(sheet.rows()) if row not in totals)
         sheet.loaded = None
 

@@ -67,11 +67,8 @@ class CellDetails:
                 column = coordinate_to_tuple(at)[1] - 1 if (at := cell.get("r")) else column + 1
                 if not len(cell):
                     continue
-                self.count, self.height, self.width = (
-                    self.count + 1,
-                    row,
-                    max(self.width, column + 1),
-                )
+                self.count += 1
+                self.height, self.width = row, max(self.width, column + 1)
                 kind, value = cell.get("t", "n"), cell.findtext(f"{space}v")
                 if (style := int(cell.get("s") or 0)) in self._formats:
                     styles = self._styles.setdefault(row, array("i"))

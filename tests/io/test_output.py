@@ -83,6 +83,17 @@ def test_text_stays_as_it_was_typed(run):
     )
 
 
+@pytest.mark.parametrize(("suffix", "delimiter"), [("csv", ","), ("tsv", "\t")])
+def test_one_late_cell_that_needs_quotes(run, monkeypatch, suffix, delimiter):
+    monkeypatch.setattr("gpukm.io.text._BLOCK_BYTES", 1)
+    rows = [["n", "x"], ["", "1"], *[["plain", "1"]] * 300, ["a,\tb", "1"]]
+    with open("t.csv", "w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    run(f"fit t.csv -k 1 --columns x --output o.{suffix}")
+    assert [row[:2] for row in cells(f"o.{suffix}", delimiter)] == rows
+    assert Path(f"o.{suffix}").read_text().splitlines()[1].startswith(f'{delimiter}"1"')
+
+
 def test_no_cell_becomes_a_formula(run):
     risky = ["=1+1", "@SUM(A1)", "-2+3", "+49 30", " =A1", "\t=1"]
     pd.DataFrame({"=n": [*risky, "-5", "-"], "x": -np.arange(8.0)}).to_parquet("t.parquet")

@@ -105,6 +105,7 @@ def test_what_is_skipped_is_told(run, text, note):
         ("a,b\n1,2\n3\n4,5\n", "line 3 of t.csv has 1 field(s)"),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3"),
         ("1,x\n2,3\n4,5\n", "could be a header or a row"),
+        ("true\nfalse\n1\n1\n", "could be a header or a row"),
         ("NA,NA\n2,3\n4,5\n", "line 1"),
         ("a,b\n12%,$5\n2,3\n", "line 2 of t.csv has '12%'"),
         ("a,b,c\nx,1\ny,2,3\nz,4,5\n", "line 2 of t.csv has 2 field(s)"),
