@@ -14,6 +14,7 @@ from sklearn.metrics.pairwise import haversine_distances
 import gpukm
 from gpukm.backends import host_backend
 from gpukm.backends.protocol import Linkage, Measure
+from gpukm.methods.hierarchy import merges as merging
 from gpukm.methods.hierarchy import rounds
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.models.merge_tree import check_merges
@@ -145,6 +146,29 @@ def test_sparse_rows_give_what_dense_ones_do(linkage, metric):
     X = sparse_rows(60, 40, 3)
     found = gpukm.linkage(csr_array(X), linkage, metric)
     np.testing.assert_array_equal(found, gpukm.linkage(X, linkage, metric))
+
+
+@pytest.mark.parametrize(
+    ("scale", "offset", "has_table"),
+    [(1, 0, True), (-3, 2**20, True), (0.1, 0, False), (2**14, 0, False)],
+)
+def test_tied_integers_get_a_table_of_pairs_which_changes_no_bit(
+    monkeypatch, scale, offset, has_table
+):
+    """The table is exact only for small integers."""
+    categories = np.random.default_rng(0).integers(0, 90, 130)
+    X = (np.eye(90)[categories] * scale + offset).astype(np.float32)
+    choices, prefers_table = [], merging.prefers_table
+
+    def noted(*arguments):
+        choices.append(prefers_table(*arguments))
+        return choices[-1]
+
+    monkeypatch.setattr(merging, "prefers_table", noted)
+    found = gpukm.linkage(X, "ward")
+    assert choices == [has_table]
+    monkeypatch.setattr(merging, "prefers_table", lambda *_: False)
+    np.testing.assert_array_equal(found, gpukm.linkage(X, "ward"))
 
 
 class Counted:

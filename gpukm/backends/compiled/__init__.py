@@ -37,7 +37,7 @@ class CompiledBackend(CompiledCpu):
     first_equal = graphs.first_equal
     forest = graphs.forest
     sort_edges = graphs.sort_edges
-    merge_table = neighbors.merge_table
+    merge_table = graphs.merge_table
     condensed_tree = graphs.condensed_tree
     excess_of_mass = graphs.excess_of_mass
     nearest_clusters = graphs.nearest_clusters

@@ -20,6 +20,12 @@ def sort_edges(cpu: CompiledCpu, edges: HostArray, weights: HostArray) -> None:
     extension.sort_edges(cpu.map_tasks, edges, weights)
 
 
+def merge_table(_: CompiledCpu, edges: HostArray) -> HostArray:
+    table = np.empty((len(edges), 3), np.int32)
+    extension.merge_table(packed(edges, np.int32), table)
+    return table
+
+
 class CompiledForest(Forest):
     def __init__(self, cpu: CompiledCpu, order: HostArray, near: Neighborhoods) -> None:
         n = self.count = len(order)
@@ -57,5 +63,5 @@ def excess_of_mass(_: CompiledCpu, tree: CondensedTree, allowed: HostArray) -> H
     return chosen
 
 
-def nearest_clusters(_: CompiledCpu, parents: HostArray, heights: HostArray) -> NearestClusters:
-    return extension.NearestClusters(parents, heights)
+def nearest_clusters(cpu: CompiledCpu, parents: HostArray, heights: HostArray) -> NearestClusters:
+    return extension.NearestClusters(cpu.map_tasks, parents, heights)

@@ -10,8 +10,7 @@ from scipy.sparse import csr_array
 from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.centering import centering_of, coded_bytes, quantized
-from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
-from gpukm.backends.compiled.library import extension
+from gpukm.backends.compiled.device import CompiledCpu, view_of
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import (
@@ -47,12 +46,6 @@ def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
     return 64 + coded_bytes(d)
 
 
-def merge_table(_: CompiledCpu, edges: HostArray) -> HostArray:
-    table = np.empty((len(edges), 3), np.int32)
-    extension.merge_table(packed(edges, np.int32), table)
-    return table
-
-
 class CompiledIndex:
     """The kernels identify a row by its *position* in `order`, and use the arrays in place."""
 
@@ -86,7 +79,7 @@ class CompiledIndex:
         centering = centering_of(cpu, rows, screen, n)
         codes = quantized(cpu, rows, centering, screen)
         self.compiled = cpu.kernels.Index(
-            view_of(rows), centering, screen, manhattan, codes, *cells
+            cpu.map_tasks, view_of(rows), centering, screen, manhattan, codes, *cells
         )
         self.order = cells.order
         self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
@@ -94,7 +87,7 @@ class CompiledIndex:
     def _tree_of(self, rows: Rows, manhattan: bool) -> tuple[Any, HostArray]:
         cells, screen = Cells.one(rows.shape[0]), planning.Screen.FEW_COLUMNS
         given = centering_of(self._cpu, rows, screen), screen, manhattan, None, *cells
-        return self._cpu.kernels.Index(view_of(rows), *given), cells.order
+        return self._cpu.kernels.Index(self._cpu.map_tasks, view_of(rows), *given), cells.order
 
     def _screened_in_tree(self) -> float:
         """How many rows a trial block of queries visits in the tree, on average.
@@ -110,22 +103,28 @@ class CompiledIndex:
 
     @cached_property
     def _positions(self) -> HostArray:
-        return _unsorted(np.arange(len(self.order), dtype=np.int32), self.order)
+        return self._cpu.scatter(np.arange(len(self.order), dtype=np.int32), self.order)
 
-    def _in_order(self, queries: Queries) -> tuple[Any, HostArray, HostArray]:
+    def _in_order(self, queries: Queries) -> tuple[Any, HostArray, HostArray | None]:
         """The queries in the order in which the kernels search fastest.
 
         Returns their rows (None for the index's own), their numbers for the kernel, and each one's
-        index in `queries`.
+        index in `queries`, or None if they are in order already.
         """
         if is_own(queries):
-            positions = self._positions[queries]
+            positions = self._cpu.gather(self._positions, queries)
+            if (positions[:-1] <= positions[1:]).all():
+                return None, positions, None
             sources = np.argsort(positions, kind="stable")
             return None, positions[sources], sources
-        sources = np.arange(queries.shape[0], dtype=np.int32)
-        if self._has_tree and len(sources) > _BLOCK:
+        view = view_of(_as_csr(queries) if self._is_sparse else queries)
+        if self._has_tree and queries.shape[0] > _BLOCK:
             sources = self._tree_of(queries, False)[1]
-        return view_of(_as_csr(queries) if self._is_sparse else queries), sources, sources
+            return view, sources, sources
+        return view, np.arange(queries.shape[0], dtype=np.int32), None
+
+    def _as_asked(self, answers: HostArray, sources: HostArray | None) -> HostArray:
+        return answers if sources is None else self._cpu.scatter(answers, sources)
 
     def run(self, search: Any, queries: int, ranks: int = 1) -> None:
         """Runs one of the kernels' searches of so many queries, on all the threads."""
@@ -142,12 +141,12 @@ class CompiledIndex:
     def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
         n = len(self.order)
         queries, totals = np.arange(n, dtype=np.int32), np.zeros(n, np.int64)
-        weights = None if weights is None else weights[self.order]
+        weights = None if weights is None else self._cpu.gather(weights, self.order)
         self.run(self.compiled.weight_within(queries, limit, weights, enough, totals), n)
-        return _unsorted(totals, self.order)
+        return self._cpu.scatter(totals, self.order)
 
     def components(self, limit: float, members: HostArray) -> HostArray:
-        queries = np.flatnonzero(members[self.order]).astype(np.int32)
+        queries = np.flatnonzero(self._cpu.gather(members, self.order)).astype(np.int32)
         parents, lowest = np.empty_like(self.order), np.empty_like(self.order)
         self.run(self.compiled.unite(queries, limit, parents), len(queries))
         self.compiled.lowest_rows(parents, lowest)
@@ -155,16 +154,16 @@ class CompiledIndex:
 
     def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
         rows, numbers, sources = self._in_order(queries)
-        labels, least = labels[self.order], np.full(len(numbers), -1, np.int32)
+        labels, least = self._cpu.gather(labels, self.order), np.full(len(numbers), -1, np.int32)
         self.run(self.compiled.least_label(rows, numbers, limit, labels, least), len(numbers))
-        return _unsorted(least, sources)
+        return self._as_asked(least, sources)
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
         rows, numbers, sources = self._in_order(queries)
         shape = len(numbers), count
         distances, found = np.empty(shape), np.empty(shape, np.int32)
         self.run(self.compiled.nearest(rows, numbers, distances, found), len(numbers), count)
-        return _unsorted(distances, sources), _unsorted(found, sources)
+        return self._as_asked(distances, sources), self._as_asked(found, sources)
 
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
@@ -172,8 +171,11 @@ class CompiledIndex:
         weights, targets = np.full(len(queries), np.inf), np.full(len(queries), -1, np.int32)
         given = queries, components, floors, (ceilings := ceilings.copy()), weights, targets
         self.run(self.compiled.nearest_outside(*given), len(queries))
-        targets[weights > ceilings[components[queries]]] = -1
-        return ceilings, targets
+
+        def if_lightest(own: HostArray, weight: HostArray, target: HostArray) -> HostArray:
+            return np.where(weight > ceilings.take(components.take(own)), -1, target)
+
+        return ceilings, self._cpu.map_arrays(if_lightest, queries, weights, targets)
 
 
 def _is_mostly_zero(rows: Rows) -> bool:
@@ -189,11 +191,3 @@ def _as_csr(rows: Rows) -> Rows:
         return rows
     places = np.nonzero(rows)
     return csr_array((rows[places].astype(center_dtype(rows.dtype)), places), rows.shape)
-
-
-def _unsorted(values: HostArray, sources: HostArray) -> HostArray:
-    if (sources[:-1] < sources[1:]).all():
-        return values
-    result = np.empty_like(values)
-    result[sources] = values
-    return result

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends import host_beside
+from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.protocol.neighbors import MOST_WEIGHT
 from gpukm.data.budget import DataShape, MemoryNeeds
@@ -44,7 +46,8 @@ class Dbscan(DensityMethod):
         assert session is not None
         warn_if_distances(data.backend, rows, self.metric)
         space = Space.of(data.backend, rows, self.metric)
-        labels, core_labels = self._labels(space, data.weights, run.show_stage)
+        with host_beside(data.backend) as host:
+            labels, core_labels = self._labels(host, space, data.weights, run.show_stage)
         cores = np.flatnonzero(core_labels >= 0)
         return self.result(
             data,
@@ -58,7 +61,7 @@ class Dbscan(DensityMethod):
         )
 
     def _labels(
-        self, space: Space, weights: HostArray | None, on_stage: OnStage
+        self, host: NumpyBackend, space: Space, weights: HostArray | None, on_stage: OnStage
     ) -> tuple[HostArray, HostArray]:
         """The labels of all the rows, and those of the core rows alone."""
         n, limit, stage = len(space), limit_for(self.eps, self.metric), Stage(on_stage)
@@ -78,16 +81,20 @@ class Dbscan(DensityMethod):
             lowest = reached_from(space.rows, limit, is_core)
         else:
             lowest = index.components(limit, is_core)
-        lowest[alone] = alone
-        numbers = np.cumsum(is_core & (lowest == np.arange(n)), dtype=np.int32) - 1
-        core_labels = np.where(is_core, numbers[lowest], -1)
-        if is_given:
-            return np.where(lowest < 0, -1, numbers[lowest]), core_labels
+        lowest[alone] = np.where(is_core[alone], alone, -1)
+        firsts = np.flatnonzero(lowest == np.arange(n, dtype=np.int32))
+        numbers = np.zeros(n + 1, np.int32)  # of each cluster's first row; the last is for no row
+        numbers[firsts], numbers[-1] = np.arange(len(firsts)), -1
+        core_labels = host.gather(numbers, lowest)
+        if is_given:  # `reached_from` has labelled the border rows too
+            return core_labels, np.where(is_core, core_labels, -1)
 
         stage.begin("labelling border rows")
-        may_border = ~is_core & ((totals > own_weights) | (not own_weights.all()))
+        may_border = ~is_core
+        if weights is None or weights.all():  # then any neighbour adds to a row's total
+            may_border &= totals > own_weights
         may_border[alone] = False
-        labels, queries = core_labels.copy(), index.order[may_border[index.order]]
+        labels, queries = core_labels.copy(), index.order[host.gather(may_border, index.order)]
         labels[queries] = index.least_label(queries, limit, core_labels)
         return labels, core_labels
 

@@ -33,13 +33,13 @@ def memory_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool)
     if linkage == "single" or uses_means(linkage, metric):
         return needs
     return needs._replace(
-        later_bytes=_table_bytes(shape.n),
+        later_bytes=table_bytes(shape.n),
         later_advice=f"That counts a table of all pairs, which is smaller if rows repeat. You can "
         f"also {_WITHOUT_TABLE}",
     )
 
 
-def _table_bytes(m: int) -> int:
+def table_bytes(m: int) -> int:
     return 4 * m * (m - 1)
 
 
@@ -70,7 +70,7 @@ def _means_bytes(d: int, screened: np.dtype[Any], backend: Backend) -> int:
 
 def check_table(data: Dataset, m: int, linkage: str, metric: str) -> None:
     """Refuses a table of m distinct rows that does not fit."""
-    if (size := _table_bytes(m)) <= data.spare_bytes:
+    if (size := table_bytes(m)) <= data.spare_bytes:
         return
     assert data.local is not None
     needed = least_budget(size + data.local.assignment_bytes + data.shape[0] * data.row_bytes, 0)

@@ -9,6 +9,7 @@ from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, 
 from gpukm.data.dataset import Dataset
 from gpukm.methods.hierarchy.memory import check_table, screened_type, uses_means
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
+from gpukm.methods.hierarchy.ties import prefers_table
 from gpukm.metrics import METRICS
 from gpukm.neighbors.core import OnStage
 from gpukm.neighbors.distinct import Distinct, distinct_rows
@@ -74,7 +75,7 @@ def _first_clusters(
     """Their costs are in the reference distance's units, unless lengths have to be averaged."""
     backend, metric, rule = space.backend, space.metric, Linkage[linkage.upper()]
     sizes = distinct.counts.astype(np.float64)
-    if uses_means(linkage, metric):
+    if uses_means(linkage, metric) and not prefers_table(data, space, distinct):
         screened = screened_type(data.center_dtype, metric)
         return backend.cluster_means(space.rows, distinct.rows, sizes, rule, screened)
     check_table(data, len(sizes), linkage, metric)

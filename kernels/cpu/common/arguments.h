@@ -39,7 +39,9 @@ inline Span span_of(const nb::slice& slice, size_t size) {
 }
 
 inline bool all_below(const i32* values, size_t size, size_t bound) {
-    return std::all_of(values, values + size, [&](i32 value) { return size_t(value) < bound; });
+    u32 most = 0;  // without an early exit, the loop is vectorised
+    for (size_t i = 0; i < size; i++) most = std::max<u32>(most, values[i]);
+    return !size || most < std::min<size_t>(bound, INT32_MAX);
 }
 
 // Rows that keep their NumPy arrays alive.

@@ -1,16 +1,13 @@
-// Parallel loops within a kernel. They run on the backend's Python threads, as kernels start none.
+// Parallel loops within a kernel. Kernels start no threads, so pool.h runs these on Python's.
 #pragma once
 
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <numeric>
-#include <shared_mutex>
 #include <utility>
 #include <vector>
 
-#include "common/arguments.h"
 #include "common/base.h"
 
 namespace gpukm {
@@ -32,32 +29,21 @@ class Unset {
 class Threads {
    public:
     static constexpr size_t kMostBuckets = 256;
+    static constexpr double kShortestLoop = 1e5;  // nanoseconds; less is not worth other threads
 
-    // `map_tasks` is that method of a `CompiledCpu`, and must outlive this.
-    explicit Threads(nb::handle map_tasks) : map_tasks_(map_tasks) {}
+    using Work = std::function<void(Span)>;
+    using Run = void (*)(void* pool, size_t n, double nanoseconds, const Work& work);
 
-    void for_spans(size_t n, double nanoseconds, const std::function<void(Span)>& work) const {
-        if (n * nanoseconds < kShortestLoop) return work({0, n});
-        // After an exception other threads may still be at work, on the caller's local variables.
-        const auto loop = std::make_shared<Loop>();
-        const std::unique_ptr<Loop, void (*)(Loop*)> closer(loop.get(), [](Loop* each) {
-            const std::unique_lock waits(each->running);
-            each->is_open = false;
-        });
-        const auto task = [loop, n, &work](nb::slice slice) {
-            const Span span = span_of(slice, n);
-            nb::gil_scoped_release unlocked;
-            const std::shared_lock runs(loop->running);
-            if (loop->is_open) work(span);
-        };
-        nb::gil_scoped_acquire locked;
-        map_tasks_(nb::cpp_function(task), n, nanoseconds);
+    Threads(Run run, void* pool) : run_(run), pool_(pool) {}
+
+    void for_spans(size_t n, double nanoseconds, const Work& work) const {
+        n* nanoseconds < kShortestLoop ? work({0, n}) : run_(pool_, n, nanoseconds, work);
     }
 
-    template <class Work>
-    void for_each(size_t n, double nanoseconds, Work work) const {
+    template <class Visit>
+    void for_each(size_t n, double nanoseconds, Visit visit) const {
         for_spans(n, nanoseconds, [&](Span span) {
-            for (size_t item = span.first; item < span.end; item++) work(item);
+            for (size_t item = span.first; item < span.end; item++) visit(item);
         });
     }
 
@@ -106,21 +92,7 @@ class Threads {
         return starts;
     }
 
-    // A long sequential loop calls this at each step, so that Ctrl-C is noticed.
-    static GPUKM_INLINE void check_signals(size_t step) {
-        if (++step % (1 << 19)) return;
-        nb::gil_scoped_acquire locked;
-        if (PyErr_CheckSignals()) throw nb::python_error();
-    }
-
    private:
-    static constexpr double kShortestLoop = 5e4;  // nanoseconds
-
-    struct Loop {
-        std::shared_mutex running;
-        bool is_open = true;
-    };
-
     // Runs of items that are the same in both passes of a loop, whatever the number of threads.
     struct Blocks {
         size_t n, size, count;
@@ -129,14 +101,15 @@ class Threads {
             count = (n + size - 1) / size;
         }
 
-        template <class Work>
-        GPUKM_INLINE void for_each(size_t block, Work work) const {
+        template <class Visit>
+        GPUKM_INLINE void for_each(size_t block, Visit visit) const {
             const size_t end = std::min(n, (block + 1) * size);
-            for (size_t item = block * size; item < end; item++) work(item);
+            for (size_t item = block * size; item < end; item++) visit(item);
         }
     };
 
-    const nb::handle map_tasks_;
+    Run run_;
+    void* pool_;
 };
 
 }  // namespace gpukm

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "common/base.h"
+#include "common/pool.h"
 #include "common/threads.h"
 
 namespace gpukm {
@@ -26,7 +27,7 @@ class CondensedTree {
         threads.for_each(n, 2, [&](size_t row) { groups_[row] = {-1, kNone}; });
         if (n == 1) groups_[0].branch = add_branch(1, 0);
         for (size_t edge = 0; edge + 1 < n; edge++) {
-            Threads::check_signals(edge);
+            check_signals(edge);
             if (edge + 2 * kAhead < n - 1) prefetch_groups(edges + 2 * edge);
             const i32 a = group_of(edges[2 * edge]), b = group_of(edges[2 * edge + 1]);
             merge(a, b, edge, weights[edge], edge + 2 < n ? min_size : 0);
@@ -138,7 +139,7 @@ class CondensedTree {
         totals.reserve(count);
         for (const double birth : births) totals.push_back({1 / birth});
         for (size_t row = 0; row < n; row++) {
-            Threads::check_signals(row);
+            check_signals(row);
             Totals& own = totals[row_clusters[row]];
             const double exit = row_exits[row];
             own.of_rows += 1 / exit - own.born, own.death = std::min(own.death, exit);

@@ -3,12 +3,14 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "common/base.h"
+#include "common/marks.h"
+#include "common/threads.h"
+#include "common/union_find.h"
 
 namespace gpukm {
 
@@ -18,65 +20,74 @@ class NearestClusters {
 
     const size_t m;
 
-    NearestClusters(size_t m, i32* parents, double* heights)
-        : m(m), parents_(parents), heights_(heights), changed_(m), marks_(m / 64 + 1) {
-        states_.reserve(m), followers_.reserve(m);
-        for (size_t cluster = 0; cluster < m; cluster++)
-            states_.push_back({0, 0, kNever}), followers_.push_back(cluster);
-        live_ = followers_;
+    NearestClusters(const Threads& threads, size_t m, i32* parents, double* heights)
+        : m(m),
+          threads_(threads),
+          parents_(parents),
+          heights_(heights),
+          states_(m),
+          changed_(m),
+          marks_(m) {
+        threads.for_each(m, 5, [&](size_t cluster) {
+            states_[cluster] = {0, 0, kNever, ~u64{cluster}}, changed_[cluster] = 0;
+        });
     }
 
     void record(Clusters queries, const double* costs, const i32* nearest) {
-        for (size_t i = 0; i < queries.size(); i++)
-            states_[queries[i]] = {costs[i], nearest[i], round_};
+        threads_.for_each(queries.size(), 4, [&](size_t i) {
+            State& own = states_[queries[i]];
+            own.cost = costs[i], own.nearest = nearest[i], own.searched = round_;
+        });
     }
 
     std::pair<std::vector<i32>, std::vector<i32>> mutual_pairs(Clusters queries) {
-        for (const i32 query : queries) {
-            const State& own = states_[query];
+        threads_.for_each(queries.size(), 8, [&](size_t i) {
+            const State& own = states_[queries[i]];
             State& target = states_[own.nearest];
-            if ((own.cost < target.cost) | ((own.cost == target.cost) & (query < target.nearest)))
-                target.searched = kNever;
-        }
-        for (const i32 query : queries) {
-            const i32 target = states_[query].nearest;
-            const bool is_mutual = (states_[target].nearest == query) & !is_stale(target);
-            mark(std::min(query, target), is_mutual);
-            followers_[target] = is_mutual ? followers_[target] : query;
-        }
-        std::vector<i32> kept = take_marked(), absorbed(kept.size());
+            if (own.cost < target.cost || (own.cost == target.cost && queries[i] < target.nearest))
+                store_shared(target.searched, kNever);
+        });
+        step_++;
+        threads_.for_each(queries.size(), 15, [&](size_t i) {
+            const i32 query = queries[i], target = states_[query].nearest;
+            if (states_[target].nearest == query && !is_stale(target))
+                marks_.add(std::min(query, target));
+            else
+                follow(target, query);
+        });
+        std::vector<i32> kept = marks_.take(), absorbed(kept.size());
         for (size_t i = 0; i < kept.size(); i++) absorbed[i] = states_[kept[i]].nearest;
         return {std::move(kept), std::move(absorbed)};
     }
 
     std::vector<i32> end_round(Clusters queries, Clusters kept, const i32* absorbed) {
         round_++;
-        for (size_t i = 0; i < kept.size(); i++) {
+        threads_.for_each(kept.size(), 20, [&](size_t i) {
             const i32 one = kept[i], other = absorbed[i];
             heights_[one] = heights_[other] =
                 std::max({states_[one].cost, heights_[one], heights_[other]});
             parents_[other] = one, changed_[one] = round_, changed_[other] = kAbsorbed;
-        }
-        const auto offer = [&](i32 end) { mark(end, is_live(end) & is_stale(end)); };
-        for (size_t i = 0; i < kept.size(); i++)
-            offer(kept[i]), offer(followers_[kept[i]]), offer(followers_[absorbed[i]]);
-        for (const i32 query : queries) offer(states_[query].nearest);
-        return take_marked();
+        });
+        threads_.for_each(kept.size(), 40, [&](size_t i) {
+            for (const i32 end : {kept[i], follower(kept[i]), follower(absorbed[i])})
+                if (needs_search(end)) marks_.add(end);
+        });
+        threads_.for_each(queries.size(), 15, [&](size_t i) {
+            if (const i32 end = states_[queries[i]].nearest; needs_search(end)) marks_.add(end);
+        });
+        return marks_.take();
     }
 
     std::vector<i32> stale() {
-        size_t count = 0;
-        for (const i32 cluster : live_) {
-            mark(cluster, is_live(cluster) & is_stale(cluster));
-            live_[count] = cluster, count += is_live(cluster);
-        }
-        live_.resize(count);
-        return take_marked();
+        threads_.for_each(m, 2, [&](size_t each) {
+            if (needs_search(each)) marks_.add(each);
+        });
+        return marks_.take();
     }
 
     std::vector<i32> end_of_chain(i32 cluster) {
-        for (; !is_stale(cluster); cluster = states_[cluster].nearest)
-            followers_[states_[cluster].nearest] = cluster;
+        for (step_++; !is_stale(cluster); cluster = states_[cluster].nearest)
+            follow(states_[cluster].nearest, cluster);
         return {cluster};
     }
 
@@ -86,32 +97,30 @@ class NearestClusters {
     struct State {
         double cost;
         i32 nearest, searched;
+        u64 follower;  // inverted: the step that set it in the high half, and the cluster
     };
 
-    bool is_live(i32 cluster) const { return changed_[cluster] != kAbsorbed; }
+    // The latest step wins, and within it the highest cluster, whatever the threads' timing.
+    void follow(i32 target, u32 cluster) {
+        lower_shared(states_[target].follower, ~(step_ << 32 | cluster));
+    }
+    i32 follower(i32 cluster) const { return ~states_[cluster].follower; }
+
     bool is_stale(i32 cluster) const {
         return states_[cluster].searched < changed_[states_[cluster].nearest];
     }
-
-    void mark(u32 cluster, bool is_marked) {
-        marks_[cluster / 64] |= u64{is_marked} << cluster % 64;
+    bool needs_search(i32 cluster) const {
+        return changed_[cluster] != kAbsorbed && is_stale(cluster);
     }
 
-    // The marked clusters, in ascending order. Their marks are cleared.
-    std::vector<i32> take_marked() {
-        std::vector<i32> clusters;
-        for (size_t word = 0; word < marks_.size(); word++)
-            for (u64& bits = marks_[word]; bits; bits &= bits - 1)
-                clusters.push_back(64 * word + std::countr_zero(bits));
-        return clusters;
-    }
-
+    const Threads threads_;
     i32* const parents_;
     double* const heights_;
-    std::vector<State> states_;
-    std::vector<i32> changed_, followers_, live_;
-    std::vector<u64> marks_;
+    const Unset<State> states_;
+    const Unset<i32> changed_;
+    Marks marks_;
     i32 round_ = 0;
+    u64 step_ = 0;
 };
 
 }  // namespace gpukm

@@ -2,6 +2,7 @@
 
 #include "common/arguments.h"
 #include "common/base.h"
+#include "common/pool.h"
 #include "common/threads.h"
 #include "graphs/transport.h"
 
@@ -19,7 +20,7 @@ void define_transport(nb::module_ m) {
                 require(n && k && n <= count && count < UINT32_MAX && size_min <= size_max,
                         "there are too few arcs or too many, or no size within the limits");
                 nb::gil_scoped_release unlocked;
-                const Threads threads(tasks);
+                const Threads threads = threads_of(tasks);
                 threads.for_each(count, 0.5, [&](size_t arc) {
                     require((u32(arcs.rows[arc]) < n) & (u32(arcs.centers[arc]) < k),
                             "the arcs are not those of these rows and centres");

@@ -6,6 +6,7 @@
 
 #include "common/arguments.h"
 #include "common/base.h"
+#include "common/pool.h"
 #include "hierarchy/cheapest_merge.h"
 #include "hierarchy/cluster_means.h"
 #include "hierarchy/fill_table.h"
@@ -34,17 +35,12 @@ inline void define_table(nb::module_& m) {
     nb::class_<PairTable>(m, "PairTable")
         .def(
             "__init__",
-            [](PairTable* self, int linkage, Array<double> totals, Array<const double> sizes,
-               Array<const double> within, Array<const i32> partners) {
+            [](PairTable* self, int linkage, Array<double> totals, Array<double> sizes) {
                 const size_t m = sizes.size();
-                new (self) PairTable{linkage_of(linkage),
-                                     m,
-                                     data_of(totals, m * (m - 1) / 2),
-                                     sizes.data(),
-                                     data_of(within, m),
-                                     data_of(partners, m)};
+                new (self) PairTable(linkage_of(linkage), m, data_of(totals, m * (m - 1) / 2),
+                                     sizes.data());
             },
-            "linkage"_a, array("totals"), array("sizes"), array("within"), array("partners"))
+            "linkage"_a, array("totals"), array("sizes"))
         .def(
             "fill",
             [](const PairTable& self, const OwnedRows& rows, nb::slice slice, int measure,
@@ -59,25 +55,23 @@ inline void define_table(nb::module_& m) {
             "rows"_a, "span"_a, "measure"_a, array("origin"))
         .def(
             "nearest",
-            [](const PairTable& self, Array<const i32> live, Array<const i32> queries,
+            [](const PairTable& self, nb::handle tasks, Array<const i32> queries,
                Array<double> costs, Array<i32> nearest) {
-                const auto search = self.linkage == kWard      ? nearest_in_table<kWard>
-                                    : self.linkage == kAverage ? nearest_in_table<kAverage>
-                                                               : nearest_in_table<kComplete>;
                 nb::gil_scoped_release unlocked;
-                search(self, clusters_of(live, self.m), clusters_of(queries, self.m),
-                       data_of(costs, queries.size()), data_of(nearest, queries.size()));
+                nearest_in_table(threads_of(tasks), self, clusters_of(queries, self.m),
+                                 data_of(costs, queries.size()), data_of(nearest, queries.size()));
             },
-            array("live"), array("queries"), array("costs"), array("nearest"))
+            "tasks"_a, array("queries"), array("costs"), array("nearest"))
         .def(
-            "combine",
-            [](const PairTable& self, Array<const i32> live, nb::slice slice,
-               Array<const i32> kept) {
-                const Span span = span_of(slice, live.size());
+            "merge",
+            [](PairTable& self, nb::handle tasks, Array<const i32> kept,
+               Array<const i32> absorbed) {
+                require(all_below(data_of(absorbed, kept.size()), kept.size(), self.m),
+                        "there is no such cluster");
                 nb::gil_scoped_release unlocked;
-                combine_rows(self, clusters_of(live, self.m), span, clusters_of(kept, self.m));
+                merge_in_table(threads_of(tasks), self, clusters_of(kept, self.m), absorbed.data());
             },
-            array("live"), "span"_a, array("kept"));
+            "tasks"_a, array("kept"), array("absorbed"));
 }
 
 inline void define_means(nb::module_& m) {
@@ -115,6 +109,7 @@ inline void define_mean_index(nb::module_& m) {
                 require(
                     index.rows.d == means.d && !index.rows.sparse() && live.size() == index.rows.n,
                     "the index is not that of these means");
+                nb::gil_scoped_release unlocked;
                 new (self) MeanIndex(means, index, clusters_of(live, means.m).data(),
                                      data_of(positions, means.m));
             },
@@ -122,17 +117,16 @@ inline void define_mean_index(nb::module_& m) {
             nb::keep_alive<1, 3>(), nb::keep_alive<1, 5>())
         .def(
             "nearest",
-            [](const MeanIndex& self, Array<const i32> positions, double share, double tiny,
-               double shrink, Array<double> costs, Array<i32> nearest) -> Task* {
-                const QueryList list{nullptr, positions.data(), positions.size()};
-                for (const i32 position : clusters_of(positions, self.clusters.size()))
-                    require(self.penalties[position] != kAbsorbed, "a query must be live");
+            [](MeanIndex& self, Array<const i32> queries, double share, double tiny, double shrink,
+               Array<double> costs, Array<i32> nearest) -> Task* {
+                nb::gil_scoped_release unlocked;
+                const QueryList list = self.list(clusters_of(queries, self.means.m));
                 return new TaskOf(
                     self.index, list,
                     CheapestMerge(self, list, {share, tiny, shrink}, data_of(costs, list.size),
                                   data_of(nearest, list.size)));
             },
-            array("positions"), "share"_a, "tiny"_a, "shrink"_a, array("costs"), array("nearest"))
+            array("queries"), "share"_a, "tiny"_a, "shrink"_a, array("costs"), array("nearest"))
         .def(
             "merge",
             [](MeanIndex& self, Array<const i32> kept, Array<const i32> absorbed) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -37,13 +38,19 @@ class CheapestMerge : public IndexReducer {
 
     void begin(Span span) {
         first_ = span.first;
-        reaches_.assign(span.end - span.first, {kNoLimit, 0});
-        std::fill(costs_ + span.first, costs_ + span.end, kNoLimit);
-        std::fill(nearest_ + span.first, nearest_ + span.end, INT32_MAX);
+        answers_.assign(span.end - span.first, {});
     }
 
-    double limit(size_t query) const { return reaches_[query - first_].limit; }
-    double slope(size_t query) const { return reaches_[query - first_].slope; }
+    // The results are in the order of the queries that `MeanIndex::list` was given.
+    void finish(Span span) {
+        for (size_t query = span.first; query < span.end; query++) {
+            const size_t place = index_.places[positions_[query]];
+            std::tie(costs_[place], nearest_[place]) = answers_[query - first_].best;
+        }
+    }
+
+    double limit(size_t query) const { return answers_[query - first_].reach.limit; }
+    double slope(size_t query) const { return answers_[query - first_].reach.slope; }
     double penalty(u32 target) const { return index_.penalties[target]; }
     double node_penalty(size_t node) const { return index_.node_penalties[node]; }
     double penalty_unit(double unit) const { return means_.linkage == kWard ? 1 : unit; }
@@ -59,22 +66,26 @@ class CheapestMerge : public IndexReducer {
     void found(size_t query, u32 target, double) {
         const i32 own = index_.clusters[positions_[query]], other = index_.clusters[target];
         const double cost = means_.cost(own, other);
-        if (std::pair(cost, other) > std::pair(costs_[query], nearest_[query])) return;
-        costs_[query] = cost, nearest_[query] = other;
+        Answer& answer = answers_[query - first_];
+        if (std::pair(cost, other) > answer.best) return;
+        answer.best = {cost, other};
         // The exact squared distance r² is at most the cost, and a screen sees at most
         // (r + shift)². `shrink` leaves room for every rounding here but that of a penalty of
         // nearly a half, which the last term of Ward's limit covers.
         const double shift = error_.share * means_.lengths[own] + error_.tiny;
         const double most = cost / error_.shrink, blur = shift * (2 * std::sqrt(most) + shift);
-        reaches_[query - first_] =
-            means_.linkage == kWard
-                ? Reach{blur + most * (0.5 + 0.5 / means_.sizes[own] + 0x1p-48), most}
-                : Reach{blur + (most - means_.variances[own]), 1};
+        answer.reach = means_.linkage == kWard
+                           ? Reach{blur + most * (0.5 + 0.5 / means_.sizes[own] + 0x1p-48), most}
+                           : Reach{blur + (most - means_.variances[own]), 1};
     }
 
    private:
     struct Reach {
         double limit, slope;
+    };
+    struct Answer {
+        Reach reach{kNoLimit, 0};
+        std::pair<double, i32> best{kNoLimit, INT32_MAX};  // a cost and a cluster
     };
 
     const MeanIndex& index_;
@@ -84,7 +95,7 @@ class CheapestMerge : public IndexReducer {
     double* const costs_;
     i32* const nearest_;
     size_t first_ = 0;
-    std::vector<Reach> reaches_;
+    std::vector<Answer> answers_;
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "common/base.h"
@@ -52,14 +53,15 @@ class ClusterMeans {
 
     // Moves the live clusters' rounded means to the first rows, and returns those clusters.
     std::vector<i32> compact() {
-        std::vector<i32> live;
-        for (size_t cluster = 0; cluster < m; cluster++) {
-            if (sizes[cluster] == 0) continue;
-            const char* from = mean<char>(cluster);
-            row_of[cluster] = live.size();
-            if (from != mean<char>(cluster))
-                std::copy_n(from, rounded_.row_bytes(), mean<char>(cluster));
-            live.push_back(cluster);
+        std::vector<i32> live(m + 1);
+        size_t count = 0;
+        for (size_t cluster = 0; cluster < m; cluster++)
+            live[count] = cluster, count += sizes[cluster] != 0;
+        live.resize(count);
+        for (size_t row = 0; row < count; row++) {
+            const char* from = mean<char>(live[row]);
+            if (std::exchange(row_of[live[row]], row) != row)
+                std::copy_n(from, rounded_.row_bytes(), mean<char>(live[row]));
         }
         return live;
     }
@@ -80,6 +82,7 @@ class ClusterMeans {
                                 : gap / (pairs * pairs) + (variances[one] + variances[other]);
     }
 
+    // Threads may merge different pairs at once.
     void merge(size_t one, size_t other) {
         require(one < other && other < m && sizes[one] > 0 && sizes[other] > 0,
                 "only live clusters can merge");
@@ -130,7 +133,9 @@ class ClusterMeans {
         const double rise = gap_of(one, other, x, y) / (a * b * (a + b));
         variances[one] = ((a * variances[one] + b * variances[other]) + rise) / (a + b);
         sizes[one] = a + b, sizes[other] = 0;
-        if (!slots_[one]) slots_[one] = slots_[other] ? slots_[other] : ++last_slot_;
+        if (!slots_[one])
+            slots_[one] = slots_[other] ? slots_[other]
+                                        : __atomic_add_fetch(&last_slot_, 1, __ATOMIC_RELAXED);
         double* sum = sum_of(one);
         for (size_t i = 0; i < d; i++) sum[i] = (s[i] + t[i]) + b * (double{y[i]} - x[i]);
         round_mean(one, x);

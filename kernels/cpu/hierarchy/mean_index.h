@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "common/base.h"
+#include "common/marks.h"
 #include "common/quantize.h"
 #include "common/tile.h"
 #include "hierarchy/cluster_means.h"
 #include "hierarchy/pair_table.h"
 #include "neighbors/index.h"
+#include "neighbors/index_search.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -22,6 +24,7 @@ class MeanIndex {
     Index& index;
     std::vector<i32> clusters;                      // [position]
     std::vector<double> penalties, node_penalties;  // [position], and the least of each node
+    std::vector<u32> places;  // [position]: its place among the latest queries
 
     // The index's rows are the means of the `live` clusters, and its cells have no radius.
     // `positions` gets each one's.
@@ -30,30 +33,52 @@ class MeanIndex {
           index(index),
           clusters(index.rows.n),
           penalties(index.rows.n),
-          positions_(positions) {
-        for (size_t position = 0; position < clusters.size(); position++) {
+          places(index.rows.n),
+          positions_(positions),
+          marks_(index.rows.n) {
+        index.threads.for_each(clusters.size(), 15, [&](size_t position) {
             const size_t cluster = clusters[position] = live[index.order[position]];
             positions[cluster] = position, penalties[position] = means.penalty(cluster);
-        }
-        node_penalties =
-            index.tree.summary<double>([&](size_t at) { return penalties[at]; },
-                                       [](double a, double b) { return std::min(a, b); });
+        });
+        node_penalties = index.tree.summary<double>(
+            index.threads, [&](size_t at) { return penalties[at]; },
+            [](double a, double b) { return std::min(a, b); });
+    }
+
+    // The live clusters' positions, in ascending order. The list is valid until the next call.
+    QueryList list(Clusters queries) {
+        index.threads.for_each(queries.size(), 8, [&](size_t place) {
+            require(means.sizes[queries[place]] > 0, "a query must be live");
+            const i32 position = positions_[queries[place]];
+            places[position] = place, marks_.add(position);
+        });
+        listed_ = marks_.take();
+        return {nullptr, listed_.data(), listed_.size()};
     }
 
     void merge(Clusters kept, const i32* absorbed) {
-        std::vector<u32> moved, changed;  // rows, and positions
-        for (size_t pair = 0; pair < kept.size(); pair++) {
-            means.merge(kept[pair], absorbed[pair]);
-            moved.push_back(means.row_of[kept[pair]]);
-            if (index.has_boxes()) copy_point(kept[pair]);
-            for (const i32 cluster : {kept[pair], absorbed[pair]}) {
-                changed.push_back(positions_[cluster]);
-                penalties[changed.back()] = means.penalty(cluster);
+        index.threads.for_spans(kept.size(), 150 + 3.0 * means.d, [&](Span span) {
+            std::vector<u32> moved;
+            for (size_t pair = span.first; pair < span.end; pair++) {
+                means.merge(kept[pair], absorbed[pair]);
+                moved.push_back(means.row_of[kept[pair]]);
+                if (index.has_boxes()) copy_point(kept[pair]);
+                for (const i32 cluster : {kept[pair], absorbed[pair]}) {
+                    penalties[positions_[cluster]] = means.penalty(cluster);
+                    marks_.add(positions_[cluster]);
+                }
             }
-        }
-        if (index.screen == kInt8) Quantizer(index.rows, index.centering).run(moved, index.coded);
-        std::sort(changed.begin(), changed.end());
-        refit(0, changed);
+            if (index.screen == kInt8)
+                Quantizer(index.rows, index.centering).run(moved, index.coded);
+        });
+        const std::vector<i32> changed = marks_.take();
+        const auto below = [&](size_t root) {
+            const Node& node = index.tree.nodes[root];
+            refit(root, {std::ranges::lower_bound(changed, i32(node.first)),
+                         std::ranges::lower_bound(changed, i32(node.end))});
+        };
+        index.tree.bottom_up(index.threads, 50.0 * changed.size(), below,
+                             [&](size_t node) { fit(node); });
     }
 
    private:
@@ -65,16 +90,20 @@ class MeanIndex {
     }
 
     // Recomputes the penalties, and any boxes, of the nodes above these ascending positions.
-    void refit(size_t node, std::span<const u32> changed) {
+    void refit(size_t node, std::span<const i32> changed) {
         if (changed.empty()) return;
+        if (const u32 right = index.tree.nodes[node].right) {
+            const auto middle =
+                std::ranges::lower_bound(changed, i32(index.tree.nodes[right].first));
+            refit(node + 1, {changed.begin(), middle});
+            refit(right, {middle, changed.end()});
+        }
+        fit(node);
+    }
+
+    void fit(size_t node) {
         Tree& tree = index.tree;
         const auto [first, end, right] = tree.nodes[node];
-        if (right) {
-            const size_t left =
-                std::ranges::lower_bound(changed, tree.nodes[right].first) - changed.begin();
-            refit(node + 1, changed.first(left));
-            refit(right, changed.subspan(left));
-        }
         const size_t width = tree.width;
         double *const box = tree.boxes.data() + node * 2 * width, least = kAbsorbed;
         std::fill_n(box, width, kNoLimit), std::fill_n(box + width, width, -kNoLimit);
@@ -101,6 +130,8 @@ class MeanIndex {
     }
 
     const i32* const positions_;  // [cluster]
+    Marks marks_;
+    std::vector<i32> listed_;
 };
 
 }  // namespace gpukm::GPUKM_ISA

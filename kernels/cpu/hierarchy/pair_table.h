@@ -1,11 +1,14 @@
 // A total for each pair of clusters, in the order of SciPy's condensed distances.
-// gpukm/backends/numpy/hierarchy/table.py is the twin, and owns the arrays.
+// gpukm/backends/numpy/hierarchy/table.py is the twin.
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <span>
+#include <vector>
 
 #include "common/base.h"
+#include "common/threads.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -15,9 +18,21 @@ struct PairTable {
     Linkage linkage;
     size_t m;
     double* totals;
-    const double* sizes;
-    const double* within;
-    const i32* partners;  // during a merge, what each cluster absorbs, or -1
+    double* sizes;
+    std::vector<double> within;
+    std::vector<i32> partners;  // during a merge, what each cluster absorbs, or -1
+    std::vector<i32> live;
+
+    PairTable(Linkage linkage, size_t m, double* totals, double* sizes)
+        : linkage(linkage),
+          m(m),
+          totals(totals),
+          sizes(sizes),
+          within(m),
+          partners(m, -1),
+          live(m) {
+        std::iota(live.begin(), live.end(), 0);
+    }
 
     // The pair's total is `totals[start(low) + high]`. For cluster 0, `start` wraps round to -1.
     size_t start(size_t low) const { return low * (2 * m - 3 - low) / 2 - 1; }
@@ -48,12 +63,14 @@ using Clusters = std::span<const i32>;  // in ascending order
 
 // The table's rows are far apart in memory, so they are prefetched.
 constexpr size_t kRowsAhead = 16;
+constexpr double kEntryNanoseconds = 3;
 
 // A query's totals with lower clusters lie down a column. So all the queries read those together, a
 // row of the table at a time.
 template <Linkage kLinkage>
-void nearest_in_table(const PairTable& table, Clusters live, Clusters queries,
-                      double* __restrict costs, i32* __restrict nearest) {
+void read_nearest(const PairTable& table, Clusters queries, double* __restrict costs,
+                  i32* __restrict nearest) {
+    const Clusters live = table.live;
     std::fill_n(costs, queries.size(), kInfinity);
     size_t place = 0;  // of the row among the live clusters
     for (size_t first = 0; first < queries.size(); first++) {
@@ -80,9 +97,21 @@ void nearest_in_table(const PairTable& table, Clusters live, Clusters queries,
     }
 }
 
+inline void nearest_in_table(const Threads& threads, const PairTable& table, Clusters queries,
+                             double* costs, i32* nearest) {
+    const auto read = table.linkage == kWard      ? read_nearest<kWard>
+                      : table.linkage == kAverage ? read_nearest<kAverage>
+                                                  : read_nearest<kComplete>;
+    threads.for_spans(queries.size(), kEntryNanoseconds * table.live.size(), [&](Span span) {
+        read(table, queries.subspan(span.first, span.end - span.first), costs + span.first,
+             nearest + span.first);
+    });
+}
+
 // Updates some live clusters' rows after a round of merges. Apart from the total that it writes,
 // each step reads only absorbed clusters' totals, which nothing writes. So any order will do.
-inline void combine_rows(const PairTable& table, Clusters live, Span span, Clusters kept) {
+inline void combine_rows(const PairTable& table, Span span, Clusters kept) {
+    const Clusters live = table.live;
     auto higher = kept.begin();
     for (size_t place = span.first; place < span.end; place++) {
         const i32 row = live[place], absorbed = table.partners[row];
@@ -106,6 +135,20 @@ inline void combine_rows(const PairTable& table, Clusters live, Span span, Clust
                                           : table.joined(parts_with(other), parts_with(theirs));
         }
     }
+}
+
+inline void merge_in_table(const Threads& threads, PairTable& table, Clusters kept,
+                           const i32* absorbed) {
+    for (size_t pair = 0; pair < kept.size(); pair++) {
+        const i32 one = kept[pair], other = table.partners[one] = absorbed[pair];
+        require(one < other, "a cluster absorbs only a higher one");
+        table.within[one] = (table.within[one] + table.within[other]) + table.total(one, other);
+        table.sizes[one] += table.sizes[other], table.sizes[other] = 0;
+    }
+    std::erase_if(table.live, [&](i32 cluster) { return table.sizes[cluster] == 0; });
+    threads.for_spans(table.live.size(), 2 * kEntryNanoseconds * kept.size(),
+                      [&](Span span) { combine_rows(table, span, kept); });
+    for (const i32 cluster : kept) table.partners[cluster] = -1;
 }
 
 }  // namespace gpukm::GPUKM_ISA

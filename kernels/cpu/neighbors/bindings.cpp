@@ -7,6 +7,7 @@
 #include "common/base.h"
 #include "common/centering.h"
 #include "common/nearest.h"
+#include "common/pool.h"
 #include "common/screen_arguments.h"
 #include "common/tile.h"
 #include "neighbors/cells.h"
@@ -44,8 +45,8 @@ inline std::vector<Cell> cells_of(const Array<const i32>& ends, const Array<cons
 inline void define_index(nb::class_<Index>& index) {
     index.def(
         "__init__",
-        [](Index* self, const OwnedRows& rows, const Centering& centering, int screen,
-           bool manhattan, Array<i8> codes, Array<i32> order, Array<const i32> ends,
+        [](Index* self, nb::handle tasks, const OwnedRows& rows, const Centering& centering,
+           int screen, bool manhattan, Array<i8> codes, Array<i32> order, Array<const i32> ends,
            Array<const i32> pivots, Array<const double> radii) {
             check_screen(screen, centering, manhattan);
             require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
@@ -55,12 +56,14 @@ inline void define_index(nb::class_<Index>& index) {
             require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
             const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);
             nb::gil_scoped_release unlocked;
-            new (self) Index(centered_by(centering, rows), centering, Screen(screen), manhattan,
-                             coded_rows(centering, rows, codes), order.data(), cells);
+            new (self)
+                Index(threads_of(tasks), centered_by(centering, rows), centering, Screen(screen),
+                      manhattan, coded_rows(centering, rows, codes), order.data(), cells);
         },
-        "rows"_a, "centering"_a, "screen"_a, "manhattan"_a, optional_array("codes"), array("order"),
-        array("ends"), array("pivots"), array("radii"), nb::keep_alive<1, 2>(),
-        nb::keep_alive<1, 3>(), nb::keep_alive<1, 6>(), nb::keep_alive<1, 7>());
+        "tasks"_a, "rows"_a, "centering"_a, "screen"_a, "manhattan"_a, optional_array("codes"),
+        array("order"), array("ends"), array("pivots"), array("radii"), nb::keep_alive<1, 2>(),
+        nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::keep_alive<1, 7>(),
+        nb::keep_alive<1, 8>());
 }
 
 inline void define_within(nb::class_<Index>& index) {
@@ -68,6 +71,7 @@ inline void define_within(nb::class_<Index>& index) {
         "weight_within",
         [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
            i64 enough, Array<i64> totals) -> Task* {
+            nb::gil_scoped_release unlocked;
             return new TaskOf(self, query_list(self, nullptr, queries),
                               WeightWithin(self, limit, data_of(weights, self.rows.n), enough,
                                            data_of(totals, queries.size())));
@@ -77,6 +81,7 @@ inline void define_within(nb::class_<Index>& index) {
     index.def(
         "unite",
         [](const Index& self, Array<const i32> queries, double limit, Array<i32> parents) -> Task* {
+            nb::gil_scoped_release unlocked;
             const QueryList list = query_list(self, nullptr, queries);
             return new TaskOf(self, list, Unite(self, list, limit, data_of(parents, self.rows.n)));
         },
@@ -85,6 +90,7 @@ inline void define_within(nb::class_<Index>& index) {
     index.def(
         "lowest_rows",
         [](const Index& self, Array<i32> parents, Array<i32> lowest) {
+            nb::gil_scoped_release unlocked;
             lowest_rows(self, data_of(parents, self.rows.n), data_of(lowest, self.rows.n));
         },
         array("parents"), array("lowest"));
@@ -93,6 +99,7 @@ inline void define_within(nb::class_<Index>& index) {
         "least_label",
         [](const Index& self, const OwnedRows* others, Array<const i32> queries, double limit,
            Array<const i32> labels, Array<i32> least) -> Task* {
+            nb::gil_scoped_release unlocked;
             return new TaskOf(self, query_list(self, others, queries),
                               LeastLabel(self, limit, data_of(labels, self.rows.n),
                                          data_of(least, queries.size())));
@@ -105,6 +112,7 @@ inline void define_nearest(nb::class_<Index>& index) {
         "nearest",
         [](const Index& self, const OwnedRows* others, Array<const i32> queries,
            Array<double> distances, Array<i32> rows) -> Task* {
+            nb::gil_scoped_release unlocked;
             const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
             require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
             const NearestRequest request{count, data_of(distances, queries.size() * count),
@@ -119,6 +127,7 @@ inline void define_nearest(nb::class_<Index>& index) {
         [](const Index& self, Array<const i32> queries, Array<const i32> components,
            Array<const double> floors, Array<double> ceilings, Array<double> weights,
            Array<i32> targets) -> Task* {
+            nb::gil_scoped_release unlocked;
             const size_t n = self.rows.n;
             require(all_below(data_of(components, n), n, ceilings.size()),
                     "a component has no ceiling");

@@ -9,6 +9,7 @@
 #include "common/base.h"
 #include "common/centering.h"
 #include "common/quantize.h"
+#include "common/threads.h"
 #include "common/tile.h"
 #include "neighbors/cells.h"
 #include "neighbors/query_block.h"
@@ -20,6 +21,7 @@ class Index {
    public:
     static constexpr size_t kLeafRows = 512;
 
+    const Threads threads;
     const Rows rows;
     const Centering& centering;
     const Screen screen;
@@ -30,16 +32,17 @@ class Index {
     std::vector<Cell> cells;  // [node], unless the tree has boxes
 
     // A k-d tree writes `order`. For any other screen, the caller supplies it, with its cells.
-    Index(const Rows& rows, const Centering& centering, Screen screen, bool manhattan,
-          const CodedRows& coded, i32* order, std::span<const Cell> given_cells)
-        : rows(rows),
+    Index(const Threads& threads, const Rows& rows, const Centering& centering, Screen screen,
+          bool manhattan, const CodedRows& coded, i32* order, std::span<const Cell> given_cells)
+        : threads(threads),
+          rows(rows),
           centering(centering),
           screen(screen),
           manhattan(manhattan),
           coded(coded),
           order(order) {
         if (has_boxes()) {
-            tree = kd_tree(rows, order);
+            tree = kd_tree(threads, rows, order);
             return;
         }
         const size_t row_bytes = screen == kDirect ? rows.row_bytes() : rows.sparse() ? 1 : rows.d;

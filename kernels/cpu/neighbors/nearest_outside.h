@@ -27,12 +27,12 @@ class NearestOutside : public IndexReducer {
           ceilings_(ceilings),
           weights_(weights),
           targets_(targets),
-          node_components_(
-              index.tree.summary<i32>([&](size_t position) { return components[position]; },
-                                      [](i32 a, i32 b) { return a == b ? a : -1; })),
-          node_floors_(
-              index.tree.summary<double>([&](size_t position) { return floors[position]; },
-                                         [](double a, double b) { return std::min(a, b); })) {}
+          node_components_(index.tree.summary<i32>(
+              index.threads, [&](size_t position) { return components[position]; },
+              [](i32 a, i32 b) { return a == b ? a : -1; })),
+          node_floors_(index.tree.summary<double>(
+              index.threads, [&](size_t position) { return floors[position]; },
+              [](double a, double b) { return std::min(a, b); })) {}
 
     i32 label(size_t query) const { return components_[positions_[query]]; }
 
@@ -57,9 +57,7 @@ class NearestOutside : public IndexReducer {
         if (!wants_pair(query, target, distance)) return;
         const auto [weight, row] = edge(query, target, distance);
         weights_[query] = weight, targets_[query] = row;
-        double& ceiling = ceilings_[label(query)];
-        for (double seen = load_shared(ceiling); weight < seen;)
-            if (replace_shared(ceiling, seen, weight)) break;
+        lower_shared(ceilings_[label(query)], weight);
     }
 
    private:

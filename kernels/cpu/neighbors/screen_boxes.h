@@ -32,7 +32,7 @@ class BoxScreenOf final : public BoxScreen {
     Screens& prepare(std::span<const i32> queries) override {
         for (size_t lane = 0; lane < queries.size(); lane++) {
             double other[kWidth] = {};
-            if (others_) read_other(queries[lane], other);
+            if (others_) read_point<kWidth>(*others_, queries[lane], other);
             const double* x = others_ ? other : tree_.point(queries[lane]);
             for (size_t column = 0; column < kWidth; column++) columns_[column][lane] = x[column];
         }
@@ -88,12 +88,6 @@ class BoxScreenOf final : public BoxScreen {
             }
             store(distances + lane, terms[0]);
         }
-    }
-
-    void read_other(size_t row, double* to) const {
-        Rows one = *others_;
-        one.n = 1, one.data = one.values<char>() + row * one.row_bytes();
-        one.type == Rows::kFloat64 ? widen_rows<double>(one, to, 0) : widen_rows<float>(one, to, 0);
     }
 
     const Tree& tree_;

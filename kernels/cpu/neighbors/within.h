@@ -20,9 +20,9 @@ class WeightWithin : public IndexReducer {
         : limit_(limit), weights_(weights), enough_(enough), totals_(totals) {
         // If a few rows are enough, the nearest leaves reach the cap sooner than whole nodes would.
         if (!index.has_boxes() || (!weights && enough <= 32)) return;
-        node_weights_ =
-            index.tree.summary<i64>([&](size_t position) { return weight(position); },
-                                    [&](i64 a, i64 b) { return std::min(a + b, enough); });
+        node_weights_ = index.tree.summary<i64>(
+            index.threads, [&](size_t position) { return weight(position); },
+            [&](i64 a, i64 b) { return std::min(a + b, enough); });
     }
 
     double limit(size_t query) const { return totals_[query] < enough_ ? limit_ : kAnswered; }
@@ -54,8 +54,8 @@ class Unite : public IndexReducer {
           parents_(parents),
           sets_(parents),
           witnesses_(nodes_.size(), kUnknown) {
-        std::fill_n(parents, index.rows.n, -1);
-        for (size_t i = 0; i < list.size; i++) parents[members_[i]] = members_[i];
+        index.threads.for_each(index.rows.n, 0.5, [=](size_t position) { parents[position] = -1; });
+        index.threads.for_each(list.size, 1, [&](size_t i) { parents[members_[i]] = members_[i]; });
     }
 
     double limit(size_t) const { return limit_; }
@@ -113,14 +113,17 @@ class Unite : public IndexReducer {
 
 // After `Unite`: for each row, the lowest row of its set, or -1.
 inline void lowest_rows(const Index& index, i32* parents, i32* lowest) {
-    std::vector<i32> by_root(index.rows.n, INT32_MAX);
-    for (size_t position = 0; position < index.rows.n; position++) {
-        if (parents[position] < 0) continue;
-        const i32 root = parents[position] = parents[parents[position]];  // no parent is later
-        by_root[root] = std::min(by_root[root], index.order[position]);
-    }
-    for (size_t position = 0; position < index.rows.n; position++)
-        lowest[index.order[position]] = parents[position] < 0 ? -1 : by_root[parents[position]];
+    const size_t n = index.rows.n;
+    const Unset<i32> by_root(n);
+    const UnionFind sets(parents);
+    const auto is_member = [=](size_t position) { return load_shared(parents[position]) >= 0; };
+    index.threads.for_each(n, 0.5, [&](size_t position) { by_root[position] = INT32_MAX; });
+    index.threads.for_each(n, 3, [&](size_t position) {
+        if (is_member(position)) lower_shared(by_root[sets.root(position)], index.order[position]);
+    });
+    index.threads.for_each(n, 5, [&](size_t position) {
+        lowest[index.order[position]] = is_member(position) ? by_root[sets.root(position)] : -1;
+    });
 }
 
 // Finds the smallest label within the limit. A query's own is the smallest so far.
@@ -130,9 +133,9 @@ class LeastLabel : public IndexReducer {
         : limit_(limit),
           labels_(labels),
           least_(least),
-          node_labels_(
-              index.tree.summary<i32>([&](size_t position) { return ranked(labels[position]); },
-                                      [](i32 a, i32 b) { return std::min(a, b); })) {}
+          node_labels_(index.tree.summary<i32>(
+              index.threads, [&](size_t position) { return ranked(labels[position]); },
+              [](i32 a, i32 b) { return std::min(a, b); })) {}
 
     double limit(size_t query) const { return label(query) > node_labels_[0] ? limit_ : kAnswered; }
     i32 label(size_t query) const { return ranked(least_[query]); }

@@ -67,6 +67,16 @@ def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, manhattan, s
     assert search.run(slice(None)) < 0.7 * 1100 * 1100 / 32
 
 
+@pytest.mark.parametrize(("d", "dtype", "values"), [(1, "f4", 1), (2, "u1", 3), (5, "f2", 40)])
+def test_a_tree_of_many_subtrees_with_equal_values(engine, d, dtype, values):
+    rng, queries = np.random.default_rng(0), np.arange(0, 20_000, 400)
+    rows = (rng.geometric(0.3, (20_000, d)) % values).astype(dtype)
+    index = engine.neighbor_index(rows)
+    assert np.array_equal(np.sort(index.order), np.arange(len(rows)))
+    expected = NumpyBackend().neighbor_index(rows).nearest(queries, 9)
+    np.testing.assert_equal(index.nearest(queries, 9), expected)
+
+
 def test_rows_that_fill_a_dozen_columns_get_no_tree(engine):
     rng = np.random.default_rng(0)
     flat = rng.normal(size=(3000, 2)) @ rng.normal(size=(2, 12))

@@ -9,7 +9,6 @@ from gpukm.backends.compiled.neighbors import CompiledIndex, index_bytes
 from gpukm.backends.error_bound import centering_rows
 from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
 from gpukm.backends.protocol import Agglomeration, HostArray, Linkage
-from gpukm.backends.spans import spans
 
 
 class CompiledClusterMeans:
@@ -46,18 +45,13 @@ class CompiledClusterMeans:
         )
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
-        positions = self._positions[queries]
-        order = np.argsort(positions)
-        positions = positions[order]
         found = np.empty(len(queries)), np.empty(len(queries), np.int32)
-        self._index.run(self._mean_index.nearest(positions, *self._error, *found), len(queries))
-        costs, nearest = map(np.empty_like, found)
-        costs[order], nearest[order] = found
-        return costs, nearest
+        search = self._mean_index.nearest(packed(queries), *self._error, *found)
+        self._index.run(search, len(queries))
+        return found
 
     def merge(self, kept: HostArray, absorbed: HostArray) -> None:
-        for span in spans(len(kept), (1 << 22) // (64 + self._rounded.shape[1])):
-            self._mean_index.merge(packed(kept[span]), packed(absorbed[span]))
+        self._mean_index.merge(packed(kept), packed(absorbed))
         self._left -= len(kept)
         if 1 < self._left < len(self._index.order) // 2:  # absorbed clusters slow the search
             del self._index, self._mean_index  # before the next ones take their memory

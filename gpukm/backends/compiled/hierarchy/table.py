@@ -7,7 +7,6 @@ from gpukm.backends.error_bound import centering_rows, typical
 from gpukm.backends.numpy.hierarchy.table import PairTable, share_of_pairs
 from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, OnProgress
 
-_ENTRY_NANOSECONDS = 3
 _TILE_ROWS = 16  # a multiple of kOwnRows in kernels/cpu/hierarchy/pair_tiles.h
 _MOST_TILES = 4  # per task: enough to amortise reading the other rows, and they fit in L2
 
@@ -17,8 +16,7 @@ class CompiledPairTable(PairTable):
 
     def __init__(self, cpu: CompiledCpu, sizes: HostArray, linkage: Linkage) -> None:
         super().__init__(cpu, sizes, linkage)
-        arrays = self._totals, self._sizes, self._within, self._partners
-        self._kernels = cpu.kernels.PairTable(int(linkage), *arrays)
+        self._kernels = cpu.kernels.PairTable(int(linkage), self._totals, self._sizes)
 
     def fill(self, rows: HostArray, measure: Measure | None, on_progress: OnProgress) -> None:
         if measure is None:
@@ -38,19 +36,11 @@ class CompiledPairTable(PairTable):
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
         costs, nearest = np.empty(len(queries)), np.empty(len(queries), np.int32)
-        search, live, queries = self._kernels.nearest, self._live, packed(queries)
-        self._cpu.map_tasks(
-            lambda span: search(live, queries[span], costs[span], nearest[span]),
-            len(queries),
-            _ENTRY_NANOSECONDS * len(live),
-        )
+        self._kernels.nearest(self._cpu.map_tasks, packed(queries), costs, nearest)
         return costs, nearest
 
-    def _combine(self, kept: HostArray) -> None:
-        combine, live, kept = self._kernels.combine, self._live, packed(kept)
-        self._cpu.map_tasks(
-            lambda span: combine(live, span, kept), len(live), 2 * _ENTRY_NANOSECONDS * len(kept)
-        )
+    def merge(self, kept: HostArray, absorbed: HostArray) -> None:
+        self._kernels.merge(self._cpu.map_tasks, packed(kept), packed(absorbed))
 
 
 def pair_table(

@@ -10,7 +10,7 @@ from gpukm.backends.spans import spans
 
 
 class PairTable:
-    """The compiled backend replaces `fill`, `nearest` and `_combine`."""
+    """The compiled backend replaces `fill`, `nearest` and `merge`."""
 
     def __init__(self, cpu: Cpu, sizes: HostArray, linkage: Linkage) -> None:
         m = len(sizes)
