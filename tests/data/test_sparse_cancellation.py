@@ -6,7 +6,9 @@ from scipy.sparse import csr_array, hstack, random_array
 from scipy.spatial.distance import cdist
 
 import gpukm
-from gpukm.backends.compiled import library
+from gpukm.backends.compiled import CompiledBackend, library
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.protocol import Block, Measure
 from tests import oracles
 from tests.oracles import assert_same_bits, within
@@ -98,6 +100,25 @@ def test_no_offset_costs_more_than_a_few_digits(engine, dtype, measure):
         np.testing.assert_allclose(engine.to_host(found), true, rtol=1e-10)
         labels = engine.to_host(engine.nearest(rows, engine.to_device(centers), measure))
         np.testing.assert_array_equal(labels, oracles.nearest(X, centers, power))
+
+
+@pytest.mark.parametrize("measure", [Measure.EUCLIDEAN, Measure.MANHATTAN])
+@pytest.mark.parametrize(("offset", "d"), [(1e8, 70), (1e8, 3000), (2e3, 70)])
+def test_a_table_of_cancelling_distances_is_not_rechecked_in_numpy(monkeypatch, measure, offset, d):
+    X = random_array((90, d), density=4 / d, dtype=np.float32, rng=0).toarray()
+    X[:, :60:20] = offset
+    given = csr_array(X), X[:40], measure, np.float32
+    expected = NumpyBackend().distances(*given)
+    rechecked, of_pairs = [], Reference.of_pairs
+
+    def counted(self, rows, centers):
+        rechecked.append(len(rows))
+        return of_pairs(self, rows, centers)
+
+    monkeypatch.setattr(Reference, "of_pairs", counted)
+    found = CompiledBackend(library.available_paths()[0]).distances(*given)
+    np.testing.assert_array_equal(found, expected, strict=True)
+    assert sum(rechecked) < found.size / 8
 
 
 def test_bounds_hold_as_the_centres_move(engine):
