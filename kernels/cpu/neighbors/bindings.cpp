@@ -13,6 +13,7 @@
 #include "neighbors/cells.h"
 #include "neighbors/index.h"
 #include "neighbors/index_search.h"
+#include "neighbors/nearest_in_lanes.h"
 #include "neighbors/nearest_outside.h"
 #include "neighbors/tree.h"
 #include "neighbors/within.h"
@@ -117,8 +118,10 @@ inline void define_nearest(nb::class_<Index>& index) {
             require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
             const NearestRequest request{count, data_of(distances, queries.size() * count),
                                          data_of(rows, queries.size() * count), self.order};
-            return new TaskOf(self, query_list(self, others, queries),
-                              Nearest<IndexReducer>(request));
+            const QueryList list = query_list(self, others, queries);
+            if (self.has_boxes() && count <= NearestInLanes::kMostCount)
+                return new TaskOf(self, list, NearestInLanes(request));
+            return new TaskOf(self, list, Nearest<IndexReducer>(request));
         },
         "others"_a.none(), array("queries"), array("distances"), array("rows"));
 

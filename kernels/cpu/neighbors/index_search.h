@@ -37,6 +37,11 @@ struct IndexReducer : Reducer {
     // If true, a node wholly within the limit gets one `found_node`, instead of a `found` per row.
     bool takes_nodes() const { return false; }
     void found_node(size_t, size_t) {}
+
+    // If true, `found_lanes(block, target, lanes, distances)` replaces `found`, and lowers the
+    // block's limits itself. Only for a k-d tree, whose batch is one block and whose bounds are
+    // exact.
+    static constexpr bool kTakesLanes = false;
 };
 
 struct QueryList {
@@ -232,10 +237,21 @@ class IndexSearch {
         for (size_t first = 0; first < count && lanes & block.open; first += kTileRows) {
             Lanes wanted[kTileRows];
             for (size_t r = 0; r < kTileRows; r++) wanted[r] = wanted_[first + r] & block.open;
+            const TilePlace at{rows + first, count - first, block.panel};
             Pairs pairs{*this, reducer_, block, targets_ + first};
-            search_tile(*screens_, {rows + first, count - first, block.panel}, wanted, tile_, false,
-                        pairs);
+            if constexpr (Asked::kTakesLanes)
+                give_lanes(at, wanted, pairs);
+            else
+                search_tile(*screens_, at, wanted, tile_, false, pairs);
         }
+    }
+
+    GPUKM_INLINE void give_lanes(const TilePlace& at, const Lanes* wanted, const Pairs& pairs) {
+        PreciseTile tile;
+        screens_->bound_precisely(at, wanted, tile);
+        for (size_t r = 0; r < at.height(); r++)
+            if (const Lanes lanes = wanted[r] & pairs.within(r, tile.lower[r]))
+                reducer_.found_lanes(pairs.block, pairs.targets[r], lanes, tile.lower[r]);
     }
 
     const Index& index_;
