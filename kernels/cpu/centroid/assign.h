@@ -13,6 +13,7 @@
 #include "centroid/few_columns.h"
 #include "centroid/nearest_center.h"
 #include "centroid/row_codes.h"
+#include "centroid/shortlists.h"
 #include "common/base.h"
 #include "common/quantize.h"
 #include "common/select.h"

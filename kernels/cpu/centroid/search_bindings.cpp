@@ -72,6 +72,20 @@ void pair_bounds(const Rows& rows, const Centers<Real>& centers, Screen screen, 
     }
 }
 
+// For those tests too: bounds on each pair's distance minus the row's distance to the first slot.
+template <class Real>
+void difference_bounds(const Rows& rows, const Centers<Real>& centers, double* lower,
+                       double* upper) {
+    require(centers.screen == kInt8, "the centres are not laid out for this screen");
+    RowCodes codes(rows, centers.centering, centers.screen, {}, rows.n);
+    codes.quantize({0, rows.n});
+    const PanelScreens<Real> screens(rows, centers, codes.coded());
+    for (size_t pair = 0; pair < rows.n * centers.k; pair++) {
+        const Interval bounds = screens.difference(pair / centers.k, 0, pair % centers.k);
+        lower[pair] = bounds.lower / screens.unit, upper[pair] = bounds.upper / screens.unit;
+    }
+}
+
 template <class Real>
 void define_searches(nb::module_ m) {
     m.def(
@@ -145,6 +159,16 @@ void define_searches(nb::module_ m) {
                         data_of(lower, rows.n * centers.k), data_of(upper, rows.n * centers.k));
         },
         "rows"_a, "centers"_a, "screen"_a, "singly"_a, array("lower"), array("upper"));
+
+    m.def(
+        "difference_bounds",
+        [](const OwnedRows& rows, const Centers<Real>& centers, Array<double> lower,
+           Array<double> upper) {
+            difference_bounds(screened_by(centers, rows), centers,
+                              data_of(lower, rows.n * centers.k),
+                              data_of(upper, rows.n * centers.k));
+        },
+        "rows"_a, "centers"_a, array("lower"), array("upper"));
 }
 
 void define_center_searches(nb::module_ m) {

@@ -58,7 +58,9 @@ void Centering::center(const Rows& rows, bool centred) {
             spread = std::max<double>(spread, farthest_value(reader[row], origin.data(), d));
     }
     const int reach = is_double ? 400 : 110, exponent = std::ilogb(spread > 0 ? spread : usual);
-    scale = std::ldexp(1.0, -std::clamp(exponent, -reach, reach));
+    // Ordinary sizes are left as they are, so that the direct screen can read the rows in place.
+    if (exponent < -8 || exponent > 16)
+        scale = std::ldexp(1.0, -std::clamp(exponent, -reach, reach));
 }
 
 // A column is dominant if, in one row of 16, it is 128 times as large as a row's small values.

@@ -4,12 +4,14 @@
 // Screens work on (x - origin) * scale, and report distances in those *centred units*.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <tuple>
 #include <vector>
 
 #include "common/axes.h"
 #include "common/base.h"
+#include "common/simd.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -44,6 +46,30 @@ class Centering {
     void find_dominant(const Rows& rows);
 
     std::tuple<Buffer<float>, Buffer<double>> origins_;
+};
+
+// Reads a vector of (x - origin) * scale, rounded to float32, with zeros past the last column.
+template <class Real>
+class CenteredReader {
+   public:
+    explicit CenteredReader(const Centering& centering)
+        : origin_(centering.origin<Real>()), scale_(centering.scale), d_(centering.d) {}
+
+    GPUKM_INLINE Floats operator()(const Real* x, size_t first) const {
+        Real centered[kLanes<float>];
+        GPUKM_UNROLL
+        for (size_t part = 0; part < kLanes<float>; part += kLanes<Real>) {
+            const size_t i = std::min(first + part, d_);
+            store(centered + part,
+                  (load_upto(x + i, d_ - i) - load(origin_ + first + part)) * scale_);
+        }
+        return load_floats(centered);
+    }
+
+   private:
+    const Real* const origin_;
+    const Real scale_;
+    const size_t d_;
 };
 
 }  // namespace gpukm::GPUKM_ISA

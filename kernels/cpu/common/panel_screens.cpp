@@ -1,6 +1,7 @@
 // The screens' tiles are compiled here, once, for all the searches.
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "common/base.h"
@@ -96,12 +97,26 @@ GPUKM_INLINE void PanelScreens<Real>::select(u32 row) {
 }
 
 template <class Real>
-Interval PanelScreens<Real>::refine(Screen screen, u32 row, size_t slot) {
-    if (screen == kInt8) {
-        const float lower =
-            int8_.lower(row, slot, &panels_.slot_codes[slot * panels_.slot_code_stride()]);
-        return {lower, int8_.upper(row, slot, lower)};
+GPUKM_INLINE Interval PanelScreens<Real>::bound_pair(u32 row, size_t slot) const {
+    const float lower =
+        int8_.lower(row, slot, &panels_.slot_codes[slot * panels_.slot_code_stride()]);
+    return {lower, int8_.upper(row, slot, lower)};
+}
+
+template <class Real>
+void PanelScreens<Real>::refine_pairs(std::span<const u32> rows, const u32* slots,
+                                      Interval* bounds) const {
+    constexpr size_t kLookAhead = 4;
+    for (size_t i = 0; i < rows.size(); i++) {
+        const size_t ahead = std::min(i + kLookAhead, rows.size() - 1);
+        int8_.prefetch_row(rows[ahead]);
+        bounds[i] = bound_pair(rows[i], slots[i]);
     }
+}
+
+template <class Real>
+Interval PanelScreens<Real>::refine(Screen screen, u32 row, size_t slot) {
+    if (screen == kInt8) return bound_pair(row, slot);
     if (screen == kSparse) {  // for a row that shares large values with the centre
         const auto [lower, upper] = reference_.cancelling(slot).bounds({rows_, row});
         return {std::min<float>(lower * unit * (1 - kRoundingSlack) - kTiny, kHuge),
@@ -111,6 +126,11 @@ Interval PanelScreens<Real>::refine(Screen screen, u32 row, size_t slot) {
     const float lower = direct_bounds_.lower(direct_squares<Real>(
         reference_.selected(), panels_[slot], rows_.d, panels_.centering.scale));
     return {lower, direct_bounds_.upper(lower)};
+}
+
+template <class Real>
+Interval PanelScreens<Real>::difference(u32 row, size_t a, size_t b) const {
+    return int8_.difference(row, panels_, a, b);
 }
 
 // A centre that a user has set to NaN is infinitely far, here and in `bound_precisely`.

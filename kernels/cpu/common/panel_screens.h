@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "common/base.h"
 #include "common/panels.h"
@@ -41,14 +42,19 @@ class PanelScreens final : public Screens {
                (1 + 4 * error.share + 2 * kRoundingSlack);
     }
 
-    // For a row that `refine` will soon get.
-    GPUKM_INLINE void prefetch_row(Screen screen, size_t row) const {
-        screen == kInt8 ? int8_.prefetch_row(row) : reader_.prefetch_row(row);
-    }
+    // `refine` by kInt8, for each row with its slot.
+    void refine_pairs(std::span<const u32> rows, const u32* slots, Interval* bounds) const;
+
+    // For kInt8: bounds the row's distance to slot b minus that to slot a.
+    Interval difference(u32 row, size_t a, size_t b) const;
+
+    // For a row whose own values will soon be needed.
+    GPUKM_INLINE void prefetch_row(size_t row) const { reader_.prefetch_row(row); }
 
    private:
     void bound_sparse(const TilePlace& at, Tile& tile);
     void select(u32 row);
+    Interval bound_pair(u32 row, size_t slot) const;
 
     const Rows rows_;
     const Panels<Real>& panels_;

@@ -61,7 +61,7 @@ template <class Real>
 const Real* Panels<Real>::columns() const {
     const std::lock_guard<std::mutex> lock(first_use_);
     if (has_columns_) return columns_.data();
-    columns_.resize(((count - 1) * kTileLanes + stride(count - 1)) * d + kLanes<Real>);
+    columns_.resize(((count - 1) * kTileLanes + stride(count - 1)) * d + kLanes<float>);
     constexpr size_t kBlock = 64;  // columns, so that the writes stay in L1
     const Real scale = centering.scale;
     for (size_t panel = 0; panel < count; panel++) {

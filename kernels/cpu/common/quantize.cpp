@@ -31,17 +31,10 @@ struct Magnitude {
 // Writes (x - origin) * scale, and zeros up to a multiple of 16 columns.
 template <class Real>
 GPUKM_INLINE Magnitude center_row(const Real* x, const Centering& centering, float* to) {
-    const Real *origin = centering.origin<Real>(), scale = centering.scale;
-    const size_t d = centering.d;
+    const CenteredReader<Real> centered(centering);
     Magnitude magnitude;
-    for (size_t first = 0; first < d; first += kLanes<float>) {
-        Real centered[kLanes<float>];
-        GPUKM_UNROLL
-        for (size_t part = 0; part < kLanes<float>; part += kLanes<Real>) {
-            const size_t i = std::min(first + part, d);
-            store(centered + part, (load_upto(x + i, d - i) - load(origin + first + part)) * scale);
-        }
-        const Floats values = load_floats(centered);
+    for (size_t first = 0; first < centering.d; first += kLanes<float>) {
+        const Floats values = centered(x, first);
         store(to + first, values);
         magnitude.add(values);
     }
@@ -75,7 +68,8 @@ GPUKM_INLINE QuantizedTerms quantize(const float* x, size_t count, const Magnitu
             std::sqrt(norm) * (1 + error),
             std::sqrt(sum_lanes(lost)) * (1 + error),
             0,
-            (i32)sum_lanes(__builtin_convertvector(code_sums, Floats))};  // below 2^23: exact
+            Int8Product::kOffset * (i32)sum_lanes(__builtin_convertvector(
+                                       code_sums, Floats))};  // below 2^23, so exact
 }
 
 // The codes are the projection's, but the lengths remain those of the `whole` row.

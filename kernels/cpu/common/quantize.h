@@ -18,7 +18,7 @@ struct QuantizedTerms {
     float length;          // an upper bound on it
     float residual;        // an upper bound on the distance from codes * step
     float tail;            // of a projection: an upper bound on the length that the axes miss
-    i32 code_sum;
+    i32 offset;            // what `Int8Product::kOffset` adds to a product with these codes
 };
 
 constexpr size_t code_bytes(size_t d) { return round_up(d, 16); }

@@ -69,75 +69,86 @@ class DirectScreen {
         : panels_(panels),
           columns_(panels.columns()),
           reader_(rows),
+          in_place_(rows.type >= Rows::kFloat32 && panels.centering.scale == 1 ? rows.values<Real>()
+                                                                               : nullptr),
           direct_bounds_(panels.d),
           stride_(round_up(panels.d, kLanes<Real>)),
-          scaled_(kRows * stride_) {}
+          scaled_(in_place_ ? 0 : kTileRows * stride_) {}
 
     GPUKM_INLINE void bound(const TilePlace& at, Tile& tile) {
-        const size_t d = panels_.d, width = panels_.width(at.panel);
-        const Real scale = panels_.centering.scale;
-        for (size_t first = 0; first < at.height(); first += kRows) {
-            const size_t present = std::min(kRows, at.count - first);
-            for (size_t r = 0; r < present; r++) {
-                if (first + r + kRows < at.count) reader_.prefetch_row(at.rows[first + r + kRows]);
-                const Real* x = reader_[at.rows[first + r]];
-                for (size_t i = 0; i < d; i += kLanes<Real>)
-                    store(&scaled_[r * stride_ + i], load_upto(x + i, d - i) * scale);
-            }
-            panels_.manhattan ? add_up<true>(at.panel) : add_up<false>(at.panel);
-            for (size_t lane = 0; lane < width; lane += kLanes<float>) {
-                const Floats padding = load(&panels_.padding[at.panel * kTileLanes + lane]);
-                for (size_t r = 0; r < present; r++)
-                    store(&tile.lower[first + r][lane],
-                          maximum(direct_bounds_.lower(load_floats(&sums_[r][lane])), padding));
-            }
-        }
+        const size_t d = panels_.d, height = at.height();
+        for (size_t r = kTileRows; r < std::min(at.count, 2 * kTileRows); r++)
+            reader_.prefetch_row(at.rows[r]);
+        const Real* rows[kTileRows];
+        for (size_t r = 0; r < kTileRows; r++)
+            rows[r] = r >= height ? rows[0]
+                      : in_place_ ? in_place_ + at.rows[r] * d
+                                  : scale_row(at.rows[r], r);
+        for (size_t top = 0; top < height; top += kRows)
+            panels_.manhattan ? bound_rows<true>(rows + top, at.panel, tile.lower + top)
+                              : bound_rows<false>(rows + top, at.panel, tile.lower + top);
     }
 
    private:
-    static constexpr size_t kRows = 4;
+    // A *part* is the vectors of sums that make one vector of float32 bounds.
+    static constexpr size_t kPart = kLanes<float> / kLanes<Real>;
+    static constexpr size_t kRows = kVectorRegisters / 4;
+
+    GPUKM_INLINE const Real* scale_row(size_t row, size_t r) {
+        const Real *x = reader_[row], scale = panels_.centering.scale;
+        for (size_t i = 0; i < panels_.d; i += kLanes<Real>)
+            store(&scaled_[r * stride_ + i], load_upto(x + i, panels_.d - i) * scale);
+        return &scaled_[r * stride_];
+    }
 
     template <bool kManhattan>
-    void add_up(size_t panel) {
-        const Real* columns = columns_ + panel * kTileLanes * panels_.d;
-        const size_t lanes = round_up(panels_.width(panel), kLanes<Real>),
-                     step = panels_.stride(panel);
-        size_t lane = 0;
-        for (; lane + 2 * kLanes<Real> <= lanes; lane += 2 * kLanes<Real>)
-            add_in_registers<kManhattan, 2>(columns, step, lane);
-        if (lane < lanes) add_in_registers<kManhattan, 1>(columns, step, lane);
+    GPUKM_INLINE void bound_rows(const Real* const* rows, size_t panel,
+                                 float (*lower)[kTileLanes]) const {
+        const size_t width = panels_.width(panel);
+        for (size_t lane = 0; lane < width; lane += 2 * kLanes<Real>) {
+            if (kPart == 1 && width - lane <= kLanes<Real>)
+                in_registers<kManhattan, kPart>(rows, panel, lane, lower);
+            else
+                in_registers<kManhattan, 2>(rows, panel, lane, lower);
+        }
     }
 
     template <bool kManhattan, size_t kVectors>
-    GPUKM_INLINE void add_in_registers(const Real* columns, size_t step, size_t lane) {
-        const Real* rows = scaled_.data();
-        const size_t d = panels_.d, stride = stride_;
+    GPUKM_INLINE void in_registers(const Real* const* rows, size_t panel, size_t lane,
+                                   float (*lower)[kTileLanes]) const {
+        const size_t d = panels_.d, step = panels_.stride(panel);
+        const Real* column = columns_ + panel * kTileLanes * d + lane;
         Vector<Real> sums[kRows][kVectors] = {};
-        for (size_t i = 0; i < d; i++) {
+        for (size_t i = 0; i < d; i++, column += step) {
             GPUKM_UNROLL
             for (size_t r = 0; r < kRows; r++) {
-                const Vector<Real> x = broadcast(rows[r * stride + i]);
+                const Vector<Real> x = broadcast(rows[r][i]);
                 GPUKM_UNROLL
                 for (size_t v = 0; v < kVectors; v++)
-                    sums[r][v] = add_term<kManhattan>(
-                        sums[r][v], x - load(columns + i * step + lane + v * kLanes<Real>));
+                    sums[r][v] =
+                        add_term<kManhattan>(sums[r][v], x - load(column + v * kLanes<Real>));
             }
         }
+        const DirectBounds<Real> bounds = direct_bounds_;
         GPUKM_UNROLL
-        for (size_t r = 0; r < kRows; r++) {
+        for (size_t v = 0; v < kVectors; v += kPart, lane += kLanes<float>) {
+            const Floats padding = load(&panels_.padding[panel * kTileLanes + lane]);
             GPUKM_UNROLL
-            for (size_t v = 0; v < kVectors; v++)
-                store(&sums_[r][lane + v * kLanes<Real>], sums[r][v]);
+            for (size_t r = 0; r < kRows; r++) {
+                Real part[kLanes<float>];
+                for (size_t j = 0; j < kPart; j++) store(part + j * kLanes<Real>, sums[r][v + j]);
+                store(&lower[r][lane], maximum(bounds.lower(load_floats(part)), padding));
+            }
         }
     }
 
     const Panels<Real>& panels_;
     const Real* columns_;
     RowReader<Real> reader_;
+    const Real* const in_place_;  // null if the rows need widening or scaling
     const DirectBounds<Real> direct_bounds_;
     const size_t stride_;
     Buffer<Real> scaled_;  // [row, column]
-    alignas(kCacheLine) Real sums_[kRows][kTileLanes] = {};
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/axes.h"
 #include "common/base.h"
+#include "common/centering.h"
 #include "common/panels.h"
 #include "common/quantize.h"
 #include "common/simd.h"
@@ -22,12 +24,12 @@ class Int8Screen {
     GPUKM_INLINE void bound(const TilePlace& at, size_t width, const float* padding,
                             Tile& tile) const {
         const Codes coded = codes();
-        const size_t bytes = kProjected ? kAxisCount : coded.bytes, height = at.height();
+        const size_t bytes = kProjected ? kAxisCount : coded.bytes, first = rows_.first;
         const i8* values[2 * kTileRows];
         const QuantizedTerms* terms[kTileRows];
         GPUKM_UNROLL
         for (size_t r = 0; r < 2 * kTileRows; r++) {
-            const size_t place = at.rows[std::min(r, at.count - 1)] - rows_.first;
+            const size_t place = at.rows[std::min(r, at.count - 1)] - first;
             values[r] = coded.values + place * bytes;
             if (r < kTileRows)
                 terms[r] = coded.terms + place;
@@ -35,23 +37,14 @@ class Int8Screen {
                 __builtin_prefetch(coded.terms + place);
         }
         alignas(kCacheLine) TileOf<i32> products;
-        Int8Product::multiply(values, height, &panels_.codes[at.panel * kTileLanes * bytes], width,
-                              bytes, products);
-
-        const PanelTerms& c = panels_.terms[at.panel];
-        for (size_t lane = 0; lane < width; lane += kLanes<float>) {
-            const Terms<Floats> own{load(c.steps + lane), load(c.squared_lengths + lane),
-                                    load(c.lengths + lane), load(c.residuals + lane),
-                                    load(c.tails + lane)};
-            const Floats floor = load(padding + lane);
-            GPUKM_UNROLL
-            for (size_t r = 0; r < kTileRows; r++) {
-                if (r == height) break;
-                const QuantizedTerms& x = *terms[r];
-                const Ints product = load(&products[r][lane]) - Int8Product::kOffset * x.code_sum;
-                const Floats lower = own.lower(x, __builtin_convertvector(product, Floats));
-                store(&tile.lower[r][lane], maximum(lower, floor));
-            }
+        Int8Product::multiply(values, at.height(), &panels_.codes[at.panel * kTileLanes * bytes],
+                              width, bytes, products);
+        if (kVectorRegisters >= 32 && width == kTileLanes && at.count >= kTileRows) {
+            for (size_t lane = 0; lane < kTileLanes; lane += 2 * kLanes<float>)
+                finish<2>(products, terms, kTileRows, at.panel, lane, nullptr, tile);
+        } else {
+            for (size_t lane = 0; lane < width; lane += kLanes<float>)
+                finish<1>(products, terms, at.height(), at.panel, lane, padding, tile);
         }
     }
 
@@ -61,7 +54,7 @@ class Int8Screen {
         const QuantizedTerms& x = coded.terms[row - rows_.first];
         const i32 product = Int8Product::dot(coded.values + (row - rows_.first) * coded.bytes,
                                              slot_codes, coded.bytes);
-        return terms_of(slot).lower(x, product - Int8Product::kOffset * x.code_sum);
+        return terms_of(slot).lower(x, product - x.offset);
     }
 
     GPUKM_INLINE float upper(size_t row, size_t slot, float lower) const {
@@ -72,6 +65,33 @@ class Int8Screen {
             x.residual * c.length + (x.length + x.residual) * c.residual + x.tail * c.tail;
         return lower - 2 * lost + 3 * error_ * (x.length * x.length + c.length * c.length / 4) +
                6 * kTiny;
+    }
+
+    // Bounds the row's distance to b minus that to a. Only the row is rounded to 8 bits, and its
+    // error meets a - b, which is short if the two are near. So this settles most near ties
+    // without reading the row itself, which is four times as long and seldom in a cache.
+    template <class Real>
+    GPUKM_INLINE Interval difference(size_t row, const Panels<Real>& panels, size_t a,
+                                     size_t b) const {
+        const QuantizedTerms x = codes().terms[row - rows_.first];
+        const Terms<float> one = terms_of(a), other = terms_of(b);
+        if (x.squared_length + one.squared_length + other.squared_length == -kInfinity)
+            return {-kInfinity, kInfinity};
+        const i8* values = codes().values + (row - rows_.first) * codes().bytes;
+        const Real *first = panels[a], *second = panels[b];
+        const CenteredReader<Real> centered(panels.centering);
+        Floats sums{}, squares{};
+        for (size_t i = 0, d = panels.d; i < d; i += kLanes<float>) {
+            const Floats u = centered(first, i), v = centered(second, i), apart = u - v;
+            sums = multiply_add(apart, add_product(-(u + v), load_floats(values + i), 2 * x.step),
+                                sums);
+            squares = multiply_add(apart, apart, squares);
+        }
+        const float lengths =
+            x.length * x.length + (one.length * one.length + other.length * other.length) / 4;
+        const float error =
+            2 * x.residual * std::sqrt(sum_lanes(squares)) + 12 * error_ * lengths + 6 * kTiny;
+        return {sum_lanes(sums) - error, sum_lanes(sums) + error};
     }
 
     GPUKM_INLINE void prefetch_row(size_t row) const {
@@ -97,6 +117,30 @@ class Int8Screen {
             return add_product(sum, product * step, x.step);
         }
     };
+
+    // Turns products into bounds. A full panel needs no `padding`.
+    template <size_t kVectors>
+    GPUKM_INLINE void finish(const TileOf<i32>& products, const QuantizedTerms* const* rows,
+                             size_t height, size_t panel, size_t lane, const float* padding,
+                             Tile& tile) const {
+        const PanelTerms& c = panels_.terms[panel];
+        Terms<Floats> lanes[kVectors];
+        for (size_t v = 0, i = lane; v < kVectors; v++, i += kLanes<float>)
+            lanes[v] = {load(c.steps + i), load(c.squared_lengths + i), load(c.lengths + i),
+                        load(c.residuals + i), load(c.tails + i)};
+        GPUKM_UNROLL
+        for (size_t r = 0; r < kTileRows; r++) {
+            if (r == height) break;
+            const QuantizedTerms x = *rows[r];
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kVectors; v++) {
+                const size_t i = lane + v * kLanes<float>;
+                const Ints product = load(&products[r][i]) - x.offset;
+                const Floats lower = lanes[v].lower(x, __builtin_convertvector(product, Floats));
+                store(&tile.lower[r][i], kVectors == 1 ? maximum(lower, load(padding + i)) : lower);
+            }
+        }
+    }
 
     static GPUKM_INLINE float add_product(float sum, float a, float b) { return sum + a * b; }
     static GPUKM_INLINE Floats add_product(Floats sum, Floats a, float b) {

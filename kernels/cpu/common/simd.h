@@ -5,7 +5,7 @@
 //   kVectorBytes, kVectorRegisters, and the types Floats, Doubles and Ints
 //   load_first(from, count)   the first `count` lanes, and zeros after them
 //   load_doubles(from)        floats, widened; with a count, as load_first
-//   load_floats(from)         doubles, rounded; or Halfs, widened
+//   load_floats(from)         doubles, rounded; or Halfs or signed bytes, widened
 //   store_bytes(to, ints)     lanes within -128 to 127, narrowed
 //   multiply_add, square_root
 //   minimum, maximum(a, b)    b, if either is NaN

@@ -28,6 +28,9 @@ GPUKM_INLINE Floats load_floats(const double* from) {
 GPUKM_INLINE Floats load_floats(const Half* from) {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)from));
 }
+GPUKM_INLINE Floats load_floats(const i8* from) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
 GPUKM_INLINE void store_bytes(i8* to, Ints a) {
     const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128((__m256i)a),
                                            _mm256_extracti128_si256((__m256i)a, 1));

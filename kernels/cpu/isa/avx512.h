@@ -30,6 +30,9 @@ GPUKM_INLINE Floats load_floats(const double* from) {
 GPUKM_INLINE Floats load_floats(const Half* from) {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i*)from));
 }
+GPUKM_INLINE Floats load_floats(const i8* from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i*)from)));
+}
 GPUKM_INLINE void store_bytes(i8* to, Ints a) {
     _mm_storeu_si128((__m128i*)to, _mm512_cvtepi32_epi8((__m512i)a));
 }

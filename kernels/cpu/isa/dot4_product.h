@@ -25,8 +25,8 @@ class Dot4Product {
         }
     }
 
-    static void multiply(const i8* const* rows, size_t count, const Code* panel, size_t width,
-                         size_t bytes, TileOf<i32>& out) {
+    static GPUKM_INLINE void multiply(const i8* const* rows, size_t count, const Code* panel,
+                                      size_t width, size_t bytes, TileOf<i32>& out) {
         for (size_t lane = 0; lane < width; lane += 2 * kWidth) {
             const Code* part = panel + lane * 4;
             if (width - lane <= kWidth) {

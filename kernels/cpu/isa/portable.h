@@ -26,7 +26,8 @@ GPUKM_INLINE Doubles load_doubles(const float* from) { return Doubles{from[0], f
 GPUKM_INLINE Doubles load_doubles(const float* from, size_t count) {
     return Doubles{count > 0 ? from[0] : 0.0, count > 1 ? from[1] : 0.0};
 }
-GPUKM_INLINE Floats load_floats(const double* from) {
+template <class T>  // double or i8
+GPUKM_INLINE Floats load_floats(const T* from) {
     return Floats{(float)from[0], (float)from[1], (float)from[2], (float)from[3]};
 }
 // For finite values: move the exponent and significand into place, and correct the bias.
