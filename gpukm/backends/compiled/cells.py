@@ -20,7 +20,7 @@ class Cells(NamedTuple):
 
     order: HostArray
     ends: HostArray
-    pivots: HostArray
+    pivots: HostArray  # their places in `order`
     radii: HostArray  # not squared
 
     @classmethod
@@ -45,4 +45,6 @@ def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
     medians = distances[np.cumsum(sizes) - sizes // 2 - 1]
     cells = 2 * labels + (distances > _OUTLYING * medians[labels])
     lasts = np.flatnonzero(np.diff(cells, append=-1))
-    return Cells(order, (lasts + 1).astype(np.int32), pivots[labels[lasts]], distances[lasts])
+    places = np.empty_like(order)
+    places[order] = np.arange(n)
+    return Cells(order, (lasts + 1).astype(np.int32), places[pivots[labels[lasts]]], distances[lasts])

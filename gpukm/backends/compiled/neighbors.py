@@ -11,6 +11,7 @@ from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.centering import centering_of, coded_bytes, quantized
 from gpukm.backends.compiled.device import CompiledCpu, view_of
+from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import (
@@ -23,13 +24,10 @@ from gpukm.backends.protocol import (
 )
 
 _BLOCK = 32  # queries searched together; kTileLanes in kernels/cpu/common/base.h
-_FEW_COLUMNS, _MOST_TREE_COLUMNS = 8, 16  # between these, a trial decides for or against a tree
-_TRIAL_BLOCKS = 8
-_MOST_TREE_SHARE = 0.25  # a tree may visit this fraction of the rows, as each costs it 4 times more
-_FEW_SCREENED = 1024
+_MOST_TREE_COLUMNS = 16
 _BATCH_BLOCKS = 8  # blocks per task at least, as brute force reads each row once for all of them
 _ZEROS_PER_VALUE = 128  # dense rows with so many are searched as CSR
-_TREE_NANOSECONDS = 250  # per query and column
+_TREE_NANOSECONDS = 125  # a query's time in a tree is about this times 2^columns
 
 
 def neighbor_index(
@@ -41,9 +39,10 @@ def neighbor_index(
 def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
     if sparse:
         return 64
-    if d <= _MOST_TREE_COLUMNS:  # float64 points and boxes, padded to a power of two
-        return 64 + (13 << max(d - 1, 1).bit_length())
-    return 64 + coded_bytes(d)
+    screen = planning.index_screen(d, np.float32, sparse, manhattan=False)
+    copies = {Screen.FEW_COLUMNS: 0, Screen.PRODUCT: row_bytes + 4 * d + 4}
+    tree = 13 << max(d - 1, 1).bit_length()  # float64 points and boxes, padded to a power of two
+    return 64 + copies.get(screen, coded_bytes(d)) + tree * (d <= _MOST_TREE_COLUMNS)
 
 
 class CompiledIndex:
@@ -64,15 +63,13 @@ class CompiledIndex:
         (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
         self._cpu, self._on_progress, self._is_sparse = cpu, on_progress, sparse
         self._has_tree = not sparse and d <= _MOST_TREE_COLUMNS
+        screen = planning.index_screen(d, rows.dtype, sparse, manhattan)
+        self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
         if self._has_tree:
-            self.compiled, self.order = self._tree_of(rows, manhattan)
-            screened = self._screened_in_tree() if d > _FEW_COLUMNS else 0
-            self._query_nanoseconds = d * max(_TREE_NANOSECONDS, screened / 16)
-            self._has_tree = screened <= max(_MOST_TREE_SHARE * n, _FEW_SCREENED)
-        if self._has_tree:
+            self.compiled, self.order = self._tree_of(rows, screen, manhattan)
+            # The more columns, the less a tree is sure to rule out.
+            self._query_nanoseconds = min(self._query_nanoseconds, _TREE_NANOSECONDS * 2.0**d)
             return
-        self.compiled = None  # frees the tree, if one was tried
-        screen = planning.tile_screen(d, rows.dtype, sparse, manhattan)
         cells = Cells.one(n) if sparse else cells_of(cpu, rows, manhattan)
         if rows_move:
             cells.radii[:] = np.inf
@@ -82,24 +79,11 @@ class CompiledIndex:
             cpu.map_tasks, view_of(rows), centering, screen, manhattan, codes, *cells
         )
         self.order = cells.order
-        self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
 
-    def _tree_of(self, rows: Rows, manhattan: bool) -> tuple[Any, HostArray]:
-        cells, screen = Cells.one(rows.shape[0]), planning.Screen.FEW_COLUMNS
+    def _tree_of(self, rows: Rows, screen: Screen, manhattan: bool) -> tuple[Any, HostArray]:
+        cells = Cells.one(rows.shape[0])
         given = centering_of(self._cpu, rows, screen), screen, manhattan, None, *cells
         return self._cpu.kernels.Index(self._cpu.map_tasks, view_of(rows), *given), cells.order
-
-    def _screened_in_tree(self) -> float:
-        """How many rows a trial block of queries visits in the tree, on average.
-
-        That is few unless the data's intrinsic dimension is near its number of columns.
-        """
-        if (n := len(self.order)) <= _FEW_SCREENED:
-            return n
-        starts = np.linspace(0, n - _BLOCK, _TRIAL_BLOCKS)
-        queries = (starts[:, None] + np.arange(_BLOCK)).ravel().astype(np.int32)
-        found = np.empty((len(queries), 8)), np.empty((len(queries), 8), np.int32)
-        return float(self.compiled.nearest(None, queries, *found).run(slice(None))) / _TRIAL_BLOCKS
 
     @cached_property
     def _positions(self) -> HostArray:
@@ -119,7 +103,7 @@ class CompiledIndex:
             return None, positions[sources], sources
         view = view_of(_as_csr(queries) if self._is_sparse else queries)
         if self._has_tree and queries.shape[0] > _BLOCK:
-            sources = self._tree_of(queries, False)[1]
+            sources = self._tree_of(queries, Screen.FEW_COLUMNS, False)[1]
             return view, sources, sources
         return view, np.arange(queries.shape[0], dtype=np.int32), None
 

@@ -12,6 +12,7 @@ TILE_CENTERS = 32  # kTileLanes in kernels/cpu/common/base.h
 
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # per row; for wider rows, the 8-bit screen is faster
+_MOST_UNSCREENED_COLUMNS, _MOST_PRODUCT_COLUMNS = 4, 24
 _MOST_FEW_COLUMNS = 32
 _MOST_FEW_COLUMNS_WORK = 32_000  # operations per row x bytes per value; past this, Yinyang wins
 _GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
@@ -24,7 +25,8 @@ class Screen(IntEnum):
     DIRECT = 1
     FEW_COLUMNS = 2
     SPARSE = 3
-    AXES = 4  # comes before INT8 if the centring has axes; never planned
+    PRODUCT = 4  # only in a neighbour search
+    AXES = 5  # comes before INT8 if the centring has axes; never planned
 
 
 class Plan(NamedTuple):
@@ -38,6 +40,15 @@ def tile_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Scre
         return Screen.SPARSE
     narrow = d * center_dtype(dtype).itemsize <= _MOST_DIRECT_BYTES
     return Screen.DIRECT if manhattan or narrow or d > _MOST_CODED_COLUMNS else Screen.INT8
+
+
+def index_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Screen:
+    """For a neighbour search. FEW_COLUMNS there means the reference distance itself."""
+    if sparse or d > _MOST_PRODUCT_COLUMNS:
+        return tile_screen(d, dtype, sparse, manhattan)
+    if d <= _MOST_UNSCREENED_COLUMNS:
+        return Screen.FEW_COLUMNS
+    return Screen.DIRECT if manhattan else Screen.PRODUCT
 
 
 def plan(

@@ -69,7 +69,12 @@ class CenterSearch {
     // A tile, with the lanes that are still to be searched.
     struct Stored {
         Tile tile;
-        Lanes lanes[kTileRows];
+        Lanes lanes[kTileRows] = {};
+
+        // The screens do not write the vectors past the last centre.
+        Stored() {
+            for (auto& row : tile.lower) std::fill_n(row, kTileLanes, kInfinity);
+        }
     };
 
     // The view that `search_tile` needs.
@@ -90,9 +95,8 @@ class CenterSearch {
                                 load(&search.screen_penalties_[first_slot + lane]),
                                 load(lower + lane));
         }
-        GPUKM_INLINE Lanes within(size_t r, const float* lower) const {
-            return lanes_at_most<float>([&](size_t lane) { return penalized(r, lower, lane); },
-                                        all_are(search.queries_[top + r].screen_limit));
+        GPUKM_INLINE Floats excess(size_t r, const float* lower, size_t lane) const {
+            return penalized(r, lower, lane) - search.queries_[top + r].screen_limit;
         }
         GPUKM_INLINE Lanes within(size_t r, const double* lower) const {
             if (!Asked::kHasPenalties) return lanes_within(lower, limit(r, 0));
@@ -131,18 +135,14 @@ class CenterSearch {
     }
 
     GPUKM_INLINE void search(size_t top, size_t panel, bool is_bounded) {
-        Stored& own = is_bounded ? stored(top, panel) : scratch_;
+        Stored& own = is_bounded ? stored(top, panel) : scratch_[panel + 1 == panels_];
         if (!is_bounded) std::fill_n(own.lanes, kTileRows, lanes_of(panel));
         Pairs pairs = pairs_at(top, panel);
         search_tile(*screens_, place(top, panel), own.lanes, own.tile, is_bounded, pairs);
     }
 
     void recheck_lowest(size_t count) {
-        if (stored_.empty()) {
-            Stored empty;  // the screens do not write the vectors past the last centre
-            for (auto& row : empty.tile.lower) std::fill_n(row, kTileLanes, kInfinity);
-            stored_.assign(round_up(rows_.size(), kTileRows) / kTileRows * panels_, empty);
-        }
+        stored_.resize(round_up(rows_.size(), kTileRows) / kTileRows * panels_);
         const Screen screen = screens_->coarsest;
         for (size_t panel = 0; panel < panels_; panel++)
             for (size_t top = 0; top < rows_.size(); top += kTileRows)
@@ -225,7 +225,7 @@ class CenterSearch {
     std::vector<u32> rows_, listed_;
     std::vector<Query> queries_;
     Buffer<Stored> stored_;  // [tile of rows, panel]
-    Stored scratch_ = {};
+    Stored scratch_[2];      // the second is for the last panel, whose spare lanes stay empty
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -4,6 +4,7 @@
 #include <span>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "centroid/center_search.h"
 #include "centroid/centers.h"
@@ -13,9 +14,11 @@
 #include "common/base.h"
 #include "common/nearest.h"
 #include "common/panel_screens.h"
+#include "common/quantize.h"
 #include "common/reference.h"
 #include "common/rows.h"
 #include "common/screen_arguments.h"
+#include "common/screen_product.h"
 #include "common/screens.h"
 #include "common/search.h"
 #include "common/tile.h"
@@ -54,7 +57,13 @@ void pair_bounds(const Rows& rows, const Centers<Real>& centers, Screen screen, 
                  double* lower, double* upper) {
     RowCodes codes(rows, centers.centering, centers.screen, {}, rows.n);
     codes.quantize({0, rows.n});
-    PanelScreens<Real> screens(rows, centers, codes.coded());
+    CodedRows coded = codes.coded();
+    std::vector<float> narrow(screen == kProduct ? rows.n * (rows.d + 1) : 0);
+    RowReader<Real> reader(rows);
+    for (size_t row = 0; screen == kProduct && row < rows.n; row++)
+        write_narrow(reader[row], centers.centering, &narrow[row * (rows.d + 1)]);
+    coded.narrow = narrow.data();
+    PanelScreens<Real> screens(rows, centers, coded);
     require(screen == screens.coarsest || (singly && screen == Screens::finer(screens.coarsest)),
             "the centres are not laid out for this screen");
     Tile tile;
@@ -155,8 +164,10 @@ void define_searches(nb::module_ m) {
         "pair_bounds",
         [](const OwnedRows& rows, const Centers<Real>& centers, int screen, bool singly,
            Array<double> lower, Array<double> upper) {
-            pair_bounds(screened_by(centers, rows), centers, Screen(screen), singly,
-                        data_of(lower, rows.n * centers.k), data_of(upper, rows.n * centers.k));
+            pair_bounds(screen == kProduct ? centered_by(centers.centering, rows)
+                                           : screened_by(centers, rows),
+                        centers, Screen(screen), singly, data_of(lower, rows.n * centers.k),
+                        data_of(upper, rows.n * centers.k));
         },
         "rows"_a, "centers"_a, "screen"_a, "singly"_a, array("lower"), array("upper"));
 

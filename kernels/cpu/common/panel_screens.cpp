@@ -10,6 +10,7 @@
 #include "common/quantize.h"
 #include "common/reference.h"
 #include "common/screen_direct.h"
+#include "common/screen_product.h"
 #include "common/screen_sparse.h"
 #include "common/simd.h"
 #include "common/tile.h"
@@ -21,6 +22,7 @@ PanelScreens<Real>::PanelScreens(const Rows& rows, const Panels<Real>& panels,
                                  const CodedRows& coded)
     : rows_(rows),
       panels_(panels),
+      narrow_rows_(coded.narrow),
       axes_(panels.projected, coded, rows.d),
       int8_(panels.full, coded, rows.d),
       direct_bounds_(rows.d),
@@ -31,7 +33,7 @@ PanelScreens<Real>::PanelScreens(const Rows& rows, const Panels<Real>& panels,
     // A single pair has a fixed cost of about 100 columns. Without that, these many pairs would
     // cost as much as a row of the finer screen's tile.
     const auto most = [&](double pairs) { return 2 + size_t(pairs * rows.d / (rows.d + 100)); };
-    most_pairs_[kAxes] = most(5), most_pairs_[kInt8] = most(11);
+    most_pairs_[kAxes] = most(5), most_pairs_[kInt8] = most_pairs_[kProduct] = most(11);
     if (rows.d <= kMostPanelColumns) most_pairs_[kDirect] = most(16);
 }
 
@@ -40,6 +42,10 @@ void PanelScreens<Real>::bound(Screen screen, const TilePlace& at, Tile& tile) {
     const float* padding = &panels_.padding[at.panel * kTileLanes];
     if (screen == kAxes) return axes_.bound(at, panels_.width(at.panel), padding, tile);
     if (screen == kInt8) return int8_.bound(at, panels_.width(at.panel), padding, tile);
+    if (screen == kProduct)
+        return bound_by_products(narrow_rows_,
+                                 &panels_.factors[at.panel * kTileLanes * (rows_.d + 1)], rows_.d,
+                                 padding, at, tile);
     if (screen == kSparse) return bound_sparse(at, tile);
     if (!direct_) direct_.emplace(panels_, rows_);
     direct_->bound(at, tile);

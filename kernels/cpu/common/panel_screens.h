@@ -34,6 +34,7 @@ class PanelScreens final : public Screens {
         if (screen == kInt8) return int8_.upper(at.rows[r], slot, lower);
         if (screen == kDirect) return direct_bounds_.upper(lower);
         if (screen == kAxes) return axes_.upper(at.rows[r], slot, lower);
+        if (screen == kProduct) return kInfinity;  // no search needs it
         // The interval is twice as wide as the error needs. So if the triangle inequality later
         // skips the row, that also holds for the reference distance, which has its own error.
         const auto& error = sparse_errors_[r];
@@ -58,6 +59,7 @@ class PanelScreens final : public Screens {
 
     const Rows rows_;
     const Panels<Real>& panels_;
+    const float* const narrow_rows_;
     const Int8Screen<true> axes_;
     const Int8Screen<false> int8_;
     const DirectBounds<Real> direct_bounds_;

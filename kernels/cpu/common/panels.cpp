@@ -9,6 +9,7 @@
 #include "common/panels.h"
 #include "common/quantize.h"
 #include "common/reference.h"
+#include "common/screen_product.h"
 #include "common/simd.h"
 #include "common/tile.h"
 
@@ -18,6 +19,13 @@ template <class Real>
 void Panels<Real>::encode(std::span<const u32> slots) {
     if (slots.empty()) return;
     if (screen == kInt8) quantize(slots);
+    for (size_t i = 0; screen == kProduct && i < slots.size(); i++) {
+        float narrow[kMostProductColumns + 1];
+        write_narrow<Real>((*this)[slots[i]], centering, narrow);
+        float* to = &factors[slots[i] / kTileLanes * kTileLanes * (d + 1) + slots[i] % kTileLanes];
+        for (size_t column = 0; column <= d; column++)
+            to[column * kTileLanes] = narrow[column] * (column < d ? -2 : 1);
+    }
     for (size_t i = 0; screen == kSparse && i < slots.size(); i++) {
         const Real* values = (*this)[slots[i]];
         double norm = norms[slots[i]] = reference_norm(values, d, manhattan);

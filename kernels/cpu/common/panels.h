@@ -53,6 +53,7 @@ class Panels {
 
     CodedPanels full, projected;           // kInt8, and kAxes
     Buffer<Int8Product::Code> slot_codes;  // kAxes: [slot, column], for products of single pairs
+    Buffer<float> factors;                 // kProduct: [panel, column, lane]
     Buffer<double> norms;                  // kSparse: [slot], the reference distance from zero
     Buffer<Real> screen_norms;  // kSparse: [slot], in centred units, without the dominant columns
 
@@ -68,6 +69,7 @@ class Panels {
         std::fill_n(padding.begin(), k, -kInfinity);
         if (screen == kSparse) norms.resize(k), screen_norms.resize(padding.size());
         if (screen == kInt8) full.resize(count, code_bytes(d));
+        if (screen == kProduct) factors.resize(padding.size() * (d + 1));
         if (!has_axes()) return;
         projected.resize(count, kAxisCount);
         slot_codes.resize(k * slot_code_stride());

@@ -16,8 +16,6 @@
 
 namespace gpukm::GPUKM_ISA {
 
-constexpr float kLargestNorm = 0x1p80f;  // longer vectors are not quantised, and get no bound
-
 // A vector's sum of squares, and its largest magnitude.
 struct Magnitude {
     Floats squares{}, most{};

@@ -36,6 +36,7 @@ struct Codes {
 struct CodedRows {
     Codes full, projected;  // of all the columns, and of the projection if there are axes
     size_t first = 0;
+    const float* narrow = nullptr;  // for kProduct instead: [row, column]; see screen_product.h
 
     // `Int8Product::dot` may read a vector past the last codes.
     static size_t size(const Centering& centering, size_t n) {

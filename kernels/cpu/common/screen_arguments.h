@@ -5,12 +5,15 @@
 #include "common/centering.h"
 #include "common/panels.h"
 #include "common/quantize.h"
+#include "common/screen_product.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
 inline void check_screen(int screen, const Centering& centering, bool manhattan) {
-    require(screen >= kInt8 && screen <= kSparse, "there is no such screen");
+    require(screen >= kInt8 && screen <= kProduct, "there is no such screen");
+    require(screen != kProduct || (centering.d <= kMostProductColumns && !manhattan),
+            "the float32 products cannot take these rows");
     require(screen != kInt8 || (centering.d <= kMostCodedColumns && !manhattan),
             "the 8-bit screen cannot take these rows");
 }
@@ -23,7 +26,8 @@ inline const Rows& centered_by(const Centering& centering, const OwnedRows& rows
 
 template <class Real>
 const Rows& screened_by(const Panels<Real>& panels, const OwnedRows& rows) {
-    require(rows.sparse() == (panels.screen == kSparse), "the centres are laid out for other rows");
+    require(rows.sparse() == (panels.screen == kSparse) && panels.screen != kProduct,
+            "the centres are laid out for other rows");
     return centered_by(panels.centering, rows);
 }
 

@@ -2,8 +2,9 @@
 // for stepping from each to the next.
 //
 //   dense rows       kAxes -> kInt8 -> kDirect -> kPrecise, starting at the first that suits them
+//   narrow rows      kProduct -> kDirect -> kPrecise, in a neighbour search
 //   CSR rows         kSparse against dense panels, and kPrecise against CSR queries
-//   a k-d tree       kPrecise
+//   very few columns kPrecise, under a k-d tree
 #pragma once
 
 #include <algorithm>
@@ -33,7 +34,7 @@ class Screens {
     virtual double distance(u32 row, size_t slot) = 0;
 
     static Screen finer(Screen screen) {
-        return screen == kAxes ? kInt8 : screen == kInt8 ? kDirect : kPrecise;
+        return screen == kAxes ? kInt8 : screen == kInt8 || screen == kProduct ? kDirect : kPrecise;
     }
 
     // The rule: step to the finer screen if it costs less than rechecking, one by one, the pairs
@@ -55,7 +56,7 @@ class Screens {
 
    protected:
     // How many pairs a row may have left. A screen that has no finer one keeps all 32.
-    size_t most_pairs_[kScreens] = {32, 32, 32, 32, 32, 32};
+    size_t most_pairs_[kScreens] = {32, 32, 32, 32, 32, 32, 32};
 
    private:
     static constexpr size_t kMostSkips = 7;

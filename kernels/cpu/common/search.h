@@ -13,6 +13,7 @@
 
 #include "common/base.h"
 #include "common/screens.h"
+#include "common/simd.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -73,12 +74,38 @@ GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, 
     reducer.found(query, target, lower);
 }
 
+// The lanes of a tile's row whose bounds are within their limits.
+template <class Pairs>
+GPUKM_INLINE Lanes lanes_left(const Pairs& pairs, size_t r, const float* lower) {
+    return lanes_at_most<float>([&](size_t lane) { return pairs.excess(r, lower, lane); },
+                                all_are(0.0f));
+}
+template <class Pairs>
+GPUKM_INLINE Lanes lanes_left(const Pairs& pairs, size_t r, const double* lower) {
+    return pairs.within(r, lower);
+}
+
+// Most tiles leave no pair, which this finds with a single comparison.
+template <class Pairs>
+GPUKM_INLINE bool leaves_any(const Pairs& pairs, const Tile& tile) {
+    Floats least_excess[2] = {broadcast(kInfinity), broadcast(kInfinity)};
+    GPUKM_UNROLL
+    for (size_t r = 0; r < kTileRows; r++) {
+        GPUKM_UNROLL
+        for (size_t lane = 0; lane < kTileLanes; lane += kLanes<float>) {
+            Floats& own = least_excess[lane / kLanes<float> % 2];
+            own = minimum(pairs.excess(r, tile.lower[r], lane), own);
+        }
+    }
+    return at_most(minimum(least_excess[0], least_excess[1]), Floats{});
+}
+
 template <class Pairs, class Bound>
 GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& at, size_t r,
                               Lanes lanes, const Bound* lower, Pairs& pairs) {
     const double per_unit = screen == kPrecise ? 1 : 1 / screens.unit;
     // The earlier rows may have changed the limits.
-    if (lanes &= pairs.within(r, lower)) lanes &= pairs.wanted(r);
+    if (lanes &= lanes_left(pairs, r, lower)) lanes &= pairs.wanted(r);
     for (; lanes; lanes &= lanes - 1) {
         const size_t lane = std::countr_zero(lanes);
         recheck(screens, screen, at, r, lane, lower[lane] * per_unit, pairs);
@@ -90,9 +117,10 @@ GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& 
 // `pairs` is the driver's view of the tile:
 //   reducer
 //   query(r, lane), target(r, lane), limit(r, lane)
-//   within(r, lower)   the lanes whose float32 or float64 bounds are within their limits
-//   wanted(r)          the lanes that the reducer still wants
-//   refresh(r, lane)   called after a pair's limit may have changed
+//   excess(r, lower, lane)   how far a vector of float32 bounds, with penalties, is above its
+//   limits within(r, lower)   the lanes whose float64 bounds are within their limits wanted(r) the
+//   lanes that the reducer still wants refresh(r, lane)   called after a pair's limit may have
+//   changed
 template <class Pairs>
 GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lanes)[kTileRows],
                               Tile& tile, bool is_bounded, Pairs& pairs) {
@@ -100,9 +128,10 @@ GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lan
     Screen screen = is_bounded ? screens.coarsest : screens.first_to_try();
     for (; screen != kPrecise; screen = Screens::finer(screen)) {
         if (!std::exchange(is_bounded, false)) screens.bound(screen, at, tile);
+        if (height == kTileRows && !leaves_any(pairs, tile)) return screens.note(screen, false);
         size_t left = 0;
         for (size_t r = 0; r < height; r++)
-            left += std::popcount(lanes[r] &= pairs.within(r, tile.lower[r]));
+            left += std::popcount(lanes[r] &= lanes_left(pairs, r, tile.lower[r]));
         const bool failed = screens.leaves_too_many(screen, left, height);
         screens.note(screen, failed);
         if (failed) continue;

@@ -13,12 +13,13 @@ namespace gpukm::GPUKM_ISA {
 constexpr float kTiny = 0x1p-80f;           // covers all that underflows in a screen
 constexpr float kHuge = 0x1p120f;           // lower bounds are capped here, so none overflows
 constexpr float kRoundingSlack = 0x1p-20f;  // covers the roundings of one update of a bound
+constexpr float kLargestNorm = 0x1p80f;     // a longer vector's products get no bound
 
 template <class Real>
 constexpr double kRoundoff = std::numeric_limits<Real>::epsilon() / 2;
 
 // gpukm/backends/compiled/planning.py has the same numbers.
-enum Screen { kInt8, kDirect, kFewColumns, kSparse, kAxes, kPrecise, kScreens };
+enum Screen { kInt8, kDirect, kFewColumns, kSparse, kProduct, kAxes, kPrecise, kScreens };
 
 // Lower bounds on the reference distances, in centred units; -infinity where there is none, and
 // never NaN. An empty lane holds +infinity, up to a whole vector. Later lanes are not written.

@@ -2,7 +2,6 @@
 // rounded means, and the exact cost decides among those that are left.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <tuple>
 #include <utility>
@@ -55,12 +54,14 @@ class CheapestMerge : public IndexReducer {
     double node_penalty(size_t node) const { return index_.node_penalties[node]; }
     double penalty_unit(double unit) const { return means_.linkage == kWard ? 1 : unit; }
 
-    i32 label(size_t query) const { return positions_[query]; }
     Lanes wants_node(const QueryBlock&, size_t node) const {
         return node_penalty(node) == kAbsorbed ? 0 : kAllLanes;
     }
-    GPUKM_INLINE Lanes wants_target(const QueryBlock& block, u32 target) const {
-        return block.not_labelled(target) & -Lanes{penalty(target) != kAbsorbed};
+    Lanes wants_target(const QueryBlock&, u32 target) const {
+        return -Lanes{penalty(target) != kAbsorbed};
+    }
+    bool wants_pair(size_t query, u32 target, double) const {
+        return i32(target) != positions_[query];
     }
 
     void found(size_t query, u32 target, double) {

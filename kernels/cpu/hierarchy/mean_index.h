@@ -62,7 +62,7 @@ class MeanIndex {
             for (size_t pair = span.first; pair < span.end; pair++) {
                 means.merge(kept[pair], absorbed[pair]);
                 moved.push_back(means.row_of[kept[pair]]);
-                if (index.has_boxes()) copy_point(kept[pair]);
+                index.copy_changed_row(positions_[kept[pair]]);
                 for (const i32 cluster : {kept[pair], absorbed[pair]}) {
                     penalties[positions_[cluster]] = means.penalty(cluster);
                     marks_.add(positions_[cluster]);
@@ -82,13 +82,6 @@ class MeanIndex {
     }
 
    private:
-    void copy_point(size_t cluster) {
-        const size_t d = means.d, first = means.row_of[cluster] * d;
-        double* to = &index.tree.points[positions_[cluster] * (index.tree.width + 1)];
-        index.centering.is_double ? std::copy_n(index.rows.values<double>() + first, d, to)
-                                  : std::copy_n(index.rows.values<float>() + first, d, to);
-    }
-
     // Recomputes the penalties, and any boxes, of the nodes above these ascending positions.
     void refit(size_t node, std::span<const i32> changed) {
         if (changed.empty()) return;

@@ -52,7 +52,7 @@ inline void define_index(nb::class_<Index>& index) {
             check_screen(screen, centering, manhattan);
             require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
                         codes.is_valid() == (screen == kInt8) &&
-                        (screen != kFewColumns || rows.d <= Tree::kMostColumns),
+                        (rows.d <= Tree::kMostColumns ? screen != kInt8 : screen != kFewColumns),
                     "the screen cannot take these rows");
             require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
             const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);

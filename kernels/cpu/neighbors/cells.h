@@ -13,7 +13,7 @@
 
 namespace gpukm::GPUKM_ISA {
 
-// All its rows are within `radius`, which is not squared, of the row `pivot`.
+// All its rows are within `radius`, which is not squared, of the row at position `pivot`.
 struct Cell {
     u32 first, end;
     i32 pivot;

@@ -59,28 +59,35 @@ class IndexSearch {
           list_(list),
           reducer_(reducer),
           panels_(index.query_panels(list.others)),
-          boxes_(index.has_boxes() ? static_cast<BoxScreen*>(panels_.get()) : nullptr) {}
+          boxes_(index.box_screen(list.others)),
+          scanned_rows_(panels_ ? kLeastScanned : 0) {}
 
     // Returns how many targets its blocks have screened.
     size_t run(Span span) {
-        const size_t step = panels_->most_panels * kTileLanes;
+        const size_t step = (panels_ ? panels_->most_panels : 1) * kTileLanes;
         for (size_t first = span.first; first < span.end; first += step) {
             const Span batch{first, std::min(span.end, first + step)};
             reducer_.begin(batch);
             open_.resize(batch.end - first);
             std::iota(open_.begin(), open_.end(), first);
             pack();
-            home_ = list_.others ? 0 : list_.numbers[(first + batch.end) / 2];
-            if (boxes_)
+            middle_ = list_.others ? 0 : list_.numbers[(first + batch.end) / 2];
+            if (boxes_) {
+                homeless_ = kAllLanes;
+                visit_homes(0, blocks_[0].open & blocks_[0].reaching(kNoLimit));
                 descend(0, blocks_[0].open);
-            else
+            } else {
                 sweep(0);
+            }
             reducer_.finish(batch);
         }
         return screened_;
     }
 
    private:
+    // A float32 screen goes through so many rows sooner than their boxes would rule some out.
+    static constexpr size_t kLeastScanned = 96;
+
     // The view that `search_tile` needs.
     struct Pairs {
         IndexSearch& search;
@@ -97,23 +104,23 @@ class IndexSearch {
             return block.open & reducer.wants_target(block, targets[r]);
         }
         GPUKM_INLINE Lanes within(size_t r, const double* lower) const {
-            return lanes_reached(lower, block.slopes, reducer.penalty(targets[r]), block.limits);
+            return lanes_reached(block, lower, reducer.penalty(targets[r]));
         }
-        GPUKM_INLINE Lanes within(size_t r, const float* lower) const {
+        GPUKM_INLINE Floats excess(size_t r, const float* lower, size_t lane) const {
+            const Floats excess = load(lower + lane) - load(block.screen_limits + lane);
+            if (!Asked::kHasPenalties) return excess;
             const float penalty = screen_factor(reducer.penalty(targets[r]) * search.penalty_unit_);
-            return lanes_reached(lower, block.screen_slopes, penalty, block.screen_limits);
+            return multiply_add(load(block.screen_slopes + lane), broadcast(penalty), excess);
         }
     };
 
-    template <class T>
-    static GPUKM_INLINE Lanes lanes_reached(const T* lower, const T* slopes, T penalty,
-                                            const T* limits) {
-        if (!Asked::kHasPenalties) return lanes_at_most<T>(each_of(lower), each_of(limits));
-        return lanes_at_most<T>(
-            [=](size_t lane) {
-                return multiply_add(load(slopes + lane), broadcast(penalty), load(lower + lane));
-            },
-            each_of(limits));
+    static GPUKM_INLINE Lanes lanes_reached(const QueryBlock& block, const double* lower,
+                                            double penalty) {
+        const auto penalized = [&](size_t lane) {
+            if (!Asked::kHasPenalties) return load(lower + lane);
+            return multiply_add(load(block.slopes + lane), broadcast(penalty), load(lower + lane));
+        };
+        return lanes_at_most<double>(penalized, each_of(block.limits));
     }
 
     // Puts the queries of `open_` into as few blocks as hold them.
@@ -122,7 +129,8 @@ class IndexSearch {
         if (open_.empty()) return;
         numbers_.resize(open_.size());
         for (size_t i = 0; i < open_.size(); i++) numbers_[i] = list_.numbers[open_[i]];
-        screens_ = &panels_->prepare(numbers_);
+        if (boxes_) screens_ = &boxes_->prepare(numbers_);
+        if (panels_) screens_ = &panels_->prepare(numbers_);
         penalty_unit_ = reducer_.penalty_unit(screens_->unit);
         for (size_t i = 0; i < open_.size(); i++) {
             QueryBlock& block = blocks_[i / kTileLanes];
@@ -139,17 +147,42 @@ class IndexSearch {
         block.labels[lane] = reducer_.label(query);
         block.open &= ~(Lanes{limit < 0} << lane);
         if (Asked::kHasPenalties) block.slopes[lane] = reducer_.slope(query);
-        if (boxes_) return;
+        if (!panels_) return;
         block.screen_limits[lane] = screen_limit(limit, screens_->unit);
         if (Asked::kHasPenalties)
             block.screen_slopes[lane] =
                 screen_factor(block.slopes[lane] * (screens_->unit / penalty_unit_));
     }
 
+    bool is_leaf(size_t node) const {
+        return !nodes_[node].right || nodes_[node].end - nodes_[node].first <= scanned_rows_;
+    }
+
+    // Takes each of these queries straight to its nearest leaf, its *home*, to give it a limit.
+    void visit_homes(size_t node, Lanes lanes) {
+        if (!lanes) return;
+        if (is_leaf(node)) {
+            for (Lanes left = lanes; left; left &= left - 1) homes_[std::countr_zero(left)] = node;
+            homeless_ &= ~lanes;
+            return scan(blocks_[0], node, lanes & blocks_[0].open);
+        }
+        alignas(kCacheLine) double left[kTileLanes], right[kTileLanes];
+        boxes_->nearest_corner(node + 1, lanes, left);
+        boxes_->nearest_corner(nodes_[node].right, lanes, right);
+        const Lanes to_left = lanes_at_most<double>(each_of(+left), each_of(+right));
+        visit_homes(node + 1, lanes & to_left);
+        visit_homes(nodes_[node].right, lanes & ~to_left);
+    }
+
     // The k-d tree's traversal. The block first enters the child that most queries are nearer to.
     void descend(size_t node, Lanes lanes) {
+        if (is_leaf(node)) {
+            lanes &= homeless_ |
+                     true_lanes([&](size_t lane) { return load(homes_ + lane) != i32(node); });
+            if (lanes) scan(blocks_[0], node, lanes);
+            return;
+        }
         const size_t children[2] = {node + 1, nodes_[node].right};
-        if (!children[1]) return scan(blocks_[0], node, lanes);
         alignas(kCacheLine) double bounds[2][kTileLanes];
         for (const size_t i : {0, 1}) boxes_->nearest_corner(children[i], lanes, bounds[i]);
         const Lanes to_left =
@@ -164,8 +197,7 @@ class IndexSearch {
 
     GPUKM_INLINE void enter(size_t node, Lanes lanes, const double* bounds) {
         QueryBlock& block = blocks_[0];
-        lanes &= block.open &
-                 lanes_reached(bounds, block.slopes, reducer_.node_penalty(node), block.limits);
+        lanes &= block.open & lanes_reached(block, bounds, reducer_.node_penalty(node));
         if (lanes) lanes &= reducer_.wants_node(block, node);
         if (lanes && reducer_.takes_nodes()) lanes &= ~take_whole(node, lanes);
         if (lanes) descend(node, lanes);
@@ -189,7 +221,7 @@ class IndexSearch {
         for (QueryBlock& block : blocks_) {
             if (!block.open || !(block.open & reducer_.wants_node(block, node))) continue;
             if (right) {
-                const bool right_first = home_ >= nodes_[right].first;
+                const bool right_first = middle_ >= nodes_[right].first;
                 sweep(right_first ? right : node + 1);
                 return sweep(right_first ? node + 1 : right);
             }
@@ -204,7 +236,7 @@ class IndexSearch {
 
     Lanes reaching(const QueryBlock& block, const Cell& cell) {
         if (cell.radius == kNoLimit || cell.end - cell.first <= kTileRows) return block.open;
-        const u32 pivot = cell.pivot;
+        const u32 pivot = index_.screened_row(cell.pivot);
         screens_->bound(screens_->coarsest, {&pivot, 1, block.panel}, tile_);
         alignas(kCacheLine) double lower[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>)
@@ -231,9 +263,9 @@ class IndexSearch {
             count += wanted_[count] != 0;
         }
         screened_ += count;
-        // A k-d tree has its own copy of the rows, by position.
-        for (size_t i = 0; !boxes_ && i < count; i++) rows_[i] = index_.order[targets_[i]];
-        const u32* rows = boxes_ ? targets_ : rows_;
+        for (size_t i = 0; !index_.is_by_position() && i < count; i++)
+            rows_[i] = index_.order[targets_[i]];
+        const u32* rows = index_.is_by_position() ? targets_ : rows_;
         for (size_t first = 0; first < count && lanes & block.open; first += kTileRows) {
             Lanes wanted[kTileRows];
             for (size_t r = 0; r < kTileRows; r++) wanted[r] = wanted_[first + r] & block.open;
@@ -258,14 +290,17 @@ class IndexSearch {
     const std::vector<Node>& nodes_;
     const QueryList list_;
     Asked& reducer_;
-    const std::unique_ptr<QueryPanels> panels_;
-    BoxScreen* const boxes_;
+    const std::unique_ptr<QueryPanels> panels_;  // null if the boxes' screen serves the leaves too
+    const std::unique_ptr<BoxScreen> boxes_;
+    const size_t scanned_rows_;
     Screens* screens_ = nullptr;
     double penalty_unit_ = 1;
     Buffer<QueryBlock> blocks_;
     std::vector<u32> open_;
     std::vector<i32> numbers_;
-    u32 home_ = 0;
+    u32 middle_ = 0;  // the position of the batch's middle query
+    i32 homes_[kTileLanes] = {};
+    Lanes homeless_ = kAllLanes;
     size_t screened_ = 0;
     u32 targets_[Index::kLeafRows], rows_[Index::kLeafRows];
     Lanes wanted_[Index::kLeafRows + kTileRows] = {};

@@ -11,6 +11,13 @@
 
 namespace gpukm::GPUKM_ISA {
 
+// The lanes in which a comparison of integers holds. test(lane) gives a vector, from that lane on.
+template <class Test>
+GPUKM_INLINE Lanes true_lanes(Test test) {
+    return lanes_at_most<float>(
+        [&](size_t lane) { return __builtin_convertvector(test(lane), Floats); }, all_are(-1.0f));
+}
+
 struct alignas(kCacheLine) QueryBlock {
     // What the reducer says of each query; then the same in float32 and centred units.
     double limits[kTileLanes] = {}, slopes[kTileLanes] = {};
@@ -29,14 +36,6 @@ struct alignas(kCacheLine) QueryBlock {
     }
     GPUKM_INLINE Lanes not_labelled(i32 label) const {
         return true_lanes([&](size_t lane) { return load(labels + lane) != label; });
-    }
-
-   private:
-    template <class Test>
-    static GPUKM_INLINE Lanes true_lanes(Test test) {
-        return lanes_at_most<float>(
-            [&](size_t lane) { return __builtin_convertvector(test(lane), Floats); },
-            all_are(-1.0f));
     }
 };
 

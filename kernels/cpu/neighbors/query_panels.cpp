@@ -26,8 +26,9 @@ template <class Real>
 class DenseQueries final : public QueryPanels {
    public:
     DenseQueries(const Index& index, const Rows* others)
-        : index_(index), has_others_(others), reader_(others ? *others : index.rows) {
-        most_panels = std::clamp<size_t>(kBatchValues / kTileLanes / index.rows.d, 1, 8);
+        : index_(index), has_others_(others), reader_(others ? *others : index.screened) {
+        if (!index.has_boxes())
+            most_panels = std::clamp<size_t>(kBatchValues / kTileLanes / index.rows.d, 1, 8);
     }
 
     Screens& prepare(std::span<const i32> queries) override {
@@ -36,11 +37,11 @@ class DenseQueries final : public QueryPanels {
         std::vector<u32> slots(queries.size());
         std::iota(slots.begin(), slots.end(), 0);
         for (const u32 slot : slots) {
-            const size_t row = has_others_ ? queries[slot] : index_.order[queries[slot]];
+            const size_t row = has_others_ ? queries[slot] : index_.screened_row(queries[slot]);
             std::copy_n(reader_[row], panels.d, panels[slot]);
         }
         panels.encode(slots);
-        return screens_.emplace(index_.rows, panels, index_.coded);
+        return screens_.emplace(index_.screened, panels, index_.coded);
     }
 
    private:
@@ -109,16 +110,21 @@ class SparseQueries final : public QueryPanels, public Screens {
 };
 
 template <class Real>
-QueryPanels* new_query_panels(const Index& index, const Rows* others) {
-    if (index.screen == kSparse) return new SparseQueries<Real>(index, others);
-    if (index.screen != kFewColumns) return new DenseQueries<Real>(index, others);
-    return index.manhattan ? new_box_screen<Term::kAbsolute>(index.tree, others)
-                           : new_box_screen<Term::kSquare>(index.tree, others);
+std::unique_ptr<QueryPanels> new_query_panels(const Index& index, const Rows* others) {
+    if (index.screen == kSparse) return std::make_unique<SparseQueries<Real>>(index, others);
+    return std::make_unique<DenseQueries<Real>>(index, others);
 }
 
 std::unique_ptr<QueryPanels> Index::query_panels(const Rows* others) const {
-    const auto make = centering.is_double ? new_query_panels<double> : new_query_panels<float>;
-    return std::unique_ptr<QueryPanels>(make(*this, others));
+    if (screen == kFewColumns) return nullptr;
+    return (centering.is_double ? new_query_panels<double> : new_query_panels<float>)(*this,
+                                                                                      others);
+}
+
+std::unique_ptr<BoxScreen> Index::box_screen(const Rows* others) const {
+    if (!has_boxes()) return nullptr;
+    const auto make = manhattan ? new_box_screen<Term::kAbsolute> : new_box_screen<Term::kSquare>;
+    return std::unique_ptr<BoxScreen>(make(tree, others));
 }
 
 }  // namespace gpukm::GPUKM_ISA
