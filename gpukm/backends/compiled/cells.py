@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpukm.backends.compiled.assignment import nearest
+from gpukm.backends.compiled.centers import compact_order
 from gpukm.backends.compiled.device import CompiledCpu
 from gpukm.backends.compiled.reference import costs
 from gpukm.backends.protocol import HostArray, Measure, center_dtype
 from gpukm.backends.randomness import uniform
 
 _CELL_ROWS = 256
+_COMPACT_CELLS = 4  # so many in a row are near each other, as a batch of queries may span them
 _MOST_PIVOTS = 1024  # so that grouping takes linear time
 _OUTLYING = 1.5  # times the median distance to a pivot; farther rows would widen their cell
 
@@ -35,6 +37,8 @@ def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
         return Cells.one(n)
     pivots = ((np.arange(count) + uniform(0, np.arange(count))) * (n // count)).astype(np.int32)
     centers = rows[pivots].astype(center_dtype(rows.dtype))
+    nearby = compact_order(centers, _COMPACT_CELLS)
+    pivots, centers = pivots[nearby], centers[nearby]
     measure = Measure.MANHATTAN if manhattan else Measure.EUCLIDEAN
     labels = nearest(cpu, rows, centers, measure)
     distances = costs(cpu, rows, centers, labels, measure)

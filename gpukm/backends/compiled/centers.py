@@ -25,10 +25,7 @@ if hasattr(os, "register_at_fork"):  # another thread may hold an entry's lock a
 def prepare(
     cpu: CompiledCpu, centers: HostArray, plan: Plan, centering: Centering, manhattan: bool = False
 ) -> Prepared:
-    order = np.arange(len(centers), dtype=np.int32)
-    if plan.groups > 1:
-        points = centers / (np.abs(centers).max() or 1)
-        _bisect(points.astype(np.float32, copy=False), order, TILE_CENTERS * plan.panels_per_group)
+    order = compact_order(centers, TILE_CENTERS * plan.panels_per_group)
     prepared = cpu.kernels_for(centers.dtype).Centers(
         centering, plan.screen, manhattan, order, plan.panels_per_group
     )
@@ -59,11 +56,16 @@ def prepare_cached(cpu: CompiledCpu, centers: HostArray, plan: Plan, manhattan: 
     return prepared
 
 
-def _bisect(points: HostArray, order: HostArray, size: int) -> None:
-    """Sorts `order` in place so that each run of `size` points is compact.
+def compact_order(points: HostArray, size: int) -> HostArray:
+    """An order of the points in which each run of `size` is compact."""
+    order = np.arange(len(points), dtype=np.int32)
+    if len(points) > size:
+        _bisect((points / (np.abs(points).max() or 1)).astype(np.float32, copy=False), order, size)
+    return order
 
-    It splits the points along their first principal axis, recursively.
-    """
+
+def _bisect(points: HostArray, order: HostArray, size: int) -> None:
+    """Sorts `order` in place along the points' first principal axis, and then each half."""
     if len(order) <= size:
         return
     centred = points[order]

@@ -32,7 +32,9 @@ def k_nearest(
     if worth_caching(n, centers):
         prepared = prepare_cached(cpu, centers, plan, manhattan)
     else:
-        prepared = prepare(cpu, centers, plan, centering_of(cpu, rows, screen, k), manhattan)
+        # The leading axes leave several centres for each that is wanted, which eats their gain.
+        centering = centering_of(cpu, rows, screen, k - 64 * count)
+        prepared = prepare(cpu, centers, plan, centering, manhattan)
     tile_bytes = 4 * _TILE_ROWS * k
     tiles = min(max(_BATCH_BYTES // tile_bytes, _BATCH_TILES[0]), _BATCH_TILES[1])
     batch_rows = _TILE_ROWS * min(tiles, cpu.span_rows(tile_bytes, cpu.budget))

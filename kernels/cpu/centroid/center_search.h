@@ -6,6 +6,7 @@
 #include <memory>
 #include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "centroid/bounds.h"
@@ -32,6 +33,9 @@ class CenterSearch {
           k_(centers.k),
           panels_(centers.count),
           batch_rows_(batch_rows),
+          values_((const char*)centers[0]),
+          slot_bytes_(centers.d * sizeof(Real)),
+          prefetched_bytes_(rows.sparse() ? 0 : std::min<size_t>(slot_bytes_, 2048)),
           codes_(rows, centers.centering, centers.screen, kept, batch_rows),
           screens_(new PanelScreens<Real>(rows, centers, codes_.coded())),
           slope_unit_(screens_->unit / reducer.penalty_unit(screens_->unit)) {
@@ -82,10 +86,12 @@ class CenterSearch {
         CenterSearch& search;
         Asked& reducer;
         size_t top, first_slot;
+        const Lanes* lanes;
 
         size_t query(size_t r, size_t) const { return search.rows_[top + r]; }
         u32 target(size_t, size_t lane) const { return first_slot + lane; }
         double limit(size_t r, size_t) const { return search.queries_[top + r].limit; }
+        Lanes listed(size_t r) const { return lanes[r]; }
         Lanes wanted(size_t) const { return kAllLanes; }
         void refresh(size_t r, size_t) { search.refresh(top + r); }
 
@@ -128,7 +134,9 @@ class CenterSearch {
     TilePlace place(size_t top, size_t panel) const {
         return {&rows_[top], rows_.size() - top, panel};
     }
-    Pairs pairs_at(size_t top, size_t panel) { return {*this, reducer_, top, panel * kTileLanes}; }
+    Pairs pairs_at(size_t top, size_t panel, const Lanes* lanes = nullptr) {
+        return {*this, reducer_, top, panel * kTileLanes, lanes};
+    }
     Stored& stored(size_t top, size_t panel) { return stored_[top / kTileRows * panels_ + panel]; }
     Lanes lanes_of(size_t panel) const {
         return first_lanes(std::min(kTileLanes, k_ - panel * kTileLanes));
@@ -137,8 +145,8 @@ class CenterSearch {
     GPUKM_INLINE void search(size_t top, size_t panel, bool is_bounded) {
         Stored& own = is_bounded ? stored(top, panel) : scratch_[panel + 1 == panels_];
         if (!is_bounded) std::fill_n(own.lanes, kTileRows, lanes_of(panel));
-        Pairs pairs = pairs_at(top, panel);
-        search_tile(*screens_, place(top, panel), own.lanes, own.tile, is_bounded, pairs);
+        Pairs pairs = pairs_at(top, panel, own.lanes);
+        search_tile(*screens_, place(top, panel), own.tile, is_bounded, pairs);
     }
 
     void recheck_lowest(size_t count) {
@@ -151,12 +159,16 @@ class CenterSearch {
         listed_.resize(k_ + 1);
         for (size_t i = 0; i < rows_.size(); i++) {
             const size_t r = i % kTileRows, top = i - r;
-            for (const u32 slot : list_lowest(top, r, count)) {
+            const std::span<const u32> slots = list_lowest(top, r, count);
+            for (const u32& slot : slots) {
+                if (&slot != &slots.back())
+                    prefetch(values_ + (&slot)[1] * slot_bytes_, prefetched_bytes_);
                 const size_t panel = slot / kTileLanes, lane = slot % kTileLanes;
                 Pairs pairs = pairs_at(top, panel);
                 // The reducer is sure to want these, so no bound is worth refining.
-                recheck(*screens_, kDirect, place(top, panel), r, lane,
-                        stored(top, panel).tile.lower[r][lane] * per_unit, pairs);
+                const float lower =
+                    std::exchange(stored(top, panel).tile.lower[r][lane], kInfinity);
+                recheck(*screens_, kDirect, place(top, panel), r, lane, lower * per_unit, pairs);
             }
             refresh(i);
         }
@@ -217,6 +229,8 @@ class CenterSearch {
 
     Asked& reducer_;
     const size_t k_, panels_, batch_rows_;
+    const char* const values_;  // the centres
+    const size_t slot_bytes_, prefetched_bytes_;
     RowCodes codes_;
     const std::unique_ptr<Screens> screens_;
     const double slope_unit_;

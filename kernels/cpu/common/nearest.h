@@ -24,7 +24,7 @@ struct NearestRequest {
 template <class Base, bool kPriced = false>
 class Nearest : public Base {
    public:
-    static constexpr bool kHasPenalties = kPriced, kHasScratch = true;
+    static constexpr bool kHasPenalties = kPriced, kKeepsNearest = true;
 
     explicit Nearest(const NearestRequest& request)
         : request_(request),

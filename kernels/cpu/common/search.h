@@ -62,10 +62,14 @@ GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, 
         if (reducer.kHasPenalties) distance += reducer.slope(query) * reducer.penalty(target);
         return distance <= pairs.limit(r, lane);
     };
-    for (;; lower = screens.refine(screen, at.rows[r], slot).lower / screens.unit) {
+    for (;;) {
         if (!is_within(lower) || !reducer.wants_pair(query, target, lower)) return;
         if (screen != kAxes && screen != kInt8) break;
         screen = Screens::finer(screen);
+        const Interval bounds = screens.refine(screen, at.rows[r], slot);
+        lower = bounds.lower / screens.unit;
+        if (is_within((bounds.lower + bounds.upper) / 2 / screens.unit))
+            screen = kDirect;  // likely in
     }
     if (reducer.kNeedsDistance && !(screen == kPrecise && screens.is_exact)) {
         lower = screens.distance(at.rows[r], slot);
@@ -113,17 +117,18 @@ GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& 
     }
 }
 
-// Searches the pairs in `lanes`, by row. If `is_bounded`, the coarsest screen has filled the tile.
-// `pairs` is the driver's view of the tile:
-//   reducer
-//   query(r, lane), target(r, lane), limit(r, lane)
-//   excess(r, lower, lane)   how far a vector of float32 bounds, with penalties, is above its
-//   limits within(r, lower)   the lanes whose float64 bounds are within their limits wanted(r) the
-//   lanes that the reducer still wants refresh(r, lane)   called after a pair's limit may have
-//   changed
+// Searches one tile. If `is_bounded`, the coarsest screen has filled it already. `pairs` is the
+// driver's view of it, with the `reducer` and these functions of a row r of the tile:
+// - query(r, lane), target(r, lane) and limit(r, lane).
+// - listed(r): the lanes to search. wanted(r): those that the reducer wants by now.
+// - excess(r, lower, lane): how far a vector of float32 bounds is above its limits.
+// - within(r, lower): the lanes whose float64 bounds are within their limits.
+// - refresh(r, lane): called after a pair's limit may have changed.
 template <class Pairs>
-GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lanes)[kTileRows],
-                              Tile& tile, bool is_bounded, Pairs& pairs) {
+GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Tile& tile, bool is_bounded,
+                              Pairs& pairs) {
+    Lanes lanes[kTileRows];
+    std::fill_n(lanes, kTileRows, kAllLanes);
     const size_t height = at.height();
     Screen screen = is_bounded ? screens.coarsest : screens.first_to_try();
     for (; screen != kPrecise; screen = Screens::finer(screen)) {
@@ -131,7 +136,8 @@ GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lan
         if (height == kTileRows && !leaves_any(pairs, tile)) return screens.note(screen, false);
         size_t left = 0;
         for (size_t r = 0; r < height; r++)
-            left += std::popcount(lanes[r] &= lanes_left(pairs, r, tile.lower[r]));
+            left +=
+                std::popcount(lanes[r] &= pairs.listed(r) & lanes_left(pairs, r, tile.lower[r]));
         const bool failed = screens.leaves_too_many(screen, left, height);
         screens.note(screen, failed);
         if (failed) continue;
@@ -139,6 +145,7 @@ GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Lanes (&lan
             if (lanes[r]) recheck_row(screens, screen, at, r, lanes[r], tile.lower[r], pairs);
         return;
     }
+    for (size_t r = 0; r < height; r++) lanes[r] &= pairs.listed(r);
     PreciseTile precise;
     screens.bound_precisely(at, lanes, precise);
     for (size_t r = 0; r < height; r++)

@@ -14,6 +14,7 @@
 #include "hierarchy/pair_table.h"
 #include "neighbors/index.h"
 #include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 
 namespace gpukm::GPUKM_ISA {
 

@@ -12,7 +12,7 @@
 #include "hierarchy/cluster_means.h"
 #include "hierarchy/mean_index.h"
 #include "hierarchy/pair_table.h"
-#include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/query_block.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -24,7 +24,7 @@ struct MeanError {
 
 class CheapestMerge : public IndexReducer {
    public:
-    static constexpr bool kHasScratch = true, kHasPenalties = true, kNeedsDistance = false;
+    static constexpr bool kKeepsNearest = true, kHasPenalties = true, kNeedsDistance = false;
 
     CheapestMerge(const MeanIndex& index, const QueryList& list, const MeanError& error,
                   double* costs, i32* nearest)

@@ -13,7 +13,7 @@
 #include "hierarchy/cluster_means.h"
 #include "hierarchy/pair_table.h"
 #include "neighbors/index.h"
-#include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/tree.h"
 
 namespace gpukm::GPUKM_ISA {

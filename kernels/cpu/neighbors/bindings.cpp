@@ -15,6 +15,7 @@
 #include "neighbors/index_search.h"
 #include "neighbors/nearest_in_lanes.h"
 #include "neighbors/nearest_outside.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/tree.h"
 #include "neighbors/within.h"
 

@@ -9,7 +9,7 @@
 #include "common/tile.h"
 #include "common/union_find.h"
 #include "neighbors/index.h"
-#include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/query_block.h"
 
 namespace gpukm::GPUKM_ISA {

@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "common/base.h"
+#include "common/threads.h"
 #include "common/tile.h"
 #include "common/union_find.h"
 #include "neighbors/index.h"
-#include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/query_block.h"
 #include "neighbors/tree.h"
 

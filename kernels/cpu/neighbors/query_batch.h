@@ -1,0 +1,197 @@
+// The queries that search an index together, and their search of one leaf. A query is an index into
+// the search's list of them, and a target is a position in the index.
+#pragma once
+
+#include <bit>
+#include <memory>
+#include <numeric>
+#include <vector>
+
+#include "common/base.h"
+#include "common/screens.h"
+#include "common/search.h"
+#include "common/simd.h"
+#include "common/tile.h"
+#include "neighbors/index.h"
+#include "neighbors/query_block.h"
+#include "neighbors/screen_boxes.h"
+#include "neighbors/tree.h"
+
+namespace gpukm::GPUKM_ISA {
+
+// A reducer with the hooks for a tree. Threads share it, each with its own queries.
+struct IndexReducer : Reducer {
+    // True if each query just keeps its own nearest few. Then each thread takes a copy, the nearest
+    // cells are searched first, and `wants_target` must give all the lanes or none.
+    static constexpr bool kKeepsNearest = false;
+
+    // A value that the query's block caches, so that the next two can test all its lanes at once.
+    i32 label(size_t) const { return 0; }
+    Lanes wants_node(const QueryBlock&, size_t) const { return kAllLanes; }
+    Lanes wants_target(const QueryBlock&, u32) const { return kAllLanes; }
+
+    double node_penalty(size_t) const { return 0; }  // at most that of any of its targets
+
+    // If true, a node wholly within the limit gets one `found_node`, instead of a `found` per row.
+    bool takes_nodes() const { return false; }
+    void found_node(size_t, size_t) {}
+};
+
+struct QueryList {
+    const Rows* others;  // null if the queries are the index's own
+    const i32* numbers;  // rows of `others`, or ascending positions
+    size_t size;
+};
+
+template <class Asked>
+class QueryBatch {
+   public:
+    const Index& index;
+    const QueryList list;
+    Asked& reducer;
+    const std::unique_ptr<BoxScreen> boxes;  // null unless the index has a k-d tree
+    Buffer<QueryBlock> blocks;
+    Screens* screens = nullptr;
+    size_t screened = 0;  // targets, by each block
+
+    QueryBatch(const Index& index, const QueryList& list, Asked& reducer)
+        : index(index),
+          list(list),
+          reducer(reducer),
+          boxes(index.box_screen(list.others)),
+          panels_(index.query_panels(list.others)) {}
+
+    size_t most_queries() const { return (panels_ ? panels_->most_panels : 1) * kTileLanes; }
+
+    void start(Span queries) {
+        open_.resize(queries.end - queries.first);
+        std::iota(open_.begin(), open_.end(), queries.first);
+        listed_leaf_ = SIZE_MAX;
+        pack();
+    }
+
+    // Repacks the queries if those that are not answered would fill fewer blocks.
+    void drop_answered() {
+        size_t count = 0;
+        for (const QueryBlock& block : blocks) count += std::popcount(block.open);
+        if (count + kTileLanes > blocks.size() * kTileLanes) return;
+        open_.clear();
+        for (const QueryBlock& block : blocks)
+            for (Lanes left = block.open; left; left &= left - 1)
+                open_.push_back(block.queries[std::countr_zero(left)]);
+        pack();
+    }
+
+    // Copies what the reducer now says of a query to its block.
+    GPUKM_INLINE void refresh(QueryBlock& block, size_t lane) {
+        const size_t query = block.queries[lane];
+        const double limit = block.limits[lane] = reducer.limit(query);
+        block.labels[lane] = reducer.label(query);
+        block.open &= ~(Lanes{limit < 0} << lane);
+        if (Asked::kHasPenalties) block.slopes[lane] = reducer.slope(query);
+        if (!panels_) return;
+        block.screen_limits[lane] = screen_limit(limit, screens->unit);
+        if (Asked::kHasPenalties)
+            block.screen_slopes[lane] = screen_factor(block.slopes[lane] * slope_unit_);
+    }
+
+    // The lanes for which these distances, with this penalty, are within the limits.
+    static GPUKM_INLINE Lanes within(const QueryBlock& block, const double* lower, double penalty) {
+        const auto penalized = [&](size_t lane) {
+            if (!Asked::kHasPenalties) return load(lower + lane);
+            return multiply_add(load(block.slopes + lane), broadcast(penalty), load(lower + lane));
+        };
+        return lanes_at_most<double>(penalized, each_of(block.limits));
+    }
+
+    void scan(QueryBlock& block, size_t leaf, Lanes lanes) {
+        if (!Asked::kKeepsNearest || leaf != listed_leaf_) list_targets(block, leaf, lanes);
+        screened += count_;
+        const u32* rows = index.is_by_position() ? targets_ : rows_;
+        for (size_t top = 0; top < count_ && lanes & block.open; top += kTileRows) {
+            Pairs pairs{*this, reducer, block, top, lanes};
+            search_tile(*screens, {rows + top, count_ - top, block.panel}, tile_, false, pairs);
+        }
+    }
+
+   private:
+    // The view that `search_tile` needs.
+    struct Pairs {
+        QueryBatch& batch;
+        Asked& reducer;
+        QueryBlock& block;
+        size_t top;
+        Lanes scanned;
+
+        size_t query(size_t, size_t lane) const { return block.queries[lane]; }
+        u32 target(size_t r, size_t) const { return batch.targets_[top + r]; }
+        double limit(size_t, size_t lane) const { return block.limits[lane]; }
+        void refresh(size_t, size_t lane) { batch.refresh(block, lane); }
+
+        GPUKM_INLINE Lanes listed(size_t r) const {
+            return block.open & (Asked::kKeepsNearest ? scanned : batch.wanted_[top + r]);
+        }
+        GPUKM_INLINE Lanes wanted(size_t r) const {
+            return Asked::kKeepsNearest ? kAllLanes
+                                        : block.open & reducer.wants_target(block, target(r, 0));
+        }
+        GPUKM_INLINE Lanes within(size_t r, const double* lower) const {
+            return QueryBatch::within(block, lower, reducer.penalty(target(r, 0)));
+        }
+        GPUKM_INLINE Floats excess(size_t r, const float* lower, size_t lane) const {
+            const Floats excess = load(lower + lane) - load(block.screen_limits + lane);
+            if (!Asked::kHasPenalties) return excess;
+            return multiply_add(load(block.screen_slopes + lane),
+                                broadcast(batch.penalties_[top + r]), excess);
+        }
+    };
+
+    // Puts the queries of `open_` into as few blocks as hold them.
+    void pack() {
+        blocks.assign((open_.size() + kTileLanes - 1) / kTileLanes, QueryBlock{});
+        if (open_.empty()) return;
+        numbers_.resize(open_.size());
+        for (size_t i = 0; i < open_.size(); i++) numbers_[i] = list.numbers[open_[i]];
+        if (boxes) screens = &boxes->prepare(numbers_);
+        if (panels_) screens = &panels_->prepare(numbers_);
+        penalty_unit_ = reducer.penalty_unit(screens->unit);
+        slope_unit_ = screens->unit / penalty_unit_;
+        for (size_t i = 0; i < open_.size(); i++) {
+            QueryBlock& block = blocks[i / kTileLanes];
+            block.panel = i / kTileLanes;
+            block.queries[i % kTileLanes] = block.last_query = open_[i];
+            block.open |= Lanes{1} << i % kTileLanes;
+            refresh(block, i % kTileLanes);
+        }
+    }
+
+    GPUKM_INLINE void list_targets(const QueryBlock& block, size_t leaf, Lanes lanes) {
+        const Node node = index.tree.nodes[listed_leaf_ = leaf];
+        size_t count = 0;
+        for (u32 target = node.first; target < node.end; target++) {
+            const Lanes wanted = lanes & reducer.wants_target(block, target);
+            targets_[count] = target;
+            if (!Asked::kKeepsNearest) wanted_[count] = wanted;
+            if (Asked::kHasPenalties)
+                penalties_[count] = screen_factor(reducer.penalty(target) * penalty_unit_);
+            count += wanted != 0;
+        }
+        count_ = count;
+        if (index.is_by_position()) return;
+        for (size_t i = 0; i < count; i++) rows_[i] = index.order[targets_[i]];
+    }
+
+    const std::unique_ptr<QueryPanels> panels_;  // null if the boxes' screen serves the leaves too
+    double penalty_unit_ = 1, slope_unit_ = 1;
+    std::vector<u32> open_;
+    std::vector<i32> numbers_;
+
+    // The targets of the last leaf that some query wants.
+    size_t listed_leaf_ = SIZE_MAX, count_ = 0;
+    u32 targets_[Index::kLeafRows], rows_[Index::kLeafRows];
+    Lanes wanted_[Index::kLeafRows];
+    float penalties_[Index::kLeafRows];
+    Tile tile_ = {};
+};
+
+}  // namespace gpukm::GPUKM_ISA
