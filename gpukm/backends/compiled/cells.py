@@ -51,4 +51,6 @@ def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
     lasts = np.flatnonzero(np.diff(cells, append=-1))
     places = np.empty_like(order)
     places[order] = np.arange(n)
-    return Cells(order, (lasts + 1).astype(np.int32), places[pivots[labels[lasts]]], distances[lasts])
+    return Cells(
+        order, (lasts + 1).astype(np.int32), places[pivots[labels[lasts]]], distances[lasts]
+    )

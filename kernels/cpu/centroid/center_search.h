@@ -81,7 +81,7 @@ class CenterSearch {
         }
     };
 
-    // The view that `search_tile` needs.
+    // The view that `screen_tile` needs.
     struct Pairs {
         CenterSearch& search;
         Asked& reducer;
@@ -146,7 +146,9 @@ class CenterSearch {
         Stored& own = is_bounded ? stored(top, panel) : scratch_[panel + 1 == panels_];
         if (!is_bounded) std::fill_n(own.lanes, kTileRows, lanes_of(panel));
         Pairs pairs = pairs_at(top, panel, own.lanes);
-        search_tile(*screens_, place(top, panel), own.tile, is_bounded, pairs);
+        Survivors left;
+        screen_tile(*screens_, place(top, panel), own.tile, is_bounded, pairs, left);
+        recheck_tile(*screens_, place(top, panel), own.tile, left, pairs);
     }
 
     void recheck_lowest(size_t count) {
@@ -155,7 +157,6 @@ class CenterSearch {
         for (size_t panel = 0; panel < panels_; panel++)
             for (size_t top = 0; top < rows_.size(); top += kTileRows)
                 screens_->bound(screen, place(top, panel), stored(top, panel).tile);
-        const double per_unit = 1 / screens_->unit;
         listed_.resize(k_ + 1);
         for (size_t i = 0; i < rows_.size(); i++) {
             const size_t r = i % kTileRows, top = i - r;
@@ -168,7 +169,8 @@ class CenterSearch {
                 // The reducer is sure to want these, so no bound is worth refining.
                 const float lower =
                     std::exchange(stored(top, panel).tile.lower[r][lane], kInfinity);
-                recheck(*screens_, kDirect, place(top, panel), r, lane, lower * per_unit, pairs);
+                recheck(*screens_, kDirect, place(top, panel), r, lane, lower * screens_->per_unit,
+                        pairs);
             }
             refresh(i);
         }

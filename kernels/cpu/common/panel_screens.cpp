@@ -1,6 +1,7 @@
 // The screens' tiles are compiled here, once, for all the searches.
 
 #include <algorithm>
+#include <bit>
 #include <span>
 #include <utility>
 
@@ -29,7 +30,7 @@ PanelScreens<Real>::PanelScreens(const Rows& rows, const Panels<Real>& panels,
       reader_(rows),
       reference_(rows, panels[0], panels.norms.data(), panels.manhattan) {
     coarsest = panels.has_axes() ? kAxes : panels.screen == kFewColumns ? kDirect : panels.screen;
-    unit = panels.unit(), is_exact = true;
+    unit = panels.unit(), per_unit = 1 / unit, is_exact = true;
     // A single pair has a fixed cost of about 100 columns. Without that, these many pairs would
     // cost as much as a row of the finer screen's tile.
     const auto most = [&](double pairs) { return 2 + size_t(pairs * rows.d / (rows.d + 100)); };
@@ -132,6 +133,13 @@ Interval PanelScreens<Real>::refine(Screen screen, u32 row, size_t slot) {
     const float lower = direct_bounds_.lower(direct_squares<Real>(
         reference_.selected(), panels_[slot], rows_.d, panels_.centering.scale));
     return {lower, direct_bounds_.upper(lower)};
+}
+
+template <class Real>
+void PanelScreens<Real>::prefetch_codes(const TilePlace& at, const Lanes* lanes) const {
+    u32 rows = 0;
+    for (size_t r = 0; r < at.height(); r++) rows |= (lanes[r] != 0) << r;
+    for (; rows; rows &= rows - 1) int8_.prefetch_row(at.rows[std::countr_zero(rows)]);
 }
 
 template <class Real>

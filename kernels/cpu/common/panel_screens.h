@@ -26,6 +26,7 @@ class PanelScreens final : public Screens {
     void bound(Screen screen, const TilePlace& at, Tile& tile) override;
     void bound_precisely(const TilePlace& at, const Lanes* wanted, PreciseTile& tile) override;
     Interval refine(Screen screen, u32 row, size_t slot) override;
+    void prefetch_codes(const TilePlace& at, const Lanes* lanes) const override;
     double distance(u32 row, size_t slot) override;
 
     // The upper bound that goes with a `lower` one from row r of the last tile.

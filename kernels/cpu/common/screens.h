@@ -17,7 +17,8 @@ namespace gpukm::GPUKM_ISA {
 class Screens {
    public:
     Screen coarsest = kPrecise;
-    double unit = 1;        // the factor from reference distances to centred units
+    double unit = 1,
+           per_unit = 1;    // the factor from reference distances to centred units, and back
     bool is_exact = false;  // kPrecise gives the reference distances themselves
 
     virtual ~Screens() = default;
@@ -29,6 +30,9 @@ class Screens {
 
     // Bounds one pair as `screen` would: kInt8 after kAxes, and kDirect after kInt8.
     virtual Interval refine(Screen, u32, size_t) { return {-kInfinity, kInfinity}; }
+
+    // For the tile's rows that have a lane left by kAxes, as `refine` will soon read them.
+    virtual void prefetch_codes(const TilePlace&, const Lanes*) const {}
 
     // The reference distance.
     virtual double distance(u32 row, size_t slot) = 0;

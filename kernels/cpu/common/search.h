@@ -51,7 +51,7 @@ GPUKM_INLINE float screen_limit(double limit, double unit) {
 // A slope or a penalty in float32. Lowering it is safe, and keeps their product finite.
 GPUKM_INLINE float screen_factor(double factor) { return std::min(factor, 0x1p60); }
 
-// Decides one pair that a tile has left, by ever finer bounds. `pairs` is as in `search_tile`.
+// Decides one pair that a tile has left, by ever finer bounds. `pairs` is as in `screen_tile`.
 template <class Pairs>
 GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, size_t r,
                           size_t lane, double lower, Pairs& pairs) {
@@ -67,8 +67,8 @@ GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, 
         if (screen != kAxes && screen != kInt8) break;
         screen = Screens::finer(screen);
         const Interval bounds = screens.refine(screen, at.rows[r], slot);
-        lower = bounds.lower / screens.unit;
-        if (is_within((bounds.lower + bounds.upper) / 2 / screens.unit))
+        lower = bounds.lower * screens.per_unit;
+        if (is_within((bounds.lower + bounds.upper) / 2 * screens.per_unit))
             screen = kDirect;  // likely in
     }
     if (reducer.kNeedsDistance && !(screen == kPrecise && screens.is_exact)) {
@@ -107,7 +107,7 @@ GPUKM_INLINE bool leaves_any(const Pairs& pairs, const Tile& tile) {
 template <class Pairs, class Bound>
 GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& at, size_t r,
                               Lanes lanes, const Bound* lower, Pairs& pairs) {
-    const double per_unit = screen == kPrecise ? 1 : 1 / screens.unit;
+    const double per_unit = screen == kPrecise ? 1 : screens.per_unit;
     // The earlier rows may have changed the limits.
     if (lanes &= lanes_left(pairs, r, lower)) lanes &= pairs.wanted(r);
     for (; lanes; lanes &= lanes - 1) {
@@ -117,39 +117,57 @@ GPUKM_INLINE void recheck_row(Screens& screens, Screen screen, const TilePlace& 
     }
 }
 
-// Searches one tile. If `is_bounded`, the coarsest screen has filled it already. `pairs` is the
-// driver's view of it, with the `reducer` and these functions of a row r of the tile:
+// What the float32 screens have left of a tile.
+struct Survivors {
+    Screen screen;  // the last one used, or kPrecise if that has yet to be
+    bool any;
+    Lanes lanes[kTileRows];
+};
+
+// The loop's first half. If `is_bounded`, the coarsest screen has filled the tile already. `pairs`
+// is the driver's view of it, with the `reducer` and these functions of a row r of the tile:
 // - query(r, lane), target(r, lane) and limit(r, lane).
 // - listed(r): the lanes to search. wanted(r): those that the reducer wants by now.
 // - excess(r, lower, lane): how far a vector of float32 bounds is above its limits.
 // - within(r, lower): the lanes whose float64 bounds are within their limits.
 // - refresh(r, lane): called after a pair's limit may have changed.
 template <class Pairs>
-GPUKM_INLINE void search_tile(Screens& screens, const TilePlace& at, Tile& tile, bool is_bounded,
-                              Pairs& pairs) {
-    Lanes lanes[kTileRows];
-    std::fill_n(lanes, kTileRows, kAllLanes);
+GPUKM_INLINE void screen_tile(Screens& screens, const TilePlace& at, Tile& tile, bool is_bounded,
+                              const Pairs& pairs, Survivors& left) {
     const size_t height = at.height();
-    Screen screen = is_bounded ? screens.coarsest : screens.first_to_try();
+    Screen& screen = left.screen = is_bounded ? screens.coarsest : screens.first_to_try();
+    std::fill_n(left.lanes, kTileRows, kAllLanes);
     for (; screen != kPrecise; screen = Screens::finer(screen)) {
         if (!std::exchange(is_bounded, false)) screens.bound(screen, at, tile);
-        if (height == kTileRows && !leaves_any(pairs, tile)) return screens.note(screen, false);
-        size_t left = 0;
-        for (size_t r = 0; r < height; r++)
-            left +=
-                std::popcount(lanes[r] &= pairs.listed(r) & lanes_left(pairs, r, tile.lower[r]));
-        const bool failed = screens.leaves_too_many(screen, left, height);
+        size_t count = 0;
+        if (height < kTileRows || leaves_any(pairs, tile))
+            for (size_t r = 0; r < height; r++)
+                count += std::popcount(left.lanes[r] &=
+                                       pairs.listed(r) & lanes_left(pairs, r, tile.lower[r]));
+        const bool failed = screens.leaves_too_many(screen, count, height);
         screens.note(screen, failed);
         if (failed) continue;
-        for (size_t r = 0; left && r < height; r++)
-            if (lanes[r]) recheck_row(screens, screen, at, r, lanes[r], tile.lower[r], pairs);
+        if ((left.any = count) && screen == kAxes) screens.prefetch_codes(at, left.lanes);
         return;
     }
-    for (size_t r = 0; r < height; r++) lanes[r] &= pairs.listed(r);
+    left.any = true;
+    for (size_t r = 0; r < height; r++) left.lanes[r] &= pairs.listed(r);
+}
+
+// The loop's second half. A driver may screen the next tile first, while the rows are fetched.
+template <class Pairs>
+GPUKM_INLINE void recheck_tile(Screens& screens, const TilePlace& at, const Tile& tile,
+                               const Survivors& left, Pairs& pairs) {
+    if (!left.any) return;
     PreciseTile precise;
-    screens.bound_precisely(at, lanes, precise);
-    for (size_t r = 0; r < height; r++)
-        if (lanes[r]) recheck_row(screens, kPrecise, at, r, lanes[r], precise.lower[r], pairs);
+    if (left.screen == kPrecise) screens.bound_precisely(at, left.lanes, precise);
+    for (size_t r = 0; r < at.height(); r++) {
+        if (!left.lanes[r]) continue;
+        if (left.screen == kPrecise)
+            recheck_row(screens, kPrecise, at, r, left.lanes[r], precise.lower[r], pairs);
+        else
+            recheck_row(screens, left.screen, at, r, left.lanes[r], tile.lower[r], pairs);
+    }
 }
 
 }  // namespace gpukm::GPUKM_ISA

@@ -98,7 +98,7 @@ class CellSweep {
         screens.bound(screens.coarsest, {&pivot, 1, block.panel}, tile_);
         alignas(kCacheLine) double lower[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>)
-            store(lower + lane, load_doubles(&tile_.lower[0][lane]) * (1 / screens.unit));
+            store(lower + lane, load_doubles(&tile_.lower[0][lane]) * screens.per_unit);
         return block.open & cell.reached_by(block, lower, index_.manhattan);
     }
 

@@ -108,14 +108,25 @@ class QueryBatch {
         if (!Asked::kKeepsNearest || leaf != listed_leaf_) list_targets(block, leaf, lanes);
         screened += count_;
         const u32* rows = index.is_by_position() ? targets_ : rows_;
-        for (size_t top = 0; top < count_ && lanes & block.open; top += kTileRows) {
+        const auto place = [&](size_t top) {
+            return TilePlace{rows + top, count_ - top, block.panel};
+        };
+        // After the leading axes, a tile's recheck waits for the next tile's screen.
+        const size_t delay = screens->coarsest == kAxes ? kTileRows : 0;
+        Survivors left[2];
+        for (size_t top = 0; top < count_ + delay && lanes & block.open; top += kTileRows) {
             Pairs pairs{*this, reducer, block, top, lanes};
-            search_tile(*screens, {rows + top, count_ - top, block.panel}, tile_, false, pairs);
+            size_t turn = top / kTileRows % 2;
+            if (top < count_)
+                screen_tile(*screens, place(top), tiles_[turn], false, pairs, left[turn]);
+            if (top < delay) continue;
+            turn = (pairs.top -= delay) / kTileRows % 2;
+            recheck_tile(*screens, place(pairs.top), tiles_[turn], left[turn], pairs);
         }
     }
 
    private:
-    // The view that `search_tile` needs.
+    // The view that `screen_tile` needs.
     struct Pairs {
         QueryBatch& batch;
         Asked& reducer;
@@ -172,11 +183,11 @@ class QueryBatch {
             const Lanes wanted = lanes & reducer.wants_target(block, target);
             targets_[count] = target;
             if (!Asked::kKeepsNearest) wanted_[count] = wanted;
-            if (Asked::kHasPenalties)
-                penalties_[count] = screen_factor(reducer.penalty(target) * penalty_unit_);
             count += wanted != 0;
         }
         count_ = count;
+        for (size_t i = 0; Asked::kHasPenalties && panels_ && i < count; i++)
+            penalties_[i] = screen_factor(reducer.penalty(targets_[i]) * penalty_unit_);
         if (index.is_by_position()) return;
         for (size_t i = 0; i < count; i++) rows_[i] = index.order[targets_[i]];
     }
@@ -191,7 +202,7 @@ class QueryBatch {
     u32 targets_[Index::kLeafRows], rows_[Index::kLeafRows];
     Lanes wanted_[Index::kLeafRows];
     float penalties_[Index::kLeafRows];
-    Tile tile_ = {};
+    Tile tiles_[2] = {};
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -95,3 +95,28 @@ def test_the_merge_table_is_its_twins(engine):
     edges = rng.permutation(300)[rng.permutation(edges)].astype(np.int32)
     assert np.array_equal(engine.merge_table(edges), NumpyBackend().merge_table(edges))
     assert engine.merge_table(edges[:0]).shape == (0, 3)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f8"])
+def test_dense_rows_that_are_nearly_all_zero_are_searched_as_csr(engine, dtype):
+    rng = np.random.default_rng(0)
+    rows = ((rng.random((200, 400)) < 0.005) * rng.integers(1, 4, (200, 400))).astype(dtype)
+    assert engine.neighbor_index(rows)._is_sparse
+    check_searches(engine, rows, rng.integers(0, 3, (10, 400)).astype(dtype), False, count=5)
+
+
+@pytest.mark.parametrize("manhattan", [False, True])
+def test_csr_rows_with_a_dominant_column(engine, manhattan):
+    rng = np.random.default_rng(0)
+    rows = (rng.random((300, 100)) < 0.05) * 1.0
+    rows[:, 3] = (rng.random(300) < 0.7) * (20240100 + rng.integers(1, 6, 300))
+    check_searches(
+        engine, csr_array(rows), csr_array(rows[::9] + (rows[::9] == 1)), manhattan, count=5
+    )
+
+
+@pytest.mark.parametrize("d", [8, 20, 40])
+def test_groups_so_far_apart_that_float32_ranks_nothing_between_them(engine, d):
+    rows = np.random.default_rng(0).normal(size=(600, d))
+    rows[:, 0] = 1e7 * (np.arange(600) % 3)
+    check_searches(engine, rows, rows[::20] + 4e6, False, count=210)

@@ -1,10 +1,10 @@
-"""Every screen pair_bounds the reference distance, and tightly enough to be of use."""
+"""Every screen bounds the reference distance, and tightly enough to be of use."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from gpukm.backends.compiled.centering import centering_of
 from gpukm.backends.compiled.centers import prepare
@@ -17,21 +17,29 @@ from tests.backends.compiled.strategies import problems
 from tests.data import blobs, near_ties, some_rows
 
 
-def pair_bounds(engine, rows, centers, screen, centering, manhattan=False):
-    """The lower bounds, the reference distances and the upper bounds, each [row, centre]."""
+def reference(engine, rows, centers, manhattan=False):
     shape = rows.shape[0], len(centers)
-    lower, upper = np.empty(shape), np.empty(shape)
-    prepared = prepare(engine, centers, Plan(screen, len(centers), 1), centering, manhattan)
-    engine.kernels_for(rows.dtype).pair_bounds(view_of(rows), prepared, screen, False, lower, upper)
     pairs = np.indices(shape).reshape(2, -1)
-    return lower, Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape), upper
+    return Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape)
+
+
+def pair_bounds(engine, rows, centers, screen, centering, manhattan=False, singly=False):
+    """The lower bounds, the reference distances and the upper bounds, each [row, centre]."""
+    lower, upper = np.empty((2, rows.shape[0], len(centers)))
+    plan = Plan(Screen.INT8 if screen == Screen.AXES else screen, len(centers), 1)
+    prepared = prepare(engine, centers, plan, centering, manhattan)
+    engine.kernels_for(rows.dtype).pair_bounds(
+        view_of(rows), prepared, screen, singly, lower, upper
+    )
+    return lower, reference(engine, rows, centers, manhattan), upper
 
 
 @settings(max_examples=300)
-@given(problems(), st.sampled_from(["int8", "direct", "manhattan"]), st.booleans())
+@given(problems(), st.sampled_from(["INT8", "DIRECT", "PRODUCT", "manhattan"]), st.booleans())
 def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, centering_from_rows):
     rows, centers, _ = problem
-    screen = Screen.SPARSE if issparse(rows) else Screen.INT8 if kind == "int8" else Screen.DIRECT
+    is_direct = kind == "manhattan" or (kind == "PRODUCT" and rows.shape[1] > 32)
+    screen = Screen.SPARSE if issparse(rows) else Screen.DIRECT if is_direct else Screen[kind]
     centering = (
         centering_of(engine, rows, screen)
         if centering_from_rows
@@ -40,6 +48,34 @@ def test_the_reference_distance_is_within_the_bounds(engine, problem, kind, cent
     lower, exact, upper = pair_bounds(engine, rows, centers, screen, centering, kind == "manhattan")
     assert (lower <= exact).all()
     assert (exact <= upper).all()
+
+
+@settings(max_examples=100)
+@given(problems().filter(lambda problem: not issparse(problem[0])))
+def test_the_difference_of_two_distances_is_within_its_bounds(engine, problem):
+    rows, centers, _ = problem
+    lower, upper = np.empty((2, len(rows), len(centers)))
+    plan, centering = Plan(Screen.INT8, len(centers), 1), centering_of(engine, rows, Screen.INT8)
+    prepared = prepare(engine, centers, plan, centering)
+    engine.kernels_for(rows.dtype).difference_bounds(view_of(rows), prepared, lower, upper)
+    exact = reference(engine, rows, centers)
+    assert (lower <= exact - exact[:, :1]).all()
+    assert (exact - exact[:, :1] <= upper).all()
+
+
+@pytest.mark.parametrize("manhattan", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("share", [1, 0.3])
+def test_a_dominant_sparse_column_leaves_the_bounds_tight(engine, dtype, manhattan, share):
+    random = np.random.default_rng(0)
+    X = (random.random((300, 200)) < 0.03) * random.uniform(0.5, 2, (300, 200))
+    X[:, 77] = (random.random(300) < share) * (20240100 + 2 * random.integers(0, 15, 300))
+    rows, centers = csr_array(X.astype(dtype)), X[:40].astype(dtype)
+    centering = centering_of(engine, rows, Screen.SPARSE)
+    lower, exact, upper = pair_bounds(engine, rows, centers, Screen.SPARSE, centering, manhattan)
+    assert (lower <= exact).all()
+    assert (exact <= upper).all()
+    assert (upper - lower < 0.01 + 1e-4 * exact).all()
 
 
 @pytest.mark.parametrize("rounded", ["rows", "centers"])
