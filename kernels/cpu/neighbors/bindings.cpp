@@ -120,7 +120,7 @@ inline void define_nearest(nb::class_<Index>& index) {
             const NearestRequest request{count, data_of(distances, queries.size() * count),
                                          data_of(rows, queries.size() * count), self.order};
             const QueryList list = query_list(self, others, queries);
-            if (self.has_boxes() && count <= NearestInLanes::kMostCount)
+            if (self.screen == kFewColumns && count <= NearestInLanes::kMostCount)
                 return new TaskOf(self, list, NearestInLanes(request));
             return new TaskOf(self, list, Nearest<IndexReducer>(request));
         },

@@ -9,14 +9,14 @@
 #include "common/nearest.h"
 #include "common/simd.h"
 #include "common/tile.h"
-#include "neighbors/index_search.h"
+#include "neighbors/query_batch.h"
 #include "neighbors/query_block.h"
 
 namespace gpukm::GPUKM_ISA {
 
 class NearestInLanes : public IndexReducer {
    public:
-    static constexpr bool kHasScratch = true, kTakesLanes = true;
+    static constexpr bool kKeepsNearest = true, kTakesLanes = true;
     static constexpr size_t kMostCount = 32;
 
     explicit NearestInLanes(const NearestRequest& request) : request_(request) {}

@@ -2,6 +2,7 @@
 // the search's list of them, and a target is a position in the index.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 #include <numeric>
@@ -35,6 +36,11 @@ struct IndexReducer : Reducer {
     // If true, a node wholly within the limit gets one `found_node`, instead of a `found` per row.
     bool takes_nodes() const { return false; }
     void found_node(size_t, size_t) {}
+
+    // If true, `found_lanes(block, target, lanes, distances)` replaces `found`, and lowers the
+    // block's limits itself. Only for kFewColumns, whose batch is one block and whose bounds are
+    // exact.
+    static constexpr bool kTakesLanes = false;
 };
 
 struct QueryList {
@@ -107,22 +113,10 @@ class QueryBatch {
     void scan(QueryBlock& block, size_t leaf, Lanes lanes) {
         if (!Asked::kKeepsNearest || leaf != listed_leaf_) list_targets(block, leaf, lanes);
         screened += count_;
-        const u32* rows = index.is_by_position() ? targets_ : rows_;
-        const auto place = [&](size_t top) {
-            return TilePlace{rows + top, count_ - top, block.panel};
-        };
-        // After the leading axes, a tile's recheck waits for the next tile's screen.
-        const size_t delay = screens->coarsest == kAxes ? kTileRows : 0;
-        Survivors left[2];
-        for (size_t top = 0; top < count_ + delay && lanes & block.open; top += kTileRows) {
-            Pairs pairs{*this, reducer, block, top, lanes};
-            size_t turn = top / kTileRows % 2;
-            if (top < count_)
-                screen_tile(*screens, place(top), tiles_[turn], false, pairs, left[turn]);
-            if (top < delay) continue;
-            turn = (pairs.top -= delay) / kTileRows % 2;
-            recheck_tile(*screens, place(pairs.top), tiles_[turn], left[turn], pairs);
-        }
+        if constexpr (Asked::kTakesLanes)
+            give_lanes(block, lanes);
+        else
+            search_tiles(block, lanes);
     }
 
    private:
@@ -156,6 +150,37 @@ class QueryBatch {
                                 broadcast(batch.penalties_[top + r]), excess);
         }
     };
+
+    TilePlace place(const QueryBlock& block, size_t top) const {
+        return {(index.is_by_position() ? targets_ : rows_) + top, count_ - top, block.panel};
+    }
+
+    GPUKM_INLINE void search_tiles(QueryBlock& block, Lanes lanes) {
+        // After the leading axes, a tile's recheck waits for the next tile's screen.
+        const size_t delay = screens->coarsest == kAxes ? kTileRows : 0;
+        Survivors left[2];
+        for (size_t top = 0; top < count_ + delay && lanes & block.open; top += kTileRows) {
+            Pairs pairs{*this, reducer, block, top, lanes};
+            size_t turn = top / kTileRows % 2;
+            if (top < count_)
+                screen_tile(*screens, place(block, top), tiles_[turn], false, pairs, left[turn]);
+            if (top < delay) continue;
+            turn = (pairs.top -= delay) / kTileRows % 2;
+            recheck_tile(*screens, place(block, pairs.top), tiles_[turn], left[turn], pairs);
+        }
+    }
+
+    GPUKM_INLINE void give_lanes(QueryBlock& block, Lanes lanes) {
+        Lanes wanted[kTileRows];
+        std::fill_n(wanted, kTileRows, lanes);
+        PreciseTile tile;
+        for (size_t top = 0; top < count_; top += kTileRows) {
+            screens->bound_precisely(place(block, top), wanted, tile);
+            for (size_t r = 0; r < place(block, top).height(); r++)
+                if (const Lanes left = lanes & within(block, tile.lower[r], 0))
+                    reducer.found_lanes(block, targets_[top + r], left, tile.lower[r]);
+        }
+    }
 
     // Puts the queries of `open_` into as few blocks as hold them.
     void pack() {

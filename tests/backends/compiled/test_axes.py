@@ -1,4 +1,4 @@
-"""The screen on the leading axes: any axes give a bound, good ones a tight one, and none a new bit."""
+"""The screen on the leading axes: any axes give a bound, and good ones a tight one."""
 
 import numpy as np
 import pytest

@@ -110,9 +110,7 @@ def test_csr_rows_with_a_dominant_column(engine, manhattan):
     rng = np.random.default_rng(0)
     rows = (rng.random((300, 100)) < 0.05) * 1.0
     rows[:, 3] = (rng.random(300) < 0.7) * (20240100 + rng.integers(1, 6, 300))
-    check_searches(
-        engine, csr_array(rows), csr_array(rows[::9] + (rows[::9] == 1)), manhattan, count=5
-    )
+    check_searches(engine, rows, rows[::9] + (rows[::9] == 1), manhattan, sparse=True)
 
 
 @pytest.mark.parametrize("d", [8, 20, 40])
