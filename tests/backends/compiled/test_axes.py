@@ -32,6 +32,7 @@ def chosen(monkeypatch):
     monkeypatch.setattr(axes, "_LEAST_SAVING", -np.inf)
     monkeypatch.setattr(axes, "_SAMPLE_BYTES", 0)
     monkeypatch.setattr(axes, "_FITTED", 200)
+    monkeypatch.setattr("gpukm.backends.compiled.centers._FEW_ROWS", 0)
     monkeypatch.setattr(axes, "leading_axes", lambda X: found.append(choose(X)) or found[-1])
     return found
 
@@ -152,7 +153,7 @@ def test_every_search_gives_its_twins_bits(engine, chosen):
 @pytest.mark.parametrize("linkage", ["ward", "average"])
 def test_a_hierarchy_has_the_same_merges(path, chosen, monkeypatch, linkage):
     X = low_rank(600)
-    metric = "euclidean" if linkage == "ward" else "sqeuclidean"
+    metric = "euclidean" if linkage == "ward" else "cosine"
     merges = gpukm.linkage(X, linkage, metric=metric, backend="numpy")
     assert any(found is not None for found in chosen)
     monkeypatch.setattr(axes, "_LEAST_SAVING", np.inf)

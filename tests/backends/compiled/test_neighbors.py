@@ -79,11 +79,12 @@ def test_a_tree_of_many_subtrees_with_equal_values(engine, d, dtype, values):
 
 def test_a_tree_of_a_dozen_columns_prunes_where_the_rows_fill_few(engine):
     rng = np.random.default_rng(0)
+    everyone = np.arange(3000, dtype=np.int32)
     flat = rng.normal(size=(3000, 2)) @ rng.normal(size=(2, 12))
     for rows, prunes in (flat, True), (rng.normal(size=(3000, 12)), False):
         index, queries = engine.neighbor_index(rows), np.arange(0, 3000, 50)
         found = np.empty((3000, 3)), np.empty((3000, 3), np.int32)
-        search = index.compiled.nearest(None, np.arange(3000, dtype=np.int32), *found)
+        search = index.compiled.nearest(None, everyone, *found)
         assert (search.run(slice(None)) < 0.25 * 3000 * 3000 / 32) == prunes
         expected = NumpyBackend().neighbor_index(rows).nearest(queries, 40)
         np.testing.assert_equal(index.nearest(queries, 40), expected)
