@@ -37,6 +37,11 @@ def ten_times_places() -> np.ndarray:
     return X + np.random.default_rng(0).normal(0, 0.1, X.shape)
 
 
+def float32(name: str) -> np.ndarray:
+    with np.load(real_file(name)) as archive:
+        return archive["X"].astype(np.float32)
+
+
 def tokens_file(download: bool = True) -> str:
     """The network is tried only for a file that is not in Hugging Face's cache yet."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache

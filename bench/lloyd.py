@@ -14,6 +14,7 @@ WORKS = [  # a name, the rows, k and the iterations
     ("MNIST", data.mnist, 10, 50),
     ("MNIST", data.mnist, 100, 30),
     ("MNIST", data.mnist, 1000, 10),
+    ("BANKING", partial(data.float32, "banking77.npz"), 1000, 10),
     ("TOKENS", data.tokens, 1024, 6),
     ("Noise, 200,000 × 128", partial(data.gaussian, 200_000, 128, 1, apart=0), 256, 20),
     ("Colours, 2M × 3", data.colours, 64, 20),
@@ -22,6 +23,12 @@ WORKS = [  # a name, the rows, k and the iterations
     ("Overlapping blobs, 1M × 12", partial(data.gaussian, 1_000_000, 12, 10), 10, 20),
     ("Overlapping blobs, 500,000 × 32", partial(data.gaussian, 500_000, 32, 50), 100, 20),
     ("Halves 10,000 apart, 100,000 × 128", data.far_halves, 100, 15),
+    (
+        "20 groups far apart, 100,000 × 128",
+        partial(data.gaussian, 100_000, 128, 20, apart=1000),
+        100,
+        15,
+    ),
 ]
 _MOST_ELKAN_BOUNDS = 10**8  # it keeps n × k of them
 

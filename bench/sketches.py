@@ -29,11 +29,6 @@ SEEDS = range(5)
 _LEAST_SECONDS = 1.0  # shorter fits are repeated, as one call of a few milliseconds is mostly noise
 
 
-def _float32(name: str) -> np.ndarray:
-    with np.load(data.real_file(name)) as archive:
-        return archive["X"].astype(np.float32)
-
-
 def _mnist_with_large_rows() -> np.ndarray:
     X = data.mnist().copy()
     X[::400] *= 1e5
@@ -42,8 +37,8 @@ def _mnist_with_large_rows() -> np.ndarray:
 
 ROWS: dict[str, Callable[[], np.ndarray]] = {
     "MNIST": data.mnist,
-    "USPS": partial(_float32, "usps.npz"),
-    "BANKING": partial(_float32, "banking77.npz"),
+    "USPS": partial(data.float32, "usps.npz"),
+    "BANKING": partial(data.float32, "banking77.npz"),
     "LETTER": partial(data.named, "LETTER"),
     "Digits": lambda: load_digits().data,
     "MNIST, one row in 400 times 1e5": _mnist_with_large_rows,
