@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from importlib.metadata import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
 from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.screens import planning, tensor
 from gpukm.backends.cuda.screens.planning import FLOAT16, INT8, Tile
+from gpukm.backends.cuda.screens.task import Reducer, Task
 
 H100 = Limits(90, 132, 227 << 10)
 _REGISTERS, _MOST_WARPS = 1 << 16, 64  # of one of its processors
@@ -80,14 +81,15 @@ def _is_product(instruction: Instruction) -> bool:
 
 
 def tile_loops(code: list[Instruction]) -> list[list[Instruction]]:
-    """The tensor-core screen's loops around its products, out to the one over centre tiles."""
+    """A screen's loops around its products, out to the one that reduces them."""
     loops = [
         [each for each in code if branch.target <= each.address <= branch.address]
         for branch in code
         if branch.target is not None and branch.target < branch.address
     ]
-    loops = sorted((loop for loop in loops if any(map(_is_product, loop))), key=len)
-    ranks = [any(each.name.startswith("FMNMX") for each in loop) for loop in loops]
+    is_product = _is_product if any(map(_is_product, code)) else lambda each: ".128" in each.name
+    loops = sorted((loop for loop in loops if any(map(is_product, loop))), key=len)
+    ranks = [any(each.name.startswith(("FMNMX", "FSETP")) for each in loop) for loop in loops]
     return loops[: ranks.index(True) + 1]
 
 
@@ -102,8 +104,20 @@ def instructions_a_score(tile: Tile, code: list[Instruction], d: int) -> tuple[f
     return (len(whole) - len(chunk)) / scores, a_chunk * tile.chunks(d) / scores
 
 
-def tensor_variant(tile: Tile) -> Variant:
-    return Variant.of("common/screen_tensor.cu", Real=_FLOAT32, **tile.definitions)
+def tensor_variant(
+    tile: Tile, reducer: Reducer = Reducer.LABEL, penalized: bool = False
+) -> Variant:
+    task = Task(reducer, {}, 0, penalized)
+    return Variant.of("common/screen_tensor.cu", **tile.definitions, **task.definitions)
+
+
+def simt_variant(
+    rows: dict[str, Any], tile: int, reducer: Reducer = Reducer.LABEL, penalized: bool = False
+) -> Variant:
+    """`rows` has Value, Real, SPARSE and MANHATTAN."""
+    own = {"Score": rows["Real"], "TILE_CENTERS": tile, "THREADS": planning.SIMT_THREADS}
+    task = Task(reducer, {}, 0, penalized)
+    return Variant.of("common/screen_simt.cu", **rows, **own, **task.definitions)
 
 
 def kernels() -> None:
@@ -127,25 +141,17 @@ def kernels() -> None:
             f"{once:.1f} + {in_chunks:.1f}",
             tile_loops(code)[-1],
         )
-    rows = {"Value": _FLOAT32, "Real": _FLOAT32, "SPARSE": False}
-    for kernel, variant in {
-        "screen_sparse": Variant.of(
-            "common/screen_sparse.cu",
-            **rows | {"SPARSE": True},
-            TILE_CENTERS=planning.GROUP,
-            TERMS=2,
-        ),
-        "screen_direct": Variant.of(
-            "common/screen_direct.cu", **rows, MANHATTAN=False, WIDTH=3, THREAD_ROWS=4
-        ),
-        "recheck": Variant.of(
-            "common/recheck.cu", **rows, MANHATTAN=False, THREADS=THREADS, SHORTLISTED=True
-        ),
-        "add_segments": Variant.of("sums.cu", **rows, LIMBS=2),
-    }.items():
+    rows = {"Value": _FLOAT32, "Real": _FLOAT32, "SPARSE": False, "MANHATTAN": False}
+    for kernel, variant in [
+        ("screen_simt", simt_variant(rows | {"SPARSE": True}, planning.GROUP)),
+        ("screen_simt", simt_variant(rows, planning.GROUP)),
+        ("recheck", Variant.of("common/recheck.cu", **rows, THREADS=THREADS)),
+        ("add_segments", Variant.of("sums.cu", **rows, LIMBS=2)),
+    ]:
         usage, code = _built(variant, kernel)
         blocks = _REGISTERS // (round_up(usage.registers, 8) * THREADS)
-        _row(kernel, usage, blocks * ceil_div(THREADS, WARP), "", code)
+        name = kernel + ", CSR" * dict(variant.definitions)["SPARSE"]
+        _row(name, usage, blocks * ceil_div(THREADS, WARP), "", code)
 
 
 def _built(variant: Variant, kernel: str) -> tuple[Usage, list[Instruction]]:

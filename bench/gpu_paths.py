@@ -20,23 +20,24 @@ from bench.measure import head, row
 
 
 class Path(NamedTuple):
-    """None leaves a choice to the planning. `tile` is wgmma's rows and centres."""
+    """None leaves a choice to the planning. `tile` is its rows and centres."""
 
     wgmma: bool | None = None
     coarse: bool | None = None
     tile: tuple[int, int] | None = None
-    cusparse: bool | None = None
+    tensor: bool | None = None
 
 
 DENSE = {
     "mma.sync": Path(wgmma=False, coarse=False),
+    "mma.sync 256 × 64": Path(wgmma=False, coarse=False, tile=(256, 64)),
     "mma.sync, 8 bits": Path(wgmma=False, coarse=True),
     "wgmma 128 × 128": Path(coarse=False, tile=(128, 128)),
     "wgmma 128 × 256": Path(coarse=False, tile=(128, 256)),
     "wgmma 256 × 128": Path(coarse=False, tile=(256, 128)),
     "wgmma, 8 bits": Path(coarse=True),
 }
-SPARSE = {"fused CSR": Path(cusparse=False), "cuSPARSE": Path(cusparse=True)}
+DIRECT = {"direct differences": Path(tensor=False)}
 
 
 @contextmanager
@@ -47,14 +48,14 @@ def forced(path: Path) -> Iterator[None]:
 
     def tile_for(limits: Any, shape: tuple[int, int], k: int, *types: Any) -> Any:
         tile, (rows, centers) = choose_tile(limits, shape, k, *types), path.tile
-        if tile.wgmma:
+        if tile.wgmma or (path.wgmma is False and k > 64):
             tile = tile._replace(strips=rows // 128, centers=centers)
         return tile.fitted(limits, shape[1], k)
 
     changes = {
         "has_wgmma": (path.wgmma, lambda *_: path.wgmma),
         "uses_coarse_screen": (path.coarse, lambda *_: path.coarse),
-        "uses_cusparse": (path.cusparse, lambda *_: path.cusparse),
+        "tensor_factors": (path.tensor, lambda *_: ()),
         "choose_tile": (path.tile, tile_for),
     }
     with ExitStack() as stack, warnings.catch_warnings():
@@ -68,22 +69,19 @@ def forced(path: Path) -> Iterator[None]:
 def paths(seconds: float = math.inf) -> None:
     """No work is begun after `seconds`."""
     deadline = time.monotonic() + seconds
-    wide = [work for work in works() if work.columns > 8]
-    sketched = [work for work in wide if work.name.startswith(("MNIST", "EMULATED"))]
-    thinned = {"method": "sparsify", "keep": 0.3}  # by default it might keep the rows dense
-    for choices, chosen, options in [(SPARSE, sketched, thinned), (DENSE, wide, {})]:
-        head("ms, sparsified" if options else "ms", "Planned", *choices)
-        for work in chosen:
-            if time.monotonic() > deadline:
-                row(work, "left out for lack of time", *[""] * len(choices))
-            else:
-                row(work, *_milliseconds(work, [Path(), *choices.values()], options))
-        print()
+    choices = DENSE | DIRECT
+    head("ms", "Planned", *choices)
+    for work in (work for work in works() if work.columns > 8):
+        if time.monotonic() > deadline:
+            row(work, "left out for lack of time", *[""] * len(choices))
+        else:
+            row(work, *_milliseconds(work, [Path(), *choices.values()]))
+    print()
 
 
-def _milliseconds(work: Work, choices: list[Path], options: dict[str, Any]) -> list[str]:
+def _milliseconds(work: Work, choices: list[Path]) -> list[str]:
     X = work.rows()
-    options = options | {"max_iter": work.iterations, "tol": 0, "random_state": 0}
+    options = {"max_iter": work.iterations, "tol": 0, "random_state": 0}
     fit = partial(gpukm.fit, X, work.k, init=data.some_rows(X, work.k), backend="cuda", **options)
     expected, times = cupy.asnumpy(fit().centers), []
     for path in choices:

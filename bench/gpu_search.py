@@ -25,6 +25,7 @@ def gpu_search(seconds: float = math.inf) -> None:
     works = {  # each with its size, and its size on the emulator
         "flash-kmeans's own example": (_batch, (32, 75_600, 128, 1000), (2, 60, 16, 4)),
         "the nearest centres": (_nearest, (10**6, 128, 4096), (80, 16, 9)),
+        "the nearest centres, unscaled": (_nearest_unscaled, (250_000, 1024), (90, 9)),
         "a product quantiser's codebooks": (_batch, (48, 65_536, 8, 256), (2, 60, 8, 4)),
         "equal sizes": (_balanced, (25_000, 128, 128), (20, 16, 2)),
     }
@@ -37,12 +38,21 @@ def gpu_search(seconds: float = math.inf) -> None:
 
 
 def _nearest(n: int, d: int, k: int) -> None:
-    X = data.gaussian(n, d, k, xp=cupy)
+    _eight_nearest(data.gaussian(n, d, k, xp=cupy), k)
+
+
+def _nearest_unscaled(n: int, k: int) -> None:
+    """One column is so wide that the search steps down to direct differences."""
+    _eight_nearest(cupy.asarray(data.unscaled_table(n)).astype(np.float32), k, " unscaled")
+
+
+def _eight_nearest(X: Any, k: int, kind: str = "") -> None:
+    n, d = X.shape
     model = gpukm.fit(X, k, init=data.some_rows(X, k), max_iter=2)
     runs = {"gpukm": partial(model.nearest, X, 8)}
     if find_spec("torch") and not emulated():
         runs["PyTorch, cdist and topk"] = partial(_top_by_torch, X, model.centers, 8)
-    _rows(f"The 8 nearest of {k:,}, {n:,} × {d}", runs)
+    _rows(f"The 8 nearest of {k:,}, {n:,} × {d}{kind}", runs)
 
 
 def _balanced(n: int, d: int, k: int) -> None:

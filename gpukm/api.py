@@ -13,6 +13,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends import select_backend
+from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.coordinates import is_longitude_first
@@ -86,22 +87,26 @@ def fit(
         callback: Called with each `Iteration`. If it returns True, the fit ends there.
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
     """
-    algorithm = configure(method, metric, {"k": k, **options})
+    configured = configure(method, metric, {"k": k, **options})
     run, preprocessing = Run(random_state, progress, callback), Preprocessing(scale, missing)
-    with open_session(X, backend, memory_limit) as session:
-        algorithm, preprocessing, weights = preprocess(
-            algorithm, preprocessing, session, sample_weight, run
-        )
-        algorithm = algorithm.checked_against(session.source)
-        if checkpoint is not None:
-            settings = algorithm.settings() | preprocessing.settings()
-            if session.source.stored is not None:
-                session.keeps_zeros = stored_zeros.are_kept_by(Path(checkpoint), CHECKPOINT_VERSION)
-                settings |= {} if session.keeps_zeros else stored_zeros.DROPPED
-            algorithm = replace(algorithm, **run.open_checkpoint(checkpoint, settings))
-        with run.fitting(getattr(algorithm, "max_iter", None)):
-            model = algorithm.fit(data_for(algorithm, session, weights, run), run)
-        return model._of_given_rows(preprocessing, session)
+    for attempt in ATTEMPTS:
+        with attempt, open_session(X, backend, memory_limit) as session:
+            algorithm, learned, weights = preprocess(
+                configured, preprocessing, session, sample_weight, run
+            )
+            algorithm = algorithm.checked_against(session.source)
+            if checkpoint is not None:
+                settings = algorithm.settings() | learned.settings()
+                if session.source.stored is not None:
+                    session.keeps_zeros = stored_zeros.are_kept_by(
+                        Path(checkpoint), CHECKPOINT_VERSION
+                    )
+                    settings |= {} if session.keeps_zeros else stored_zeros.DROPPED
+                algorithm = replace(algorithm, **run.open_checkpoint(checkpoint, settings))
+            with run.fitting(getattr(algorithm, "max_iter", None)):
+                model = algorithm.fit(data_for(algorithm, session, weights, run), run)
+            return model._of_given_rows(learned, session)
+    raise AssertionError("the last attempt suppresses nothing")
 
 
 def linkage(

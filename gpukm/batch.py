@@ -9,6 +9,7 @@ import numpy as np
 
 from gpukm.api import data_for, preprocess
 from gpukm.backends import select_backend
+from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Backend
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import checked_limit, device_holding, session_on
@@ -88,10 +89,12 @@ def fit_batch(
         count_one()
         return model
 
-    engine = select_backend(backend, limit, next(iter(devices), None))
-    at_once = max(1, int(engine.budget / max(map(_bytes_of, problems))))
-    with counting(progress, count) as count_one, engine.activate():
-        return engine.run_together([partial(fit_one, index) for index in range(count)], at_once)
+    for attempt in ATTEMPTS:
+        engine = select_backend(backend, limit, next(iter(devices), None))
+        at_once = max(1, int(engine.budget / max(map(_bytes_of, problems))))
+        with attempt, counting(progress, count) as count_one, engine.activate():
+            return engine.run_together([partial(fit_one, index) for index in range(count)], at_once)
+    raise AssertionError("the last attempt suppresses nothing")
 
 
 def _problems(Xs: Any) -> list[Any]:

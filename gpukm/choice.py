@@ -11,6 +11,7 @@ import numpy as np
 from gpukm import checks
 from gpukm.api import data_for, preprocess
 from gpukm.backends import host
+from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.data import cosine
 from gpukm.data.dataset import Dataset
@@ -159,22 +160,26 @@ def choose_k(
         method = replace(method, improve=True)
     if method.metric == "precomputed":
         raise ValueError("choose_k needs the rows themselves, not precomputed distances")
-    with open_session(X, backend, memory_limit) as session:
-        counts = _checked_counts(ks, session)
-        method, learned, weights = preprocess(
-            replace(method, k=counts[0]), preprocessing, session, weights, run
-        )
-        assert isinstance(method, _WithK)
-        methods = {k: replace(method, k=k).checked_against(session.source) for k in counts}
-        largest = methods[counts[-1]]
-        found = _choose(
-            methods, data_for(largest, session, weights, run), run, criterion, size, learned
-        )
-        fits = {k: model._of_given_rows(learned, session) for k, model in found.fits.items()}
-        rows, dropped = found.sample_indices, session.dropped
-        return replace(
-            found, fits=fits, sample_indices=rows if dropped is None else dropped.among_all(rows)
-        )
+    for attempt in ATTEMPTS:
+        with attempt, open_session(X, backend, memory_limit) as session:
+            counts = _checked_counts(ks, session)
+            first, learned, kept = preprocess(
+                replace(method, k=counts[0]), preprocessing, session, weights, run
+            )
+            assert isinstance(first, _WithK)
+            methods = {k: replace(first, k=k).checked_against(session.source) for k in counts}
+            largest = methods[counts[-1]]
+            found = _choose(
+                methods, data_for(largest, session, kept, run), run, criterion, size, learned
+            )
+            fits = {k: model._of_given_rows(learned, session) for k, model in found.fits.items()}
+            rows, dropped = found.sample_indices, session.dropped
+            return replace(
+                found,
+                fits=fits,
+                sample_indices=rows if dropped is None else dropped.among_all(rows),
+            )
+    raise AssertionError("the last attempt suppresses nothing")
 
 
 def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:

@@ -18,28 +18,27 @@ constexpr double MOST_COARSE_LOAD = 0.4;
 __device__ inline void open_assignment(const Worklist& work) {
     int* counters = work.counters;
     const int bounds_rest = counters[BOUNDS_RESTING], coarse_rest = counters[COARSE_RESTING];
-    const double fine_load = (double)Selection(work).count * work.fine_cost;
+    const double fine_load = (double)(bounds_rest ? work.count : counters[ACTIVE]) * work.fine_cost;
     const bool bounds_paid = counters[ACTIVE] <= MOST_ACTIVE * work.count;
-    const bool coarse_paid = *work.coarse_load <= MOST_COARSE_LOAD * fine_load;
+    const bool coarse_paid = work.loads[COARSE_LOAD] <= MOST_COARSE_LOAD * fine_load;
     counters[BOUNDS_RESTING] = bounds_rest ? bounds_rest - 1 : bounds_paid ? 0 : BOUNDS_REST;
     counters[COARSE_RESTING] = coarse_rest ? coarse_rest - 1 : coarse_paid ? 0 : COARSE_REST;
-    counters[ACTIVE] = counters[DEFERRED] = counters[FOR_WARPS] = counters[FOR_BLOCKS] = 0;
-    *work.coarse_load = 0;
+    counters[ACTIVE] = counters[DEFERRED] = counters[DOUBTFUL] = counters[CROWDED] = 0;
+    work.loads[COARSE_LOAD] = work.loads[CROWDED_LOAD] = 0;
 }
 
 // The first kernel of an assignment. drifts[centre] = scale * the distance that the centre has
 // moved since `previous`, rounded up. One warp per centre.
-extern "C" __global__ void track_centers(const i64* halted, Worklist work,
-                                         const Real* __restrict__ centers, int width, double scale,
+extern "C" __global__ void track_centers(Worklist work, const Real* __restrict__ centers, int width,
                                          Real* __restrict__ previous, float* drifts) {
-    if (*halted) return;
+    if (*work.halted) return;
     if (thread_index() == 0) open_assignment(work);
     for (i64 center = warp_index(); center < work.centers; center += warp_count()) {
         double sum = 0;
 #pragma unroll 8
         for (i64 at = center * width + lane(); at < (center + 1) * width; at += WARP) {
             const Real value = centers[at];
-            sum += square((widen(value) - widen(previous[at])) * scale);
+            sum += square((widen(value) - widen(previous[at])) * *work.scale);
             previous[at] = value;
         }
         sum = warp_sum(sum);
@@ -48,15 +47,16 @@ extern "C" __global__ void track_centers(const i64* halted, Worklist work,
 }
 
 // Subtracts from each row's margin its own centre's drift and the largest drift. Rows left with a
-// margin of at most `reserve` go into work.active, to be screened. `reserve` is 0 except in FEKM.
-extern "C" __global__ void test_bounds(const i64* halted, Worklist work, const float* drifts,
-                                       float reserve) {
+// margin of at most `reserve`, unscaled, go into work.active, to be screened. `reserve` is 0 except
+// in FEKM.
+extern "C" __global__ void test_bounds(Worklist work, const float* drifts, double reserve) {
     constexpr int BATCH = 4 * THREADS;  // rows tested per atomicAdd on the global counter
     __shared__ int spent[BATCH];
     __shared__ int spent_count, first_place;
     __shared__ float warp_drifts[THREADS / WARP];
-    if (*halted || work.counters[BOUNDS_RESTING]) return;
+    if (*work.halted || work.counters[BOUNDS_RESTING]) return;
 
+    const float least = reserve * *work.scale;
     float farthest = 0;
     for (int center = threadIdx.x; center < work.centers; center += THREADS) {
         farthest = max(farthest, drifts[center]);
@@ -74,7 +74,7 @@ extern "C" __global__ void test_bounds(const i64* halted, Worklist work, const f
             if (row >= work.count) continue;
             const float margin = work.margins[row] - (drifts[work.labels[row]] + farthest);
             work.margins[row] = margin * (1 - OUTWARD);
-            if (!(margin > reserve)) spent[atomicAdd(&spent_count, 1)] = row;
+            if (!(margin > least)) spent[atomicAdd(&spent_count, 1)] = row;
         }
         __syncthreads();  // `spent` is complete
         const int count = spent_count;

@@ -12,10 +12,6 @@ extern "C" __global__ void fill_signs(u64 key, i64 count, int dim, double* signs
     }
 }
 
-__device__ inline double power_of_two(int exponent) {
-    return __longlong_as_double((exponent + 1023LL) << 52);
-}
-
 // Rounds each row to `integers` of magnitude at most 2^row_bits, times units[row]. `integers` has
 // the layout of rows.values. One warp per row.
 extern "C" __global__ void round_rows(Rows rows, int row_bits, int lowest_exponent,

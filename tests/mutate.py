@@ -16,30 +16,20 @@ ROOT = Path(__file__).parents[1]
 KERNELS = ROOT / "kernels"
 VARIABLE = "GPUKM_MUTANT_KERNELS"
 # The tests likeliest to notice go first, and the other quick ones only if those pass.
-LIKELIEST = {
-    "common/k_nearest.cu": ["tests/backends/test_k_nearest.py"],
+SEARCHES = [
+    "tests/backends/test_k_nearest.py",
+    "tests/backends/test_seeding_operations.py",
+    "tests/backends/test_neighbors.py",
+    "tests/backends/cuda/test_neighbors.py",
+    "tests/backends/cuda/test_costs.py",
+]
+LIKELIEST = {  # by the start of a file's path
+    "common/reducers.cuh": SEARCHES,
+    "pairs.cu": SEARCHES[1:],
+    "neighbors/": SEARCHES,
+    "hierarchy/": ["tests/backends/test_hierarchy.py"],
+    "mixture/": ["tests/backends/test_mixture.py"],
     "medians.cu": ["tests/methods/test_medians.py"],
-    "common/screen_manhattan.cu": [
-        "tests/methods/test_medians.py",
-        "tests/backends/test_labels.py",
-    ],
-    "common/store_products.cu": ["tests/backends/test_k_nearest.py"],
-    **dict.fromkeys(
-        (
-            *(
-                "neighbors/questions.cuh",
-                "neighbors/union_find.cuh",
-                "neighbors/search_tree.cu",
-                "neighbors/recheck_candidates.cu",
-            ),
-            *(
-                "neighbors/filter_tensor.cu",
-                "neighbors/filter_direct.cu",
-                "neighbors/filter_inverted.cu",
-            ),
-        ),
-        ("tests/backends/test_neighbors.py", "tests/backends/cuda/test_neighbors.py"),
-    ),
     **dict.fromkeys(
         ("draw.cu", "seeding.cu", "common/stats.cu", "sums.cu"),
         ("tests/backends/test_operations.py", "tests/methods"),
@@ -56,29 +46,32 @@ SYNCHRONISATION = re.compile(
 )
 CHANGES = {
     "common/ranking.cuh": [
-        ("if (!(third > limit)) return", "if (false) return"),
+        ("if (!(third > limit))", "if (false)"),
         ("second > limit ? first_group : second_group", "first_group"),
         ("follows ? second : min(third, least)", "follows ? third : min(third, least)"),
         ("leads ? first_group : follows ? group", "follows ? group"),
-        ("Real second = own.second;", "Real second = SPARE_SCORE;"),
+        ("Score second = own.second;", "Score second = SPARE_SCORE;"),
         ("second = min(second, own.slots[slot]);", ""),
         (" && __popc(tied) == 1", ""),
         ("left; left &= left - 1", "left; left = 0"),
         ("reach * terms.centers[TERMS * center + 1] + ", ""),
-        ("send_to_recheck(work, row, candidates)", "send_to_recheck(work, row, 1)"),
-        ("norm + limit, norm", "norm + own.best, norm"),
-        ("own[0] - reach * own[1]", "own[0]"),
+        ("(work, row, candidates);", "(work, row, 1);"),
+        ("upper = norm + limit", "upper = norm + own.best"),
+        ("estimate_limit(own.best, terms.tolerance)", "own.best"),
+        ("work.margins[row] = root_below(lower, scale);", "work.margins[row] = 1e30;"),
+        (" | mask << (SLOTS - RANKED_SLOTS)", ""),
+        (" | mask << other % PARTS * RANKED_SLOTS", ""),
         ("(terms.norms[row] + lift) *", "terms.norms[row] *"),
         ("terms.norms[row] - lift;", "terms.norms[row];"),
         ("own.runner_up > limit", "!(own.runner_up <= limit)"),
     ],
     "common/screen_tensor.cu": [
-        ("max(reach, terms.reaches[row])", "terms.reaches[row]"),
+        ("max(i ? reach : 0, terms.reaches[row])", "terms.reaches[row]"),
         ("fmaf(-reach, own.y, own.x)", "own.x"),
         ("fmaf(-reach, own.w, own.z)", "own.z"),
         (" && place < selected.count", ""),
         ("rankings[i].raise_to_zero();", ";"),
-        ("max(lift, terms.norms[row])", "0"),
+        ("lift = max(lift, ", "lift = 0 * max(lift, "),
         ("rankings[i].clear();", "if (first == 0) rankings[i].clear();"),
     ],
     "common/tile_product.cuh": [
@@ -96,9 +89,12 @@ CHANGES = {
     ],
     "common/recheck.cu": [
         ("other.center < center", "other.center > center"),
-        ("WARPS == 1 && ", ""),
+        ("min(listed, work.margins[index])", "listed"),
+        ("min(listed, work.margins[index])", "work.margins[index]"),
+        ("min(first, other.second)", "other.second"),
+        ("rough.center = exact.center;", ""),
         ("first < length; first +=", "first < min(length, WARPS); first +="),
-        ("estimate_limit(warp_min(own), tolerance)", "warp_min(own)"),
+        ("estimate_limit(rough.first, tolerance)", "rough.first"),
         ("center < centers ? center : -1", "center"),
     ],
     "bounds.cu": [
@@ -106,34 +102,76 @@ CHANGES = {
         ("drifts[work.labels[row]] + farthest", "drifts[work.labels[row]]"),
         ("work.margins[row] = margin * (1 - OUTWARD);", ""),
     ],
-    "common/k_nearest.cu": [
-        ("entry.center < other.center", "entry.center > other.center"),
-        ("all_moved = moved == WARP;", "all_moved = false;"),
-        ("lower <= threshold", "lower < threshold"),
-        ("sweep < 2", "sweep < 1"),
-        ("sum / tolerance - ESTIMATE_UNDERFLOW", "sum"),
-        (" && lower < infinity()", ""),
+    "common/reducers.cuh": [
+        (": terms.norms[query] * (1.0 - terms.norm_error)", ": terms.norms[query] * 1.001"),
+        ("DIRECT ? terms.tolerance :", "DIRECT ? 1 - 0x1p-19 :"),
+        ("DIRECT ? min(score, SPARE_SCORE) : score", "score"),
+        ("given != 0 && !(slope > 0x1p-120 && slope < 0x1p120)", "false"),
+        ("member < 2 && queries[i] >= 0", "member < 1 && queries[i] >= 0"),
     ],
+    "common/screen_simt.cu": [
+        ("center[0] - reach * center[1]", "center[0]"),
+        ("Real(infinity());", "0;"),
+    ],
+    "neighbors/search.cuh": [
+        ("penalty - fabs(penalty) * 0x1p-20", "penalty + fabs(penalty) * 0x1p-20"),
+        ("if (is_known(question, query, row)) return;", ""),
+        ("words[word] &= (1u << targets % WARP) - 1;", ";"),
+        ("place < targets.count) rechecker", "true) rechecker"),
+    ],
+    "pairs.cu": [("if (pair < 0) continue;", ""), ("left && pair < count", "left")],
+    "hierarchy/linkage.cuh": [
+        ("cluster < other.cluster", "cluster > other.cluster"),
+        ("min(cost == least ? cluster : none().cluster)", "max(cost == least ? cluster : 0)"),
+    ],
+    "hierarchy/means.cuh": [("shift * (2 * sqrt(most) + shift)", "0")],
+    "hierarchy/search_means.cu": [
+        ("blur_of(means.shifts[own], most) +", ""),
+        ("most / (2 * means.sizes[own])", "most / (2.1 * means.sizes[own])"),
+        ("most - means.variances[own]", "most - 1.1 * means.variances[own]"),
+        ("-1 / means.sizes[cluster]", "-0.9 / means.sizes[cluster]"),
+        (": means.variances[cluster]", ": 1.1 * means.variances[cluster]"),
+        ("Nearest{cost, cluster} <", "Nearest{cost, 0} <"),
+    ],
+    "hierarchy/cluster_means.cu": [
+        ("first < live.branches;", "first < 1;"),
+        ("is_greatest ? -own : own", "own"),
+        ("value < 2 * width + 2;", "value < 2 * width + 1;"),
+        ("<= most * (a + b)", "<= 0.9 * most * (a + b)"),
+        ("bound.variance) <= most", "bound.variance) <= 0.9 * most"),
+        ("waits = waits && item != next;", "waits = false;"),
+    ],
+    "hierarchy/pair_table.cu": [
+        ("other < table.count;", "other < min(table.count, WARP);"),
+        ("other <= own", "false"),
+    ],
+    "hierarchy/fill_table.cu": [
+        ("column < rows.width;", "column < min(rows.width, WARP);"),
+        (" + unit / 2", ""),
+    ],
+    "mixture/expectation.cu": [
+        ("log_prob > highest", "log_prob >= highest"),
+        (" - (float)CUTOFF", ""),
+        ("terms[0] + side * margin", "terms[0]"),
+        (" - side * 0.5f * screened.tolerance", ""),
+        ("if (side > 0 && square > 0x1p126f) square = 0x1p126f;", ""),
+        ("first < k; first +=", "first < 1; first +="),
+        ("slot < count; slot +=", "slot < min(count, WARP); slot +="),
+        ("a < d; a +=", "a < min(d, (i64)WARP); a +="),
+    ],
+    "mixture/screen.cu": [("a < rows.width; a +=", "a < min(rows.width, WARP); a +=")],
+    "mixture/moments.cu": [("first += parts * RUN", "first += count")],
     "neighbors/questions.cuh": [
         ("(u32)row < (u32)other.row", "(u32)row > (u32)other.row"),
         ("question.floors[own] <= limit", "question.floors[own] < limit"),
+        ("key + fabs(key) * 0x1p-40 + 0x1p-1000", "key - fabs(key) * 0x1p-19"),
         ("if (range.least != range.greatest) return true;", ""),
     ],
     "neighbors/union_find.cuh": [("if (parent == high) return;", "return;")],
     "neighbors/search_tree.cu": [
         ("box_distance(point, tree, node) <= limit", "box_distance(point, tree, node) < limit"),
     ],
-    "neighbors/filter_tensor.cu": [("reach = max(reach, terms.reaches[query]);", "")],
-    "neighbors/filter_direct.cu": [
-        ("estimate_limit(candidates.limits[query], tolerance)", "candidates.limits[query]"),
-    ],
     "neighbors/filter_inverted.cu": [(" + (tolerance - 1) * norms", "")],
-    "common/store_products.cu": [("if (row >= count) continue;", "")],
-    "common/worklist.cuh": [("    work.margins[row] = 0;", "")],
-    "common/screen_direct.cu": [("second[i] > limit", "second[i] >= best[i]")],
-    "common/screen_manhattan.cu": [
-        ("runner_up > estimate_limit(least, tolerance)", "runner_up >= least"),
-    ],
 }  # fmt: skip
 # The lines whose mutants cannot change a result, and why.
 HARMLESS = {
@@ -162,6 +200,10 @@ class Mutant(NamedTuple):
             (KERNELS / self.file).read_text().split("\n")[self.line_number - 1].strip()
         )
 
+    @property
+    def likeliest(self):
+        return next((LIKELIEST[each] for each in LIKELIEST if self.file.startswith(each)), SCREENS)
+
     def __str__(self):
         return f"{self.file}:{self.line_number}: {self.old!r} -> {self.new!r}"
 
@@ -182,7 +224,7 @@ def survives(mutant):
         path, end = Path(folder, mutant.file), mutant.start + len(mutant.old)
         text = path.read_text()
         path.write_text(text[: mutant.start] + mutant.new + text[end:])
-        return all(passes(tests, folder) for tests in (LIKELIEST.get(mutant.file, SCREENS), ALL))
+        return all(passes(tests, folder) for tests in (mutant.likeliest, ALL))
 
 
 def passes(tests, kernels):

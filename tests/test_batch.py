@@ -89,7 +89,7 @@ def test_more_iterations_take_as_many_launches_for_many_problems_as_for_one(emul
         return Counter(emulator.launches)
 
     Xs = [np.random.default_rng(0).random((n, 2), np.float32) + 1 for n in (900, 1100, 1300)]
-    assert (launches(Xs, 9) - launches(Xs, 8)).total() == 8 * 10
+    assert (launches(Xs, 9) - launches(Xs, 8)).total() == 8 * 11
 
 
 def test_ctrl_c_while_the_threads_start_ends_those_that_have(cuda, monkeypatch):

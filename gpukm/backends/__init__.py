@@ -11,6 +11,7 @@ from gpukm import checks
 from gpukm.backends import nvml
 from gpukm.backends.compiled import CompiledBackend, library
 from gpukm.backends.csr import is_device_sparse
+from gpukm.backends.faults import FAULTS, WrongResult
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.numpy.device import active_cpu
 from gpukm.backends.protocol import Backend
@@ -52,6 +53,8 @@ def select_backend(name: str, memory_limit: int | None, data_device: int | None)
     if nvml.gpu_names() or "cupy" in sys.modules:
         try:
             return _cuda_backend(None, memory_limit)
+        except WrongResult as error:
+            warnings.warn(f"running on the CPU: {error}", RuntimeWarning, stacklevel=3)
         except RuntimeError as error:
             _warn_of_idle_gpu(error)
     return host_backend(memory_limit)
@@ -91,7 +94,10 @@ def _cuda_backend(device: int | None, memory_limit: int | None) -> Backend:
         from gpukm.backends.cuda import CudaBackend
     except ImportError as error:
         raise RuntimeError(f"CUDA needs CuPy ({error}). {nvml.cure()}") from error
-    return CudaBackend(device, memory_limit)
+    backend = CudaBackend(device, memory_limit)
+    if backend.name in FAULTS:
+        raise WrongResult(FAULTS[backend.name])
+    return backend
 
 
 _warned = False

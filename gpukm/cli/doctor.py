@@ -1,6 +1,7 @@
 """`gpukm doctor`."""
 
 import platform
+import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -12,6 +13,7 @@ from scipy.sparse import csr_array
 import gpukm
 from gpukm.backends import nvml, select_backend
 from gpukm.backends.compiled import library
+from gpukm.backends.faults import FAULTS
 from gpukm.cli import options, output
 
 _EXTRAS = {
@@ -74,28 +76,39 @@ def _cuda_finds_no_gpu() -> bool:
 
 
 def _faults(backend: str) -> list[str]:
+    """Fits each family of methods on the GPU and on the CPU, and compares all that they return."""
     values = np.random.default_rng(0).normal(size=(200, 32)) + np.arange(200)[:, None] % 4
-    X = values.astype(np.float32)
+    X, few = values.astype(np.float32), {"k": 4, "random_state": 0, "max_iter": 4}
+    sparse = csr_array(X * (X > 1))
     cases: dict[str, tuple[Any, dict[str, Any]]] = {
-        "tensor cores": (X, {}),
-        "uint8 rows": ((np.abs(X) * 20).astype(np.uint8), {}),
-        "few columns": (X[:, :3], {}),
-        "cuBLAS": (values, {}),
-        "cuSPARSE": (csr_array(X * (X > 1)), {"metric": "cosine"}),
-        "sketches": (X, {"method": "sparsify", "dim": 16}),
-        "medians": (X, {"method": "medians"}),
+        "tensor cores": (X, few),
+        "uint8 rows": ((np.abs(X) * 20).astype(np.uint8), few),
+        "few columns": (X[:, :3], few),
+        "float64 rows": (values, few),
+        "sparse rows": (sparse, few | {"metric": "cosine"}),
+        "sparsification": (X, few | {"method": "sparsify", "dim": 16}),
+        "projection": (X, few | {"method": "project", "dim": 16}),
+        "medians": (X, few | {"method": "medians"}),
+        "medoids": (X, few | {"method": "medoids"}),
+        "size limits": (X, few | {"method": "balanced"}),
+        "mixtures": (X[:, :3], few | {"method": "mixture"}),
+        "DBSCAN": (X, {"method": "dbscan", "eps": 6.5}),
+        "sparse DBSCAN": (sparse[:60], {"method": "dbscan", "eps": 7.0}),
+        "HDBSCAN": (X[:, :3], {"method": "hdbscan"}),
+        "Ward's linkage": (X[:60], {"method": "agglomerative", "k": 4}),
+        "complete linkage": (X[:60], {"method": "agglomerative", "k": 4, "linkage": "complete"}),
     }
     faults = []
     for name, (rows, own) in cases.items():
-        expected = gpukm.fit(rows, 4, random_state=0, max_iter=4, backend="numpy", **own)
         try:
-            found = gpukm.fit(rows, 4, random_state=0, max_iter=4, backend=backend, **own)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", RuntimeWarning)  # of too few iterations
+                fits = [gpukm.fit(rows, backend=each, **own) for each in (backend, "numpy")]
         except Exception as error:  # reporting it is the point
             faults.append(f"{name} FAILED ({error})")
+            FAULTS.clear()  # so that the other families are tried
             continue
-        if not (
-            np.array_equal(found.centers, expected.centers)
-            and np.array_equal(found.labels, expected.labels)
-        ):
+        found, expected = (fit._stored_arrays(labels=True) for fit in fits)
+        if not all(np.array_equal(found[each], expected[each]) for each in expected):
             faults.append(f"{name} DIFFER from NumPy")
     return faults

@@ -15,6 +15,10 @@ __device__ inline i64 warp_count() { return thread_count() / WARP; }
 
 __device__ inline double infinity() { return __longlong_as_double(0x7ffLL << 52); }
 
+__device__ inline double power_of_two(int exponent) {
+    return __longlong_as_double((exponent + 1023LL) << 52);
+}
+
 // Correctly rounded operations. Unlike + and *, they are never contracted into an FMA, so they give
 // the same bits as NumPy.
 __device__ inline double add(double a, double b) { return __dadd_rn(a, b); }
@@ -66,3 +70,22 @@ __device__ inline double widen(T value) {
 // Rounds a float64 to the target's type, without flushing subnormals.
 __device__ inline void store(double* target, double value) { *target = value; }
 __device__ inline void store(float* target, double value) { *target = double_to_float(value); }
+
+// An *estimate* is a distance summed in T and in any order, so it has a small relative error.
+// `tolerance` is a little above 1, and covers that.
+template <class T>
+constexpr T ESTIMATE_UNDERFLOW = T(sizeof(T) == 4 ? 0x1p-100 : 0x1p-1000);
+
+// A pair whose estimate is above this limit is certainly farther than `distance`, which may itself
+// be an estimate. On overflow the limit is infinite, which is safe.
+template <class Distance, class T>
+__device__ inline T estimate_limit(Distance distance, T tolerance) {
+    return (T(distance) + ESTIMATE_UNDERFLOW<T>)*tolerance;
+}
+
+// A lower bound on the distance that has this estimate.
+template <class T>
+__device__ inline T estimate_floor(T estimate, T tolerance) {
+    return min(estimate, T(sizeof(T) == 4 ? 0x1p120 : 0x1p1000)) / tolerance -
+           ESTIMATE_UNDERFLOW<T>;
+}

@@ -1,17 +1,18 @@
 // Prepares rows and centres for a screen that uses dot products: centres, scales and rounds them,
-// and computes their terms of the error bound in ranking.cuh. One warp per vector. The symbols in
+// and computes their terms of the error bound in terms.cuh. One warp per vector. The symbols in
 // the comments are those of docs/cuda.md, "The error bound".
 //
 // Parameters: Factor, the type that is multiplied, and COPIES_ROWS. If that is false, the screen
 // multiplies the original rows, and each centre's bias makes up for their not being centred.
-#include "common/ranking.cuh"
-#include "common/rows.cuh"
+// MANHATTAN is for CSR rows only.
+#include "common/reference.cuh"
+#include "common/shortlist.cuh"
 #include "common/swizzle.cuh"
+#include "common/terms.cuh"
 
-// The screen works on (x - origin) * scale. The other members describe its arithmetic.
+// The screen works on (x - origin) * Terms::scale. The other members describe its arithmetic.
 struct Rounding {
     const double* origin;
-    double scale;
     double floor;           // f: added to a vector's length, to cover underflow in the product
     double residual_share;  // sigma: the typical |x - rounded x| / |x|
     double product_error;   // pi: a dot product's accumulation error, relative to |x| |c|
@@ -31,14 +32,14 @@ struct Step {
 // A vector's quantisation step, max |value| / 127. It is clamped so that the product of two steps
 // neither underflows nor overflows. Called by a whole warp.
 template <class T>
-__device__ inline Step step_of(const T* values, int width, const Rounding& rounding) {
+__device__ inline Step step_of(const T* values, int width, const double* origin, double scale) {
     if (!CODED) return {};
     double largest = 0;
 #pragma unroll 8
     for (int column = lane(); column < width; column += WARP) {
-        largest = max(largest, fabs(widen(values[column]) - rounding.origin[column]));
+        largest = max(largest, fabs(widen(values[column]) - origin[column]));
     }
-    const float size = max(0x1p-60, min(warp_max(largest) * rounding.scale / 127, 0x1p50));
+    const float size = max(0x1p-60, min(warp_max(largest) * scale / 127, 0x1p50));
     return {size, 1 / size};
 }
 
@@ -68,9 +69,10 @@ __device__ inline double round_into(T* target, double value, Step) {
 extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms terms,
                                         Factor* __restrict__ copies, int pitch) {
     constexpr int BATCH = 4;  // loads in flight
+    const double scale = *terms.scale;
     for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
         const Row row = row_of(rows, index);
-        const Step step = step_of(row.values, row.length, rounding);
+        const Step step = step_of(row.values, row.length, rounding.origin, scale);
         double norm = 0, length = 0, residual = 0;
         for (int first = lane(); first < row.length; first += BATCH * WARP) {
             Value values[BATCH];
@@ -82,25 +84,24 @@ extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms term
                 const int place = first + i * WARP;
                 if (place >= row.length) break;
                 double factor = widen(values[i]);
-                const double centered =
-                    (factor - (SPARSE ? 0 : rounding.origin[place])) * rounding.scale;
+                const double centered = (factor - (SPARSE ? 0 : rounding.origin[place])) * scale;
                 if constexpr (COPIES_ROWS) {
                     factor = round_into(copies + index * pitch + place, centered, step);
                     residual += square(centered - factor);
                 }
-                norm += square(centered);
-                length += square(factor);
+                norm += MANHATTAN ? 0 : square(centered);
+                length += term_of(factor);
             }
         }
         if (COPIES_ROWS && row.length + lane() < pitch)
             copies[index * pitch + row.length + lane()] = {};
         norm = warp_sum(norm);
-        length = sqrt(warp_sum(length)) + rounding.floor;
+        length = (MANHATTAN ? warp_sum(length) : sqrt(warp_sum(length))) + rounding.floor;
         const double reach = COPIES_ROWS
                                  ? max(length, sqrt(warp_sum(residual)) / rounding.residual_share)
-                                 : length * rounding.scale;
+                                 : length * scale;
         const bool ranked =
-            norm < 0x1p80 && reach < 0x1p40 && (sizeof(Real) == 8 || length < 0x1p60);
+            norm < 0x1p80 && reach < 0x1p40 && (sizeof(Score) == 8 || length < 0x1p60);
         if (lane() == 0) {
             terms.norms[index] = ranked ? norm : __longlong_as_double(0x7ff8LL << 48);
             terms.reaches[index] = ranked ? reach * UPWARD + TINY : 0;
@@ -110,10 +111,8 @@ extern "C" __global__ void prepare_rows(Rows rows, Rounding rounding, Terms term
 }
 
 // The rounded centres, padded with zeros to `slots` vectors of `pitch` columns. The layout is:
-// - a plain matrix, if tile_centers is 0;
 // - for dense rows, the swizzled tiles that tile_product.cuh copies to shared memory;
-// - for CSR rows, [tile, column, slot / 4, lane of the quad, slot % 4], with the slots of
-//   shortlist.cuh, so that each lane reads four slots of a column in one load.
+// - for CSR rows, that of screen_simt.cu.
 struct Vectors {
     Factor* values;
     int slots;
@@ -124,7 +123,6 @@ struct Vectors {
 __device__ inline Factor* place_of(const Vectors& vectors, i64 slot, int column) {
     constexpr int PIECE = 16 / sizeof(Factor), CHUNK = CENTER_PIECES * PIECE;
     const int size = vectors.tile_centers;
-    if (!size) return vectors.values + slot * vectors.pitch + column;
     const int within = (int)slot % size;
     Factor* tile = vectors.values + (slot - within) * vectors.pitch;
     if (SPARSE) {
@@ -146,20 +144,21 @@ extern "C" __global__ void prepare_centers(const i64* halted, const Real* __rest
                                            int count, int width, Rounding rounding, Terms terms,
                                            Vectors vectors) {
     if (*halted) return;
+    const double scale = *terms.scale;
     for (i64 slot = warp_index(); slot < vectors.slots; slot += warp_count()) {
         const Real* center = centers + slot * width;
         const int columns = slot < count ? width : 0;
-        const Step step = step_of(center, columns, rounding);
+        const Step step = step_of(center, columns, rounding.origin, scale);
         double norm = 0, residual = 0, offset = 0, offset_size = 0;
 #pragma unroll 8
         for (int column = lane(); column < columns; column += WARP) {
             const double origin = __ldg(rounding.origin + column);
-            const double centered = (widen(center[column]) - origin) * rounding.scale;
+            const double centered = (widen(center[column]) - origin) * scale;
             residual +=
                 square(centered - round_into(place_of(vectors, slot, column), centered, step));
-            norm += square(centered);
+            norm += term_of(centered);
             if constexpr (!COPIES_ROWS) {
-                const double term = 2 * origin * rounding.scale * centered;
+                const double term = 2 * origin * scale * centered;
                 offset += term;
                 offset_size += fabs(term);
             }
@@ -168,8 +167,10 @@ extern "C" __global__ void prepare_centers(const i64* halted, const Real* __rest
         residual = sqrt(warp_sum(residual));
         const double bias = norm + warp_sum(offset), size = norm + warp_sum(offset_size);
         const double length = sqrt(norm), rounded_length = length + residual + rounding.floor;
-        const double error = rounding.residual_share * length + residual +
-                             (rounding.product_error + rounding.score_error) * rounded_length;
+        const double error =
+            MANHATTAN ? rounding.score_error
+                      : rounding.residual_share * length + residual +
+                            (rounding.product_error + rounding.score_error) * rounded_length;
         const double slack = (rounding.score_error + rounding.float64_error) * size * UPWARD + TINY;
         // A centre so far out that its scores could overflow is replaced by zeros. It gets a
         // constant lower bound as its score, and an infinite slack.
@@ -179,7 +180,7 @@ extern "C" __global__ void prepare_centers(const i64* halted, const Real* __rest
                 *place_of(vectors, slot, column) = {};
         }
         if (lane() == 0) {
-            Real* own = terms.centers + TERMS * slot;
+            Score* own = terms.centers + TERMS * slot;
             own[0] = ranked ? bias - slack : slot < count ? 0x1p98 : SPARE_SCORE;
             own[1] = ranked ? 2 * error * UPWARD + TINY : 0;
             if (CODED) own[2] = step.size;

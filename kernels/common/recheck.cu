@@ -1,33 +1,50 @@
 // Finds the exact label of each row that a screen could not decide.
 //
-// float64 is slow on most GPUs, so the candidates are first narrowed by direct estimates in Real.
-// The reference distance decides among those that remain.
+// float64 is slow on most GPUs, so a dense row's candidates are first ranked by direct estimates in
+// Real. That gives its margin, and nearly always its label. Otherwise the reference distance
+// decides among those that the estimates leave.
 //
-// Parameters: THREADS and SHORTLISTED. If that is false, every centre is a candidate.
+// Parameter: THREADS.
 #include "common/reference.cuh"
 #include "common/shortlist.cuh"
 #include "common/worklist.cuh"
 
+__shared__ double warp_results[THREADS / WARP][3];  // room for a Nearest<double> each
+
+// The two smallest of some distances, and the centre of the first. Ties go to the lowest centre.
+template <class T>
 struct Nearest {
-    double distance;
+    T first, second;
     int center;
 
-    __device__ void offer(Nearest other) {
-        if (other.distance < distance || (other.distance == distance && other.center < center)) {
-            *this = other;
+    __device__ static Nearest of(T distance = infinity(), int center = 0) {
+        return {distance, T(infinity()), center};
+    }
+
+    __device__ void merge(Nearest other) {
+        const bool leads = other.first < first || (other.first == first && other.center < center);
+        second = leads ? min(first, other.second) : min(second, other.first);
+        if (leads) first = other.first, center = other.center;
+    }
+
+    // Merges those of all the lanes of WARPS warps, and gives each the result.
+    template <int WARPS>
+    __device__ void share() {
+#pragma unroll
+        for (int half = WARP / 2; half; half /= 2) {
+            const auto other = [&](auto own) { return __shfl_xor_sync(ALL_LANES, own, half); };
+            merge({other(first), other(second), other(center)});
+        }
+        if constexpr (WARPS > 1) {
+            Nearest* found = (Nearest*)warp_results;
+            if (lane() == 0) found[threadIdx.x / WARP] = *this;
+            __syncthreads();  // every thread reads every warp's result
+            *this = found[0];
+            for (int warp = 1; warp < WARPS; ++warp) merge(found[warp]);
+            __syncthreads();  // before the next row overwrites them
         }
     }
 };
-
-// For each lane in the mask `lanes`, computes the reference distance to that lane's `center` and
-// updates `nearest`. Called by a whole warp.
-__device__ inline void offer_exactly(Nearest& nearest, u32 lanes, int center, const Rows& rows,
-                                     const Row& row, const Centers& centers) {
-    for (; lanes; lanes &= lanes - 1) {
-        const int chosen = __shfl_sync(ALL_LANES, center, __ffs(lanes) - 1);
-        nearest.offer({distance_to(rows, row, centers, chosen), chosen});
-    }
-}
 
 // Returns to each lane in the mask `lanes` the estimated distance to its `center`, and to the other
 // lanes infinity. The whole warp computes two estimates per pass over the row, because most
@@ -70,62 +87,57 @@ __device__ inline int listed_center(const u64* shortlists, int place, int center
     return center < centers ? center : -1;
 }
 
-// The nearest of this warp's candidates. A row's candidates are dealt out to WARPS warps in turn,
-// one per lane. If WARPS is 1 and only one candidate survives the estimates, it is returned with a
-// distance of 0, since nothing needs the real one.
+// Labels one row. Its candidates are dealt out to WARPS warps in turn, one per lane.
 template <int WARPS>
-__device__ inline Nearest search(const Worklist& work, i64 index, const Rows& rows,
-                                 const Centers& centers, Real tolerance) {
+__device__ inline void recheck_row(const Worklist& work, i64 index, const Rows& rows,
+                                   const Centers& centers, Real tolerance) {
     const Row row = row_of(rows, index);
     const u64* shortlists = work.shortlists + index * QUAD;
-    int length = centers.count;
-    if (SHORTLISTED) length = warp_sum<QUAD>(Shortlist{shortlists[lane() % QUAD]}.length(length));
-    Nearest nearest = {infinity(), 0};
-    Real limit = infinity();
-    for (i64 first = threadIdx.x / WARP % WARPS; first < length; first += WARPS * WARP) {
-        const int place = min(first + lane() * WARPS, (i64)length);
-        const int center = SHORTLISTED      ? listed_center(shortlists, place, centers.count)
-                           : place < length ? place
-                                            : -1;
-        u32 contenders = __ballot_sync(ALL_LANES, center >= 0);
-        if constexpr (!SPARSE && (sizeof(Real) == 4 || !SHORTLISTED)) {
+    const int length = warp_sum<QUAD>(Shortlist{shortlists[lane() % QUAD]}.length(centers.count));
+    const auto for_candidates = [&](auto visit) {
+        for (int first = threadIdx.x / WARP % WARPS; first < length; first += WARPS * WARP) {
+            const int center = listed_center(shortlists, first + lane() * WARPS, centers.count);
             Real own = infinity();
-            if (row.length >= WARP) {
-                own = estimates(contenders, center, row, centers);
-            } else if (center >= 0) {  // under 32 columns: each lane sums its own candidate
+            if (!SPARSE && row.length >= WARP) {
+                own = estimates(__ballot_sync(ALL_LANES, center >= 0), center, row, centers);
+            } else if (!SPARSE && center >= 0) {  // each lane sums its own candidate
                 own = estimate(row, centers.values + (i64)center * row.length, 0, 1);
             }
-            limit = min(limit, estimate_limit(warp_min(own), tolerance));
-            contenders &= __ballot_sync(ALL_LANES, !(own > limit));
+            visit(center, own);
         }
-        if (WARPS == 1 && __popc(contenders) == 1) {
-            return {0, __shfl_sync(ALL_LANES, center, __ffs(contenders) - 1)};
-        }
-        offer_exactly(nearest, contenders, center, rows, row, centers);
+    };
+    auto rough = Nearest<Real>::of();
+    if constexpr (!SPARSE) {
+        for_candidates([&](int center, Real own) { rough.merge(rough.of(own, max(center, 0))); });
+        rough.template share<WARPS>();
     }
-    return nearest;
+    const Real limit = estimate_limit(rough.first, tolerance);
+    if (!(rough.second > limit)) {
+        auto exact = Nearest<double>::of();
+        for_candidates([&](int center, Real own) {
+            u32 lanes = __ballot_sync(ALL_LANES, center >= 0 && !(own > limit));
+            for (; lanes; lanes &= lanes - 1) {
+                const int chosen = __shfl_sync(ALL_LANES, center, __ffs(lanes) - 1);
+                exact.merge(exact.of(distance_to(rows, row, centers, chosen), chosen));
+            }
+        });
+        exact.template share<WARPS>();
+        rough.center = exact.center;
+    }
+    if (threadIdx.x % (WARPS * WARP)) return;
+    const Real scale = *work.scale;
+    const float listed = root_below(estimate_floor(rough.second, tolerance), scale);
+    settle(work, index, rough.center, limit, min(listed, work.margins[index]), scale);
 }
 
-// First the rows with many candidates, one block per row; then the others, one warp per row.
-extern "C" __global__ void recheck(const i64* halted, Worklist work, Rows rows, Centers centers,
-                                   Real tolerance) {
-    static_assert(MOST_FOR_A_WARP <= WARP, "a lone warp sees all its candidates at once");
-    __shared__ Nearest found[THREADS / WARP];
-    if (*halted) return;
-    for (i64 place = blockIdx.x; place < work.counters[FOR_BLOCKS]; place += gridDim.x) {
-        const int index = work.doubtful[work.count - 1 - place];
-        Nearest nearest = search<THREADS / WARP>(work, index, rows, centers, tolerance);
-        if (lane() == 0) found[threadIdx.x / WARP] = nearest;
-        __syncthreads();  // thread 0 reads every warp's result
-        if (threadIdx.x == 0) {
-            for (int warp = 1; warp < THREADS / WARP; ++warp) nearest.offer(found[warp]);
-            work.labels[index] = nearest.center;
-        }
-        __syncthreads();  // before the next row overwrites them
-    }
-    for (i64 place = warp_index(); place < work.counters[FOR_WARPS]; place += warp_count()) {
-        const int index = work.doubtful[place];
-        const int center = search<1>(work, index, rows, centers, tolerance).center;
-        if (lane() == 0) work.labels[index] = center;
-    }
+// First the crowded rows, one block per row; then the others, one warp per row.
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
+    recheck(Worklist work, Window window, Rows rows, Centers centers, Real tolerance) {
+    if (*work.halted) return;
+    const Selection crowded(work.crowded, steps_down(work) ? 0 : work.counters[CROWDED], window);
+    const Selection doubtful(work.doubtful, work.counters[DOUBTFUL], window);
+    for (int place = blockIdx.x; place < crowded.count; place += gridDim.x)
+        recheck_row<THREADS / WARP>(work, crowded[place], rows, centers, tolerance);
+    for (i64 place = warp_index(); place < doubtful.count; place += warp_count())
+        recheck_row<1>(work, doubtful[place], rows, centers, tolerance);
 }

@@ -18,11 +18,11 @@ extern "C" __global__ void own_distances(Rows rows, Centers centers, int measure
     }
 }
 
-// Writes the [row, centre] matrix of distance * scale, to `wide` (float64) or `narrow` (float32),
-// whichever is not null.
-extern "C" __global__ void all_distances(Rows rows, Centers centers, int measure, double scale,
-                                         double* wide, float* narrow) {
-    for (i64 pair = warp_index(); pair < (i64)rows.count * centers.count; pair += warp_count()) {
+// Writes entries `first` to `end` of the [row, centre] matrix of distance * scale, to `wide`
+// (float64) or `narrow` (float32), whichever is not null.
+extern "C" __global__ void all_distances(Rows rows, Centers centers, i64 first, i64 end,
+                                         int measure, double scale, double* wide, float* narrow) {
+    for (i64 pair = first + warp_index(); pair < end; pair += warp_count()) {
         const Row row = row_of(rows, pair / centers.count);
         double distance = finished(distance_to(rows, row, centers, pair % centers.count), measure);
         if (measure == COSINE && reference_norm(row.values, row.length) == 0) distance = 1;
@@ -39,6 +39,20 @@ extern "C" __global__ void unit_rows(Rows rows, Real* units) {
         const double length = norm < ZERO_ROW ? infinity() : sqrt(norm);
         for (int place = lane(); place < row.length; place += WARP) {
             store(units + (row.values - rows.values) + place, widen(row.values[place]) / length);
+        }
+    }
+}
+
+// Converts the reference distances in `distances`, [row, count], to the measure. `narrow` gets a
+// float32 copy, unless it is null. One warp per row.
+extern "C" __global__ void finish_distances(Rows rows, int count, int measure, double* distances,
+                                            float* narrow) {
+    for (i64 index = warp_index(); index < rows.count; index += warp_count()) {
+        const Row row = row_of(rows, index);
+        const bool no_direction = measure == COSINE && reference_norm(row.values, row.length) == 0;
+        for (i64 at = index * count + lane(); at < (index + 1) * count; at += WARP) {
+            distances[at] = no_direction ? 1 : finished(distances[at], measure);
+            if (narrow) store(narrow + at, distances[at]);
         }
     }
 }

@@ -1,7 +1,7 @@
 // The reference distance, which decides every label, and a cheaper estimate of it.
 //
 // The reference distance is a float64 sum in a fixed order (docs/design.md), computed by a whole
-// warp. The estimate is the same sum in Real and in any order, so it has a small relative error.
+// warp. The estimate is the same sum in Real.
 //
 // Parameter: MANHATTAN. If false, distances are squared Euclidean.
 #include "common/rows.cuh"
@@ -93,13 +93,4 @@ __device__ inline Real estimate(const Row& row, const Center* center, int first,
         sum += estimate_term(as_real(row.values[column]) - as_real(center[column]));
     }
     return sum;
-}
-
-constexpr Real ESTIMATE_UNDERFLOW = Real(sizeof(Real) == 4 ? 0x1p-100 : 0x1p-1000);
-
-// A pair whose estimate is above this limit is certainly farther than `distance`, which may itself
-// be an estimate. `tolerance` is a little above 1. On overflow the limit is infinite, which is
-// safe.
-__device__ inline Real estimate_limit(Real distance, Real tolerance) {
-    return (distance + ESTIMATE_UNDERFLOW) * tolerance;
 }

@@ -36,7 +36,6 @@ constexpr int LEAD = STAGES < 4 ? STAGES - 2 : 2;  // chunks by which one consum
 
 static_assert(TILE_CENTERS % 16 == 0, "one ldmatrix loads 16 centres");
 static_assert(!WGMMA || ROW_PIECES == CENTER_PIECES, "wgmma cannot convert the rows");
-static_assert(WGMMA || STRIPS == 1, "only setmaxnreg makes room for two strips' registers");
 static_assert(STAGES >= 2, "a consumer frees a stage only after it has begun the next");
 
 __device__ float sum_of(Half);
@@ -180,19 +179,25 @@ __device__ inline void load_rows(u32 (&a)[4], const uint4* strip, int depth) {
     }
 }
 
+// Each load of the centres serves all the strips.
 __device__ inline void multiply_with_mma(Products& products, const uint4* rows,
                                          const uint4* centers) {
-#pragma unroll(FRAGMENTS > 8 ? 1 : DEPTHS)  // unrolling a wide tile would spill
+#pragma unroll(STRIPS* FRAGMENTS > 8 ? 1 : DEPTHS)  // unrolling a large tile would spill
     for (int depth = 0; depth < DEPTHS; ++depth) {
-        u32 a[4];
-        load_rows(a, rows, depth);
+        u32 a[STRIPS][4];
+#pragma unroll
+        for (int strip = 0; strip < STRIPS; ++strip)
+            load_rows(a[strip], rows + strip * STRIP_ROWS * ROW_PIECES, depth);
 #pragma unroll
         for (int fragment = 0; fragment < FRAGMENTS; fragment += 2) {
             const int center = 8 * (fragment + lane() / 16) + lane() % 8;
             u32 b[4];
             load_matrices(b, centers + swizzled<CENTER_PIECES>(center, 2 * depth + lane() / 8 % 2));
-            multiply_add(products[0][fragment], a, b[0], b[1]);
-            multiply_add(products[0][fragment + 1], a, b[2], b[3]);
+#pragma unroll
+            for (int strip = 0; strip < STRIPS; ++strip) {
+                multiply_add(products[strip][fragment], a[strip], b[0], b[1]);
+                multiply_add(products[strip][fragment + 1], a[strip], b[2], b[3]);
+            }
         }
     }
 }
@@ -304,7 +309,7 @@ __device__ inline void consume(Shared& shared, const Operands& operands, const S
 template <class Epilogue>
 __device__ inline void multiply_tiles(const Operands& operands, const Selection& selected,
                                       Epilogue epilogue) {
-    if (blockIdx.x * TILE_ROWS >= selected.count) return;
+    if ((int)blockIdx.x * TILE_ROWS >= selected.count) return;
     Shared& shared = *(Shared*)dynamic_shared();
     if (threadIdx.x < STAGES) {
         init_barrier(shared.full + threadIdx.x, WARPGROUP);

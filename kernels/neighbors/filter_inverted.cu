@@ -8,7 +8,7 @@
 //
 // The targets are split into *runs* of RUN rows, whose overlaps fit in shared memory. A *posting*
 // is one stored value of a target, with a key that sorts by (run, column, row).
-#include "neighbors/candidates.cuh"
+#include "common/candidates.cuh"
 #include "neighbors/queries.cuh"
 
 constexpr int RUN = WARP * WARP;

@@ -1,17 +1,16 @@
 // A filter (step 2 of candidates.cuh) for CSR rows, which sums the differences in Real. It is
 // slower than filter_inverted.cu, but does not cancel. A warp takes one query and 32 targets. Each
 // lane merges its target with the query, and stops as soon as the sum exceeds the limit.
-#include "neighbors/candidates.cuh"
+#include "common/candidates.cuh"
 #include "neighbors/queries.cuh"
 
-extern "C" __global__ void filter_merged(Rows rows, Queries queries, const int* targets,
-                                         int target_count, Candidates candidates, int count,
-                                         Real tolerance) {
+extern "C" __global__ void filter_merged(Rows rows, Queries queries, int target_count,
+                                         Candidates candidates, int count, Real tolerance) {
     const int words = (target_count - 1) / WARP + 1;
     // Consecutive warps take the same targets, which therefore stay in the cache.
     for (i64 task = warp_index(); task < (i64)count * words; task += warp_count()) {
         const int word = task / count, query = candidates.listed[task % count];
-        const Row row = row_of(rows, targets[min(word * WARP + lane(), target_count - 1)]);
+        const Row row = row_of(rows, min(word * WARP + lane(), target_count - 1));
         const Real limit = estimate_limit(candidates.limits[query], tolerance);
         Real sum = 0;
         merge_sparse(queries, query, row, [&](int, Real left, Real right) {

@@ -1,11 +1,13 @@
 // A batch of query vectors, and their distances to the indexed rows. Queries are stored as Real,
-// whatever the rows' type.
+// whatever the rows' type. SPARSE is for the queries. The rows are then CSR too, unless they are
+// centres.
 #include "common/reference.cuh"
 
 struct Queries {
     const Real* values;
-    const int* columns;  // CSR only
-    const int* offsets;  // CSR only
+    const int* columns;          // CSR only
+    const int* offsets;          // CSR only
+    const double* center_norms;  // if CSR queries meet dense centres; otherwise null
 };
 
 // Merges a CSR query with a CSR row. Calls visit(column, query's value, row's value) for each
@@ -26,12 +28,18 @@ __device__ inline void merge_sparse(const Queries& queries, int query, const Row
     }
 }
 
-// The reference distance from a query to row `index`. CSR vectors give the same bits as their dense
-// forms would, since a column that neither stores adds zero. Called by a whole warp.
+// The reference distance from a query to row `index`. Two CSR vectors give the same bits as their
+// dense forms would, since a column that neither stores adds zero. Called by a whole warp.
 __device__ inline double query_distance(const Queries& queries, int query, const Rows& rows,
                                         int index) {
-    const Row row = row_of(rows, index);
     if constexpr (SPARSE) {
+        if (queries.center_norms) {
+            const auto* values = (const Value*)queries.values;  // for CSR, Value is Real
+            const Rows own = {values, queries.columns, queries.offsets, 0, rows.width};
+            const Centers centers = {(const Real*)rows.values, queries.center_norms};
+            return distance_to(own, row_of(own, query), centers, index);
+        }
+        const Row row = row_of(rows, index);
         double sum = 0;
         merge_sparse(queries, query, row, [&](int column, Real left, Real right) {
             if (column % WARP == lane()) sum = add(sum, term_of(widen(left) - widen(right)));
@@ -39,6 +47,6 @@ __device__ inline double query_distance(const Queries& queries, int query, const
         });
         return warp_sum(sum);
     } else {
-        return reference_distance(row, queries.values + (i64)query * rows.width);
+        return reference_distance(row_of(rows, index), queries.values + (i64)query * rows.width);
     }
 }

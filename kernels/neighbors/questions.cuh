@@ -1,28 +1,6 @@
-// The five questions that a neighbour search can ask (NeighborIndex in
-// gpukm/backends/protocol/neighbors.py). Each is a struct with overloads of the four functions
-// below. The two traversals, search_tree.cu and recheck_candidates.cu, are templates over that
-// struct.
-//
-//   limit_of(question, query)
-//       The query's search radius, as a reference distance. It never grows during a search.
-//   wants(question, query, range)
-//       False if no row of the RowRange can change the answer, however near it is.
-//   skipped_label(question, query)
-//       A label whose rows cannot change the answer, or NO_LABEL. It is a cheaper form of `wants`.
-//   record(question, query, row, distance)
-//       Updates the answer with a wanted row that is within the limit.
-//
-// `query` is an index into the current batch. Only one thread at a time calls `record` for a query.
-// No final result depends on the order in which rows are visited.
-#include "neighbors/labels.cuh"
+// The questions (question.cuh) of NeighborIndex in gpukm/backends/protocol/neighbors.py.
+#include "neighbors/question.cuh"
 #include "neighbors/union_find.cuh"
-
-constexpr double ANSWERED = -1;  // the limit of a finished query: no distance is within it
-
-template <class Question>
-__device__ inline int skipped_label(const Question&, int) {
-    return NO_LABEL;
-}
 
 // DBSCAN's core test: the total weight of the rows within `limit`, capped at `enough`.
 struct WeightWithin {
@@ -35,8 +13,6 @@ struct WeightWithin {
 __device__ inline double limit_of(const WeightWithin& question, int query) {
     return question.totals[query] < question.enough ? question.limit : ANSWERED;
 }
-
-__device__ inline bool wants(const WeightWithin&, int, const RowRange&) { return true; }
 
 __device__ inline void record(const WeightWithin& question, int query, int row, double) {
     const i64 weight = question.weights ? question.weights[row] : 1;
@@ -114,20 +90,37 @@ struct Neighbor {
     }
 };
 
-// The `count` nearest rows. Each query has a max-heap, which starts as empty entries at infinity.
+// The `count` nearest rows or centres. Each query has a max-heap, which starts as empty entries at
+// infinity. If PENALIZED, they rank by weights[query] * distance + prices[row].
 struct Nearest {
-    double* distances;  // [query, count]
-    int* rows;          // [query, count]
+    double* distances;      // [query, count]
+    int* rows;              // [query, count]
+    const double* weights;  // or null
+    const double* prices;   // or null
     int count;
 };
 
+__device__ inline double penalty_of(const Nearest& question, int row) {
+    return question.prices && row >= 0 ? question.prices[row] : 0;
+}
+
 struct Heap {
+    const Nearest& question;
     double* distances;
     int* rows;
+    double weight;
 
     __device__ Heap(const Nearest& question, i64 query)
-        : distances(question.distances + query * question.count),
-          rows(question.rows + query * question.count) {}
+        : question(question),
+          distances(question.distances + query * question.count),
+          rows(question.rows + query * question.count),
+          weight(PENALIZED && question.weights ? question.weights[query] : 1) {}
+
+    // The entry with its key in place of its distance.
+    __device__ Neighbor ranked(Neighbor entry) const {
+        if (!PENALIZED) return entry;
+        return {add(multiply(weight, entry.distance), penalty_of(question, entry.row)), entry.row};
+    }
 
     __device__ Neighbor at(i64 index) const { return {distances[index], rows[index]}; }
 
@@ -139,9 +132,9 @@ struct Heap {
         i64 hole = 0;
         while (2 * hole + 1 < size) {
             const i64 left = 2 * hole + 1, right = min(left + 1, (i64)size - 1);
-            const bool goes_right = at(left) < at(right);
+            const bool goes_right = ranked(at(left)) < ranked(at(right));
             const Neighbor child = goes_right ? at(right) : at(left);
-            if (!(entry < child)) break;
+            if (!(ranked(entry) < ranked(child))) break;
             put(hole, child);
             hole = goes_right ? right : left;
         }
@@ -149,16 +142,29 @@ struct Heap {
     }
 };
 
+// If PENALIZED, this is the last key / weight, raised to cover the rounding of the keys.
 __device__ inline double limit_of(const Nearest& question, int query) {
-    return Heap(question, query).distances[0];
+    const Heap heap(question, query);
+    if (!PENALIZED) return heap.distances[0];
+    const double key = heap.ranked(heap.at(0)).distance;
+    return max((key + fabs(key) * 0x1p-40 + 0x1p-1000) / heap.weight, ANSWERED / 2);
 }
 
-__device__ inline bool wants(const Nearest&, int, const RowRange&) { return true; }
+__device__ inline double slope_of(const Nearest& question, int query, bool) {
+    return question.prices ? 1 / Heap(question, query).weight : 0;
+}
+
+__device__ inline bool is_known(const Nearest& question, int query, int row) {
+    bool found = false;
+    for (int rank = lane(); rank < question.count; rank += WARP)
+        found |= Heap(question, query).rows[rank] == row;
+    return __ballot_sync(ALL_LANES, found);
+}
 
 __device__ inline void record(const Nearest& question, int query, int row, double distance) {
     const Heap heap(question, query);
     const Neighbor entry{distance, row};
-    if (entry < heap.at(0)) heap.replace_top(entry, question.count);
+    if (heap.ranked(entry) < heap.ranked(heap.at(0))) heap.replace_top(entry, question.count);
 }
 
 // A round of Borůvka's algorithm: each query's lightest edge to a row of another component. An edge

@@ -1,4 +1,4 @@
-// Answers the questions of questions.cuh by walking a k-d tree. A warp walks the tree with one
+// Answers a Question of questions.cuh by walking a k-d tree. A warp walks the tree with one
 // query per lane, and enters a node if any lane needs it.
 //
 // Parameter: WIDTH, a power of two up to 32. Points are padded with zeros to that many columns.
@@ -49,7 +49,6 @@ __device__ inline double box_distance(const Point& query, const Tree& tree, i64 
 
 // Compares a query with the 32 points of a leaf, and returns its new limit. All 32 distances are
 // computed first, without divergence; then each lane records only those within its limit.
-template <class Question>
 __device__ inline double scan_leaf(const Question& question, int query, const Point& point,
                                    double limit, const Tree& tree, const Places& places,
                                    int first) {
@@ -72,9 +71,7 @@ __device__ inline double scan_leaf(const Question& question, int query, const Po
 // A depth-first walk without a stack: bit h of `pending` is set if the sibling of the current
 // node's ancestor at height h has yet to be visited. Of two children, the warp first enters the one
 // that is nearer for most of the lanes that need their parent. One thread per query.
-template <class Question>
-__device__ inline void search_tree(const Question& question, const Tree& tree, const Places& places,
-                                   const Batch& batch) {
+extern "C" __global__ void search_tree(Question question, Tree tree, Places places, Batch batch) {
     const int index = min(thread_index(), (i64)batch.count - 1);
     const int query = batch.queries ? batch.queries[index] : index;
     const Point point = ((const Point*)batch.points)[index];
@@ -103,28 +100,4 @@ __device__ inline void search_tree(const Question& question, const Tree& tree, c
         height = next_height;
         pending &= pending - 1;
     }
-}
-
-extern "C" __global__ void tree_weight_within(WeightWithin question, Tree tree, Places places,
-                                              Batch batch) {
-    search_tree(question, tree, places, batch);
-}
-
-extern "C" __global__ void tree_components(Components question, Tree tree, Places places,
-                                           Batch batch) {
-    search_tree(question, tree, places, batch);
-}
-
-extern "C" __global__ void tree_least_label(LeastLabel question, Tree tree, Places places,
-                                            Batch batch) {
-    search_tree(question, tree, places, batch);
-}
-
-extern "C" __global__ void tree_nearest(Nearest question, Tree tree, Places places, Batch batch) {
-    search_tree(question, tree, places, batch);
-}
-
-extern "C" __global__ void tree_nearest_outside(NearestOutside question, Tree tree, Places places,
-                                                Batch batch) {
-    search_tree(question, tree, places, batch);
 }

@@ -37,8 +37,7 @@ def test_means(engine, X, linkage):
 @pytest.mark.parametrize("screened", ["f4", pytest.param("f8", marks=pytest.mark.slow)])
 def test_means_against_a_few_targets_at_a_time(cuda, screened, monkeypatch):
     with (gpu := select_backend(cuda, None, None)).activate():
-        monkeypatch.setattr("gpukm.backends.cuda.hierarchy.means._LEAST_TARGETS", 17)
-        monkeypatch.setattr(gpu, "scratch_rows", lambda _: 16)
+        monkeypatch.setattr("gpukm.backends.cuda.neighbors.target_blocks._MOST_TARGETS", 17)
         check_means(gpu, lattice(40, 9), sizes_of(38), Linkage.WARD, screened)
 
 
@@ -72,3 +71,12 @@ def test_table(engine, linkage):
 
 def test_table_of_manhattan_distances(engine):
     check_table(engine, blobs(19, 67, 3), sizes_of(19), Linkage.AVERAGE, Measure.MANHATTAN)
+
+
+def test_the_nearest_may_lie_in_any_box(cuda):
+    """On a line of over 32 x 32 x 32 rows, the first of a leaf ties with the last before it."""
+    n, queries = 33 * 1024, np.int32([1, 32, 1024, 1025, 1055]) * 32
+    given = np.arange(n), np.ones(n), Linkage.WARD, np.dtype(np.float32)
+    with (gpu := select_backend(cuda, None, None)).activate():
+        clusters = gpu.cluster_means(gpu.to_device(np.arange(n, dtype=np.float32)[:, None]), *given)
+        np.testing.assert_array_equal(clusters.nearest(queries)[1], queries - 1)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
+from bench.gpu_paths import DENSE, forced
+from gpukm.backends import select_backend
 from gpukm.backends.compiled import CompiledBackend, library
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.numpy.reference import Reference, finished
@@ -102,3 +104,12 @@ def test_extreme_rows_and_centres(engine, d, size):
     X[15:25] *= size
     check(engine, X[:20].astype(np.float32), X[20:], 37)
     check(engine, X[:20].astype(np.float32), X[20:], 3)
+
+
+@pytest.mark.parametrize(
+    "path", ["mma.sync, 8 bits", pytest.param("wgmma, 8 bits", marks=pytest.mark.slow)]
+)
+def test_a_gpus_other_tiles(cuda, path):
+    X, prices = blobs(370, 70, 5), np.linspace(-30, 30, 70)
+    with (gpu := select_backend(cuda, None, None)).activate(), forced(DENSE[path]):
+        check(gpu, X[:300], X[300:], 3, prices=prices)

@@ -11,7 +11,7 @@ from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows
 
-# On CUDA these go through the direct, tensor-core and cuBLAS screens.
+# On CUDA these go through direct differences and tensor cores.
 SCREENS = [(5, np.float32), (40, np.float32), (40, np.float64)]
 
 

@@ -7,6 +7,7 @@ from scipy.stats import multivariate_normal
 
 from gpukm.backends import select_backend
 from gpukm.backends.mixture import elementary
+from gpukm.backends.mixture.components import Components
 from gpukm.backends.mixture.moments import ONE, MomentFormat
 from gpukm.backends.numpy import NumpyBackend
 from tests.backends.compiled.strategies import KINDS
@@ -93,7 +94,23 @@ def test_a_gpu_in_several_batches(cuda, twin, covariance):
     assert_as_the_twin(cuda, twin, X, np.arange(43) % 3 * 1.0, components, memory_limit=320_000)
 
 
-@pytest.mark.slow
+def test_a_gpu_gives_a_tie_to_the_lowest_component(cuda, twin):
+    X = stretched(9, 5, 3, dtype=np.float32)
+    components = Components(
+        np.full(35, 1 / 35), X[np.arange(35) % 3].astype(np.float64), np.ones((35, 5))
+    )
+    assert twin.posterior(X, components).labels.max() < 3
+    assert_as_the_twin(cuda, twin, X, None, components)
+
+
+def test_a_gpu_sums_a_component_of_many_rows(cuda, twin, monkeypatch):
+    """Each thread takes a second run of them."""
+    monkeypatch.setattr("gpukm.backends.cuda.mixture._WARPS_PER_PROCESSOR", 0)
+    X = stretched(4 * 64 + 70, 1, 1, dtype=np.float32)
+    components = components_at(X[:1], "diag", np.random.default_rng(0))
+    assert_as_the_twin(cuda, twin, X, None, components)
+
+
 def test_a_gpu_under_a_factor_that_cancels(cuda, twin):
     rows, components = on_a_ridge("full")
     assert_as_the_twin(cuda, twin, rows, None, components, MomentFormat(1.0, 0.0, 3, 45))

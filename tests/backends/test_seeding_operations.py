@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Block, Measure, center_dtype
 from gpukm.backends.randomness import uniform
+from tests.backends.test_error_bound import mirrored
 from tests.data import blobs, sparse_rows
 
 
@@ -50,3 +51,13 @@ def test_pairs_are_those_strictly_within_each_rows_limit(engine, name, measure):
     np.testing.assert_array_equal(pairs.distances, table[owners, rows])
     assert engine.pairs_within(*given, len(rows) - 1) is None
     assert not len(engine.pairs_within(*given[:2], 0 * limits, given[3], 0).rows)
+
+
+def test_a_long_row_keeps_its_error_bound_beside_short_ones(engine):
+    """On tensor cores a thread has rows 8 apart. Every long row is just within its limit."""
+    random, plain = np.random.default_rng(0), NumpyBackend()
+    X, center = mirrored(random.normal(size=(32, 24)).astype(np.float32)), blobs(1, 24, 1)
+    X[np.arange(64) % 16 >= 8] /= 4096
+    limits = np.nextafter(plain.costs(X, center), np.inf)
+    pairs = engine.pairs_within(engine.to_device(X), engine.to_device(center), limits, False, 64)
+    assert len(pairs.rows) == 64

@@ -30,7 +30,6 @@ STAND_INS = {
     ),
     "cupy.cublas": (libraries.gemm,),
     "cupyx": (arrays.empty_pinned,),
-    "cupyx.cusparse": (libraries.spmm,),
     "cupyx.scipy.sparse": (libraries.csr_matrix,),
 }
 _BACKEND = "gpukm.backends.cuda"

@@ -47,8 +47,9 @@ class RawKernel:
             elif not isinstance(argument, np.generic | np.ndarray) or argument.size != 1:
                 raise TypeError(f"Unsupported type {type(argument)}")
             parameters.append(argument.tobytes())
-            words = argument.item() if argument.dtype.names else [argument.item()]
-            addresses += [word for word in words if isinstance(word, int) and word]
+            addresses += [
+                word for word in _words(argument.item()) if isinstance(word, int) and word
+            ]
         if [len(parameter) for parameter in parameters] != self._sizes:
             raise KernelFault(f"{self._name}: its parameters have the sizes {self._sizes}")
 
@@ -71,6 +72,13 @@ class RawKernel:
             launch()
         else:
             current.stream._capture(launch)
+
+
+def _words(value):
+    """The scalars of an argument, which may be a struct of structs."""
+    return (
+        [word for each in value for word in _words(each)] if isinstance(value, tuple) else [value]
+    )
 
 
 def _in_table(table, layer, layers):

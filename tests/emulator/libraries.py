@@ -1,4 +1,4 @@
-"""cuBLAS and cuSPARSE, with the demands that CuPy's wrappers make."""
+"""cuBLAS and CuPy's sparse matrix, with the demands that CuPy's wrappers make."""
 
 from functools import cached_property
 
@@ -45,21 +45,3 @@ class csr_matrix:
 
     def get(self):
         return scipy.sparse.csr_matrix(tuple(array.get() for array in self._arrays()), self.shape)
-
-
-def spmm(a, b, c=None):
-    assert all(array.data.ptr % 16 == 0 for array in a._arrays()), "cuSPARSE may fault"
-    data, indices, indptr = map(contents, a._arrays())
-    assert len(data), "cuSPARSE refuses null arrays"
-    assert (indptr[0], indptr[-1]) == (0, len(data))
-    matrix = scipy.sparse.csr_array((_flushed(data), indices, indptr), a.shape)
-    assert vars(a).get("has_canonical_format"), "CuPy would wait for the device to find out"
-    assert matrix.has_canonical_format
-    assert b.flags.f_contiguous
-    assert c.flags.f_contiguous
-    assert data.dtype == b.dtype == c.dtype, "CuPy would convert c, and fill the copy"
-    assert c.shape == (a.shape[0], b.shape[1])
-    machine.launches["spmm"] += 1
-    with np.errstate(all="ignore"):
-        contents(c)[...] = _flushed(matrix @ _flushed(contents(b)) + 0 * contents(c))
-    return c

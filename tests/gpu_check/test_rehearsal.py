@@ -15,7 +15,7 @@ from importlib.metadata import packages_distributions
 import numpy as np
 import pytest
 
-from bench.gpu_paths import DENSE, SPARSE
+from bench.gpu_paths import DENSE, DIRECT
 from tests.bare import bare_python
 from tests.data import blobs
 from tests.emulator import compiler
@@ -148,9 +148,9 @@ def test_the_other_tables(sections):
     assert [row[6:] for row in loops[:2]] == [["0.0000%", "1.0000"]] * 2
     assert "20 iterations" not in loops[1][0], "the clustered rows converge sooner"
 
-    sparse, *dense = [row for row in table_rows(sections["paths"]) if "clustered" in row[0]]
-    assert [len(row) for row in (sparse, *dense)] == [2 + len(SPARSE), 2 + len(DENSE)]
-    assert all(float(cell) > 0 for cell in sparse[1:] + dense[0][1:])
+    (times,) = [row[1:] for row in table_rows(sections["paths"]) if "clustered" in row[0]]
+    assert len(times) == 1 + len(DENSE | DIRECT)
+    assert all(float(cell) > 0 for cell in times)
 
     likelihoods = re.findall(r"\| (-\d+\.\d+) \|$", sections["mixture"], re.M)
     ours, peer = map(float, likelihoods)

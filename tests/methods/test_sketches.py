@@ -103,7 +103,7 @@ def test_gives_numpys_bits(cuda, options):
 def test_the_default_paths_are_tensor_cores_and_the_fused_csr_screen(emulator):
     X = mnist()[:64]
     gpukm.fit(X, 10, method="sparsify", keep=0.3, init=X[:10], max_iter=2, backend="cuda")
-    assert emulator.launches["screen_sparse"] >= 3
+    assert emulator.launches["screen_simt"] >= 3
     assert emulator.launches["screen_tensor"] >= 1
 
 

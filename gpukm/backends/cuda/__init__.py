@@ -21,8 +21,7 @@ from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.hierarchy import means, table
-from gpukm.backends.cuda.screens.choice import screen_for
-from gpukm.backends.cuda.screens.direct import ManhattanScreen
+from gpukm.backends.cuda.screens.choice import labelling_screens
 from gpukm.backends.cuda.seeding import CudaPotential
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.protocol import Array, Block, HostArray, Measure, Rows, Stopping
@@ -73,13 +72,15 @@ class CudaBackend(Gpu):
         prune: bool = False,
         reserve: float = 0.0,
     ) -> _assignment.CudaAssignment:
-        screen = screen_for(self, block.rows, k)
-        return _assignment.CudaAssignment(self, block, k, screen, labels, prune, reserve)
+        screens = labelling_screens(self, block.rows, k)
+        return _assignment.CudaAssignment(self, block, k, *screens, labels, prune, reserve)
 
     def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
         manhattan = measure == Measure.MANHATTAN
-        screen = ManhattanScreen(self, rows) if manhattan else screen_for(self, rows, len(centers))
-        assignment = _assignment.CudaAssignment(self, Block(rows), len(centers), screen)
+        screens = labelling_screens(self, rows, len(centers), manhattan)
+        assignment = _assignment.CudaAssignment(
+            self, Block(rows), len(centers), *screens, manhattan=manhattan
+        )
         assignment.relabel(centers)
         return assignment.labels
 

@@ -1,19 +1,26 @@
-"""The assignment step: Hamerly's test, then a screen, then an exact recheck of the close calls."""
+"""The assignment step: Hamerly's test, the screens, and an exact recheck of the close calls."""
+
+from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.clusters import MOST_UNSEEN_STEPS, CudaClusters
 from gpukm.backends.cuda.device import THREADS, Gpu
 from gpukm.backends.cuda.launch.limits import round_up
 from gpukm.backends.cuda.launch.loader import Launch
-from gpukm.backends.cuda.launch.rows import described
+from gpukm.backends.cuda.launch.rows import Csr, described, row_values
 from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
-from gpukm.backends.cuda.screens import Screen, planning
+from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.bounds import WORKLIST_BYTES, Bounds
+from gpukm.backends.cuda.screens.operands import Centering
+from gpukm.backends.cuda.screens.task import Reducer, Screen, Task
 from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
-from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums
+from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums, center_dtype
+
+_QUEUED_LAUNCHES = 4  # the most full launches between two waits, at which Ctrl-C is noticed
 
 
 def state_bytes(
@@ -23,14 +30,10 @@ def state_bytes(
 
     It is the figure for dense rows with pruning, which is the largest case.
     """
-    dtype = np.dtype(dtype)
-    kind = planning.choose_screen(gpu.limits, d, dtype)
-    copies = 4 * d if kind == "product" and dtype.itemsize < 4 else 0
-    if kind == "tensor":
-        copies = (
-            2 * round_up(d, 8) * planning.copies_rows(d, dtype, k, planning.has_wgmma(gpu.limits))
-        )
-        copies += (round_up(d, 16) + 12) * planning.uses_coarse_screen(d, k)
+    factors, wgmma = planning.tensor_factors(gpu.limits, d, k), planning.has_wgmma(gpu.limits)
+    copies = (round_up(d, 16) + 12) * (planning.INT8 in factors)
+    if factors and planning.copies_rows(d, np.dtype(dtype), k, wgmma):
+        copies += 2 * round_up(d, 8)
     terms_and_cost = 24
     return WORKLIST_BYTES + MOVER_BYTES + terms_and_cost + copies
 
@@ -43,23 +46,28 @@ class CudaAssignment:
         gpu: Gpu,
         block: Block,
         k: int,
-        screen: Screen,
+        screens: list[Screen],
+        centering: Centering,
         labels: Array | None = None,
         prune: bool = False,
         reserve: float = 0.0,
+        manhattan: bool = False,
     ) -> None:
         self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
-        self.steps_per_sync = MOST_UNSEEN_STEPS if screen.fused else 1
-        self.bounds = Bounds(gpu, self.labels, k, screen.coarse, prune and screen.fused, reserve)
-        self._gpu = gpu
-        self._block = block
-        self._screen = screen
+        # As many iterations as would take a few launches' time if every row stepped down.
+        real, terms = center_dtype(block.rows.dtype), len(block) * k * row_values(block.rows)
+        pipeline = "memory" if isinstance(block.rows, Csr) else real.name
+        self._queued = _QUEUED_LAUNCHES * gpu.limits.launch_terms(pipeline) // terms
+        self.steps_per_sync = min(max(self._queued, 1), MOST_UNSEEN_STEPS)
+        self.bounds = Bounds(gpu, self.labels, k, real, screens, centering.scale, prune)
+        self._gpu, self._block, self._screens = gpu, block, screens
+        self._reserve, self._manhattan = reserve, manhattan
+        self.is_new, self._is_unlabelled = True, labels is None  # the first step may be checked
         self._mover: Mover | None = None
         self._followed: Clusters | None = None
 
     def relabel(self, centers: Array, sums: Sums | None = None) -> None:
-        for launch in self._launches(self._gpu.never_halted, centers, sums):
-            launch()
+        self._run(self._launches(self._gpu.never_halted, centers, sums), centers, sums)
         if sums is None and self._mover is not None:
             self._mover.before[...] = self.labels
 
@@ -68,16 +76,36 @@ class CudaAssignment:
         if clusters is not self._followed:
             self._followed = clusters
             self._step = self._launches(clusters.halted, clusters.centers, clusters.sums)
-        for launch in self._step:
+        self._run(self._step, clusters.centers, clusters.sums)
+
+    def _run(self, launches: list[Launch], centers: Array, sums: Sums | None) -> None:
+        gpu, block, checks, self.is_new = self._gpu, self._block, self.is_new, False
+        adds_all = checks and self._is_unlabelled
+        before = (
+            sums.limbs.copy()
+            if sums and adds_all and spot_checks.is_due(gpu, "sums", block.rows)
+            else None
+        )
+        for launch in launches:
             launch()
+        if checks:
+            spot_checks.labels(gpu, block.rows, centers, self.labels, self._manhattan)
+        if sums and before is not None:
+            spot_checks.cluster_sum(gpu, block, self.labels, sums, before)
 
     def margins(self) -> HostArray:
-        return self.bounds.work["margins"].get().astype(np.float64) / self._screen.scale
+        return (
+            self.bounds.work["margins"].get().astype(np.float64) / self.bounds.work["scale"].get()
+        )
 
     def _launches(self, halted: Array, centers: Array, sums: Sums | None) -> list[Launch]:
-        launches = self.bounds.launches(halted, centers, self._screen.scale)
-        launches += self._screen.launches(halted, self.bounds.work, centers)
-        launches += self._recheck(halted, centers)
+        work = self.bounds.work | {"halted": halted}
+        launches = self.bounds.launches(work, centers, self._reserve)
+        for screen in self._screens:
+            launches += screen.launches(Task(Reducer.LABEL, work, len(self._block)), centers)
+        launches += self._recheck(work, centers)
+        if not self._queued:  # even one iteration is long, so wait after each launch
+            launches = [each for launch in launches for each in (launch, self._gpu.wait)]
         if sums is None:
             return launches
         if self._mover is None:
@@ -86,23 +114,20 @@ class CudaAssignment:
             )
         return launches + self._mover.launches(halted, sums)
 
-    def _recheck(self, halted: Array, centers: Array) -> list[Launch]:
+    def _recheck(self, work: Any, centers: Array) -> list[Launch]:
         gpu, rows = self._gpu, self._block.rows
-        targets = Centers(gpu, rows, centers, self._screen.manhattan)
-        recheck = reference_module(
-            gpu,
-            "common/recheck.cu",
-            rows,
-            self._screen.manhattan,
-            THREADS=THREADS,
-            SHORTLISTED=self._screen.shortlists,
-        ).bind(
-            "recheck",
-            gpu.warps_for(len(self._block)),
-            halted=halted,
-            work=self.bounds.work,
-            rows=described(rows),
-            centers=targets.described,
-            tolerance=estimate_tolerance(rows),
-        )
-        return [*targets.refresh, recheck]
+        targets = Centers(gpu, rows, centers, self._manhattan)
+        module = reference_module(gpu, "common/recheck.cu", rows, self._manhattan, THREADS=THREADS)
+        given = {"work": work, "rows": described(rows), "centers": targets.described}
+        # At worst, every centre ties for every row.
+        windows = gpu.limits.windows(rows.shape[0], len(centers) * row_values(rows), "reference")
+        return targets.refresh + [
+            module.bind(
+                "recheck",
+                gpu.warps_for(each["size"]),
+                **given,
+                window=each,
+                tolerance=estimate_tolerance(rows),
+            )
+            for each in windows
+        ]

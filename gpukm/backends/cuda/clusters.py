@@ -3,6 +3,7 @@
 import cupy
 import numpy as np
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
 from gpukm.backends.cuda.launch.limits import round_up
 from gpukm.backends.cuda.launch.loader import LaunchConfig
@@ -27,7 +28,7 @@ class CudaClusters:
         self.centers = to_device(gpu, centers)
         self.sums = Sums(cupy.zeros(sum_format.shape(k, d), np.int64), sum_format)
         self._gpu = gpu
-        self._reported = 0
+        self._reported, self._is_new, self._spherical = 0, True, spherical
         # The flags and the recent shifts share one array, so that `status` needs only one copy.
         self._state = cupy.zeros(len(_WORDS) + MOST_UNSEEN_STEPS, np.int64)
         words = {name: self._state[place : place + 1] for place, name in enumerate(_WORDS)}
@@ -64,6 +65,9 @@ class CudaClusters:
 
     def recenter(self) -> None:
         self._move_to_means()
+        if self._is_new and spot_checks.is_due(self._gpu, "centres", self.centers):
+            spot_checks.center(self._gpu, self.centers, *self.sums, self._spherical)
+        self._is_new = False
         self._conclude()
 
     def empty(self) -> HostArray:

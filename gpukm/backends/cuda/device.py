@@ -1,11 +1,10 @@
 """One GPU: its limits, its memory budget, launch sizes, and the capture of CUDA graphs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import cache, cached_property
-from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import cupy
 import numpy as np
@@ -15,6 +14,7 @@ from gpukm.backends.cuda.launch.limits import Limits, ceil_div
 from gpukm.backends.cuda.launch.loader import (
     Definition,
     KernelLaunch,
+    Launch,
     LaunchConfig,
     Module,
     Variant,
@@ -22,6 +22,8 @@ from gpukm.backends.cuda.launch.loader import (
     recording,
 )
 from gpukm.backends.protocol import Array
+
+T = TypeVar("T")
 
 WARP = 32
 THREADS = 256
@@ -60,8 +62,7 @@ class Gpu:
         self.limits = _limits(self.id)
         self.budget = memory_limit or int(_MEMORY_SHARE * self._free_bytes())
         self.batch_bytes = self.scratch_rows(1)
-        self._library_calls = 0
-        self._scratch: Array = ()
+        self._waits = 0
         self._check_compiler()
 
     def _check_compiler(self) -> None:
@@ -96,8 +97,8 @@ class Gpu:
                     stream.use()
 
     def release(self) -> None:
-        self._scratch = ()
-        vars(self).pop("never_halted", None)
+        for name in ("never_halted", "one"):
+            vars(self).pop(name, None)
         with cupy.cuda.Device(self.id):
             cupy.get_default_memory_pool().free_all_blocks()
 
@@ -106,16 +107,14 @@ class Gpu:
         """A `halted` flag that is always 0, for launches outside Lloyd's loop."""
         return cupy.zeros(1, np.int64)
 
+    @cached_property
+    def one(self) -> Array:
+        """The scale of a screen that needs none."""
+        return cupy.full(1, 1.0, np.float64)
+
     def scratch_rows(self, row_bytes: int) -> int:
         """How many rows of this size fit in the scratch memory: budget / 16, at most 256 MB."""
         return max(1, min(self.budget // 16, _MOST_SCRATCH) // row_bytes)
-
-    def scratch(self, count: int, dtype: np.dtype[Any]) -> Array:
-        """A buffer that all callers share, which is safe because their launches never overlap."""
-        size = count * dtype.itemsize
-        if len(self._scratch) < size:
-            self._scratch = cupy.empty(size, np.uint8)
-        return self._scratch[:size].view(dtype)
 
     def module(self, file: str, **definitions: Definition) -> Module:
         if self.cancelled:
@@ -130,13 +129,23 @@ class Gpu:
     def warps_for(self, items: int) -> LaunchConfig:
         return self.threads_for(items * WARP)
 
-    def library(self, name: str) -> Any:
-        """Imports cuBLAS or cuSPARSE on demand, as they load slowly and many fits need neither.
+    def wait(self) -> None:
+        """Waits for the launches so far. Python notices Ctrl-C only between such waits."""
+        self._waits += 1
+        cupy.cuda.get_current_stream().synchronize()
 
-        Call this at every use: `_Repeater` counts the calls to tell whether it can capture a step.
-        """
-        self._library_calls += 1
-        return import_module(name)
+    def paced(self, launches: Iterable[T]) -> Iterator[T]:
+        """Each of some long launches, once the one before it has finished."""
+        for number, launch in enumerate(launches):
+            if number:
+                self.wait()
+            yield launch
+
+    def run(self, launches: list[Launch]) -> None:
+        """Runs a screen's launches, of which the first is short."""
+        launches[0]()
+        for launch in self.paced(launches[1:]):
+            launch()
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:
         return _Repeater(self, step)
@@ -146,7 +155,7 @@ class _Repeater:
     """Runs a step many times, as a CUDA graph where possible.
 
     The first run is an ordinary call, which compiles the kernels and allocates their memory. Later
-    runs replay a captured graph, unless the step uses cuBLAS or cuSPARSE. In a batch of fits, the
+    runs replay a captured graph, unless the step waits for the device. In a batch of fits, the
     step's launches are merged with those of the other fits instead.
     """
 
@@ -170,10 +179,9 @@ class _Repeater:
             if self._graph is not None:
                 self._graph.launch()
             else:
-                calls = self._gpu._library_calls
+                waits = self._gpu._waits
                 self._step()
-                # CuPy refuses to capture calls of cuBLAS and cuSPARSE.
-                self._capturable = calls == self._gpu._library_calls
+                self._capturable = waits == self._gpu._waits
 
     def _capture(self) -> Any:
         """Captures the step as a graph, without running it.

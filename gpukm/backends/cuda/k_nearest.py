@@ -1,24 +1,20 @@
-"""Each row's few nearest centres. Dot products are stored a tile of rows at a time, and ranked."""
+"""Each row's few nearest centres: the neighbour search, with the centres as its targets."""
 
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import described
-from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
-from gpukm.backends.cuda.screens import ProductTile
-from gpukm.backends.cuda.screens.choice import products_for
-from gpukm.backends.protocol import Array, Measure, Rows
-
-# The `Terms` struct of kernels/common/ranking.cuh, for a kernel variant that uses no products.
-NO_TERMS: Mapping[str, Any] = {
-    **dict.fromkeys(("norms", "reaches", "row_steps", "centers", "slacks")),
-    **dict.fromkeys(("product_scale", "norm_error"), 0.0),
-}
+from gpukm.backends.cuda.neighbors.search import NEIGHBOR_BYTES, Question, sort_nearest
+from gpukm.backends.cuda.neighbors.target_blocks import TargetBlocks
+from gpukm.backends.cuda.reference import reference_module
+from gpukm.backends.cuda.transfer import to_host
+from gpukm.backends.protocol import Array, HostArray, Measure, Rows
+from gpukm.backends.spans import spans
 
 
 def k_nearest(
@@ -32,33 +28,35 @@ def k_nearest(
     dtype: DTypeLike = np.float64,
 ) -> tuple[Array, Array]:
     n, manhattan = rows.shape[0], measure == Measure.MANHATTAN
-    distances, indices = cupy.empty((n, count), np.float64), cupy.empty((n, count), np.int32)
+    distances = cupy.full((n, count), np.inf, np.float64)
+    indices = cupy.full((n, count), -1, np.int32)
+    targets = TargetBlocks(gpu, centers, manhattan, like=rows)
+    for span in spans(n, targets.batch_size(count * NEIGHBOR_BYTES)):
+        heaps = {
+            "distances": distances[span],
+            "rows": indices[span],
+            "weights": None if weights is None else weights[span],
+            "prices": prices,
+            "count": count,
+        }
+        penalized = prices is not None or weights is not None
+        question = Question("Nearest", heaps, guesses=count, penalized=penalized)
+        targets.search(question, rows[span])
+        sort_nearest(gpu, question)
+
+    def twin(host: Any, sample: Rows, chosen: HostArray) -> Array:
+        own = None if weights is None else weights.get()[chosen]
+        return host.k_nearest(sample, centers.get(), count, measure, to_host(gpu, prices), own)[1]
+
+    spot_checks.by_row(gpu, "nearest centres", rows, indices, twin)
     narrow = None if np.dtype(dtype) == np.float64 else cupy.empty((n, count), dtype)
-    targets = Centers(gpu, rows, centers, manhattan)
-    for launch in targets.refresh:
-        launch()
-    screen = None if manhattan else products_for(gpu, rows, len(centers))
-    module = reference_module(
-        gpu, "common/k_nearest.cu", rows, manhattan, FROM_PRODUCTS=screen is not None, TERMS=2
+    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+        "finish_distances",
+        gpu.warps_for(n),
+        rows=described(rows),
+        count=count,
+        measure=measure,
+        distances=distances,
+        narrow=narrow,
     )
-    tiles: Iterable[ProductTile] = screen.products(centers) if screen else [ProductTile(0, n)]
-    for tile in tiles:
-        module.run(
-            "k_nearest",
-            gpu.warps_for(tile.n_rows),
-            rows=described(rows),
-            centers=targets.described,
-            query={
-                "prices": prices,
-                "weights": weights,
-                "distances": distances,
-                "narrow": narrow,
-                "indices": indices,
-                "count": count,
-                "measure": measure,
-            },
-            products={**tile._asdict(), "unit": screen.scale**-2 if screen else 1.0},
-            terms=screen.terms if screen else NO_TERMS,
-            tolerance=estimate_tolerance(rows),
-        )
     return distances if narrow is None else narrow, indices

@@ -9,6 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div, round_up
 from gpukm.backends.cuda.launch.rows import described, module_for
@@ -30,11 +31,11 @@ _NO_MEMBERS = {"counts": None, "rows": None, "shares": None, "capacity": 0}
 def posterior(
     gpu: Gpu, rows: Array, components: Components, table: Array | None = None
 ) -> Posterior:
-    batch = _batch_rows(gpu, rows, len(components.means), _EXPECTATION_BYTES)
+    batch = _batch_rows(gpu, rows, len(components.means), components.shape, _EXPECTATION_BYTES)
     expectation = _Expectation(gpu, rows, components, batch)
-    for span in _batches(len(rows), batch):
+    for span in _batches(gpu, len(rows), batch):
         expectation.run(span, _NO_MEMBERS, table)
-    return expectation.found
+    return expectation.checked()
 
 
 def responsibilities(gpu: Gpu, rows: Array, components: Components) -> Array:
@@ -44,10 +45,12 @@ def responsibilities(gpu: Gpu, rows: Array, components: Components) -> Array:
 
 
 def add_moments(gpu: Gpu, block: Block, components: Components, moments: Moments) -> Array:
-    batch = _batch_rows(gpu, block.rows, len(components.means), _EXPECTATION_BYTES + _MEMBER_BYTES)
+    batch = _batch_rows(
+        gpu, block.rows, len(components.means), components.shape, _EXPECTATION_BYTES + _MEMBER_BYTES
+    )
     expectation = _Expectation(gpu, block.rows, components, batch)
     _add(gpu, block, batch, expectation.run, moments)
-    return expectation.found.log_densities
+    return expectation.checked().log_densities
 
 
 def add_labelled_moments(
@@ -69,23 +72,25 @@ def add_labelled_moments(
     _add(
         gpu,
         block,
-        _batch_rows(gpu, block.rows, len(moments.centers), _MEMBER_BYTES),
+        _batch_rows(gpu, block.rows, len(moments.centers), moments.shape, _MEMBER_BYTES),
         list_members,
         moments,
     )
 
 
-def _batches(n: int, batch: int) -> Iterator[slice]:
-    """Synchronises every few batches. Otherwise Ctrl-C would have to wait for a whole pass."""
+def _batches(gpu: Gpu, n: int, batch: int) -> Iterator[slice]:
+    """Waits every few batches. Otherwise Ctrl-C would have to wait for a whole pass."""
     for number, span in enumerate(spans(n, batch), 1):
         yield span
         if number % _BATCHES_PER_WAIT == 0:
-            cupy.cuda.get_current_stream().synchronize()
+            gpu.wait()
 
 
-def _batch_rows(gpu: Gpu, rows: Array, k: int, pair_bytes: int) -> int:
-    """Rows per batch, with room for every pair in case the screen rules out none."""
-    return min(len(rows), gpu.scratch_rows(pair_bytes * k + 8 * rows.shape[1]))
+def _batch_rows(gpu: Gpu, rows: Array, k: int, shape: Shape, pair_bytes: int) -> int:
+    """Rows per batch, with room and time for every pair in case the screen rules out none."""
+    n, d = rows.shape
+    window = gpu.limits.windows(n, k * d * (1 if shape == Shape.DIAGONAL else d), "float64")[0]
+    return min(window["size"], gpu.scratch_rows(pair_bytes * k + 8 * d))
 
 
 class _Expectation:
@@ -94,6 +99,7 @@ class _Expectation:
     def __init__(self, gpu: Gpu, rows: Array, components: Components, batch: int) -> None:
         (n, d), k, screen = rows.shape, len(components.means), components.screen
         self._gpu, self._rows, self._k, self._shape = gpu, rows, k, int(components.shape)
+        self._on_host = components
         self._components = {
             "means": to_device(gpu, components.means),
             "factors": to_device(gpu, components.factors),
@@ -134,6 +140,13 @@ class _Expectation:
             posterior=found | {"shares": None if table is None else table[span]},
             members=members,
         )
+
+    def checked(self) -> Posterior:
+        def twin(host: Any, sample: Array, _: Any) -> Array:
+            return host.posterior(sample, self._on_host).log_densities
+
+        spot_checks.by_row(self._gpu, "likelihoods", self._rows, self.found.log_densities, twin)
+        return self.found
 
     def _screen(self, rows: Array) -> None:
         gpu, (count, d), padded = self._gpu, rows.shape, round_up(len(rows), STRIP)
@@ -203,7 +216,7 @@ def _add(
     # Split each component's list at least four ways, as one component may have most of the rows.
     wanted = max(ceil_div(_WARPS_PER_PROCESSOR * gpu.limits.processors, warps), 4)
     parts = min(wanted, ceil_div(batch, _RUN))
-    for span in _batches(len(block), batch):
+    for span in _batches(gpu, len(block), batch):
         counts.fill(0)
         list_members(span, members)
         module_for(gpu, "mixture/moments.cu", block.rows, LIMBS=format.limbs).run(

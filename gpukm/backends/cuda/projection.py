@@ -1,5 +1,7 @@
 """Random signs, and a projection whose product is exact."""
 
+from importlib import import_module
+
 import cupy
 import numpy as np
 
@@ -33,7 +35,8 @@ def project(
     n, dim = rows.shape[0], matrix.shape[1]
     result = cupy.empty((n, dim), center_dtype(rows.dtype))
     module = module_for(gpu, "projection.cu", rows)
-    step = min(n, gpu.scratch_rows(8 * (row_values(rows) + dim + 1)))
+    step = gpu.scratch_rows(8 * (row_values(rows) + dim + 1))
+    step = min(step, gpu.limits.windows(n, row_values(rows) * dim, "reference")[0]["size"])
     for first in range(0, n, step):
         part = rows[first : first + step]
         count = part.shape[0]
@@ -58,8 +61,8 @@ def project(
                 dim=dim,
                 products=products,
             )
-        else:
-            gpu.library("cupy.cublas").gemm("N", "N", integers, matrix, out=products)
+        else:  # cuBLAS loads slowly, and most fits do not need it
+            import_module("cupy.cublas").gemm("N", "N", integers, matrix, out=products)
         module.run(
             "scale_products",
             gpu.threads_for(products.size),

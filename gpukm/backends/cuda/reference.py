@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpukm.backends import error_bound
-from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.device import WARP, Gpu
+from gpukm.backends.cuda.launch.limits import round_up
 from gpukm.backends.cuda.launch.loader import Definition, Launch, Module
-from gpukm.backends.cuda.launch.rows import Csr, described, module_for
+from gpukm.backends.cuda.launch.rows import Csr, described, module_for, row_values
 from gpukm.backends.protocol import Array, Measure, Rows, center_dtype
 
 
@@ -38,6 +39,11 @@ class Centers:
             )
             self.refresh.append(launch)
 
+    def fresh(self) -> dict[str, Any]:
+        for launch in self.refresh:
+            launch()
+        return self.described
+
 
 def estimate_tolerance(rows: Rows, terms: int | None = None) -> float:
     """A factor just above 1 that covers the rounding of a direct sum in the centres' type.
@@ -50,29 +56,6 @@ def estimate_tolerance(rows: Rows, terms: int | None = None) -> float:
     return 1 + rounding + 2 * error_bound.float64_error(d)
 
 
-def _run(
-    gpu: Gpu,
-    kernel: str,
-    pairs: int,
-    rows: Rows,
-    centers: Array,
-    measure: Measure,
-    **arguments: Any,
-) -> None:
-    manhattan = measure == Measure.MANHATTAN
-    targets = Centers(gpu, rows, centers, manhattan)
-    for launch in targets.refresh:
-        launch()
-    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
-        kernel,
-        gpu.warps_for(pairs),
-        rows=described(rows),
-        centers=targets.described,
-        measure=measure,
-        **arguments,
-    )
-
-
 def costs(
     gpu: Gpu,
     rows: Rows,
@@ -80,27 +63,41 @@ def costs(
     labels: Array | None = None,
     measure: Measure = Measure.SQUARED,
 ) -> Array:
-    result = cupy.empty(rows.shape[0], np.float64)
-    _run(gpu, "own_distances", result.size, rows, centers, measure, labels=labels, costs=result)
+    result, manhattan = cupy.empty(rows.shape[0], np.float64), measure == Measure.MANHATTAN
+    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+        "own_distances",
+        gpu.warps_for(result.size),
+        rows=described(rows),
+        centers=Centers(gpu, rows, centers, manhattan).fresh(),
+        measure=measure,
+        labels=labels,
+        costs=result,
+    )
     return result
 
 
 def distances(
     gpu: Gpu, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
 ) -> Array:
-    result = cupy.empty((rows.shape[0], len(centers)), dtype)
-    wide, narrow = (result, None) if result.dtype == np.float64 else (None, result)
-    _run(
-        gpu,
-        "all_distances",
-        result.size,
-        rows,
-        centers,
-        measure,
-        scale=scale,
-        wide=wide,
-        narrow=narrow,
+    result, manhattan = (
+        cupy.empty((rows.shape[0], len(centers)), dtype),
+        measure == Measure.MANHATTAN,
     )
+    wide, narrow = (result, None) if result.dtype == np.float64 else (None, result)
+    given = {"rows": described(rows), "centers": Centers(gpu, rows, centers, manhattan).fresh()}
+    terms = round_up(row_values(rows), 2 * WARP)  # a warp's final sum takes as long as 32 terms
+    for window in gpu.paced(gpu.limits.windows(result.size, terms, "reference")):
+        reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+            "all_distances",
+            gpu.warps_for(window["size"]),
+            **given,
+            first=window["start"],
+            end=window["start"] + window["size"],
+            measure=measure,
+            scale=scale,
+            wide=wide,
+            narrow=narrow,
+        )
     return result
 
 

@@ -3,16 +3,18 @@
 import cupy
 import numpy as np
 
-from gpukm.backends.cuda.device import THREADS, WARP, Gpu
+from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.loader import LaunchConfig
-from gpukm.backends.cuda.launch.rows import Csr, described
+from gpukm.backends.cuda.launch.rows import Csr, described, row_values
 from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.choice import search_screens
+from gpukm.backends.cuda.screens.task import Reducer, Task, described_candidates
 from gpukm.backends.protocol import PARTIAL_SUMS, Array, Block, Drawn, HostArray, Pairs, Rows
 from gpukm.backends.spans import spans
 
-TILE_CENTERS = 64  # that a block of `mark_pairs` compares with 32 rows
-_WORD_BYTES = 12  # per 32 pairs: their bitmask, its count of bits, and the prefix sum
+_WORD_BYTES = 16  # per 32 pairs: their bitmask, its transpose, its count, and the prefix sum
 
 
 class CudaPotential:
@@ -99,41 +101,50 @@ def draw_by_cost(gpu: Gpu, block: Block, costs: Array, key: int, unit: float) ->
 def pairs_within(
     gpu: Gpu, rows: Rows, centers: Array, limits: HostArray, manhattan: bool, most: int
 ) -> Pairs | None:
-    module = reference_module(
-        gpu, "pairs.cu", rows, manhattan, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS
-    )
-    words, on_device = ceil_div(rows.shape[0], WARP), cupy.asarray(limits)
-    found, listed = [], 0
+    n, module = rows.shape[0], reference_module(gpu, "pairs.cu", rows, manhattan)
+    runs, terms = ceil_div(n, WARP), row_values(rows)
     # The scratch memory is small enough that a span has under 2**31 pairs, so int32 offsets do.
-    for span in spans(len(centers), gpu.scratch_rows(words * _WORD_BYTES)):
+    size = min(gpu.scratch_rows(2 * runs * _WORD_BYTES), len(centers))
+    candidates = described_candidates(n, size) | {"listed": None, "limits": cupy.asarray(limits)}
+    screens = search_screens(gpu, rows, size, manhattan, rows, coarse=False)
+    screen, found = next(screens), [(np.zeros(0, np.int32), np.zeros(0))]
+    counts = np.zeros(len(centers) + 1, np.int64)
+    for span in spans(len(centers), size):
         k = span.stop - span.start
-        targets = Centers(gpu, rows, centers[span], manhattan)
-        for launch in targets.refresh:
-            launch()
-        marks, counts = cupy.empty(k * words, np.uint32), cupy.zeros(k * words + 1, np.int32)
-        common = {"rows": described(rows), "centers": targets.described, "marks": marks}
-        module.run(
-            "mark_pairs",
-            gpu.threads_for(words * ceil_div(k, TILE_CENTERS) * THREADS),
-            **common,
-            limits=on_device,
-            tolerance=estimate_tolerance(rows),
-            counts=counts[1:],
-        )
-        offsets = cupy.cumsum(counts, dtype=np.int32)
-        ends = cupy.ascontiguousarray(offsets[words::words]).get().astype(np.int64)
-        if listed + (count := int(ends[-1])) > most:
-            return None
-        indices, distances = cupy.empty(count, np.int32), cupy.empty(count, np.float64)
-        module.run(
-            "list_pairs",
-            gpu.warps_for(k * words),
-            **common,
-            offsets=offsets,
-            indices=indices,
-            distances=distances,
-        )
-        found.append((listed + ends, indices.get(), distances.get()))
-        listed += count
-    ends, indices, distances = map(np.concatenate, zip(*found, strict=True))
-    return Pairs(np.append(0, ends), indices, distances)
+        marks, offsets = cupy.empty(k * runs, np.uint32), cupy.empty(k * runs + 1, np.int32)
+        while True:
+            gpu.run(screen.launches(Task(Reducer.KEEP, candidates, n), centers[span]))
+            offsets[:1].fill(0)
+            given = {"candidates": candidates, "rows": n, "centers": k, "marks": marks}
+            config = gpu.warps_for(runs * ceil_div(k, WARP))
+            module.run("mark_pairs", config, **given, counts=offsets[1:])
+            offsets = cupy.cumsum(offsets, dtype=np.int32)
+            starts = cupy.ascontiguousarray(offsets[::runs]).get()
+            if not planning.steps_down(gpu.limits, starts[-1], n * k, terms, screen.next_cost):
+                break
+            screen = next(screens)
+        targets = Centers(gpu, rows, centers[span], manhattan).fresh()
+        given = {"rows": described(rows), "centers": targets, "marks": marks, "offsets": offsets}
+        at_once = min(gpu.limits.launch_terms("reference") // terms, max(2 * most, 1 << 12))
+        for part in spans(int(starts[-1]), at_once):
+            count = part.stop - part.start
+            both = cupy.empty(3 * count, np.int32)  # so that one copy fetches both
+            lists = {"distances": both[: 2 * count].view(np.float64), "indices": both[2 * count :]}
+            module.run(
+                "list_pairs",
+                gpu.warps_for(k * runs),
+                **given,
+                **lists,
+                first=part.start,
+                count=count,
+            )
+            both = both.get()
+            indices, distances = both[2 * count :], both[: 2 * count].view(np.float64)
+            within = np.flatnonzero(distances < limits[indices])
+            counts[span.start + 1 : span.stop + 1] += np.diff(
+                within.searchsorted(starts - part.start)
+            )
+            if counts.sum() > most:
+                return None
+            found.append((indices[within], distances[within]))
+    return Pairs(counts.cumsum(), *map(np.concatenate, zip(*found, strict=True)))

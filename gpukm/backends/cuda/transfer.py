@@ -70,7 +70,8 @@ def zeros(_: Gpu, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def to_device(gpu: Gpu, array: Any, dtype: DTypeLike | None = None) -> Array:
     if isinstance(array, Csr):
-        return replace(array, data=to_device(gpu, array.data, dtype))
+        data = to_device(gpu, array.data, dtype)
+        return array if data is array.data else replace(array, data=data)
     if issparse(array):
         matrix = canonical(array, dtype)
         check_stored_count(matrix.nnz)
@@ -124,8 +125,8 @@ def select(gpu: Gpu, rows: Rows, indices: HostArray) -> Rows:
     if not isinstance(rows, Csr):
         return take(gpu, rows, indices)
     ends = np.cumsum(rows.offsets[indices + 1] - rows.offsets[indices])
-    offsets, stored = to_device(gpu, np.append(0, ends), np.int32), int(ends[-1])
-    check_stored_count(stored)
+    check_stored_count(stored := int(ends[-1]))
+    offsets = to_device(gpu, np.append(0, ends), np.int32)
     values, columns = cupy.empty(stored, rows.dtype), cupy.empty(stored, np.int32)
     module_for(gpu, "common/take.cu", rows).run(
         "select_rows",

@@ -86,7 +86,7 @@ def test_new_sparse_rows_are_searched_together_however_wide(emulator):
     model = gpukm.fit(X, backend="cuda", **options_for("dbscan", 1.7))
     emulator.reset_counts()
     np.testing.assert_array_equal(model.predict(X), model.labels)
-    assert emulator.launches["recheck_least_label"] == 1
+    assert emulator.launches["recheck_candidates"] == 1
 
 
 @pytest.mark.emulator

@@ -15,20 +15,6 @@ from tests.emulator.compiler import KernelFault
 pytestmark = pytest.mark.emulator
 
 
-@pytest.fixture
-def break_kernel(emulator, monkeypatch):
-    """Changes a piece of the real kernels' text."""
-    loader = import_module("gpukm.backends.cuda.launch.loader")
-    source = loader.Variant.source
-
-    def change(old, new):
-        monkeypatch.setattr(loader.Variant, "source", lambda self: source(self).replace(old, new))
-        loader.load.cache_clear()
-
-    yield change
-    loader.load.cache_clear()
-
-
 @pytest.mark.parametrize(
     ("old", "new", "fault"),
     [
@@ -58,11 +44,11 @@ def test_a_broken_kernel_is_caught(break_kernel, old, new, fault):
 
 def test_a_tensor_kernel_that_fails_its_trial_is_not_used(break_kernel, emulator, monkeypatch):
     monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
-    break_kernel("a, b[0], b[1]", "a, b[1], b[0]")
+    break_kernel("a[strip], b[0], b[1]", "a[strip], b[1], b[0]")
     X = blobs(70, 20, 3)
     with pytest.warns(RuntimeWarning, match="wrong labels in its trial"):
         result = gpukm.fit(X, 5, init=X[:5], backend="cuda")
-    assert emulator.launches["gemm"]
+    assert emulator.launches["screen_simt"] > emulator.launches["screen_tensor"]
     np.testing.assert_array_equal(
         result.centers, gpukm.fit(X, 5, init=X[:5], backend="numpy").centers
     )

@@ -15,5 +15,5 @@ def test_every_excuse_belongs_to_a_mutant():
 
 def test_the_likeliest_tests_name_files_that_exist():
     for file, tests in mutate.LIKELIEST.items():
-        assert (mutate.KERNELS / file).is_file()
+        assert (mutate.KERNELS / file).exists()
         assert all((mutate.ROOT / test).exists() for test in tests)

@@ -4,7 +4,6 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from bench.gpu_paths import Path, forced
@@ -39,8 +38,8 @@ def rows_and_others(kind, n, d, dtype):
 def test_a_finer_filter_takes_over_only_where_the_last_is_too_coarse(emulator, emulated_gpu, kind):
     with impatient_filters():
         check_searches(emulated_gpu, *rows_and_others(kind, 170, 40, np.float32), manhattan=False)
-    assert emulator.launches["filter_tensor"]
-    assert bool(emulator.launches["filter_direct"]) == (kind == "far")
+    assert emulator.launches["screen_tensor"]
+    assert bool(emulator.launches["screen_simt"]) == (kind == "far")
 
 
 @pytest.mark.emulator
@@ -129,25 +128,8 @@ def test_a_search_that_is_answered_skips_the_other_target_blocks(
     index = emulated_gpu.neighbor_index(rows)
     assert (index.weight_within(1e9, None, 5) == 5).all()
     assert not index.components(1e9, np.ones(640, bool)).any()
-    # For each batch: the first target block, the second, and the rest at once.
-    assert emulator.launches["list_weight_within"] == emulator.launches["list_components"] == 2 * 3
-
-
-@pytest.mark.emulator
-@pytest.mark.parametrize("sparse", [False, True])
-def test_the_slow_filters_take_a_few_queries_a_launch(emulator, emulated_gpu, monkeypatch, sparse):
-    monkeypatch.setattr("gpukm.backends.cuda.neighbors.filters.LAUNCH_TERMS", 1 << 14)
-    monkeypatch.setattr("gpukm.backends.cuda.neighbors.sparse_filters.LAUNCH_STEPS", 1 << 14)
-    emulated_gpu.limits = emulated_gpu.limits._replace(capability=75)
-    rows = far_sparse_rows(100, 40)
-    index = emulated_gpu.neighbor_index(emulated_gpu.to_device(csr_array(rows) if sparse else rows))
-    with impatient_filters():
-        totals = index.weight_within(0.6, None, 100)
-    assert np.array_equal(totals, (table_of(rows, rows, manhattan=False) <= 0.6).sum(axis=1))
-    launches = emulator.launches
-    assert (
-        launches["filter_merged" if sparse else "filter_direct"] > launches["recheck_weight_within"]
-    )
+    # For each question and batch: the first target block, the second, and the rest at once.
+    assert emulator.launches["list_queries"] == 2 * 2 * 3
 
 
 @pytest.mark.emulator
@@ -240,14 +222,16 @@ def test_without_wgmma(gpu):
 def test_without_tensor_cores(emulator, emulated_gpu):
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=75)
     check_searches(emulated_gpu, *rows_and_others("blobs", 70, 40, np.float32), manhattan=False)
-    assert not emulator.launches["filter_tensor"]
+    assert not emulator.launches["screen_tensor"]
 
 
 @pytest.mark.emulator
 @slow
-def test_a_filter_that_fails_its_trial_is_not_used(emulator, emulated_gpu, monkeypatch):
+def test_a_filter_that_fails_its_trial_is_not_used(
+    emulator, emulated_gpu, monkeypatch, break_kernel
+):
     monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
-    monkeypatch.setattr(import_module("gpukm.backends.cuda.neighbors.tensor_filter"), "QUAD", 2)
+    break_kernel("words[i][0] << 2 * member", "words[i][0] << member")
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=80)
     rows = emulated_gpu.to_device(np.zeros((40, 40), np.float32))
     index = emulated_gpu.neighbor_index(rows)
@@ -255,4 +239,4 @@ def test_a_filter_that_fails_its_trial_is_not_used(emulator, emulated_gpu, monke
         index.nearest(index.order, 1)
     emulator.reset_counts()
     assert (index.weight_within(0.0, None, 99) == 40).all()
-    assert not emulator.launches["filter_tensor"]
+    assert not emulator.launches["screen_tensor"]

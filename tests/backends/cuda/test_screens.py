@@ -8,19 +8,20 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gpukm
-from bench.gpu_paths import DENSE, SPARSE, forced
+from bench.gpu_paths import DENSE, DIRECT, Path, forced
 from gpukm.backends import select_backend
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.planning import FLOAT16
-from gpukm.backends.protocol import Block
+from gpukm.backends.protocol import Block, center_dtype
 from tests import oracles
 from tests.backends.cuda.workload import small_grids
 from tests.backends.test_error_bound import mirrored
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
-PATHS = DENSE | SPARSE
+SPARSE = {"CSR": Path()}
+PATHS = DENSE | DIRECT | SPARSE
 COARSE = ["mma.sync, 8 bits", "wgmma, 8 bits"]
-COUNTERS = "bounds_resting", "coarse_resting", "active", "deferred", "for_warps", "for_blocks"
+COUNTERS = "bounds_resting", "coarse_resting", "active", "deferred", "doubtful", "crowded"
 
 
 @pytest.fixture
@@ -64,12 +65,14 @@ def check(gpu, path, X, centers):
         (70, 48, 70, np.uint8),
         (70, 272, 33, np.uint8),
         (70, 72, 130, np.float16),
+        (70, 24, 67, np.float64),
     ],
 )
 def test_awkward_shapes(gpu, path, n, d, k, dtype):
     X = sparse_rows(n + k, d, 9) if path in SPARSE else blobs(n + k, d, 9, dtype=dtype, spread=3)
-    assignment = check(gpu, path, X[:n], X[n:].astype(np.float32))
-    assert np.mean(assignment.margins() > 0) > 0.25, "the screen should settle rows by itself"
+    assignment = check(gpu, path, X[:n], X[n:].astype(center_dtype(X.dtype)))
+    counters = counters_of(assignment)
+    assert counters["doubtful"] + counters["crowded"] < 0.75 * n, "a screen should settle rows"
 
 
 # A lane holds centres 0, 1, 8, 9 and so on of each group of 64.
@@ -92,7 +95,7 @@ def test_centres_that_no_screen_can_tell_apart(gpu, path, close):
     centers[close] = centers[close[0]] + random.normal(0, 3e-7, (len(close), 40))
     assignment = check(gpu, path, X, centers)
     assert len(set(assignment.labels.get())) > 1
-    assert counters_of(assignment)["for_blocks" if len(close) > 3 else "for_warps"] == len(X)
+    assert counters_of(assignment)["crowded" if len(close) > 3 else "doubtful"] == len(X)
 
     centers[close] = centers[close[0]]
     assert set(check(gpu, path, X, centers).labels.get()) == {close[0]}
@@ -276,5 +279,5 @@ def test_without_a_compiler_for_wgmma_mma_sync_stands_in(emulator, monkeypatch):
     with pytest.warns(RuntimeWarning, match="did not compile .-arch defined"):
         found = gpukm.fit(X, 70, init=X[:70], backend="cuda")
     assert emulator.launches["screen_tensor"]
-    assert not emulator.launches["gemm"]
+    assert emulator.launches["screen_tensor"] >= emulator.launches["recheck"]
     oracles.assert_same_bits(found, gpukm.fit(X, 70, init=X[:70], backend="numpy"))

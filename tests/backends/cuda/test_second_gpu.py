@@ -127,7 +127,7 @@ def test_a_batch(place):
         (cdist(X, X).astype(np.float32), {"method": "medoids", "metric": "precomputed"}),
         (X.astype(np.float64), {}),
     ],
-    ids=["cosine", "improve", "k-means||", "restarts", "refill", "pca", "precomputed", "cuBLAS"],
+    ids=["cosine", "improve", "k-means||", "restarts", "refill", "pca", "precomputed", "float64"],
 )
 def test_options(place, rows, options):
     expected = fit(rows, backend="numpy", **options)

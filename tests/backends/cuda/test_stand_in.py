@@ -12,7 +12,7 @@ import pytest
 from tests.emulator import STAND_INS, array_math
 
 MEMBERS = [(module, member) for module, members in STAND_INS.items() for member in members]
-NEED_CUDA_LIBRARIES = ("cupy.cublas", "cupyx.cusparse")
+NEED_CUDA_LIBRARIES = ("cupy.cublas",)
 
 
 def real_parameters(function, name):

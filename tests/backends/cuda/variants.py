@@ -5,36 +5,35 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench.gpu_kernels import tensor_variant
+from bench.gpu_kernels import simt_variant, tensor_variant
 from gpukm.backends.cuda.device import THREADS
 from gpukm.backends.cuda.hierarchy.table import TILE_ROWS as TABLE_TILE_ROWS
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.mixture import STRIP
 from gpukm.backends.cuda.screens import planning
-from gpukm.backends.cuda.screens.direct import MANHATTAN_TILE_ROWS
-from gpukm.backends.cuda.screens.planning import INT8
-from gpukm.backends.cuda.seeding import TILE_CENTERS
+from gpukm.backends.cuda.screens.planning import GROUP, INT8
+from gpukm.backends.cuda.screens.task import Reducer
 from gpukm.backends.fixed_point import MAX_LIMBS, VALUE_LIMBS
 from gpukm.backends.mixture.screen import Shape
 from gpukm.backends.protocol import PARTIAL_SUMS, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
-SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 120: 99}
+SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 100: 227, 120: 99}
 _ITERATION = (
-    *(
-        "bounds.cu",
-        "common/operands.cu",
-        "common/screen_tensor.cu",
-        "common/screen_direct.cu",
-        "common/screen_sparse.cu",
-    ),
+    *("bounds.cu", "common/operands.cu", "common/screen_tensor.cu", "common/screen_simt.cu"),
     *("common/reference.cu", "common/recheck.cu", "sums.cu", "recenter.cu"),
 )
+# Each reducer of a search, and whether it has penalties.
+SEARCHES = [
+    *itertools.product((Reducer.KEEP, Reducer.GUESS), (False, True)),
+    (Reducer.GUESS_WARD, True),
+]
+QUESTIONS = "WeightWithin", "Components", "LeastLabel", "NearestOutside", "Nearest"
 
 
 def tensor_variants(architecture):
-    limits, tiles = Limits(architecture, 100, SHARED_KIB[architecture] << 10), set()
+    limits, tiles = Limits(architecture, 100, SHARED_KIB[architecture] << 10), {}
     for n, d, k, dtype, wgmma in itertools.product(
         (10**3, 10**7),
         (64, 256, 384, 512, 768, 1536),
@@ -42,25 +41,24 @@ def tensor_variants(architecture):
         (U8, F16),
         {False, planning.has_wgmma(limits)},
     ):
-        stored = F16 if planning.copies_rows(d, dtype, k, wgmma) else dtype
-        for pair in [(F16, stored), *[(INT8, INT8)] * planning.uses_coarse_screen(d, k)]:
-            tiles.add(planning.choose_tile(limits, (n, d), k, *pair, wgmma)._replace(row_buffers=0))
-    for tile in sorted(tiles, key=lambda tile: (tile.wgmma, str(tile))):
-        yield tensor_variant(tile)
-        if tile.factor == F16:
-            yield Variant.of("common/store_products.cu", **tile.definitions)
-    filter_tiles = {
-        planning.filter_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
-        for d, wgmma in itertools.product(range(64, 1600, 64), {False, planning.has_wgmma(limits)})
-        for factor in planning.filter_factors(limits, d)
-    }
-    for tile in sorted(filter_tiles, key=lambda tile: (tile.wgmma, str(tile))):
-        yield Variant.of("neighbors/filter_tensor.cu", **tile.definitions)
+        for factor in planning.tensor_factors(limits, d, k):
+            stored = factor if factor == INT8 or planning.copies_rows(d, dtype, k, wgmma) else dtype
+            tile = planning.choose_tile(limits, (n, d), k, factor, stored, wgmma)
+            tiles[tile._replace(row_buffers=0), Reducer.LABEL, False] = None
+            tile = planning.search_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
+            if d in (64, 1536):  # the others differ only in their stages
+                tiles |= {
+                    (tile if r == Reducer.KEEP else tile.for_guesses, r, p): None
+                    for r, p in SEARCHES
+                }
+    for each in sorted(tiles, key=lambda each: (each[0].wgmma, -each[1], str(each))):
+        yield tensor_variant(*each)
 
 
 def batched(variants):
     """Those that an iteration launches, as a batch of fits builds them."""
     shared = [each for each in variants if each.file in _ITERATION and not each.uses_wgmma]
+    shared = [each for each in shared if not dict(each.definitions).get("REDUCER")]
     return [replace(variant, batched=True) for variant in shared]
 
 
@@ -71,28 +69,50 @@ def hierarchy_variants():
         yield Variant.of(
             "hierarchy/fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS
         )
-        for real in sorted({F32, rows["Real"]}):
+        for real in sorted({F32, rows["Real"]}) if either else ():
+            yield Variant.of("hierarchy/cluster_means.cu", Member=value, Real=real)
+            means = {"Member": value, "Value": real, "Real": real, "SPARSE": 0, "MANHATTAN": 0}
             yield Variant.of(
-                "hierarchy/cluster_means.cu", Value=value, Real=real, FROM_PRODUCTS=either, TERMS=2
+                "hierarchy/search_means.cu", **means, Question="NearestMean", PENALIZED=1
+            )
+
+
+def screen_variants(rows):
+    """For rows of one type and metric."""
+    sparse, real, manhattan = rows["SPARSE"], rows["Real"], rows["MANHATTAN"]
+    for reducer, penalized in SEARCHES if rows["Value"] == real else SEARCHES[:1]:
+        yield simt_variant(rows, GROUP, reducer, penalized)
+    for tile in (16, 32, GROUP):
+        yield simt_variant(rows, tile)
+    factors = [(real, False)] if sparse else [(INT8, True), (F16, True)] * (not manhattan)
+    factors += [(F16, False)] * (rows["Value"].itemsize < 4 and not manhattan)
+    for factor, copies in factors:
+        own = {"Score": real if sparse else F32, "Factor": factor, "COPIES_ROWS": copies}
+        yield Variant.of("common/operands.cu", **rows, **own, TERMS=4 if factor == INT8 else 2)
+    # The questions differ only in code that does not depend on the rows' type.
+    for name in QUESTIONS if rows["Value"] == F32 and not manhattan else ["Nearest"]:
+        for penalized in {False, name == "Nearest" and rows["Value"] == real}:
+            yield Variant.of(
+                "neighbors/search_blocks.cu", **rows, Question=name, PENALIZED=penalized
             )
 
 
 def plain_variants():
     limb_counts = [*range(1, VALUE_LIMBS + 1), MAX_LIMBS]  # those between differ only in size
-    widths = range(1, planning.MOST_DIRECT_COLUMNS + 1)
     yield Variant.of("common/convert.cu", Value=F32)
     yield Variant.of("draw.cu")
     yield from hierarchy_variants()
-    yield from map(
-        Variant.of,
-        ("neighbors/labels.cu", "neighbors/list_queries.cu", "neighbors/sort_nearest.cu"),
-    )
-    for manhattan, width in itertools.product((False, True), (2, 4, 8)):
-        points = {"Value": F64, "Real": F64, "SPARSE": False}
-        yield Variant.of("neighbors/search_tree.cu", **points, MANHATTAN=manhattan, WIDTH=width)
+    yield Variant.of("neighbors/labels.cu")
+    for penalized in (False, True):
+        yield Variant.of("neighbors/sort_nearest.cu", PENALIZED=penalized)
+    for name, manhattan, width in itertools.product(QUESTIONS, (False, True), (2, 4, 8)):
+        points = {"Value": F64, "Real": F64, "SPARSE": False, "MANHATTAN": manhattan}
+        if width == 8 or not manhattan:
+            yield Variant.of(
+                "neighbors/search_tree.cu", **points, WIDTH=width, Question=name, PENALIZED=False
+            )
     for real in (F32, F64):
         yield Variant.of("bounds.cu", Real=real, THREADS=THREADS)
-        yield Variant.of("common/screen_product.cu", Real=real, TERMS=2)
         for limbs, spherical in itertools.product(limb_counts, (False, True)):
             yield Variant.of(
                 "recenter.cu", Real=real, LIMBS=limbs, THREADS=THREADS, SPHERICAL=spherical
@@ -103,39 +123,20 @@ def plain_variants():
         yield Variant.of("common/take.cu", **rows)
         yield Variant.of("projection.cu", **rows)
         yield Variant.of("sparsify.cu", **rows)
-        yield Variant.of(
-            "common/screen_manhattan.cu", **rows, MANHATTAN=True, TILE_ROWS=MANHATTAN_TILE_ROWS
-        )
+        yield Variant.of("common/centering.cu", **rows)
         for manhattan in (False, True):
             measured = rows | {"MANHATTAN": manhattan}
             yield Variant.of("common/reference.cu", **measured)
-            yield Variant.of("neighbors/recheck_candidates.cu", **measured)
+            yield from screen_variants(measured)
             if sparse:
                 yield Variant.of("neighbors/filter_inverted.cu", **measured)
                 yield Variant.of("neighbors/filter_merged.cu", **measured)
-            else:
-                yield Variant.of("neighbors/filter_direct.cu", **measured, THREADS=THREADS)
-            for products in {False, not manhattan}:
-                yield Variant.of("common/k_nearest.cu", **measured, FROM_PRODUCTS=products, TERMS=2)
-            for listed in {False, not manhattan}:
-                yield Variant.of(
-                    "common/recheck.cu", **measured, THREADS=THREADS, SHORTLISTED=listed
-                )
+            yield Variant.of("common/recheck.cu", **measured, THREADS=THREADS)
             yield Variant.of("seeding.cu", **measured, PARTIAL_SUMS=PARTIAL_SUMS)
-            yield Variant.of("pairs.cu", **measured, THREADS=THREADS, TILE_CENTERS=TILE_CENTERS)
+            yield Variant.of("pairs.cu", **measured)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
-        factors = {(real, value.itemsize < 4)}
-        if not sparse and real == F32:
-            factors |= {(INT8, True), (F16, True), (F16, value == F32)}
-        for factor, copies in sorted(factors, key=str):
-            terms = 4 if factor == INT8 else 2
-            yield Variant.of(
-                "common/operands.cu", **rows, Factor=factor, COPIES_ROWS=copies, TERMS=terms
-            )
         if sparse:
-            for tile in (16, 32, planning.GROUP):
-                yield Variant.of("common/screen_sparse.cu", **rows, TILE_CENTERS=tile, TERMS=2)
             continue
         yield Variant.of("common/stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
@@ -145,7 +146,3 @@ def plain_variants():
             yield Variant.of("mixture/expectation.cu", **rows, SHAPE=shape)
         for limbs in (2, 3, 31):  # the usual, and the most for 2**31 rows
             yield Variant.of("mixture/moments.cu", **rows, LIMBS=limbs)
-        for width in widths:
-            yield Variant.of(
-                "common/screen_direct.cu", **rows, MANHATTAN=False, WIDTH=width, THREAD_ROWS=4
-            )

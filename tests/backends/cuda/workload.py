@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import gpukm
-from bench.gpu_paths import DENSE, SPARSE, Path, forced
+from bench.gpu_paths import DENSE, Path, forced
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Linkage, Measure
 from gpukm.data.inputs import on_host
@@ -24,6 +24,13 @@ from tests.mixtures import assert_same_mixture
 from tests.oracles import assert_same_bits
 
 BOTH = "cuda", "numpy"
+
+
+def unscaled(n, d):
+    """One column is so large that float16 cannot rank the centres near a row."""
+    X = np.random.default_rng(0).normal(size=(n, d)).astype(np.float32)
+    X[:, 0] += 1000 * (np.arange(n) % 2)
+    return X
 
 
 def cases():
@@ -49,14 +56,14 @@ def cases():
     equal = np.append(np.ones((266, 35)), np.full((1, 35), 1e30), axis=0)
     yield "empty clusters", blobs(271, 35, 3), 267, {"init": equal, "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
-    yield "cuBLAS, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
+    yield "float64, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
     weights = 1.0 + np.arange(8219) % 3
     yield "seeding by rejection", blobs(8219, 35, 3), 3, {"sample_weight": weights, "max_iter": 1}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
     sparse = csr_array(sparse_rows(71, 811, 3))
-    yield "cuSPARSE, seeding", sparse, 3, {"metric": "cosine", "path": SPARSE["cuSPARSE"]}
-    for name, path in SPARSE.items():
-        yield started(name, csr_array(sparse_rows(301, 23, 9)), 131, max_iter=1, path=path)
+    yield "CSR, seeding", sparse, 3, {"metric": "cosine"}
+    yield started("CSR", csr_array(sparse_rows(301, 23, 9)), 131, max_iter=1)
+    yield started("stepping down", unscaled(331, 35), 131, max_iter=2)
     yield started("sparse projection", sparse, 19, method="project", dim=11, max_iter=1)
     yield "sparse batches", sparse, 3, {"method": "minibatch", "batch_size": 19, "max_iter": 1}
     yield started("projection", blobs(67, 53, 3), 3, method="project", dim=11)
@@ -112,9 +119,9 @@ def check_batch():
 
 @contextmanager
 def impatient_filters():
-    """Each gives way to the next as soon as it has many more misses than hits."""
-    filters = import_module("gpukm.backends.cuda.neighbors.filters")
-    with mock.patch.dict(filters.MOST_MISSES, dict.fromkeys(filters.MOST_MISSES, 0)):
+    """A search steps down to a finer screen whenever that pays, however small the search is."""
+    planning = import_module("gpukm.backends.cuda.screens.planning")
+    with mock.patch.object(planning, "_REDO_TERMS", 0):
         yield
 
 

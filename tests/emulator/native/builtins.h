@@ -43,6 +43,8 @@ ORDERED(unsigned long long)
     inline T fma##f(T a, T b, T c) { return __builtin_fma##f(a, b, c); }
 REAL(float, f)
 REAL(double, )
+inline float fma(float a, float b, float c) { return fmaf(a, b, c); }
+inline float __fdividef(float a, float b) { return a / b; }
 
 // Like NVRTC, the compiler fuses whatever these two do not protect.
 inline double unfused(double value) {

@@ -3,6 +3,7 @@
 import cupy
 import numpy as np
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.rows import described
 from gpukm.backends.cuda.reference import reference_module
@@ -13,9 +14,6 @@ from gpukm.backends.protocol.hierarchy import DROPPED_BITS, MOST_UNROUNDED_COLUM
 from gpukm.backends.spans import spans
 
 TILE_ROWS = 4
-# Distance terms per launch: tens of milliseconds on a GPU with slow float64. Ctrl-C is noticed
-# between launches.
-_LAUNCH_TERMS = 1 << 33
 
 
 class CudaPairTable:
@@ -37,7 +35,8 @@ class CudaPairTable:
         )
         row_terms = m * (WARP if measure is None else max(rows.shape[1], WARP))
         unit = 1 if manhattan or rows.shape[1] <= MOST_UNROUNDED_COLUMNS else 1 << DROPPED_BITS
-        for span in spans(m - 1, TILE_ROWS * (1 + _LAUNCH_TERMS // (TILE_ROWS * row_terms))):
+        tiles = 1 + gpu.limits.launch_terms("reference") // (TILE_ROWS * row_terms)
+        for span in spans(m - 1, TILE_ROWS * tiles):
             count = span.stop - span.start
             given = {
                 "table": self._table,
@@ -50,7 +49,7 @@ class CudaPairTable:
             else:
                 config = gpu.threads_for(count * (m - span.start))
                 module.run("fill_distances", config, **given, measure=measure, unit=unit)
-            cupy.cuda.get_current_stream().synchronize()
+            gpu.wait()
             on_progress(share_of_pairs(span.stop, m))
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
@@ -92,4 +91,6 @@ def pair_table(
 ) -> Agglomeration:
     table = CudaPairTable(gpu, sizes, linkage)
     table.fill(rows, measure, on_progress)
+    if measure is not None:
+        spot_checks.merges(gpu, table, rows, np.arange(len(sizes)), sizes, linkage, measure)
     return table

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-Definition = int | bool | np.dtype[Any]
+Definition = int | bool | np.dtype[Any] | str  # a string names a struct
 Launch = Callable[[], None]
 
 _TYPES: dict[str, np.dtype[Any]] = {
@@ -92,6 +92,8 @@ class Variant:
         lines = [
             f"using {name} = {_TYPE_NAMES[value]};"
             if isinstance(value, np.dtype)
+            else f"using {name} = struct {value};"
+            if isinstance(value, str)
             else f"constexpr int {name} = {int(value)};"
             for name, value in self.definitions
         ]
@@ -114,13 +116,6 @@ def signatures(source: str) -> dict[str, dict[str, Parameter]]:
     return {name: _declared(text, ",") for _, name, text in _KERNEL.findall(source)}
 
 
-def _structs(source: str) -> dict[str, dict[str, Parameter]]:
-    """The members of each struct that some kernel takes as an argument."""
-    taken = {each.type_name for kernel in signatures(source).values() for each in kernel.values()}
-    bodies = re.findall(r"^struct (\w+) {(.*?)^};", source, re.S | re.M)
-    return {name: _declared(body, ";") for name, body in bodies if name in taken}
-
-
 def _declared(text: str, separator: str) -> dict[str, Parameter]:
     parameters = {}
     for declaration in re.sub(r"//.*|\bconst\b|__restrict__", "", text).split(separator):
@@ -140,7 +135,9 @@ class Module:
         source = variant.source()
         self.variant, self._device = variant, device
         self._types = _TYPES | {n: v for n, v in variant.definitions if isinstance(v, np.dtype)}
-        self._parameters = {} if variant.batched else signatures(source) | _structs(source)
+        self._parameters = {} if variant.batched else signatures(source)
+        self._structs = dict(re.findall(r"^struct (\w+) {(.*?)^};", source, re.S | re.M))
+        self._structs |= {n: self._structs[v] for n, v in variant.definitions if isinstance(v, str)}
         self._layouts: dict[str, np.dtype[Any]] = {}
         self._kernels: dict[str, Any] = {}
         self._module = cupy.RawModule(code=source, options=variant.options)
@@ -178,7 +175,7 @@ class Module:
 
         Returns them in order. Most of a small fit's time is spent in this loop.
         """
-        parameters = self._parameters[owner]
+        parameters = self._members(owner)
         values: list[Any] = []
         if given.keys() != parameters.keys():
             raise TypeError(f"{owner} takes {', '.join(parameters)}, not {', '.join(given)}")
@@ -212,10 +209,15 @@ class Module:
         if struct not in self._layouts:
             fields = [
                 (name, np.uintp if is_pointer else self._type_of(type_name))
-                for name, (type_name, is_pointer) in self._parameters[struct].items()
+                for name, (type_name, is_pointer) in self._members(struct).items()
             ]
             self._layouts[struct] = np.dtype(fields, align=True)
         return self._layouts[struct]
+
+    def _members(self, owner: str) -> dict[str, Parameter]:
+        if owner not in self._parameters:
+            self._parameters[owner] = _declared(self._structs[owner], ";")
+        return self._parameters[owner]
 
     def _type_of(self, name: str) -> np.dtype[Any]:
         return self._types[name] if name in self._types else self.layout(name)

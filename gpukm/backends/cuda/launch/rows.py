@@ -66,6 +66,7 @@ def described(rows: Rows) -> dict[str, Any]:
     }
 
 
-def described_queries(queries: Rows) -> dict[str, Any]:
+def described_queries(queries: Rows, center_norms: Array | None = None) -> dict[str, Any]:
     """The `Queries` struct of kernels/neighbors/queries.cuh."""
-    return {name: described(queries)[name] for name in ("values", "columns", "offsets")}
+    own = {name: described(queries)[name] for name in ("values", "columns", "offsets")}
+    return own | {"center_norms": center_norms}

@@ -6,14 +6,15 @@ from gpukm.backends.cuda.neighbors import tree
 from gpukm.backends.cuda.neighbors.index import CudaIndex
 from gpukm.backends.cuda.neighbors.search import ROW_BYTES
 from gpukm.backends.cuda.neighbors.target_blocks import TargetBlocks
-from gpukm.backends.protocol import NeighborIndex, OnProgress, Rows
+from gpukm.backends.protocol import Measure, NeighborIndex, OnProgress, Rows
 
 
 def neighbor_index(
     gpu: Gpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
 ) -> NeighborIndex:
     layout = tree.Tree if _uses_tree(rows.shape[1], isinstance(rows, Csr)) else TargetBlocks
-    return CudaIndex(gpu, layout(gpu, rows, manhattan), on_progress)
+    measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
+    return CudaIndex(gpu, layout(gpu, rows, manhattan), rows, measure, on_progress)
 
 
 def index_bytes(_: Gpu, d: int, row_bytes: int, sparse: bool) -> int:

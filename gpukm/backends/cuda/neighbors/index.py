@@ -8,19 +8,27 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpukm.backends import spot_checks
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.neighbors.search import Layout, Question
+from gpukm.backends.cuda.neighbors.search import (
+    NEIGHBOR_BYTES,
+    Layout,
+    Question,
+    is_own,
+    sort_nearest,
+)
 from gpukm.backends.cuda.transfer import to_device, to_host
-from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
+from gpukm.backends.protocol import Array, HostArray, Measure, OnProgress, Queries, Rows
 from gpukm.backends.spans import spans
-
-_ANSWER_BYTES = 16  # per query, or per neighbour of a query
 
 
 class CudaIndex:
-    def __init__(self, gpu: Gpu, layout: Layout, on_progress: OnProgress | None) -> None:
+    def __init__(
+        self, gpu: Gpu, layout: Layout, rows: Rows, measure: Measure, on_progress: OnProgress | None
+    ) -> None:
         self.order = layout.order
         self._gpu, self._layout, self._on_progress = gpu, layout, on_progress
+        self._checked = gpu, rows, measure
 
     def weight_within(self, limit: float, weights: HostArray | None, enough: int) -> HostArray:
         shared = {
@@ -31,8 +39,9 @@ class CudaIndex:
         totals = np.empty(len(self.order), np.int64)
         for span in self._batches(self.order):
             found = cupy.zeros(span.stop - span.start, np.int64)
-            self._search(Question("weight_within", shared | {"totals": found}), self.order, span)
+            self._search(Question("WeightWithin", shared | {"totals": found}), self.order, span)
             totals[self.order[span]] = found.get()
+        spot_checks.neighbor_counts(*self._checked, totals, (limit, weights, enough))
         return totals
 
     def components(self, limit: float, members: HostArray) -> HostArray:
@@ -49,7 +58,7 @@ class CudaIndex:
             for span in self._batches(queries):
                 own = {"rows": self._sent(queries[span]), "places": self._sent(places[span])}
                 end = int(places[span][-1])
-                question = Question("components", shared | own, cache_roots, end)
+                question = Question("Components", shared | own, cache_roots, end)
                 self._search(question, queries, span, number, len(passes))
         cache_roots()
         return to_host(self._gpu, labels)
@@ -59,26 +68,28 @@ class CudaIndex:
         least = np.empty(queries.shape[0], np.int32)
         for span in self._batches(queries):
             found = cupy.full(span.stop - span.start, -1, np.int32)
-            self._search(Question("least_label", shared | {"least": found}), queries, span)
+            self._search(Question("LeastLabel", shared | {"least": found}), queries, span)
             found.get(out=least[span])
         return least
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
         distances = np.empty((queries.shape[0], count))
         rows = np.empty(distances.shape, np.int32)
-        for span in self._batches(queries, count):
+        for span in self._batches(queries, count * NEIGHBOR_BYTES):
             size = span.stop - span.start
             heaps: dict[str, Any] = {
                 "distances": cupy.full((size, count), np.inf, np.float64),
                 "rows": cupy.full((size, count), -1, np.int32),
+                "weights": None,
+                "prices": None,
                 "count": count,
             }
-            self._search(Question("nearest", heaps), queries, span)
-            self._gpu.module("neighbors/sort_nearest.cu").run(
-                "sort_nearest", self._gpu.threads_for(size), question=heaps, queries=size
-            )
+            self._search(question := Question("Nearest", heaps, guesses=count), queries, span)
+            sort_nearest(self._gpu, question)
             heaps.pop("distances").get(out=distances[span])
             heaps.pop("rows").get(out=rows[span])
+        if is_own(queries):
+            spot_checks.core_distances(*self._checked, queries, distances)
         return distances, rows
 
     def nearest_outside(
@@ -99,7 +110,7 @@ class CudaIndex:
                 "weights": cupy.full(span.stop - span.start, np.inf, np.float64),
                 "ends": cupy.full(span.stop - span.start, -1, np.int32),
             }
-            self._search(Question("nearest_outside", shared | own), queries, span)
+            self._search(Question("NearestOutside", shared | own), queries, span)
             own["weights"].get(out=weights[span])
             own["ends"].get(out=ends[span])
         lowered = to_host(self._gpu, shared["ceilings"])
@@ -111,8 +122,8 @@ class CudaIndex:
     def _sent(self, values: HostArray, dtype: DTypeLike = np.int32) -> Array:
         return to_device(self._gpu, values, dtype)
 
-    def _batches(self, queries: Queries, answers: int = 1) -> Iterator[slice]:
-        return spans(queries.shape[0], self._layout.batch_size(answers * _ANSWER_BYTES))
+    def _batches(self, queries: Queries, answer_bytes: int = 16) -> Iterator[slice]:
+        return spans(queries.shape[0], self._layout.batch_size(answer_bytes))
 
     def _search(
         self, question: Question, queries: Queries, span: slice, number: int = 0, passes: int = 1

@@ -1,6 +1,6 @@
 """What the two traversals share: the question that is asked, and the labels that skip rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import cupy
@@ -8,20 +8,30 @@ import numpy as np
 
 from gpukm.backends.cuda.device import THREADS, WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
-from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
+from gpukm.backends.cuda.launch.loader import Definition, Launch, LaunchConfig
+from gpukm.backends.cuda.screens.task import Reducer
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries
-from gpukm.backends.spans import spans
 
 ROW_BYTES = 32  # per row: the order, two copies of its label, a floor and a ceiling
+NEIGHBOR_BYTES = 32  # per neighbour of a query: its entry in the heap, and the classes of a guess
 
 
 class Question(NamedTuple):
-    """One of the structs of kernels/neighbors/questions.cuh, for one batch of queries."""
+    """A question of kernels/neighbors/question.cuh, for one batch of queries."""
 
-    name: str
+    name: str  # of its struct
     members: Mapping[str, Any]
     renew_labels: Launch | None = None  # for a question whose answers change the labels
     end: int | None = None  # no query needs the rows from this place of the order on
+    guesses: int = 0  # for the nearest few: how many targets give a query its first limit
+    guesser: Reducer = Reducer.GUESS
+    penalized: bool = False
+    file: str = "neighbors/search_blocks.cu"
+    types: Mapping[str, Definition] = {}  # any further parameters of that file
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        return {"Question": self.name, "PENALIZED": self.penalized, **self.types}
 
 
 class Layout(Protocol):
@@ -34,7 +44,7 @@ class Layout(Protocol):
         """How many queries to search at once, if each one's answer takes `answer_bytes`."""
 
     def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
-        """Answers one batch. After each long launch, it synchronises and reports progress."""
+        """Answers one batch. It waits for each long launch, and reports progress."""
 
 
 def is_own(queries: Queries) -> bool:
@@ -46,18 +56,18 @@ def thread_each(count: int, threads: int = THREADS) -> LaunchConfig:
     return LaunchConfig(ceil_div(count, threads), threads)
 
 
-def short_launches(
-    candidates: Mapping[str, Any], count: int, most: int
-) -> Iterator[tuple[dict[str, Any], int]]:
-    """Splits the `count` listed queries into launches of at most `most`.
+def in_window(candidates: Mapping[str, Any], window: Mapping[str, int]) -> dict[str, Any]:
+    """The arguments `candidates` and `count` of a kernel, for a window of the listed queries."""
+    listed = candidates["listed"][window["start"] :]
+    return {"candidates": {**candidates, "listed": listed}, "count": window["size"]}
 
-    Yields each launch's `Candidates` struct and its number of queries. It synchronises between
-    launches, so that Ctrl-C is noticed.
-    """
-    for span in spans(count, most):
-        if span.start:
-            cupy.cuda.get_current_stream().synchronize()
-        yield {**candidates, "listed": candidates["listed"][span]}, span.stop - span.start
+
+def sort_nearest(gpu: Gpu, question: Question) -> None:
+    """Sorts the heaps of a `Nearest` question."""
+    count = len(question.members["rows"])
+    gpu.module("neighbors/sort_nearest.cu", PENALIZED=question.penalized).run(
+        "sort_nearest", gpu.threads_for(count), question=question.members, queries=count
+    )
 
 
 def root_height(count: int) -> int:

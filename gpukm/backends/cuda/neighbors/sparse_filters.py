@@ -1,6 +1,7 @@
-"""The filters for CSR rows: an inverted index, and a slower merge that does not cancel."""
+"""The screens for pairs of CSR rows: an inverted index, and a slower merge that does not cancel."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import cupy
@@ -8,49 +9,57 @@ import numpy as np
 
 from gpukm.backends.cuda.device import WARP, Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
-from gpukm.backends.cuda.launch.loader import LaunchConfig
+from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.cuda.launch.rows import Csr, described, described_queries, row_values
-from gpukm.backends.cuda.neighbors.search import short_launches
+from gpukm.backends.cuda.neighbors.search import in_window
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
-from gpukm.backends.cuda.transfer import select, to_device
-from gpukm.backends.protocol import HostArray
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.task import Screen, Task
 
 POSTING_BYTES = 56  # per stored value of a target: its copy, its key, and the sort's buffers
-LAUNCH_STEPS = 1 << 32  # merge steps per launch; each is slow, as its loads are not coalesced
 _RUN = WARP * WARP
 _WARPS_PER_PROCESSOR = 32
 
 
-class _SparseFilter:
-    file: str
-
-    def __init__(self, gpu: Gpu, rows: Csr, manhattan: bool, queries: Csr) -> None:
-        self._gpu, self._rows, self._queries = gpu, rows, queries
-        self._module = reference_module(gpu, self.file, rows, manhattan)
-        self._longest_query = int(np.diff(queries.offsets).max())
-
-    def _arguments(self, targets: HostArray) -> dict[str, Any]:
-        longest = int((self._rows.offsets[targets + 1] - self._rows.offsets[targets]).max())
-        return {
-            "queries": described_queries(self._queries),
-            "target_count": len(targets),
-            "tolerance": estimate_tolerance(self._rows, longest + self._longest_query),
-        }
+def sparse_screens(gpu: Gpu, queries: Csr, manhattan: bool) -> Iterator[Screen]:
+    yield _Filter(gpu, queries, manhattan, inverted=True)
+    yield _Filter(gpu, queries, manhattan, inverted=False)
 
 
-class InvertedFilter(_SparseFilter):
-    file = "neighbors/filter_inverted.cu"
+class _Filter:
+    """A screen that has only the reducer KEEP, without penalties."""
 
-    def __call__(self, targets: HostArray, candidates: Mapping[str, Any], count: int) -> None:
-        most = self._gpu.limits.processors * _WARPS_PER_PROCESSOR
-        self._module.run(
-            "filter_inverted",
-            LaunchConfig(min(count * ceil_div(len(targets), _RUN), most), WARP),
-            postings=self._postings(select(self._gpu, self._rows, targets)),
-            candidates=candidates,
-            count=count,
-            **self._arguments(targets),
+    def __init__(self, gpu: Gpu, queries: Csr, manhattan: bool, inverted: bool) -> None:
+        self.next_cost = planning.DIRECT_COST if inverted else math.inf
+        self._gpu, self._queries, self._inverted = gpu, queries, inverted
+        self._kernel = "filter_inverted" if inverted else "filter_merged"
+        self._module = reference_module(gpu, f"neighbors/{self._kernel}.cu", queries, manhattan)
+
+    def launches(self, task: Task, centers: Any) -> list[Launch]:
+        gpu, queries, n = self._gpu, self._queries, centers.shape[0]
+        longest = sum(int(np.diff(each.offsets).max()) for each in (queries, centers))
+        given = (
+            {"postings": self._postings(centers)}
+            if self._inverted
+            else {"rows": described(centers)}
         )
+        given |= {"queries": described_queries(queries)}
+        # A merge's loads are not coalesced.
+        terms = n * (row_values(queries) + (not self._inverted) * 8 * row_values(centers))
+        launches = []
+        for window in gpu.limits.windows(task.n_rows, terms, "memory"):
+            most = gpu.limits.processors * _WARPS_PER_PROCESSOR
+            config = LaunchConfig(min(window["size"] * ceil_div(n, _RUN), most), WARP)
+            launch = self._module.bind(
+                self._kernel,
+                config if self._inverted else gpu.warps_for(window["size"] * ceil_div(n, WARP)),
+                **given,
+                **in_window(task.members, window),
+                target_count=n,
+                tolerance=estimate_tolerance(queries, longest),
+            )
+            launches.append(launch)
+        return launches
 
     def _postings(self, targets: Csr) -> dict[str, Any]:
         gpu, n, count = self._gpu, targets.shape[0], targets.data.size
@@ -72,21 +81,3 @@ class InvertedFilter(_SparseFilter):
             sorted_values=values,
         )
         return {"keys": sorted_keys, "values": values, "norms": norms, "count": count}
-
-
-class MergingFilter(_SparseFilter):
-    file = "neighbors/filter_merged.cu"
-
-    def __call__(self, targets: HostArray, candidates: Mapping[str, Any], count: int) -> None:
-        rows, arguments = to_device(self._gpu, targets), self._arguments(targets)
-        steps = len(targets) * (row_values(self._rows) + row_values(self._queries))
-        for part, size in short_launches(candidates, count, LAUNCH_STEPS // steps):
-            self._module.run(
-                "filter_merged",
-                self._gpu.warps_for(size * ceil_div(len(targets), WARP)),
-                rows=described(self._rows),
-                targets=rows,
-                candidates=part,
-                count=size,
-                **arguments,
-            )

@@ -1,130 +1,191 @@
 """The brute-force search for wide or sparse rows, one block of target rows at a time.
 
-kernels/neighbors/candidates.cuh describes the three steps for each target block. The rows are
-shuffled, so each block is a random sample, and the blocks grow geometrically. The limits that the
-queries have found so far then rule out nearly all of the next block. Only one target block and one
-batch of queries are copied at a time.
+kernels/common/candidates.cuh describes the steps for each target block. The rows are shuffled, so
+each block is a random sample, and the limits that it gives rule out nearly all of the next. Only
+one target block and one batch of queries are copied at a time.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import cupy
 import numpy as np
 
-from gpukm.backends.cuda.device import WARP, Gpu
-from gpukm.backends.cuda.launch.limits import round_up
+from gpukm.backends.cuda.device import Gpu
+from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.rows import Csr, described, described_queries, row_values
-from gpukm.backends.cuda.neighbors.filters import TARGET_UNIT, filters_for
 from gpukm.backends.cuda.neighbors.search import (
     ROW_BYTES,
     Question,
     described_places,
+    in_window,
     is_own,
     thread_each,
 )
-from gpukm.backends.cuda.neighbors.sparse_filters import POSTING_BYTES
-from gpukm.backends.cuda.reference import reference_module
-from gpukm.backends.cuda.screens.planning import CHUNK_BYTES
+from gpukm.backends.cuda.neighbors.sparse_filters import POSTING_BYTES, sparse_screens
+from gpukm.backends.cuda.reference import Centers
+from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.choice import search_screens
+from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, GROUP, TARGET_UNIT
+from gpukm.backends.cuda.screens.task import Reducer, Screen, Task, described_candidates
 from gpukm.backends.cuda.transfer import select, to_device
-from gpukm.backends.protocol import OnProgress, Queries, Rows, center_dtype
+from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries, Rows, center_dtype
 
 _FIRST_TARGETS, _MOST_TARGETS = 32, 1 << 14  # rows in a target block
 _GROWTH = 4
-_TILE_QUERIES = 128
-_TILES_PER_PROCESSOR = 8  # in one launch
+_TILE_QUERIES = 256
+_TILES_PER_PROCESSOR = 4  # in one batch
 _MOST_SPARE_BYTES = 1 << 31
-_MISSES_PER_HIT = 4  # false positives that any filter is allowed per true one
 
 
 class TargetBlocks:
-    def __init__(self, gpu: Gpu, rows: Rows, manhattan: bool) -> None:
-        n, self._real = rows.shape[0], center_dtype(rows.dtype)
-        self.order = np.random.default_rng(0).permutation(np.arange(n, dtype=np.int32))
-        self.passes, self._manhattan = [(1, 2**31)], manhattan
-        self._gpu, self._rows, self._order = gpu, rows, to_device(gpu, self.order)
-        self._module = reference_module(gpu, "neighbors/recheck_candidates.cu", rows, manhattan)
-        # Bytes per row of a block or a batch: the gathered row, its conversion to the centres'
-        # type, its CSR indices or float16 copy, and its padding and error terms.
-        sparse, size = isinstance(rows, Csr), rows.dtype.itemsize
-        value_bytes = size * (rows.dtype != self._real) + self._real.itemsize + (4 if sparse else 2)
-        self._copy_bytes = row_values(rows) * value_bytes + 2 * CHUNK_BYTES
-        target_bytes = self._copy_bytes + sparse * row_values(rows) * POSTING_BYTES
-        self._room = _working_bytes(gpu, rows) // 2  # half for targets, half for queries
+    """The targets are `rows[order]`. If they are centres, `like` has the rows that will ask."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        rows: Rows,
+        manhattan: bool,
+        order: HostArray | None = None,
+        like: Rows | None = None,
+    ) -> None:
+        self.order = shuffled(rows.shape[0]) if order is None else order
+        self.gpu, self.rows, self.manhattan = gpu, rows, manhattan
+        self.places, self.like = to_device(gpu, self.order), rows if like is None else like
+        self.norms = None if like is None else Centers(gpu, like, rows, manhattan).fresh()["norms"]
+        self.passes = [(1, 2**31)]
+        self._room = _working_bytes(gpu, self.like) // 2  # half for targets, half for queries
+        target_bytes = _copy_bytes(rows) + isinstance(rows, Csr) * row_values(rows) * POSTING_BYTES
         fitting = max(self._room // target_bytes // TARGET_UNIT, 1) * TARGET_UNIT
-        self._most_targets = min(fitting, round_up(min(n, _MOST_TARGETS), TARGET_UNIT))
+        self.most_targets = min(fitting, len(self.order), _MOST_TARGETS)
 
     def batch_size(self, answer_bytes: int) -> int:
-        fitting = self._room // (self._copy_bytes + self._most_targets // 8 + answer_bytes)
-        wave = self._gpu.limits.processors * _TILE_QUERIES
+        fitting = self._room // (_copy_bytes(self.like) + self.most_targets // 8 + answer_bytes)
+        wave = self.gpu.limits.processors * _TILE_QUERIES
         return min(fitting // wave, _TILES_PER_PROCESSOR) * wave or max(fitting, 1)
 
-    def search(self, question: Question, queries: Queries, on_progress: OnProgress) -> None:
-        gpu, count = self._gpu, queries.shape[0]
-        batch = select(gpu, self._rows, queries) if is_own(queries) else queries
-        batch = to_device(gpu, batch, self._real)
-        words, tally = self._most_targets // WARP, cupy.zeros(3, np.uint64)
-        candidates = {
-            "listed": cupy.empty(count, np.int32),
-            "limits": cupy.empty(count, np.float64),
-            "bits": cupy.empty((count, words), np.uint32),
-            "words": words,
-        }
-        common: dict[str, Any] = {
-            "question": question.members,
-            "candidates": candidates,
-            "tally": tally,
-        }
-
-        def list_for(span: slice) -> tuple[dict[str, Any], list[int]]:
-            """Lists the queries that need the targets in `span`.
-
-            Returns the targets' `Places` struct and the tally: the number of queries just listed,
-            and the hits and misses of the previous target block.
-            """
-            targets = described_places(gpu, self._order, span, question)
-            gpu.module("neighbors/list_queries.cu").run(
-                f"list_{question.name}", thread_each(count), count=count, targets=targets, **common
-            )
-            counts = tally.get().tolist()
-            tally.fill(0)
-            return targets, counts
-
-        choices = filters_for(gpu, self._rows, self._manhattan, self._most_targets)
-        choice, pair_filter, may_be_done = next(choices), None, True
+    def search(
+        self, question: Question, queries: Queries, on_progress: OnProgress = lambda _: None
+    ) -> None:
+        search = _Search(self, question, queries)
         end = len(self.order) if question.end is None else question.end
-        for span in self._blocks(end):
-            targets, (listed, hits, misses) = list_for(span)
-            on_progress(span.start / end)
-            if misses > _MISSES_PER_HIT * hits + choice.most_misses * count * self._most_targets:
-                choice, pair_filter = next(choices), None
+        start, size = 0, self.most_targets if search.guesses else _FIRST_TARGETS
+        may_be_done = True
+        while start < end:
+            span = slice(start, min(start + size, end))
+            listed = search.list_queries(span)
+            on_progress(start / end)
             if listed:
-                pair_filter = pair_filter or choice.make(batch)
-                pair_filter(self.order[span], candidates, listed)
-                self._module.run(
-                    f"recheck_{question.name}",
-                    gpu.warps_for(listed),
-                    rows=described(self._rows),
-                    queries=described_queries(batch),
-                    targets=targets,
-                    count=listed,
-                    **common,
-                )
-            elif may_be_done:
-                # No query needs this block. Each such block still costs a synchronisation, so check
-                # whether any query needs any of the remaining rows.
-                _, (still_listed, _, _) = list_for(slice(span.start, end))
-                if not still_listed:
-                    break
-            may_be_done = listed > 0
-        cupy.cuda.get_current_stream().synchronize()
+                search.compare(span, listed)
+            # Each block that no query needs still costs a wait, so ask about all the rest at once.
+            elif may_be_done and not search.list_queries(slice(start, end)):
+                break
+            start, size, may_be_done = span.stop, min(_GROWTH * size, self.most_targets), listed > 0
         on_progress(1.0)
 
-    def _blocks(self, end: int) -> Iterator[slice]:
-        start, size = 0, _FIRST_TARGETS
-        while start < end:
-            yield slice(start, min(start + size, end))
-            start, size = start + size, min(_GROWTH * size, self._most_targets)
+
+class _Search:
+    """One batch of queries on its way through the target blocks."""
+
+    def __init__(self, blocks: TargetBlocks, question: Question, queries: Queries) -> None:
+        gpu, rows, manhattan = blocks.gpu, blocks.rows, blocks.manhattan
+        self._gpu, self._blocks, self._question = gpu, blocks, question
+        self._count, self._real = queries.shape[0], center_dtype(rows.dtype)
+        batch = to_device(
+            gpu, select(gpu, rows, queries) if is_own(queries) else queries, self._real
+        )
+        self._candidates = described_candidates(self._count, blocks.most_targets)
+        types = {"Value": rows.dtype, "Real": self._real, "SPARSE": isinstance(batch, Csr)}
+        self._module = gpu.module(
+            question.file, **types, MANHATTAN=manhattan, **question.definitions
+        )
+        self._pairs = {"rows": described(rows), "queries": described_queries(batch, blocks.norms)}
+        self._terms, self.guesses = row_values(batch), question.guesses
+        if isinstance(rows, Csr):  # each lane merges the two rows on its own
+            self._terms, self.guesses = 8 * (self._terms + row_values(rows)), 0
+            self._screens = sparse_screens(gpu, batch, manhattan)
+        else:
+            given = blocks.most_targets, manhattan, blocks.like, question.penalized
+            self._screens = search_screens(gpu, batch, *given)
+        self._screen: Screen | None = None
+        self._rechecked = 0  # the survivors of the last block
+
+    def list_queries(self, span: slice, for_guess: bool = False) -> int:
+        """Lists the queries that need the targets in `span`, and returns how many they are."""
+        question, tally = self._question, self._candidates["tally"]
+        targets = described_places(self._gpu, self._blocks.places, span, question)
+        self._block = {"question": question.members, "targets": targets}
+        tally[:-1].fill(0)
+        self._module.run(
+            "list_queries",
+            thread_each(max(self._count, question.penalized * targets["count"])),
+            **self._block,
+            candidates=self._candidates,
+            count=self._count,
+            for_guess=int(for_guess),
+        )
+        return self._count if question.guesses else int(tally.get()[0])
+
+    def compare(self, span: slice, listed: int) -> None:
+        """Screens the listed queries, with ever finer screens while that pays, and rechecks."""
+        gpu, blocks, candidates = self._gpu, self._blocks, self._candidates
+        targets = to_device(gpu, select(gpu, blocks.rows, blocks.order[span]), self._real)
+        while True:
+            screen = self._screen = self._screen or next(self._screens)
+            if self.guesses:
+                self._guess(screen, span, targets)
+            task = Task(Reducer.KEEP, candidates, listed, self._question.penalized)
+            gpu.run(screen.launches(task, targets))
+            given = {"candidates": candidates, "count": listed, "targets": targets.shape[0]}
+            self._module.run("count_candidates", gpu.warps_for(listed), **given)
+            _, survivors, most, misses = candidates["tally"].get().tolist()
+            candidates["tally"][1:-1].fill(0)
+            # No screen removes true neighbours, and most of those need no recheck. So go by the
+            # share of the last block's survivors that were misses.
+            share = misses / self._rechecked if self._rechecked else self.guesses > 0
+            waste, pairs = share * (survivors - self.guesses * listed), listed * blocks.most_targets
+            if not planning.steps_down(gpu.limits, waste, pairs, self._terms, screen.next_cost):
+                break
+            self._screen = None
+        candidates["tally"].fill(0)
+        self._recheck("recheck_candidates", candidates, listed, most)
+        self._rechecked, self.guesses = survivors, 0
+
+    def _guess(self, screen: Screen, span: slice, targets: Array) -> None:
+        """Records each query's likeliest targets, and lists it again with the limit that they give.
+
+        With two classes per guess, few of the nearest targets share one. Few queries get shorter
+        runs, so that more warps have work.
+        """
+        count, groups, question = self._count, ceil_div(len(targets), GROUP), self._question
+        run = TARGET_UNIT // GROUP * max(min(8 * groups // self.guesses, count // 128, 64), 1)
+        classes = GROUP * ceil_div(groups, run)
+        guesses = {"guesses": cupy.empty((count, classes), np.float32), "classes": classes}
+        candidates = self._candidates | guesses | {"run": run}
+        if question.guesser == Reducer.GUESS_WARD:
+            self.list_queries(span, for_guess=True)
+        task = Task(question.guesser, candidates, count, question.penalized)
+        self._gpu.run(screen.launches(task, targets))
+        self._recheck("recheck_guesses", candidates, count, self.guesses, wanted=self.guesses)
+        self.list_queries(span)
+
+    def _recheck(self, kernel: str, candidates: Any, listed: int, most: int, **more: int) -> None:
+        """No query has over `most` pairs."""
+        gpu = self._gpu
+        for window in gpu.paced(gpu.limits.windows(listed, most * self._terms, "reference")):
+            given = self._block | self._pairs | in_window(candidates, window)
+            self._module.run(kernel, gpu.warps_for(window["size"]), **given, **more)
+
+
+def shuffled(count: int) -> HostArray:
+    return np.random.default_rng(0).permutation(np.arange(count, dtype=np.int32))
+
+
+def _copy_bytes(rows: Rows) -> int:
+    """Per row of a block or a batch: the gathered row, its conversion to the centres' type, its CSR
+    indices or its screen's copy, and its padding, error terms and classes."""
+    real, size = center_dtype(rows.dtype), rows.dtype.itemsize
+    value_bytes = size * (rows.dtype != real) + 2 * real.itemsize
+    return row_values(rows) * value_bytes + 6 * CHUNK_BYTES
 
 
 def _working_bytes(gpu: Gpu, rows: Rows) -> int:

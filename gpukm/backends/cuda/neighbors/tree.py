@@ -41,9 +41,7 @@ class Tree:
         self.order = to_host(gpu, self._order)
         points, height = gather_points(gpu, rows, self._order), root_height(len(rows))
         self._tree = {"points": points, "boxes": self._boxes(points, height)}
-        self._module = reference_module(
-            gpu, "neighbors/search_tree.cu", points, manhattan, WIDTH=points.shape[1]
-        )
+        self._manhattan = manhattan
         # `components` connects the rows within small subtrees first, and then within ever larger
         # ones. A subtree that one pass has fully connected can be skipped as a whole in the next.
         heights = range(0, height + _PASS_LEVELS, _PASS_LEVELS)
@@ -77,15 +75,16 @@ class Tree:
         else:  # sort them, so that a warp's 32 queries are near each other
             order = kd_order(gpu, queries)
             points = gather_points(gpu, queries, order)
-        self._module.run(
-            f"tree_{question.name}",
+        given = {"WIDTH": points.shape[1], **question.definitions}
+        reference_module(gpu, "neighbors/search_tree.cu", points, self._manhattan, **given).run(
+            "search_tree",
             thread_each(count, _THREADS),
             question=question.members,
             tree=self._tree,
             places=described_places(gpu, self._order, slice(0, len(self.order)), question),
             batch={"points": points, "queries": order, "count": count},
         )
-        cupy.cuda.get_current_stream().synchronize()
+        gpu.wait()
         on_progress(1.0)
 
 

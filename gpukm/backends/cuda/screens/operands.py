@@ -1,7 +1,7 @@
 """Prepares rows and centres for a screen's product, and computes the terms of its error bound."""
 
 import math
-import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import cupy
@@ -9,14 +9,25 @@ import numpy as np
 
 from gpukm.backends import error_bound
 from gpukm.backends.cuda.device import Gpu
-from gpukm.backends.cuda.launch.loader import Launch
+from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.cuda.launch.rows import Csr, described, module_for
 from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
-from gpukm.backends.cuda.transfer import take
-from gpukm.backends.protocol import Array, Rows, center_dtype
+from gpukm.backends.cuda.screens.task import Task
+from gpukm.backends.protocol import Array, Rows
 
-# The largest sampled value is scaled to about this, well inside float16's range at both ends.
-_HEADROOM = 32
+# The `Terms` struct of kernels/common/terms.cuh, for a screen that uses no products.
+NO_TERMS: Mapping[str, Any] = {
+    **dict.fromkeys(("norms", "reaches", "row_steps", "centers", "slacks")),
+    "norm_error": 0.0,
+    "copied": 0,
+}
+
+
+class Centering(NamedTuple):
+    """Products are taken of (x - origin) * scale. Both are float64 arrays on the device."""
+
+    origin: Array | None
+    scale: Array
 
 
 class Arithmetic(NamedTuple):
@@ -30,6 +41,7 @@ class Arithmetic(NamedTuple):
     residual_share: float
     product_error: float
     score_error: float
+    manhattan: bool = False
 
     @classmethod
     def of_tensor_cores(cls, factor: np.dtype[Any], d: int) -> "Arithmetic":
@@ -38,38 +50,36 @@ class Arithmetic(NamedTuple):
         return cls(FLOAT16, 2.0**-14 * math.sqrt(d), 2.0**-12, (d + 16) * 2.0**-22, 2.0**-20)
 
     @classmethod
-    def of_reals(cls, rows: Rows) -> "Arithmetic":
-        """For a product in the centres' own type, by the CSR screen, cuBLAS or cuSPARSE."""
-        real = center_dtype(rows.dtype)
-        terms = np.diff(rows.offsets).max() if isinstance(rows, Csr) else rows.shape[1]
+    def of_csr(cls, rows: Csr, manhattan: bool) -> "Arithmetic":
+        """For sums in the rows' own type. Manhattan's whole error is in `score_error`."""
+        real, terms = rows.dtype, int(np.diff(rows.offsets).max())
         floor = 2.0**-480 if real == np.float64 else 2.0**-50
         product_error = error_bound.rounding_error(terms + 16, real)
-        # This variable can make cuBLAS use TF32, whatever math mode it is given.
-        if real == np.float32 and os.environ.get("NVIDIA_TF32_OVERRIDE", "0") != "0":
-            product_error = 4 * product_error + 2.0**-8
-        residual_share = float(np.finfo(real).eps) / 4
-        return cls(real, floor, residual_share, product_error, error_bound.rounding_error(8, real))
+        score_error = error_bound.rounding_error(8, real)
+        if manhattan:
+            score_error += 2 * product_error + error_bound.float64_error(rows.shape[1])
+        return cls(real, floor, 0.0, product_error, score_error, manhattan)
 
 
 class Operands:
-    """The two sides of a screen's product, and the `Terms` struct of kernels/common/ranking.cuh.
+    """The two sides of a screen's product, and the `Terms` struct of kernels/common/terms.cuh.
 
     `factors` are the rows: a rounded copy with `row_pitch` columns, or the original rows if that is
-    None. `vectors` are the rounded centres: in tiles of `tile_centers`, or a plain matrix if that
-    is 0.
+    None. `vectors` are the rounded centres: in tiles of `tile_centers`.
     """
 
     def __init__(
         self,
         gpu: Gpu,
         rows: Rows,
-        centering: error_bound.Centering,
+        centering: Centering,
         arithmetic: Arithmetic,
         row_pitch: int | None,
         vector_shape: tuple[int, int],
-        tile_centers: int = 0,
+        tile_centers: int,
     ) -> None:
-        (n, d), real, factor = rows.shape, center_dtype(rows.dtype), arithmetic.factor
+        (n, d), factor = rows.shape, arithmetic.factor
+        real = factor if isinstance(rows, Csr) else np.dtype(np.float32)  # of a score
         (slots, pitch), coded = vector_shape, factor == INT8
         copies = None if row_pitch is None else cupy.empty((n, row_pitch), factor)
         self.factors = rows if copies is None else copies
@@ -80,12 +90,13 @@ class Operands:
             "row_steps": cupy.empty(n, real) if coded else None,
             "centers": cupy.empty((slots, 4 if coded else 2), real),
             "slacks": cupy.empty(slots, real),
-            "product_scale": -2.0 * (centering.scale if copies is None else 1),
+            "scale": centering.scale,
+            "tolerance": 0.0,
+            "copied": int(copies is not None),
             "norm_error": error_bound.rounding_error(16, real) + 4 * error_bound.float64_error(d),
         }
         self._rounding = {
             "origin": centering.origin,
-            "scale": centering.scale,
             "floor": arithmetic.floor,
             "residual_share": 0.0 if copies is None else arithmetic.residual_share,
             "product_error": arithmetic.product_error,
@@ -98,6 +109,8 @@ class Operands:
             gpu,
             "common/operands.cu",
             rows,
+            MANHATTAN=arithmetic.manhattan,
+            Score=real,
             Factor=factor,
             COPIES_ROWS=bool(row_pitch),
             TERMS=self.terms["centers"].shape[1],
@@ -112,12 +125,12 @@ class Operands:
             pitch=row_pitch or 0,
         )
 
-    def prepare_centers(self, halted: Array, centers: Array) -> Launch:
+    def prepare_centers(self, task: Task, centers: Array) -> Launch:
         """The launch that recomputes `vectors` and the centres' terms from `centers`."""
         return self._module.bind(
             "prepare_centers",
             self._gpu.warps_for(len(self.vectors)),
-            halted=halted,
+            halted=task.members.get("halted", self._gpu.never_halted),
             centers=centers,
             count=len(centers),
             width=centers.shape[1],
@@ -127,14 +140,9 @@ class Operands:
         )
 
 
-def choose_centering(gpu: Gpu, rows: Rows) -> error_bound.Centering:
-    """Chooses the origin and scale from a small sample. The origin is a device array."""
-    if isinstance(rows, Csr):
-        sample = error_bound.typical(rows.data[: error_bound.CENTERING_ROWS**2].get()[:, None])
-        origin = np.zeros(rows.shape[1])
-    else:
-        sample = error_bound.typical(take(gpu, rows, error_bound.centering_rows(len(rows))).get())
-        origin = sample.mean(axis=0)
-        sample -= origin
-    scale = error_bound.unit_scale(np.abs(sample).max(initial=0), center_dtype(rows.dtype))
-    return error_bound.Centering(cupy.asarray(origin), scale * _HEADROOM)
+def choose_centering(gpu: Gpu, rows: Rows) -> Centering:
+    centering = Centering(cupy.zeros(rows.shape[1], np.float64), cupy.empty(1, np.float64))
+    module_for(gpu, "common/centering.cu", rows).run(
+        "choose_centering", LaunchConfig(1, 512), rows=described(rows), **centering._asdict()
+    )
+    return centering

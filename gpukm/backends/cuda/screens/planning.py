@@ -1,6 +1,6 @@
 """Chooses a screen and its tile sizes, as pure functions of the shape and the device's limits."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,14 +9,17 @@ from gpukm.backends.cuda.launch.limits import Limits, ceil_div, round_up
 CHUNK_BYTES = 128  # of each centre, in one stage of the tile product's pipeline
 MOST_DIRECT_COLUMNS = 8
 QUAD, GROUP = 4, 64  # lanes per row and centres per group; see kernels/common/shortlist.cuh
+SIMT_THREADS = 128
+TARGET_UNIT = 256  # a multiple of every tile of centres
 INT8: np.dtype[Any] = np.dtype(np.int8)
 FLOAT16: np.dtype[Any] = np.dtype(np.float16)
 _FIRST_TENSOR_CAPABILITY = 80
 _WGMMA_CAPABILITY = 90  # later GPUs do not have the instruction
 _MOST_TENSOR_COLUMNS = 1 << 14  # with more, the accumulation error leaves few labels certain
 _MOST_STAGES = 8
-
-ScreenKind = Literal["tensor", "product", "direct"]
+# The time of a screen per pair, in units of the recheck's. They come from the peak rates.
+FLOAT16_COST, DIRECT_COST = 1 / 400, 1 / 16
+_REDO_TERMS = 1 << 21  # what an SM rechecks in the time that the host takes to start another screen
 
 
 class Tile(NamedTuple):
@@ -29,6 +32,7 @@ class Tile(NamedTuple):
     centers: int
     stages: int = 0
     row_buffers: int = 0
+    copies: bool = True  # if not, it multiplies the original rows
 
     @property
     def rows(self) -> int:
@@ -41,6 +45,7 @@ class Tile(NamedTuple):
     @property
     def definitions(self) -> dict[str, Any]:
         return {
+            "Score": np.dtype(np.float32),
             "Factor": self.factor,
             "Stored": self.stored,
             "WGMMA": self.wgmma,
@@ -56,6 +61,11 @@ class Tile(NamedTuple):
         fixed = round_up((self.stages + 1) * stage - CHUNK_BYTES * self.centers, 1024)
         row_chunk = CHUNK_BYTES * self.stored.itemsize // self.factor.itemsize
         return fixed + self.row_buffers * self.rows * row_chunk
+
+    @property
+    def for_guesses(self) -> "Tile":
+        """A guess needs too many registers for two strips."""
+        return self._replace(strips=1)
 
     def chunks(self, d: int) -> int:
         return ceil_div(d * self.factor.itemsize, CHUNK_BYTES)
@@ -76,18 +86,31 @@ class Tile(NamedTuple):
         return next(tile for tile in tiles if tile.shared_bytes <= limits.shared_bytes)
 
 
-def choose_screen(limits: Limits, d: int, dtype: np.dtype[Any]) -> ScreenKind:
-    """The kind of screen for dense rows."""
-    if d <= MOST_DIRECT_COLUMNS:
-        return "direct"
-    has_tensor_cores = limits.capability >= _FIRST_TENSOR_CAPABILITY
-    suits = dtype != np.float64 and d <= _MOST_TENSOR_COLUMNS
-    return "tensor" if has_tensor_cores and suits else "product"
+def tensor_factors(limits: Limits, d: int, k: int) -> tuple[np.dtype[Any], ...]:
+    """The types in which tensor cores screen dense rows against k centres, the coarsest first."""
+    if limits.capability < _FIRST_TENSOR_CAPABILITY:
+        return ()
+    if not MOST_DIRECT_COLUMNS < d <= _MOST_TENSOR_COLUMNS:
+        return ()
+    return (INT8, FLOAT16) if uses_coarse_screen(d, k) else (FLOAT16,)
 
 
-def uses_cusparse(k: int) -> bool:
-    """Whether cuSPARSE replaces our CSR screen, which reads each row once per 64 centres."""
-    return k > 16 * GROUP
+def steps_down(limits: Limits, survivors: float, pairs: int, d: int, next_cost: float) -> bool:
+    """Whether rechecking a search's survivors would cost more than screening its pairs again."""
+    return survivors > pairs * next_cost + limits.processors * _REDO_TERMS / d
+
+
+def direct_cost(k: int, real: np.dtype[Any]) -> int:
+    """The same rule in labelling: the time of direct differences per row, in rechecked candidates.
+
+    In float64 both are limited by the arithmetic.
+    """
+    return max(int(k * (DIRECT_COST if real == np.float32 else 1 / 2)), 1)
+
+
+def simt_rows(real: np.dtype[Any], sparse: bool) -> int:
+    """WARP_ROWS in kernels/common/screen_simt.cu."""
+    return 8 if sparse else 128 // real.itemsize
 
 
 def has_wgmma(limits: Limits) -> bool:
@@ -110,7 +133,7 @@ def uses_coarse_screen(d: int, k: int) -> bool:
 
 def fine_cost(k: int) -> int:
     """The float16 screen's time per row, in units of the recheck's time per candidate."""
-    return max(k // 300, 4)
+    return max(int(k * FLOAT16_COST), 4)
 
 
 def copies_rows(d: int, dtype: np.dtype[Any], k: int, wgmma: bool) -> bool:
@@ -135,23 +158,20 @@ def choose_tile(
     # Without wgmma a thread has fewer registers, and the 8-bit epilogue needs more of them.
     centers = tile_centers(k, 256 if wgmma else 64 if factor == INT8 else 128)
     tile = Tile(factor, stored, wgmma and centers >= 128, 1, centers)
-    # Doubling a tile's rows halves the loads of centres. That needs the rows to stay in shared
-    # memory, and enough tiles to keep every SM busy.
+    # Doubling a tile's rows halves the loads of centres. That needs enough tiles to keep every SM
+    # busy and, with wgmma, rows that stay in shared memory.
     if centers == 256 and tile.chunks(d) <= 4 and n >= 2048 * limits.processors:
         tile = tile._replace(strips=2, centers=128)
+    elif not wgmma and k > 64 and _is_bound_by_loads(limits) and n >= 512 * limits.processors:
+        tile = tile._replace(strips=2, centers=64)
     return tile.fitted(limits, d, k)
 
 
-def filter_factors(limits: Limits, d: int) -> tuple[np.dtype[Any], ...]:
-    """The types that a neighbour search can filter in on tensor cores, the least precise first.
-
-    If a float16 row fits in one chunk, 8 bits would save nothing.
-    """
-    if limits.capability < _FIRST_TENSOR_CAPABILITY or d > _MOST_TENSOR_COLUMNS:
-        return ()
-    return (INT8, FLOAT16) if d * FLOAT16.itemsize > CHUNK_BYTES else (FLOAT16,)
+def search_tile(limits: Limits, d: int, factor: np.dtype[Any], wgmma: bool) -> Tile:
+    strips, centers = (1, 256) if wgmma else (2, 64) if _is_bound_by_loads(limits) else (1, 128)
+    return Tile(factor, factor, wgmma, strips, centers).fitted(limits, d, 2 * centers)
 
 
-def filter_tile(limits: Limits, d: int, factor: np.dtype[Any], wgmma: bool) -> Tile:
-    centers = 256 if wgmma else 128
-    return Tile(factor, factor, wgmma, 1, centers).fitted(limits, d, 2 * centers)
+def _is_bound_by_loads(limits: Limits) -> bool:
+    """Whether mma.sync outruns the shared memory that feeds it, as on the GPUs that have most."""
+    return limits.shared_bytes >= 160 << 10
