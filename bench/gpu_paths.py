@@ -26,6 +26,7 @@ class Path(NamedTuple):
     coarse: bool | None = None
     tile: tuple[int, int] | None = None
     tensor: bool | None = None
+    axes: bool | None = None
 
 
 DENSE = {
@@ -38,6 +39,7 @@ DENSE = {
     "wgmma, 8 bits": Path(coarse=True),
 }
 DIRECT = {"direct differences": Path(tensor=False)}
+ON_AXES = {"leading axes": Path(axes=True)}
 
 
 @contextmanager
@@ -56,6 +58,7 @@ def forced(path: Path) -> Iterator[None]:
         "has_wgmma": (path.wgmma, lambda *_: path.wgmma),
         "uses_coarse_screen": (path.coarse, lambda *_: path.coarse),
         "tensor_factors": (path.tensor, lambda *_: ()),
+        "tries_axes": (path.axes, lambda *_: path.axes),
         "choose_tile": (path.tile, tile_for),
     }
     with ExitStack() as stack, warnings.catch_warnings():
@@ -69,7 +72,7 @@ def forced(path: Path) -> Iterator[None]:
 def paths(seconds: float = math.inf) -> None:
     """No work is begun after `seconds`."""
     deadline = time.monotonic() + seconds
-    choices = DENSE | DIRECT
+    choices = DENSE | DIRECT | ON_AXES
     head("ms", "Planned", *choices)
     for work in (work for work in works() if work.columns > 8):
         if time.monotonic() > deadline:

@@ -26,6 +26,7 @@ SEARCHES = [
 LIKELIEST = {  # by the start of a file's path
     "common/reducers.cuh": SEARCHES,
     "pairs.cu": SEARCHES[1:],
+    "common/axes.cu": ["tests/backends/cuda/test_axes.py"],
     "neighbors/": SEARCHES,
     "hierarchy/": ["tests/backends/test_hierarchy.py"],
     "mixture/": ["tests/backends/test_mixture.py"],
@@ -119,6 +120,7 @@ CHANGES = {
         ("words[word] &= (1u << targets % WARP) - 1;", ";"),
         ("place < targets.count) rechecker", "true) rechecker"),
     ],
+    "common/axes.cu": [("sqrt(rest", "2 * sqrt(rest"), ("upper * (1 +", "upper / (2 +")],
     "pairs.cu": [("if (pair < 0) continue;", ""), ("left && pair < count", "left")],
     "hierarchy/linkage.cuh": [
         ("cluster < other.cluster", "cluster > other.cluster"),

@@ -1,8 +1,7 @@
 // Turns a row's scores into a label, or into a shortlist for the recheck.
 //
 // If DIRECT, a score is an estimate of the distance (common.cuh). Otherwise it comes from a dot
-// product, as terms.cuh describes. Parameters: RANKED_SLOTS, DIRECT, and COARSE, which is true for
-// 8 bits.
+// product, as terms.cuh describes. Parameters: RANKED_SLOTS, DIRECT, COARSE and PROJECTED.
 #include "common/shortlist.cuh"
 #include "common/terms.cuh"
 #include "common/worklist.cuh"
@@ -132,6 +131,7 @@ __device__ inline void decide(const Worklist& work, const Terms& terms,
             const Score norm = terms.norms[row] - lift;
             const Score norm_error = (terms.norms[row] + lift) * terms.norm_error;
             limit = own.best + 2 * (error_of_best(own, terms, reach, work.centers) + norm_error);
+            if (PROJECTED) limit = work.margins[row] - norm + norm_error;  // from bound_own
             upper = norm + limit, lower = norm - norm_error + max(own.runner_up, limit);
         }
         if (own.runner_up > limit) {

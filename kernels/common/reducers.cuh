@@ -22,8 +22,7 @@ __device__ inline Selection selection_of(const Worklist& work, Window window) {
     if (DIRECT && work.direct_cost)
         return {work.crowded, steps_down(work) * counters[CROWDED], window};
     if (!COARSE && coarse_runs) return {work.deferred, counters[DEFERRED], window};
-    if (counters[BOUNDS_RESTING]) return {nullptr, work.count, window};
-    return {work.active, counters[ACTIVE], window};
+    return active_rows(work, window);
 }
 
 // What the reducers of a search know of their rows, which are its queries.

@@ -10,7 +10,7 @@
 // Parameters: TILE_CENTERS, THREADS, Score (which is Real), and those of reducers.cuh.
 #include "common/reference.cuh"
 
-constexpr bool DIRECT = !SPARSE, COARSE = false;
+constexpr bool DIRECT = !SPARSE, COARSE = false, PROJECTED = false;
 constexpr int TERMS = 2, RANKED_SLOTS = 16;
 constexpr int THREAD_ROWS = SPARSE ? 1 : 16 / sizeof(Real), LANE_SLOTS = TILE_CENTERS / 4;
 #include "common/reducers.cuh"

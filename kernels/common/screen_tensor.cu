@@ -1,10 +1,12 @@
 // The tensor-core screen: tile_product.cuh with an epilogue that turns the products into scores,
 // and reduces them. Parameters: Score (float), and those of tile_product.cuh and reducers.cuh.
 //
-// With Factor = i8 it is the *coarse* screen, which the float16 screen follows.
+// With Factor = i8, or on PROJECTED rows (axes.cu), it is a *coarse* screen. The float16 one
+// follows.
 #include "common/tile_product.cuh"
 
-constexpr bool COARSE = sizeof(Factor) == 1, DIRECT = false, MANHATTAN = false;
+constexpr bool CODED = sizeof(Factor) == 1, COARSE = CODED || PROJECTED, DIRECT = false,
+               MANHATTAN = false;
 constexpr int LANE_SLOTS = FRAGMENTS < 8 ? 2 * FRAGMENTS : 16;
 constexpr int RANKED_SLOTS = STRIPS > 1 && !WGMMA ? 8 : 16;  // only wgmma gets more registers
 #include "common/reducers.cuh"
@@ -12,24 +14,24 @@ constexpr int RANKED_SLOTS = STRIPS > 1 && !WGMMA ? 8 : 16;  // only wgmma gets 
 constexpr int TILE_GROUPS = 2 * FRAGMENTS / LANE_SLOTS;
 constexpr int RANKED_GROUPS = TILE_GROUPS * PARTS, GROUP_SLOTS = LANE_SLOTS / PARTS;
 // The epilogue handles two groups at a time, unless registers are short (8 bits with two strips).
-constexpr int GROUPS_AT_ONCE = TILE_GROUPS > 1 && (STRIPS == 1 || !COARSE) ? 2 : 1;
+constexpr int GROUPS_AT_ONCE = TILE_GROUPS > 1 && (STRIPS == 1 || !CODED) ? 2 : 1;
 static_assert(2 * FRAGMENTS % LANE_SLOTS == 0, "a tile is whole groups, or the only tile");
-static_assert(TERMS == (COARSE ? 4 : 2), "bias and slope; for 8 bits also the step, and padding");
+static_assert(TERMS == (CODED ? 4 : 2), "bias and slope; for 8 bits also the step, and padding");
 
 // A thread's rows share the largest of their reaches. They can then share the part of a score that
 // does not depend on the product.
 struct Scores {
     const Terms& terms;
     const Selection& selected;
-    float reach, scales[COARSE ? THREAD_ROWS : 1];
+    float reach, scales[CODED ? THREAD_ROWS : 1];
 
     // Returns the index of this thread's i-th row.
     __device__ int begin_row(const Selection& rows, int first, int i) {
         const int row = rows[first + own_row(i)];
         reach = max(i ? reach : 0, terms.reaches[row]);
-        scales[i * COARSE] = -2 * (COARSE         ? terms.row_steps[row]
-                                   : terms.copied ? 1
-                                                  : float(*terms.scale));
+        scales[i * CODED] = -2 * (CODED          ? terms.row_steps[row]
+                                  : terms.copied ? 1
+                                                 : float(*terms.scale));
         return row;
     }
 
@@ -38,11 +40,11 @@ struct Scores {
                            float lift = -0.0f) const {
         const int fragment = slot / 2, odd = slot % 2;
         const int pair = fragment * QUAD + lane() % QUAD;
-        const float4 own = tile_terms[COARSE ? 2 * pair + odd : pair];
+        const float4 own = tile_terms[CODED ? 2 * pair + odd : pair];
         const float offset =
-            lift + (odd && !COARSE ? fmaf(-reach, own.w, own.z) : fmaf(-reach, own.y, own.x));
+            lift + (odd && !CODED ? fmaf(-reach, own.w, own.z) : fmaf(-reach, own.y, own.x));
         const float product = products[i / 2][fragment][i % 2 * 2 + odd];
-        return fmaf(scales[i * COARSE], COARSE ? own.z * product : product, offset);
+        return fmaf(scales[i * CODED], CODED ? own.z * product : product, offset);
     }
 };
 

@@ -1,7 +1,7 @@
 // The state that the kernels of one assignment step pass to each other. A screen labels the rows
 // whose nearest centre is certain, and puts each of the others on a list:
 //
-//   Hamerly's test -> `active` -> 8-bit screen -> `deferred` -> float16 screen
+//   Hamerly's test -> `active` -> coarse screen -> `deferred` -> float16 screen
 //   any screen -> `doubtful`, with a short shortlist -> recheck by a warp
 //              -> `crowded`, with a long one -> recheck by a block, or direct differences
 #include "common/common.cuh"
@@ -12,7 +12,7 @@ constexpr int MOST_FOR_A_WARP = 12;  // a row with more candidates is crowded
 // Indices into Worklist::counters. screens/bounds.py initialises the first two.
 enum Counter {
     BOUNDS_RESTING,  // Hamerly's test is switched off for this many more assignments
-    COARSE_RESTING,  // the 8-bit screen is switched off for this many more assignments
+    COARSE_RESTING,  // the coarse screen is switched off for this many more assignments
     ACTIVE,          // this and the rest are the lengths of the lists
     DEFERRED,
     DOUBTFUL,
@@ -21,7 +21,7 @@ enum Counter {
 
 // Indices into Worklist::loads. The unit of work is the recheck's time per candidate.
 enum Load {
-    COARSE_LOAD,   // the work that the 8-bit screen left to later kernels
+    COARSE_LOAD,   // the work that the coarse screen left to later kernels
     CROWDED_LOAD,  // the crowded rows' candidates
 };
 
@@ -66,6 +66,12 @@ struct Selection {
         return rows ? rows[within] : within;
     }
 };
+
+// The rows that Hamerly's test has not settled.
+__device__ inline Selection active_rows(const Worklist& work, Window window) {
+    if (work.counters[BOUNDS_RESTING]) return {nullptr, work.count, window};
+    return {work.active, work.counters[ACTIVE], window};
+}
 
 // Whether direct differences screen the crowded rows again. They do if the recheck would cost more.
 __device__ inline bool steps_down(const Worklist& work) {

@@ -15,7 +15,7 @@ from importlib.metadata import packages_distributions
 import numpy as np
 import pytest
 
-from bench.gpu_paths import DENSE, DIRECT
+from bench.gpu_paths import DENSE, DIRECT, ON_AXES
 from tests.bare import bare_python
 from tests.data import blobs
 from tests.emulator import compiler
@@ -149,7 +149,7 @@ def test_the_other_tables(sections):
     assert "20 iterations" not in loops[1][0], "the clustered rows converge sooner"
 
     (times,) = [row[1:] for row in table_rows(sections["paths"]) if "clustered" in row[0]]
-    assert len(times) == 1 + len(DENSE | DIRECT)
+    assert len(times) == 1 + len(DENSE | DIRECT | ON_AXES)
     assert all(float(cell) > 0 for cell in times)
 
     likelihoods = re.findall(r"\| (-\d+\.\d+) \|$", sections["mixture"], re.M)

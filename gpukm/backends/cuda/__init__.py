@@ -21,6 +21,7 @@ from gpukm.backends.cuda import sparsify as _sparsify
 from gpukm.backends.cuda.clusters import CudaClusters
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.hierarchy import means, table
+from gpukm.backends.cuda.screens.axes import choose_axes
 from gpukm.backends.cuda.screens.choice import labelling_screens
 from gpukm.backends.cuda.seeding import CudaPotential
 from gpukm.backends.fixed_point import FixedPointFormat
@@ -72,7 +73,8 @@ class CudaBackend(Gpu):
         prune: bool = False,
         reserve: float = 0.0,
     ) -> _assignment.CudaAssignment:
-        screens = labelling_screens(self, block.rows, k)
+        axes = choose_axes(self, block.rows, k) if prune else None  # else it runs only once
+        screens = labelling_screens(self, block.rows, k, axes=axes)
         return _assignment.CudaAssignment(self, block, k, *screens, labels, prune, reserve)
 
     def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:

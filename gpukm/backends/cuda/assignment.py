@@ -14,6 +14,7 @@ from gpukm.backends.cuda.launch.loader import Launch
 from gpukm.backends.cuda.launch.rows import Csr, described, row_values
 from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
 from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.axes import PROJECTED_BYTES
 from gpukm.backends.cuda.screens.bounds import WORKLIST_BYTES, Bounds
 from gpukm.backends.cuda.screens.operands import Centering
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task
@@ -32,6 +33,8 @@ def state_bytes(
     """
     factors, wgmma = planning.tensor_factors(gpu.limits, d, k), planning.has_wgmma(gpu.limits)
     copies = (round_up(d, 16) + 12) * (planning.INT8 in factors)
+    if factors and planning.may_use_axes(d, k):
+        copies = max(copies, PROJECTED_BYTES)
     if factors and planning.copies_rows(d, np.dtype(dtype), k, wgmma):
         copies += 2 * round_up(d, 8)
     terms_and_cost = 24

@@ -21,7 +21,13 @@ from gpukm.backends.protocol import PARTIAL_SUMS, center_dtype
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 100: 227, 120: 99}
 _ITERATION = (
-    *("bounds.cu", "common/operands.cu", "common/screen_tensor.cu", "common/screen_simt.cu"),
+    *(
+        "bounds.cu",
+        "common/axes.cu",
+        "common/operands.cu",
+        "common/screen_tensor.cu",
+        "common/screen_simt.cu",
+    ),
     *("common/reference.cu", "common/recheck.cu", "sums.cu", "recenter.cu"),
 )
 # Each reducer of a search, and whether it has penalties.
@@ -51,6 +57,11 @@ def tensor_variants(architecture):
                     (tile if r == Reducer.KEEP else tile.for_guesses, r, p): None
                     for r, p in SEARCHES
                 }
+    for n, wgmma in itertools.product((10**3, 10**7), {False, planning.has_wgmma(limits)}):
+        label = planning.choose_tile(limits, (n, 64), 8192, F16, F16, wgmma)
+        keep = planning.search_tile(limits, 64, F16, wgmma)
+        for tile, reducer in ((label, Reducer.LABEL), (keep, Reducer.KEEP)):
+            tiles[tile._replace(row_buffers=0, projected=True), reducer, False] = None
     for each in sorted(tiles, key=lambda each: (each[0].wgmma, -each[1], str(each))):
         yield tensor_variant(*each)
 
@@ -140,6 +151,7 @@ def plain_variants():
             continue
         yield Variant.of("common/stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
+        yield Variant.of("common/axes.cu", **rows, MANHATTAN=False)
         yield Variant.of("neighbors/kd_tree.cu", **rows)
         for shape in map(int, Shape):
             yield Variant.of("mixture/screen.cu", **rows, SHAPE=shape, STRIP=STRIP)

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 import gpukm
 from bench.gpu_paths import DENSE, Path, forced
-from gpukm.backends import select_backend
+from gpukm.backends import axes, select_backend
 from gpukm.backends.protocol import Linkage, Measure
 from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
@@ -177,6 +177,27 @@ def assert_same_density(found, expected):
         )
 
 
+@contextmanager
+def on_axes():
+    """The leading axes are tried however few the rows, and are chosen from all of them."""
+    rows = mock.patch.object(axes, "sample_rows", lambda n, *_: np.arange(1344) % n)
+    with forced(Path(axes=True)), rows, mock.patch.object(axes, "_MOST_LEFT", 1):
+        yield
+
+
+def flat_rows(n, d, noise=0.01):
+    """Nearly all their variance is in ten directions."""
+    random = np.random.default_rng(0)
+    X = blobs(n, 10, 9) @ random.normal(size=(10, d))
+    return (X + random.normal(0, noise, (n, d))).astype(np.float32)
+
+
+def check_axes():
+    X = flat_rows(139, 67)
+    with on_axes():
+        check_fit(X, 19, {"init": X[:19]})
+
+
 def check_density():
     X = blobs(211, 3, 7)
     for options in ({"method": "dbscan", "eps": 1.0}, {"method": "hdbscan"}):
@@ -221,6 +242,7 @@ def main():
         check_nearest()
         check_batch()
         check_neighbors()
+        check_axes()
         check_density()
         check_hierarchy()
         check_mixtures()

@@ -5,6 +5,7 @@ each block is a random sample, and the limits that it gives rule out nearly all 
 one target block and one batch of queries are copied at a time.
 """
 
+from functools import cached_property
 from typing import Any
 
 import cupy
@@ -24,6 +25,7 @@ from gpukm.backends.cuda.neighbors.search import (
 from gpukm.backends.cuda.neighbors.sparse_filters import POSTING_BYTES, sparse_screens
 from gpukm.backends.cuda.reference import Centers
 from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.axes import choose_axes
 from gpukm.backends.cuda.screens.choice import search_screens
 from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, GROUP, TARGET_UNIT
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task, described_candidates
@@ -57,6 +59,10 @@ class TargetBlocks:
         target_bytes = _copy_bytes(rows) + isinstance(rows, Csr) * row_values(rows) * POSTING_BYTES
         fitting = max(self._room // target_bytes // TARGET_UNIT, 1) * TARGET_UNIT
         self.most_targets = min(fitting, len(self.order), _MOST_TARGETS)
+
+    @cached_property
+    def axes(self) -> Array | None:
+        return None if self.manhattan else choose_axes(self.gpu, self.rows, len(self.order))
 
     def batch_size(self, answer_bytes: int) -> int:
         fitting = self._room // (_copy_bytes(self.like) + self.most_targets // 8 + answer_bytes)
@@ -105,7 +111,10 @@ class _Search:
             self._screens = sparse_screens(gpu, batch, manhattan)
         else:
             given = blocks.most_targets, manhattan, blocks.like, question.penalized
-            self._screens = search_screens(gpu, batch, *given)
+            # The axes rank too roughly for a guess.
+            self._screens = search_screens(
+                gpu, batch, *given, axes=None if self.guesses else blocks.axes
+            )
         self._screen: Screen | None = None
         self._rechecked = 0  # the survivors of the last block
 

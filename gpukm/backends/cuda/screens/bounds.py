@@ -29,10 +29,12 @@ class Bounds:
         scale: Array,
         prune: bool,
     ) -> None:
-        n, coarse = len(labels), screens[0].next_cost == planning.FLOAT16_COST
-        # For how many assignments Hamerly's test and the 8-bit screen are switched off, plus one,
-        # because each assignment starts by counting down. The first has no margins to test yet.
-        rests = [2 if prune else _ALWAYS, 1 if coarse else _ALWAYS]
+        n, coarse = len(labels), screens[0].next_cost < planning.DIRECT_COST
+        # For how many assignments Hamerly's test and the coarse screen are switched off, plus one,
+        # because each assignment starts by counting down. The first has no margins to test yet, and
+        # no labels for the axes.
+        needs_labels = screens[0].next_cost == planning.INT8_COST
+        rests = [2 if prune else _ALWAYS, 1 + needs_labels if coarse else _ALWAYS]
         counters = cupy.asarray(np.array(rests + [0] * 8, np.int32))
         self.work: dict[str, Any] = {
             "labels": labels,

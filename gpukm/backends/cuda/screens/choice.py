@@ -16,6 +16,7 @@ from gpukm.backends.cuda.assignment import CudaAssignment
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.rows import Csr
 from gpukm.backends.cuda.screens import planning
+from gpukm.backends.cuda.screens.axes import AxesScreen
 from gpukm.backends.cuda.screens.operands import Centering, choose_centering
 from gpukm.backends.cuda.screens.planning import FLOAT16, GROUP, INT8, Tile
 from gpukm.backends.cuda.screens.simt import SimtScreen
@@ -28,29 +29,38 @@ _verdicts: dict[tuple[Any, ...], bool] = {}
 
 
 def labelling_screens(
-    gpu: Gpu, rows: Rows, k: int, manhattan: bool = False
+    gpu: Gpu, rows: Rows, k: int, manhattan: bool = False, axes: Array | None = None
 ) -> tuple[list[Screen], Centering]:
     # In a batch, only mma.sync launches can be merged. A small fit gains more from merging than
     # from wgmma.
     n = rows.shape[0]
     shares = gpu.run_with_others is not None and not planning.fills_device(gpu.limits, n)
 
-    def tile_for(factor: np.dtype[Any], wgmma: bool) -> Tile | None:
-        wgmma, d = wgmma and not shares, rows.shape[1]
-        copies = rows.data.ptr % 16 != 0 or planning.copies_rows(d, rows.dtype, k, wgmma)
-        copies = copies or factor == INT8
-        stored = factor if copies else rows.dtype
-        tile = planning.choose_tile(gpu.limits, (n, d), k, factor, stored, wgmma)
+    def tile_for(like: Array, factor: np.dtype[Any], wgmma: bool) -> Tile | None:
+        wgmma, d = wgmma and not shares, like.shape[1]
+        copies = (
+            factor == INT8
+            or like.data.ptr % 16 != 0
+            or planning.copies_rows(d, like.dtype, k, wgmma)
+        )
+        tile = planning.choose_tile(
+            gpu.limits, (n, d), k, factor, factor if copies else like.dtype, wgmma
+        )
         tile = tile._replace(copies=copies)
-        trial = partial(_labels_rightly, gpu, rows, k, tile)
-        return tile if _is_trusted(gpu, (rows.dtype, tile), trial) else None
+        trial = partial(_labels_rightly, gpu, like, k, tile)
+        return tile if _is_trusted(gpu, (like.dtype, tile), trial) else None
 
-    tiles = list(_tiles(gpu, rows, k, manhattan, tile_for))
-    tiles *= any(tile.factor == FLOAT16 for tile in tiles)  # 8 bits pass their rows on to those
-    is_direct = not tiles and not isinstance(rows, Csr)
-    centering = Centering(None, gpu.one) if is_direct else choose_centering(gpu, rows)
+    factors = _factors(gpu, rows, k, manhattan)
+    centering = (
+        choose_centering(gpu, rows)
+        if factors or isinstance(rows, Csr)
+        else Centering(None, gpu.one)
+    )
+    factors = factors if axes is None else factors[-1:]  # there is room for one coarse screen
+    screens = list(_tensor_screens(gpu, rows, k, factors, tile_for, centering, axes))
+    screens *= any(each.next_cost == planning.DIRECT_COST for each in screens)  # it needs float16
     last = SimtScreen(gpu, rows, k, planning.tile_centers(k, GROUP), centering, manhattan)
-    return [*(TensorScreen(gpu, rows, k, tile, centering) for tile in tiles), last], centering
+    return [*screens, last], centering
 
 
 def search_screens(
@@ -61,31 +71,49 @@ def search_screens(
     typical: Rows,
     penalized: bool = False,
     coarse: bool = True,
+    axes: Array | None = None,
 ) -> Iterator[Screen]:
     """For up to k targets at a time. Each is made when it is needed, and centred on `typical`."""
 
-    def tile_for(factor: np.dtype[Any], wgmma: bool) -> Tile | None:
-        tile = planning.search_tile(gpu.limits, queries.shape[1], factor, wgmma)
-        trial = partial(_keeps_rightly, gpu, queries, tile, penalized)
+    def tile_for(like: Array, factor: np.dtype[Any], wgmma: bool) -> Tile | None:
+        tile = planning.search_tile(gpu.limits, like.shape[1], factor, wgmma)
+        trial = partial(_keeps_rightly, gpu, like, tile, penalized)
         return tile if _is_trusted(gpu, (penalized, tile), trial) else None
 
-    centering = choose_centering(gpu, typical)
-    for tile in _tiles(gpu, queries, k * coarse, manhattan, tile_for):
-        yield TensorScreen(gpu, queries, k, tile, centering)
+    centering, factors = choose_centering(gpu, typical), _factors(gpu, queries, k, manhattan)
+    yield from _tensor_screens(
+        gpu, queries, k, factors if coarse else factors[-1:], tile_for, centering, axes
+    )
     yield SimtScreen(gpu, queries, k, GROUP, centering, manhattan)
 
 
-def _tiles(
-    gpu: Gpu, rows: Rows, k: int, manhattan: bool, tile_for: Callable[[Any, bool], Tile | None]
-) -> Iterator[Tile]:
-    """For each precision, 8 bits first, the fastest tile that passes its trial."""
-    if isinstance(rows, Csr) or manhattan:
-        return
-    for factor in planning.tensor_factors(gpu.limits, rows.shape[1], k):
-        for wgmma in (True, False) if planning.has_wgmma(gpu.limits) else (False,):
-            if tile := tile_for(factor, wgmma):
-                yield tile
-                break
+def _factors(gpu: Gpu, rows: Rows, k: int, manhattan: bool) -> tuple[np.dtype[Any], ...]:
+    suits = not (isinstance(rows, Csr) or manhattan)
+    return planning.tensor_factors(gpu.limits, rows.shape[1], k) if suits else ()
+
+
+def _tensor_screens(
+    gpu: Gpu,
+    rows: Rows,
+    k: int,
+    factors: tuple[np.dtype[Any], ...],
+    tile_for: Callable[[Array, Any, bool], Tile | None],
+    centering: Centering,
+    axes: Array | None,
+) -> Iterator[Screen]:
+    """On the axes and in each of these types, with the fastest tile that passes its trial."""
+
+    def fastest(like: Array, factor: np.dtype[Any]) -> Tile | None:
+        has_wgmma = planning.has_wgmma(gpu.limits)
+        return (tile_for(like, factor, True) if has_wgmma else None) or tile_for(
+            like, factor, False
+        )
+
+    if axes is not None and factors and (tile := fastest(axes, FLOAT16)):  # which are as narrow
+        yield AxesScreen(gpu, rows, k, tile, centering, axes)
+    for factor in factors:
+        if tile := fastest(rows, factor):
+            yield TensorScreen(gpu, rows, k, tile, centering)
 
 
 def _trial(gpu: Gpu, like: Array, k: int, tile: Tile) -> tuple[Any, ...]:

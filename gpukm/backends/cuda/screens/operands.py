@@ -42,6 +42,7 @@ class Arithmetic(NamedTuple):
     product_error: float
     score_error: float
     manhattan: bool = False
+    given_error: float = 0.0  # that the vectors have already, as a share of |x|^2 + |c|^2
 
     @classmethod
     def of_tensor_cores(cls, factor: np.dtype[Any], d: int) -> "Arithmetic":
@@ -82,6 +83,7 @@ class Operands:
         real = factor if isinstance(rows, Csr) else np.dtype(np.float32)  # of a score
         (slots, pitch), coded = vector_shape, factor == INT8
         copies = None if row_pitch is None else cupy.empty((n, row_pitch), factor)
+        other_error = 4 * error_bound.float64_error(d) + arithmetic.given_error
         self.factors = rows if copies is None else copies
         self.vectors = cupy.zeros(vector_shape, factor)
         self.terms = {
@@ -93,7 +95,7 @@ class Operands:
             "scale": centering.scale,
             "tolerance": 0.0,
             "copied": int(copies is not None),
-            "norm_error": error_bound.rounding_error(16, real) + 4 * error_bound.float64_error(d),
+            "norm_error": error_bound.rounding_error(16, real) + other_error,
         }
         self._rounding = {
             "origin": centering.origin,
@@ -101,7 +103,7 @@ class Operands:
             "residual_share": 0.0 if copies is None else arithmetic.residual_share,
             "product_error": arithmetic.product_error,
             "score_error": arithmetic.score_error,
-            "float64_error": 4 * error_bound.float64_error(d),
+            "float64_error": other_error,
         }
         self._layout = {"slots": slots, "pitch": pitch, "tile_centers": tile_centers}
         self._gpu = gpu

@@ -18,7 +18,7 @@ _WGMMA_CAPABILITY = 90  # later GPUs do not have the instruction
 _MOST_TENSOR_COLUMNS = 1 << 14  # with more, the accumulation error leaves few labels certain
 _MOST_STAGES = 8
 # The time of a screen per pair, in units of the recheck's. They come from the peak rates.
-FLOAT16_COST, DIRECT_COST = 1 / 400, 1 / 16
+INT8_COST, FLOAT16_COST, DIRECT_COST = 1 / 1000, 1 / 400, 1 / 16
 _REDO_TERMS = 1 << 21  # what an SM rechecks in the time that the host takes to start another screen
 
 
@@ -33,6 +33,7 @@ class Tile(NamedTuple):
     stages: int = 0
     row_buffers: int = 0
     copies: bool = True  # if not, it multiplies the original rows
+    projected: bool = False
 
     @property
     def rows(self) -> int:
@@ -48,6 +49,7 @@ class Tile(NamedTuple):
             "Score": np.dtype(np.float32),
             "Factor": self.factor,
             "Stored": self.stored,
+            "PROJECTED": self.projected,
             "WGMMA": self.wgmma,
             "STRIPS": self.strips,
             "TILE_CENTERS": self.centers,
@@ -129,6 +131,19 @@ def uses_coarse_screen(d: int, k: int) -> bool:
     a large product.
     """
     return k >= 2048 and d >= 256
+
+
+def tries_axes(limits: Limits, n: int, d: int, targets: int) -> bool:
+    """Whether the leading axes could repay their choice on the host, and their longer shortlists.
+
+    A recheck costs as much as 400 pairs in float16, so they need far more targets than on a CPU.
+    """
+    is_long = n * targets * d >= limits.launch_terms("tensor") // 16
+    return is_long and may_use_axes(d, targets) and bool(tensor_factors(limits, d, targets))
+
+
+def may_use_axes(d: int, targets: int) -> bool:
+    return d >= 256 and targets >= 8192
 
 
 def fine_cost(k: int) -> int:

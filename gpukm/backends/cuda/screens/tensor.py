@@ -15,7 +15,15 @@ BLOCK_THREADS = 384
 class TensorScreen:
     """For up to k centres."""
 
-    def __init__(self, gpu: Gpu, rows: Array, k: int, tile: Tile, centering: Centering) -> None:
+    def __init__(
+        self,
+        gpu: Gpu,
+        rows: Array,
+        k: int,
+        tile: Tile,
+        centering: Centering,
+        given_error: float = 0.0,
+    ) -> None:
         d, size = rows.shape[1], tile.factor.itemsize
         self.next_cost = planning.FLOAT16_COST if tile.factor == INT8 else planning.DIRECT_COST
         self.most_blocks = gpu.limits.processors
@@ -24,11 +32,12 @@ class TensorScreen:
             gpu,
             rows,
             centering,
-            Arithmetic.of_tensor_cores(tile.factor, d),
+            Arithmetic.of_tensor_cores(tile.factor, d)._replace(given_error=given_error),
             round_up(d, 16 // size) if tile.copies else None,
             (round_up(k, tile.centers), round_up(d, CHUNK_BYTES // size)),
             tile.centers,
         )
+        self.terms = dict(self._operands.terms)
 
     def launches(self, task: Task, centers: Array) -> list[Launch]:
         gpu, tile, operands, (k, d) = self._gpu, self._tile, self._operands, centers.shape
@@ -47,6 +56,6 @@ class TensorScreen:
         for window in gpu.limits.windows(task.n_rows, k * d, "tensor"):
             blocks = min(ceil_div(window["size"], tile.rows), self.most_blocks)
             config = LaunchConfig(blocks, BLOCK_THREADS, tile.shared_bytes, more_will_do=True)
-            given = {"task": task.members, "window": window, "terms": operands.terms}
+            given = {"task": task.members, "window": window, "terms": self.terms}
             launches.append(module.bind("screen_tensor", config, **given, operands=described))
         return launches
