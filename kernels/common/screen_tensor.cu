@@ -90,7 +90,9 @@ struct NearestCenter : Scores {
     float lift;  // the largest norm among this thread's rows
 
     // If registers are short, the list's address is read again instead of kept.
-    __device__ Selection rows() const { return PARTS > 1 ? selection_of(work, window) : selected; }
+    __device__ Selection rows() const {
+        return !WGMMA && STRIPS * FRAGMENTS >= 16 ? selection_of(work, window) : selected;
+    }
 
     __device__ void begin_rows(int first) {
         lift = 0;
