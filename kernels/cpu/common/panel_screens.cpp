@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "common/base.h"
+#include "common/panel_distances.h"
 #include "common/panel_screens.h"
 #include "common/panels.h"
 #include "common/quantize.h"
-#include "common/reference.h"
 #include "common/screen_direct.h"
 #include "common/screen_product.h"
 #include "common/screen_sparse.h"
@@ -84,16 +84,15 @@ void PanelScreens<Real>::bound_precisely(const TilePlace& at, const Lanes* wante
         lay_out_columns(panels_[at.panel * kTileLanes], panels_.width(at.panel), d,
                         precise_columns_.data());
     }
-    alignas(kCacheLine) double sums[kReferenceLanes][kPanelCenters];
+    double room[kMostPanelColumns];
     for (size_t r = 0; r < at.height(); r++) {
-        const Real* x = reader_[at.rows[r]];
+        const double* x = as_doubles(reader_[at.rows[r]], d, room);
         for (size_t first = 0; first < kTileLanes; first += kPanelCenters) {
             if (!(wanted[r] >> first & first_lanes(kPanelCenters))) continue;
-            panels_.manhattan ? panel_distances<true>(x, &precise_columns_[first * d], d, sums)
-                              : panel_distances<false>(x, &precise_columns_[first * d], d, sums);
+            double* const out = &tile.lower[r][first];
+            panel_distances(x, &precise_columns_[first * d], d, panels_.manhattan, out);
             for (size_t lane = 0; lane < kPanelCenters; lane += kLanes<double>)
-                store(&tile.lower[r][first + lane],
-                      minimum(load(sums[0] + lane), broadcast(kNoLimit)));
+                store(out + lane, minimum(load(out + lane), broadcast(kNoLimit)));
         }
     }
 }

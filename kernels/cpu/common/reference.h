@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base.h"
+#include "common/panel_distances.h"
 #include "common/rows.h"
 #include "common/simd.h"
 
@@ -248,70 +249,23 @@ void costs(const Rows& rows, Span span, const Real* centers, const double* norms
     }
 }
 
-// For a short row, loading and folding the lanes costs more than the terms. So a panel of centres
-// is stored column by column, and each operation of the reference sum is done for all at once.
-constexpr size_t kPanelCenters = 16, kMostPanelColumns = 256;
-
-template <class Real>
-void lay_out_columns(const Real* centers, size_t count, size_t d, double* panels) {
-    for (size_t center = 0; center < count; center++) {
-        double* panel = panels + center / kPanelCenters * kPanelCenters * d;
-        for (size_t i = 0; i < d; i++)
-            panel[i * kPanelCenters + center % kPanelCenters] = centers[center * d + i];
-    }
-}
-
-// `panel` is [column, centre]. The distances are left in lanes[0].
-template <bool kManhattan, class Real>
-GPUKM_INLINE void panel_distances(const Real* x, const double* panel, size_t d,
-                                  double (&lanes)[kReferenceLanes][kPanelCenters]) {
-    constexpr size_t kWidth = kLanes<double>, kVectors = kPanelCenters / kWidth;
-    constexpr Term kTerm = kManhattan ? Term::kAbsolute : Term::kSquare;
-    size_t used = std::min(d, kReferenceLanes);
-    for (size_t lane = 0; lane < used; lane++) {
-        Doubles sums[kVectors] = {};
-        for (size_t i = lane; i < d; i += kReferenceLanes) {
-            GPUKM_UNROLL
-            for (size_t v = 0; v < kVectors; v++)
-                sums[v] += term_of<kTerm>(double(x[i]) -
-                                          load_doubles(panel + i * kPanelCenters + v * kWidth));
-        }
-        GPUKM_UNROLL
-        for (size_t v = 0; v < kVectors; v++)
-            __builtin_memcpy(lanes[lane] + v * kWidth, &sums[v], sizeof sums[v]);
-    }
-    for (size_t half = kReferenceLanes / 2; half; half /= 2) {
-        for (size_t lane = 0; lane + half < used; lane++) {
-            GPUKM_UNROLL
-            for (size_t v = 0; v < kVectors; v++) {
-                const Doubles sum = load_doubles(lanes[lane] + v * kWidth) +
-                                    load_doubles(lanes[lane + half] + v * kWidth);
-                __builtin_memcpy(lanes[lane] + v * kWidth, &sum, sizeof sum);
-            }
-        }
-        used = std::min(used, half);
-    }
-}
-
 template <class Real, class Out>
 void distances_by_panels(const Rows& rows, Span span, const Real* centers, size_t k,
                          Measure measure, double scale, Out* out) {
     const size_t d = rows.d, cached = kPanelCenters * (1 + kMostPanelColumns / d);  // in about L1
     std::vector<double> panels(cached * d);
     RowReader<Real> reader(rows);
-    alignas(64) double lanes[kReferenceLanes][kPanelCenters];
+    double room[kMostPanelColumns], sums[kPanelCenters];
     for (size_t first = 0; first < k; first += cached) {
         const size_t count = std::min(cached, k - first);
         lay_out_columns(centers + first * d, count, d, panels.data());
         for (size_t row = span.first; row < span.end; row++) {
-            const Real* x = reader[row];
+            const double* x = as_doubles(reader[row], d, room);
             for (size_t at = 0; at < count; at += kPanelCenters) {
-                measure == kManhattan ? panel_distances<true>(x, &panels[at * d], d, lanes)
-                                      : panel_distances<false>(x, &panels[at * d], d, lanes);
+                panel_distances(x, &panels[at * d], d, measure == kManhattan, sums);
                 const size_t own = std::min(kPanelCenters, count - at);
                 for (size_t center = 0; center < own; center++)
-                    out[row * k + first + at + center] =
-                        finished(lanes[0][center], measure) * scale;
+                    out[row * k + first + at + center] = finished(sums[center], measure) * scale;
             }
         }
     }

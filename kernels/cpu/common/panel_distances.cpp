@@ -1,0 +1,43 @@
+// The reference sum as a tree, so that its partial sums stay in registers.
+
+#include "common/base.h"
+#include "common/panel_distances.h"
+#include "common/reference.h"
+#include "common/simd.h"
+
+namespace gpukm::GPUKM_ISA {
+
+constexpr size_t kPanelVectors = kPanelCenters / kLanes<double>;
+
+struct PanelSums {
+    Doubles parts[kPanelVectors];
+};
+
+// What the reference sum has in lane `first`, once its lanes are folded down to kLeft.
+template <Term kTerm, size_t kLeft>
+GPUKM_INLINE PanelSums folded(const double* x, const double* panel, size_t d, size_t first) {
+    PanelSums sums{};
+    if constexpr (kLeft == kReferenceLanes) {
+        for (size_t i = first; i < d; i += kReferenceLanes) {
+            const double* column = panel + i * kPanelCenters;
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kPanelVectors; v++)
+                sums.parts[v] += term_of<kTerm>(x[i] - load(column + v * kLanes<double>));
+        }
+    } else {
+        sums = folded<kTerm, 2 * kLeft>(x, panel, d, first);
+        if (first + kLeft >= d) return sums;
+        const PanelSums upper = folded<kTerm, 2 * kLeft>(x, panel, d, first + kLeft);
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kPanelVectors; v++) sums.parts[v] += upper.parts[v];
+    }
+    return sums;
+}
+
+void panel_distances(const double* x, const double* panel, size_t d, bool manhattan, double* out) {
+    const PanelSums sums = manhattan ? folded<Term::kAbsolute, 1>(x, panel, d, 0)
+                                     : folded<Term::kSquare, 1>(x, panel, d, 0);
+    for (size_t v = 0; v < kPanelVectors; v++) store(out + v * kLanes<double>, sums.parts[v]);
+}
+
+}  // namespace gpukm::GPUKM_ISA
