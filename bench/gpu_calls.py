@@ -13,9 +13,9 @@ import numpy as np
 import gpukm
 from bench import data, gpu_peers, measure
 from bench.gpu_peers import Fit, Library
-from bench.gpu_worker import Failure, Worker, empty_pools
+from bench.gpu_worker import Failure, Worker, empty_pools, print_outcomes
 from bench.gpu_works import Work, emulated, works
-from bench.measure import head, row
+from bench.measure import head
 
 _COLUMNS = "Work", "Call", "ms", "ms from host", "Speed", "Iterations", "Cost"
 _PEER_SECONDS = 45  # for one work, with the peer's import and tuning
@@ -111,19 +111,9 @@ def _measurement(library: Library, work: Work, seeds: int) -> Measurement | Fail
 
 
 def print_rows(work: str, outcomes: dict[str, Measurement | Failure]) -> None:
-    """Speed is against the fastest peer."""
-    ours = {call.name for call in OURS}
-    peers = [found for name, found in outcomes.items() if name not in ours]
-    fastest = min((each.seconds for each in peers if isinstance(each, Measurement)), default=None)
-    for name, found in outcomes.items():
-        if isinstance(found, Failure):
-            row(work, name, found.cell, *[""] * (len(_COLUMNS) - 3))
-            continue
-        row(
-            work,
-            name,
-            *(f"{1000 * each:.1f}" for each in (found.seconds, found.seconds_from_host)),
-            "no peer" if fastest is None else f"{fastest / found.seconds:.2f}×",
-            f"{found.iterations:.0f}",
-            f"{found.cost / outcomes[EXACT.name].cost:.4f}",
-        )
+    def cells(found: Measurement, speed: str) -> list[str]:
+        times = (f"{1000 * each:.1f}" for each in (found.seconds, found.seconds_from_host))
+        cost = found.cost / outcomes[EXACT.name].cost
+        return [*times, speed, f"{found.iterations:.0f}", f"{cost:.4f}"]
+
+    print_outcomes(work, outcomes, {call.name for call in OURS}, _COLUMNS, cells)

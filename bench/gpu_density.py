@@ -15,9 +15,9 @@ from sklearn.metrics import adjusted_rand_score
 import gpukm
 from bench import data, measure
 from bench.gpu_peers import Library
-from bench.gpu_worker import Failure, Worker, empty_pools, with_peak
+from bench.gpu_worker import Failure, Worker, empty_pools, print_outcomes, with_peak
 from bench.gpu_works import emulated, require_gpu
-from bench.measure import head, row
+from bench.measure import head
 
 _COLUMNS = "Work", "Library", "ms", "Speed", "Extra MB", "Clusters", "Noise", "Agreement", "Repeats"
 _LONG_RUN = 2  # seconds; such a run is timed only once
@@ -161,24 +161,20 @@ def _measurement(library: Library, work: Work, repeats: int) -> Measurement:
 
 
 def print_rows(work: Work, outcomes: dict[str, Measurement | Failure]) -> None:
-    """Speed is against the fastest peer. Agreement is the adjusted Rand index with our labels."""
+    """Agreement is the adjusted Rand index with our labels."""
     ours = outcomes[OURS.name]
     if not isinstance(ours, Measurement) or not ours.repeats:
         raise RuntimeError(f"gpukm failed, or gave two answers, on {work}: {ours}")
-    peers = [found for name, found in outcomes.items() if name != OURS.name]
-    fastest = min((each.seconds for each in peers if isinstance(each, Measurement)), default=None)
-    for name, found in outcomes.items():
-        if isinstance(found, Failure):
-            row(work, name, found.cell, *[""] * (len(_COLUMNS) - 3))
-            continue
-        row(
-            work,
-            name,
+
+    def cells(found: Measurement, speed: str) -> list[Any]:
+        return [
             f"{1000 * found.seconds:.1f}",
-            "no peer" if fastest is None else f"{fastest / found.seconds:.2f}×",
+            speed,
             round(found.peak_bytes / 1e6),
             len(np.unique(found.labels[found.labels >= 0])),
             f"{np.mean(found.labels < 0):.1%}",
             f"{adjusted_rand_score(ours.labels, found.labels):.4f}",
             "yes" if found.repeats else "no",
-        )
+        ]
+
+    print_outcomes(work, outcomes, {OURS.name}, _COLUMNS, cells)

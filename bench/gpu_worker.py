@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, wait
 from typing import Any, NamedTuple
 
@@ -45,6 +45,24 @@ class Failure(NamedTuple):
     @property
     def cell(self) -> str:
         return " ".join(self.reason.replace("|", " ").split())
+
+
+def print_outcomes(
+    work: Any,
+    outcomes: Mapping[str, Any],
+    ours: Collection[str],
+    columns: Sequence[str],
+    cells: Callable[[Any, str], Sequence[Any]],
+) -> None:
+    """A row for each library. `cells(measurement, speed)` gets its speed against the best peer."""
+    peers = [found for name, found in outcomes.items() if name not in ours]
+    fastest = min((each.seconds for each in peers if not isinstance(each, Failure)), default=None)
+    for name, found in outcomes.items():
+        if isinstance(found, Failure):
+            measure.row(work, name, found.cell, *[""] * (len(columns) - 3))
+        else:
+            speed = "no peer" if fastest is None else f"{fastest / found.seconds:.2f}×"
+            measure.row(work, name, *cells(found, speed))
 
 
 Outcome = Measurement | Mismatch | Failure

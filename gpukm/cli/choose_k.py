@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import gpukm
 from gpukm.choice import CRITERIA, MIXTURE_CRITERIA
@@ -75,7 +76,7 @@ def choose_k(
         if segmented:
             segmented.write(best, X, best.labels)
         described = profile.of_fit(best, X, rest["sample_weight"], wants_profile)
-        dropped = preprocessing.dropped_count(best, best.labels)
+        dropped = preprocessing.unlabelled_counts(best, X, np.asarray(best.labels))
     if plot:
         output.write_picture(plot, gpukm.plot.choice(found))
     names = list(found._scores())

@@ -28,15 +28,8 @@ def flags(command: Any) -> Any:
     return scale(missing(command))
 
 
-def dropped_count(model: Model, labels: Any) -> dict[str, int]:
-    """For the report."""
-    if model.missing != "drop":
-        return {}
-    return {"dropped": int(np.count_nonzero(np.asarray(labels) < 0))}
-
-
 def unlabelled_counts(model: Model, X: Any, labels: HostArray, **running: Any) -> dict[str, int]:
-    """The same for any model: the rows labelled -1 that were dropped, and those that are noise."""
+    """For the report: the rows labelled -1 that were dropped, and those that are noise."""
     dropped = len(model._dropped_among(X, labels, **running).positions)
     counts = {"dropped": dropped} if model.missing == "drop" else {}
     if model._has_noise:

@@ -19,7 +19,7 @@ from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
 
-_NARROW_RANGE = 1024  # the heaviest weight over the lightest
+_MOST_ROUNDED_RATIO = 1024  # weights are rounded if largest / smallest is at most this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +56,7 @@ class _MedianStep(LloydStep):
 
 
 class _MedianClusters(HostClusters):
-    """`Clusters` without sums: centres move to the medians of the rows that `labels` gives them."""
+    """`Clusters` without sums: each centre moves to the median, by column, of its rows."""
 
     labels: HostArray
 
@@ -65,25 +65,25 @@ class _MedianClusters(HostClusters):
     ) -> None:
         super().__init__(centers, stopping)
         self._backend, self._rows = backend, block.rows
-        self._before = np.full(len(block), -1, np.int32)
-        self._counted: HostArray = np.arange(len(block))  # the rows of non-zero weight
+        self._previous_labels = np.full(len(block), -1, np.int32)
+        self._active: HostArray = np.arange(len(block))  # the rows of non-zero weight
         self._weights = None
         if block.weights is not None:
-            self._weights = _as_compared(backend.to_host(block.weights))
-            self._counted = np.flatnonzero(self._weights)
+            self._weights = _rounded_weights(backend.to_host(block.weights))
+            self._active = np.flatnonzero(self._weights)
 
     def recenter(self) -> None:
         """Only clusters that have gained or lost a row get new medians."""
         k = len(self.centers)
-        labels, before = self.labels[self._counted], self._before[self._counted]
-        self._before = self.labels.copy()
+        labels, before = self.labels[self._active], self._previous_labels[self._active]
+        self._previous_labels = self.labels.copy()
         sizes, moved = np.bincount(labels, minlength=k), labels != before
-        changed = np.zeros(k + 1, bool)  # the last is for label -1
+        changed = np.zeros(k + 1, bool)  # the last entry absorbs -1, the label at the start
         changed[labels[moved]] = changed[before[moved]] = True
         if len(clusters := np.flatnonzero(changed[:k] & (sizes > 0))):
-            among = np.flatnonzero(changed[labels])
-            keys = labels[among].astype(np.min_scalar_type(k))  # narrow keys sort by radix
-            members = self._counted[among[np.argsort(keys, kind="stable")]]
+            affected = np.flatnonzero(changed[labels])
+            keys = labels[affected].astype(np.min_scalar_type(k))  # so that NumPy uses a radix sort
+            members = self._active[affected[np.argsort(keys, kind="stable")]]
             offsets = np.append(0, np.cumsum(sizes[clusters]))
             weights = None if self._weights is None else self._weights[members]
             medians = self._backend.medians(self._rows, members, offsets, weights)
@@ -91,13 +91,13 @@ class _MedianClusters(HostClusters):
         self.end_iteration(np.flatnonzero(sizes == 0))
 
 
-def _as_compared(weights: HostArray) -> HostArray:
-    """Weights of a narrow range are rounded, by at most n * 2**-49 of each.
+def _rounded_weights(weights: HostArray) -> HostArray:
+    """Weights of similar size, rounded to integers with a relative error of at most n * 2**-49.
 
-    That can only decide a near tie, such as 0.1 + 0.2 against 0.3. The rounding must stay,
-    since k-medians keeps its bits from a given start. Other weights are taken exactly.
+    Rounding can only decide a near tie, such as 0.1 + 0.2 against 0.3, but it is part of the bits
+    that a given start must keep giving. Weights that differ more are returned as they are.
     """
     heaviest = weights.max()
-    if heaviest > _NARROW_RANGE * weights[weights > 0].min():
+    if heaviest > _MOST_ROUNDED_RATIO * weights[weights > 0].min():
         return weights
     return integer_masses(weights, heaviest, len(weights)).astype(np.float64)

@@ -1,4 +1,4 @@
-"""Models without centres, which keep rows of the fit and search them to label new rows."""
+"""Models without centres, which keep training rows and search them to label new rows."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -28,7 +28,7 @@ _QUERY_VALUES = 1 << 22
 
 @dataclass(frozen=True)
 class RowLabeller:
-    """Gives a new row the label of its nearest fitted row. Workers can be sent it."""
+    """Gives a new row the label of its nearest training row. It can be sent to workers."""
 
     rows: Rows | None  # on the host; None if distances are precomputed
     labels: HostArray
@@ -36,47 +36,51 @@ class RowLabeller:
 
     @property
     def ranks(self) -> int:
-        """How many neighbours of each query `of_queries` holds."""
+        """How many neighbours `of_queries` finds for each query, which sets its memory use."""
         return 1
 
     def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
-        """The index has the `distinct` rows. A query with no distance stored gets -1."""
+        """The queries' labels; -1 for one with no precomputed distance to any training row.
+
+        `index` holds the training rows without duplicates, and `distinct` maps those back.
+        """
         nearest = index.nearest(queries, 1)[1][:, 0]
         return np.where(nearest < 0, -1, self.labels[distinct.rows[nearest]])
 
     def of_zero_rows(self, fitted: HostArray) -> int:
-        """Under the cosine metric. They are equally far from all rows, but equal the `fitted`."""
+        """The label of an all-zero row under cosine: that of the training set's, `fitted`."""
         return int(self.labels[fitted[0]]) if len(fitted) else 0
 
     def of_session(self, session: Session) -> Any:
+        """The labels of all the session's rows."""
         dtype, fixed_bytes = session.source.dtype, 0
         if (rows := self.rows) is not None:
-            dtype = rows.dtype if rows.dtype == np.float64 else dtype  # neither side is narrowed
+            dtype = rows.dtype if rows.dtype == np.float64 else dtype  # never rounding either
             (m, d), sparse = rows.shape, issparse(rows)
             row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * (rows.size // max(m, 1) + 1)
             fixed_bytes = m * (2 * row_bytes + session.backend.index_bytes(d, row_bytes, sparse))
         data = Dataset.load(
             session, MemoryNeeds(fixed_bytes, row_bytes=4, rereads=False), None, dtype
         )
-        return session.output_rows(data.parts.map(self._of_part))
+        return session.output_rows(data.parts.map(self._label_part))
 
-    def _of_part(self, local: LocalData) -> HostArray:
+    def _label_part(self, local: LocalData) -> HostArray:
         backend, labels = local.backend, np.full(local.shape[0], -1, np.int32)
-        search = self._search(backend, local.dtype) if len(self.labels) else None
+        search = self._build_index(backend, local.dtype) if len(self.labels) else None
         values = min(_QUERY_VALUES, backend.budget // 256)
         for block, place in local.blocks_and_spans():
             (check_links if self.rows is None else checked_extent)(local, block)
             if search is None:
                 continue
-            # Each search goes over the whole index, so rows that stay sparse count what they store.
+            # Each search scans the whole index, so take many queries: sparse ones by stored values.
             width = block.rows.size // len(block) + 1 if issparse(self.rows) else local.shape[1]
             most = min(queries_at_once(self.ranks, backend.budget), 1 + values // width)
             for span in spans(len(block), most):
                 rows = backend.select(block.rows, np.arange(span.start, span.stop))
-                labels[place][span] = self._of_rows(backend, rows, *search)
+                labels[place][span] = self._label_rows(backend, rows, *search)
         return labels
 
-    def _search(
+    def _build_index(
         self, backend: Backend, dtype: np.dtype[Any]
     ) -> tuple[Space | None, NeighborIndex, Distinct]:
         if self.rows is None:
@@ -86,7 +90,7 @@ class RowLabeller:
         search = DistinctIndex(Space.of(backend, rows, self.metric))
         return search.space, search.index, search.distinct
 
-    def _of_rows(
+    def _label_rows(
         self,
         backend: Backend,
         rows: Rows,
@@ -116,7 +120,7 @@ class RowsModel(Model):
 
     n_clusters: int
     _rows: Any = field(default=None, repr=False)  # scaled; None if distances are precomputed
-    _dropped: HostArray | None = field(default=None, repr=False)  # their places among X's rows
+    _dropped: HostArray | None = field(default=None, repr=False)  # row numbers in X
 
     def _labeller(self) -> RowLabeller:
         raise NotImplementedError
@@ -147,7 +151,7 @@ class RowsModel(Model):
         return {name: each for name, each in facts.items() if name != "n_clusters"}
 
     def _like_labels(self, values: HostArray) -> Any:
-        """A new array for the user: on a GPU if the fit's results are."""
+        """`values` on the device that `labels` is on."""
         if (device := device_of(self.labels)) is None:
             return values
         backend = select_backend("auto", None, device)
@@ -155,13 +159,13 @@ class RowsModel(Model):
             return backend.to_device(values)
 
     def _of_all_rows(self, values: HostArray) -> HostArray:
-        """From a value for each row that was not dropped."""
+        """Expands values of the kept rows to all rows, with -1 or NaN for the dropped ones."""
         if self._dropped is None:
             return values
         return DroppedRows(len(values) + len(self._dropped), self._dropped).marked(values)
 
     def _check_stored_rows(self, count: int) -> None:
-        """Of a model from a file, which should have `count` of them. Kernels trust what passes."""
+        """Checks that a loaded model has `count` valid rows, as the kernels do not check them."""
         rows, dropped = self._rows, self._dropped
         if (rows is None) != (self.metric == "precomputed"):
             raise ValueError(f"its rows are not what the metric {self.metric!r} needs")

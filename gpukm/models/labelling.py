@@ -26,17 +26,17 @@ TRANSFORM_ADVICE = "transform fewer rows at a time, or use nearest for the neare
 
 @dataclass(frozen=True)
 class Labeller:
-    """The little of a model that labelling needs, on the host, so that workers can be sent it."""
+    """The parts of a model that labelling needs, as host arrays that can be sent to workers."""
 
     centers: HostArray
     measure: Measure
     columns: tuple[str, ...] | None
-    medoids: bool  # the centres are rows of X, so under the cosine metric not of length 1
-    precomputed: HostArray | None  # if X holds distances, the columns that are the medoids'
+    medoids: bool  # the centres are rows of X, so the cosine metric must normalise them
+    precomputed: HostArray | None  # if X holds distances, the medoids' columns in it
 
     @property
     def distance_measure(self) -> Measure:
-        """Distances are reported without the square that k-means minimises."""
+        """k-means minimises squared distances, but reports plain ones."""
         return Measure.EUCLIDEAN if self.measure == Measure.SQUARED else self.measure
 
     def labels(self, session: Session) -> Any:
@@ -73,18 +73,18 @@ class Labeller:
             raise ValueError(
                 "precomputed distances must be dense: a missing entry would count as 0"
             )
-        # Neither side is ever narrowed: that would change the distances.
+        # Rows are widened to float64 centres, as rounding the centres would change the distances.
         dtype = self.centers.dtype if self.centers.dtype == np.float64 else source.dtype
         needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=row_bytes, k=k, rereads=rereads)
         data = Dataset.load(session, needs, weights, dtype)
         return cosine.normalized(data, k, keep=False) if self.measure == Measure.COSINE else data
 
     def centers_for(self, data: Dataset) -> HostArray:
-        """The centres as they are compared with the rows that `load` gave."""
+        """The centres in the type of the rows that `load` gave, and normalised for cosine."""
         centers = self.centers
         if self.measure == Measure.COSINE and self.medoids:
             centers = unit_directions(data.backend, centers)
-        elif self.measure == Measure.COSINE:  # a user may have given them other lengths
+        elif self.measure == Measure.COSINE:  # a user may have edited them
             centers = at_unit_length(data.backend, centers, data.center_dtype)
         return centers.astype(data.center_dtype, copy=False)
 
@@ -93,20 +93,20 @@ class Labeller:
             return self.block_distances(local, block, centers).argmin(axis=1).astype(np.int32)
         checked_extent(local, block)
         if len(self.zero_centers):
-            return local.backend.to_device(self._beside_zero_centers(local, block, centers)[0])
+            return local.backend.to_device(self._labels_and_costs(local, block, centers)[0])
         return local.backend.nearest(block.rows, centers, self.measure)
 
     @cached_property
     def zero_centers(self) -> HostArray:
-        """Under the cosine metric they are at distance 1 from every row, as rows of zeros are."""
+        """The indices of all-zero centres, whose cosine distance to every row is 1."""
         if self.measure != Measure.COSINE:
             return np.zeros(0, np.intp)
         return np.flatnonzero(~self.centers.any(axis=1))
 
-    def _beside_zero_centers(
+    def _labels_and_costs(
         self, local: LocalData, block: Block, centers: Array
     ) -> tuple[HostArray, HostArray]:
-        """Labels and costs. A zero centre takes the zero rows, and those that oppose all others."""
+        """If there are `zero_centers`: the first gets zero rows, and rows over 1 from the rest."""
         backend, zero = local.backend, self.zero_centers
         labels, costs = np.full(len(block), zero[0], np.int32), np.ones(len(block))
         if len(others := np.delete(np.arange(len(centers)), zero)):
@@ -134,7 +134,7 @@ class Labeller:
     ) -> tuple[Fraction, Fraction]:
         backend = local.backend
         if len(self.zero_centers):
-            costs = backend.to_device(self._beside_zero_centers(local, block, centers)[1])
+            costs = backend.to_device(self._labels_and_costs(local, block, centers)[1])
         elif self.precomputed is None:
             labels = self._nearest(local, block, centers)
             costs = backend.costs(block.rows, centers, labels, self.measure)
@@ -146,7 +146,7 @@ class Labeller:
 
 
 def check_room_for(data: Dataset, like: HostArray, advice: str, what: str = "distances") -> None:
-    """Refuses a result of `like`'s columns for each row, where a process has no room for it."""
+    """Raises a MemoryError if a process cannot hold its rows' result, of `like`'s width."""
     on_device = data.session is not None and data.session.on_device
     data.parts.reduce(partial(_check_room, like, on_device, advice, what), lambda *_: None)
 

@@ -30,15 +30,16 @@ from gpukm.models.sizes import cluster_sizes
 from gpukm.sources.dropped import DroppedRows
 
 _PLAIN_TYPES = str, int, float, bool
-_AS_GIVEN = Preprocessing()
+_NO_PREPROCESSING = Preprocessing()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
     """A kind of model is a subclass that names its `_kind`, adds fields and defines `_predict`.
 
-    Its fields are saved by this class: those named in the three lists below as arrays, and the
-    other public ones as JSON. docs/design.md lists what else a subclass may define.
+    Its fields are saved by this class: those named in `_arrays`, `_row_arrays` and
+    `_private_arrays` as arrays, and the other public ones as JSON.
+    docs/design.md lists what else a subclass may define.
     """
 
     _kind: ClassVar[str]  # its name in model files
@@ -46,7 +47,7 @@ class Model:
     _row_arrays: ClassVar[tuple[str, ...]] = ("labels",)  # with a value for each row of X
     _row_types: ClassVar[Mapping[str, type]] = {}  # np.float64 or np.bool_; the others are labels
     _private_arrays: ClassVar[tuple[str, ...]] = ()  # NumPy's or SciPy's CSR, and always saved
-    _has_noise: ClassVar[bool] = False  # a row that was not dropped may have the label -1
+    _has_noise: ClassVar[bool] = False  # the label -1 may mean noise, as well as a dropped row
 
     labels: Any = field(repr=False)
     method: str
@@ -97,8 +98,8 @@ class Model:
     ) -> Profile:
         """Each cluster's size, share and centre, and the columns that set it apart most.
 
-        X is the fit's rows. An even sample of them gives each column's mean and spread. For a
-        model without centres, each cluster's weighted mean stands in; noise is only counted.
+        X is the fit's rows. A stratified sample of them gives each column's mean and spread. For a
+        model without centres, each cluster's weighted mean is used; noise is only counted.
         """
         if self.metric == "precomputed":
             raise ValueError("a profile needs the rows' own columns, and not precomputed distances")
@@ -129,7 +130,7 @@ class Model:
         file.write(Path(path), self._kind, header, arrays)
 
     def __getstate__(self) -> dict[str, Any]:
-        """What its file would hold, so that a pickle names no private class; and how it runs."""
+        """The contents of a model file, so that a pickle names no private class."""
         arrays = self._stored_arrays(labels=True)
         return {
             "header": file.header_text(self._kind, self._header(), arrays),
@@ -187,11 +188,11 @@ class Model:
         return 0 if each is None else len(each)
 
     def _output_columns(self, X: Any, labels: HostArray, **running: Any) -> dict[str, Any]:
-        """What `--output` adds after the labels, by name, for a block of rows that have those."""
+        """The columns that `--output` adds after the labels, for a block of rows."""
         return {}
 
     def _fit_columns(self) -> dict[str, Any]:
-        """The same for all of the fit's own rows. If there are none, `_output_columns` serves."""
+        """Those columns for all the training rows, if the fit has computed them already."""
         return {}
 
     def _load(self, session: Session) -> Dataset:
@@ -201,7 +202,7 @@ class Model:
         return cosine.normalized(data, 0, keep=False) if self.metric == "cosine" else data
 
     def _as_compared(self, centers: HostArray, data: Dataset) -> HostArray:
-        """Centres in X's units, scaled and normalised as the rows are that `_load` gave."""
+        """Scales and normalises centres in X's units, to match the rows that `_load` gave."""
         if self._preprocessing is not None:
             centers = self._preprocessing.scaled(centers, np.dtype(np.float64))
         if self.metric == "cosine" and (known := np.isfinite(centers).all(axis=1)).any():
@@ -219,8 +220,8 @@ class Model:
         """k x d on the host, in X's units. X is the fit's rows."""
         if self._own_centers is not None:
             return checked_centers(self._own_centers, "the centres").copy()
-        # Scaling the rows and the means back would round them.
-        learned = self._preprocessing or _AS_GIVEN
+        # The means are of filled but unscaled rows, as scaling there and back would round them.
+        learned = self._preprocessing or _NO_PREPROCESSING
         filling = replace(learned, scale=None, offsets=None, divisors=None)
         labels, unscaled = on_host(self.labels, "labels"), replace(self, _preprocessing=filling)
         with unscaled._session(X, backend, memory_limit, omit_dropped=True) as session:
@@ -234,7 +235,7 @@ class Model:
             return filling.unscaled(cluster_means(data, labels, k, self.metric))
 
     def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:
-        """The rows of X, which have these labels, that `missing="drop"` leaves out."""
+        """The rows of X that `missing="drop"` leaves out. `labels` are X's."""
         if self.missing != "drop":
             return DroppedRows.none(len(labels))
         if not self._has_noise:
@@ -243,12 +244,12 @@ class Model:
             return session.dropped or DroppedRows.none(len(labels))
 
     def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
-        """The model that a method made of preprocessed rows, as one of the rows that were given."""
+        """Converts a model of preprocessed rows to the units and row numbers of X."""
         return self if preprocessing.is_default else replace(self, _preprocessing=preprocessing)
 
     @property
     def _least_dtype(self) -> np.dtype[Any]:
-        """Scaling rounds new rows to no narrower type than this."""
+        """The narrowest type in which new rows are kept once they are scaled."""
         return np.dtype(np.float32)
 
     def _session(
@@ -266,16 +267,16 @@ class Model:
         limit = memory_limit or self._memory_limit
         opening = open_session(with_columns(X, self.columns), backend or default, limit)
         is_plain = self._preprocessing is None and self.metric not in (*SPHERES, "precomputed")
-        return opening if is_plain else self._as_in_the_fit(opening, omit_dropped)
+        return opening if is_plain else self._preprocessed(opening, omit_dropped)
 
     @contextmanager
-    def _as_in_the_fit(
+    def _preprocessed(
         self, opening: AbstractContextManager[Session], omit_dropped: bool
     ) -> Iterator[Session]:
-        learned = self._preprocessing or _AS_GIVEN
+        learned = self._preprocessing or _NO_PREPROCESSING
         with opening as session:
             session.keeps_zeros = self.metric == "precomputed"
-            # A model with names has found its columns by them, in the fit's order.
+            # If the model names its columns, `with_columns` has put them in order already.
             is_unnamed = self.metric in SPHERES and self.columns is None
             if is_unnamed and coordinates.is_longitude_first(session.source.columns):
                 fills = None if learned.fills is None else learned.fills[::-1]
@@ -314,7 +315,7 @@ class Model:
         return cls(**values)
 
     def _check_stored(self) -> None:
-        """Whether a file's parts agree with each other, so that no later call trips over them."""
+        """Raises a ValueError if the parts of a loaded file contradict each other."""
         for name in self._row_arrays:
             array, dtype = getattr(self, name), self._row_type(name)
             if array is not None and (array.dtype, array.shape) != (dtype, (np.size(self.labels),)):
@@ -347,7 +348,7 @@ def _kept_weights(session: Session, sample_weight: Any) -> HostArray | None:
 
 
 def _plain_type(annotation: Any) -> type | None:
-    """Which of the plain types a field has, if it has one, alone or beside None."""
+    """T for an annotation `T` or `T | None` where T is str, int, float or bool; else None."""
     kinds = set(get_args(annotation)) if isinstance(annotation, UnionType) else {annotation}
     return next((kind for kind in _PLAIN_TYPES if kinds - {NoneType} == {kind}), None)
 
@@ -374,7 +375,7 @@ def _stored_preprocessing(header: dict[str, Any], arrays: dict[str, HostArray]) 
 
 
 def stored_value(name: str, value: Any, kind: type) -> Any:
-    """A value of a file's header, if it is of this kind. A number is finite; an int is a count."""
+    """Checks that a header's value has this type: a float must be finite, an int not negative."""
     usable = type(value) is kind or (kind is float and type(value) is int)
     if usable and kind in (int, float):
         usable = 0 <= value < 2**63 if kind is int else abs(value) <= sys.float_info.max

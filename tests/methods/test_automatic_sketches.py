@@ -214,7 +214,7 @@ def test_a_gpu_chooses_and_finishes_as_the_host_does(cuda, method, monkeypatch):
 @pytest.mark.parametrize("d", [5, 64, 100])
 def test_the_hadamard_projection_is_some_columns_of_the_transform(engine, d):
     projection, rows = Projection("hadamard", d, 4, key=7), blobs(9, d, 2, dtype=np.float64)
-    signs, outputs = projection._hadamard()
+    signs, outputs = projection.hadamard()
     expected = rows * signs @ hadamard(1 << (d - 1).bit_length())[:d, outputs] / 2
     found = projection.on(engine)(Block(engine.to_device(rows))).rows
     assert len(set(outputs)) == 4

@@ -1,6 +1,7 @@
 """Mini-batch k-means (Sculley, 2010): each centre is the mean of the rows it has been given.
 
-An iteration is a round of batches. Rows are drawn by position, so a stream gives the same bits.
+One iteration of Lloyd's loop is a *round*: at least 8 batches, with at least 64 rows per centre.
+A batch's row numbers are a hash of its own number, so streamed rows give the same bits.
 """
 
 from collections.abc import Iterator, Mapping
@@ -38,10 +39,11 @@ from gpukm.run.state import FitState, Iteration
 
 _LEAST_BATCHES = 8  # in a round
 _ROWS_PER_CENTER = 64  # in a round
-_SMALL_SHIFT = 3e-3  # stop once a centre's squared shift in a round is this share of a row's cost
-_ROUNDS_PER_PASS = 16  # the most that one pass over a stream gathers batches for
-_FORGETFUL_ROUNDS = 5  # the first rounds forget earlier rows, which would hold the centres back
-_USUAL_PATIENCE = 10  # the `max_no_improvement` at which a round's shift counts as it is
+_SMALL_SHIFT = 3e-3  # stop once a round's squared shift per centre <= this x the mean cost of a row
+_ROUNDS_PER_PASS = 16  # one pass over streamed rows gathers the batches of up to so many rounds
+# Each of the first rounds restarts the sums, as rows assigned to poor centres would slow them down.
+_WARM_UP_ROUNDS = 5
+_USUAL_PATIENCE = 10  # scikit-learn's default `max_no_improvement`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +68,7 @@ class MiniBatch(CentroidMethod):
     metrics = "euclidean", "cosine"
     runs_on_cluster = False
     center_value_bytes = 128
-    checkpoint_value_bytes = 32  # the sums
+    checkpoint_value_bytes = 32  # a checkpoint also holds the running sums
     needs_sample = True  # for the variance
 
     batch_size: int = option("The rows of a batch.", default=1024)
@@ -75,16 +77,18 @@ class MiniBatch(CentroidMethod):
     def extra_bytes(self, shape: DataShape) -> int:
         seeded_on = min((self.tuning or Tuning()).init_size or 0, shape.n)
         batch = _batch_bytes(min(self.batch_size, shape.n), shape.row_bytes)
-        # Batches take the room that seeding has left.
+        # Batches reuse the memory that seeding frees, so only the excess counts.
         return _batch_bytes(seeded_on, shape.row_bytes) + max(batch - self.search_bytes(shape), 0)
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
-        # The variance is the sample's: that of all the rows would cost more than the batches do.
+        # `tol` is relative to the sample's variance, as that of all the rows is slow to compute.
         problem, best = Problem.of(replace(self, tol=0), data, run), None
         variance = Dataset.of(data.backend, problem.sample).stats(variance=True).variance
         batch_size, tuning = min(self.batch_size, data.shape[0]), self.tuning or Tuning()
         seeded = isinstance(self.init, str)
-        for index, start in enumerate(starts(_sampled(problem, seeded and tuning.init_size))):
+        for index, start in enumerate(
+            starts(_seeding_problem(problem, seeded and tuning.init_size))
+        ):
             key = run.rng("batches", index)
             step = _MiniBatchStep(problem, batch_size, key, self.tol > 0, tuning)
             stopping = Stopping(min(self.max_iter, step.most_rounds), self.tol * variance)
@@ -92,19 +96,19 @@ class MiniBatch(CentroidMethod):
             if self.max_iter:  # `partial_fit` wants only the seeds
                 state = lloyd(step, state, stopping, run)
             if not 0 < tuning.reassignment_ratio <= USUAL_RATIO:
-                state = replace(state, n_empty=0)  # an empty cluster then says nothing of X
+                state = replace(state, n_empty=0)  # so no warning of too few distinct rows
             # The best of several starts is chosen on all the rows, with or without labels.
             if tuning.compute_labels or (seeded and self.n_init > 1):
                 best = better(best, problem.solution(step.labels, state))
             else:
-                best = _estimated(problem, state)
-            del step  # and its batch, before the next start is seeded
+                best = _unlabelled_solution(problem, state)
+            del step  # frees its last batch before the next start is seeded
         model = clustering(self, data, best)
         return model if tuning.compute_labels else replace(model, labels=None)
 
 
-def _sampled(problem: Problem, size: int | None) -> Problem:
-    """The problem that seeding sees: with a `size`, only so many of the rows."""
+def _seeding_problem(problem: Problem, size: int | None) -> Problem:
+    """The problem restricted to a sample of `size` rows, if a size is given."""
     data, backend = problem.data, problem.backend
     if not size or size >= data.shape[0]:
         return problem
@@ -116,8 +120,8 @@ def _sampled(problem: Problem, size: int | None) -> Problem:
     return Problem(problem.method, rows, problem.run, replace(problem.stats, samples=[sample]))
 
 
-def _estimated(problem: Problem, state: FitState) -> Solution:
-    """Without the last pass: no labels, and the inertia that the sample suggests."""
+def _unlabelled_solution(problem: Problem, state: FitState) -> Solution:
+    """Skips the final pass over X, and estimates the inertia from the sample."""
     backend, sample, measure = problem.backend, problem.sample, problem.objective.measure
     centers = backend.to_device(state.centers)
     costs = backend.costs(sample.rows, centers, backend.nearest(sample.rows, centers), measure)
@@ -129,7 +133,7 @@ def _estimated(problem: Problem, state: FitState) -> Solution:
 
 
 class _MiniBatchStep(LloydStep):
-    """One round of batches. The clusters' sums are of the rows given to them in all rounds."""
+    """One round of batches. After the warm-up, the clusters' sums accumulate over the rounds."""
 
     def __init__(
         self, problem: Problem, batch_size: int, key: int, stops_early: bool, tuning: Tuning
@@ -142,11 +146,11 @@ class _MiniBatchStep(LloydStep):
         )
         self._batches_from = partial(_batches, problem, batch_size, key)
         self._key, self._stops_early, self._ratio = key, stops_early, tuning.reassignment_ratio
-        # At one pace, a squared shift grows with the square of the number of batches.
+        # A centre that drifts steadily for p times as many batches has p² times the squared shift.
         self._patience = (min(tuning.max_no_improvement, MAX_ROWS) / _USUAL_PATIENCE) ** 2
         self._per_round = batches_per_round(problem.k, batch_size)
         self._seeded_by_distance = problem.method.seeds_from_all_rows
-        self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # or sums overflow
+        self.most_rounds = max(1, MAX_ROWS // (self._per_round * batch_size))  # sums hold no more
 
     def begin(self, start: FitState, stopping: Stopping) -> Clusters:
         self._round = len(start.history)
@@ -163,7 +167,7 @@ class _MiniBatchStep(LloydStep):
 
     def assign(self, clusters: Clusters) -> None:
         backend = self.backend
-        # Centres of its own move after each batch, and never stop.
+        # A working copy of the clusters, whose centres move after each batch and never converge.
         moving = super().begin(
             FitState(backend.to_host(clusters.centers)), Stopping(MAX_ROWS, -1.0)
         )
@@ -173,38 +177,38 @@ class _MiniBatchStep(LloydStep):
             labels = backend.nearest(batch.rows, moving.centers)
             backend.add_rows(batch, labels, moving.sums)
             moving.recenter()
-            if moving.status().waits_for_refill:  # a later batch may yet reach that centre
+            if moving.status().waits_for_refill:  # an empty cluster stays: it may get rows later
                 moving.refill(np.zeros(0, np.intp), np.zeros((0, self.data.shape[1])))
-        self._remember(clusters.sums, moving.sums)
+        self._update_sums(clusters.sums, moving.sums)
         if self._seeded_by_distance and self._round == 1 and self._ratio:
-            self._fill_unreached(clusters.sums, moving.centers)
-        if self._ratio > USUAL_RATIO and self._round <= _FORGETFUL_ROUNDS:
-            self._empty_light_clusters(clusters.sums)
+            self._sum_missed_clusters(clusters.sums, moving.centers)
+        if self._ratio > USUAL_RATIO and self._round <= _WARM_UP_ROUNDS:
+            self._empty_small_clusters(clusters.sums)
         costs = backend.total(backend.costs(batch.rows, moving.centers, labels), batch.weights)
         self._row_cost = float(costs) / (np.cumsum(host_weights(backend, batch))[-1] or np.inf)
 
-    def _remember(self, sums: Sums, grown: Sums) -> None:
-        """Puts this round's rows in `sums`: at first instead of earlier ones, later as well."""
+    def _update_sums(self, sums: Sums, grown: Sums) -> None:
+        """`grown` = `sums` + this round's rows. In the warm-up, a cluster keeps only the latter."""
         self._round += 1
-        if self._round > _FORGETFUL_ROUNDS:
+        if self._round > _WARM_UP_ROUNDS:
             sums.limbs[...] = grown.limbs
             return
         before = self.backend.to_host(sums.limbs)
         added = self.backend.to_host(grown.limbs) - before
-        reached = added[:, :, -1:].any(axis=0)
-        sums.limbs[...] = self.backend.to_device(np.where(reached, added, before))
+        has_rows = added[:, :, -1:].any(axis=0)
+        sums.limbs[...] = self.backend.to_device(np.where(has_rows, added, before))
 
-    def _fill_unreached(self, sums: Sums, centers: Array) -> None:
-        """A seed in a rare, far group may meet no batch. One pass then gives it all its rows."""
+    def _sum_missed_clusters(self, sums: Sums, centers: Array) -> None:
+        """A small, remote cluster may have no row in any batch. One pass over X sums its rows."""
         limbs = self.backend.to_host(sums.limbs)
-        if not (reached := limbs[:, :, -1:].any(axis=0)).all():
+        if not (has_rows := limbs[:, :, -1:].any(axis=0)).all():
             assert self.data.local is not None
             labels = Labels(self.data.local, self.objective, with_sums=True)
             exact = self.backend.to_host(labels.sums_for(centers))
-            sums.limbs[...] = self.backend.to_device(np.where(reached, limbs, exact))
+            sums.limbs[...] = self.backend.to_device(np.where(has_rows, limbs, exact))
 
-    def _empty_light_clusters(self, sums: Sums) -> None:
-        """The loop then moves them. Only in the first rounds are all weights of the same rows."""
+    def _empty_small_clusters(self, sums: Sums) -> None:
+        """So that the loop moves their centres. Only in the warm-up are the weights comparable."""
         limbs = self.backend.to_host(sums.limbs).copy()
         masses = sum(limb[:, -1] * 2.0 ** (-LIMB_BITS * place) for place, limb in enumerate(limbs))
         limbs[:, light_centers(np.asarray(masses), self._ratio)[: self.objective.k // 2]] = 0
@@ -214,7 +218,7 @@ class _MiniBatchStep(LloydStep):
         self._assigned_to = centers = self.backend.to_host(clusters.centers)
         if not self._ratio:
             return centers[:0]
-        if self._ratio > USUAL_RATIO:  # at an outlier, the centre would again be light
+        if self._ratio > USUAL_RATIO:  # the farthest row would again give a small cluster
             return drawn_rows(self.data, centers, count, self._key ^ self._round)
         return super().farthest_rows(clusters, count)
 
@@ -227,7 +231,7 @@ class _MiniBatchStep(LloydStep):
 
 
 def _batch_bytes(size: int, row_bytes: int) -> int:
-    """Three copies: the last batch, and the next in pieces and joined."""
+    """Three batches: the current one, the next one's pieces, and those pieces joined."""
     return 3 * size * (row_bytes + 32)
 
 

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpukm import checks
-from gpukm.backends.protocol import Block
 from gpukm.data.budget import DataShape
 from gpukm.data.dataset import Dataset
 from gpukm.data.sample import dense_rows, sample_rows, subset
 from gpukm.methods.centroid.problem import Problem, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
-from gpukm.methods.sketches.projection import Kind, matrix_bytes, projected, projection_for
+from gpukm.methods.sketches.projection import Kind, matrix_bytes, projected, projector_for
 from gpukm.methods.sketches.sketch import LEAST_ROWS, SketchMethod
 from gpukm.methods.sketches.trial import Trial
 from gpukm.models.clustering import Clustering
@@ -89,7 +88,7 @@ class Project(SketchMethod):
         if trial_sample:
             sketch = self._chosen(original)
         elif self.projection and (dim := self.projected_columns(*data.shape)):
-            sketch = projected(original, projection_for(original, dim, self.projection))
+            sketch = projected(original, projector_for(original, dim, self.projection))
         elif self.projection:
             sketch = original
         gain_share = self.gain_share(data.shape[0]) if trial_sample and sketch else 1
@@ -108,14 +107,16 @@ class Project(SketchMethod):
             return None
         # There are no seeds yet, as they are drawn from the projection. Random rows stand in.
         chosen = np.arange(count) * len(sample) // count
-        others = subset(backend, sample, np.delete(np.arange(len(sample)), chosen))
-        trial = Trial(backend, others, dense_rows(backend, sample.rows, chosen))
+        others = np.delete(np.arange(len(sample)), chosen)
+        centers = dense_rows(backend, sample.rows, chosen)
+        trial = Trial(backend, subset(backend, sample, others), centers)
         for dim in dims:
-            projection = projection_for(problem, dim, "hadamard")
-            rows, centers = map(projection.on(backend), [trial.sample, Block(trial.centers)])
-            noise = trial.noise(backend.nearest(rows.rows, centers.rows))
+            project = projector_for(problem, dim, "hadamard")
+            narrow = project(sample)
+            rows, targets = backend.select(narrow.rows, others), backend.take(narrow.rows, chosen)
+            noise = trial.noise(backend.nearest(rows, targets))
             if noise.share <= _MOST_NOISE:
-                sketch = projected(problem, projection, variance=False)
+                sketch = projected(problem, project, narrow)
                 self.stop_at_noise(problem, sketch, noise)
                 return sketch
         return None

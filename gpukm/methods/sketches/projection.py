@@ -1,7 +1,6 @@
 """Projections to fewer columns, whose products are exact and so the same on every backend."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -30,61 +29,74 @@ class Projection:
     key: int
     axes: HostArray | None = None  # for "pca"
 
-    def on(self, backend: Backend) -> Callable[[Block], Block]:
-        scale, bits, hadamard = 1 / math.sqrt(self.dim), 0, None
-        if self.kind == "pca":
-            matrix, scale, bits = backend.to_device(self.axes), 2.0**-_AXIS_BITS, _AXIS_BITS
-        elif self.kind == "hadamard":
-            hadamard = self._hadamard()
-            matrix = backend.to_device(hadamard.matrix())
-        else:
-            matrix = backend.signs(self.d, self.dim, self.key)
-        row_bits = 53 - bits - (self.d - 1).bit_length()  # a sum of d products is then exact
+    def on(self, backend: Backend) -> "Projector":
+        return Projector(self, backend)
 
-        def project(block: Block) -> Block:
-            rows = backend.project(block.rows, matrix, row_bits, scale, hadamard)
-            return replace(block, rows=rows)
-
-        return project
-
-    def _hadamard(self) -> Hadamard:
+    def hadamard(self) -> Hadamard:
         signs = np.where(uniform(self.key, np.arange(self.d), [0]) < 0.5, -1.0, 1.0)
         size = 1 << (self.d - 1).bit_length()
         outputs = np.sort(highest(uniform(self.key, np.arange(size), [1]), self.dim))
         return Hadamard(signs, outputs.astype(np.int32))
 
 
+class Projector:
+    """A projection with its matrix on a backend. Calling it projects a block."""
+
+    def __init__(self, projection: Projection, backend: Backend) -> None:
+        self.projection, self._backend = projection, backend
+        self._scale, self._hadamard, bits = 1 / math.sqrt(projection.dim), None, 0
+        if projection.kind == "pca":
+            self._matrix = backend.to_device(projection.axes)
+            self._scale, bits = 2.0**-_AXIS_BITS, _AXIS_BITS
+        elif projection.kind == "hadamard":
+            self._hadamard = projection.hadamard()
+            self._matrix = backend.to_device(self._hadamard.matrix())
+        else:
+            self._matrix = backend.signs(projection.d, projection.dim, projection.key)
+        self._row_bits = 53 - bits - (projection.d - 1).bit_length()  # so d products add exactly
+
+    def __call__(self, block: Block) -> Block:
+        given = self._matrix, self._row_bits, self._scale, self._hadamard
+        return replace(block, rows=self._backend.project(block.rows, *given))
+
+
 def matrix_bytes(d: int, dim: int) -> int:
-    """A float64 matrix for the rows, and another for the start and the sample."""
+    """The float64 matrix, and as much again while it is made."""
     return 16 * d * dim if dim < d else 0
 
 
-def projection_for(problem: Problem, dim: int, kind: Kind) -> Projection:
-    d, key = problem.data.shape[1], problem.run.rng("projection")
-    if kind != "pca":
-        return Projection(kind, d, dim, key)
-    dim = min(dim, len(problem.sample))  # the sample has no more axes
-    axes = problem.run.checkpoint(partial(_principal_axes, problem, dim, key), (d, dim))
-    return Projection(kind, d, dim, key, axes)
+def projector_for(problem: Problem, dim: int, kind: Kind) -> Projector:
+    d, key, axes = problem.data.shape[1], problem.run.rng("projection"), None
+    if kind == "pca":
+        dim = min(dim, len(problem.sample))  # the sample has no more axes
+        axes = problem.run.checkpoint(partial(_principal_axes, problem, dim, key), (d, dim))
+    return Projection(kind, d, dim, key, axes).on(problem.backend)
 
 
-def projected(problem: Problem, projection: Projection, variance: bool = True) -> Problem:
-    """The same problem in fewer columns. Without `variance`, its caller says when it stops."""
-    backend, method = problem.backend, problem.method
+def projected(problem: Problem, project: Projector, trial_sample: Block | None = None) -> Problem:
+    """The same problem in fewer columns.
+
+    After a trial, pass the problem's last sample as the trial projected it. The trial then says
+    when iterations stop, so the variance is not computed.
+    """
+    backend, method, projection = problem.backend, problem.method, project.projection
+    on_cluster = problem.data.local is None  # where each worker makes its own matrix
     sketch = problem.data.derived(
-        lambda local: projection.on(local.backend),
+        (lambda local: projection.on(local.backend)) if on_cluster else (lambda local: project),
         d=projection.dim,
         row_bytes=projection.dim * problem.data.center_dtype.itemsize,
         k=problem.k,
         sparse=False,
     )
-    project = projection.on(backend)
     if not isinstance(method.init, str):
         init = project(Block(backend.to_device(method.init))).rows
         method = replace(method, init=backend.to_host(init))
-    samples = [project(sample) for sample in problem.stats.samples]
-    stats = replace(sketch.stats(variance=variance and method.tol > 0), samples=samples)
-    return Problem(method, sketch, problem.run, stats)
+    if trial_sample is None:
+        samples = list(map(project, problem.stats.samples))
+    else:
+        samples = [*map(project, problem.stats.samples[:-1]), trial_sample]
+    stats = sketch.stats(variance=trial_sample is None and method.tol > 0)
+    return Problem(method, sketch, problem.run, replace(stats, samples=samples))
 
 
 def _principal_axes(problem: Problem, dim: int, key: int) -> HostArray:

@@ -16,7 +16,7 @@ from gpukm.data.sample import subset
 from gpukm.methods.centroid.problem import Problem, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.option import option
-from gpukm.methods.sketches.projection import matrix_bytes, projected, projection_for
+from gpukm.methods.sketches.projection import matrix_bytes, projected, projector_for
 from gpukm.methods.sketches.sketch import LEAST_ROWS, SketchMethod
 from gpukm.methods.sketches.trial import Noise, Trial
 from gpukm.models.clustering import Clustering
@@ -102,7 +102,7 @@ class Sparsify(SketchMethod):
         small = self._small_sample(*data.shape)
         dense = original = self.original_problem(data, run, second_sample=small)
         if dim := self.projected_columns(*data.shape):
-            dense = projected(original, projection_for(original, dim, "sign"))
+            dense = projected(original, projector_for(original, dim, "sign"))
         entries = _entries(dense) if small or not self.automatic else _Entries()
         keeps = _keeps_that_may_pay(entries, data.shape[1]) if self.automatic else []
         # Starts are dense rows: a sparsified row's inflated norm leaves it alone in its cluster.

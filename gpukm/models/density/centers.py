@@ -1,4 +1,4 @@
-"""HDBSCAN's centroids and medoids, in which a row counts as much as its probability."""
+"""HDBSCAN's centroids and medoids, with each row weighted by its membership probability."""
 
 import math
 
@@ -12,10 +12,10 @@ from gpukm.metrics import METRICS, SPHERES
 from gpukm.models.means import cluster_means
 from gpukm.neighbors.space import Space, all_rows, reported
 
-_CANDIDATES = 64  # whose costs are found at once
+_CANDIDATES = 64  # the most rows whose costs are computed in one call
 _PAIR_BYTES = 64
-_OF_A_COPY = np.finfo(np.float64).max  # of an earlier row, which would win the tie
-_ROUNDING = 1e-5  # far more than that of float32 distances
+_DUPLICATE_COST = np.finfo(np.float64).max  # rules out a copy of a row that was already tried
+_ROUNDING = 1e-5  # a relative margin, far above the rounding error of float32 distances
 
 
 def centroids_of(
@@ -31,7 +31,7 @@ def centroids_of(
 def medoid_rows(
     session: Session, labels: HostArray, probabilities: HostArray, metric: str
 ) -> HostArray:
-    """Of each cluster, the row whose weighted distances to the others have the least sum."""
+    """Each cluster's medoid: the row with the least weighted sum of distances to the others."""
     data = Dataset.load(session, MemoryNeeds(resident_for="hdbscan"))
     space, order = Space.of(data.backend, all_rows(data), metric), np.argsort(labels, kind="stable")
     clusters = np.split(order, np.searchsorted(labels[order], np.arange(labels.max() + 1)))[1:]
@@ -39,28 +39,34 @@ def medoid_rows(
 
 
 def _medoid(space: Space, members: HostArray, weights: HostArray) -> int:
-    """Newling and Fleuret's trimed: each cost bounds the others, by the triangle inequality."""
+    """The trimed algorithm (Newling and Fleuret, 2017), which skips rows that cannot win.
+
+    With cost(x) = Σ weight(y) d(x, y), the triangle inequality gives, for any row z,
+    cost(z) ≥ |total weight × d(x, z) − cost(x)|.
+    """
     backend, total = space.backend, weights.sum()
     rows = backend.select(space.rows, members)
-    scale = 2.0 ** -math.frexp(backend.extent(rows).largest)[1]  # into float32's range
+    scale = (
+        2.0 ** -math.frexp(backend.extent(rows).largest)[1]
+    )  # so that float32 holds the distances
     at_once = min(1 + backend.budget // (4 * _PAIR_BYTES * len(members)), _CANDIDATES)
     costs, lower_bounds = np.full(len(members), np.inf), np.zeros(len(members))
     while len(left := np.flatnonzero((costs == np.inf) & (lower_bounds <= costs.min()))):
         chosen = left[np.argsort(lower_bounds[left], kind="stable")[:at_once]]
         distances = _distances(backend, rows, chosen, space.metric, scale)
         costs[chosen] = (distances * weights).sum(axis=1)
-        if space.metric != "cosine":  # which has no such inequality
+        if space.metric != "cosine":  # which breaks the triangle inequality
             far, cost = total * distances, costs[chosen, None]
             bounds = np.abs(far - cost) - _ROUNDING * (far + cost)
             np.maximum(lower_bounds, bounds.max(axis=0), out=lower_bounds)
-        costs[(costs == np.inf) & (distances == 0).any(axis=0)] = _OF_A_COPY
+        costs[(costs == np.inf) & (distances == 0).any(axis=0)] = _DUPLICATE_COST
     return int(members[costs.argmin()])
 
 
 def _distances(
     backend: Backend, rows: Rows, chosen: HostArray, metric: str, scale: float
 ) -> HostArray:
-    """[chosen, row], with the same bits on every backend."""
+    """The distances from the chosen rows to all rows, with the same bits on every backend."""
     measure = Measure.SQUARED if metric in SPHERES else METRICS[metric]
     found = backend.distances(rows, backend.take(rows, chosen), measure, np.float32, scale)
     distances = np.ascontiguousarray(backend.to_host(found).T, np.float64)
