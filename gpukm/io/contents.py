@@ -115,6 +115,8 @@ def as_text(column: Any) -> Any:
     """Any Arrow array as strings, with an empty one for a null."""
     column = column.dictionary_decode() if types.is_dictionary(column.type) else column
     kind = column.type
+    if kind == pa.string() and not column.null_count:
+        return column
     if types.is_float16(kind):  # which old versions of PyArrow cannot compute with
         column = pa.array(column.to_numpy(zero_copy_only=False).astype(np.float32))
     if types.is_floating(kind):

@@ -111,6 +111,12 @@ class TextTable(Table):
             self._check_lines()
             raise ValueError(f"{self.name} is damaged: its lines are not a table's") from error
 
+    def is_plain(self, delimiter: str) -> bool:
+        """Whether the raw text shows that all cells are ASCII, and need no quotes when written."""
+        special = b'"' + delimiter.encode() * (delimiter != self.delimiter)
+        chunks = self._chunks()
+        return all(text.isascii() and not any(byte in text for byte in special) for text in chunks)
+
     def _check_lines(self) -> None:
         """Raises an error that names the first line with a stray quote, or of another width."""
         for _ in self.check_widths(self.rows(self.lines(self.first_line, strict=True))):
@@ -312,18 +318,20 @@ def write(file: IO[bytes], output: Output, suffix: str) -> None:
     has_semicolons = given == ";" or (mark == "," and given != ",")
     delimiter = "\t" if suffix == ".tsv" else ";" if has_semicolons else ","
     is_ascii, quoted = True, mark == delimiter
-    for _, columns in output.batches():
-        texts = [as_text(column) for column in columns if not pa.types.is_primitive(column.type)]
-        is_ascii = is_ascii and all(text_of(cells).isascii() for cells in texts)
-        quoted = quoted or any(_need_quotes(cells, delimiter) for cells in texts)
+    if not all(isinstance(part, TextTable) and part.is_plain(delimiter) for part in output.parts):
+        # This takes a pass over the cells, as both must be known from the first line on.
+        for column in (column for _, columns in output.batches() for column in columns):
+            text = b"" if pa.types.is_primitive(column.type) else text_of(as_text(column))
+            is_ascii, quoted = is_ascii and text.isascii(), quoted or _needs_quotes(text, delimiter)
     formulas = _write_header(file, output.names + output.added_names, delimiter, is_ascii)
     for part, columns in output.batches():
         numeric = set(part.numeric)
         safe = [_escaped(as_text(each), place in numeric) for place, each in enumerate(columns)]
         formulas += sum(count for _, count in safe)
-        added = map(as_text, output.take_added(len(columns[0])))
-        cells = [each for each, _ in safe] + [pc.replace_substring(a, ".", mark) for a in added]
-        _write_rows(file, cells, delimiter, quoted)
+        added = output.take_added(len(columns[0]))
+        if mark != ".":
+            added = [pc.replace_substring(as_text(column), ".", mark) for column in added]
+        _write_rows(file, [*(each for each, _ in safe), *map(as_text, added)], delimiter, quoted)
     if formulas:
         message = "cell(s) that a spreadsheet would take for a formula get a leading apostrophe"
         warnings.warn(f"{formulas:,} {message}", UserWarning, stacklevel=2)
@@ -343,7 +351,7 @@ def _write_header(file: IO[bytes], names: Sequence[str], delimiter: str, is_asci
         file.write(codecs.BOM_UTF8)  # without which spreadsheets misread the other letters
     cells, formulas = _escaped(pa.array(names, pa.string()))
     columns = [cells[place : place + 1] for place in range(len(cells))]
-    _write_rows(file, columns, delimiter, _need_quotes(cells, delimiter))
+    _write_rows(file, columns, delimiter, _needs_quotes(text_of(cells), delimiter))
     return formulas
 
 
@@ -356,8 +364,8 @@ def _write_rows(file: IO[bytes], columns: list[Any], delimiter: str, quoted: boo
     pyarrow.csv.write_csv(pa.record_batch(columns, [""] * len(columns)), file, options)
 
 
-def _need_quotes(cells: Any, delimiter: str) -> bool:
-    return any(map(text_of(cells).__contains__, f'{delimiter}"\r\n'.encode()))
+def _needs_quotes(text: bytes, delimiter: str) -> bool:
+    return any(byte in text for byte in f'{delimiter}"\r\n'.encode())
 
 
 def _escaped(cells: Any, are_numbers: bool = False) -> tuple[Any, int]:

@@ -86,9 +86,8 @@ class MiniBatch(CentroidMethod):
         variance = Dataset.of(data.backend, problem.sample).stats(variance=True).variance
         batch_size, tuning = min(self.batch_size, data.shape[0]), self.tuning or Tuning()
         seeded = isinstance(self.init, str)
-        for index, start in enumerate(
-            starts(_seeding_problem(problem, seeded and tuning.init_size))
-        ):
+        seeding = _seeding_problem(problem, tuning.init_size if seeded else None)
+        for index, start in enumerate(starts(seeding)):
             key = run.rng("batches", index)
             step = _MiniBatchStep(problem, batch_size, key, self.tol > 0, tuning)
             stopping = Stopping(min(self.max_iter, step.most_rounds), self.tol * variance)
