@@ -15,8 +15,9 @@ _FITTED, _TRIAL_QUERIES, _TRIAL_TARGETS = 1024, 64, 256
 _SAMPLE_BYTES = 16  # per value, with its temporaries
 _POWER_STEPS = 2
 _MOST_LEFT = 0.15  # of the trial's pairs. A real search has nearer targets, and leaves far fewer
-# In 8-bit products of a whole row: projecting a row, and a few times the cost of choosing the axes.
-_PROJECTION_COST, _LEAST_SAVING = 320, 1.5e7
+# Work is counted in pairs, as bounded by the 8-bit product of all their columns.
+_PROJECTION_COST = 320  # of projecting one row
+_LEAST_SAVING = 1.5e7  # a few times the cost of choosing the axes
 
 
 def may_project(d: int) -> bool:
@@ -38,8 +39,11 @@ def sample_rows(n: int, d: int, targets: float, budget: int) -> HostArray | None
 def leading_axes(sample: HostArray) -> HostArray | None:
     """Orthonormal float32 axes, as [column, axis], or None if they would rule out too little."""
     rows = sample.astype(np.result_type(sample, np.float32), copy=False)
-    rows = rows - rows[:64].mean(axis=0)
-    rows /= np.abs(rows[:64]).max() or 1
+    first = rows[:64]
+    sizes = np.abs(first - np.partition(first, 32, axis=0)[32]).max(axis=1)
+    usual = np.sort(sizes)[32]
+    rows = rows - first[sizes <= 16 * usual].mean(axis=0)  # a far row must not move the origin
+    rows /= usual or 1
     rows = rows.astype(np.float32, copy=False)
     axes = _dominant_subspace(rows[:_FITTED])
     if axes is None or _share_left(rows[_FITTED:], axes) > _MOST_LEFT:

@@ -22,11 +22,13 @@ from gpukm.backends.protocol import (
     Rows,
     center_dtype,
 )
+from gpukm.backends.spans import spans
 
 _BLOCK = 32  # queries searched together; kTileLanes in kernels/cpu/common/base.h
 _MOST_TREE_COLUMNS = 16
 _BATCH_BLOCKS = 8  # blocks per task at least, as brute force reads each row once for all of them
 _ZEROS_PER_VALUE = 128  # dense rows with so many are searched as CSR
+_CONVERSION_BYTES = 56  # per value, while a dense one becomes CSR
 _TREE_NANOSECONDS = 125  # a query's time in a tree is about this times 2^columns
 
 
@@ -136,13 +138,25 @@ class CompiledIndex:
         self.compiled.lowest_rows(parents, lowest)
         return lowest
 
+    def _pieces(self, queries: Queries) -> list[Queries]:
+        """Dense queries of a CSR index are converted a few at a time, as they may be full."""
+        if is_own(queries) or not (self._is_sparse and isinstance(queries, np.ndarray)):
+            return [queries]
+        most = self._cpu.span_rows(_CONVERSION_BYTES * queries.shape[1], self._cpu.budget)
+        return [queries[span] for span in spans(len(queries), most)]
+
     def least_label(self, queries: Queries, limit: float, labels: HostArray) -> HostArray:
+        if len(pieces := self._pieces(queries)) > 1:
+            return np.concatenate([self.least_label(piece, limit, labels) for piece in pieces])
         rows, numbers, sources = self._in_order(queries)
         labels, least = self._cpu.gather(labels, self.order), np.full(len(numbers), -1, np.int32)
         self.run(self.compiled.least_label(rows, numbers, limit, labels, least), len(numbers))
         return self._as_asked(least, sources)
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
+        if len(pieces := self._pieces(queries)) > 1:
+            far, near = zip(*(self.nearest(piece, count) for piece in pieces), strict=True)
+            return np.concatenate(far), np.concatenate(near)
         rows, numbers, sources = self._in_order(queries)
         shape = len(numbers), count
         distances, found = np.empty(shape), np.empty(shape, np.int32)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <span>
 #include <type_traits>
@@ -44,7 +45,7 @@ class Nearest : public Base {
     double slope(size_t query) const {
         return weight(query) < kLeastWeight ? 0 : 1 / weight(query);
     }
-    double penalty(u32 target) const { return price(target) - least_price_; }
+    double penalty(u32 target) const { return std::min(price(target) - least_price_, DBL_MAX); }
 
     GPUKM_INLINE void found(size_t query, u32 target, double distance) {
         Entry entry{distance, request_.order ? request_.order[target] : i32(target), {}};

@@ -31,8 +31,8 @@ PanelScreens<Real>::PanelScreens(const Rows& rows, const Panels<Real>& panels,
       reference_(rows, panels[0], panels.norms.data(), panels.manhattan) {
     coarsest = panels.has_axes() ? kAxes : panels.screen == kFewColumns ? kDirect : panels.screen;
     unit = panels.unit(), per_unit = 1 / unit, is_exact = true;
-    // A single pair has a fixed cost of about 100 columns. Without that, these many pairs would
-    // cost as much as a row of the finer screen's tile.
+    // For wide rows, a row of the finer screen's tile costs as much as rechecking `pairs` pairs.
+    // Narrow rows may keep fewer, as a recheck has an overhead of about 100 columns.
     const auto most = [&](double pairs) { return 2 + size_t(pairs * rows.d / (rows.d + 100)); };
     most_pairs_[kAxes] = most(5), most_pairs_[kInt8] = most_pairs_[kProduct] = most(11);
     if (rows.d <= kMostPanelColumns) most_pairs_[kDirect] = most(16);

@@ -38,7 +38,8 @@ struct CodedRows {
     size_t first = 0;
     const float* narrow = nullptr;  // for kProduct instead: [row, column]; see screen_product.h
 
-    // `Int8Product::dot` may read a vector past the last codes.
+    // `Int8Product::dot` reads up to a vector past a row's codes, and multiplies that by zero. So
+    // it does not matter what is there, or whether another thread is writing it.
     static size_t size(const Centering& centering, size_t n) {
         const size_t projected = centering.axes ? kAxisCount + sizeof(QuantizedTerms) : 0;
         return n * (code_bytes(centering.d) + sizeof(QuantizedTerms) + projected) + 2 * kCacheLine;

@@ -32,7 +32,8 @@ struct Reducer {
     static constexpr bool kHasPenalties = false;
     double slope(size_t) const { return 0; }
     double penalty(u32) const { return 0; }
-    // Of the factor to centred units, the part that goes to the penalty. The slope gets the rest.
+    // A screen works in centred units, `unit` times the reference distance's. It multiplies the
+    // penalty by this, and the slope by `unit` over this, so that neither leaves float32's range.
     double penalty_unit(double unit) const { return unit; }
 
     // A last test before a pair is rechecked, given a lower bound on its distance.
@@ -68,8 +69,8 @@ GPUKM_INLINE void recheck(Screens& screens, Screen screen, const TilePlace& at, 
         screen = Screens::finer(screen);
         const Interval bounds = screens.refine(screen, at.rows[r], slot);
         lower = bounds.lower * screens.per_unit;
-        if (is_within((bounds.lower + bounds.upper) / 2 * screens.per_unit))
-            screen = kDirect;  // likely in
+        // A pair that is probably within the limit needs its distance anyway, so it skips ahead.
+        if (is_within((bounds.lower + bounds.upper) / 2 * screens.per_unit)) screen = kDirect;
     }
     if (reducer.kNeedsDistance && !(screen == kPrecise && screens.is_exact)) {
         lower = screens.distance(at.rows[r], slot);

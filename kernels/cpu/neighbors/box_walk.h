@@ -27,7 +27,8 @@ class BoxWalk {
           scanned_rows_(batch.index.screen == kFewColumns ? 0 : 16 * batch.index.rows.d) {}
 
     void run() {
-        visit_homes(0, block_.open & block_.reaching(kNoLimit));
+        // A node that is taken whole would count a home's rows again.
+        if (!reducer_.takes_nodes()) visit_homes(0, block_.open & block_.reaching(kNoLimit));
         descend(0, block_.open);
     }
 

@@ -43,8 +43,9 @@ class CellSweep {
         sweep(right_first ? node + 1 : right);
     }
 
-    // The sooner a limit is small, the fewer pairs a screen leaves. So the leaves are ranked by a
-    // block's summed distances to their pivot, above the least such sum, for the best block.
+    // The sooner a limit is small, the fewer pairs a screen leaves. Each block scores a leaf by its
+    // queries' summed distances to the pivot, with 0 for its best leaf. A leaf's rank is its lowest
+    // score.
     std::vector<std::pair<float, u32>> nearest_first() {
         std::vector<std::pair<float, u32>> leaves;
         std::vector<u32> pivots;

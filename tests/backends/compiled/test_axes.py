@@ -92,6 +92,12 @@ def test_a_sample_decides_whether_they_pay():
         assert axes.sample_rows(n, d, targets, budget) is None
 
 
+def test_a_few_far_rows_do_not_switch_them_off():
+    X = low_rank(1400)
+    X[3::100] += np.random.default_rng(0).normal(0, 1e4, (14, 200))
+    assert axes.leading_axes(X) is not None
+
+
 @pytest.mark.parametrize(
     "spoil",
     [

@@ -103,7 +103,7 @@ def test_dense_rows_that_are_nearly_all_zero_are_searched_as_csr(engine, dtype):
     rng = np.random.default_rng(0)
     rows = ((rng.random((200, 400)) < 0.005) * rng.integers(1, 4, (200, 400))).astype(dtype)
     assert engine.neighbor_index(rows)._is_sparse
-    check_searches(engine, rows, rng.integers(0, 3, (10, 400)).astype(dtype), False, count=5)
+    check_searches(engine, rows, rng.integers(0, 3, (40, 400)).astype(dtype), False, count=5)
 
 
 @pytest.mark.parametrize("manhattan", [False, True])
@@ -119,3 +119,9 @@ def test_groups_so_far_apart_that_float32_ranks_nothing_between_them(engine, d):
     rows = np.random.default_rng(0).normal(size=(600, d))
     rows[:, 0] = 1e7 * (np.arange(600) % 3)
     check_searches(engine, rows, rows[::20] + 4e6, False, count=210)
+
+
+@pytest.mark.parametrize("d", [2, 8, 30])
+def test_an_infinite_radius_counts_each_row_once(engine, d):
+    index = engine.neighbor_index(np.random.default_rng(0).normal(size=(300, d)))
+    assert (index.weight_within(np.inf, None, 1000) == 300).all()
