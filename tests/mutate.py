@@ -138,7 +138,7 @@ CHANGES = {
     "hierarchy/cluster_means.cu": [
         ("first < live.branches;", "first < 1;"),
         ("is_greatest ? -own : own", "own"),
-        ("value < 2 * width + 2;", "value < 2 * width + 1;"),
+        ("value < 2 * width && value % 2", "value % 2"),
         ("<= most * (a + b)", "<= 0.9 * most * (a + b)"),
         ("bound.variance) <= most", "bound.variance) <= 0.9 * most"),
         ("waits = waits && item != next;", "waits = false;"),
@@ -179,6 +179,7 @@ CHANGES = {
 HARMLESS = {
     "const bool ranked = slot < count && norm < 0x1p100;": "a score that overflows ranks last",
     "if (LEAD) wait_for_phase(shared.turns + consumer, turn);": "turns only overlap the work",
+    "__syncwarp();  // every lane has read the two clusters": "so has the sum in `gap`",
     "__syncwarp();": "the product before the arrival has brought the warp together",
     "copy_async(target + i * WARPGROUP, source + row * pitch, along < pitch);": (
         "the centres have zeros in those columns, and the rows are finite"

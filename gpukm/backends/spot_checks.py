@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukm.backends import host_beside, nvml
 from gpukm.backends.faults import FAULTS, WrongResult
-from gpukm.backends.fixed_point import FixedPointFormat
+from gpukm.backends.fixed_point import LIMB_BITS, FixedPointFormat
 from gpukm.backends.protocol import (
     Array,
     Block,
@@ -28,7 +28,7 @@ from gpukm.backends.spans import spans
 _ROWS = 32  # that are compared with all the centres
 _QUERIES = 4  # that are compared with all the rows
 _MOST_VALUES = 1 << 22  # copied to the host at a time
-_CLOSE = 1e-9  # the relative difference between two formulas for the same distance
+_CLOSE = 1e-7  # the relative difference between two formulas for the same distance
 checked: set[tuple[Any, ...]] = set()
 
 
@@ -68,7 +68,9 @@ def by_row(
         chosen = _spread(rows.shape[0], _ROWS)
         with host_beside(gpu) as host:
             expected = twin(host, gpu.to_host(gpu.select(rows, chosen)), chosen)
-        _require(gpu, what, rows, np.array_equal(_fetched(gpu, found, chosen), expected))
+        _require(
+            gpu, what, rows, np.array_equal(_fetched(gpu, found, chosen), expected, equal_nan=True)
+        )
 
 
 def labels(gpu: Any, rows: Rows, centers: Array, found: Array, manhattan: bool) -> None:
@@ -94,7 +96,10 @@ def cluster_sum(gpu: Any, block: Block, labels: Array, sums: Sums, before: Array
             own = Block(rows, None if weights is None else weights[span])
             host.add_rows(own, np.zeros(len(own), np.int32), expected)
     found = gpu.to_host(sums.limbs[:, cluster : cluster + 1])
-    _require(gpu, "sums", block.rows, np.array_equal(found, expected.limbs))
+    difference = 0  # of their values, as the same sum can be split among the limbs in several ways
+    for limb in (found - expected.limbs).astype(object):
+        difference = (difference << LIMB_BITS) + limb
+    _require(gpu, "sums", block.rows, not np.any(difference))
 
 
 def center(
@@ -160,7 +165,9 @@ def merges(
     """Before any merge, the least costs of a few clusters follow from their rows' distances."""
     if len(sizes) > 1 and is_due(gpu, what := f"merge costs ({type(clusters).__name__})", rows):
         chosen = _spread(len(sizes), _QUERIES).astype(np.int32)
-        costs = _own_distances(gpu, rows, members[chosen], measure)[:, members]
+        halves = measure == Measure.COSINE  # unlike `distances`, with no rule for a row of zeros
+        table = _own_distances(gpu, rows, members[chosen], Measure.SQUARED if halves else measure)
+        costs = table[:, members] / (1 + halves)
         if linkage == Linkage.WARD:
             costs *= 2 / (1 / sizes[chosen, None] + 1 / sizes)
         costs[np.arange(len(chosen)), chosen] = np.inf

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
+from bench.gpu_paths import Path, forced
 from gpukm.backends import select_backend
 from gpukm.backends.protocol import Linkage, Measure
 from tests.backends.lockstep import check_means, check_table
@@ -80,3 +81,10 @@ def test_the_nearest_may_lie_in_any_box(cuda):
     with (gpu := select_backend(cuda, None, None)).activate():
         clusters = gpu.cluster_means(gpu.to_device(np.arange(n, dtype=np.float32)[:, None]), *given)
         np.testing.assert_array_equal(clusters.nearest(queries)[1], queries - 1)
+
+
+@pytest.mark.parametrize("linkage", [Linkage.WARD, Linkage.AVERAGE])
+def test_coarse_means_by_direct_differences(cuda, linkage):
+    """Those have so little error of their own that they need the bound on the means' rounding."""
+    with (gpu := select_backend(cuda, None, None)).activate(), forced(Path(tensor=False)):
+        check_means(gpu, far_groups(60, 9), sizes_of(60), linkage, np.float32)

@@ -15,6 +15,10 @@ from tests.data import blobs
 from tests.mixtures import assert_same_arrays, components_at, on_a_ridge, operations, stretched
 
 
+def slow(value):
+    return pytest.param(value, marks=pytest.mark.slow)
+
+
 @pytest.fixture
 def twin():
     backend = NumpyBackend(threads=1)
@@ -116,8 +120,7 @@ def test_a_gpu_under_a_factor_that_cancels(cuda, twin):
     assert_as_the_twin(cuda, twin, rows, None, components, MomentFormat(1.0, 0.0, 3, 45))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float64])
+@pytest.mark.parametrize("dtype", [*map(slow, (np.uint8, np.float16)), np.float64])
 def test_a_gpu_on_each_type_of_rows(cuda, twin, dtype):
     X, random = blobs(21, 37, 3, dtype=dtype), np.random.default_rng(0)
     components = components_at(X[:3], "full", random, float(X.std(dtype=np.float64)))
@@ -125,8 +128,7 @@ def test_a_gpu_on_each_type_of_rows(cuda, twin, dtype):
     assert_as_the_twin(cuda, twin, X, weights, components, MomentFormat(2.0**20, 1.0, 3, 45))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("covariance", ["full", "tied", "diag"])
+@pytest.mark.parametrize("covariance", [slow("full"), slow("tied"), "diag"])
 def test_a_gpu_on_values_that_are_hard_for_the_screen(cuda, twin, covariance):
     random = np.random.default_rng(0)
     for kind in KINDS.values():

@@ -78,3 +78,11 @@ def test_only_the_first_fit_pays(emulator):
         gpukm.fit(X, backend="cuda", **KMEANS)
         waits.append(emulator.counts["waits"])
     assert waits[0] > waits[1] == waits[2]
+
+
+def test_a_sound_gpu_passes_on_awkward_rows(emulator):
+    rows = X.astype(np.float64) * [1e-9, 1, 1e9]
+    rows[[0, -1]] = 0
+    gpukm.fit(rows, 4, sample_weight=0.1 + np.arange(90), max_iter=1, backend="cuda")
+    gpukm.linkage(rows[1:], "complete", "cosine", backend="cuda")
+    assert not faults.FAULTS

@@ -20,7 +20,7 @@ def loader(emulator):
 
 
 def test_it_launches_every_kernel_and_repeats_every_loop(emulator, loader, monkeypatch, tmp_path):
-    sources = "".join(path.read_text() for path in loader.KERNELS.rglob("*.cu"))
+    sources = "".join(path.read_text() for path in loader.KERNELS.rglob("*.cu*"))
     names = loader.signatures(sources).keys()
     assert len(names) == sources.count("__global__")
     coverage, libraries = LoopCoverage(loader.KERNELS, tmp_path), []
@@ -32,7 +32,7 @@ def test_it_launches_every_kernel_and_repeats_every_loop(emulator, loader, monke
     monkeypatch.setattr(loader, "KERNELS", tmp_path)
     monkeypatch.setattr(kernels, "Library", build)
     workload.main()
-    assert emulator.launches.keys() == {*names, "gemm", "spmm"}
+    assert emulator.launches.keys() == {*names, "gemm"}
     assert emulator.counts["graph_launches"]
     missed = coverage.never_repeated(library._library for library in libraries)
     assert not missed, " ".join(missed)

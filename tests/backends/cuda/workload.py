@@ -55,6 +55,7 @@ def cases():
     # Equal centres make long shortlists, and leave clusters to refill. One is too far to rank.
     equal = np.append(np.ones((266, 35)), np.full((1, 35), 1e30), axis=0)
     yield "empty clusters", blobs(271, 35, 3), 267, {"init": equal, "max_iter": 1}
+    yield "crowded rows", blobs(41, 3, 3), 19, {"init": np.ones((19, 3)), "max_iter": 1}
     weights = 1.0 + np.arange(523) % 3
     yield "float64, seeding", blobs(523, 35, 3, dtype=np.float64), 5, {"sample_weight": weights}
     weights = 1.0 + np.arange(8219) % 3
