@@ -16,7 +16,8 @@ _TERMS_BYTES = 24  # `QuantizedTerms` in kernels/cpu/common/quantize.h
 
 def centering_of(cpu: CompiledCpu, rows: Rows, screen: Screen, targets: float = 0) -> Centering:
     """`targets` is how many vectors each row will meet in all, which decides whether axes pay."""
-    sampled = axes.sample_rows(*rows.shape, targets, cpu.budget) if screen == Screen.INT8 else None
+    n, d = rows.shape
+    sampled = axes.sample_rows(n, d, targets, cpu.budget) if screen == Screen.INT8 else None
     leading = None if sampled is None else axes.leading_axes(rows[sampled])
     return cpu.kernels.Centering(view_of(rows), screen != Screen.SPARSE, leading)
 

@@ -2,6 +2,7 @@
 // rounded means, and the exact cost decides among those that are left.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <tuple>
 #include <utility>
@@ -38,13 +39,18 @@ class CheapestMerge : public IndexReducer {
     void begin(Span span) {
         first_ = span.first;
         answers_.assign(span.end - span.first, {});
+        for (size_t query = span.first; query < span.end; query++)
+            for (const i32 hint : means_.hints[cluster_of(query)])
+                if (hint >= 0) offer(query, means_.heir_of(hint));
     }
 
     // The results are in the order of the queries that `MeanIndex::list` was given.
     void finish(Span span) {
         for (size_t query = span.first; query < span.end; query++) {
             const size_t place = index_.places[positions_[query]];
-            std::tie(costs_[place], nearest_[place]) = answers_[query - first_].best;
+            const Answer& answer = answers_[query - first_];
+            std::tie(costs_[place], nearest_[place]) = answer.best;
+            means_.hints[cluster_of(query)] = {answer.best.second, answer.second.second};
         }
     }
 
@@ -61,15 +67,28 @@ class CheapestMerge : public IndexReducer {
         return -Lanes{penalty(target) != kAbsorbed};
     }
     bool wants_pair(size_t query, u32 target, double) const {
-        return i32(target) != positions_[query];
+        return is_new(query, index_.clusters[target]);
     }
 
-    void found(size_t query, u32 target, double) {
-        const i32 own = index_.clusters[positions_[query]], other = index_.clusters[target];
+    void found(size_t query, u32 target, double) { offer(query, index_.clusters[target]); }
+
+   private:
+    i32 cluster_of(size_t query) const { return index_.clusters[positions_[query]]; }
+
+    bool is_new(size_t query, i32 other) const {
+        const Answer& answer = answers_[query - first_];
+        return other != cluster_of(query) && other != answer.best.second &&
+               other != answer.second.second;
+    }
+
+    void offer(size_t query, i32 other) {
+        if (!is_new(query, other)) return;
+        const i32 own = cluster_of(query);
         const double cost = means_.cost(own, other);
         Answer& answer = answers_[query - first_];
-        if (std::pair(cost, other) > answer.best) return;
-        answer.best = {cost, other};
+        answer.second = std::min(answer.second, {cost, other});
+        if (answer.second > answer.best) return;
+        std::swap(answer.best, answer.second);
         // The exact squared distance r² is at most the cost, and a screen sees at most
         // (r + shift)². `shrink` leaves room for every rounding here but that of a penalty of
         // nearly a half, which the last term of Ward's limit covers.
@@ -80,17 +99,16 @@ class CheapestMerge : public IndexReducer {
                            : Reach{blur + (most - means_.variances[own]), 1};
     }
 
-   private:
     struct Reach {
         double limit, slope;
     };
     struct Answer {
         Reach reach{kNoLimit, 0};
-        std::pair<double, i32> best{kNoLimit, INT32_MAX};  // a cost and a cluster
+        std::pair<double, i32> best{kNoLimit, -1}, second = best;  // a cost and a cluster
     };
 
     const MeanIndex& index_;
-    const ClusterMeans& means_;
+    ClusterMeans& means_;
     const i32* const positions_;
     const MeanError error_;
     double* const costs_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -25,6 +26,9 @@ class ClusterMeans {
     std::vector<double> sizes, variances, lengths;  // [cluster]; the last is its rounded mean's
     std::vector<u32> row_of;                        // [cluster]: its row of the rounded means
 
+    // [cluster]: two that its last search found near, or -1. Its next search tries them first.
+    std::vector<std::array<i32, 2>> hints;
+
     // `rounded` gets each mean minus the origin, in float32 or float64. `sums` is (m / 2 + 1) x d
     // zeros.
     ClusterMeans(const Rows& rows, const i32* members, const double* first_sizes, Linkage linkage,
@@ -36,6 +40,7 @@ class ClusterMeans {
           variances(m),
           lengths(m),
           row_of(m),
+          hints(m, {-1, -1}),
           rows_(rows),
           rounded_(rounded),
           members_(members, members + m),
@@ -87,6 +92,15 @@ class ClusterMeans {
         require(one < other && other < m && sizes[one] > 0 && sizes[other] > 0,
                 "only live clusters can merge");
         with_rows(one, other, [&](auto* x, auto* y) { merge_pair(one, other, x, y); });
+        hints[one][0] = hints[other][1];  // each one's nearest was the other
+        hints[other][0] = one;
+    }
+
+    // The live cluster that this one is now part of. An absorbed one's first hint says where it
+    // went.
+    i32 heir_of(i32 cluster) const {
+        while (sizes[cluster] == 0) cluster = hints[cluster][0];
+        return cluster;
     }
 
    private:
