@@ -99,10 +99,10 @@ def _fewest_tasks(found: Trace) -> str:
     """A function's count is the median over its loops, weighted by their times."""
     counts = {}
     for function, loops in found.loops.items():
-        loops = sorted(loops, key=len)
-        cumulative = np.cumsum([sum(times) for times in loops])
+        tasks, seconds = zip(*sorted(loops), strict=True)
+        cumulative = np.cumsum(seconds)
         if cumulative[-1] >= _BIG_LOOP * found.total:
-            counts[function] = len(loops[np.searchsorted(cumulative, cumulative[-1] / 2)])
+            counts[function] = tasks[np.searchsorted(cumulative, cumulative[-1] / 2)]
     if not counts:
         return "no big loop"
     function = min(counts, key=counts.__getitem__)

@@ -4,6 +4,7 @@ All times are the thread's CPU time, so other processes change them little.
 """
 
 import ctypes
+import operator
 import signal
 import sys
 import time
@@ -11,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -20,6 +21,7 @@ from unittest.mock import patch
 import gpukm
 from bench import measure
 from gpukm.backends import host
+from gpukm.backends.compiled.device import CompiledCpu
 from gpukm.backends.numpy import batch
 from gpukm.backends.numpy.device import Cpu
 
@@ -29,13 +31,13 @@ _PACKAGE = str(Path(gpukm.__file__).parent)
 
 @dataclass
 class Trace:
-    """In seconds. `loops` has, for each function that starts loops, each loop's tasks' times."""
+    """In seconds. `loops` has, for each function that starts loops, each one's tasks and time."""
 
     total: float = 0
     outside_loops: float = 0
     under_gil: float = 0
     serial_by_function: Counter[str] = field(default_factory=Counter)
-    loops: dict[str, list[list[float]]] = field(default_factory=lambda: defaultdict(list))
+    loops: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def serial(self) -> float:
@@ -47,27 +49,29 @@ def trace(run: measure.Run, threads: int) -> Trace:
     found = Trace()
     in_loop = ctypes.c_int.in_dll(_sampler(), "in_loop")
 
-    def loop(tasks: Sequence[Callable[[], Any]]) -> list[Any]:
-        if in_loop.value or len(tasks) < 2:
-            return [task() for task in tasks]
-        results, times = [], []
-        found.loops[_function_of(sys._getframe())].append(times)
-        for task in tasks:
-            started, in_loop.value = time.thread_time(), 1
-            results.append(task())
-            in_loop.value = 0
-            times.append(time.thread_time() - started)
-        return results
+    def loop(run: measure.Run, tasks: int) -> Any:
+        if in_loop.value or tasks < 2:
+            return run()
+        started, in_loop.value = time.thread_time(), 1
+        result = run()
+        in_loop.value = 0
+        found.loops[_function_of(sys._getframe(2))].append((tasks, time.thread_time() - started))
+        return result
 
-    def run_spans(cpu: Cpu, work: Callable[[slice], Any], spans: list[slice]) -> list[Any]:
-        return loop([partial(work, span) for span in spans])
+    def run_spans(cpu: Cpu, work: Callable[[slice], Any], spans: list[slice]) -> Any:
+        return loop(lambda: list(map(work, spans)), len(spans))
 
-    def run_fits(fits: Sequence[Any], backends: Sequence[Any], threads: int) -> list[Any]:
-        return loop([partial(*pair) for pair in zip(fits, backends, strict=True)])
+    def run_kernel_loop(cpu: Cpu, work: Any, n: int, task_rows: int, threads: int) -> None:
+        loop(lambda: run_on_team(cpu, work, n, task_rows, 1), -(-n // task_rows))
 
+    def run_fits(fits: Sequence[Any], backends: Sequence[Any], threads: int) -> Any:
+        return loop(lambda: list(map(operator.call, fits, backends)), len(fits))
+
+    run_on_team = CompiledCpu._run_on_team
     with (
         patch.object(host, "usable_threads", lambda wanted: threads),
         patch.object(Cpu, "_run_on_threads", run_spans),
+        patch.object(CompiledCpu, "_run_on_team", run_kernel_loop),
         patch.object(batch, "run_on_threads", run_fits),
         _sampling(found),
     ):

@@ -9,6 +9,8 @@
 
 namespace gpukm {
 
+void define_seeding_steps(nb::module_ m);
+void define_team(nb::module_ m);
 void define_transport(nb::module_ m);
 void define_trees(nb::module_ m);
 
@@ -77,6 +79,8 @@ NB_MODULE(_gpukm_cpu, m) {
     m.def("dense_rows", dense_rows, array("values"));
     m.def("sparse_rows", sparse_rows, array("values"), array("indices"), array("offsets"),
           nb::arg("d"));
+    define_team(m);
+    define_seeding_steps(m);
     define_transport(m);
     define_trees(m);
     nb::list paths;

@@ -9,6 +9,7 @@ from scipy.stats import chisquare, kstest
 
 import gpukm
 from gpukm.backends import select_backend
+from gpukm.backends.numpy import seeding_steps
 from gpukm.backends.protocol import Block, Measure
 from gpukm.backends.randomness import uniform
 from gpukm.data.dataset import Dataset
@@ -136,6 +137,6 @@ def test_a_samples_weights_estimate_all_the_rows(cpu, factor):
 
 def test_waiting_times_are_exponential():
     uniforms = np.append(uniform(0, np.arange(5000)), [2.0**-33, 1 - 2.0**-33])
-    times = proposals._exponential(uniforms)
+    times = seeding_steps._exponential(uniforms)
     np.testing.assert_allclose(times, -np.log1p(-uniforms), rtol=1e-14)
     assert kstest(times, "expon").pvalue > LEVEL

@@ -9,6 +9,7 @@ from gpukm.backends.compiled import (
     projection,
     reference,
     seeding,
+    seeding_steps,
     stats,
     sums,
 )
@@ -48,6 +49,9 @@ class CompiledBackend(CompiledCpu):
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within
+    pair_search = seeding.pair_search
+    proposals = seeding_steps.proposals
+    greedy_steps = seeding_steps.greedy_steps
     project = projection.project
     sparsify = _sparsify.sparsify
     posterior = mixture.posterior

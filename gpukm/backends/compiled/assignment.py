@@ -11,7 +11,7 @@ from gpukm.backends.compiled.centers import Prepared, prepare, prepare_cached, u
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.compiled.reference import costs
-from gpukm.backends.compiled.sums import ThreadSums, move_rows
+from gpukm.backends.compiled.sums import as_arguments, move_rows, suit_each_thread
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Clusters, HostArray, Measure, Rows, Sums, center_dtype
 
@@ -76,7 +76,7 @@ class CompiledAssignment:
             planning.batch_rows(plan.screen), cpu.span_rows(24 * k + values, 1 << 26)
         )
         self._centers: Prepared = None
-        self._counts: list[tuple[int, int, int]] = []
+        self._counts = 0, 0, 0
 
     def follow(self, clusters: Clusters) -> None:
         self.relabel(clusters.centers, clusters.sums)
@@ -87,26 +87,22 @@ class CompiledAssignment:
         self._prepare_centers(self._given_centers)
         if sums is None:
             self._assign(bounded)
-        elif ThreadSums.suit(self._cpu, sums, len(self.labels)):
-            totals = ThreadSums(sums)
-            self._assign(bounded, totals)
-            totals.gather()
+        elif suit_each_thread(self._cpu, sums, len(self.labels)):
+            self._assign(bounded, sums)
         else:
             old = self.labels.copy()
             self._assign(bounded)
             move_rows(self._cpu, self._block, old, self.labels, sums)
 
-    def _assign(self, bounded: bool, totals: ThreadSums | None = None) -> None:
+    def _assign(self, bounded: bool, sums: Sums | None = None) -> None:
         """`bounded` means that the stored bounds were valid for the previous centres."""
-        kernel = self._cpu.kernels_for(self._block.rows.dtype).assign
+        cpu = self._cpu
+        kernel = cpu.kernels_for(self._block.rows.dtype).assign
         reserve = min(self._reserve * self._centers.scale, _LARGEST_RESERVE)
         state = self.labels, self._upper, self._lower, reserve, bounded, self._codes
-
-        def of_span(span: slice) -> tuple[int, int, int]:
-            moves = (packed(self._block.weights), *totals.own()) if totals else ()
-            return kernel(self._view, span, self._centers, *state, self._batch_rows, *moves)
-
-        self._counts = self._cpu.map_tasks(of_span, len(self.labels), self._row_nanoseconds)
+        moves = (packed(self._block.weights), *as_arguments(sums), cpu.threads) if sums else ()
+        loop = cpu.map_tasks, self._row_nanoseconds
+        self._counts = kernel(*loop, self._view, self._centers, *state, self._batch_rows, *moves)
 
     def margins(self) -> HostArray:
         scale, upper = self._centers.scale, self._upper
@@ -121,7 +117,7 @@ class CompiledAssignment:
     @property
     def pair_counts(self) -> PairCounts:
         """The work done by the last `relabel`."""
-        return PairCounts(*map(sum, zip(*self._counts, strict=True)))
+        return PairCounts(*self._counts)
 
     def _prepare_centers(self, centers: HostArray) -> None:
         cpu, plan = self._cpu, self._plan

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpukm.backends.compiled.device import CompiledCpu
+from gpukm.backends.compiled.sums import as_arguments
 from gpukm.backends.numpy.clusters import NumpyClusters
 
 
@@ -12,13 +13,9 @@ class CompiledClusters(NumpyClusters):
     def recenter(self) -> None:
         limbs, sum_format = self.sums
         kernel = self._cpu.kernels_for(self.centers.dtype).recenter
-        totals = limbs, sum_format.value_scale, sum_format.weight_scale
-        empties = self._cpu.map_tasks(
-            lambda span: kernel(*totals, span, self._spherical, self.centers, self._center_shifts),
-            len(self.centers),
-            30 + 0.5 * sum_format.limbs * self.centers.shape[1],
-        )
-        if any(empties):
+        nanoseconds = 30 + 0.5 * sum_format.limbs * self.centers.shape[1]
+        given = *as_arguments(self.sums), self._spherical, self.centers, self._center_shifts
+        if kernel(self._cpu.map_tasks, nanoseconds, *given):
             self.end_iteration(np.flatnonzero(~limbs[:, :, -1].any(axis=0)))
         else:
             self.end_iteration(self._empty[:0])

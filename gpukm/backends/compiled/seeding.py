@@ -1,17 +1,21 @@
 """The operations of k-means++, with a screen before the reference distances."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from gpukm.backends.compiled import planning
-from gpukm.backends.compiled.centering import centering_of, quantized
+from gpukm.backends.compiled.centering import Centering, centering_of, quantized
 from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Plan
-from gpukm.backends.numpy.seeding import NumpyPotential, PairList, collect_pairs, drawn_from
+from gpukm.backends.numpy.seeding import NumpyPotential, drawn_from
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import Block, Drawn, HostArray, Pairs, Rows, center_dtype
 
 _PAIR_BYTES = 16
+_LEAST_TASK_ROWS = 32  # a task reads all the centres
 
 
 class CompiledPotential(NumpyPotential):
@@ -50,7 +54,7 @@ class CompiledPotential(NumpyPotential):
         return trials
 
     def _total(self, nearest: HostArray) -> float:
-        return float(self._cpu.kernels.strand_total(nearest, self._weights))
+        return float(self._cpu.kernels.weighted_total(nearest, self._weights))
 
 
 def draw_by_cost(cpu: CompiledCpu, block: Block, costs: HostArray, key: int, unit: float) -> Drawn:
@@ -59,20 +63,59 @@ def draw_by_cost(cpu: CompiledCpu, block: Block, costs: HostArray, key: int, uni
     return drawn_from(block, costs, found)
 
 
+class CompiledPairSearch:
+    """It keeps the rows' 8-bit copy, and the leading axes of the first rows that repay them."""
+
+    def __init__(self, cpu: CompiledCpu, manhattan: bool) -> None:
+        self._cpu, self._manhattan = cpu, manhattan
+        self._centering: Centering = None
+
+    def keep(self, rows: Rows | None, searched_centers: int = 0) -> None:
+        self._rows, self._codes = rows, None
+        if rows is None:
+            return
+        cpu, sparse = self._cpu, not isinstance(rows, np.ndarray)
+        self._screen = planning.tile_screen(rows.shape[1], rows.dtype, sparse, self._manhattan)
+        if self._centering is None or not self._centering.has_axes:
+            self._centering = centering_of(cpu, rows, self._screen, searched_centers)
+        if searched_centers:
+            self._codes = quantized(cpu, rows, self._centering, self._screen)
+
+    def find(
+        self, centers: HostArray, limits: HostArray, batch: Rows, batch_limits: HostArray, most: int
+    ) -> tuple[Pairs, Pairs] | None:
+        within = self.within(centers, most)
+        of_kept = within(self._rows, self._codes, limits)
+        of_batch = of_kept and within(batch, None, batch_limits)
+        return (of_kept, of_batch) if of_kept and of_batch else None
+
+    def within(self, centers: HostArray, most: int) -> Callable[..., Pairs | None]:
+        """A function of rows, their 8-bit copy or None, and their limits."""
+        cpu, screen, k = self._cpu, self._screen, len(centers)
+        plan = Plan(screen, -(-k // planning.TILE_CENTERS), 1)
+        prepared = prepare(cpu, packed(centers), plan, self._centering, self._manhattan)
+
+        def of_rows(rows: Rows, codes: HostArray | None, limits: HostArray) -> Pairs | None:
+            values = row_values(rows)
+            # Each thread may list a batch's pairs after there are too many already.
+            row_bytes = max(values, _PAIR_BYTES * k)
+            batch_rows = min(planning.batch_rows(screen), cpu.span_rows(row_bytes, 1 << 26))
+            map_tasks = partial(cpu.map_tasks, least_rows=_LEAST_TASK_ROWS)
+            loop = map_tasks, planning.row_nanoseconds(screen, values, k)
+            given = view_of(rows), prepared, codes, packed(limits), batch_rows, most
+            found = cpu.kernels_for(rows.dtype).pairs_within(*loop, *given)
+            return found and Pairs(*found)
+
+        return of_rows
+
+
+def pair_search(cpu: CompiledCpu, manhattan: bool) -> CompiledPairSearch:
+    return CompiledPairSearch(cpu, manhattan)
+
+
 def pairs_within(
     cpu: CompiledCpu, rows: Rows, centers: HostArray, limits: HostArray, manhattan: bool, most: int
 ) -> Pairs | None:
-    (n, d), k = rows.shape, len(centers)
-    screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
-    plan = Plan(screen, -(-k // planning.TILE_CENTERS), 1)
-    centers, limits = packed(centers, center_dtype(rows.dtype)), packed(limits)
-    prepared = prepare(cpu, centers, plan, centering_of(cpu, rows, screen, k), manhattan)
-    kernel, view = cpu.kernels_for(rows.dtype).pairs_within, view_of(rows)
-    batch_rows = min(planning.batch_rows(screen), cpu.span_rows(row_values(rows), 1 << 26))
-
-    def of_span(span: slice, room: int) -> PairList:
-        return kernel(view, span, prepared, limits, batch_rows, room)
-
-    span_rows = cpu.task_rows(n, planning.row_nanoseconds(screen, row_values(rows), k))
-    span_rows = min(max(span_rows, batch_rows // 4), cpu.span_rows(_PAIR_BYTES * k, 1 << 26))
-    return collect_pairs(cpu, of_span, (n, k), span_rows, most)
+    search = CompiledPairSearch(cpu, manhattan)
+    search.keep(rows)
+    return search.within(packed(centers, center_dtype(rows.dtype)), most)(rows, None, limits)

@@ -3,6 +3,7 @@
 gpukm/backends/protocol/ says what each operation does, and docs/cuda.md how the kernels work.
 """
 
+from gpukm.backends import pair_search as _pair_search
 from gpukm.backends.cuda import assignment as _assignment
 from gpukm.backends.cuda import (
     batch,
@@ -55,6 +56,7 @@ class CudaBackend(Gpu):
     state_bytes = _assignment.state_bytes
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within
+    pair_search = _pair_search.pair_search
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes

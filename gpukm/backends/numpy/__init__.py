@@ -2,6 +2,7 @@
 
 from numpy.typing import DTypeLike
 
+from gpukm.backends import pair_search as _pair_search
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import (
     arrays,
@@ -13,6 +14,7 @@ from gpukm.backends.numpy import (
     projection,
     reference,
     seeding,
+    seeding_steps,
     stats,
     sums,
     transfer,
@@ -61,6 +63,9 @@ class NumpyBackend(Cpu):
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within
+    pair_search = _pair_search.pair_search
+    proposals = seeding_steps.proposals
+    greedy_steps = seeding_steps.greedy_steps
     signs = projection.signs
     project = projection.project
     magnitudes = _sparsify.magnitudes

@@ -126,9 +126,10 @@ class Cpu:
                 for index, span in queue:
                     results[index] = self._unless_cancelled(work, span)
 
-        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "gpukm")
         try:
-            helpers = [self._pool.submit(drain) for _ in range(min(self.threads, len(every)) - 1)]
+            helpers = [
+                self._helpers().submit(drain) for _ in range(min(self.threads, len(every)) - 1)
+            ]
             drain()
             for helper in helpers:
                 if not helper.cancel():  # one that has not woken yet is not worth waiting for
@@ -137,9 +138,17 @@ class Cpu:
             every.clear()  # after an error or Ctrl-C, the other threads find no more work
         return results
 
-    def _unless_cancelled(self, work: Callable[[slice], T], span: slice) -> T:
+    def _helpers(self) -> ThreadPoolExecutor:
+        """The fit's other threads, each of which starts when it is first needed."""
+        self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "gpukm")
+        return self._pool
+
+    def _check_cancelled(self) -> None:
         if self.cancelled:
             raise CancelledError
+
+    def _unless_cancelled(self, work: Callable[[slice], T], span: slice) -> T:
+        self._check_cancelled()
         return work(span)
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:

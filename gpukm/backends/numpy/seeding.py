@@ -3,8 +3,6 @@
 kernels/seeding.cu, draw.cu and pairs.cu are the twins.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpukm.backends.numpy.device import Cpu
@@ -13,8 +11,6 @@ from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import take
 from gpukm.backends.protocol import PARTIAL_SUMS, Block, Drawn, HostArray, Pairs, Rows
 from gpukm.backends.randomness import uniform
-
-PairList = tuple[HostArray, HostArray, HostArray]  # rows, centres and distances
 
 
 class NumpyPotential:
@@ -89,40 +85,23 @@ def pairs_within(
 ) -> Pairs | None:
     screen = ProductScreen(rows, centers, manhattan)
     reference = Reference(cpu, rows, centers, manhattan)
+    k, counts = len(centers), list[int]()
 
-    def of_span(span: slice, _room: int) -> PairList:
+    def of_span(span: slice) -> tuple[HostArray, HostArray, HostArray] | None:
+        if sum(counts) > most:
+            return None
         value, error = screen.of_span(span)
         row, center = np.nonzero(value - error <= limits[span, None])
         row += span.start
         distances = np.maximum(reference.of_pairs(row, center), 0)
         within = distances < limits[row]
+        counts.append(int(within.sum()))
         return row[within], center[within], distances[within]
 
-    span_rows = screen_rows(cpu, rows, len(centers))
-    return collect_pairs(cpu, of_span, (len(limits), len(centers)), span_rows, most)
-
-
-def collect_pairs(
-    cpu: Cpu,
-    find: Callable[[slice, int], PairList],
-    shape: tuple[int, int],
-    span_rows: int,
-    most: int,
-) -> Pairs | None:
-    """Sorts by centre what `find(span, room)` lists. It may stop once it has over `room` pairs."""
-    (n, k), counts = shape, list[int]()
-
-    def of_span(span: slice) -> PairList | None:
-        if (room := most - sum(counts)) < 0:
-            return None
-        pairs = find(span, room)
-        counts.append(len(pairs[0]))
-        return pairs
-
-    found = [pairs for pairs in cpu.map_spans(of_span, n, span_rows) if pairs is not None]
+    found = cpu.map_spans(of_span, len(limits), screen_rows(cpu, rows, k))
     if sum(counts) > most:
         return None
-    rows, centers, distances = map(np.concatenate, zip(*found, strict=True))
+    rows, centers, distances = map(np.concatenate, zip(*filter(None, found), strict=True))
     del found
     order = np.argsort(centers.astype(np.min_scalar_type(k)), kind="stable")  # a radix sort
     offsets = np.append(0, np.cumsum(np.bincount(centers, minlength=k)))

@@ -107,6 +107,21 @@ class Potential(Protocol):
         """Make the candidate that lowers the total potential most the next seed."""
 
 
+class PairSearch(Protocol):
+    """For k-means++: `pairs_within` from many batches of centres to the same rows."""
+
+    def keep(self, rows: Rows | None, searched_centers: int = 0) -> None:
+        """Sets those rows, which about so many centres will search in all. None frees them."""
+
+    def find(
+        self, centers: Array, limits: HostArray, batch: Rows, batch_limits: HostArray, most: int
+    ) -> tuple[Pairs, Pairs] | None:
+        """The pairs with the kept rows, and those with the rows of `batch`.
+
+        It may be None if there are more than `most` in all.
+        """
+
+
 class CentroidOps(Protocol):
     def state_bytes(
         self, d: int, dtype: DTypeLike, k: int, *, sparse: bool = False, prune: bool = True
@@ -161,3 +176,5 @@ class CentroidOps(Protocol):
 
         None if there are more than `most`.
         """
+
+    def pair_search(self, manhattan: bool) -> PairSearch: ...

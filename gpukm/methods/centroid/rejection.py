@@ -16,6 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpukm.backends import host_beside
+from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.numpy.seeding_steps import StepRule, Targets
 from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Pairs, Rows, center_dtype
 from gpukm.backends.randomness import key_for, uniform
 from gpukm.data.dataset import Dataset
@@ -51,30 +54,35 @@ def seeds_by_rejection(
 ) -> HostArray:
     """k seeds, beginning with `first`. `collected` takes the place of the first pass."""
     backend, measure = data.backend, seeding_measure(measure)
-    seeds = _Seeds(backend, first, k, measure)
-    for number in count():
-        if seeds.count == k:
-            break
-        size = plan.sample_size(k - seeds.count)
-        if collected is not None and number == 0:
-            sample = collected.sample(backend)
-        else:
-            costs = partial(nearest_costs, measure)
-            sample = cost_sample(data, costs, seeds.on_host(), size, _sample_key(key, number))
-        if sample is None:  # there are fewer than k distinct rows
-            return np.resize(seeds.on_host(), (k, data.shape[1]))
-        _use_sample(seeds, sample, size, plan, key_for(key, "steps", number))
-        del sample  # before the next pass takes as much memory again
+    with host_beside(backend) as host:
+        seeds = _Seeds(backend, host, first, k, measure)
+        for number in count():
+            if seeds.count == k:
+                break
+            size = plan.sample_size(k - seeds.count)
+            if collected is not None and number == 0:
+                sample = collected.sample(backend)
+            else:
+                costs = partial(nearest_costs, measure)
+                sample = cost_sample(data, costs, seeds.on_host(), size, _sample_key(key, number))
+            if sample is None:  # there are fewer than k distinct rows
+                return np.resize(seeds.on_host(), (k, data.shape[1]))
+            _use_sample(seeds, sample, size, plan, key_for(key, "steps", number))
+            del sample  # before the next pass takes as much memory again
     return seeds.on_host()
 
 
 class _Seeds:
     """Room for k seeds on the backend, of which `count` are chosen."""
 
-    def __init__(self, backend: Backend, first: HostArray, k: int, measure: Measure) -> None:
+    def __init__(
+        self, backend: Backend, host: NumpyBackend, first: HostArray, k: int, measure: Measure
+    ) -> None:
         self.backend, self.k, self.measure, self.count = backend, k, measure, 0
         self._rows = backend.zeros((k, first.shape[1]), first.dtype)
         self.add(first)
+        self.search = backend.pair_search(measure == Measure.MANHATTAN)
+        self.host = host
 
     def add(self, rows: Array) -> None:
         self._rows[self.count : self.count + len(rows)] = self.backend.to_device(rows)
@@ -97,7 +105,9 @@ def _use_sample(seeds: _Seeds, sample: CostSample, size: int, plan: SeedingPlan,
     while seeds.count < seeds.k:
         end, gain_rows = plan.stage(seeds.count, seeds.k)
         gains = sample.reduced(seeds.backend, size / gain_rows, key_for(key, "gains"))
+        seeds.search.keep(gains.rows, plan.candidates * (end - seeds.count))
         _Stage(seeds, gains, since, queue, plan).run(end)
+        seeds.search.keep(None)
         if seeds.count < end:
             return
         del gains
@@ -134,7 +144,7 @@ class _Queue:
         rows = backend.select(sample.rows, places)
         nearest = self._seeds.refreshed(rows, sample.costs[places], self._since)
         live = np.flatnonzero(self._thresholds[span] < nearest)
-        if not self.has_step(self.next + live):
+        if np.count_nonzero(live < self._plan.window) < self._plan.candidates:
             return None
         self.acceptance, live = len(live) / len(places), live[:most]
         places = places[live]
@@ -147,11 +157,6 @@ class _Queue:
             self._thresholds[span][live],
         )
 
-    def has_step(self, accepted: HostArray) -> bool:
-        """Whether the window has enough candidates, given the accepted proposals' numbers."""
-        last = self._plan.candidates - 1
-        return len(accepted) > last and accepted[last] < self.next + self._plan.window
-
 
 class _Stage:
     """Steps that estimate gains on one subsample, whose costs are those at `since` seeds."""
@@ -163,8 +168,6 @@ class _Stage:
         self._rows, self._positions = gains.rows, gains.positions
         self._weights, room = gains.unbiased_weights, seeds.backend.batch_bytes
         self._most_pairs = max(plan.most_pairs, room // (2 * PAIR_BYTES))
-        # If a copy of the dense gain rows fits too, one search lists both kinds of pair.
-        self._joins = 2 * getattr(gains.rows, "nbytes", room) < room
         self._nearest = seeds.refreshed(gains.rows, gains.costs, since)
 
     def run(self, end: int) -> None:
@@ -185,61 +188,25 @@ class _Stage:
                 return
             centers = backend.take(batch.rows, np.arange(len(batch.numbers)))
             centers = backend.to_device(centers, dtype)
-            lists = self._lists(batch, centers, may_fail=size > least)
+            # For each proposal, the gain rows and the other proposals that it would bring nearer.
+            most = self._most_pairs if size > least else 2**31 - 1
+            lists = seeds.search.find(centers, self._nearest, batch.rows, batch.nearest, most)
             if lists is None:
                 cap = size // 4
                 continue
             chosen = self._choose(batch, *lists, end - seeds.count)
-            seeds.add(backend.take(centers, np.array(chosen, np.intp)))
+            seeds.add(backend.take(centers, chosen))
             is_cheap = 3 * max(len(each.rows) for each in lists) < self._most_pairs
             cap = min(int(max(growth, 2) * size), largest) if is_cheap else size
 
-    def _lists(self, batch: _Batch, centers: Array, may_fail: bool) -> tuple[Pairs, Pairs] | None:
-        """For each proposal, the sample rows and the other proposals that it would bring nearer."""
-        most = self._most_pairs if may_fail else 2**31 - 1
-        backend, manhattan = self._seeds.backend, self._seeds.measure == Measure.MANHATTAN
-        within, n = backend.pairs_within, len(self._nearest)
-        if self._joins:
-            rows = backend.concatenate([self._rows, batch.rows])
-            both = within(rows, centers, np.append(self._nearest, batch.nearest), manhattan, most)
-            return both and (_among(both, both.rows < n, 0), _among(both, both.rows >= n, n))
-        gains = within(self._rows, centers, self._nearest, manhattan, most)
-        rivals = gains and within(batch.rows, centers, batch.nearest, manhattan, most)
-        return None if gains is None or rivals is None else (gains, rivals)
-
-    def _choose(self, batch: _Batch, gains: Pairs, rivals: Pairs, most: int) -> list[int]:
+    def _choose(self, batch: _Batch, gains: Pairs, rivals: Pairs, most: int) -> HostArray:
         """Takes greedy steps while the batch has candidates. Returns the chosen seeds' indices."""
-        owners = np.repeat(np.arange(len(batch.numbers), dtype=np.int32), np.diff(gains.offsets))
-        # A candidate's gain on its own row is known. In the estimate it would swamp the rest.
-        weights = self._weights[gains.rows]
-        weights[self._positions[gains.rows] == batch.positions[owners]] = 0
-        chosen: list[int] = []
-        first = 0
-        while len(chosen) < most:
-            window = slice(first, first + self._plan.window)
-            accepted = first + np.flatnonzero(batch.thresholds[window] < batch.nearest[window])
-            accepted = accepted[: self._plan.candidates]
-            if not self._queue.has_step(batch.numbers[accepted]):
-                break
-            end = int(accepted[-1]) + 1
-            span = slice(gains.offsets[first], gains.offsets[end])
-            saved = np.maximum(self._nearest[gains.rows[span]] - gains.distances[span], 0)
-            others = np.bincount(owners[span] - first, saved * weights[span], end - first)
-            own = batch.weights[accepted] * batch.nearest[accepted]
-            best = int(accepted[(own + others[accepted - first]).argmax()])
-            _bring_nearer(self._nearest, gains, best)
-            _bring_nearer(batch.nearest, rivals, best)
-            chosen.append(best)
-            first, self._queue.next = end, int(batch.numbers[end - 1]) + 1
+        chosen, self._queue.next = self._seeds.host.greedy_steps(
+            Targets(self._positions, self._weights, self._nearest, gains),
+            Targets(batch.positions, batch.weights, batch.nearest, rivals),
+            batch.numbers,
+            batch.thresholds,
+            StepRule(self._plan.candidates, self._plan.window, most),
+            self._queue.next,
+        )
         return chosen
-
-
-def _among(pairs: Pairs, is_kept: HostArray, first_row: int) -> Pairs:
-    offsets = np.flatnonzero(is_kept).searchsorted(pairs.offsets)
-    return Pairs(offsets, pairs.rows[is_kept] - first_row, pairs.distances[is_kept])
-
-
-def _bring_nearer(nearest: HostArray, pairs: Pairs, seed: int) -> None:
-    span = slice(pairs.offsets[seed], pairs.offsets[seed + 1])
-    rows = pairs.rows[span]
-    nearest[rows] = np.minimum(nearest[rows], pairs.distances[span])

@@ -11,7 +11,8 @@ from gpukm.data.budget import DataShape
 from gpukm.data.sample import sample_rows
 
 _EXACT_ROWS, _EXACT_SEEDS, _EXACT_CANDIDATES = 8192, 64, 12  # the limits for exact gains
-_MOST_CANDIDATES = 32  # or half as many, where that saves a pass
+_MOST_CANDIDATES = 32  # or half as many, where that saves a pass or there are many seeds
+_MANY_SEEDS = 200  # from here on, a better choice of each changes the final cost too little
 _PROPOSALS_PER_CANDIDATE = 8  # what a pass aims to draw; half of that is usually enough
 _LEAST_LIVE_ROWS = 3  # a new pass is due once acceptance rate x gain rows is below this per seed
 _LOOKS = 10, 64  # the fewest and the most proposals that a step examines per candidate
@@ -57,7 +58,7 @@ class SeedingPlan(NamedTuple):
     def of(cls, n: int, d: int, k: int) -> "SeedingPlan":
         even = sample_rows(n, d, k)
         proposals = max(even, _PROPOSALS_PER_SEED * k)
-        roomy = 2 * proposals >= _PROPOSALS_PER_CANDIDATE * _MOST_CANDIDATES * k
+        roomy = k < _MANY_SEEDS and 2 * proposals >= _PROPOSALS_PER_CANDIDATE * _MOST_CANDIDATES * k
         candidates = _candidates(k, _MOST_CANDIDATES if roomy else _MOST_CANDIDATES // 2)
         gain_rows = min(max(_LEAST_GAIN_ROWS, _GAIN_ROWS_PER_SEED * k), even)
         # In large fits a step gets n / 2 distances, so seeding costs half an iteration of k-means.
@@ -97,7 +98,7 @@ class SeedingPlan(NamedTuple):
 
         With fewer gain rows, a batch's fixed costs dominate, and the rows left out make room.
         """
-        return 1 << 12 if self.gain_share == 1 else 1 << 17
+        return 1 << 15 if self.gain_share == 1 else 1 << 17
 
     @property
     def most_pairs(self) -> int:
@@ -110,5 +111,7 @@ class SeedingPlan(NamedTuple):
         """The memory for a pass's sample: two copies as it is joined, then gain rows and pairs."""
         size, row_bytes = self.sample_size(k), shape.row_bytes
         rows, gain_rows = min(size, shape.n), min(self.most_gain_rows, shape.n)
-        steps = (gain_rows + self.window) * row_bytes + PAIR_BYTES * self.most_pairs
+        # The gain rows may have an 8-bit copy too.
+        steps = (gain_rows + self.window) * row_bytes + gain_rows * min(row_bytes, shape.d + 128)
+        steps += PAIR_BYTES * self.most_pairs
         return size * _ROW_BYTES + rows * row_bytes + max(rows * row_bytes, steps)

@@ -1,6 +1,7 @@
 // The Python bindings of the kernels of the methods with centres.
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
 #include <tuple>
 #include <type_traits>
@@ -13,12 +14,14 @@
 #include "centroid/few_columns.h"
 #include "centroid/seeding.h"
 #include "centroid/shortlists.h"
+#include "centroid/thread_sums.h"
 #include "common/arguments.h"
 #include "common/base.h"
 #include "common/centering.h"
 #include "common/recenter.h"
 #include "common/screen_arguments.h"
 #include "common/sums.h"
+#include "common/team.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -74,64 +77,84 @@ template <class Real>
 void define_assignment(nb::module_ m) {
     m.def(
         "assign",
-        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers, Array<i32> labels,
-           Array<float> upper, Array<float> lower, float reserve, bool bounded, Array<i8> codes,
-           size_t batch_rows, Array<const double> weights, Array<i64> limbs, double value_scale,
-           double weight_scale) {
-            const Span span = span_of(slice, rows.n);
+        [](nb::handle map_tasks, double nanoseconds, const OwnedRows& rows,
+           const Centers<Real>& centers, Array<i32> labels, Array<float> upper, Array<float> lower,
+           float reserve, bool bounded, Array<i8> codes, size_t batch_rows,
+           Array<const double> weights, Array<i64> limbs, double value_scale, double weight_scale,
+           size_t threads) {
             require(batch_rows > 0, "a batch needs a row");
             require(!bounded || centers.screen != kInt8 || codes.is_valid(),
                     "the rows' codes are missing");
             const Bounds bounds{data_of(labels, rows.n), data_of(upper, rows.n),
                                 data_of(lower, rows.n * centers.groups), reserve};
-            std::optional<RowMover<Real>> mover;
+            const CodedRows coded = coded_rows(centers.centering, rows, codes);
+            std::optional<ThreadSums> totals;
             if (limbs.is_valid()) {
                 const Sums sums = sums_of(limbs, value_scale, weight_scale);
                 require(sums.k == centers.k && sums.d == rows.d, "the sums are for other centres");
-                mover.emplace(rows, data_of(weights, rows.n), sums);
+                totals.emplace(sums, threads);
             }
-            Assignment<Real> assignment(screened_by(centers, rows), centers, bounds, bounded,
-                                        coded_rows(centers.centering, rows, codes), batch_rows,
-                                        mover ? &*mover : nullptr);
-            nb::gil_scoped_release unlocked;
-            const PairCounts counts = assignment.run(span);
-            return std::tuple(counts.screened, counts.refined, counts.rechecked);
+            std::atomic<size_t> screened = 0, refined = 0, rechecked = 0;
+            run_loop(map_tasks, rows.n, nanoseconds, [&](Span span, size_t thread) {
+                std::optional<RowMover<Real>> mover;
+                if (totals) mover.emplace(rows, data_of(weights, rows.n), totals->of(thread));
+                Assignment<Real> assignment(screened_by(centers, rows), centers, bounds, bounded,
+                                            coded, batch_rows, mover ? &*mover : nullptr);
+                const PairCounts counts = assignment.run(span);
+                screened += counts.screened, refined += counts.refined;
+                rechecked += counts.rechecked;
+            });
+            if (totals) totals->gather(map_tasks);
+            return std::tuple(screened.load(), refined.load(), rechecked.load());
         },
-        "rows"_a, "span"_a, "centers"_a, array("labels"), array("upper"), array("lower"),
-        "reserve"_a, "bounded"_a, optional_array("codes"), "batch_rows"_a,
+        "map_tasks"_a, "nanoseconds"_a, "rows"_a, "centers"_a, array("labels"), array("upper"),
+        array("lower"), "reserve"_a, "bounded"_a, optional_array("codes"), "batch_rows"_a,
         optional_array("weights") = nb::none(), optional_array("limbs") = nb::none(),
-        "value_scale"_a = 0.0, "weight_scale"_a = 0.0);
+        "value_scale"_a = 0.0, "weight_scale"_a = 0.0, "threads"_a = 1);
 }
 
 template <class Real>
 void define_sums(nb::module_ m) {
+    // With `threads`, a task takes some rows, and each thread has its own sums. With 0, a task
+    // takes some clusters, and looks at the labels of all the rows in `span`.
     m.def(
         "move_rows",
-        [](const OwnedRows& rows, nb::slice slice, Array<const double> weights,
-           Array<const i32> old, Array<const i32> labels, nb::slice clusters, Array<i64> limbs,
-           double value_scale, double weight_scale) {
+        [](nb::handle map_tasks, double nanoseconds, const OwnedRows& rows, nb::slice slice,
+           Array<const double> weights, Array<const i32> old, Array<const i32> labels,
+           Array<i64> limbs, double value_scale, double weight_scale, size_t threads) {
             const Sums sums = sums_of(limbs, value_scale, weight_scale);
             require(sums.d == rows.d, "the sums are for other rows");
-            const Span span = span_of(slice, rows.n), owned = span_of(clusters, sums.k);
-            nb::gil_scoped_release unlocked;
-            move_rows<Real>(typed<Real>(rows), span, data_of(weights, rows.n), data_of(old, rows.n),
-                            data_of(labels, rows.n), owned, sums);
+            const Span all = span_of(slice, rows.n);
+            ThreadSums totals(sums, threads);
+            const size_t items = threads ? all.end - all.first : sums.k;
+            run_loop(map_tasks, items, nanoseconds, [&](Span task, size_t thread) {
+                const Span span =
+                    threads ? Span{all.first + task.first, all.first + task.end} : all;
+                move_rows<Real>(typed<Real>(rows), span, data_of(weights, rows.n),
+                                data_of(old, rows.n), data_of(labels, rows.n),
+                                threads ? Span{0, sums.k} : task, totals.of(threads ? thread : 0));
+            });
+            totals.gather(map_tasks);
         },
-        "rows"_a, "span"_a, optional_array("weights"), optional_array("old"), array("labels"),
-        "clusters"_a, array("limbs"), "value_scale"_a, "weight_scale"_a);
+        "map_tasks"_a, "nanoseconds"_a, "rows"_a, "span"_a, optional_array("weights"),
+        optional_array("old"), array("labels"), array("limbs"), "value_scale"_a, "weight_scale"_a,
+        "threads"_a);
 
+    // Returns how many clusters are empty.
     m.def(
         "recenter",
-        [](Array<const i64> limbs, double value_scale, double weight_scale, nb::slice clusters,
-           bool spherical, Array<Real> centers, Array<double> shifts) {
+        [](nb::handle map_tasks, double nanoseconds, Array<const i64> limbs, double value_scale,
+           double weight_scale, bool spherical, Array<Real> centers, Array<double> shifts) {
             const Sums sums = sums_of(limbs, value_scale, weight_scale);
-            const Span span = span_of(clusters, sums.k);
-            nb::gil_scoped_release unlocked;
-            return recenter(sums, span, spherical, data_of(centers, sums.k * sums.d),
-                            data_of(shifts, sums.k));
+            std::atomic<size_t> empty = 0;
+            run_loop(map_tasks, sums.k, nanoseconds, [&](Span span, size_t) {
+                empty += recenter(sums, span, spherical, data_of(centers, sums.k * sums.d),
+                                  data_of(shifts, sums.k));
+            });
+            return empty.load();
         },
-        array("limbs"), "value_scale"_a, "weight_scale"_a, "clusters"_a, "spherical"_a,
-        array("centers"), array("shifts"));
+        "map_tasks"_a, "nanoseconds"_a, array("limbs"), "value_scale"_a, "weight_scale"_a,
+        "spherical"_a, array("centers"), array("shifts"));
 }
 
 inline void define_draws(nb::module_ m) {
@@ -161,9 +184,9 @@ inline void define_draws(nb::module_ m) {
         "span"_a, array("costs"), optional_array("weights"), "key"_a, "start"_a, "unit"_a);
 
     m.def(
-        "strand_total",
+        "weighted_total",
         [](Array<const double> values, Array<const double> weights) {
-            return strand_total(values.data(), data_of(weights, values.size()), values.size());
+            return weighted_total(values.data(), data_of(weights, values.size()), values.size());
         },
         array("values"), array("weights"));
 }

@@ -1,8 +1,10 @@
 // The Python bindings of the searches from rows to centres, each a reducer of `CenterSearch`.
 
 #include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
 #include <span>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -21,6 +23,7 @@
 #include "common/screen_product.h"
 #include "common/screens.h"
 #include "common/search.h"
+#include "common/team.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -116,25 +119,40 @@ void define_searches(nb::module_ m) {
         "rows"_a, "span"_a, "candidates"_a, optional_array("codes"), array("nearest"),
         array("trials"));
 
-    // It stops soon after `most` pairs.
+    // Returns None, soon after it has found more than `most` pairs.
     m.def(
         "pairs_within",
-        [](const OwnedRows& rows, nb::slice slice, const Centers<Real>& centers,
-           Array<const double> limits, size_t batch_rows, size_t most) {
-            const Span span = span_of(slice, rows.n);
-            PairsWithin pairs{{}, data_of(limits, rows.n), {}, {}, {}};
-            {
-                nb::gil_scoped_release unlocked;
-                const size_t step = checked_batch(centers, span, batch_rows);
-                CenterSearch search(screened_by(centers, rows), centers, pairs, step);
-                for (size_t row = span.first; row < span.end && pairs.rows.size() <= most;
-                     row += step)
+        [](nb::handle map_tasks, double nanoseconds, const OwnedRows& rows,
+           const Centers<Real>& centers, Array<i8> codes, Array<const double> limits,
+           size_t batch_rows, i64 most) -> nb::object {
+            const CodedRows coded = coded_rows(centers.centering, rows, codes);
+            const size_t step = checked_batch(centers, {0, rows.n}, batch_rows);
+            std::map<size_t, std::vector<FoundPair>> lists;
+            std::mutex listing;
+            std::atomic<i64> total = 0;
+            run_loop(map_tasks, rows.n, nanoseconds, [&](Span span, size_t) {
+                PairsWithin found{{}, data_of(limits, rows.n), {}};
+                CenterSearch search(screened_by(centers, rows), centers, found,
+                                    std::min(step, span.end - span.first), coded);
+                for (size_t row = span.first; row < span.end && total <= most; row += step) {
+                    const size_t before = found.pairs.size();
                     search.run({row, std::min(span.end, row + step)});
-            }
-            return std::tuple(array_of(std::move(pairs.rows)), array_of(std::move(pairs.centers)),
-                              array_of(std::move(pairs.distances)));
+                    total += found.pairs.size() - before;
+                }
+                const std::lock_guard lock(listing);
+                lists[span.first] = std::move(found.pairs);
+            });
+            if (total > most) return nb::none();
+            PairsByCenter pairs = [&] {
+                nb::gil_scoped_release unlocked;
+                return PairsByCenter(lists, centers.k);
+            }();
+            return nb::make_tuple(array_of(std::move(pairs.offsets)),
+                                  array_of(std::move(pairs.rows)),
+                                  array_of(std::move(pairs.distances)));
         },
-        "rows"_a, "span"_a, "centers"_a, array("limits"), "batch_rows"_a, "most"_a);
+        "map_tasks"_a, "nanoseconds"_a, "rows"_a, "centers"_a, optional_array("codes"),
+        array("limits"), "batch_rows"_a, "most"_a);
 
     m.def(
         "k_nearest",

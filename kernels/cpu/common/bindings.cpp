@@ -116,6 +116,7 @@ inline void define_centering(nb::module_ m) {
                 if (matrix) self->axes.emplace(std::move(*checked));
             },
             "rows"_a, "centred"_a, optional_array("axes"))
+        .def_prop_ro("has_axes", [](const Centering& self) { return self.axes.has_value(); })
         .def("coded_bytes", CodedRows::size)
         .def(
             "quantize",

@@ -69,22 +69,19 @@ print(os.wait()[1], fit().inertia == model.inertia)
 
 def test_ctrl_c_ends_a_long_labelling_between_tasks():
     script = """
-from gpukm.backends.compiled.device import CompiledCpu
-X, rows_done = random.random((400_000, 64), np.float32), []
-map_tasks = CompiledCpu.map_tasks
-def counted(cpu, work, n, nanoseconds):
-    def task(span):
-        if nanoseconds > 1000 and n == len(X) and not span.start:
-            print("labelling", flush=True)
-        result = work(span)
-        rows_done.append((span.stop - span.start) * (nanoseconds > 1000 and n == len(X)))
-        return result
-    return map_tasks(cpu, task, n, nanoseconds)
-CompiledCpu.map_tasks = counted
+from gpukm.backends.compiled.assignment import CompiledAssignment
+X, labels = random.random((400_000, 64), np.float32), []
+assign = CompiledAssignment._assign
+def announced(assignment, *arguments):
+    labels.append(assignment.labels)
+    threading.Timer(0.1, print, ["labelling"], {"flush": True}).start()
+    assign(assignment, *arguments)
+CompiledAssignment._assign = announced
 try:
     gpukm.fit(X, 50_000, init=X[:50_000], backend="numpy")
 except KeyboardInterrupt:
-    print(sum(rows_done) / len(X), threading.active_count())
+    print((labels[0] >= 0).mean(), sum("gpukm" in each.name for each in threading.enumerate()))
+CompiledAssignment._assign = assign
 print(gpukm.fit(X[:100], 2, backend="numpy").converged)
 """
     with python(script) as process:
@@ -92,7 +89,7 @@ print(gpukm.fit(X[:100], 2, backend="numpy").converged)
         process.send_signal(signal.SIGINT)
         share, threads, next_fit = process.communicate(timeout=120)[0].split()
     assert float(share) < 0.5
-    assert (threads, next_fit) == ("1", "True")
+    assert (threads, next_fit) == ("0", "True")
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import issparse
 
 from gpukm.backends.fixed_point import FixedPointFormat
+from gpukm.backends.numpy.seeding_steps import StepRule, Targets
 from gpukm.backends.protocol import Block, Measure, Stopping
 from tests.backends.compiled.strategies import problems
 
@@ -158,3 +159,37 @@ def test_the_widest_rows_with_the_largest_codes(engine, twin, d):
     signs = np.float32([[1], [-1], [1], [-1], [0.999], [-0.999]])
     rows = signs * np.ones(d, np.float32)
     assert_same(engine.nearest(rows, rows[2:].copy()), twin.nearest(rows, rows[2:]))
+
+
+@pytest.mark.parametrize(("n", "spread"), [(1, 0), (7, 9), (3000, 0), (3000, 3)])
+def test_proposals(engine, twin, n, spread):
+    random = np.random.default_rng(n)
+    rates = random.lognormal(0, spread, n)
+    given = np.sort(random.choice(10**10, n)), rates * (2000 / rates.sum()), 2**64 - 1, 5
+    np.testing.assert_array_equal(engine.proposals(*given), twin.proposals(*given), strict=True)
+
+
+@pytest.mark.parametrize(("window", "most_seeds"), [(4, 99), (9, 99), (400, 99), (400, 5)])
+def test_greedy_steps(engine, twin, window, most_seeds):
+    """The rows are on a grid, so gains tie, and each proposal is also a row of the sample."""
+    random = np.random.default_rng(0)
+    X, weights = random.integers(0, 12, (300, 2)) * 1.0, random.integers(1, 3, 300) * 1.0
+    numbers, drawn = np.arange(120) * 3 // 2, random.integers(0, 300, 120)
+    thresholds = random.random(120) * 9
+
+    def steps(backend):
+        def targets(rows):
+            nearest = np.full(len(rows), 30.0)
+            pairs = twin.pairs_within(X[rows], X[drawn], nearest, False, 10**9)
+            return Targets(rows, weights[rows], nearest, pairs)
+
+        sample, batch, rule = (
+            targets(np.arange(300)),
+            targets(drawn),
+            StepRule(3, window, most_seeds),
+        )
+        chosen, after = backend.greedy_steps(sample, batch, numbers, thresholds, rule, 0)
+        return chosen.tolist(), after, sample.nearest.tolist(), batch.nearest.tolist()
+
+    assert steps(engine) == steps(twin)
+    assert steps(twin)[0]
