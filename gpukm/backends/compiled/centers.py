@@ -34,10 +34,7 @@ def prepare(
 
 
 def update(cpu: CompiledCpu, prepared: Prepared, centers: HostArray) -> None:
-    (k, d), centers = centers.shape, packed(centers)
-    panels, nanoseconds = -(-k // TILE_CENTERS), TILE_CENTERS * (20 + d)
-    cpu.map_tasks(lambda span: prepared.update(centers, span), panels, nanoseconds)
-    prepared.end_update()
+    prepared.update(cpu.map_tasks, TILE_CENTERS * (20 + centers.shape[1]), packed(centers))
 
 
 def worth_caching(n: int, centers: HostArray) -> bool:

@@ -56,14 +56,14 @@ void define_centers(nb::module_ m) {
         .def_prop_ro("scale", [](const Centers<Real>& self) { return self.centering.scale; })
         .def(
             "update",
-            [](Centers<Real>& self, Array<const Real> centers, nb::slice panels) {
+            [](Centers<Real>& self, nb::handle map_tasks, double panel_nanoseconds,
+               Array<const Real> centers) {
                 const Real* values = data_of(centers, self.k * self.d);
-                const Span span = span_of(panels, self.count);
-                nb::gil_scoped_release unlocked;
-                self.update(values, span);
+                run_loop(map_tasks, self.count, panel_nanoseconds,
+                         [&](Span panels, size_t) { self.update(values, panels); });
+                self.end_update();
             },
-            array("centers"), "panels"_a)
-        .def("end_update", &Centers<Real>::end_update)
+            "map_tasks"_a, "panel_nanoseconds"_a, array("centers"))
         .def(
             "equals",
             [](const Centers<Real>& self, Array<const Real> centers) {
