@@ -107,6 +107,21 @@ def test_a_gpu_gives_a_tie_to_the_lowest_component(cuda, twin):
     assert_as_the_twin(cuda, twin, X, None, components)
 
 
+def test_a_gpu_keeps_components_whose_estimates_overflow(cuda, twin):
+    X, means = np.zeros((2, 1), np.float32), np.array([[1.3], [-1.2]]) * 2.0**64
+    components = Components(np.full(2, 0.5), means, np.ones((2, 1)))
+    assert_as_the_twin(cuda, twin, X, None, components, MomentFormat(2.0**-45, 0.0, 2, 45))
+
+
+def test_a_gpu_screens_by_every_column(cuda, twin, monkeypatch):
+    """The emulator's usual poison would overflow the estimates, which then rule nothing out."""
+    monkeypatch.setattr("tests.emulator.arrays.POISON", 0)
+    X = np.zeros((3, 37), np.float32)
+    X[:, -1] = -1000, 0, 1000
+    components = Components(np.full(3, 1 / 3), X.astype(np.float64), np.ones(X.shape))
+    assert_as_the_twin(cuda, twin, X, None, components)
+
+
 def test_a_gpu_sums_a_component_of_many_rows(cuda, twin, monkeypatch):
     """Each thread takes a second run of them."""
     monkeypatch.setattr("gpukm.backends.cuda.mixture._WARPS_PER_PROCESSOR", 0)
