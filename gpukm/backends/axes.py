@@ -36,6 +36,7 @@ def sample_rows(n: int, d: int, targets: float, budget: int) -> HostArray | None
     return np.random.default_rng(0).choice(n, size, replace=False)
 
 
+@np.errstate(all="ignore")  # a row that overflows only makes the axes look worse
 def leading_axes(sample: HostArray) -> HostArray | None:
     """Orthonormal float32 axes, as [column, axis], or None if they would rule out too little."""
     rows = sample.astype(np.result_type(sample, np.float32), copy=False)

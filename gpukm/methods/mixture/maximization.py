@@ -168,7 +168,7 @@ def _estimate(host: NumpyBackend, moments: Moments, regularizer: Regularizer) ->
     else:
         covariances, squares = host.covariance_matrices(moments, divisors, shifts), shifts * shifts
     variances = _regularized(covariances.diagonal(0, 1, 2), squares, regularizer)
-    covariances[:, *np.diag_indices(d)] = variances
+    covariances[:, np.arange(d), np.arange(d)] = variances
     return _Estimate(counts, shifts, covariances, variances)
 
 

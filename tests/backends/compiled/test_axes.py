@@ -110,8 +110,7 @@ def test_a_few_far_rows_do_not_switch_them_off():
     ],
 )
 def test_awkward_samples_give_finite_axes_or_none(spoil):
-    with np.errstate(all="ignore"):
-        found = axes.leading_axes(spoil(low_rank(1400)))
+    found = axes.leading_axes(spoil(low_rank(1400)))
     assert found is None or np.isfinite(found).all()
 
 
