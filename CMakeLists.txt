@@ -15,6 +15,14 @@ function(add_extension name)
     ${name} PRIVATE -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math
     -Wall -Wextra -Wno-psabi -Wno-maybe-uninitialized -Wno-uninitialized -Wno-unknown-warning-option
   )
+  # These shorten the build. GCC would vectorise each loop's remainder too, which is much code for
+  # no gain, and would collect its garbage far more often than it needs to.
+  target_precompile_headers(${name} PRIVATE kernels/cpu/common/arguments.h <cmath> <functional>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_compile_options(
+      ${name} PRIVATE --param=vect-epilogues-nomask=0 --param=ggc-min-heapsize=524288
+    )
+  endif()
   install(TARGETS ${name} LIBRARY DESTINATION .)
 endfunction()
 
@@ -30,6 +38,7 @@ function(add_instruction_set isa)
     ${name} PRIVATE GPUKM_ISA=${isa} GPUKM_ISA_HEADER="isa/${isa}.h" GPUKM_MODULE_NAME=${name}
   )
   target_compile_options(${name} PRIVATE ${ARGN})
+  target_precompile_headers(${name} PRIVATE kernels/cpu/common/simd.h)
 endfunction()
 
 include(CheckCXXSourceCompiles)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.protocol import Array, HostArray, Pairs, Rows
+from gpukm.backends.protocol import Array, HostArray, Pairs, PairSearch, Rows
 
 
 class PlainPairSearch:
@@ -31,7 +31,7 @@ class PlainPairSearch:
         return of_batch and (of_kept, of_batch)
 
 
-def pair_search(backend: Any, manhattan: bool) -> PlainPairSearch:
+def pair_search(backend: Any, manhattan: bool) -> PairSearch:
     return PlainPairSearch(backend, manhattan)
 
 

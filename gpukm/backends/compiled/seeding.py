@@ -12,7 +12,7 @@ from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import Plan
 from gpukm.backends.numpy.seeding import NumpyPotential, drawn_from
 from gpukm.backends.numpy.transfer import row_values
-from gpukm.backends.protocol import Block, Drawn, HostArray, Pairs, Rows, center_dtype
+from gpukm.backends.protocol import Block, Drawn, HostArray, Pairs, PairSearch, Rows, center_dtype
 
 _PAIR_BYTES = 16
 _LEAST_TASK_ROWS = 32  # a task reads all the centres
@@ -109,7 +109,7 @@ class CompiledPairSearch:
         return of_rows
 
 
-def pair_search(cpu: CompiledCpu, manhattan: bool) -> CompiledPairSearch:
+def pair_search(cpu: CompiledCpu, manhattan: bool) -> PairSearch:
     return CompiledPairSearch(cpu, manhattan)
 
 

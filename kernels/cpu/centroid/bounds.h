@@ -6,6 +6,7 @@
 
 #include "centroid/centers.h"
 #include "common/base.h"
+#include "common/simd.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
@@ -46,13 +47,22 @@ size_t update_bounds(const Centers<Real>& centers, const Bounds& bounds, Span sp
                           [=](size_t row) { return !(lower[row] > upper[row] + reserve); });
     }
     return list_where(span, undecided, [=](size_t row) {
-        int reached = 0;
-        for (size_t group = 0; group < groups; group++) {
-            float& bound = lower[row * groups + group];
-            bound = (bound - group_drift[group]) * (1 - kRoundingSlack);
-            reached |= !(bound > upper[row] + reserve);
+        float* const own = lower + row * groups;
+        const float limit = upper[row] + reserve;
+        Short<i32> reached{};
+        size_t group = 0;
+        for (; group + 4 <= groups; group += 4) {
+            const Short<float> bounds = (unaligned<Short<float>>(own + group) -
+                                         unaligned<Short<float>>(group_drift + group)) *
+                                        (1 - kRoundingSlack);
+            __builtin_memcpy(own + group, &bounds, sizeof bounds);
+            reached |= ~(bounds > limit);
         }
-        return reached;
+        bool any = ((Short<u64>)reached)[0] | ((Short<u64>)reached)[1];
+        for (; group < groups; group++)
+            any |=
+                !((own[group] = (own[group] - group_drift[group]) * (1 - kRoundingSlack)) > limit);
+        return any;
     });
 }
 

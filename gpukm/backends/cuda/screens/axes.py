@@ -23,9 +23,10 @@ PROJECTED_BYTES = 6 * AXES + 8  # per row: in float32 and in float16, with its t
 
 def choose_axes(gpu: Gpu, rows: Rows, targets: int) -> Array | None:
     """The axes of kernels/common/axes.cu, if they may pay where each row meets so many targets."""
-    if isinstance(rows, Csr) or not planning.tries_axes(gpu.limits, *rows.shape, targets):
+    n, d = rows.shape
+    if isinstance(rows, Csr) or not planning.tries_axes(gpu.limits, n, d, targets):
         return None
-    sampled = principal.sample_rows(*rows.shape, np.inf, gpu.budget)
+    sampled = principal.sample_rows(n, d, np.inf, gpu.budget)
     axes = None if sampled is None else principal.leading_axes(take(gpu, rows, sampled).get())
     if axes is None:
         return None
