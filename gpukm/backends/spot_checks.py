@@ -32,12 +32,14 @@ _CLOSE = 1e-7  # the relative difference between two formulas for the same dista
 checked: set[tuple[Any, ...]] = set()
 
 
+def _key(gpu: Any, what: str, rows: Rows) -> tuple[Any, ...]:
+    """Rows that differ in these get different variants of the kernels."""
+    return gpu.name, what, type(rows), rows.dtype, rows.shape[1] > 8
+
+
 def is_due(gpu: Any, what: str, rows: Rows) -> bool:
-    """True the first time that it is asked about such rows, whose kernels are variants apart."""
-    key = gpu.name, what, type(rows), rows.dtype, rows.shape[1] > 8
-    is_new = key not in checked
-    checked.add(key)
-    return is_new
+    """True until that check has passed on such rows."""
+    return _key(gpu, what, rows) not in checked
 
 
 def _require(gpu: Any, what: str, rows: Rows, agrees: Any) -> None:
@@ -49,6 +51,7 @@ def _require(gpu: Any, what: str, rows: Rows, agrees: Any) -> None:
             "of `gpukm doctor`"
         )
         raise WrongResult(FAULTS[gpu.name])
+    checked.add(_key(gpu, what, rows))
 
 
 def _spread(count: int, most: int) -> HostArray:
@@ -73,18 +76,23 @@ def by_row(
         )
 
 
-def labels(gpu: Any, rows: Rows, centers: Array, found: Array, manhattan: bool) -> None:
+def labels(gpu: Any, what: str, rows: Rows, centers: Array, found: Array, manhattan: bool) -> None:
     measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
 
     def twin(host: Any, sample: Rows, _: HostArray) -> Array:
+        every = gpu.to_host(found)  # a sample would miss a few rows that got no label
+        if every.min() < 0 or every.max() >= len(centers):
+            _require(gpu, what, rows, False)
         return host.nearest(sample, gpu.to_host(centers), measure)
 
-    by_row(gpu, f"labels{' by Manhattan distance' * manhattan}", rows, found, twin)
+    by_row(gpu, what + " by Manhattan distance" * manhattan, rows, found, twin)
 
 
 def cluster_sum(gpu: Any, block: Block, labels: Array, sums: Sums, before: Array) -> None:
     """`sums` were `before` until the block's rows were added. Checks the smallest cluster's."""
     labels = gpu.to_host(labels)
+    if labels.min() < 0:
+        _require(gpu, "labels", block.rows, False)
     sizes = np.bincount(labels)
     members = np.flatnonzero(labels == (cluster := np.where(sizes, sizes, np.inf).argmin()))
     size = max(_MOST_VALUES * len(block) // max(block.rows.size, 1), 1)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpukm import checks
+from gpukm.backends.faults import WrongResult
 from gpukm.backends.randomness import key_for
 from gpukm.data.dataset import Dataset
 from gpukm.data.stats import DataStats
@@ -76,6 +77,10 @@ class Run(Monitor):
         self.stopped, self._bar = False, open_bar(self._progress, max_iter)
         try:
             yield
+        except WrongResult:
+            if self._checkpoint:  # nothing that this GPU computed can be trusted
+                self._checkpoint.roll_back()
+            raise
         finally:
             if self._bar:
                 self._bar.close()

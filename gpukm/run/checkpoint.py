@@ -45,6 +45,7 @@ class Checkpoint:
             raise FileNotFoundError(f"the folder of the checkpoint {path} does not exist")
         if self._settings["random_state"] is None:
             self._settings["random_state"] = fresh_seed
+        self._as_opened = None if self._fingerprint is None else list(self._entries)
 
     @property
     def seed(self) -> int:
@@ -150,6 +151,15 @@ class Checkpoint:
             except OSError:
                 self._unwritten = False  # another try would only hide this error
                 raise
+
+    def roll_back(self) -> None:
+        """Puts the file back as it was opened, or removes it if this fit began it."""
+        self._unwritten = False
+        if self._as_opened is None:
+            self._path.unlink(missing_ok=True)
+        else:
+            self._entries = list(self._as_opened)
+            self._write()
 
     def _write(self) -> None:
         started, described, arrays = time.monotonic(), [], {}

@@ -42,6 +42,7 @@ class Team {
     // Returns how many more calls of `serve` must be started, for there to be so many helpers.
     size_t enlist(size_t helpers) {
         const std::lock_guard lock(mutex_);
+        loops_ += helpers > 0;  // or an idle helper could leave just before the loop opens
         const size_t before = std::exchange(enlisted_, std::max(enlisted_, helpers));
         return enlisted_ - before;
     }

@@ -108,8 +108,9 @@ def test_a_gpu_gives_a_tie_to_the_lowest_component(cuda, twin):
 
 
 def test_a_gpu_keeps_components_whose_estimates_overflow(cuda, twin):
-    X, means = np.zeros((2, 1), np.float32), np.array([[1.3], [-1.2]]) * 2.0**64
-    components = Components(np.full(2, 0.5), means, np.ones((2, 1)))
+    """The row is at the screen's origin, so its own norm does not overflow."""
+    X, means = np.zeros((2, 2), np.float32), np.diag([-1.3, -1.2]) * 2.0**64
+    components = Components(np.full(2, 0.5), means, np.ones((2, 2)))
     assert_as_the_twin(cuda, twin, X, None, components, MomentFormat(2.0**-45, 0.0, 2, 45))
 
 

@@ -58,7 +58,7 @@ class CompiledCpu(NumpyBackend):
         task_rows = max(self.task_rows(n, row_nanoseconds, in_python), least_rows)
         if in_python:
             return self.map_spans(work, n, task_rows)
-        self._check_cancelled()
+        self.check_cancelled()
         threads = min(self.threads, -(-n // task_rows), n * row_nanoseconds / _SHORTEST_TASK + 1)
         self._run_on_team(work, n, task_rows, int(threads))
         return []
@@ -68,7 +68,7 @@ class CompiledCpu(NumpyBackend):
         team = self._team
         for _ in range(team.enlist(max(threads - 1, 0))):
             self._helpers().submit(team.serve, team.shift)
-        team.run(loop, n, task_rows, self._check_cancelled)
+        team.run(loop, n, task_rows, self.check_cancelled)
 
     def _run_on_threads(self, work: Callable[[slice], T], every: list[slice]) -> list[T]:
         self._team.dismiss()  # its helpers are the pool's threads

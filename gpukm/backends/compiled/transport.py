@@ -17,5 +17,5 @@ def transport(
     arrays = [packed(array) for array in arcs]  # the solver reads them for as long as it lives
     solver = extension.Transport(cpu.map_tasks, *arrays, chosen, prices, size_min, size_max)
     while not solver.run(_SECONDS):
-        pass
+        cpu.check_cancelled()
     return chosen, prices

@@ -14,7 +14,7 @@ from gpukm.backends.cuda.launch.loader import Launch
 from gpukm.backends.cuda.launch.rows import Csr, described, row_values
 from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference_module
 from gpukm.backends.cuda.screens import planning
-from gpukm.backends.cuda.screens.axes import PROJECTED_BYTES
+from gpukm.backends.cuda.screens.axes import PROJECTED_BYTES, AxesScreen
 from gpukm.backends.cuda.screens.bounds import WORKLIST_BYTES, Bounds
 from gpukm.backends.cuda.screens.operands import Centering
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task
@@ -22,6 +22,7 @@ from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
 from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums, center_dtype
 
 _QUEUED_LAUNCHES = 4  # the most full launches between two waits, at which Ctrl-C is noticed
+_ON_AXES = "labels on the leading axes"
 
 
 def state_bytes(
@@ -66,8 +67,9 @@ class CudaAssignment:
         self._gpu, self._block, self._screens = gpu, block, screens
         self._reserve, self._manhattan = reserve, manhattan
         self.is_new, self._is_unlabelled = True, labels is None  # the first step may be checked
+        self._checks_axes = False  # they first serve in the second step, which is then checked too
         self._mover: Mover | None = None
-        self._followed: Clusters | None = None
+        self._followed: CudaClusters | None = None
 
     def relabel(self, centers: Array, sums: Sums | None = None) -> None:
         self._run(self._launches(self._gpu.never_halted, centers, sums), centers, sums)
@@ -92,7 +94,13 @@ class CudaAssignment:
         for launch in launches:
             launch()
         if checks:
-            spot_checks.labels(gpu, block.rows, centers, self.labels, self._manhattan)
+            spot_checks.labels(gpu, "labels", block.rows, centers, self.labels, self._manhattan)
+        elif self._checks_axes and not (self._followed and self._followed.halted.get().any()):
+            spot_checks.labels(gpu, _ON_AXES, block.rows, centers, self.labels, self._manhattan)
+        has_axes = checks and isinstance(self._screens[0], AxesScreen)
+        self._checks_axes = has_axes and spot_checks.is_due(gpu, _ON_AXES, block.rows)
+        if self._checks_axes:
+            gpu.wait()  # so that the next step is not captured in a graph
         if sums and before is not None:
             spot_checks.cluster_sum(gpu, block, self.labels, sums, before)
 

@@ -1,5 +1,6 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -61,6 +62,8 @@ _serial_blas = _SerialBlas()
 _UNCHECKED: dict[str, Any] = {"over": "ignore", "under": "ignore", "invalid": "ignore"}
 
 active_cpu: ContextVar["Cpu | None"] = ContextVar("active_cpu", default=None)
+if hasattr(os, "register_at_fork"):  # a child has none of its threads
+    os.register_at_fork(after_in_child=lambda: active_cpu.set(None))
 
 
 class Cpu:
@@ -143,12 +146,12 @@ class Cpu:
         self._pool = self._pool or ThreadPoolExecutor(self.threads - 1, "gpukm")
         return self._pool
 
-    def _check_cancelled(self) -> None:
+    def check_cancelled(self) -> None:
         if self.cancelled:
             raise CancelledError
 
     def _unless_cancelled(self, work: Callable[[slice], T], span: slice) -> T:
-        self._check_cancelled()
+        self.check_cancelled()
         return work(span)
 
     def repeat(self, step: Callable[[], None]) -> Callable[[int], None]:

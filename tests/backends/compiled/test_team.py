@@ -43,3 +43,10 @@ def test_a_cancelled_fit_starts_no_loop(path):
     backend.cancelled = True
     with pytest.raises(CancelledError):
         backend.proposals(np.arange(9), np.ones(9), 0, 0)
+
+
+def test_many_threads_share_short_and_long_loops(path, twin):
+    expected = twin.nearest(X, X[:40])
+    with (backend := CompiledBackend(path, threads=32)).activate():
+        for n in [3000, 100, 700, 3000, 40, 1500] * 5:
+            np.testing.assert_array_equal(backend.nearest(X[:n], X[:40]), expected[:n])

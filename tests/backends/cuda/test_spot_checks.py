@@ -5,6 +5,7 @@ import pytest
 
 import gpukm
 from gpukm.backends import faults, spot_checks
+from tests.backends.cuda.workload import flat_rows, on_axes
 from tests.data import blobs
 from tests.oracles import assert_same_bits
 
@@ -69,6 +70,26 @@ def test_each_kind_of_result_is_checked(break_kernel, what):
     break_kernel(old, new)
     with pytest.raises(RuntimeError, match=f"computed wrong {what}"):
         gpukm.fit(X, backend="cuda", **options)
+
+
+def test_nothing_from_a_faulty_gpu_stays_in_a_checkpoint(break_kernel, tmp_path):
+    break_kernel(*WRONG_LABELS)
+    with pytest.raises(RuntimeError, match="computed wrong labels"):
+        gpukm.fit(X, 4, backend="cuda", checkpoint=tmp_path / "fit")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_row_without_a_label_is_a_fault_though_the_sample_misses_it(break_kernel):
+    break_kernel(WRONG_LABELS[0], "work.labels[row] = row == 1 ? -1 : center;")
+    with pytest.raises(RuntimeError, match="computed wrong labels"):
+        gpukm.fit(X, 4, init=X[:4], max_iter=1, backend="cuda")
+
+
+def test_the_step_on_the_leading_axes_is_checked_too(emulator):
+    rows = flat_rows(70, 80)
+    with on_axes():
+        gpukm.fit(rows, 20, init=rows[:20], max_iter=3, tol=0, backend="cuda")
+    assert "labels on the leading axes" in {key[1] for key in spot_checks.checked}
 
 
 def test_only_the_first_fit_pays(emulator):
