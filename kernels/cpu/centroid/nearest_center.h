@@ -56,7 +56,7 @@ class NearestCenter {
         const float reach = has_axes && !bounded ? kWorthRefining : 1;
         for (size_t group = 0; group < centers_.groups; group++) {
             screen_group(group, list_where({0, count}, chosen_.data(), [&](size_t position) {
-                             return (first_groups_[position] != group) &
+                             return int{first_groups_[position] != group} &
                                     (lists_.group_lower(position, group) <=
                                      lists_.threshold(position) * reach);
                          }));

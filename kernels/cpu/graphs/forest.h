@@ -152,7 +152,7 @@ class Forest : public ForestArrays {
         });
         // Two components that chose each other chose the same edge. The lower becomes the root.
         const auto is_root = [&](size_t own) {
-            return (chosen[chosen[own]] == i32(own)) & (i32(own) <= chosen[own]);
+            return bool(int{chosen[chosen[own]] == i32(own)} & (i32(own) <= chosen[own]));
         };
         const size_t left = threads.count_off(count, 10, is_root, [&](size_t own, size_t roots) {
             numbers[own] = roots, parents[own] = is_root(own) ? own : chosen[own];

@@ -138,7 +138,7 @@ class KdBuilder {
         double value = 0, row = 0;
 
         GPUKM_INLINE bool has_above(const Point& x) const {
-            return (x[column] > value) | ((x[column] == value) & (x[kWidth] >= row));
+            return bool((x[column] > value) | (int{x[column] == value} & (x[kWidth] >= row)));
         }
     };
 
