@@ -231,7 +231,7 @@ def test_a_filter_that_fails_its_trial_is_not_used(
     emulator, emulated_gpu, monkeypatch, break_kernel
 ):
     monkeypatch.setattr(import_module("gpukm.backends.cuda.screens.choice"), "_verdicts", {})
-    break_kernel("words[i][0] << 2 * member", "words[i][0] << member")
+    break_kernel("[fragment][i % 2 * 2 + odd]", "[fragment][i % 2 * 2]")
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=80)
     rows = emulated_gpu.to_device(np.zeros((40, 40), np.float32))
     index = emulated_gpu.neighbor_index(rows)
