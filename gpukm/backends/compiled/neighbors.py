@@ -11,7 +11,7 @@ from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.centering import centering_of, coded_bytes, quantized
 from gpukm.backends.compiled.device import CompiledCpu, view_of
-from gpukm.backends.compiled.planning import Screen
+from gpukm.backends.compiled.planning import MOST_TREE_COLUMNS, Screen
 from gpukm.backends.numpy.neighbors.brute_force import is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import (
@@ -25,7 +25,6 @@ from gpukm.backends.protocol import (
 from gpukm.backends.spans import spans
 
 _BLOCK = 32  # queries searched together; kTileLanes in kernels/cpu/common/base.h
-_MOST_TREE_COLUMNS = 16
 _BATCH_BLOCKS = 8  # blocks per task at least, as brute force reads each row once for all of them
 _ZEROS_PER_VALUE = 128  # dense rows with so many are searched as CSR
 _CONVERSION_BYTES = 56  # per value, while a dense one becomes CSR
@@ -41,10 +40,12 @@ def neighbor_index(
 def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
     if sparse:
         return 64
-    screen = planning.index_screen(d, np.float32, sparse, manhattan=False)
-    copies = {Screen.FEW_COLUMNS: 0, Screen.PRODUCT: row_bytes + 4 * d + 4}
-    tree = 13 << max(d - 1, 1).bit_length()  # float64 points and boxes, padded to a power of two
-    return 64 + copies.get(screen, coded_bytes(d)) + tree * (d <= _MOST_TREE_COLUMNS)
+    if d > MOST_TREE_COLUMNS:
+        return 64 + coded_bytes(d)
+    width = 1 << max(d - 1, 1).bit_length()  # of the float64 points and boxes
+    # For a float32 screen, two copies of the row replace the point.
+    copies = (planning.index_screen(d, sparse, False) == Screen.PRODUCT) * (row_bytes + 4 * d + 4)
+    return 64 + 13 * width + max(copies - 8 * (width + 1), 0)
 
 
 class CompiledIndex:
@@ -64,8 +65,8 @@ class CompiledIndex:
             rows = _as_csr(rows)
         (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
         self._cpu, self._on_progress, self._is_sparse = cpu, on_progress, sparse
-        self._has_tree = not sparse and d <= _MOST_TREE_COLUMNS
-        screen = planning.index_screen(d, rows.dtype, sparse, manhattan)
+        self._has_tree = not sparse and d <= MOST_TREE_COLUMNS
+        screen = planning.index_screen(d, sparse, manhattan)
         self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
         if self._has_tree:
             self.compiled, self.order = self._tree_of(rows, screen, manhattan)

@@ -9,10 +9,11 @@ from numpy.typing import DTypeLike
 from gpukm.backends.protocol import center_dtype
 
 TILE_CENTERS = 32  # kTileLanes in kernels/cpu/common/base.h
+MOST_TREE_COLUMNS = 16  # of a k-d tree
 
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # per row; for wider rows, the 8-bit screen is faster
-_MOST_UNSCREENED_COLUMNS, _MOST_PRODUCT_COLUMNS = 4, 24
+_MOST_UNSCREENED_COLUMNS = 4
 _MOST_FEW_COLUMNS = 32
 _MOST_FEW_COLUMNS_WORK = 32_000  # operations per row x bytes per value; past this, Yinyang wins
 _GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
@@ -42,13 +43,15 @@ def tile_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Scre
     return Screen.DIRECT if manhattan or narrow or d > _MOST_CODED_COLUMNS else Screen.INT8
 
 
-def index_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Screen:
+def index_screen(d: int, sparse: bool, manhattan: bool) -> Screen:
     """For a neighbour search. FEW_COLUMNS there means the reference distance itself."""
-    if sparse or d > _MOST_PRODUCT_COLUMNS:
-        return tile_screen(d, dtype, sparse, manhattan)
+    if sparse:
+        return Screen.SPARSE
     if d <= _MOST_UNSCREENED_COLUMNS:
         return Screen.FEW_COLUMNS
-    return Screen.DIRECT if manhattan else Screen.PRODUCT
+    if manhattan or d > _MOST_CODED_COLUMNS:
+        return Screen.DIRECT
+    return Screen.PRODUCT if d <= MOST_TREE_COLUMNS else Screen.INT8
 
 
 def plan(

@@ -114,8 +114,10 @@ class MeanIndex {
                 include(node_penalties[child], corners, corners + width);
             }
         } else {
+            double copied[Tree::kMostColumns] = {};
             for (size_t position = first; position < end; position++) {
-                const double* point = width ? tree.point(position) : nullptr;
+                if (index.is_copied()) index.read_point(position, copied);
+                const double* point = index.screen == kFewColumns ? tree.point(position) : copied;
                 include(penalties[position], point, point);
             }
         }

@@ -51,10 +51,12 @@ inline void define_index(nb::class_<Index>& index) {
            int screen, bool manhattan, Array<i8> codes, Array<i32> order, Array<const i32> ends,
            Array<const i32> pivots, Array<const double> radii) {
             check_screen(screen, centering, manhattan);
-            require(rows.n > 0 && rows.sparse() == (screen == kSparse) &&
-                        codes.is_valid() == (screen == kInt8) &&
-                        (rows.d <= Tree::kMostColumns ? screen != kInt8 : screen != kFewColumns),
-                    "the screen cannot take these rows");
+            require(
+                rows.n > 0 && rows.sparse() == (screen == kSparse) &&
+                    codes.is_valid() == (screen == kInt8) &&
+                    (rows.d <= Tree::kMostColumns ? screen != kInt8
+                                                  : screen != kFewColumns && screen != kProduct),
+                "the screen cannot take these rows");
             require(all_below(data_of(order, rows.n), rows.n, rows.n), "a position has no row");
             const std::vector<Cell> cells = cells_of(ends, pivots, radii, rows.n);
             nb::gil_scoped_release unlocked;

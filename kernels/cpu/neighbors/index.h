@@ -29,7 +29,7 @@ class Index {
 
     const Threads threads;
     const Rows rows;
-    Rows screened;  // what the screens read: `rows`, or for narrow rows a copy by position
+    Rows screened;  // what the screens read: `rows`, or if `is_copied` a copy by position
     const Centering& centering;
     const Screen screen;
     const bool manhattan;
@@ -56,27 +56,35 @@ class Index {
             const u32 leaf_rows = std::clamp<size_t>(kLeafBytes / bytes / 8 * 8, 8, kLeafRows);
             add_leaves(tree, cells, cut_into_leaves(given_cells, leaf_rows));
         }
-        if (is_copied()) screened.data = (copy_ = Unset<char>(rows.n * rows.row_bytes())).data();
+        if (!is_copied()) return;
+        tree.points = Unset<double>();  // the copies take their place, and their memory
+        screened.data = (copy_ = Unset<char>(rows.n * rows.row_bytes())).data();
         if (screen == kProduct)
             this->coded.narrow = (narrow_ = Unset<float>(rows.n * (rows.d + 1))).data();
-        if (is_copied())
-            threads.for_each(rows.n, 10 + rows.d, [&](size_t position) { copy_row(position); });
+        threads.for_each(rows.n, 10 + rows.d, [&](size_t position) { copy_row(position); });
     }
 
     bool has_boxes() const { return !rows.sparse() && rows.d <= Tree::kMostColumns; }
 
-    // A position's row of `screened`.
-    u32 screened_row(u32 position) const { return is_by_position() ? position : order[position]; }
-    bool is_by_position() const { return has_boxes() || is_copied(); }
+    // A float32 screen reads a k-d tree's rows so fast that they must be in order.
+    bool is_copied() const { return has_boxes() && screen != kFewColumns; }
 
-    // Brings the copies of a changed row up to date, but not its 8-bit codes or its boxes.
-    void copy_changed_row(size_t position) {
-        if (is_copied()) copy_row(position);
-        if (!has_boxes()) return;
+    // A position's row of `screened`.
+    u32 screened_row(u32 position) const { return has_boxes() ? position : order[position]; }
+
+    // The values of a position's row, which must be float32 or float64.
+    void read_point(size_t position, double* to) const {
         const size_t first = order[position] * rows.d;
-        double* to = &tree.points[position * (tree.width + 1)];
         centering.is_double ? std::copy_n(rows.values<double>() + first, rows.d, to)
                             : std::copy_n(rows.values<float>() + first, rows.d, to);
+    }
+
+    // Brings a k-d tree's copies of a changed row up to date, but not its boxes.
+    void copy_changed_row(size_t position) {
+        if (is_copied())
+            copy_row(position);
+        else if (has_boxes())
+            read_point(position, &tree.points[position * (tree.width + 1)]);
     }
 
     // For queries that are rows of `others` or, if that is null, positions in the index.
@@ -85,9 +93,6 @@ class Index {
 
    private:
     static constexpr size_t kLeafBytes = 1 << 17;  // so that each block finds a leaf in L2
-
-    // A search reads narrow rows so fast that they must be in order.
-    bool is_copied() const { return screen == kProduct || (screen == kDirect && has_boxes()); }
 
     void copy_row(size_t position) {
         const size_t bytes = rows.row_bytes();

@@ -152,7 +152,7 @@ class QueryBatch {
     };
 
     TilePlace place(const QueryBlock& block, size_t top) const {
-        return {(index.is_by_position() ? targets_ : rows_) + top, count_ - top, block.panel};
+        return {(index.has_boxes() ? targets_ : rows_) + top, count_ - top, block.panel};
     }
 
     GPUKM_INLINE void search_tiles(QueryBlock& block, Lanes lanes) {
@@ -213,7 +213,7 @@ class QueryBatch {
         count_ = count;
         for (size_t i = 0; Asked::kHasPenalties && panels_ && i < count; i++)
             penalties_[i] = screen_factor(reducer.penalty(targets_[i]) * penalty_unit_);
-        if (index.is_by_position()) return;
+        if (index.has_boxes()) return;
         for (size_t i = 0; i < count; i++) rows_[i] = index.order[targets_[i]];
     }
 

@@ -124,7 +124,7 @@ std::unique_ptr<QueryPanels> Index::query_panels(const Rows* others) const {
 std::unique_ptr<BoxScreen> Index::box_screen(const Rows* others) const {
     if (!has_boxes()) return nullptr;
     const auto make = manhattan ? new_box_screen<Term::kAbsolute> : new_box_screen<Term::kSquare>;
-    return std::unique_ptr<BoxScreen>(make(tree, others));
+    return std::unique_ptr<BoxScreen>(make(tree, others || !is_copied() ? others : &screened));
 }
 
 }  // namespace gpukm::GPUKM_ISA
