@@ -22,6 +22,7 @@ _GAIN_ROWS_PER_SEED = 32
 _LEAST_GAIN_ROWS = 2048
 _CHEAP_WORK = 2e11  # multiplications in all of seeding; above this, its work is limited by n
 _WIDEST = 1024  # the cap on d in that estimate, as wider rows are mostly sparse
+_MOST_UNCODED_COLUMNS = 12  # wider gain rows may get an 8-bit copy
 PAIR_BYTES = 48  # per (row, proposal) pair, as they are listed, joined and sorted
 _ROW_BYTES = 128  # per drawn row: its position, cost, weight and event times
 
@@ -111,7 +112,7 @@ class SeedingPlan(NamedTuple):
         """The memory for a pass's sample: two copies as it is joined, then gain rows and pairs."""
         size, row_bytes = self.sample_size(k), shape.row_bytes
         rows, gain_rows = min(size, shape.n), min(self.most_gain_rows, shape.n)
-        # The gain rows may have an 8-bit copy too.
-        steps = (gain_rows + self.window) * row_bytes + gain_rows * min(row_bytes, shape.d + 128)
+        coded = min(row_bytes, shape.d + 128) * (shape.d > _MOST_UNCODED_COLUMNS)
+        steps = (gain_rows + self.window) * row_bytes + gain_rows * coded
         steps += PAIR_BYTES * self.most_pairs
         return size * _ROW_BYTES + rows * row_bytes + max(rows * row_bytes, steps)

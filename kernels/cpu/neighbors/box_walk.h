@@ -23,8 +23,7 @@ class BoxWalk {
           nodes_(batch.index.tree.nodes),
           boxes_(*batch.boxes),
           block_(batch.blocks[0]),
-          // A float32 screen goes through so many rows sooner than their boxes would rule some out.
-          scanned_rows_(batch.index.screen == kFewColumns ? 0 : 16 * batch.index.rows.d) {}
+          scanned_rows_(batch.index.scanned_rows()) {}
 
     void run() {
         // A node that is taken whole would count a home's rows again.

@@ -69,6 +69,10 @@ class Index {
     // A float32 screen reads a k-d tree's rows so fast that they must be in order.
     bool is_copied() const { return has_boxes() && screen != kFewColumns; }
 
+    // A search takes a node of up to so many rows as a leaf, as a float32 screen goes through them
+    // sooner than their boxes would rule some out.
+    size_t scanned_rows() const { return is_copied() ? 16 * rows.d : 0; }
+
     // A position's row of `screened`.
     u32 screened_row(u32 position) const { return has_boxes() ? position : order[position]; }
 

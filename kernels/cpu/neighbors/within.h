@@ -50,6 +50,7 @@ class Unite : public IndexReducer {
     // Positions that are not queries get the parent -1.
     Unite(const Index& index, const QueryList& list, double limit, i32* parents)
         : nodes_(index.tree.nodes),
+          scanned_rows_(index.scanned_rows()),
           members_(list.numbers),
           limit_(limit),
           parents_(parents),
@@ -90,7 +91,8 @@ class Unite : public IndexReducer {
 
     i32 find_witness(size_t node) const {
         const auto [first, end, right] = nodes_[node];
-        if (right) return joined(load_shared(witnesses_[node + 1]), load_shared(witnesses_[right]));
+        if (right && end - first > scanned_rows_)
+            return joined(load_shared(witnesses_[node + 1]), load_shared(witnesses_[right]));
         i32 witness = kEmpty;
         for (size_t position = first; position < end && witness != kUnknown; position++)
             if (is_member(position)) witness = joined(witness, position);
@@ -105,6 +107,7 @@ class Unite : public IndexReducer {
     }
 
     const std::vector<Node>& nodes_;
+    const size_t scanned_rows_;
     const i32* const members_;
     const double limit_;
     const i32* const parents_;

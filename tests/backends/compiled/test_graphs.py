@@ -70,18 +70,3 @@ def test_the_forest_on_a_grid_with_copies(engine, twin, monkeypatch, min_samples
 
 def test_the_rounds_of_a_hierarchy(engine, twin):
     assert_same(*(merge_in_rounds(each, Unreducible(200), 200, ignore) for each in (engine, twin)))
-
-
-def test_no_task_runs_after_an_error_has_ended_its_loop():
-    """The tasks use the kernel's local variables, so none may run once it has returned."""
-    left = []
-
-    def interrupted(work, n, nanoseconds):
-        left.append(work)
-        raise KeyboardInterrupt
-
-    keys, firsts = np.zeros(10**5, np.uint64), np.full(10**5, 7, np.int32)
-    with pytest.raises(KeyboardInterrupt):
-        library.extension.first_equal(interrupted, keys, firsts)
-    left[0](slice(None))
-    assert (firsts == 7).all()

@@ -125,3 +125,11 @@ def test_groups_so_far_apart_that_float32_ranks_nothing_between_them(engine, d):
 def test_an_infinite_radius_counts_each_row_once(engine, d):
     index = engine.neighbor_index(np.random.default_rng(0).normal(size=(300, d)))
     assert (index.weight_within(np.inf, None, 1000) == 300).all()
+
+
+@pytest.mark.parametrize("d", [2, 10, 24])
+def test_rows_that_are_all_neighbours_are_united_in_linear_work(engine, d):
+    n, index = 20_000, engine.neighbor_index(np.random.default_rng(0).random((20_000, d)))
+    everyone, parents = np.arange(n, dtype=np.int32), np.empty(n, np.int32)
+    screened = index.compiled.unite(everyone, 100.0, parents).run(slice(None))
+    assert screened < 1500 * n / 32

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gpukm.backends.compiled import CompiledBackend
+from gpukm.backends.protocol import Block
 
 X = np.random.default_rng(0).normal(size=(3000, 5))
 
@@ -36,6 +37,24 @@ def test_an_error_in_a_task_reaches_the_caller_and_spares_the_next_loop(engine, 
     with pytest.raises(ValueError, match="wrong size"):
         search.find(X[:40], np.ones(5), X[:9], np.ones(9), 10**6)
     np.testing.assert_array_equal(engine.nearest(X, X[:40]), twin.nearest(X, X[:40]))
+
+
+def test_no_task_runs_after_an_error_has_ended_its_loop(engine):
+    """The tasks use the kernel's local variables, so none may run once it has returned."""
+    rows = np.random.default_rng(0).random((400_000, 16), np.float32)
+    assignment = engine.assignment(Block(rows), 40_000)
+
+    def interrupt_once_begun():
+        if assignment.labels.max() >= 0:
+            raise KeyboardInterrupt
+
+    engine.check_cancelled = interrupt_once_begun
+    with pytest.raises(KeyboardInterrupt):
+        assignment.relabel(rows[:40_000])
+    at_return = assignment.labels.copy()
+    time.sleep(0.1)
+    assert at_return.min() < 0
+    np.testing.assert_array_equal(assignment.labels, at_return)
 
 
 def test_a_cancelled_fit_starts_no_loop(path):
