@@ -41,12 +41,27 @@ function(add_instruction_set isa)
   target_precompile_headers(${name} PRIVATE kernels/cpu/common/simd.h)
 endfunction()
 
-include(CheckCXXSourceCompiles)
-check_cxx_source_compiles("int main() { return __x86_64__; }" is_x86_64)  # even if cross-compiling
-if(is_x86_64)
-  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
-  add_instruction_set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-  add_instruction_set(avx2 ${avx2})
-endif()
-add_instruction_set(portable)
 add_extension(_gpukm_cpu ${scalar_sources})
+add_instruction_set(portable)
+
+# The environment's GPUKM_BUILD can shorten the build: "native" leaves out the instruction sets that
+# this CPU lacks, and "portable" all of them.
+include(CheckCXXSourceCompiles)
+include(CheckCXXSourceRuns)
+function(add_x86_set isa feature)
+  if("$ENV{GPUKM_BUILD}" STREQUAL native)
+    check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"${feature}\"); }" ${isa}_runs)
+    if(NOT ${isa}_runs)
+      return()
+    endif()
+  endif()
+  add_instruction_set(${isa} ${ARGN})
+  target_compile_definitions(_gpukm_cpu PRIVATE GPUKM_BUILT_${isa})
+endfunction()
+
+check_cxx_source_compiles("int main() { return __x86_64__; }" is_x86_64)  # even if cross-compiling
+if(is_x86_64 AND NOT "$ENV{GPUKM_BUILD}" STREQUAL portable)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+  add_x86_set(avx512 avx512vnni ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+  add_x86_set(avx2 avx2 ${avx2})
+endif()

@@ -47,8 +47,8 @@ $(BIN)/python:
 	@$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.built: pyproject.toml CMakeLists.txt $(wildcard kernels/cpu/* kernels/cpu/*/*) | $(BIN)/python
-	@echo "Installing gpukm and compiling its CPU kernels, which takes a minute or two ..."
-	@$(BIN)/pip install -q -e .
+	@echo "Installing gpukm and compiling its CPU kernels, which takes a few minutes ..."
+	@GPUKM_BUILD=native $(BIN)/pip install -q -e .
 	@touch $@
 
 # The name means the gpukm that was just built, so pip adds the extras and compiles nothing.

@@ -59,7 +59,8 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
         run(*build, source, folder=tmp_path, **QUICK_BUILD)
         assert len(list(tmp_path.glob("dist/*.tar.gz"))) == 1  # the wheel is built from it
         (package,) = tmp_path.glob("dist/*.whl")
-    python, site = install(package, tmp_path), tmp_path / "site"
+    # The wheel has every instruction set already, so a build from git need not make them again.
+    python, site = install(package, tmp_path, GPUKM_BUILD="portable"), tmp_path / "site"
 
     demo = python(site / "bin" / "gpukm", "demo", "--json")
     assert len(json.loads(demo.stdout)["fits"]) == len(CENTROID_METHODS)

@@ -54,14 +54,14 @@ OwnedRows sparse_rows(AnyArray values, AnyArray indices, AnyArray offsets, size_
 
 #ifdef __x86_64__
 
-bool has_avx2() {
+[[maybe_unused]] bool has_avx2() {
     unsigned a, b, c, d;  // older compilers have no name for F16C
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
            __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
            __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
 }
 
-bool has_avx512() {
+[[maybe_unused]] bool has_avx512() {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
            __builtin_cpu_supports("avx512vnni");
@@ -84,8 +84,10 @@ NB_MODULE(_gpukm_cpu, m) {
     define_transport(m);
     define_trees(m);
     nb::list paths;
-#ifdef __x86_64__
+#ifdef GPUKM_BUILT_avx512
     if (has_avx512()) paths.append("avx512");
+#endif
+#ifdef GPUKM_BUILT_avx2
     if (has_avx2()) paths.append("avx2");
 #endif
     paths.append("portable");

@@ -28,7 +28,8 @@ def main():
 
     def cmake(*arguments):
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-        subprocess.run(["cmake", *arguments], env=os.environ | {"PATH": path}, check=True)
+        variables = {"PATH": path, "GPUKM_BUILD": "portable" if emulated() else "native"}
+        subprocess.run(["cmake", *arguments], env=os.environ | variables, check=True)
 
     settings = {
         "CMAKE_BUILD_TYPE": _build_type(),

@@ -48,7 +48,7 @@ def run(*command, **variables):
     return done.stdout.strip()
 
 
-def build(compiler, flags, folder):
+def build(compiler, flags, folder, sets="all"):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
     settings = {
@@ -58,7 +58,8 @@ def build(compiler, flags, folder):
         "Python_EXECUTABLE": sys.executable,
         "nanobind_DIR": run(sys.executable, "-m", "nanobind", "--cmake_dir"),
     }
-    run("cmake", "-G", "Ninja", "-B", folder, *(f"-D{key}={settings[key]}" for key in settings))
+    definitions = (f"-D{key}={settings[key]}" for key in settings)
+    run("cmake", "-G", "Ninja", "-B", folder, *definitions, GPUKM_BUILD=sets)
     run("cmake", "--build", folder, "--parallel", "2")
     (portable,) = folder.glob("_gpukm_cpu_portable*.so")
     return portable
@@ -70,7 +71,7 @@ def passes_the_kernel_tests(extension, **variables):
 
 
 def test_under_the_address_and_undefined_behaviour_sanitizers(tmp_path):
-    extension = build("g++", f"-Og {SANITIZERS}", tmp_path)
+    extension = build("g++", f"-Og {SANITIZERS}", tmp_path, "native")
     assert b"__asan_report" in extension.read_bytes()
     runtimes = (run("g++", f"-print-file-name={name}.so") for name in ("libasan", "libstdc++"))
     options = {"LD_PRELOAD": " ".join(runtimes), "ASAN_OPTIONS": "detect_leaks=0"}

@@ -45,4 +45,6 @@ def test_the_last_variant(file):
 def test_every_variant(file, architecture):
     variants = variants_of(file, architecture)
     ends = list(dict.fromkeys([variants[0], variants[-1]]))
-    check(variants + batched(ends), architecture)
+    # Architectures differ in the registers that a kernel takes, which matters only under a cap.
+    is_capped = "__launch_bounds__" in variants[0].source()
+    check((variants if is_capped or architecture == 90 else ends) + batched(ends), architecture)
