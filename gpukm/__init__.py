@@ -5,7 +5,8 @@ from typing import Any
 
 from gpukm.api import fit, linkage, load
 from gpukm.batch import fit_batch
-from gpukm.choice import Choice, choose_k
+from gpukm.choice import choose_k
+from gpukm.choice.result import Choice
 from gpukm.migrations.modules import keep_released_paths
 from gpukm.models.clustering import Clustering
 from gpukm.models.density.dbscan import DBSCANClustering
@@ -15,6 +16,12 @@ from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
 from gpukm.run.state import Iteration
+from gpukm.scores import (
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    silhouette_samples,
+    silhouette_score,
+)
 
 __version__ = "0.3.0"
 
@@ -36,15 +43,21 @@ __all__ = [
     "MiniBatchKMeans",
     "Mixture",
     "Profile",
+    "calinski_harabasz_score",
     "choose_k",
+    "davies_bouldin_score",
     "fit",
     "fit_batch",
     "linkage",
     "load",
+    "silhouette_samples",
+    "silhouette_score",
 ]
 
 for _function in choose_k, fit, fit_batch, linkage, load:
     _function.__module__ = __name__  # pickles name the public path
+for _score in calinski_harabasz_score, davies_bouldin_score, silhouette_samples, silhouette_score:
+    _score.__module__ = __name__
 keep_released_paths()
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from gpukm import plot as plot
 from gpukm.api import linkage as linkage
 from gpukm.batch import fit_batch as fit_batch
-from gpukm.choice import Choice as Choice
 from gpukm.choice import choose_k as choose_k
+from gpukm.choice.result import Choice as Choice
 from gpukm.data.preprocessing.transform import Missing, Scale
 from gpukm.estimators import DBSCAN as DBSCAN
 from gpukm.estimators import HDBSCAN as HDBSCAN
@@ -28,6 +28,10 @@ from gpukm.models.hierarchy import Hierarchy as Hierarchy
 from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
 from gpukm.run.state import Iteration as Iteration
+from gpukm.scores import calinski_harabasz_score as calinski_harabasz_score
+from gpukm.scores import davies_bouldin_score as davies_bouldin_score
+from gpukm.scores import silhouette_samples as silhouette_samples
+from gpukm.scores import silhouette_score as silhouette_score
 
 __version__: str
 
@@ -49,11 +53,15 @@ __all__ = [
     "MiniBatchKMeans",
     "Mixture",
     "Profile",
+    "calinski_harabasz_score",
     "choose_k",
+    "davies_bouldin_score",
     "fit",
     "fit_batch",
     "linkage",
     "load",
+    "silhouette_samples",
+    "silhouette_score",
 ]
 
 class _Common(TypedDict, total=False):

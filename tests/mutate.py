@@ -29,6 +29,8 @@ LIKELIEST = {  # by the start of a file's path
     "common/axes.cu": ["tests/backends/cuda/test_axes.py"],
     "neighbors/": SEARCHES,
     "hierarchy/": ["tests/backends/test_hierarchy.py"],
+    "common/pair_tile.cuh": ["tests/backends/test_hierarchy.py"],
+    "scores/": ["tests/backends/test_distance_sums.py"],
     "mixture/": ["tests/backends/test_mixture.py"],
     "medians.cu": ["tests/methods/test_medians.py"],
     **dict.fromkeys(
@@ -147,9 +149,14 @@ CHANGES = {
         ("other < table.count;", "other < min(table.count, WARP);"),
         ("other <= own", "false"),
     ],
-    "hierarchy/fill_table.cu": [
+    "common/pair_tile.cuh": [
         ("column < rows.width;", "column < min(rows.width, WARP);"),
         (" + unit / 2", ""),
+    ],
+    "scores/distance_sums.cu": [
+        ("to_fewer_bits(reference, unit)", "reference"),
+        ("double total = *target;", "double total = 0;"),
+        ("multiply(members.weights[place], distance)", "distance"),
     ],
     "mixture/expectation.cu": [
         ("log_prob > highest", "log_prob >= highest"),

@@ -1,4 +1,5 @@
 import itertools
+from unittest.mock import create_autospec
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,9 +8,15 @@ from scipy.sparse import csr_array
 from sklearn.metrics import calinski_harabasz_score, silhouette_samples, silhouette_score
 
 import gpukm
-from gpukm.methods.centroid import silhouette
-from tests.data import blobs, real, shards_of, sparse_rows
-from tests.oracles import assert_same_bits, within
+from gpukm.methods.hierarchy.method import Agglomerative
+from gpukm.scoring import sampled
+from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
+from tests.every_method import assert_same_model
+from tests.oracles import assert_same_bits, partition_cost, within
+
+
+def counted(function):
+    return create_autospec(function, side_effect=function)
 
 
 @pytest.mark.parametrize(("name", "k"), [("s1", 15), ("s2", 15), ("a1", 20)])
@@ -77,7 +84,7 @@ def test_large_clusters_are_thinned_alike_in_any_blocks(weighted, monkeypatch, t
         "sample_weight": weights,
     }
     exact = gpukm.choose_k(X, [2, 4], **options)
-    monkeypatch.setattr(silhouette, "_ALL_ROWS", 1000)
+    monkeypatch.setattr(sampled, "_ALL_ROWS", 1000)
     found = gpukm.choose_k(X, [2, 4], **options)
     assert exact.silhouette != found.silhouette == pytest.approx(exact.silhouette, abs=0.01)
     with within(2e6):
@@ -123,6 +130,8 @@ def test_the_rows_are_uploaded_once(emulator):
         (itertools.cycle([2, 3]), {}, "repeats itself"),
         (range(-(10**12), 5), {}, "each of ks"),
         ([2, 3], {"criterion": "gap"}, "criterion must be"),
+        ([2, 3], {"method": "agglomerative", "distance_threshold": 1}, "no distance_threshold"),
+        ([2, 3], {"method": "dbscan"}, "method must be one of"),
         ([2, 3], {"colour": 1}, "colour"),
         ([2, 3], {"init": np.zeros((2, 3))}, "init has shape"),
     ],
@@ -151,3 +160,39 @@ def test_a_choice_shows_as_a_table():
         assert list(map(float, line[:4])) == pytest.approx(scores, rel=1e-3, nan_ok=True)
         assert line[4:] == ["best, elbow"] * (k == 3)
     assert len({len(line.removesuffix("  best, elbow")) for line in lines}) == 1
+
+
+@pytest.mark.parametrize(
+    ("linkage", "metric"),
+    [
+        ("ward", "euclidean"),
+        ("average", "cosine"),
+        ("single", "manhattan"),
+        ("complete", "haversine"),
+    ],
+)
+def test_a_hierarchy_is_built_once_and_cut(linkage, metric, monkeypatch):
+    X = blobs(90, 2, 3, spread=0.2, dtype=np.float64) / 10
+    options = {"method": "agglomerative", "linkage": linkage, "metric": metric}
+    expected = {k: gpukm.fit(X, k, **options) for k in (1, 2, 3, 5)}
+    monkeypatch.setattr(Agglomerative, "fit", fit := counted(Agglomerative.fit))
+    found = gpukm.choose_k(X, expected, **options)
+    assert fit.call_count == 1
+    for k, model in expected.items():
+        assert_same_model(found.fits[k], model)
+    assert np.isnan(found.silhouette[1])
+    widths = {k: silhouette_score(X, expected[k].labels, metric=metric) for k in (2, 3, 5)}
+    assert {k: found.silhouette[k] for k in widths} == pytest.approx(widths)
+    assert found.best_k == max(widths, key=widths.get)
+    if metric in ("euclidean", "manhattan"):
+        labels = expected[5].labels
+        assert found.inertia[5] == pytest.approx(partition_cost(X, labels))
+        assert found.calinski_harabasz[5] == pytest.approx(calinski_harabasz_score(X, labels))
+
+
+def test_a_hierarchy_of_scaled_rows_with_gaps():
+    X, options = with_gaps(blobs(90, 4, 3)), {"scale": "standard", "missing": "drop"}
+    found = gpukm.choose_k(X, [2, 3], method="agglomerative", **options)
+    assert_same_model(found.fits[2], gpukm.fit(X, 2, method="agglomerative", **options))
+    expected = gpukm.silhouette_score(X, found.fits[2].labels, **options)
+    assert found.silhouette[2] == pytest.approx(expected)

@@ -3,7 +3,8 @@
 Each kind of result is checked once in a process for each GPU and kind of rows, on a small sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -18,9 +19,12 @@ from gpukm.backends.protocol import (
     HostArray,
     Linkage,
     Measure,
+    Members,
+    PairMetric,
     Rows,
     Stopping,
     Sums,
+    Tile,
     center_dtype,
 )
 from gpukm.backends.spans import spans
@@ -120,6 +124,26 @@ def center(
         twin.sums.limbs[...] = gpu.to_host(limbs[:, -1:])
         twin.recenter()
     _require(gpu, "centres", centers, np.array_equal(twin.centers, found))
+
+
+@contextmanager
+def distance_sums(
+    gpu: Any, what: str, tile: Tile, points: Tile, metric: PairMetric, dropped_bits: int
+) -> Iterator[None]:
+    """Around the launch that adds the tile's distances to the points' totals."""
+    if not is_due(gpu, what, points.rows):
+        yield
+        return
+    chosen = _spread(points.rows.shape[0], _ROWS)
+    expected = np.ascontiguousarray(gpu.to_host(points.totals)[:, chosen])
+    yield
+    own = Tile(gpu.to_host(tile.rows), Members(*map(gpu.to_host, tile.members or ())))
+    with host_beside(gpu) as host:
+        sample = Tile(gpu.to_host(gpu.select(points.rows, chosen)), None, expected)
+        host.distance_sums(own.rows, metric, dropped_bits).add(own, sample)
+    _require(
+        gpu, what, points.rows, np.array_equal(gpu.to_host(points.totals)[:, chosen], expected)
+    )
 
 
 def _distances(gpu: Any, rows: Rows, queries: HostArray, measure: Measure) -> HostArray:

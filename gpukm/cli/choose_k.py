@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import gpukm
-from gpukm.choice import CRITERIA, MIXTURE_CRITERIA
+from gpukm.choice.criteria import CRITERIA, MIXTURE_CRITERIA
 from gpukm.cli import options, output, preprocessing, profile, segments
 
 

@@ -2,6 +2,7 @@
 
 import platform
 import warnings
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -98,17 +99,26 @@ def _faults(backend: str) -> list[str]:
         "Ward's linkage": (X[:60], {"method": "agglomerative", "k": 4}),
         "complete linkage": (X[:60], {"method": "agglomerative", "k": 4, "linkage": "complete"}),
     }
+    works = {name: partial(_fitted, rows, own) for name, (rows, own) in cases.items()}
+    works["silhouettes"] = partial(_silhouettes, X[:60])
     faults = []
-    for name, (rows, own) in cases.items():
+    for name, work in works.items():
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", RuntimeWarning)  # of too few iterations
-                fits = [gpukm.fit(rows, backend=each, **own) for each in (backend, "numpy")]
+                found, expected = work(backend), work("numpy")
         except Exception as error:  # reporting it is the point
             faults.append(f"{name} FAILED ({error})")
             FAULTS.clear()  # so that the other families are tried
             continue
-        found, expected = (fit._stored_arrays(labels=True) for fit in fits)
         if not all(np.array_equal(found[each], expected[each]) for each in expected):
             faults.append(f"{name} DIFFER from NumPy")
     return faults
+
+
+def _fitted(rows: Any, options: dict[str, Any], backend: str) -> dict[str, Any]:
+    return gpukm.fit(rows, backend=backend, **options)._stored_arrays(labels=True)
+
+
+def _silhouettes(rows: Any, backend: str) -> dict[str, Any]:
+    return {"rows": gpukm.silhouette_samples(rows, np.arange(len(rows)) % 4, backend=backend)}

@@ -86,7 +86,7 @@ class LocalData:
 
         def stream() -> Iterator[Block]:
             for block in self.blocks():
-                yield from map(transform, _split(block, most_rows))
+                yield from map(transform, split_block(block, most_rows))
 
         streamed = replace(
             self, shape=(n, d), dtype=dtype, resident=None, stream=stream, sparse=sparse
@@ -153,7 +153,7 @@ class BlockJoiner:
         self._pending, self._pending_rows = [], 0
 
 
-def _split(block: Block, most_rows: int) -> Iterator[Block]:
+def split_block(block: Block, most_rows: int) -> Iterator[Block]:
     if len(block) <= most_rows:
         yield block
         return

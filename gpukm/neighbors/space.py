@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, hstack, issparse
 
+from gpukm.backends.arcs import angles
 from gpukm.backends.numpy.reference import finished
 from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, OnProgress, Rows
 from gpukm.data.budget import DataShape
@@ -123,5 +124,5 @@ def limit_for(distance: float, metric: str) -> float:
 def reported(references: HostArray, metric: str) -> HostArray:
     """Converts reference distances to the metric's units."""
     if metric in SPHERES:
-        return sphere.angles(references) * SPHERES[metric].radius
+        return angles(references) * SPHERES[metric].radius
     return finished(references, METRICS[metric])

@@ -15,7 +15,6 @@ _HALF_PI_HIGH = math.floor(math.pi / 2 * 2**40) / 2**40  # its small multiples a
 _HALF_PI_LOW = (math.pi / 2 - _HALF_PI_HIGH) + 6.123233995736766e-17  # the rest of π/2
 _SINE = [(-1) ** i / math.factorial(2 * i + 1) for i in range(9)]
 _COSINE = [(-1) ** i / math.factorial(2 * i) for i in range(9)]
-_ARCTANGENT = [(-1) ** i / (2 * i + 1) for i in range(9)]
 _LARGEST = np.array([math.pi / 2, 2 * math.pi]) * (1 + 2.0**-10)  # float16 may round them up
 
 
@@ -42,15 +41,6 @@ def squared_chord(angle: float) -> float:
         return 5.0  # above the largest squared chord, 4, even after rounding
     chord = 2 * float(_sine_and_cosine(np.array([angle / 2]))[0][0])
     return chord * chord
-
-
-def angles(squared_chords: HostArray) -> HostArray:
-    """The angles of squared chords. Halving them first keeps the arctangent's series short."""
-    squared_sines = np.minimum(squared_chords / 4, 1)
-    tangents = np.sqrt(squared_sines) / (1 + np.sqrt(1 - squared_sines))
-    for _ in range(3):
-        tangents /= 1 + np.sqrt(1 + tangents * tangents)
-    return np.asarray(32 * tangents * polyval(tangents * tangents, _ARCTANGENT))
 
 
 def _sine_and_cosine(angles: HostArray) -> tuple[HostArray, HostArray]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from gpukm.choice import Choice
+from gpukm.choice.result import Choice
 from gpukm.plot.figures import figure_for
 
 

@@ -37,6 +37,15 @@ def test_the_picture_has_the_dendrogram(run):
     assert "Average linkage of 60 rows: 3 clusters" in Path("tree.svg").read_text()
 
 
+def test_choose_k_cuts_one_tree(run):
+    line = "choose-k X.csv -k 2-5 --method agglomerative --linkage average --output out.csv --json"
+    report = json.loads(run(line).stdout)
+    widths = {k: gpukm.silhouette_score(X, MODEL.cut(k).labels) for k in range(2, 6)}
+    assert {each["k"]: each["silhouette"] for each in report["scores"]} == pytest.approx(widths)
+    best = MODEL.cut(max(widths, key=widths.get))
+    assert pd.read_csv("out.csv")["cluster"].tolist() == best.labels.tolist()
+
+
 def test_refusals(run):
     assert "k, or --distance-threshold" in run(FIT, 1).output
     run("fit X.csv -k 2 --model centres")

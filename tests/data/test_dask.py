@@ -222,6 +222,17 @@ def test_estimators_saved_models_and_choose_k(client, tmp_path):
     assert choices[0].silhouette == choices[1].silhouette
 
 
+def test_scores(client):
+    labels, options = np.arange(3000) % 5 - 1, {"ignore_noise": True, "backend": "numpy"}
+    for score, metric in [
+        (gpukm.silhouette_samples, {}),
+        (gpukm.silhouette_samples, {"metric": "cosine"}),
+        (gpukm.davies_bouldin_score, {}),
+    ]:
+        found, expected = (score(each, labels, **metric, **options) for each in (chunked(X), X))
+        np.testing.assert_equal(found, expected)
+
+
 @pytest.mark.parametrize("method", ["medians", "medoids", "minibatch"])
 def test_other_methods_say_what_to_use(client, method):
     with pytest.raises(ValueError, match=r"cannot run on a Dask cluster; use 'lloyd' or"):

@@ -66,5 +66,6 @@ def steps():
         _table("search", "gpu_search", 30),
         _table("density", "gpu_density", 40),
         _table("linkage", "gpu_linkage", 15),
+        _table("scores", "gpu_scores", 5),
         _table("mixture", "gpu_mixture", 0),
     ]

@@ -140,6 +140,7 @@ def test_the_other_tables(sections):
     assert len(density) == 4
     assert all(int(row[5]) > 1 and row[7:] == ["1.0000", "yes"] for row in density)
     assert [row[-1] for row in table_rows(sections["linkage"])] == ["yes"] * 8
+    assert [row[-1] for row in table_rows(sections["scores"])] == ["yes"]
 
     ours = [row for row in table_rows(sections["timings"]) if row[1] == "gpukm"]
     loops = [row for row in table_rows(sections["timings"]) if row[1] == "CuPy GEMM loop"]

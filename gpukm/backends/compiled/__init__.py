@@ -8,6 +8,7 @@ from gpukm.backends.compiled import (
     neighbors,
     projection,
     reference,
+    scores,
     seeding,
     seeding_steps,
     stats,
@@ -45,6 +46,7 @@ class CompiledBackend(CompiledCpu):
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
     pair_table = table.pair_table
+    distance_sums = scores.distance_sums
     state_bytes = _assignment.state_bytes
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost

@@ -11,6 +11,7 @@ from gpukm.backends.cuda import (
     neighbors,
     projection,
     reference,
+    scores,
     seeding,
     stats,
     sums,
@@ -52,6 +53,7 @@ class CudaBackend(Gpu):
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
     pair_table = table.pair_table
+    distance_sums = scores.distance_sums
     add_rows = sums.add_rows
     state_bytes = _assignment.state_bytes
     draw_by_cost = seeding.draw_by_cost

@@ -13,6 +13,7 @@ from gpukm.backends.numpy import (
     neighbors,
     projection,
     reference,
+    scores,
     seeding,
     seeding_steps,
     stats,
@@ -60,6 +61,7 @@ class NumpyBackend(Cpu):
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
     pair_table = table.pair_table
+    distance_sums = scores.distance_sums
     add_rows = sums.add_rows
     draw_by_cost = seeding.draw_by_cost
     pairs_within = seeding.pairs_within

@@ -21,6 +21,7 @@ from gpukm.backends.protocol.hierarchy import Agglomeration, HierarchyOps, Linka
 from gpukm.backends.protocol.mixture import MixtureOps, Posterior
 from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
+from gpukm.backends.protocol.scores import DistanceSums, Members, PairMetric, ScoreOps, Tile
 from gpukm.backends.protocol.search import SearchOps
 from gpukm.backends.protocol.sketches import Hadamard, SketchOps
 from gpukm.backends.protocol.stats import StatsOps
@@ -37,28 +38,33 @@ __all__ = [
     "Clusters",
     "DeviceOps",
     "DistanceOps",
+    "DistanceSums",
     "Drawn",
     "Hadamard",
     "HierarchyOps",
     "HostArray",
     "Linkage",
     "Measure",
+    "Members",
     "MixtureOps",
     "NeighborIndex",
     "NeighborOps",
     "OnProgress",
+    "PairMetric",
     "PairSearch",
     "Pairs",
     "Posterior",
     "Potential",
     "Queries",
     "Rows",
+    "ScoreOps",
     "SearchOps",
     "SketchOps",
     "StatsOps",
     "Status",
     "Stopping",
     "Sums",
+    "Tile",
     "TransferOps",
     "center_dtype",
 ]
@@ -75,6 +81,7 @@ class Backend(
     HierarchyOps,
     SketchOps,
     MixtureOps,
+    ScoreOps,
     Protocol,
 ):
     """All the operations. A function that needs only one group asks for that."""

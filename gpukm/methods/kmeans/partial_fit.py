@@ -13,7 +13,7 @@ from gpukm.data.inputs import checked_weights
 from gpukm.data.session import Session
 from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.problem import inertia_and_labels
-from gpukm.methods.centroid.scores import cluster_means
+from gpukm.methods.kmeans.batch_means import cluster_means
 from gpukm.methods.kmeans.minibatch import Tuning
 from gpukm.methods.kmeans.reassignment import USUAL_RATIO, drawn_rows, light_centers
 from gpukm.models.clustering import Clustering

@@ -1,4 +1,4 @@
-"""What `choose_k` reports of mixtures. Only the silhouette needs any rows again."""
+"""What `choose_k` reports of mixtures, beside the silhouette. None of it needs the rows again."""
 
 import math
 from functools import partial
@@ -6,25 +6,19 @@ from functools import partial
 import numpy as np
 
 from gpukm.backends.mixture.components import Components
-from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows
+from gpukm.backends.protocol import Array, Backend, HostArray, Rows
 from gpukm.data.dataset import Dataset
 from gpukm.data.preprocessing.transform import Preprocessing
-from gpukm.data.sample import SampleIndices
-from gpukm.methods.centroid.silhouette import silhouettes
 from gpukm.methods.mixture.method import GaussianMixture
 from gpukm.methods.mixture.spreads import ColumnSpreads
-from gpukm.models.mixture.gaussians import Gaussians
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.mixture.scoring import Likelihood, log_volume
+from gpukm.scoring.labelling import LabelRows
+from gpukm.scoring.spreads import calinski_harabasz
 
 
 def mixture_scores(
-    fits: dict[int, Mixture],
-    method: GaussianMixture,
-    data: Dataset,
-    indices: SampleIndices,
-    learned: Preprocessing,
-    key: int,
+    fits: dict[int, Mixture], method: GaussianMixture, data: Dataset, learned: Preprocessing
 ) -> dict[str, dict[int, float]]:
     """Each score's curve, by name. The `fits` are of the rows as `learned` has scaled them."""
     weights, n, added = data.weights, data.shape[0], method.regularizer(ColumnSpreads(data)).amounts
@@ -34,26 +28,19 @@ def mixture_scores(
         gaussians = model._gaussians
         likelihood = Likelihood(model.log_likelihood - log_volume(learned), float(weight))
         within = gaussians.weights @ np.maximum(gaussians.variances - added, 0).sum(axis=1)
+        inertia, masses = float(weight * within), weight * gaussians.weights
         found[k] = {
-            "inertia": float(weight * within),
-            "calinski_harabasz": _calinski_harabasz(gaussians, within, int(counted)),
+            "inertia": inertia,
+            "calinski_harabasz": calinski_harabasz(masses, gaussians.means, inertia, int(counted)),
             "bic": likelihood.bic(model.n_parameters),
             "aic": likelihood.aic(model.n_parameters),
         }
-    curves = {name: {k: each[name] for k, each in found.items()} for name in found[max(found)]}
-    labellers = {k: partial(_likeliest, each._gaussians.components) for k, each in fits.items()}
-    widths = silhouettes(data, indices, labellers, Measure.EUCLIDEAN, data.stats().extent, key)
-    return curves | {"silhouette": widths}
+    return {name: {k: each[name] for k, each in found.items()} for name in found[max(found)]}
+
+
+def labeller_of(model: Mixture) -> LabelRows:
+    return partial(_likeliest, model._gaussians.components)
 
 
 def _likeliest(components: Components, backend: Backend, rows: Rows, positions: HostArray) -> Array:
     return backend.posterior(rows, components).labels
-
-
-def _calinski_harabasz(gaussians: Gaussians, within: float, n: int) -> float:
-    """`within` is a row's mean squared distance from the means, weighted by responsibility."""
-    weights, means, k = gaussians.weights, gaussians.means, np.count_nonzero(gaussians.weights)
-    between = weights @ np.square(means - weights @ means).sum(axis=1)
-    if k < 2:
-        return np.nan
-    return float(between * (n - k) / (within * (k - 1))) if within > 0 else np.inf

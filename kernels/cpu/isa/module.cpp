@@ -11,6 +11,7 @@ void define_sketches(nb::module_ m);
 void define_neighbors(nb::module_ m);
 void define_hierarchy(nb::module_ m);
 void define_mixture(nb::module_ m);
+void define_scores(nb::module_ m);
 }  // namespace gpukm::GPUKM_ISA
 
 #define GPUKM_MODULE(name) NB_MODULE(name, m)  // expands the name before it is pasted
@@ -24,4 +25,5 @@ GPUKM_MODULE(GPUKM_MODULE_NAME) {
     define_neighbors(m);
     define_hierarchy(m);
     define_mixture(m);
+    define_scores(m);
 }

@@ -72,6 +72,13 @@ def test_each_kind_of_result_is_checked(break_kernel, what):
         gpukm.fit(X, backend="cuda", **options)
 
 
+@pytest.mark.slow
+def test_a_silhouettes_totals_are_checked(break_kernel):
+    break_kernel("? sqrt(rounded)", "? rounded")
+    with pytest.raises(RuntimeError, match="computed wrong sums of euclidean distances"):
+        gpukm.silhouette_score(X, np.arange(90) % 4, backend="cuda")
+
+
 def test_nothing_from_a_faulty_gpu_stays_in_a_checkpoint(break_kernel, tmp_path):
     break_kernel(*WRONG_LABELS)
     with pytest.raises(RuntimeError, match="computed wrong labels"):

@@ -11,6 +11,7 @@ from gpukm.backends.cuda.hierarchy.table import TILE_ROWS as TABLE_TILE_ROWS
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.mixture import STRIP
+from gpukm.backends.cuda.scores import THREADS as SCORE_THREADS
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.planning import GROUP, INT8
 from gpukm.backends.cuda.screens.task import Reducer
@@ -145,6 +146,8 @@ def plain_variants():
             yield Variant.of("common/recheck.cu", **measured, THREADS=THREADS)
             yield Variant.of("seeding.cu", **measured, PARTIAL_SUMS=PARTIAL_SUMS)
             yield Variant.of("pairs.cu", **measured)
+            tiles = {"TILE_ROWS": TABLE_TILE_ROWS, "THREADS": SCORE_THREADS}
+            yield Variant.of("scores/distance_sums.cu", **measured, **tiles)
         for limbs in limb_counts:
             yield Variant.of("sums.cu", **rows, LIMBS=limbs)
         if sparse:

@@ -15,9 +15,10 @@ from scipy.spatial.distance import cdist
 import gpukm
 from bench.gpu_paths import DENSE, Path, forced
 from gpukm.backends import axes, select_backend
-from gpukm.backends.protocol import Linkage, Measure
+from gpukm.backends.protocol import Linkage, Measure, PairMetric
 from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
+from tests.backends.test_distance_sums import check_sums, unit_vectors
 from tests.backends.test_neighbors import check_searches, nearest_outside, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
 from tests.mixtures import assert_same_mixture
@@ -230,6 +231,15 @@ def check_mixtures():
         assert_same_mixture(*fits)
 
 
+def check_scores():
+    gpu = select_backend("cuda", None, None)
+    with gpu.activate():
+        check_sums(gpu, blobs(9, 35, 3), blobs(67, 35, 3), PairMetric.EUCLIDEAN, 17)
+        check_sums(gpu, unit_vectors(9, 0), unit_vectors(11, 1), PairMetric.ARC, 0)
+        sparse = csr_array(sparse_rows(43, 35, 3))
+        check_sums(gpu, sparse[:23], sparse[23:], PairMetric.MANHATTAN, 17)
+
+
 def main():
     import cupy
 
@@ -247,6 +257,7 @@ def main():
         check_density()
         check_hierarchy()
         check_mixtures()
+        check_scores()
     print("Every case equals NumPy, bit for bit.")
 
 

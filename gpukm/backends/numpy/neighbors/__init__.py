@@ -1,5 +1,6 @@
 """Neighbour searches by brute force, from bounds on every pair's distance."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +33,14 @@ class NumpyIndex(BruteForce):
         super().__init__(cpu.budget, rows.shape[0], rows.shape[0], on_progress)
         self._cpu, self._rows, self._manhattan = cpu, rows, manhattan
         self._term = np.abs if manhattan else np.square
+
+    def table(self, queries: Rows, rounded: Callable[[HostArray], HostArray]) -> HostArray:
+        """Every distance, [query, row], after a rounding that keeps their order."""
+        bounds = self._bounds(queries)
+        values = rounded(bounds.upper)
+        doubtful = np.nonzero(rounded(bounds.lower) != values)
+        values[doubtful] = rounded(self._distances(queries, bounds, doubtful))
+        return values
 
     def _wide(self, queries: Queries) -> Rows:
         return (self._rows[queries] if is_own(queries) else queries).astype(np.float64)

@@ -1,0 +1,1 @@
+"""How well labels fit the rows. `gpukm.scores` and `choose_k` both compute their scores here."""
