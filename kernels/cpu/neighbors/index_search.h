@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -28,10 +29,10 @@ template <class Asked>
 class TaskOf final : public Task {
    public:
     TaskOf(const Index& index, const QueryList& list, Asked reducer)
-        : Task(list.size), index_(index), list_(list), reducer_(std::move(reducer)) {}
+        : Task(list.size), index_(index), list_(list), reducer_(new Asked(std::move(reducer))) {}
 
     size_t run(Span span) override {
-        std::conditional_t<Asked::kKeepsNearest, Asked, Asked&> reducer = reducer_;
+        std::conditional_t<Asked::kKeepsNearest, Asked, Asked&> reducer = *reducer_;
         QueryBatch<Asked> batch(index_, list_, reducer);
         for (size_t first = span.first; first < span.end; first += batch.most_queries()) {
             const Span queries{first, std::min(span.end, first + batch.most_queries())};
@@ -49,7 +50,8 @@ class TaskOf final : public Task {
    private:
     const Index& index_;
     const QueryList list_;
-    Asked reducer_;
+    // A reducer may be aligned to a cache line, but nanobind frees a task as a plain `Task`.
+    const std::unique_ptr<Asked> reducer_;
 };
 
 }  // namespace gpukm::GPUKM_ISA

@@ -44,7 +44,7 @@ def run(*command, **variables):
     done = subprocess.run(
         command, cwd=ROOT, env=inherited | variables, text=True, capture_output=True
     )
-    assert done.returncode == 0, (done.stdout + done.stderr)[-6000:]
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[:6000]
     return done.stdout.strip()
 
 
