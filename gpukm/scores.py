@@ -12,7 +12,6 @@ from gpukm import checks
 from gpukm.api import preprocess
 from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Block, HostArray
-from gpukm.backends.protocol.hierarchy import MOST_UNROUNDED_COLUMNS
 from gpukm.data.budget import MemoryNeeds, least_budget
 from gpukm.data.dataset import Dataset
 from gpukm.data.labels import NOISE, label_numbers
@@ -35,7 +34,7 @@ _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}  # s
 _LINEAR = "cosine", "sqeuclidean"
 _METRICS = *PAIR_METRICS, *_LINEAR, "precomputed", *_ALIASES
 # A wide row's distances keep 36 bits. With more, a product would leave too many in doubt.
-_DROPPED_BITS = 53 - 36
+_MOST_UNROUNDED_COLUMNS, _DROPPED_BITS = 16, 53 - 36
 _ROW_BYTES = 48  # on the host: the labels, the weights and the results
 
 
@@ -244,7 +243,7 @@ def _from_pairs(rows: _Labelled) -> HostArray:
     if rows.metric in SPHERES:
         data = unit_vectors(data, rows.metric)
     data.stats()
-    dropped_bits = _DROPPED_BITS * (data.shape[1] > MOST_UNROUNDED_COLUMNS)
+    dropped_bits = _DROPPED_BITS * (data.shape[1] > _MOST_UNROUNDED_COLUMNS)
     totals = PairTotals(Clusterings({rows.k: rows.label}), PAIR_METRICS[rows.metric], dropped_bits)
     kept, widths = np.flatnonzero(rows.labels != NOISE), np.zeros(len(rows.labels))
     on_progress = partial(rows.run.show_stage, "distances")

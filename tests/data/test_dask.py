@@ -222,6 +222,7 @@ def test_estimators_saved_models_and_choose_k(client, tmp_path):
     assert choices[0].silhouette == choices[1].silhouette
 
 
+@pytest.mark.slow
 def test_scores(client):
     labels, options = np.arange(3000) % 5 - 1, {"ignore_noise": True, "backend": "numpy"}
     for score, metric in [

@@ -173,7 +173,7 @@ def test_a_fit_of_scaled_rows_with_gaps():
     assert found[3] == pytest.approx(metrics.calinski_harabasz_score(scaled, labels[kept]))
 
 
-@pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.parametrize("d", [2, pytest.param(40, marks=pytest.mark.slow)])
 def test_the_same_bits_from_files_within_a_limit(d, tmp_path):
     X = blobs(1500, d, 4)
     labels = some_labels(X, 4 if d > 2 else 60)
@@ -193,14 +193,24 @@ def test_the_same_bits_in_plain_numpy(monkeypatch):
     np.testing.assert_equal(every_score(X, labels), expected)
 
 
-def test_the_same_bits_on_a_gpu(cuda):
+def test_the_same_bits_on_a_gpu_in_several_chunks(cuda):
+    X = blobs(70, 35, 4)
+    score = partial(gpukm.silhouette_samples, X, some_labels(X) - 1, ignore_noise=True)
+    np.testing.assert_equal(score(backend=cuda, memory_limit="40KB"), score(backend="numpy"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sparse", [False, True])
+def test_every_score_of_rows_on_a_gpu(cuda, sparse):
     import cupy
 
-    X = blobs(40, 35, 4)
-    labels = some_labels(X) - 1
-    expected = every_score(X, labels, ignore_noise=True, backend="numpy")
-    found = every_score(cupy.asarray(X), cupy.asarray(labels), ignore_noise=True, backend=cuda)
-    np.testing.assert_equal([found[0].get(), found[1].get(), *found[2:]], expected)
+    X = sparse_rows(40, 35, 4)
+    labels, rows = some_labels(X) - 1, csr_array(X) if sparse else X
+    expected = every_score(rows, labels, ignore_noise=True, backend="numpy")
+    rows = rows if sparse else cupy.asarray(X)
+    found = every_score(rows, cupy.asarray(labels), ignore_noise=True, backend=cuda)
+    widths = [each if sparse else each.get() for each in found[:2]]
+    np.testing.assert_equal(widths + found[2:], expected)
 
 
 def test_the_cosine_silhouette_computes_no_pairs():

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "common/base.h"
-#include "common/pair_tiles.h"
 #include "common/reference.h"
 #include "common/rows.h"
 #include "common/simd.h"
 #include "hierarchy/pair_table.h"
+#include "hierarchy/pair_tiles.h"
 
 namespace gpukm::GPUKM_ISA {
 

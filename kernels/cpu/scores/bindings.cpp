@@ -10,6 +10,13 @@
 
 namespace gpukm::GPUKM_ISA {
 
+inline void check_pair(const DistanceTable& table, const Rows& rows, const Rows& points,
+                       bool sparse) {
+    require(rows.d == table.d && points.d == table.d && rows.type == points.type &&
+                rows.sparse() == sparse && points.sparse() == sparse,
+            "the rows and the points must be of one kind");
+}
+
 void define_scores(nb::module_ m) {
     nb::class_<DistanceTable>(m, "DistanceTable")
         .def(
@@ -23,17 +30,27 @@ void define_scores(nb::module_ m) {
                 new (self) DistanceTable(rule, data_of(origin, d), d);
             },
             "metric"_a, "dropped_bits"_a, "d"_a, optional_array("origin"))
-        .def("fill",
+        .def("fill_dense",
              [](DistanceTable& self, nb::handle tasks, const OwnedRows& rows,
                 const OwnedRows& points) {
-                 require(rows.d == self.d && points.d == self.d && rows.type == points.type &&
-                             rows.sparse() == points.sparse(),
-                         "the rows and the points must be of one kind");
+                 check_pair(self, rows, points, false);
+                 const auto fill = rows.type == Rows::kFloat64 ? &DistanceTable::fill_dense<double>
+                                                               : &DistanceTable::fill_dense<float>;
                  nb::gil_scoped_release unlocked;
-                 if (rows.type == Rows::kFloat64)
-                     self.fill<double>(threads_of(tasks), rows, points, &rows == &points);
-                 else
-                     self.fill<float>(threads_of(tasks), rows, points, &rows == &points);
+                 (self.*fill)(threads_of(tasks), rows, points, &rows == &points);
+             })
+        .def("fill_sparse",
+             [](DistanceTable& self, nb::handle tasks, const OwnedRows& rows,
+                const OwnedRows& points, const OwnedRows& centred_rows,
+                const OwnedRows& centred_points) {
+                 check_pair(self, rows, points, true);
+                 check_pair(self, typed<double>(centred_rows), centred_points, true);
+                 require(centred_rows.n == rows.n && centred_points.n == points.n,
+                         "each row needs a centred one");
+                 const auto fill = rows.type == Rows::kFloat64 ? &DistanceTable::fill_sparse<double>
+                                                               : &DistanceTable::fill_sparse<float>;
+                 nb::gil_scoped_release unlocked;
+                 (self.*fill)(threads_of(tasks), rows, points, centred_rows, centred_points);
              })
         .def(
             "add",

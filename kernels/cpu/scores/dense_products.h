@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "common/base.h"
-#include "common/pair_tiles.h"
 #include "common/reference.h"
 #include "common/rows.h"
 #include "common/simd.h"
@@ -27,17 +26,23 @@ void grow(Buffer<T>& buffer, size_t size) {
 
 class DenseProducts {
    public:
+    // A tile of kGroup rows and kPanel points fills 12 registers.
+    static constexpr size_t kGroup = 6, kVectors = 2, kPanel = kVectors * kLanes<double>;
+
     Buffer<double> row_norms, point_norms;
 
     DenseProducts(const double* origin, size_t d)
-        : d_(d), chunks_((d + kDepth - 1) / kDepth), origin_(origin, origin + d) {}
+        : d_(d),
+          chunks_(d / kMostDepth + 1),
+          depth_((d + chunks_ - 1) / chunks_),
+          origin_(origin, origin + d) {}
 
     // A bound on the error of norms - 2 * product, as a share of the norms. With u the unit
     // roundoff, the product's terms are rounded at most `depth` times, and those of the norms and
     // of the reference distance, which is at most twice the norms, `lane` times and twice more. The
     // centring adds 4u, the bounds' own operations 5u, and second-order errors less than 3u.
     double slack() const {
-        const double depth = std::min(d_, kDepth) + chunks_, lane = d_ / kReferenceLanes + 7;
+        const double depth = depth_ + chunks_, lane = d_ / kReferenceLanes + 7;
         return (depth + 3 * lane + 16) * 0x1p-53;
     }
 
@@ -67,11 +72,11 @@ class DenseProducts {
     void multiply(Span rows, Span points, double* out, size_t stride) const {
         const size_t first_group = rows.first / kGroup;
         const size_t groups = (rows.end - rows.first + kGroup - 1) / kGroup;
-        const size_t ahead = round_up(kDepth * kPanel * sizeof(double) / groups, kCacheLine);
+        const size_t ahead = round_up(depth_ * kPanel * sizeof(double) / groups, kCacheLine);
         for (size_t chunk = 0; chunk < chunks_; chunk++) {
             for (size_t point = points.first; point < points.end; point += kPanel) {
                 const double* panel = &panels_[point * d_];
-                const char* next = (const char*)(panel + chunk * kDepth * kPanel);
+                const char* next = (const char*)(panel + chunk * depth_ * kPanel);
                 if (point + kPanel < points.end) next += kPanel * d_ * sizeof(double);
                 for (size_t i = 0; i < groups; i++) {
                     const size_t group = first_group + i;
@@ -83,8 +88,7 @@ class DenseProducts {
     }
 
    private:
-    static constexpr size_t kGroup = kOtherRows, kPanel = kOwnRows;
-    static constexpr size_t kDepth = 160;  // the columns of a chunk: a panel's part stays in L1
+    static constexpr size_t kMostDepth = 208;  // of a chunk of columns: a panel's stays in L1
 
     // Rows past the last are at the origin.
     template <class Real>
@@ -106,7 +110,7 @@ class DenseProducts {
         u32 *const columns = &columns_[group * d_], *const starts = &starts_[group * (chunks_ + 1)];
         size_t kept = 0;
         for (size_t chunk = 0; chunk < chunks_; starts[++chunk] = kept) {
-            for (size_t i = chunk * kDepth; i < std::min(d_, (chunk + 1) * kDepth); i++) {
+            for (size_t i = chunk * depth_; i < std::min(d_, (chunk + 1) * depth_); i++) {
                 u64 bits = 0;
                 GPUKM_UNROLL
                 for (size_t r = 0; r < kGroup; r++)
@@ -130,33 +134,34 @@ class DenseProducts {
     GPUKM_INLINE void add_tile(size_t group, size_t chunk, const double* panel, double* out,
                                size_t stride) const {
         const u32* const starts = &starts_[group * (chunks_ + 1) + chunk];
-        const u32 *column = &columns_[group * d_] + starts[0], *end = column + starts[1] - starts[0];
+        const u32* column = &columns_[group * d_] + starts[0];
+        const u32* const end = &columns_[group * d_] + starts[1];
         const double* values = &groups_[group * kGroup * d_] + starts[0] * kGroup;
         GPUKM_UNROLL
         for (size_t r = 0; r < kGroup; r++) prefetch(out + r * stride, kPanel * sizeof(double));
-        Doubles sums[kGroup][kOwnVectors] = {};
+        Doubles sums[kGroup][kVectors] = {};
         _Pragma("GCC unroll 2") for (; column < end; column++, values += kGroup) {
-            Doubles lanes[kOwnVectors];
+            Doubles lanes[kVectors];
             GPUKM_UNROLL
-            for (size_t v = 0; v < kOwnVectors; v++)
+            for (size_t v = 0; v < kVectors; v++)
                 lanes[v] = load(panel + *column * kPanel + v * kLanes<double>);
             GPUKM_UNROLL
             for (size_t r = 0; r < kGroup; r++) {
                 const Doubles value = broadcast(values[r]);
                 GPUKM_UNROLL
-                for (size_t v = 0; v < kOwnVectors; v++)
+                for (size_t v = 0; v < kVectors; v++)
                     sums[r][v] = multiply_add(lanes[v], value, sums[r][v]);
             }
         }
         GPUKM_UNROLL
-        for (size_t i = 0; i < kGroup * kOwnVectors; i++) {
-            double* const to = out + i / kOwnVectors * stride + i % kOwnVectors * kLanes<double>;
-            const Doubles sum = sums[i / kOwnVectors][i % kOwnVectors];
+        for (size_t i = 0; i < kGroup * kVectors; i++) {
+            double* const to = out + i / kVectors * stride + i % kVectors * kLanes<double>;
+            const Doubles sum = sums[i / kVectors][i % kVectors];
             store(to, chunk ? load(to) + sum : sum);
         }
     }
 
-    const size_t d_, chunks_;
+    const size_t d_, chunks_, depth_;
     const Buffer<double> origin_;
     Buffer<double> groups_;  // [group][kept column][row]
     Buffer<u32> columns_;    // [group][kept column]: which column that is

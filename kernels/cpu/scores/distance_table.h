@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "common/base.h"
-#include "common/pair_tiles.h"
+#include "common/panel_distances.h"
 #include "common/reference.h"
 #include "common/rows.h"
 #include "common/simd.h"
@@ -34,13 +34,10 @@ class DistanceTable {
     size_t rows() const { return rows_; }
     size_t points() const { return points_; }
 
-    // If the rows are the points, a dense pair is computed only once.
+    // If the rows are the points, a pair is computed only once.
     template <class Real>
-    void fill(const Threads& threads, const Rows& rows, const Rows& points, bool are_same) {
-        rows_ = rows.n, points_ = points.n;
-        stride_ = round_up(points_, 2 * kStrip) + kStrip;  // a power of two would thrash the cache
-        grow(values_, round_up(rows_, kOtherRows) * stride_);
-        if (rows.sparse()) return fill_sparse<Real>(threads, rows, points);
+    void fill_dense(const Threads& threads, const Rows& rows, const Rows& points, bool are_same) {
+        resize(rows.n, points.n);
         if (by_products_) products_.pack<Real>(threads, rows, points);
         const size_t down = (rows_ + kBlock - 1) / kBlock, across = (points_ + kBlock - 1) / kBlock;
         threads.for_each(down * across, kBlock * kBlock * (2 + 0.1 * rows.d), [&](size_t block) {
@@ -50,13 +47,31 @@ class DistanceTable {
             const Span other{left, std::min(left + kBlock, points_)};
             if (by_products_)
                 by_products<Real>(rows, own, points, other);
-            else if (rule_.manhattan())
-                by_differences<Real, Term::kAbsolute>(rows, own, points, other);
             else
-                by_differences<Real, Term::kSquare>(rows, own, points, other);
+                by_differences<Real>(rows, own, points, other);
             for (size_t row = own.first; row < own.end; row++)
                 rule_.finish(&at(row, left), other.end - left);
             if (are_same && left > top) mirror(own, other);
+        });
+    }
+
+    // The `centred` rows and points are float64, and less one origin.
+    template <class Real>
+    void fill_sparse(const Threads& threads, const Rows& rows, const Rows& points,
+                     const Rows& centred_rows, const Rows& centred_points) {
+        resize(rows.n, points.n);
+        const bool manhattan = rule_.manhattan();
+        const SparseProducts products(centred_points, manhattan);
+        threads.for_each(rows_, 10.0 * points_, [&](size_t row) {
+            const SparseRow<Real> given(rows, row);
+            const SparseRow<double> x(centred_rows, row);
+            const auto exact = [&](size_t point) {
+                return merged_distance(given, SparseRow<Real>(points, point), manhattan);
+            };
+            products.multiply(x, &at(row, 0));
+            rule_.settle(&at(row, 0), points_, reference_norm(x.values, x.size, manhattan),
+                         products.norms.data(), products.slack(x, d), exact);
+            rule_.finish(&at(row, 0), points_);
         });
     }
 
@@ -70,16 +85,25 @@ class DistanceTable {
             Buffer<double> strip(depth * kStrip);
             for (size_t first = span.first * kStrip; first < span.end * kStrip; first += kStrip) {
                 const size_t width = std::min(kStrip, count - first);
-                transposed ? copy_rows(first, width, strip.data()) : copy_points(first, strip.data());
+                if (transposed)
+                    copy_rows(first, width, strip.data());
+                else
+                    copy_points(first, strip.data());
                 add_strip(strip.data(), members, width, totals + first, count);
             }
         });
     }
 
    private:
-    static constexpr size_t kBlock = 192;  // a task's side; a multiple of kOwnRows and kOtherRows
+    static constexpr size_t kBlock = 192;  // a task's side; a multiple of every group and panel
     static constexpr size_t kStrip = 16, kStripVectors = kStrip / kLanes<double>;
-    static constexpr size_t kCachedValues = 1 << 15;
+    static constexpr size_t kCachedValues = 1 << 14;  // of the points, in about L2
+
+    void resize(size_t rows, size_t points) {
+        rows_ = rows, points_ = points;
+        stride_ = round_up(points, 2 * kStrip) + kStrip;  // a power of two would thrash the cache
+        grow(values_, round_up(rows, DenseProducts::kGroup) * stride_);
+    }
 
     double& at(size_t row, size_t point) { return values_[row * stride_ + point]; }
 
@@ -98,44 +122,23 @@ class DistanceTable {
         }
     }
 
-    template <class Real, Term kTerm>
+    template <class Real>
     void by_differences(const Rows& rows, Span own, const Rows& points, Span other) {
-        const size_t cached = std::min(round_up(kCachedValues / d + 1, kOwnRows), kBlock);
+        const size_t cached = std::min(round_up(kCachedValues / d + 1, kPanelCenters), kBlock);
         RowReader<Real> row_reader(rows), point_reader(points);
-        PairTiles<kTerm> tiles(d, cached);
-        Buffer<double> widened(kOtherRows * d);
+        Buffer<double> panels(cached * d), widened(d);
         for (size_t left = other.first; left < other.end; left += cached) {
             const size_t count = std::min(cached, other.end - left);
             for (size_t i = 0; i < count; i++) {
-                std::copy_n(point_reader[left + i], d, widened.data());
-                tiles.put_own(i, widened.data());
+                const size_t lane = i % kPanelCenters;
+                lay_out_columns(point_reader[left + i], 1, d, &panels[(i - lane) * d + lane]);
             }
-            for (size_t top = own.first; top < own.end; top += kOtherRows) {
-                for (size_t r = 0; r < std::min(kOtherRows, own.end - top); r++)
-                    std::copy_n(row_reader[top + r], d, &widened[r * d]);
-                for (size_t i = 0; i < count; i += kOwnRows) {
-                    const PairTile& tile = tiles.sums(i / kOwnRows, widened.data(), d);
-                    for (size_t r = 0; r < kOtherRows; r++)
-                        __builtin_memcpy(&at(top + r, left + i), tile.sums[r], sizeof tile.sums[r]);
-                }
+            for (size_t row = own.first; row < own.end; row++) {
+                const double* const x = as_doubles(row_reader[row], d, widened.data());
+                for (size_t i = 0; i < count; i += kPanelCenters)
+                    panel_distances(x, &panels[i * d], d, rule_.manhattan(), &at(row, left + i));
             }
         }
-    }
-
-    template <class Real>
-    void fill_sparse(const Threads& threads, const Rows& rows, const Rows& points) {
-        const bool manhattan = rule_.manhattan();
-        const SparseProducts<Real> products(points, manhattan);
-        threads.for_each(rows_, 10.0 * points_, [&](size_t row) {
-            const SparseRow<Real> x(rows, row);
-            const auto exact = [&](size_t point) {
-                return merged_distance(x, SparseRow<Real>(points, point), manhattan);
-            };
-            products.multiply(x, &at(row, 0));
-            rule_.settle(&at(row, 0), points_, reference_norm(x.values, x.size, manhattan),
-                         products.norms.data(), products.slack(x, rows.d), exact);
-            rule_.finish(&at(row, 0), points_);
-        });
     }
 
     void mirror(Span own, Span other) {

@@ -1,4 +1,5 @@
 // What a sparse row shares with each of some sparse points, from an inverted index of the points.
+// Both are float64, and have been taken about an origin.
 //
 // The squared distance is norms - 2 * the dot product. The Manhattan distance has the same form,
 // where the "product" of two values is the smaller magnitude if their signs agree, and otherwise 0.
@@ -15,7 +16,6 @@
 
 namespace gpukm::GPUKM_ISA {
 
-template <class Real>
 class SparseProducts {
    public:
     std::vector<double> norms;  // the points', padded to a whole vector
@@ -28,14 +28,15 @@ class SparseProducts {
           mask_(std::bit_ceil(std::min(points.d, 4 * entries_.size() + 1)) - 1),
           starts_(mask_ + 3) {
         for (size_t point = 0; point < count_; point++) {
-            const SparseRow<Real> x(points, point);
+            const SparseRow<double> x(points, point);
             norms[point] = reference_norm(x.values, x.size, manhattan);
             longest_ = std::max(longest_, x.size);
-            for (size_t place = 0; place < x.size; place++) starts_[(x.column(place) & mask_) + 2]++;
+            for (size_t place = 0; place < x.size; place++)
+                starts_[(x.column(place) & mask_) + 2]++;
         }
         std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
         for (size_t point = 0; point < count_; point++) {
-            const SparseRow<Real> x(points, point);
+            const SparseRow<double> x(points, point);
             for (size_t place = 0; place < x.size; place++) {
                 const u32 column = x.column(place);
                 entries_[starts_[(column & mask_) + 1]++] = {column, u32(point), x.values[place]};
@@ -43,14 +44,14 @@ class SparseProducts {
         }
     }
 
-    // As `DenseProducts::slack`, where no lane has more terms than the two rows store.
-    double slack(const SparseRow<Real>& x, size_t d) const {
+    // As `DenseProducts::slack`, where no lane has more non-zero terms than the two rows store.
+    double slack(const SparseRow<double>& x, size_t d) const {
         const size_t lane = std::min(x.size + longest_, d / kReferenceLanes) + 7;
         return (x.size + 3 * lane + 16) * 0x1p-53;
     }
 
     // `out` is padded to a whole vector.
-    void multiply(const SparseRow<Real>& x, double* out) const {
+    void multiply(const SparseRow<double>& x, double* out) const {
         std::fill_n(out, norms.size(), 0);
         if (!manhattan_) return add(x, out, [](double a, double b) { return a * b; });
         add(x, out, [](double a, double b) {
@@ -61,11 +62,11 @@ class SparseProducts {
    private:
     struct Entry {
         u32 column, point;
-        Real value;
+        double value;
     };
 
     template <class Product>
-    GPUKM_INLINE void add(const SparseRow<Real>& x, double* out, Product product) const {
+    GPUKM_INLINE void add(const SparseRow<double>& x, double* out, Product product) const {
         for (size_t place = 0; place < x.size; place++) {
             const size_t column = x.column(place), bucket = column & mask_;
             const double value = x.values[place];

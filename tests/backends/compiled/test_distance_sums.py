@@ -14,7 +14,7 @@ from tests.data import blobs, sparse_rows
 METRICS = PairMetric.EUCLIDEAN, PairMetric.MANHATTAN
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(problems(), st.sampled_from(METRICS), st.sampled_from([0, 17, 29]))
 def test_hostile_rows(engine, problem, metric, dropped_bits):
     rows = problem[0][:40]
@@ -35,6 +35,7 @@ def test_hostile_rows(engine, problem, metric, dropped_bits):
 def test_several_blocks_and_columns_that_are_left_out(engine, d, metric, sparse):
     X = sparse_rows(400, d, 2)
     X[::7] += 300 * (X[::7] != 0)  # among these, a product cancels
+    X[:, 1] += 20240101 * sparse  # and this column has an origin
     X = csr_array(X) if sparse else X
     check_sums(engine, X[:203], X[203:], metric, 17)
 

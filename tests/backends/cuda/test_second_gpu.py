@@ -227,6 +227,12 @@ def test_choose_k(place):
     assert len(plot.choice(found, figure=Figure()).axes) == 3
 
 
+def test_silhouettes(place):
+    labels = np.arange(len(X)) % 3
+    found = gpukm.silhouette_score(place.put(X), labels, backend=place.backend)
+    assert found == gpukm.silhouette_score(X, labels, backend="numpy")
+
+
 def test_plots(place):
     def drawn(model, rows):
         (image,) = plot.centers(model, figure=Figure()).axes[0].images

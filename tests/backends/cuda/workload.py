@@ -234,7 +234,7 @@ def check_mixtures():
 def check_scores():
     gpu = select_backend("cuda", None, None)
     with gpu.activate():
-        check_sums(gpu, blobs(9, 35, 3), blobs(67, 35, 3), PairMetric.EUCLIDEAN, 17)
+        check_sums(gpu, blobs(9, 35, 3), blobs(91, 35, 3), PairMetric.EUCLIDEAN, 17)
         check_sums(gpu, unit_vectors(9, 0), unit_vectors(11, 1), PairMetric.ARC, 0)
         sparse = csr_array(sparse_rows(43, 35, 3))
         check_sums(gpu, sparse[:23], sparse[23:], PairMetric.MANHATTAN, 17)

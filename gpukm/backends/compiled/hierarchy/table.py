@@ -7,7 +7,7 @@ from gpukm.backends.error_bound import centering_rows, typical
 from gpukm.backends.numpy.hierarchy.table import PairTable, share_of_pairs
 from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, OnProgress
 
-_TILE_ROWS = 16  # a multiple of kOwnRows in kernels/cpu/common/pair_tiles.h
+_TILE_ROWS = 16  # a multiple of kOwnRows in kernels/cpu/hierarchy/pair_tiles.h
 _MOST_TILES = 4  # per task: enough to amortise reading the other rows, and they fit in L2
 
 
