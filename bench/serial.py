@@ -55,6 +55,8 @@ WORKS = {
     "dbscan-mnist": _fit(_mnist(30_000), method="dbscan", eps=5),
     "hdbscan-ten-places": _fit(data.ten_times_places, method="hdbscan", min_cluster_size=10),
     "hdbscan-mnist": _fit(_mnist(20_000), method="hdbscan", min_cluster_size=10),
+    "leiden-places": _fit(_places, method="leiden"),
+    "spectral-mnist-10": _fit(_mnist(20_000), 10, method="spectral"),
     "ward-places-10": _fit(_places, 10, method="agglomerative"),
     "ward-mnist-10": _fit(_mnist(20_000), 10, method="agglomerative"),
     "average-mnist-10": _fit(_mnist(10_000), 10, method="agglomerative", linkage="average"),

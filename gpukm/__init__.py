@@ -7,11 +7,14 @@ from gpukm.api import fit, linkage, load
 from gpukm.batch import fit_batch
 from gpukm.choice import choose_k
 from gpukm.choice.result import Choice
+from gpukm.methods.graph.leiden import Communities
+from gpukm.methods.graph.spectral import SpectralPartition
 from gpukm.migrations.modules import keep_released_paths
 from gpukm.models.clustering import Clustering
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering
 from gpukm.models.density.model import DensityClustering
+from gpukm.models.graph import GraphClustering
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
@@ -31,18 +34,23 @@ __all__ = [
     "AgglomerativeClustering",
     "Choice",
     "Clustering",
+    "Communities",
     "DBSCANClustering",
     "DensityClustering",
     "GaussianMixture",
+    "GraphClustering",
     "HDBSCANClustering",
     "Hierarchy",
     "Iteration",
     "KMeans",
     "KMedians",
     "KMedoids",
+    "Leiden",
     "MiniBatchKMeans",
     "Mixture",
     "Profile",
+    "SpectralClustering",
+    "SpectralPartition",
     "calinski_harabasz_score",
     "choose_k",
     "davies_bouldin_score",

@@ -19,11 +19,16 @@ from gpukm.estimators import GaussianMixture as GaussianMixture
 from gpukm.estimators import KMeans as KMeans
 from gpukm.estimators import KMedians as KMedians
 from gpukm.estimators import KMedoids as KMedoids
+from gpukm.estimators import Leiden as Leiden
 from gpukm.estimators import MiniBatchKMeans as MiniBatchKMeans
+from gpukm.estimators import SpectralClustering as SpectralClustering
+from gpukm.methods.graph.leiden import Communities as Communities
+from gpukm.methods.graph.spectral import SpectralPartition as SpectralPartition
 from gpukm.models.clustering import Clustering as Clustering
 from gpukm.models.density.dbscan import DBSCANClustering as DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering as HDBSCANClustering
 from gpukm.models.density.model import DensityClustering as DensityClustering
+from gpukm.models.graph import GraphClustering as GraphClustering
 from gpukm.models.hierarchy import Hierarchy as Hierarchy
 from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
@@ -41,18 +46,23 @@ __all__ = [
     "AgglomerativeClustering",
     "Choice",
     "Clustering",
+    "Communities",
     "DBSCANClustering",
     "DensityClustering",
     "GaussianMixture",
+    "GraphClustering",
     "HDBSCANClustering",
     "Hierarchy",
     "Iteration",
     "KMeans",
     "KMedians",
     "KMedoids",
+    "Leiden",
     "MiniBatchKMeans",
     "Mixture",
     "Profile",
+    "SpectralClustering",
+    "SpectralPartition",
     "calinski_harabasz_score",
     "choose_k",
     "davies_bouldin_score",
@@ -145,11 +155,17 @@ def fit(
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+        leiden: Communities of the nearest-neighbour graph, for embeddings and images; it needs no
+            k. Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed,
+            adjacency.
+        spectral: k clusters of any shape, from the eigenvectors of the nearest-neighbour graph.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed, adjacency.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture) The
-            number of clusters. (agglomerative) How many clusters, unless distance_threshold is
-            given.
+        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture,
+            spectral) The number of clusters. (agglomerative) How many clusters, unless
+            distance_threshold is given. (leiden) Find exactly so many clusters, by trying
+            resolutions.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
             centres, or the k x d centres to start from. Default: k-means++. (medoids) How to seed
             the medoids, as for k-means; or the numbers of the k rows to start from. Default:
@@ -159,7 +175,8 @@ def fit(
             shares.
         n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
             seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1.
+            starts to try; the likeliest wins. Default: 1. (spectral) How many starts k-means tries
+            on the eigenvectors. Default: 10.
         max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
             iterations from one start. Default: 300. (mixture) The most iterations from one start.
             Default: 100.
@@ -211,6 +228,14 @@ def fit(
             single, average, complete.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
             more, do not merge.
+        n_neighbors: (leiden, spectral) Each row is linked to so many nearest others. By default 15,
+            or a third of the rows if that is less.
+        resolution: (leiden) A higher one gives more and smaller clusters. With k, it is only the
+            first that is tried. Default: 1.0.
+        n_iterations: (leiden) The most times that the algorithm improves its result. Default: 3.
+        n_eigenvectors: (spectral) How many are clustered; by default k.
+        assign_labels: (spectral) How eigenvectors become clusters. Default: kmeans. Choices:
+            kmeans, discretize, cluster_qr.
     """
 
 @overload
@@ -423,7 +448,122 @@ def fit(
             more, do not merge.
     """
 
+@overload
+def fit(
+    X: Any,
+    k: int | None = None,
+    *,
+    method: Literal["leiden"],
+    metric: Literal[
+        "euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed", "adjacency"
+    ]
+    | None = None,
+    n_neighbors: int | None = None,
+    resolution: float = 1.0,
+    n_iterations: int = 3,
+    missing: Missing = "error",
+    backend: str = "auto",
+    **common: Unpack[_Common],
+) -> Communities:
+    """Cluster the rows of `X`.
+
+    Args:
+        X: n x d numbers: an array or tensor on the host or a GPU, a sparse matrix, a data frame,
+            a path or glob, a list of paths or of arrays, anything that slices by rows, a function
+            that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
+        method: One of the methods below.
+        metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
+        sample_weight: A weight for each row, none negative.
+        random_state: Fixes seeding, sketches and batches.
+        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
+        progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
+        callback: Called with each `Iteration`. If it returns True, the fit ends there.
+        checkpoint: A file that keeps the fit's progress; the same call resumes from it.
+
+    Methods, each with its default metric first:
+        leiden: Communities of the nearest-neighbour graph, for embeddings and images; it needs no
+            k. Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed,
+            adjacency.
+
+    Options:
+        k: (leiden) Find exactly so many clusters, by trying resolutions.
+        n_neighbors: (leiden) Each row is linked to so many nearest others. By default 15, or a
+            third of the rows if that is less.
+        resolution: (leiden) A higher one gives more and smaller clusters. With k, it is only the
+            first that is tried. Default: 1.0.
+        n_iterations: (leiden) The most times that the algorithm improves its result. Default: 3.
+    """
+
+@overload
+def fit(
+    X: Any,
+    k: int,
+    *,
+    method: Literal["spectral"],
+    metric: Literal[
+        "euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed", "adjacency"
+    ]
+    | None = None,
+    n_neighbors: int | None = None,
+    n_eigenvectors: int | None = None,
+    assign_labels: Literal["kmeans", "discretize", "cluster_qr"] = "kmeans",
+    n_init: int = 10,
+    missing: Missing = "error",
+    backend: str = "auto",
+    **common: Unpack[_Common],
+) -> SpectralPartition:
+    """Cluster the rows of `X`.
+
+    Args:
+        X: n x d numbers: an array or tensor on the host or a GPU, a sparse matrix, a data frame,
+            a path or glob, a list of paths or of arrays, anything that slices by rows, a function
+            that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
+        method: One of the methods below.
+        metric: One of that method's metrics.
+        scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
+            their range ("minmax") or their median and quartiles ("robust"). Centres are in the
+            original units; distances and the inertia are in the scaled ones.
+        missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
+            or it becomes its column's "mean" or "median". The model applies both options to new
+            rows.
+        sample_weight: A weight for each row, none negative.
+        random_state: Fixes seeding, sketches and batches.
+        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
+        progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
+        callback: Called with each `Iteration`. If it returns True, the fit ends there.
+        checkpoint: A file that keeps the fit's progress; the same call resumes from it.
+
+    Methods, each with its default metric first:
+        spectral: k clusters of any shape, from the eigenvectors of the nearest-neighbour graph.
+            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed, adjacency.
+
+    Options:
+        k: (spectral) The number of clusters.
+        n_init: (spectral) How many starts k-means tries on the eigenvectors. Default: 10.
+        n_neighbors: (spectral) Each row is linked to so many nearest others. By default 15, or a
+            third of the rows if that is less.
+        n_eigenvectors: (spectral) How many are clustered; by default k.
+        assign_labels: (spectral) How eigenvectors become clusters. Default: kmeans. Choices:
+            kmeans, discretize, cluster_qr.
+    """
+
 def load(
     path: str | os.PathLike[str],
-) -> Clustering | DBSCANClustering | HDBSCANClustering | Mixture | Hierarchy:
+) -> (
+    Clustering
+    | DBSCANClustering
+    | HDBSCANClustering
+    | Mixture
+    | Hierarchy
+    | Communities
+    | SpectralPartition
+):
     """The model that `save` wrote, with NumPy arrays. No code in the file is run."""

@@ -25,7 +25,7 @@ from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
-from gpukm.metrics import SPHERES
+from gpukm.metrics import OF_PAIRS, SPHERES
 from gpukm.migrations import stored_zeros
 from gpukm.models import file
 from gpukm.models.hierarchy import Hierarchy
@@ -162,9 +162,9 @@ def preprocess(
         options = replace(options, longitude_first=is_longitude_first(session.source.columns))
     if options.is_default:
         return method, options, sample_weight
-    if method.metric == "precomputed":
+    if pairs := OF_PAIRS.get(method.metric):
         raise ValueError(
-            "scale and missing are for a table's columns, and not for precomputed distances: "
+            f"scale and missing are for a table's columns, and not for {pairs}: "
             "apply them before you compute those"
         )
     if method.metric in SPHERES and options.scale is not None:

@@ -19,6 +19,9 @@ _OTHER_WORDS = {
     "balanced": "constrained kmeansconstrained balancedkmeans",
     "mixture": "gmm gaussian gaussianmixture em",
     "agglomerative": "hierarchical hierarchy hclust linkage ward agglomerativeclustering",
+    "leiden": "louvain communities modularity",
+    "spectral": "spectralclustering ncut",
+    "adjacency": "graph affinity connectivity",
     "euclidean": "l2 sqeuclidean",
     "manhattan": "l1 cityblock taxicab",
     "cosine": "angular spherical",
@@ -39,6 +42,7 @@ _OTHER_WORDS = {
     "progress": "verbose",
     "memory_limit": "maxmemory memory",
     "covariance": "covariancetype",
+    "n_neighbors": "neighbors knn",
     "eps": "epsilon radius",
     "min_samples": "minpts minpoints",
 }

@@ -15,7 +15,12 @@ METRICS = {
     # X holds the distances themselves. Only seeding computes any, between the rows of that
     # matrix, which are alike for points that are close.
     "precomputed": Measure.SQUARED,
+    # X holds the weights of a graph's links, and no distance is computed.
+    "adjacency": Measure.SQUARED,
 }
+
+# The metrics whose X is n x n, with a value for each pair of rows, and what to call those values.
+OF_PAIRS = {"precomputed": "precomputed distances", "adjacency": "a graph's weights"}
 
 
 class Sphere(NamedTuple):

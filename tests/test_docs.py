@@ -17,7 +17,9 @@ from tests.data import shards_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_EXAMPLES = "methods kmeans density hierarchy mixtures scores cli formats large-data migrating"
+WITH_EXAMPLES = (
+    "methods kmeans density hierarchy graphs mixtures scores cli formats large-data migrating"
+)
 
 
 def blocks(page, language):

@@ -96,6 +96,8 @@ def _faults(backend: str) -> list[str]:
         "DBSCAN": (X, {"method": "dbscan", "eps": 6.5}),
         "sparse DBSCAN": (sparse[:60], {"method": "dbscan", "eps": 7.0}),
         "HDBSCAN": (X[:, :3], {"method": "hdbscan"}),
+        "Leiden": (X[:60], {"method": "leiden", "random_state": 0}),
+        "spectral clustering": (X[:60], {"method": "spectral", "k": 3, "random_state": 0}),
         "Ward's linkage": (X[:60], {"method": "agglomerative", "k": 4}),
         "complete linkage": (X[:60], {"method": "agglomerative", "k": 4, "linkage": "complete"}),
     }

@@ -10,6 +10,7 @@ import numpy as np
 import gpukm
 from gpukm.cli import options, output, preprocessing, profile, segments
 from gpukm.methods import METHODS
+from gpukm.metrics import OF_PAIRS
 from gpukm.models.sizes import cluster_sizes
 
 
@@ -40,8 +41,8 @@ def fit(
 ) -> None:
     """Cluster the rows of FILES, taken one below another."""
     has_centers = METHODS[rest["method"]].model is gpukm.Clustering
-    if centers and rest["metric"] == "precomputed" and not has_centers:
-        raise click.UsageError("--centers writes means, and precomputed distances have none")
+    if centers and (pairs := OF_PAIRS.get(rest["metric"])) and not has_centers:
+        raise click.UsageError(f"--centers writes means, and {pairs} have none")
     profile.check_possible(wants_profile, rest["metric"])
     inputs = options.input_files(rest)
     output.check_distinct(inputs, [table, labels, centers, model, plot, rest["checkpoint"]])

@@ -9,6 +9,7 @@ import numpy as np
 import gpukm
 from gpukm.backends.spans import spans
 from gpukm.cli import options, output, preprocessing, segments
+from gpukm.models.model import Model
 from gpukm.models.sizes import cluster_sizes
 
 _PRINTED_VALUES = 1 << 16
@@ -28,8 +29,13 @@ _PRINTED_VALUES = 1 << 16
 )
 @click.option("--distances", type=output.TABLE, help="Write the distances to those centres here.")
 @click.option(
-    "-k", "--clusters", "k", type=int, help="Cut a hierarchy into so many clusters first."
+    "-k",
+    "--clusters",
+    "k",
+    type=int,
+    help="Cut a hierarchy or a graph into so many clusters first.",
 )
+@click.option("--resolution", type=float, help="Find Leiden's communities at this one first.")
 @click.option("--distance-threshold", type=float, help="Cut a hierarchy below this height first.")
 @options.as_json
 @options.reading
@@ -41,17 +47,14 @@ def predict(
     nearest: int | None,
     distances: Path | None,
     k: int | None,
+    resolution: float | None,
     distance_threshold: float | None,
     as_json: bool,
     **rest: Any,
 ) -> None:
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
     output.check_distinct([model, *rest["files"]], [table, labels, distances])
-    fitted = gpukm.load(model)
-    if k is not None or distance_threshold is not None:
-        if not isinstance(fitted, gpukm.Hierarchy):
-            raise click.UsageError(f"a model of method {fitted.method!r} has no tree to cut")
-        fitted = fitted.cut(k, distance_threshold=distance_threshold)
+    fitted = _cut(gpukm.load(model), k, resolution, distance_threshold)
     segmented = table and segments.Segments(table, rest, fitted.columns)
     with options.opened(rest, fitted.columns) as X:
         if segmented:
@@ -88,3 +91,18 @@ def predict(
     else:
         for span in spans(len(by_row), 1 + _PRINTED_VALUES // by_row.shape[1]):
             click.echo("\n".join(map(",".join, by_row[span].astype(str).tolist())))
+
+
+def _cut(model: Model, k: int | None, resolution: float | None, height: float | None) -> Model:
+    """The model with other clusters, if a flag asks for them."""
+    if resolution is not None and not isinstance(model, gpukm.Communities):
+        raise click.UsageError(f"a model of method {model.method!r} has no resolution")
+    if k is None and resolution is None and height is None:
+        return model
+    if isinstance(model, gpukm.Hierarchy):
+        return model.cut(k, distance_threshold=height)
+    if isinstance(model, gpukm.Communities) and height is None:
+        return model.select(k, resolution=resolution)
+    if isinstance(model, gpukm.SpectralPartition) and k is not None and height is None:
+        return model.select(k)
+    raise click.UsageError(f"a model of method {model.method!r} has no tree to cut")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gpukm.cli import output
+from gpukm.metrics import OF_PAIRS
 from gpukm.models.model import Model
 from gpukm.models.profile import Profile
 
@@ -20,12 +21,12 @@ flag = click.option(
 
 
 def check_possible(wanted: bool | None, metric: str | None) -> None:
-    if wanted and metric == "precomputed":
-        raise click.UsageError("--profile needs the rows' own columns, not precomputed distances")
+    if wanted and metric in OF_PAIRS:
+        raise click.UsageError(f"--profile needs the rows' own columns, not {OF_PAIRS[metric]}")
 
 
 def of_fit(model: Model, X: Any, sample_weight: Any, wanted: bool | None) -> Profile | None:
-    if model.metric == "precomputed":
+    if model.metric in OF_PAIRS:
         return None
     if wanted is None:
         wanted = model._n_clusters * (model._n_columns or 1) <= _MOST_VALUES

@@ -1,6 +1,7 @@
 """scikit-learn estimators over `gpukm.fit`. docs/migrating.md lists the differences."""
 
 from gpukm.estimators.density import DBSCAN, HDBSCAN
+from gpukm.estimators.graph import Leiden, SpectralClustering
 from gpukm.estimators.hierarchy import AgglomerativeClustering
 from gpukm.estimators.kmeans import KMeans
 from gpukm.estimators.medians import KMedians
@@ -17,7 +18,9 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "Leiden",
     "MiniBatchKMeans",
+    "SpectralClustering",
 ]
 
 keep_released_paths()

@@ -4,6 +4,8 @@ from gpukm.methods.balanced.method import Balanced
 from gpukm.methods.density.dbscan import Dbscan
 from gpukm.methods.density.hdbscan import Hdbscan
 from gpukm.methods.fekm.method import Fekm
+from gpukm.methods.graph.leiden import Leiden
+from gpukm.methods.graph.spectral import Spectral
 from gpukm.methods.hierarchy.method import Agglomerative
 from gpukm.methods.kmeans.lloyd import Lloyd
 from gpukm.methods.kmeans.minibatch import MiniBatch
@@ -27,6 +29,8 @@ _TABLE: list[type[Method]] = [
     Hdbscan,
     GaussianMixture,
     Agglomerative,
+    Leiden,
+    Spectral,
 ]
 
 METHODS = {method.name: method for method in _TABLE}

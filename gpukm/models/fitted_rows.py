@@ -14,6 +14,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.session import Session
 from gpukm.data.stats import LARGEST_VALUE, checked_extent
+from gpukm.metrics import OF_PAIRS
 from gpukm.models.columns import check_columns
 from gpukm.models.model import Model
 from gpukm.neighbors.core import DistinctIndex, queries_at_once
@@ -167,7 +168,7 @@ class RowsModel(Model):
     def _check_stored_rows(self, count: int) -> None:
         """Checks that a loaded model has `count` valid rows, as the kernels do not check them."""
         rows, dropped = self._rows, self._dropped
-        if (rows is None) != (self.metric == "precomputed"):
+        if (rows is None) != (self.metric in OF_PAIRS):
             raise ValueError(f"its rows are not what the metric {self.metric!r} needs")
         if rows is not None:
             types = _ROW_TYPES[2 * issparse(rows) :]

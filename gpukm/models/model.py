@@ -19,7 +19,7 @@ from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
-from gpukm.metrics import SPHERES
+from gpukm.metrics import OF_PAIRS, SPHERES
 from gpukm.migrations import pickles
 from gpukm.models import file, private_arrays
 from gpukm.models.centers import checked_centers, unit_directions
@@ -101,8 +101,8 @@ class Model:
         X is the fit's rows. A stratified sample of them gives each column's mean and spread. For a
         model without centres, each cluster's weighted mean is used; noise is only counted.
         """
-        if self.metric == "precomputed":
-            raise ValueError("a profile needs the rows' own columns, and not precomputed distances")
+        if pairs := OF_PAIRS.get(self.metric):
+            raise ValueError(f"a profile needs the rows' own columns, and not {pairs}")
         if self.labels is None and (self._saved_sizes is None or self._own_centers is None):
             labels = self.predict(X, backend=backend, memory_limit=memory_limit)
             labelled = replace(self, labels=labels)

@@ -20,7 +20,8 @@ from gpukm.neighbors.space import Space, all_rows
 from gpukm.options import configure
 from gpukm.plot.figures import figure_for, model_of
 from gpukm.plot.overview import Panel, panels, scatter_panels
-from gpukm.plot.scatter import NOISE_COLOUR, cluster_colours
+from gpukm.plot.places import NOISE_COLOUR
+from gpukm.plot.scatter import cluster_colours
 from gpukm.run import Run
 
 _LEAST_SHARE = 1 / 2000  # of the rows; a smaller cluster is narrower than a pixel

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial, singledispatch
 from typing import Any
 
+from gpukm.models.graph import GraphClustering
 from gpukm.models.model import Model
 from gpukm.models.profile import Profile
 from gpukm.plot.figures import figure_for
@@ -21,7 +22,7 @@ def panels(model: Model, X: Any) -> list[Panel]:
 
 def scatter_panels(model: Model, X: Any) -> list[Panel]:
     """The fit's rows in their colours, if they have places."""
-    placed = model.metric != "precomputed"
+    placed = model.metric != "precomputed" or isinstance(model, GraphClustering)
     return [partial(clusters, model, X, labels=model.labels)] if placed else []
 
 

@@ -11,11 +11,13 @@ from gpukm.backends.protocol import HostArray
 from gpukm.data.inputs import on_host
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session
-from gpukm.metrics import SPHERES
+from gpukm.metrics import OF_PAIRS, SPHERES
+from gpukm.models.graph import GraphClustering
 from gpukm.models.model import Model
 from gpukm.plot.figures import figure_for, model_of
+from gpukm.plot.layout import graph_layout
+from gpukm.plot.places import NOISE_COLOUR, draw_at, middle_of
 
-NOISE_COLOUR = "0.75"
 _MOST_NUMBERED = 40
 _MOST_CROSSED = 1000  # more crosses would hide the rows
 _MOST_SPANNING = 64  # rows, or clusters' means, that choose the plane
@@ -36,15 +38,67 @@ class Scatter(NamedTuple):
 
 
 def clusters(
-    model: Model, X: Any, *, labels: Any = None, sample_size: int = 5000, figure: Any = None
+    model: Model,
+    X: Any = None,
+    *,
+    labels: Any = None,
+    coordinates: Any = None,
+    sample_size: int = 5000,
+    figure: Any = None,
 ) -> Any:
     """A sample of X, coloured by cluster. Past two columns, in the centres' principal plane.
 
     The sample is labelled as by `predict`, unless `labels` has one for each row of X. Noise is
     grey, and dropped rows are left out. The plane is that of the scaled rows, if the model scales
     them; one or two columns are shown in their own units.
+
+    A model of a graph needs no X. Its own rows are laid out by the graph, if they have over two
+    columns. With n x 2 `coordinates`, such as UMAP's, any model's rows are drawn at those: the
+    rows of X, or without it those of the fit.
     """
-    return draw_clusters(model_of(model, Model), X, labels, sample_size, figure).figure
+    model = model_of(model, Model)
+    if coordinates is not None:
+        places = on_host(coordinates, "coordinates").astype(np.float64)
+        labels = _labels_of(model, X, labels)
+        if places.shape != (len(labels), 2):
+            raise ValueError(f"coordinates must be {len(labels)} x 2, not of shape {places.shape}")
+        axes = draw_at(places, labels, sample_size, figure)
+    elif isinstance(model, GraphClustering) and _is_laid_out(model, X):
+        places = model._of_all_rows(graph_layout(model._links, model._kept_labels))
+        labels = model._of_all_rows(model._kept_labels) if labels is None else labels
+        axes = draw_at(places, _checked_labels(labels, len(places)), sample_size, figure)
+        axes.set(xticks=[], yticks=[], xlabel="laid out by the graph")
+    elif X is None:
+        raise TypeError(f"a model of method {model.method!r} needs X or coordinates to be drawn")
+    else:
+        return draw_clusters(model, X, labels, sample_size, figure).figure
+    return axes.figure
+
+
+def _labels_of(model: Model, X: Any, labels: Any) -> HostArray:
+    if labels is None:
+        labels = model.labels if X is None else model.predict(X)
+    if labels is None:
+        raise ValueError("this model was saved without its labels: pass X or labels")
+    return _checked_labels(labels, len(labels))
+
+
+def _checked_labels(labels: Any, count: int) -> HostArray:
+    labels = on_host(labels, "labels")
+    if labels.shape != (count,) or labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"labels must be {count} integers, not {labels.dtype} of shape {labels.shape}"
+        )
+    return labels
+
+
+def _is_laid_out(model: GraphClustering, X: Any) -> bool:
+    """New rows are not in the graph, and rows of one or two columns have places already."""
+    if X is None or model.metric in OF_PAIRS:
+        return True
+    with model._session(X) as session:
+        n, d = session.given_source.shape
+    return d > 2 and n == len(model._of_all_rows(model._kept_labels))
 
 
 def cluster_colours(model: Model, labels: HostArray) -> HostArray:
@@ -58,7 +112,9 @@ def cluster_colours(model: Model, labels: HostArray) -> HostArray:
 
 def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: Any) -> Scatter:
     if model.metric == "precomputed":
-        raise ValueError("precomputed distances give the rows no place in a plane")
+        raise ValueError(
+            "precomputed distances give the rows no place in a plane: pass coordinates"
+        )
     with model._session(X, omit_dropped=True) as session:
         rows, labels, middles = _labelled_sample(model, session, labels, sample_size)
     (_, d), k, scaling = rows.shape, model._n_clusters, model._preprocessing
@@ -119,16 +175,7 @@ def _move_onto_clusters(
     """
     for mark, number in zip(marks, numbers, strict=True):
         if len(own := points[labels == number].astype(np.float64)):
-            # The point nearest the median may be at the cluster's edge, so its neighbours decide.
-            first = _nearest_points(own, np.median(own, axis=0))[0]
-            around = _nearest_points(own, first)[: len(own) // 8 + 1]
-            mark[:] = _nearest_points(own, np.median(around, axis=0))[0]
-
-
-def _nearest_points(points: HostArray, place: HostArray) -> HostArray:
-    """All of them, the nearest first. Each axis counts by the points' range along it."""
-    offsets = (points - place) / np.maximum(np.ptp(points, axis=0), 1e-300)
-    return np.asarray(points[np.square(offsets).sum(axis=1).argsort(kind="stable")])
+            mark[:] = middle_of(own)
 
 
 def _labelled_sample(
@@ -145,11 +192,7 @@ def _labelled_sample(
     if labels is None:  # the rows are preprocessed already, so this is not the model's session
         with open_session(rows, session.backend.name, session.memory_limit) as of_sample:
             return rows, model._predict(of_sample), middles
-    labels, count = on_host(labels, "labels"), session.given_source.shape[0]
-    if labels.shape != (count,) or labels.dtype.kind not in "iu":
-        raise ValueError(
-            f"labels must be {count} integers, not {labels.dtype} of shape {labels.shape}"
-        )
+    labels = _checked_labels(labels, session.given_source.shape[0])
     labels = labels if session.dropped is None else session.dropped.kept(labels)
     return rows, labels[sample.positions], middles
 

@@ -9,6 +9,7 @@
 
 namespace gpukm {
 
+void define_leiden(nb::module_ m);
 void define_seeding_steps(nb::module_ m);
 void define_team(nb::module_ m);
 void define_transport(nb::module_ m);
@@ -81,6 +82,7 @@ NB_MODULE(_gpukm_cpu, m) {
           nb::arg("d"));
     define_team(m);
     define_seeding_steps(m);
+    define_leiden(m);
     define_transport(m);
     define_trees(m);
     nb::list paths;

@@ -6,6 +6,7 @@ from gpukm.backends.compiled import (
     graphs,
     mixture,
     neighbors,
+    products,
     projection,
     reference,
     scores,
@@ -43,6 +44,10 @@ class CompiledBackend(CompiledCpu):
     condensed_tree = graphs.condensed_tree
     excess_of_mass = graphs.excess_of_mass
     nearest_clusters = graphs.nearest_clusters
+    move_nodes = graphs.move_nodes
+    aggregate = graphs.aggregate
+    ordered_product = products.ordered_product
+    chebyshev_step = products.chebyshev_step
     cluster_means = means.cluster_means
     means_bytes = means.means_bytes
     pair_table = table.pair_table

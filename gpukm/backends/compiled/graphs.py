@@ -6,6 +6,8 @@ from gpukm.backends.compiled.device import CompiledCpu, packed
 from gpukm.backends.compiled.library import extension
 from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.numpy.graphs.forest import Forest, Neighborhoods
+from gpukm.backends.numpy.graphs.graph import Graph, sums_by
+from gpukm.backends.numpy.graphs.leiden import MoveSettings
 from gpukm.backends.numpy.graphs.nearest_clusters import NearestClusters
 from gpukm.backends.protocol import HostArray
 
@@ -65,3 +67,24 @@ def excess_of_mass(_: CompiledCpu, tree: CondensedTree, allowed: HostArray) -> H
 
 def nearest_clusters(cpu: CompiledCpu, parents: HostArray, heights: HostArray) -> NearestClusters:
     return extension.NearestClusters(cpu.map_tasks, parents, heights)
+
+
+def move_nodes(
+    cpu: CompiledCpu,
+    graph: Graph,
+    order: HostArray,
+    labels: HostArray,
+    resolution: float,
+    within: HostArray | None = None,
+) -> HostArray:
+    moved, settings = labels.astype(np.int32), MoveSettings.of(graph, resolution)
+    mover = extension.NodeMover(*graph, order, moved, within, *settings)
+    while not mover.run(cpu.map_tasks):  # Ctrl-C is noticed between calls
+        cpu.check_cancelled()
+    return moved
+
+
+def aggregate(cpu: CompiledCpu, graph: Graph, groups: HostArray, count: int) -> Graph:
+    offsets = np.empty(count + 1, np.int64)
+    neighbors, weights = extension.aggregate(cpu.map_tasks, *graph[:3], groups, offsets)
+    return Graph(offsets, neighbors, weights, sums_by(groups, graph.degrees, count))

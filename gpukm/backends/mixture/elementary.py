@@ -20,13 +20,17 @@ _EXP_DEGREE, _LOG_DEGREE = 11, 21
 
 def fixed_point_exp(gaps: NDArray[np.float64]) -> NDArray[np.int64]:
     """exp(gap) * 2**EXP_BITS as a whole number, for gaps of at most 0."""
-    gaps = np.maximum(gaps, -CUTOFF)
+    return np.rint(exp(np.maximum(gaps, -CUTOFF)) * 2.0**EXP_BITS).astype(np.int64)
+
+
+def exp(gaps: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For gaps from -700 to 0."""
     twos = np.rint(gaps * _LOG2_E)
     rest = (gaps - twos * _LN2_HIGH) - twos * _LN2_LOW
     series: Any = 1 / math.factorial(_EXP_DEGREE)
     for power in range(_EXP_DEGREE - 1, -1, -1):
         series = series * rest + 1 / math.factorial(power)
-    return np.rint(np.ldexp(series, twos.astype(np.int32) + EXP_BITS)).astype(np.int64)
+    return np.ldexp(series, twos.astype(np.int32))
 
 
 def log(values: ArrayLike) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ from gpukm.backends.numpy import (
     covariances,
     mixture,
     neighbors,
+    products,
     projection,
     reference,
     scores,
@@ -28,7 +29,7 @@ from gpukm.backends.numpy import transport as _transport
 from gpukm.backends.numpy.clusters import NumpyClusters
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.graphs import condensed_tree as _condensed_tree
-from gpukm.backends.numpy.graphs import edges
+from gpukm.backends.numpy.graphs import edges, leiden
 from gpukm.backends.numpy.graphs import first_equal as _first_equal
 from gpukm.backends.numpy.graphs import forest as _forest
 from gpukm.backends.numpy.graphs import nearest_clusters as _nearest_clusters
@@ -92,6 +93,10 @@ class NumpyBackend(Cpu):
     condensed_tree = _condensed_tree.condensed_tree
     excess_of_mass = _condensed_tree.excess_of_mass
     nearest_clusters = _nearest_clusters.nearest_clusters
+    move_nodes = leiden.move_nodes
+    aggregate = leiden.aggregate
+    ordered_product = products.ordered_product
+    chebyshev_step = products.chebyshev_step
     transport = _transport.transport
 
     def state_bytes(

@@ -12,6 +12,7 @@ void define_neighbors(nb::module_ m);
 void define_hierarchy(nb::module_ m);
 void define_mixture(nb::module_ m);
 void define_scores(nb::module_ m);
+void define_spectral(nb::module_ m);
 }  // namespace gpukm::GPUKM_ISA
 
 #define GPUKM_MODULE(name) NB_MODULE(name, m)  // expands the name before it is pasted
@@ -26,4 +27,5 @@ GPUKM_MODULE(GPUKM_MODULE_NAME) {
     define_hierarchy(m);
     define_mixture(m);
     define_scores(m);
+    define_spectral(m);
 }

@@ -130,3 +130,27 @@ gpukm.fit(X, 40, init=X[:40], max_iter=3, backend="numpy", memory_limit={limit})
 print(resident("VmHWM") - before)
 """
     assert least < int(*output_of(script)) <= limit
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["leiden", "spectral"])
+def test_ctrl_c_ends_the_work_on_a_graph(method):
+    script = f"""
+from gpukm.run import Run
+from scipy.sparse import diags_array
+stages = []
+def show_stage(run, stage, share):
+    stages.append(stage)
+    if len(stages) == 1:
+        print("working", flush=True)
+Run.show_stage, Run.show_pass = show_stage, lambda *_: None
+chain = diags_array(random.random(10**6 - 1), offsets=1, format="csr")
+try:
+    gpukm.fit(chain, 3, method="{method}", metric="adjacency", backend="numpy")
+except KeyboardInterrupt:
+    print(len(set(stages)), threading.active_count())
+"""
+    with python(script) as process:
+        assert process.stdout.readline() == "working\n"
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=120)[0].split() == ["1", "1"]

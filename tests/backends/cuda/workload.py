@@ -206,6 +206,13 @@ def check_density():
         assert_same_density(*(gpukm.fit(X, backend=each, **options) for each in BOTH))
 
 
+def check_communities():
+    X = blobs(67, 3, 2, spread=3)
+    for method in ("leiden", "spectral"):
+        fits = (gpukm.fit(X, 3, method=method, random_state=0, backend=each) for each in BOTH)
+        np.testing.assert_array_equal(*(each.labels for each in fits))
+
+
 def check_hierarchy():
     gpu = select_backend("cuda", None, None)
     with gpu.activate():
@@ -255,6 +262,7 @@ def main():
         check_neighbors()
         check_axes()
         check_density()
+        check_communities()
         check_hierarchy()
         check_mixtures()
         check_scores()

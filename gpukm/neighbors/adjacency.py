@@ -1,0 +1,54 @@
+"""Symmetric weights between rows: from their nearest neighbours, or as the user gives them."""
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from gpukm.backends.protocol import HostArray, Rows
+from gpukm.data.stats import LARGEST_VALUE
+from gpukm.neighbors.spanning_tree import numbered_by_first_row
+
+
+def neighbor_links(
+    distances: HostArray, neighbors: HostArray, zero_rows: HostArray
+) -> tuple[csr_array, HostArray]:
+    """The graph of what `nearest_others` found, and each row's number among the distinct rows.
+
+    A link weighs 2 if each of its rows is among the other's nearest, and otherwise 1. Under the
+    cosine metric `zero_rows` are near to nothing, so they are treated as copies of one row.
+    """
+    n, every = len(neighbors), np.arange(len(neighbors), dtype=np.int32)
+    firsts = np.where(distances[:, 0] == 0, np.minimum(neighbors[:, 0], every), every)
+    firsts[zero_rows], neighbors[zero_rows[1:]] = zero_rows[:1], zero_rows[:1, None]
+    while not np.array_equal(firsts, earlier := firsts[firsts]):  # given distances may chain
+        firsts = earlier
+    is_link = neighbors >= 0
+    offsets = np.append(0, np.cumsum(is_link.sum(axis=1)))
+    directed = csr_array((np.ones(offsets[-1]), neighbors[is_link], offsets), (n, n))
+    directed.sum_duplicates()
+    return directed + directed.T, numbered_by_first_row(firsts)[0]
+
+
+def given_links(weights: Rows) -> csr_array:
+    """A copy of a square matrix on the host, as the mean of itself and its transpose."""
+    directed = csr_array(weights if issparse(weights) else weights.astype(float), dtype=float)
+    check_weights(directed.data)
+    links = directed + directed.T
+    links.data /= 2
+    links.eliminate_zeros()
+    return links
+
+
+def check_weights(weights: HostArray) -> None:
+    if (least := weights.min(initial=0)) < 0:
+        raise ValueError(f"Negative values in data: the graph has a link of weight {least:g}")
+    if not (most := weights.max(initial=0)) <= LARGEST_VALUE:
+        raise ValueError(f"the graph has a link of weight {most:g}")
+
+
+def pieces_of(links: csr_array) -> tuple[HostArray, int]:
+    """Each node's connected component, numbered in the order of their first nodes; and how many."""
+    from scipy.sparse.csgraph import connected_components  # slow to import
+
+    # The graph is symmetric, so its strong components are the same, and need no transpose.
+    count, pieces = connected_components(links, connection="strong")
+    return numbered_by_first_row(pieces)[0], count
