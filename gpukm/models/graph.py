@@ -135,7 +135,7 @@ class GraphClustering(RowsModel):
         check_weights(links.data)
         if not links.data.all() or (links != links.T).nnz:  # Leiden's moves might never end
             raise ValueError("its graph is not symmetric, or has links of no weight")
-        if key is None or (key.dtype, key.shape) != (np.uint64, (1,)):
+        if key is None or key.dtype != np.uint64 or key.shape != (1,):
             raise ValueError("its key is not one uint64")
         if (self.n_neighbors is None) != (self.metric == "adjacency") or self.n_neighbors == 0:
             raise ValueError(f"its n_neighbors cannot be {self.n_neighbors}")
@@ -146,7 +146,7 @@ class GraphClustering(RowsModel):
 
 def _count_of(name: str, numbers: HostArray | None, n: int) -> int:
     """How many different numbers a stored array has. They must be 0, 1 and so on."""
-    if numbers is None or not n or (numbers.dtype, numbers.shape) != (np.int32, (n,)):
+    if numbers is None or not n or numbers.dtype != np.int32 or numbers.shape != (n,):
         raise ValueError(f"its {name} are not one int32 for each row")
     if not np.array_equal(present := np.unique(numbers), np.arange(len(present))):
         raise ValueError(f"its {name} are not numbered from 0")
