@@ -24,6 +24,8 @@ def _works() -> Iterator[tuple[str, str, Any, np.ndarray, dict[str, str]]]:
     yield "20,000 of MNIST", "silhouette_score", *images, {}
     yield "20,000 of MNIST", "silhouette_score", *images, {"metric": "cosine"}
     yield "BANKING", "silhouette_score", data.float32("banking77.npz"), _labels("banking77"), {}
+    blobs = data.gaussian(10_000, 768, 10), np.arange(10_000) % 10
+    yield "Gaussian blobs, 10,000 × 768", "silhouette_score", *blobs, {}
     letters = data.named("LETTER"), _labels("letter")
     yield "LETTER", "silhouette_score", *letters, {}
     yield "LETTER", "silhouette_score", *letters, {"metric": "manhattan"}

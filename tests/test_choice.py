@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from sklearn.metrics import calinski_harabasz_score, silhouette_samples, silhouette_score
 
 import gpukm
+from gpukm.methods.graph.method import GraphMethod
 from gpukm.methods.hierarchy.method import Agglomerative
 from gpukm.scoring import sampled
 from tests.data import blobs, real, shards_of, sparse_rows, with_gaps
@@ -131,6 +132,8 @@ def test_the_rows_are_uploaded_once(emulator):
         (range(-(10**12), 5), {}, "each of ks"),
         ([2, 3], {"criterion": "gap"}, "criterion must be"),
         ([2, 3], {"method": "agglomerative", "distance_threshold": 1}, "no distance_threshold"),
+        ([2, 3], {"method": "leiden", "resolution": 2}, "no resolution"),
+        ([2, 3], {"method": "spectral", "metric": "adjacency"}, "not a graph's weights"),
         ([2, 3], {"method": "dbscan"}, "method must be one of"),
         ([2, 3], {"colour": 1}, "colour"),
         ([2, 3], {"init": np.zeros((2, 3))}, "init has shape"),
@@ -196,3 +199,34 @@ def test_a_hierarchy_of_scaled_rows_with_gaps():
     assert_same_model(found.fits[2], gpukm.fit(X, 2, method="agglomerative", **options))
     expected = gpukm.silhouette_score(X, found.fits[2].labels, **options)
     assert found.silhouette[2] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "leiden", "n_iterations": 2, "scale": "standard", "missing": "drop"},
+        {"method": "spectral", "metric": "cosine", "assign_labels": "cluster_qr"},
+    ],
+    ids=["leiden", "spectral"],
+)
+def test_a_graph_is_built_once_and_clustered_again(options, monkeypatch):
+    X, fitting = blobs(150, 4, 3, spread=2.5), {"n_neighbors": 10, "random_state": 0} | options
+    X = with_gaps(X, 0.01) if "missing" in options else X
+    expected = {k: gpukm.fit(X, k, **fitting) for k in (2, 3, 5)}
+    monkeypatch.setattr(GraphMethod, "_links", search := counted(GraphMethod._links))
+    found = gpukm.choose_k(X, expected, **fitting)
+    assert search.call_count == 1
+    scoring = {name: options[name] for name in options.keys() & {"metric", "scale", "missing"}}
+    for k, model in expected.items():
+        assert_same_model(found.fits[k], model)
+        expected_width = gpukm.silhouette_score(X, model.labels, **scoring)
+        assert found.silhouette[k] == pytest.approx(expected_width, abs=1e-6)
+
+
+def test_leiden_leaves_out_the_ks_that_its_graph_cannot_have():
+    X, options = blobs(200, 5, 4, spread=0.1), {"method": "leiden", "random_state": 0}
+    with pytest.warns(RuntimeWarning, match="leaves out each k below 4") as caught:
+        found = gpukm.choose_k(X, range(2, 7), **options)
+    assert (list(found.fits), found.best_k, caught[0].filename) == ([4, 5, 6], 4, __file__)
+    with pytest.raises(ValueError, match="4 pieces"):
+        gpukm.choose_k(X, [2, 3], **options)

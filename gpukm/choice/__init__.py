@@ -12,6 +12,7 @@ from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import center_dtype
 from gpukm.choice.criteria import CRITERIA, MIXTURE_CRITERIA, best_k, elbow
 from gpukm.choice.curves import curves_of
+from gpukm.choice.fits import FittedForEachK, WithK, fits_of
 from gpukm.choice.result import Choice
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LABELS
@@ -20,16 +21,13 @@ from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import draw_sample
-from gpukm.methods.hierarchy.method import Agglomerative
 from gpukm.methods.mixture.method import GaussianMixture
+from gpukm.metrics import OF_PAIRS
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
 
 _MOST_REPEATS = 100_000  # in ks; more mean an iterator that never ends
 _FIT_BYTES = 2000  # of a result's own objects
-
-_FittedForEachK = CentroidMethod | GaussianMixture
-_WithK = _FittedForEachK | Agglomerative
 
 
 def choose_k(
@@ -42,7 +40,8 @@ def choose_k(
 ) -> Choice:
     """Fit each k in `ks`, on data that is read or uploaded once, and score the fits.
 
-    A hierarchy is built only once, and cut at each k.
+    A hierarchy is built only once, and cut at each k. So is the neighbour graph of "leiden" and
+    "spectral", which is then clustered for each k.
 
     Args:
         X: As for `fit`.
@@ -65,7 +64,7 @@ def choose_k(
     weights = options.pop("sample_weight", None)
     preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
-    checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], _WithK)])
+    checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], WithK)])
     is_mixture = name == GaussianMixture.name
     if criterion in MIXTURE_CRITERIA and not is_mixture:
         raise ValueError(f"criterion {criterion!r} is for method 'mixture', not for {name!r}")
@@ -77,20 +76,20 @@ def choose_k(
         if options[other] is not None:
             raise ValueError(f"choose_k tries each of ks, so it takes no {other}")
     method = configure(name, metric, {**options, "k": 1})
-    assert isinstance(method, _WithK)
+    assert isinstance(method, WithK)
     is_seeded = isinstance(method, GaussianMixture) and method.is_seeded
     if "improve" not in options and (isinstance(method, CentroidMethod) or is_seeded):
-        assert isinstance(method, _FittedForEachK)
+        assert isinstance(method, FittedForEachK)
         method = replace(method, improve=True)
-    if method.metric == "precomputed":
-        raise ValueError("choose_k needs the rows themselves, not precomputed distances")
+    if pairs := OF_PAIRS.get(method.metric):
+        raise ValueError(f"choose_k needs the rows themselves, not {pairs}")
     for attempt in ATTEMPTS:
         with attempt, open_session(X, backend, memory_limit) as session:
             counts = _checked_counts(ks, session)
             first, learned, kept = preprocess(
                 replace(method, k=counts[0]), preprocessing, session, weights, run
             )
-            assert isinstance(first, _WithK)
+            assert isinstance(first, WithK)
             methods = {k: replace(first, k=k).checked_against(session.source) for k in counts}
             largest = methods[counts[-1]]
             found = _choose(
@@ -137,14 +136,14 @@ def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:
 
 
 def _choose(
-    methods: dict[int, _WithK],
+    methods: dict[int, WithK],
     data: Dataset,
     run: Run,
     criterion: str,
     size: int,
     learned: Preprocessing,
 ) -> Choice:
-    fits, indices = _fits(methods, data, run), draw_sample(data, run, size, 1)
+    fits, indices = fits_of(methods, data, run), draw_sample(data, run, size, 1)
     with run.fitting(None):
         curves = curves_of(fits, methods[max(methods)], data, indices, learned, run)
     return Choice(
@@ -154,18 +153,3 @@ def _choose(
         sample_indices=indices.positions,
         **curves,
     )
-
-
-def _fits(methods: dict[int, _WithK], data: Dataset, run: Run) -> dict[int, Any]:
-    if isinstance(largest := methods[max(methods)], Agglomerative):
-        with run.fitting(None):
-            tree = largest.fit(data, run)
-        return {k: tree.cut(k) for k in methods}
-    fits = {}
-    for k, method in methods.items():
-        assert isinstance(method, _FittedForEachK)
-        before = data.n_passes
-        with run.fitting(method.max_iter):
-            model = method.fit(data, run)
-        fits[k] = replace(model, n_passes=model.n_passes - before)
-    return fits

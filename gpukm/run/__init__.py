@@ -32,7 +32,7 @@ class Run(Monitor):
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function, not {callback!r}")
         super().__init__(callback)
-        self._progress = None if progress is None else checks.flag("progress", progress)
+        self.progress = None if progress is None else checks.flag("progress", progress)
         self._given_seed = _seed_from(random_state)
         self._seed = secrets.randbits(64) if self._given_seed is None else self._given_seed
 
@@ -74,7 +74,7 @@ class Run(Monitor):
     @contextmanager
     def fitting(self, max_iter: int | None) -> Iterator[None]:
         """Around one fit. However that ends, the checkpoint is written and the bar is closed."""
-        self.stopped, self._bar = False, open_bar(self._progress, max_iter)
+        self.stopped, self._bar = False, open_bar(self.progress, max_iter)
         try:
             yield
         except WrongResult:

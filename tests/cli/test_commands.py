@@ -60,6 +60,15 @@ def test_choose_k(run):
     assert "best_k" in run("choose-k X.csv -k 2-3").stdout
 
 
+@pytest.mark.parametrize("method", ["leiden", "spectral"])
+def test_choose_k_on_a_graph(run, method):
+    line = f"choose-k X.csv -k 4-6 --method {method} --n-neighbors 8 --seed 0 --json --model best"
+    facts = json.loads(run(line).stdout)
+    assert [each["k"] for each in facts["scores"]] == [4, 5, 6]
+    best = gpukm.load("best")
+    assert (best.method, best.n_neighbors, best.n_clusters) == (method, 8, facts["best_k"])
+
+
 @pytest.mark.parametrize("line", ["fit X.csv -k 3", "choose-k X.csv -k 2-4"])
 def test_plots(run, line):
     run(f"{line} --plot picture.png")
