@@ -1,26 +1,15 @@
 // The screens that use no tensor cores. For dense rows it sums the differences x - c directly,
 // which cannot cancel, and so has only a relative error. For CSR rows it sums over the stored
-// values.
-//
-// A quad of lanes takes THREAD_ROWS rows against TILE_CENTERS centres at a time, in registers. The
-// eight quads of a warp read the same centres, from the L1 cache. Those are laid out as
-// [tile, column, slot / 4, lane of the quad, slot % 4], so that a lane reads four slots in one
-// load.
+// values. simt_tile.cuh has the inner loop.
 //
 // Parameters: TILE_CENTERS, THREADS, Score (which is Real), and those of reducers.cuh.
-#include "common/reference.cuh"
+#include "common/simt_tile.cuh"
 
-constexpr bool DIRECT = !SPARSE, COARSE = false, PROJECTED = false;
+constexpr bool COARSE = false, PROJECTED = false;
 constexpr int TERMS = 2, RANKED_SLOTS = 16;
-constexpr int THREAD_ROWS = SPARSE ? 1 : 16 / sizeof(Real), LANE_SLOTS = TILE_CENTERS / 4;
 #include "common/reducers.cuh"
 
-constexpr int QUADS = WARP / QUAD, WARP_ROWS = THREAD_ROWS * QUADS;
 static_assert(LANE_SLOTS % 4 == 0 && LANE_SLOTS <= SLOTS, "a tile is a group, or the only tile");
-
-struct alignas(16) FourSlots {
-    Real values[4];
-};
 
 // For dense rows; operands.cu does it for CSR. The padding is infinitely far from every row.
 extern "C" __global__ void lay_out_centers(Task task, const Real* __restrict__ centers, int count,
@@ -32,12 +21,6 @@ extern "C" __global__ void lay_out_centers(Task task, const Real* __restrict__ c
         const i64 center = center_at(line / width, within / 16 * 4 + within % 4, within / 4 % QUAD);
         vectors[place] = center < count ? centers[center * width + line % width] : Real(infinity());
     }
-}
-
-// What a value and a centre's coordinate add to the sum of their pair.
-__device__ inline Real term(Real value, Real coordinate, Real scale) {
-    if (DIRECT) return estimate_term(value - coordinate);
-    return MANHATTAN ? fabs(value * scale - coordinate) - fabs(coordinate) : value * coordinate;
 }
 
 // One warp per WARP_ROWS rows and `run` groups. Consecutive warps take the same groups, which
@@ -62,20 +45,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         for (int group = start; group < end; ++group) {
             const Real* tile = vectors + (i64)group * rows.width * TILE_CENTERS;
             Real sums[THREAD_ROWS][LANE_SLOTS] = {};
-#pragma unroll 2
-            for (int entry = 0; entry < own->length; ++entry) {
-                const auto* column =
-                    (const FourSlots*)(tile + (i64)own->column(entry) * TILE_CENTERS);
-#pragma unroll
-                for (int slot = 0; slot < LANE_SLOTS; slot += 4) {
-                    const FourSlots four = column[slot + member];
-#pragma unroll
-                    for (int i = 0; i < 4 * THREAD_ROWS; ++i) {
-                        const Real value = as_real(own[i / 4].values[entry]);
-                        sums[i / 4][slot + i % 4] += term(value, four.values[i % 4], scale);
-                    }
-                }
-            }
+            add_terms(own, tile, scale, sums);
             reducer.add_group(group, [&](int i, int slot) {
                 if (DIRECT) return sums[i][slot];
                 const Real* center = terms.centers + TERMS * (i64)center_at(group, slot, member);

@@ -15,6 +15,7 @@ from gpukm.backends.compiled import (
     stats,
     sums,
 )
+from gpukm.backends.compiled import group_search as _group_search
 from gpukm.backends.compiled import k_nearest as _k_nearest
 from gpukm.backends.compiled import sparsify as _sparsify
 from gpukm.backends.compiled import transport as _transport
@@ -34,6 +35,7 @@ class CompiledBackend(CompiledCpu):
     unit_rows = reference.unit_rows
     nearest = _assignment.nearest
     k_nearest = _k_nearest.k_nearest
+    group_search = _group_search.group_search
     transport = _transport.transport
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes

@@ -17,6 +17,7 @@ from gpukm.backends.cuda import (
     sums,
     transfer,
 )
+from gpukm.backends.cuda import group_search as _group_search
 from gpukm.backends.cuda import k_nearest as _k_nearest
 from gpukm.backends.cuda import medians as _medians
 from gpukm.backends.cuda import sparsify as _sparsify
@@ -47,6 +48,7 @@ class CudaBackend(Gpu):
     unit_rows = reference.unit_rows
     distances = reference.distances
     k_nearest = _k_nearest.k_nearest
+    group_search = _group_search.group_search
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
     medians = _medians.medians

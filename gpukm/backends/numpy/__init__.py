@@ -2,6 +2,7 @@
 
 from numpy.typing import DTypeLike
 
+from gpukm.backends import group_search as _group_search
 from gpukm.backends import pair_search as _pair_search
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import (
@@ -56,6 +57,7 @@ class NumpyBackend(Cpu):
     distances = reference.distances
     nearest = _assignment.nearest
     k_nearest = _k_nearest.k_nearest
+    group_search = _group_search.group_search
     neighbor_index = neighbors.neighbor_index
     index_bytes = neighbors.index_bytes
     medians = _medians.medians

@@ -22,7 +22,7 @@ from gpukm.backends.protocol.mixture import MixtureOps, Posterior
 from gpukm.backends.protocol.neighbors import NeighborIndex, NeighborOps, OnProgress, Queries
 from gpukm.backends.protocol.rows import Array, Block, HostArray, Rows, center_dtype
 from gpukm.backends.protocol.scores import DistanceSums, Members, PairMetric, ScoreOps, Tile
-from gpukm.backends.protocol.search import SearchOps
+from gpukm.backends.protocol.search import Groups, GroupSearch, SearchOps
 from gpukm.backends.protocol.sketches import Hadamard, SketchOps
 from gpukm.backends.protocol.stats import StatsOps
 
@@ -40,6 +40,8 @@ __all__ = [
     "DistanceOps",
     "DistanceSums",
     "Drawn",
+    "GroupSearch",
+    "Groups",
     "Hadamard",
     "HierarchyOps",
     "HostArray",

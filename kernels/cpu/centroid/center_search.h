@@ -55,12 +55,21 @@ class CenterSearch {
     void run(Span span, size_t lowest_first = 0) {
         for (size_t first = span.first; first < span.end; first += batch_rows_) {
             const Span batch{first, std::min(span.end, first + batch_rows_)};
-            start(batch);
-            if (lowest_first) recheck_lowest(lowest_first);
-            for (size_t panel = 0; panel < panels_; panel++)
-                for (size_t top = 0; top < rows_.size(); top += kTileRows)
-                    search(top, panel, lowest_first);
+            rows_.resize(batch.end - batch.first);
+            std::iota(rows_.begin(), rows_.end(), batch.first);
+            if (!codes_.is_kept()) codes_.quantize(batch);
+            reducer_.begin(batch);
+            search_batch(lowest_first);
             reducer_.finish(batch);
+        }
+    }
+
+    // For any rows, whose codes the caller keeps. The reducer is not told of the batches.
+    void run(std::span<const u32> rows, size_t lowest_first) {
+        for (size_t first = 0; first < rows.size(); first += batch_rows_) {
+            const auto batch = rows.subspan(first, std::min(batch_rows_, rows.size() - first));
+            rows_.assign(batch.begin(), batch.end());
+            search_batch(lowest_first);
         }
     }
 
@@ -114,16 +123,17 @@ class CenterSearch {
         }
     };
 
-    void start(Span batch) {
-        rows_.resize(batch.end - batch.first), queries_.resize(rows_.size());
-        std::iota(rows_.begin(), rows_.end(), batch.first);
-        if (!codes_.is_kept()) codes_.quantize(batch);
-        reducer_.begin(batch);
+    void search_batch(size_t lowest_first) {
+        queries_.resize(rows_.size());
         for (size_t i = 0; i < rows_.size(); i++) {
             refresh(i);
             if (Asked::kHasPenalties)
                 queries_[i].screen_slope = screen_factor(reducer_.slope(rows_[i]) * slope_unit_);
         }
+        if (lowest_first) recheck_lowest(lowest_first);
+        for (size_t panel = 0; panel < panels_; panel++)
+            for (size_t top = 0; top < rows_.size(); top += kTileRows)
+                search(top, panel, lowest_first);
     }
 
     GPUKM_INLINE void refresh(size_t i) {

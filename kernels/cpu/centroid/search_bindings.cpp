@@ -10,6 +10,7 @@
 
 #include "centroid/center_search.h"
 #include "centroid/centers.h"
+#include "centroid/group_search.h"
 #include "centroid/row_codes.h"
 #include "centroid/seeding.h"
 #include "common/arguments.h"
@@ -177,6 +178,36 @@ void define_searches(nb::module_ m) {
         },
         "rows"_a, "span"_a, "centers"_a, "measure"_a, optional_array("prices"),
         optional_array("weights"), "batch_rows"_a, array("distances"), array("indices"));
+
+    m.def(
+        "nearest_in_groups",
+        [](nb::handle map_tasks, double pair_nanoseconds, const OwnedRows& rows,
+           const Centering& centering, int screen, Array<i8> codes, Array<const Real> centers,
+           Array<const i32> members, Array<const i32> offsets, Array<const i32> probes,
+           Array<double> distances, Array<i32> indices) {
+            check_screen(screen, centering, false);
+            require(rows.sparse() == (screen == kSparse) && (screen == kInt8) == codes.is_valid(),
+                    "the screen does not suit the rows");
+            require(centers.ndim() == 2 && probes.ndim() == 2 && indices.ndim() == 2 &&
+                        indices.shape(1) && offsets.size(),
+                    "an array has the wrong shape");
+            const size_t k = centers.shape(0), count = indices.shape(1);
+            const std::span<const i32> edges{offsets.data(), offsets.size()};
+            require(all_below(members.data(), members.size(), k) && !edges.front() &&
+                        std::ranges::is_sorted(edges) && size_t(edges.back()) == members.size(),
+                    "the groups are not lists of these centres");
+            const GroupedCenters<Real> grouped{centering, Screen(screen),
+                                               data_of(centers, k * rows.d), members.data(), edges};
+            const Probes asked{data_of(probes, rows.n * probes.shape(1)), rows.n, probes.shape(1)};
+            NearestLists lists(rows.n, count, data_of(distances, rows.n * count),
+                               data_of(indices, rows.n * count));
+            typed<Real>(rows);
+            search_groups(map_tasks, pair_nanoseconds, centered_by(centering, rows),
+                          coded_rows(centering, rows, codes), grouped, asked, lists);
+        },
+        "map_tasks"_a, "pair_nanoseconds"_a, "rows"_a, "centering"_a, "screen"_a,
+        optional_array("codes"), array("centers"), array("members"), array("offsets"),
+        array("probes"), array("distances"), array("indices"));
 
     m.def(
         "pair_bounds",

@@ -111,7 +111,7 @@ def direct_cost(k: int, real: np.dtype[Any]) -> int:
 
 
 def simt_rows(real: np.dtype[Any], sparse: bool) -> int:
-    """WARP_ROWS in kernels/common/screen_simt.cu."""
+    """WARP_ROWS in kernels/common/simt_tile.cuh."""
     return 8 if sparse else 128 // real.itemsize
 
 
