@@ -21,7 +21,9 @@ class PlainGroupSearch:
         distances, indices = np.full((n, count), np.inf), np.full((n, count), -1, np.int32)
         visits = Groups.of(backend.to_host(probes).ravel() + 1, len(groups.offsets))
         most_rows = max(backend.budget * n // (_VALUE_BYTES * max(self._rows.size, 1)), 1)
-        for group in np.flatnonzero(np.minimum(np.diff(groups.offsets), np.diff(visits.offsets[1:]))):
+        for group in np.flatnonzero(
+            np.minimum(np.diff(groups.offsets), np.diff(visits.offsets[1:]))
+        ):
             members = groups.members[slice(*groups.offsets[group : group + 2])]
             visitors = visits.members[slice(*visits.offsets[group + 1 : group + 3])] // each
             own = backend.take(centers, members)

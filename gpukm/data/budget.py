@@ -66,6 +66,7 @@ class MemoryNeeds(NamedTuple):
     # A sparse row's sums depend on what it stores, so its zeros are dropped, unless they mean
     # something: among precomputed distances, they link equal rows.
     keeps_zeros: bool = False
+    block_rows: int = 0  # streamed blocks are made this long if the budget allows, or else as usual
 
 
 def row_bytes_of(source: Source, dtype: np.dtype[Any]) -> int:
@@ -92,7 +93,8 @@ def load_or_stream(
     state_bytes += backend.index_bytes(d, row_bytes, sparse) if needs.indexed else 0
     state_bytes += needs.backend_row_bytes(backend) if needs.backend_row_bytes else 0
     state_bytes += 8 * (segments[0].weights is not None)
-    block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, STREAM_BYTES)
+    wanted_bytes = max(STREAM_BYTES, min(needs.block_rows * (row_bytes + state_bytes), MOST_STORED))
+    block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, wanted_bytes)
     block_rows = max(1, block_bytes // (row_bytes + state_bytes))
     passes = Passes(max(source.opening_passes for source in sources))
     reader = _Reader(backend, dtype, drops_zeros=sparse and not needs.keeps_zeros)

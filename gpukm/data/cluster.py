@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -160,6 +160,13 @@ class OnWorkers(Generic[T]):
             groups = [results[first : first + _FAN_IN] for first in range(0, len(results), _FAN_IN)]
             results = [submit(_Task(merge).merge, *group) for group in groups]
         return result_of(self.client, results[0])
+
+    def each(self, tasks: Iterable[Callable[[T], U]]) -> list[U]:
+        results = [
+            _submit(self.client, worker, _Task(task).run_on, cache)
+            for worker, cache, task in zip(self.workers, self.caches, tasks, strict=False)
+        ]
+        return [result_of(self.client, result) for result in results]
 
     def per_row(self, task: Callable[[T], Array], like: HostArray) -> Any:
         submit = partial(self.client.submit, pure=False)

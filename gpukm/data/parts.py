@@ -1,6 +1,6 @@
 """Running tasks where the rows are: in this process, or on each worker of a cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -28,6 +28,9 @@ class Parts(Protocol[Value]):
     def reduce(self, task: Callable[[Value], U], merge: Callable[[U, U], U]) -> U:
         """`task(value)` in each process. The results are merged, in any order, and returned."""
 
+    def each(self, tasks: Iterable[Callable[[Value], U]]) -> list[U]:
+        """A task of its own for each process. The processes always come in the same order."""
+
     def per_row(self, task: Callable[[Value], Array], like: HostArray) -> Any:
         """The tasks' arrays joined in row order. `like` has their type and trailing axes."""
 
@@ -43,6 +46,9 @@ class LocalPart(Generic[T]):
 
     def reduce(self, task: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
         return task(self.value)
+
+    def each(self, tasks: Iterable[Callable[[T], U]]) -> list[U]:
+        return [next(iter(tasks))(self.value)]
 
     def per_row(self, task: Callable[[T], Array], like: HostArray) -> Array:
         return task(self.value)

@@ -10,11 +10,13 @@ from gpukm import checks
 from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
 from gpukm.estimators.centroid import CentroidEstimator, warn_of_unused_starts
+from gpukm.methods.multilevel.method import SPLITTING
 
 
 class KMeans(CentroidEstimator):
-    """scikit-learn's `KMeans`. `algorithm` may also be "fekm", "project", "sparsify" or
-    "balanced", whose own options go in `method_options`; "elkan" is "lloyd", which prunes."""
+    """scikit-learn's `KMeans`. `algorithm` may also be "fekm", "multilevel", "project",
+    "sparsify" or "balanced", whose own options go in `method_options`; "elkan" is "lloyd", which
+    prunes. For "multilevel", the default `init` stands for that method's own start."""
 
     __module__ = "gpukm"  # pickles name the public path
     _method = "lloyd"
@@ -56,10 +58,13 @@ class KMeans(CentroidEstimator):
         checks.one_of(
             "algorithm",
             self.algorithm,
-            ("lloyd", "elkan", "fekm", "project", "sparsify", "balanced"),
+            ("lloyd", "elkan", "fekm", "multilevel", "project", "sparsify", "balanced"),
         )
         method = "lloyd" if self.algorithm == "elkan" else self.algorithm
         own = {"method": method, "metric": self.metric, "tol": self.tol, "improve": self.improve}
+        is_default = isinstance(self.init, str) and self.init == "k-means++" and not self.improve
+        if method == "multilevel" and is_default:
+            own["init"] = SPLITTING
         if {"scale", "missing"} & set(self.method_options or ()):
             raise ValueError(
                 "scale and missing are options of gpukm.fit, and not of a method: before an "

@@ -13,6 +13,7 @@ from gpukm.methods.medians import Medians
 from gpukm.methods.medoids.method import Medoids
 from gpukm.methods.method import Method
 from gpukm.methods.mixture.method import GaussianMixture
+from gpukm.methods.multilevel.method import Multilevel
 from gpukm.methods.sketches.project import Project
 from gpukm.methods.sketches.sparsify import Sparsify
 
@@ -21,6 +22,7 @@ _TABLE: list[type[Method]] = [
     Project,
     Sparsify,
     Fekm,
+    Multilevel,
     MiniBatch,
     Medians,
     Medoids,

@@ -11,5 +11,5 @@ def upgraded(header: dict[str, Any]) -> dict[str, Any]:
         return header
     if (header["version"] == 3) != ("missing" in header) or "longitude_first" in header:
         raise ValueError(f"its header is not that of version {header['version']!r}")
-    sketch = {"keep": None, "dim": None} if header["kind"] == "clustering" else {}
-    return header | sketch | {"version": 4}
+    added = {"keep": None, "dim": None, "exact_labels": True}
+    return header | (added if header["kind"] == "clustering" else {}) | {"version": 4}

@@ -27,8 +27,8 @@ class Clustering(Model):
     Attributes:
         centers: k x d; float64 for float64 data, and otherwise float32. In X's own units.
         labels: Each row's nearest centre, ties to the lowest index, as int32; equal to
-            `predict(X)`, but for method "balanced". A Dask array for Dask data. A row that
-            `missing="drop"` left out has -1.
+            `predict(X)`, but for method "balanced" and without `exact_labels`. A Dask array for
+            Dask data. A row that `missing="drop"` left out has -1.
         inertia: The weighted sum of the rows' costs: squared distances for Euclidean k-means,
             and otherwise the metric's own distances. With `scale`, in the scaled units.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
@@ -44,6 +44,8 @@ class Clustering(Model):
             means that thinning could not pay, and the rows were clustered whole.
         dim: For "project", the number of columns that were clustered; for "sparsify", if given.
         medoid_indices: The rows that are the centres, for "medoids".
+        exact_labels: False if "multilevel" was told to keep its last iteration's labels. A row's
+            label is then its nearest among the centres that it met, and `inertia` is their cost.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -60,6 +62,7 @@ class Clustering(Model):
     keep: float | None = None
     dim: int | None = None
     medoid_indices: Any = field(default=None, repr=False)
+    exact_labels: bool = True
     _scaled_centers: ScaledCenters | None = field(default=None, repr=False)
 
     @property
@@ -187,7 +190,10 @@ class Clustering(Model):
     def _summary(self) -> dict[str, Any]:
         k, d = self.centers.shape
         medoids = None if self.medoid_indices is None else self.medoid_indices.tolist()
-        return {"columns": d, "k": k, **super()._summary(), "medoid_indices": medoids}
+        summary = {"columns": d, "k": k, **super()._summary(), "medoid_indices": medoids}
+        if self.method != "multilevel":
+            del summary["exact_labels"]
+        return summary
 
     def _header(self) -> dict[str, Any]:
         return super()._header() | {"history": history_to_json(self.history)}
@@ -221,6 +227,8 @@ class Clustering(Model):
                 raise ValueError("precomputed distances have no scale and no missing values")
             if self._scaled_centers is not None:
                 self._scaled_centers.check_stored(self._preprocessing)
+        if not self.exact_labels and self.method != "multilevel":
+            raise ValueError("only method 'multilevel' can do without exact labels")
         if self.inertia < 0:
             raise ValueError(f"its inertia cannot be {self.inertia}")
         if self.n_iter != len(self.history):

@@ -295,10 +295,10 @@ def test_a_failing_read_is_an_error(client):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify"])
+@pytest.mark.parametrize("method", ["lloyd", "fekm", "sparsify", "multilevel"])
 def test_a_killed_worker_costs_only_time(method):
     def kill(step):
-        if step.number == 2:
+        if step.number == 2 - (method == "multilevel"):
             os.kill(min(client.run(os.getpid).values()), 9)
 
     options = options_for(method, keep=0.3) | OPTIONS

@@ -137,7 +137,7 @@ class CentroidOps(Protocol):
         """
 
     def add_rows(self, block: Block, labels: Array, sums: Sums) -> None:
-        """Add each row, times its weight, to the sums of its cluster."""
+        """Add each row, times its weight, to the sums of its cluster. A label of -1 is none."""
 
     def assignment(
         self,

@@ -1,4 +1,4 @@
-"""Searching beyond the nearest centre. Each backend has this in k_nearest.py and group_search.py."""
+"""Searching beyond the nearest centre: each backend's k_nearest.py and group_search.py."""
 
 from typing import NamedTuple, Protocol
 

@@ -64,10 +64,12 @@ class Problem:
         *,
         second_sample: int = 0,
         seeded_here: bool = True,
+        variance: bool = True,
     ) -> "Problem":
         """The first pass. `second_sample` is the size of an extra sample, last in `stats.samples`.
 
-        `seeded_here` is False if the starts are not drawn from these rows.
+        `seeded_here` is False if the starts are not drawn from these rows, and `variance` if the
+        method's `tol` is not relative to that.
         """
         ahead = seeded_here and method.seeds_from_all_rows
         few = ahead and few_rows(*data.shape, method.k)  # the sample is then all the rows
@@ -81,7 +83,7 @@ class Problem:
         keys = [run.rng("seeds", index) for index in range(count)]
         head_start = HeadStart(data, keys)
         stats = head_start.watching(data, method.k, method.measure).stats(
-            variance=method.tol > 0,
+            variance=variance and method.tol > 0,
             fingerprint=run.has_checkpoint,
             samples=[*samples, head_start.indices] if keys else samples,
         )

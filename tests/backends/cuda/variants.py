@@ -154,6 +154,9 @@ def plain_variants():
             continue
         yield Variant.of("common/stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
+        yield Variant.of(
+            "group_search.cu", **rows, MANHATTAN=False, TILE_CENTERS=32, PENALIZED=False
+        )
         yield Variant.of("common/axes.cu", **rows, MANHATTAN=False)
         yield Variant.of("neighbors/kd_tree.cu", **rows)
         for shape in map(int, Shape):

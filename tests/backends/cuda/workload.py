@@ -19,6 +19,7 @@ from gpukm.backends.protocol import Linkage, Measure, PairMetric
 from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
 from tests.backends.test_distance_sums import check_sums, unit_vectors
+from tests.backends.test_group_search import check_search
 from tests.backends.test_neighbors import check_searches, nearest_outside, some_rows, table_of
 from tests.data import blobs, near_ties, sparse_rows
 from tests.mixtures import assert_same_mixture
@@ -73,6 +74,7 @@ def cases():
     yield started("medians", blobs(141, 35, 3), 17, method="medians", max_iter=1)
     wide = {"sample_weight": 1e20 ** (np.arange(41) % 2), "method": "medians", "max_iter": 1}
     yield started("medians, weights of several limbs", blobs(41, 3, 3), 3, **wide)
+    yield "multilevel", blobs(41, 3, 3), 5, {"method": "multilevel", "max_iter": 1}
     yield "medoids", blobs(39, 35, 3), 3, {"method": "medoids"}
     yield started("balanced", blobs(139, 3, 3), 17, method="balanced", max_iter=1)
 
@@ -109,6 +111,14 @@ def check_nearest():
         X = blobs(n, d, 9)
         model = gpukm.fit(blobs(k, d, 9, seed=1), k, init="random", random_state=0, backend="numpy")
         np.testing.assert_equal(*(model.nearest(X, count, backend=each) for each in BOTH))
+
+
+def check_groups():
+    """With more groups than the grid has threads, and one that has several tiles of centres."""
+    gpu = select_backend("cuda", None, None)
+    with gpu.activate():
+        check_search(gpu, np.sign(blobs(211, 5, 3)), np.sign(blobs(139, 5, 3)), 523, counts=(2,))
+        check_search(gpu, np.sign(blobs(19, 35, 3)), np.sign(blobs(139, 35, 3)), counts=(2,))
 
 
 def check_batch():
@@ -258,6 +268,7 @@ def main():
             check_fit(X, k, options)
         check_device_rows(cupy)
         check_nearest()
+        check_groups()
         check_batch()
         check_neighbors()
         check_axes()

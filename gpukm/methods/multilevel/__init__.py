@@ -1,0 +1,1 @@
+"""Multilevel k-means, for a k of thousands to millions."""

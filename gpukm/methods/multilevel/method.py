@@ -1,0 +1,121 @@
+"""Multilevel k-means. docs/algorithms.md describes it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from gpukm.backends.protocol import Stopping
+from gpukm.data.budget import DataShape, MemoryNeeds
+from gpukm.data.dataset import Dataset
+from gpukm.methods.centroid.lloyd import lloyd
+from gpukm.methods.centroid.method import CentroidMethod
+from gpukm.methods.centroid.problem import Problem, Solution, better, clustering
+from gpukm.methods.centroid.seeding import SEEDINGS
+from gpukm.methods.centroid.starts import starts
+from gpukm.methods.multilevel import finishing
+from gpukm.methods.multilevel.exchange import Exchange
+from gpukm.methods.multilevel.labels import HARTIGAN_CANDIDATES, HELD_LIMBS, Layout
+from gpukm.methods.multilevel.start import Start, by_splitting, grouped, sample_rows
+from gpukm.methods.multilevel.step import HartiganStep, ProbedStep
+from gpukm.methods.option import option
+from gpukm.models.clustering import Clustering
+from gpukm.run import Run
+from gpukm.run.state import FitState
+
+SPLITTING = "splitting"
+_OWN_START = Stopping(max_iter=4, shift=-1.0)  # one iteration in each group, three by Hartigan
+_GAIN_PER_TOL = 50
+_BLOCK_ROWS_A_CENTER = 4  # each block lays out the centres anew, which so many rows repay
+
+
+@dataclass(frozen=True, kw_only=True)
+class Multilevel(CentroidMethod):
+    """k-means for thousands to millions of centres, of which a row meets only the nearby ones."""
+
+    name = "multilevel"
+    metrics = "euclidean", "cosine"
+
+    init: Any = option(
+        "How to seed the centres, or the k x d centres to start from.",
+        default=SPLITTING,
+        choices=(SPLITTING, *SEEDINGS),
+    )
+    tol: float = option(
+        "Stop when an iteration lowers the cost by at most 50 times this share of it. At 0, stop "
+        "when no label changes.",
+        default=1e-4,
+    )
+    probes: int = option("How many groups, of about 64 centres each, a row meets.", default=8)
+    exact_labels: bool = option(
+        "End by giving each row its nearest of all the centres. If false, the labels are the last "
+        "iteration's.",
+        default=True,
+    )
+
+    def __post_init__(self) -> None:
+        if self.improve and self._splits:
+            raise ValueError(
+                "improve works on all the centres at once, and so not with init='splitting': "
+                "omit improve, or pass init='k-means++'"
+            )
+
+    @property
+    def _splits(self) -> bool:
+        return isinstance(self.init, str) and self.init == SPLITTING
+
+    @property
+    def needs_sample(self) -> bool:
+        return not self._splits and super().needs_sample
+
+    def memory(self, shape: DataShape) -> MemoryNeeds:
+        """The sample is freed before there are sums, unless another start needs it."""
+        center_bytes = self.k * (shape.d + 8) * shape.dtype.itemsize
+        iterating = 2 * center_bytes + 8 * HELD_LIMBS * self.k * (shape.d + 1)
+        if self._splits:
+            sample = sample_rows(shape.n, shape.d, self.k) * (shape.row_bytes + 64)
+            seeding = max(2 * sample, sample + 3 * center_bytes)  # it is joined from pieces
+            fixed = max(seeding, iterating + (sample + center_bytes) * (self.n_init > 1))
+        else:
+            seeding = self._center_bytes(shape) // 2 * (isinstance(self.init, str) or self.improve)
+            fixed = max(iterating + center_bytes, seeding) + self.start_bytes(shape)
+        fixed += shape.checkpointed * 3 * (self.n_init + self.improve) * center_bytes
+        row_bytes = 24 * self.probes + 48 * HARTIGAN_CANDIDATES
+        return MemoryNeeds(fixed, row_bytes, self.k, block_rows=_BLOCK_ROWS_A_CENTER * self.k)
+
+    def fit(self, data: Dataset, run: Run) -> Clustering:
+        size = sample_rows(*data.shape, self.k) if self._splits else 0
+        problem, best = Problem.of(self, data, run, second_sample=size, variance=False), None
+        for start in self._starts(problem):
+            best = better(best, self._solution(problem, start))
+        return replace(clustering(self, data, best), exact_labels=self.exact_labels)
+
+    def _starts(self, problem: Problem) -> Iterator[Start]:
+        run, samples = problem.run, problem.stats.samples
+        if not self._splits:
+            for index, centers in enumerate(starts(problem)):
+                yield grouped(problem, centers, key=index)  # given centres need no seed
+            return
+        for index in range(self.n_init):
+            if run.stopped:
+                return
+            is_last, key = index == self.n_init - 1, run.rng("seeds", index)
+            yield by_splitting(problem, samples.pop() if is_last else samples[-1], key)
+
+    def _solution(self, problem: Problem, start: Start) -> Solution:
+        data, run = problem.data, problem.run
+        heaviest = 1.0 if data.weights is None else float(data.weights.max())
+        given = start.tree, start.group_of, self.probes, heaviest, data.shape[0]
+        exchange, centers = Exchange(data, Layout(problem.objective, *given)), start.centers
+        if self._splits:
+            step: ProbedStep = HartiganStep(exchange, 0, run.has_checkpoint)
+            centers[...] = lloyd(step, FitState(centers), _OWN_START, run.inner()).centers
+        step = ProbedStep(exchange, _GAIN_PER_TOL * self.tol, run.has_checkpoint)
+        state = lloyd(step, FitState(centers), Stopping(self.max_iter, 0.0), run)
+        if self.exact_labels:
+            del step, exchange  # frees the rows' 8-bit copy and their probes
+            labelled = data.parts.map(partial(finishing.exactly, state.centers))
+        else:
+            stamp = exchange.stamp if step.has_settled else None
+            labelled = exchange.labels.map(partial(finishing.as_probed, stamp, state.centers))
+        return finishing.solution(problem, state, labelled)
