@@ -89,10 +89,18 @@ def fit(
     k: int,
     *,
     method: Literal[
-        "lloyd", "project", "sparsify", "fekm", "minibatch", "medians", "medoids", "balanced"
+        "lloyd",
+        "project",
+        "sparsify",
+        "fekm",
+        "multilevel",
+        "minibatch",
+        "medians",
+        "medoids",
+        "balanced",
     ] = "lloyd",
     metric: Literal["euclidean", "cosine", "manhattan", "precomputed"] | None = None,
-    init: Any = "k-means++",
+    init: Any | None = None,
     n_init: int = 1,
     max_iter: int = 300,
     tol: float = 0.0001,
@@ -106,6 +114,8 @@ def fit(
     sample_size: int | None = None,
     radius_factor: float | None = None,
     max_boundary: float | None = None,
+    probes: int | None = None,
+    exact_labels: bool | None = None,
     batch_size: int | None = None,
     size_min: int | None = None,
     size_max: int | None = None,
@@ -141,6 +151,8 @@ def fit(
         sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
         fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
             cosine.
+        multilevel: k-means for thousands to millions of centres, of which a row meets only the
+            nearby ones. Metrics: euclidean, cosine.
         minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
         medians: k-medians, which withstands outliers. Metrics: manhattan.
         medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
@@ -162,30 +174,33 @@ def fit(
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed, adjacency.
 
     Options:
-        k: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture,
-            spectral) The number of clusters. (agglomerative) How many clusters, unless
+        k: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids, balanced,
+            mixture, spectral) The number of clusters. (agglomerative) How many clusters, unless
             distance_threshold is given. (leiden) Find exactly so many clusters, by trying
             resolutions.
         init: (lloyd, project, sparsify, fekm, minibatch, medians, balanced) How to seed the
-            centres, or the k x d centres to start from. Default: k-means++. (medoids) How to seed
-            the medoids, as for k-means; or the numbers of the k rows to start from. Default:
-            k-means++. (mixture) Start from the clusters of k-means, from those of its seeds or of
-            random rows, from random responsibilities, or from these k x d means. Default: k-means.
-            Choices: k-means++, k-means||, random, k-medoids++, heuristic, build, k-means, random-
-            shares.
-        n_init: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) How many
-            seeded starts to try; the least inertia wins. Default: 1. (mixture) How many seeded
-            starts to try; the likeliest wins. Default: 1. (spectral) How many starts k-means tries
-            on the eigenvectors. Default: 10.
-        max_iter: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) The most
-            iterations from one start. Default: 300. (mixture) The most iterations from one start.
-            Default: 100.
+            centres, or the k x d centres to start from. Default: k-means++. (multilevel) How to
+            seed the centres, or the k x d centres to start from. Default: splitting. (medoids) How
+            to seed the medoids, as for k-means; or the numbers of the k rows to start from.
+            Default: k-means++. (mixture) Start from the clusters of k-means, from those of its
+            seeds or of random rows, from random responsibilities, or from these k x d means.
+            Default: k-means. Choices: k-means++, k-means||, random, splitting, k-medoids++,
+            heuristic, build, k-means, random-shares.
+        n_init: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids, balanced)
+            How many seeded starts to try; the least inertia wins. Default: 1. (mixture) How many
+            seeded starts to try; the likeliest wins. Default: 1. (spectral) How many starts k-means
+            tries on the eigenvectors. Default: 10.
+        max_iter: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids,
+            balanced) The most iterations from one start. Default: 300. (mixture) The most
+            iterations from one start. Default: 100.
         tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
             centres' squared movement is at most this times the mean variance of the columns, over
             the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (mixture) Stop when the mean log-likelihood changes by less. Default: 0.001.
-        improve: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced, mixture)
-            Also try a start found by breathing k-means, which escapes local optima.
+            (multilevel) Stop when an iteration lowers the cost by at most 50 times this share of
+            it. At 0, stop when no label changes. Default: 0.0001. (mixture) Stop when the mean log-
+            likelihood changes by less. Default: 0.001.
+        improve: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids, balanced,
+            mixture) Also try a start found by breathing k-means, which escapes local optima.
         refine: (project, sparsify) Exact iterations to run on the original rows afterwards. By
             default none if the sketch is given, and as many as the cost needs if it is chosen from
             the data.
@@ -204,6 +219,9 @@ def fit(
         radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
             Default: 0.05.
         max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
+        probes: (multilevel) How many groups, of about 64 centres each, a row meets. Default: 8.
+        exact_labels: (multilevel) End by giving each row its nearest of all the centres. If false,
+            the labels are the last iteration's. Default: True.
         batch_size: (minibatch) The rows of a batch. Default: 1024.
         size_min: (balanced) The fewest rows in a cluster, whatever they weigh. With neither limit,
             sizes are equal.

@@ -51,7 +51,7 @@ class Splitter:
             shares = costs if by_cost else self._weights * (costs > 0)
             needs = np.bincount(labels, shares, before) * (np.bincount(labels) > 1)
             mean = np.cumsum(needs)[-1] / before  # `sum` does not promise an order
-            worth = np.count_nonzero(needs >= _WORTH_SPLITTING * mean)
+            worth = int(np.count_nonzero(needs >= _WORTH_SPLITTING * mean))
             count = min(max(worth, int(_LEAST_GROWTH * before) + 1), k - before)
             if count <= 0 or not len(chosen := highest(needs, count)):
                 return

@@ -84,8 +84,8 @@ def _unless_lost(merge: Callable[[Any, Any], Any], one: Any, other: Any) -> Any:
 
 
 def _both_assigned(one: Assigned, other: Assigned) -> Assigned:
-    masses = None if one.masses is None else one.masses + other.masses
-    return Assigned(one.cost + other.cost, np.union1d(one.changed, other.changed), masses)
+    changed = np.union1d(one.changed, other.changed)
+    return Assigned(one.cost + other.cost, changed, one.masses + other.masses)
 
 
 def _both_sums(one: SomeSums, other: SomeSums) -> SomeSums:

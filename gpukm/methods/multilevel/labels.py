@@ -41,7 +41,7 @@ class Assigned(NamedTuple):
 
     cost: Fraction  # the weighted squared distances to the nearest centres that the rows met
     changed: HostArray  # the clusters that gained or lost a row, in ascending order
-    masses: HostArray | None  # if asked for, each cluster's weight in `integer_masses`
+    masses: HostArray  # each cluster's weight in `integer_masses`
 
 
 class Rule(NamedTuple):
@@ -49,7 +49,6 @@ class Rule(NamedTuple):
 
     probes: int  # how many of its groups a row meets
     masses: HostArray | None = None  # the clusters' weights, for Hartigan's rule
-    weighs: bool = False  # whether the pass returns the new masses
 
 
 class ProbedLabels:
@@ -93,7 +92,7 @@ class ProbedLabels:
             Fraction(0),
             np.zeros(k + 1, bool),
         )
-        masses = np.zeros(k, np.int64) if rule.weighs else None
+        masses = np.zeros(k, np.int64)
         self._held = None  # frees those before the next are made
         held = self._held_from(0) if self.local.resident is None else None
         count = 1 if rule.masses is None else HARTIGAN_CANDIDATES
@@ -104,12 +103,10 @@ class ProbedLabels:
             )
             cost += backend.total(backend.to_device(distances[:, 0]), block.weights)
             labels = nearest[:, 0]
-            if masses is not None or rule.masses is not None:
-                weights = integer_masses(host_weights(backend, block), layout.heaviest, layout.n)
-                if rule.masses is not None:
-                    labels = _by_hartigan(distances, nearest, weights, rule.masses)
-                if masses is not None:
-                    np.add.at(masses, labels, weights)
+            weights = integer_masses(host_weights(backend, block), layout.heaviest, layout.n)
+            if rule.masses is not None:
+                labels = _by_hartigan(distances, nearest, weights, rule.masses)
+            np.add.at(masses, labels, weights)
             moved = np.flatnonzero(labels != self.array[span])
             changed[labels[moved]] = changed[self.array[span][moved]] = True
             self.array[span] = labels

@@ -16,16 +16,17 @@ from gpukm.methods.centroid.starts import starts
 from gpukm.methods.multilevel import finishing
 from gpukm.methods.multilevel.exchange import Exchange
 from gpukm.methods.multilevel.labels import HARTIGAN_CANDIDATES, HELD_LIMBS, Layout
-from gpukm.methods.multilevel.start import Start, by_splitting, grouped, sample_rows
+from gpukm.methods.multilevel.start import Start, by_splitting, grouped, sample_rows, with_moves
 from gpukm.methods.multilevel.step import HartiganStep, ProbedStep
 from gpukm.methods.option import option
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
-from gpukm.run.state import FitState
+from gpukm.run.state import FitState, Iteration
 
 SPLITTING = "splitting"
 _OWN_START = Stopping(max_iter=4, shift=-1.0)  # one iteration in each group, three by Hartigan
 _GAIN_PER_TOL = 50
+_MANY_EMPTY = 0.005  # of k: once so many have been given rows, the iterations go on
 _BLOCK_ROWS_A_CENTER = 4  # each block lays out the centres anew, which so many rows repay
 
 
@@ -103,19 +104,35 @@ class Multilevel(CentroidMethod):
             yield by_splitting(problem, samples.pop() if is_last else samples[-1], key)
 
     def _solution(self, problem: Problem, start: Start) -> Solution:
-        data, run = problem.data, problem.run
-        heaviest = 1.0 if data.weights is None else float(data.weights.max())
-        given = start.tree, start.group_of, self.probes, heaviest, data.shape[0]
-        exchange, centers = Exchange(data, Layout(problem.objective, *given)), start.centers
+        data, run, exchange = problem.data, problem.run, self._exchange(problem, start)
         if self._splits:
             step: ProbedStep = HartiganStep(exchange, 0, run.has_checkpoint)
-            centers[...] = lloyd(step, FitState(centers), _OWN_START, run.inner()).centers
-        step = ProbedStep(exchange, _GAIN_PER_TOL * self.tol, run.has_checkpoint)
-        state = lloyd(step, FitState(centers), Stopping(self.max_iter, 0.0), run)
-        if self.exact_labels:
-            del step, exchange  # frees the rows' 8-bit copy and their probes
-            labelled = data.parts.map(partial(finishing.exactly, state.centers))
-        else:
-            stamp = exchange.stamp if step.has_settled else None
-            labelled = exchange.labels.map(partial(finishing.as_probed, stamp, state.centers))
+            own = lloyd(step, FitState(start.centers), _OWN_START, run.inner())
+            start.centers[...] = own.centers
+            del own
+        history: tuple[Iteration, ...] = ()
+        while True:
+            step = ProbedStep(exchange, _GAIN_PER_TOL * self.tol, run.has_checkpoint)
+            stopping = Stopping(self.max_iter - len(history), 0.0)
+            state = lloyd(step, FitState(start.centers, history), stopping, run)
+            stamp, history = exchange.stamp if step.has_settled else None, state.history
+            probed = partial(finishing.as_probed, stamp, state.centers)
+            are_many = len(state.arrays.get("empty", ())) >= _MANY_EMPTY * self.k
+            if not are_many or run.stopped or len(history) >= self.max_iter:
+                break
+            filled = finishing.solution(problem, state, exchange.labels.map(probed)).state.centers
+            if filled is state.centers:
+                break
+            start = with_moves(problem, start, state.centers, filled)
+            exchange = self._exchange(problem, start)
+        if not self.exact_labels:
+            return finishing.solution(problem, state, exchange.labels.map(probed))
+        del step, exchange  # frees the rows' 8-bit copy and their probes
+        labelled = data.parts.map(partial(finishing.exactly, state.centers))
         return finishing.solution(problem, state, labelled)
+
+    def _exchange(self, problem: Problem, start: Start) -> Exchange:
+        data = problem.data
+        heaviest = 1.0 if data.weights is None else float(data.weights.max())
+        given = start.tree, start.group_of, self.probes, heaviest, data.shape[0]
+        return Exchange(data, Layout(problem.objective, *given))

@@ -64,5 +64,16 @@ def grouped(problem: Problem, centers: HostArray, key: int) -> Start:
     return Start(centers.copy(), *tree.without_unused(backend.to_host(nearest)[:, 0]))
 
 
+def with_moves(problem: Problem, start: Start, before: HostArray, centers: HostArray) -> Start:
+    """A start at `centers`. Those that have moved since `before` join their nearest group."""
+    backend, moved = problem.backend, np.flatnonzero((centers != before).any(axis=1))
+    search, group_of = (
+        backend.group_search(backend.to_device(centers[moved])),
+        start.group_of.copy(),
+    )
+    group_of[moved] = backend.to_host(start.tree.probes(backend, search, len(moved), 1))[:, 0]
+    return Start(centers, *start.tree.without_unused(group_of))
+
+
 def _group_count(k: int) -> int:
     return max(k // CENTERS_A_GROUP, 1)

@@ -48,7 +48,7 @@ class ProbedStep(LloydStep):
     def _goes_on(self, assigned: Assigned) -> bool:
         """Takes note of a pass, and says whether the centres are to move."""
         cost, before = float(assigned.cost), self._arrays.get("cost", [math.inf])[0]
-        self._arrays = {"cost": np.array([cost])}
+        self._arrays = {"cost": np.array([cost]), "empty": np.flatnonzero(assigned.masses == 0)}
         return not self._least_gain or before - cost > self._least_gain * cost
 
     def _iterate(self, shifts: HostArray) -> None:
@@ -83,10 +83,9 @@ class HartiganStep(ProbedStep):
 
     def _rule(self) -> Rule:
         masses = self._arrays.get("masses")
-        return Rule(1 if masses is None else self._exchange.layout.probes, masses, weighs=True)
+        return Rule(1 if masses is None else self._exchange.layout.probes, masses)
 
     def _goes_on(self, assigned: Assigned) -> bool:
-        assert assigned.masses is not None
         self._arrays = {"masses": assigned.masses}
         return True
 
