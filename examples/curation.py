@@ -20,22 +20,28 @@ else:
     )
     X = np.vstack([X, X[:500] + random.normal(0, 1e-3, (500, 64))]).astype(np.float32)
 X /= np.linalg.norm(X, axis=1, keepdims=True)
-model = gpukm.fit(X, round(len(X) ** 0.5 / 2), metric="cosine", random_state=0)
+
+# With clusters of about a hundred rows, the comparisons below grow only in proportion to the rows.
+model = gpukm.fit(X, 1 + len(X) // 100, method="multilevel", metric="cosine", random_state=0)
+
+
+def by_cluster(labels: np.ndarray) -> list[np.ndarray]:
+    """For each cluster, the rows that have it among their labels, in ascending order."""
+    ends = np.cumsum(np.bincount(labels.ravel(), minlength=model.n_clusters))
+    places = np.argsort(labels, axis=None, kind="stable")
+    return np.split(places // (labels.size // len(labels)), ends[:-1])
+
 
 # Near-duplicates almost always share one of their two nearest centres, so only those are compared.
 distances, two_nearest = model.nearest(X, 2)
 keep = np.ones(len(X), bool)
-for cluster in range(len(model.centers)):
-    near = np.flatnonzero((two_nearest == cluster).any(axis=1))
-    members = np.flatnonzero(model.labels == cluster)
+for members, near in zip(by_cluster(model.labels), by_cluster(two_nearest), strict=True):
     for rows in np.array_split(members, 1 + len(members) // 1000):
         keep[rows] = ~((X[rows] @ X[near].T > ALIKE) & (near < rows[:, None])).any(axis=1)
 print(f"{np.count_nonzero(~keep)} near-duplicates removed, {np.count_nonzero(keep)} rows left")
 
 shuffled = random.permutation(np.flatnonzero(keep))
-sample = np.concatenate(
-    [shuffled[model.labels[shuffled] == c][:5] for c in range(len(model.centers))]
-)
+sample = np.concatenate([shuffled[rows[:5]] for rows in by_cluster(model.labels[shuffled])])
 sampled = np.bincount(model.labels[sample])
 print(f"Clusters have {model.sizes.min()} to {model.sizes.max()} rows,", end=" ")
 print(f"and {sampled.min()} to {sampled.max()} in a sample of {len(sample)}")

@@ -18,7 +18,7 @@ else:
     vectors = (topics + random.normal(0, 0.5, topics.shape)).astype(np.float32)
 queries, X = vectors[:500], vectors[500:]
 n, d = X.shape
-lists, codebooks = round(n**0.5), d // 8
+lists, codebooks = min(round(4 * n**0.5), n // 40), d // 8
 
 
 def empty_index() -> faiss.Index:
@@ -32,8 +32,8 @@ def trained_by_faiss() -> faiss.Index:
 
 
 def trained_by_gpukm() -> faiss.Index:
-    # Random rows start the lists: k-means++ favours outliers, whose lists stay short.
-    coarse = gpukm.fit(X, lists, init="random", max_iter=10, random_state=0)
+    # FAISS files the rows itself, so only the centres are needed, and labels that are nearly exact.
+    coarse = gpukm.fit(X, lists, method="multilevel", exact_labels=False, random_state=0)
     residuals = (X - coarse.centers[coarse.labels])[:65_536]
     parts = np.split(residuals, codebooks, axis=1)
     fits = gpukm.fit_batch(parts, 256, init="random", max_iter=25, random_state=0)
@@ -50,7 +50,7 @@ true_nearest = faiss.knn(queries, X, 1)[1]
 for name, train in {"FAISS": trained_by_faiss, "gpukm": trained_by_gpukm}.items():
     index = train()
     index.add(X)
-    index.nprobe = 8
+    index.nprobe = 16
     recall = (index.search(queries, 10)[1] == true_nearest).any(axis=1).mean()
     print(
         f"{name}: recall at 10 {recall:.3f}, list imbalance {index.invlists.imbalance_factor():.2f}"

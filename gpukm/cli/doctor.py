@@ -89,6 +89,7 @@ def _faults(backend: str) -> list[str]:
         "sparse rows": (sparse, few | {"metric": "cosine"}),
         "sparsification": (X, few | {"method": "sparsify", "dim": 16}),
         "projection": (X, few | {"method": "project", "dim": 16}),
+        "multilevel k-means": (X[:60], few | {"method": "multilevel", "max_iter": 1}),
         "medians": (X, few | {"method": "medians"}),
         "medoids": (X, few | {"method": "medoids"}),
         "size limits": (X, few | {"method": "balanced"}),

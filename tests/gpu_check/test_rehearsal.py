@@ -142,6 +142,8 @@ def test_the_other_tables(sections):
     assert [row[-1] for row in table_rows(sections["linkage"])] == ["yes"] * 8
     assert [row[-1] for row in table_rows(sections["scores"])] == ["yes"]
 
+    assert [float(row[-1]) < 1.1 for row in table_rows(sections["multilevel"])] == [True] * 3
+
     ours = [row for row in table_rows(sections["timings"]) if row[1] == "gpukm"]
     loops = [row for row in table_rows(sections["timings"]) if row[1] == "CuPy GEMM loop"]
     assert [row[6:] for row in ours] == [["0.0000%", "1.0000"]] * 6
