@@ -75,7 +75,11 @@ def main() -> None:
         "--seconds", type=float, default=math.inf, help="a GPU table begins no work after this"
     )
     parser.add_argument(
-        "--only", nargs="+", default=(), metavar="WORK", help="the works of `serial` to run"
+        "--only",
+        nargs="+",
+        default=(),
+        metavar="WORK",
+        help="the works to run, in a table that takes this",
     )
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - TABLES.keys():

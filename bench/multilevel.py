@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from bench import data, measure
 from bench.measure import head, row
 
 EXACT, OURS, INEXACT = "gpukm, ten exact iterations", "gpukm", "gpukm, exact_labels=False"
+WORKS = ("MNIST", data.mnist, 4096), ("TOKENS", data.tokens, 8192), ("TOKENS", data.tokens, 16_384)
 _JUDGED_ROWS = 25_000  # evenly spaced, on which the costs are compared
 _QUERIES, _NEIGHBORS = 1000, 10
 _SCANNED_ROWS = 250, 1000, 4000
@@ -47,9 +48,11 @@ FITS: dict[str, Centers] = {
 }
 
 
-def multilevel() -> None:
+def multilevel(only: Collection[str] = ()) -> None:
     head("Work", "Library", "Seconds", "Speed", "Cost")
-    for name, load, k in ("MNIST", data.mnist, 4096), ("TOKENS", data.tokens, 8192):
+    for name, load, k in WORKS:
+        if only and str(k) not in only:
+            continue
         X, found = load(), {}
         judged = X[:: len(X) // _JUDGED_ROWS].copy()
         for library, fit in FITS.items():

@@ -22,6 +22,7 @@ from gpukm.methods import METHODS
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import draw_sample
 from gpukm.methods.mixture.method import GaussianMixture
+from gpukm.methods.multilevel.method import Multilevel
 from gpukm.metrics import OF_PAIRS
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
@@ -78,7 +79,8 @@ def choose_k(
     method = configure(name, metric, {**options, "k": 1})
     assert isinstance(method, WithK)
     is_seeded = isinstance(method, GaussianMixture) and method.is_seeded
-    if "improve" not in options and (isinstance(method, CentroidMethod) or is_seeded):
+    breathes = isinstance(method, CentroidMethod) and not isinstance(method, Multilevel)
+    if "improve" not in options and (breathes or is_seeded):
         assert isinstance(method, FittedForEachK)
         method = replace(method, improve=True)
     if pairs := OF_PAIRS.get(method.metric):

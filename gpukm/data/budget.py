@@ -13,10 +13,10 @@ from gpukm.backends.protocol import Array, Backend, Block, HostArray, Rows, Tran
 from gpukm.data.local import (
     BLOCKS_IN_FLIGHT,
     MOST_ROWS,
-    STREAM_BYTES,
     LocalData,
     Passes,
     assignment_row_bytes,
+    block_bytes,
 )
 from gpukm.sources.small_pieces import joined_pieces
 from gpukm.sources.source import Source
@@ -93,9 +93,9 @@ def load_or_stream(
     state_bytes += backend.index_bytes(d, row_bytes, sparse) if needs.indexed else 0
     state_bytes += needs.backend_row_bytes(backend) if needs.backend_row_bytes else 0
     state_bytes += 8 * (segments[0].weights is not None)
-    wanted_bytes = max(STREAM_BYTES, min(needs.block_rows * (row_bytes + state_bytes), MOST_STORED))
-    block_bytes = min(int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT, wanted_bytes)
-    block_rows = max(1, block_bytes // (row_bytes + state_bytes))
+    wanted_bytes = block_bytes(needs.block_rows, row_bytes + state_bytes)
+    allowed_bytes = int(_STREAM_SHARE * budget) // BLOCKS_IN_FLIGHT
+    block_rows = max(1, min(wanted_bytes, allowed_bytes) // (row_bytes + state_bytes))
     passes = Passes(max(source.opening_passes for source in sources))
     reader = _Reader(backend, dtype, drops_zeros=sparse and not needs.keeps_zeros)
 
@@ -130,6 +130,7 @@ def load_or_stream(
         locate=locate,
         passes=passes,
         sparse=sparse,
+        block_rows=needs.block_rows,
     )
     if needs.resident_for or (fits and (needs.rereads or not loading_bytes)):
         blocks = [reader.load(segment, max(1, block_rows // 2)) for segment in segments]

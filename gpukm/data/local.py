@@ -38,6 +38,7 @@ class LocalData:
     passes: Passes = field(default_factory=Passes)
     sparse: bool = False
     assignment_bytes: int = 0  # set aside for Assignments; derived rows may take it instead
+    block_rows: int = 0  # `MemoryNeeds.block_rows`, for derived rows too
 
     def blocks(self) -> Iterator[Block]:
         """One pass. A streamed block is valid only until the next is asked for."""
@@ -81,7 +82,8 @@ class LocalData:
             most_rows = min(MOST_ROWS // row_bytes, max(spare // row_bytes - n, n // 16))
         else:
             room = max(spare, self.backend.budget // 8) // BLOCKS_IN_FLIGHT
-            most_rows = min(room, STREAM_BYTES) // (row_bytes + state_bytes)
+            most_rows = min(room, block_bytes(self.block_rows, row_bytes + state_bytes))
+            most_rows //= row_bytes + state_bytes
         most_rows = max(most_rows, 1)
 
         def stream() -> Iterator[Block]:
@@ -103,6 +105,11 @@ class LocalData:
             assignment_bytes=n * state_bytes,
             passes=Passes(),
         )
+
+
+def block_bytes(wanted_rows: int, row_bytes: int) -> int:
+    """The size of a streamed block, where the budget allows it."""
+    return max(STREAM_BYTES, min(wanted_rows * row_bytes, MOST_ROWS))
 
 
 def assignment_row_bytes(

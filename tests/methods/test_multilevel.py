@@ -124,8 +124,21 @@ def test_no_cluster_is_empty_if_the_distinct_rows_suffice(exact_labels):
         assert fit(X, 202, exact_labels=exact_labels).inertia == 0
 
 
+def test_a_far_cluster_of_equal_rows_does_not_end_the_splitting():
+    X = np.random.default_rng(0).normal(size=(2000, 28))
+    X[::10] = 9999
+    model = fit(X, 100, exact_labels=False)
+    assert model.n_passes <= 7 + model.n_iter
+    assert np.median(model.sizes) > 10
+
+
+def test_choose_k_takes_it():
+    assert gpukm.choose_k(blobs(300, 2, 3), [2, 3, 4], method="multilevel").best_k == 3
+
+
 def test_centres_that_start_far_from_every_row_get_rows():
     model = fit(rows(), 64, init=np.vstack([rows()[:24], 1e4 + rows()[:40]]))
+    assert model.n_passes <= 9 + model.n_iter
     assert model.sizes.min() > 0
     np.testing.assert_array_equal(model.labels, model.predict(rows()))
 

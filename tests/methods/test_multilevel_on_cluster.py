@@ -40,6 +40,8 @@ def test_a_worker_may_lose_its_state_at_any_step(monkeypatch):
         calls.append(task.func.__name__)
         if len(calls) in (4, 7, 13):
             self.labels.each([_forget])
+        if len(calls) % 2:  # and Dask may repeat any task
+            ask(self, task, merge)
         return ask(self, task, merge)
 
     monkeypatch.setattr(Exchange, "_ask", forgetful)

@@ -66,7 +66,9 @@ class CudaGroupSearch:
             search = host.group_search(sample)
             return search.nearest(centers.get(), groups, probes.get()[chosen], count)[1]
 
-        spot_checks.by_row(gpu, "nearest centres in groups", rows, indices, twin)
+        if len(centers) > 1:  # or any kernel would pass
+            what = f"nearest centre{'s' * (count > 1)} in {'groups' if each > 1 else 'a group'}"
+            spot_checks.by_row(gpu, what, rows, indices, twin)
         return distances, indices
 
     def _listed(self, probes: Array, groups: int, stride: int, real: Any) -> dict[str, Any]:

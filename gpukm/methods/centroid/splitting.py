@@ -46,6 +46,7 @@ class Splitter:
 
     def grow(self, k: int, key: int, by_cost: bool, on_round: Callable[[float], object]) -> None:
         """Splits the costliest or the heaviest clusters, until there are k or none can be split."""
+        stalls = 0
         for number in range(_MOST_ROUNDS):
             before, labels, costs = len(self.centers), self._labels, self._weights * self._costs
             shares = costs if by_cost else self._weights * (costs > 0)
@@ -58,7 +59,8 @@ class Splitter:
             self._split(chosen, shares / uniform(key, np.arange(len(labels)), [number]))
             self.iterate()
             on_round(len(self.centers) / k)
-            if len(self.centers) <= before:
+            # The costs are from before the centres moved, so they may have pointed to equal rows.
+            if (stalls := stalls + 1 if len(self.centers) <= before else 0) > 2:
                 return
 
     def even_out(self, key: int) -> None:
@@ -117,7 +119,7 @@ class Splitter:
         That cuts the cluster through its mean. A centre on the row itself would, in many columns,
         be farther from every other row than the mean is.
         """
-        drawn = best_of_each(self._labels, keys, len(self.centers))[chosen]
+        drawn = _best_of_each(self._labels, keys, len(self.centers))[chosen]
         steps, old = dense_rows(self._backend, self._sample.rows, drawn), self.centers[chosen]
         steps *= _STEP
         steps -= _STEP * old
@@ -127,7 +129,7 @@ class Splitter:
         self.groups = np.append(self.groups, self.groups[chosen])
 
 
-def best_of_each(labels: HostArray, keys: HostArray, k: int) -> HostArray:
+def _best_of_each(labels: HostArray, keys: HostArray, k: int) -> HostArray:
     """For each of k clusters, its first row with the highest key; -1 if none is positive."""
     best, rows = np.zeros(k), np.full(k, -1)
     np.maximum.at(best, labels, keys)

@@ -44,7 +44,7 @@ class Exchange:
         self._needed = self._needed or self.labels.each(repeat(ProbedLabels.needed_groups))
         after = None if moved is None else self.stamp
         moved = np.arange(len(centers)) if moved is None else moved
-        for span in spans(len(moved), max(_MESSAGE_BYTES // centers[0].nbytes, 1)):
+        for span in spans(max(len(moved), 1), max(_MESSAGE_BYTES // centers[0].nbytes, 1)):
             self.stamp += 1
             groups = self.layout.group_of[moved[span]]
             wanted = (moved[span][needed[groups]] for needed in self._needed)

@@ -13,9 +13,8 @@ from gpukm.backends.protocol import Block, HostArray, Measure, center_dtype
 from gpukm.data import cosine
 from gpukm.data.local import LocalData
 from gpukm.data.parts import Parts
-from gpukm.data.sample import dense_rows, host_weights
+from gpukm.data.sample import dense_rows, highest, host_weights
 from gpukm.methods.centroid.problem import Problem, Solution
-from gpukm.methods.centroid.splitting import best_of_each
 from gpukm.methods.multilevel.labels import ProbedLabels
 from gpukm.run.state import FitState
 
@@ -25,7 +24,7 @@ _SPARE_ROWS = 16, 1 / 32  # a pass keeps so many rows, plus this share of k, for
 class Farthest(NamedTuple):
     """Rows that are far from their centres, the farthest first; ties go to the lowest row.
 
-    No two are of one cluster, so no two are equal.
+    No two have the same cluster and cost, so no two are equal.
     """
 
     costs: HostArray
@@ -36,7 +35,7 @@ class Farthest(NamedTuple):
     def merge(self, other: "Farthest", most: int) -> "Farthest":
         both = Farthest(*map(np.concatenate, zip(self, other, strict=True)))
         order = np.lexsort((both.positions, -both.costs))
-        best = order[np.sort(np.unique(both.clusters[order], return_index=True)[1])[:most]]
+        best = _distinct(order, both.costs, both.clusters)[:most]
         return Farthest(*(each[best] for each in both))
 
 
@@ -52,12 +51,16 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Labelled:
-    """One process's rows, with their labels at these centres."""
+    """One process's rows, with their labels at these centres, after these moves.
+
+    A cluster keeps each earlier one of these, so they share their `centers`.
+    """
 
     local: LocalData
     centers: HostArray
     labels: HostArray
     tally: Tally
+    moves: tuple[tuple[HostArray, HostArray], ...] = ()  # some clusters, and their new centres
 
 
 def exactly(centers: HostArray, local: LocalData) -> Labelled:
@@ -80,7 +83,7 @@ def solution(problem: Problem, state: FitState, labelled: Parts[Labelled]) -> So
         after = moved.reduce(attrgetter("tally"), Tally.merge)
         if after.cost >= tally.cost:  # a sparse row need not be at exactly 0 from its dense copy
             break
-        labelled, tally, centers = moved, after, _with_moves(centers, empty, rows)
+        labelled, tally, centers = moved, after, _with_moves(centers, (empty, rows))
     inertia = tally.cost
     if problem.objective.measure == Measure.COSINE:
         inertia = inertia / 2 + cosine.cost_of_zero_rows(problem.data, problem.stats.weight)
@@ -92,16 +95,17 @@ def _most_spare(k: int) -> int:
     return _SPARE_ROWS[0] + int(_SPARE_ROWS[1] * k)
 
 
-def _with_moves(centers: HostArray, moved: HostArray, rows: HostArray) -> HostArray:
+def _with_moves(centers: HostArray, *moves: tuple[HostArray, HostArray]) -> HostArray:
     centers = centers.copy()
-    centers[moved] = rows
+    for moved, rows in moves:
+        centers[moved] = rows
     return centers
 
 
 def _after_moves(moved: HostArray, rows: HostArray, before: Labelled) -> Labelled:
     """One pass, in which a row meets only its own centre and those that have moved."""
-    local, centers = before.local, _with_moves(before.centers, moved, rows)
-    backend = local.backend
+    local, moves = before.local, (*before.moves, (moved, rows))
+    backend, centers = local.backend, _with_moves(before.centers, *moves)
 
     def blocks() -> Iterator[tuple[Block, HostArray]]:
         every, new = backend.to_device(centers), backend.to_device(rows)
@@ -121,7 +125,7 @@ def _after_moves(moved: HostArray, rows: HostArray, before: Labelled) -> Labelle
                 labels[lost] = backend.to_host(nearest)
             yield block, labels
 
-    return _tallied(local, centers, blocks())
+    return replace(_tallied(local, centers, blocks()), centers=before.centers, moves=moves)
 
 
 def _tallied(
@@ -142,11 +146,25 @@ def _tallied(
         costs = backend.to_host(costs) * counts
         if len(farthest.costs) == most:
             costs[costs < farthest.costs[-1]] = 0
-        best = best_of_each(own, costs, k)
-        best = best[best >= 0]
-        if len(best := best[np.lexsort((best, -costs[best]))[:most]]):
+        if len(best := _costliest(costs, own, most)):
             rows = dense_rows(backend, block.rows, best)
             farthest = farthest.merge(
                 Farthest(costs[best], block.start + best, own[best], rows), most
             )
     return Labelled(local, centers, labels, Tally(cost, has_rows, farthest))
+
+
+def _costliest(costs: HostArray, labels: HostArray, most: int) -> HostArray:
+    """Up to `most` rows of positive cost, as `Farthest` orders them."""
+    count = most
+    while True:
+        count *= 4  # more are sorted only while they are mostly equal rows
+        ranked = highest(costs, count)
+        if len(best := _distinct(ranked, costs, labels)) >= most or len(ranked) < count:
+            return best[:most]
+
+
+def _distinct(ranked: HostArray, costs: HostArray, labels: HostArray) -> HostArray:
+    """The `ranked` rows, without any that has the cost and the label of an earlier one."""
+    pairs = costs[ranked] + 1j * labels[ranked]
+    return ranked[np.sort(np.unique(pairs, return_index=True)[1])]

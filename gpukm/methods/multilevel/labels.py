@@ -57,6 +57,7 @@ class ProbedLabels:
         self.array = np.full(local.shape[0], -1, np.int32)
         self.stamp: int | None = None
         self._labelled_at: int | None = None  # the stamp that `array` is for
+        self._assigned: Assigned | None = None  # likewise
         self._centers: HostArray | None = None
         self._groups = Groups.of(layout.group_of, len(layout.tree.centers))
         self._searches: dict[int, GroupSearch] = {}  # of resident blocks, by their first rows
@@ -86,6 +87,8 @@ class ProbedLabels:
         """One pass. Streamed rows are summed as they go by."""
         if stamp != self.stamp:
             return None
+        if stamp == self._labelled_at:  # Dask repeats a task whose result it has lost
+            return self._assigned
         backend, layout, k = self.local.backend, self._layout, self._layout.objective.k
         centers, cost, changed = (
             backend.to_device(self._centers),
@@ -113,14 +116,15 @@ class ProbedLabels:
             if held:
                 add_rows_of(backend, block, labels, np.arange(k)[held[0]], held[1])
         self._held, self._labelled_at = held, stamp
-        return Assigned(cost, np.flatnonzero(changed[:k]).astype(np.int32), masses)
+        self._assigned = Assigned(cost, np.flatnonzero(changed[:k]).astype(np.int32), masses)
+        return self._assigned
 
     def sums(self, stamp: int, batch: slice, clusters: HostArray) -> tuple[HostArray, Array] | None:
         """Of some clusters of one of the `batches`: those that are sent, and their limbs.
 
         A worker sends only those that it has rows of.
         """
-        if stamp != self.stamp:
+        if stamp != self._labelled_at:
             return None
         local, objective = self.local, self._layout.objective
         backend = local.backend

@@ -13,6 +13,8 @@ from gpukm.methods.multilevel.exchange import Exchange, Lost
 from gpukm.methods.multilevel.labels import Assigned, Rule
 from gpukm.run.state import FitState
 
+_MOST_ATTEMPTS = 10
+
 
 class ProbedStep(LloydStep):
     """A row's groups never change, so it meets the same centres each time, and the cost can only
@@ -64,7 +66,7 @@ class ProbedStep(LloydStep):
     def _new_centers(self) -> Iterable[tuple[HostArray, HostArray]]:
         """On a cluster all are found before any moves, as a lost worker needs the old ones."""
         exchange, rule, before = self._exchange, self._rule(), self._arrays
-        while True:
+        for _ in range(_MOST_ATTEMPTS):
             with suppress(Lost):
                 exchange.send(self._centers, self._moved)
                 assigned = exchange.assign(rule)
@@ -75,6 +77,11 @@ class ProbedStep(LloydStep):
                 found = exchange.means(self._centers, changed)
                 return found if self.data.local is not None else list(found)
             self._moved, self._arrays = None, before
+        raise ConnectionError(
+            f"a Dask worker lost its centres {_MOST_ATTEMPTS} times in one iteration, as one does "
+            "that restarts or spills for lack of memory: give the workers more, or set a lower "
+            "memory_limit"
+        )
 
 
 class HartiganStep(ProbedStep):
