@@ -34,9 +34,18 @@ def _superkmeans(X: np.ndarray, k: int) -> np.ndarray:
 
 
 def _faiss(X: np.ndarray, k: int) -> np.ndarray:
-    from faiss.contrib.clustering import two_level_clustering
+    """The recipe of `faiss.contrib.clustering`, which itself fails if a group's share is 0."""
+    import faiss
 
-    return two_level_clustering(X, math.isqrt(k), k, min_points_per_centroid=1)[0]
+    top = faiss.Kmeans(X.shape[1], math.isqrt(k), niter=25, max_points_per_centroid=2000)
+    top.train(X)
+    groups, centers = top.assign(X)[1], []
+    shares = np.diff(np.bincount(groups).cumsum() * k // len(X), prepend=0)
+    for group in np.flatnonzero(shares):
+        own = faiss.Kmeans(X.shape[1], int(shares[group]), min_points_per_centroid=1)
+        own.train(X[groups == group])
+        centers.append(own.centroids)
+    return np.vstack(centers)
 
 
 FITS: dict[str, Centers] = {
