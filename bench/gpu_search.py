@@ -1,4 +1,4 @@
-"""Vector search on a GPU: a batch of fits, the nearest few centres, and equal sizes."""
+"""Vector search on a GPU: a batch of fits, the nearest centres, equal sizes, and the graph."""
 
 import math
 import time
@@ -20,15 +20,30 @@ _ITERATIONS = 10
 
 def gpu_search(seconds: float = math.inf) -> None:
     """No work is begun after `seconds`."""
-    require_gpu()
-    deadline = time.monotonic() + seconds
-    works = {  # each with its size, and its size on the emulator
+    works = {
         "flash-kmeans's own example": (_batch, (32, 75_600, 128, 1000), (2, 60, 16, 4)),
         "the nearest centres": (_nearest, (10**6, 128, 4096), (80, 16, 9)),
         "the nearest centres, unscaled": (_nearest_unscaled, (250_000, 1024), (90, 9)),
         "a product quantiser's codebooks": (_batch, (48, 65_536, 8, 256), (2, 60, 8, 4)),
         "equal sizes": (_balanced, (25_000, 128, 128), (20, 16, 2)),
     }
+    _table(works, seconds)
+
+
+def gpu_graph(seconds: float = math.inf) -> None:
+    """The graph of 15 neighbours. No work is begun after `seconds`."""
+    works = {
+        "the graph of wide rows": (_graph, (70_000, 784), (40, 24)),
+        "the graph of few columns": (_graph, (10**6, 3), (70, 3)),
+        "the graph of many rows": (_graph, (500_000, 128, 16), (40, 16, 1)),
+    }
+    _table(works, seconds)
+
+
+def _table(works: Mapping[str, tuple[Any, ...]], seconds: float) -> None:
+    """Each work has its function, its size, and its size on the emulator."""
+    require_gpu()
+    deadline = time.monotonic() + seconds
     head("Work", "Library", "ms", "Speed")
     for name, (work, size, tiny) in works.items():
         if time.monotonic() > deadline:
@@ -53,6 +68,24 @@ def _eight_nearest(X: Any, k: int, kind: str = "") -> None:
     if find_spec("torch") and not emulated():
         runs["PyTorch, cdist and topk"] = partial(_top_by_torch, X, model.centers, 8)
     _rows(f"The 8 nearest of {k:,}, {n:,} × {d}{kind}", runs)
+
+
+def _graph(n: int, d: int, probes: int | None = None) -> None:
+    X, count = data.gaussian(n, d, 100, xp=cupy), 15
+    exact = partial(gpukm.knn, X, count)
+    runs, rows = {"gpukm": exact}, exact()[1].get()
+    some = np.arange(0, n, n // 200 + 1)
+    on_host = gpukm.knn(X.get(), count + 1, X.get()[some], backend="numpy")[1][:, 1:]
+    if not np.array_equal(rows[some], on_host):
+        raise RuntimeError(f"the GPU's graph of {n:,} × {d} differs from the CPU's")
+    if probes:
+        probed = partial(exact, probes=probes)
+        recall = (on_host[:, :, None] == probed()[1].get()[some, None]).any(axis=2).mean()
+        runs[f"gpukm, probes={probes}, recall {recall:.3f}"] = probed
+    runs["gpukm, each pair for one row"] = partial(gpukm.knn, X, count + 1, X.copy())
+    if find_spec("torch") and d > 8 and not emulated():
+        runs["PyTorch, cdist and topk"] = partial(_top_by_torch, X, X, count + 1, 2**30 // n)
+    _rows(f"The graph of {count} neighbours, {n:,} × {d}", runs)
 
 
 def _balanced(n: int, d: int, k: int) -> None:
@@ -85,10 +118,10 @@ def _by_flash_kmeans(Xs: Any, starts: Any) -> None:
     batch_kmeans_Euclid(rows, starts.shape[1], _ITERATIONS, tol=0.0, init_centroids=centers)
 
 
-def _top_by_torch(X: Any, centers: Any, count: int) -> None:
+def _top_by_torch(X: Any, centers: Any, count: int, at_once: int = 1 << 16) -> None:
     import torch
 
-    for rows in torch.from_dlpack(X).split(1 << 16):
+    for rows in torch.from_dlpack(X).split(at_once):
         torch.cdist(rows, torch.from_dlpack(centers)).topk(count, largest=False)
 
 

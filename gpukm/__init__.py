@@ -18,6 +18,7 @@ from gpukm.models.graph import GraphClustering
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.mixture.model import Mixture
 from gpukm.models.profile import Profile
+from gpukm.neighbor_graph import knn, knn_graph
 from gpukm.run.state import Iteration
 from gpukm.scores import (
     calinski_harabasz_score,
@@ -45,6 +46,7 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "KNeighborsTransformer",
     "Leiden",
     "MiniBatchKMeans",
     "Mixture",
@@ -56,13 +58,15 @@ __all__ = [
     "davies_bouldin_score",
     "fit",
     "fit_batch",
+    "knn",
+    "knn_graph",
     "linkage",
     "load",
     "silhouette_samples",
     "silhouette_score",
 ]
 
-for _function in choose_k, fit, fit_batch, linkage, load:
+for _function in choose_k, fit, fit_batch, knn, knn_graph, linkage, load:
     _function.__module__ = __name__  # pickles name the public path
 for _score in calinski_harabasz_score, davies_bouldin_score, silhouette_samples, silhouette_score:
     _score.__module__ = __name__

@@ -19,6 +19,7 @@ from gpukm.estimators import GaussianMixture as GaussianMixture
 from gpukm.estimators import KMeans as KMeans
 from gpukm.estimators import KMedians as KMedians
 from gpukm.estimators import KMedoids as KMedoids
+from gpukm.estimators import KNeighborsTransformer as KNeighborsTransformer
 from gpukm.estimators import Leiden as Leiden
 from gpukm.estimators import MiniBatchKMeans as MiniBatchKMeans
 from gpukm.estimators import SpectralClustering as SpectralClustering
@@ -32,6 +33,8 @@ from gpukm.models.graph import GraphClustering as GraphClustering
 from gpukm.models.hierarchy import Hierarchy as Hierarchy
 from gpukm.models.mixture.model import Mixture as Mixture
 from gpukm.models.profile import Profile as Profile
+from gpukm.neighbor_graph import knn as knn
+from gpukm.neighbor_graph import knn_graph as knn_graph
 from gpukm.run.state import Iteration as Iteration
 from gpukm.scores import calinski_harabasz_score as calinski_harabasz_score
 from gpukm.scores import davies_bouldin_score as davies_bouldin_score
@@ -57,6 +60,7 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "KNeighborsTransformer",
     "Leiden",
     "MiniBatchKMeans",
     "Mixture",
@@ -68,6 +72,8 @@ __all__ = [
     "davies_bouldin_score",
     "fit",
     "fit_batch",
+    "knn",
+    "knn_graph",
     "linkage",
     "load",
     "silhouette_samples",

@@ -118,7 +118,10 @@ CHANGES = {
     ],
     "neighbors/search.cuh": [
         ("penalty - fabs(penalty) * 0x1p-20", "penalty + fabs(penalty) * 0x1p-20"),
-        ("if (is_known(question, query, row)) return;", ""),
+        ("known = is_known(question, query, row);", "known = false;"),
+        ("known && !serves_targets", "known"),
+        ("candidates, false};", "candidates, IS_MUTUAL<Question>};"),
+        ("own * (1 + 0x1p-20) + 0x1p-120", "own * 0.9"),
         ("words[word] &= (1u << targets % WARP) - 1;", ";"),
         ("place < targets.count) rechecker", "true) rechecker"),
     ],

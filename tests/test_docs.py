@@ -18,7 +18,8 @@ from tests.data import shards_of
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = (
-    "methods kmeans density hierarchy graphs mixtures scores cli formats large-data migrating"
+    "methods kmeans density hierarchy graphs mixtures neighbors scores "
+    "cli formats large-data migrating"
 )
 
 

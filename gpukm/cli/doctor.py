@@ -104,6 +104,7 @@ def _faults(backend: str) -> list[str]:
     }
     works = {name: partial(_fitted, rows, own) for name, (rows, own) in cases.items()}
     works["silhouettes"] = partial(_silhouettes, X[:60])
+    works["the neighbour graph"] = partial(_neighbors, X)
     faults = []
     for name, work in works.items():
         try:
@@ -121,6 +122,11 @@ def _faults(backend: str) -> list[str]:
 
 def _fitted(rows: Any, options: dict[str, Any], backend: str) -> dict[str, Any]:
     return gpukm.fit(rows, backend=backend, **options)._stored_arrays(labels=True)
+
+
+def _neighbors(rows: Any, backend: str) -> dict[str, Any]:
+    distances, indices = gpukm.knn(rows, 5, backend=backend)
+    return {"distances": distances, "indices": indices}
 
 
 def _silhouettes(rows: Any, backend: str) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from gpukm.estimators.medians import KMedians
 from gpukm.estimators.medoids import KMedoids
 from gpukm.estimators.minibatch import MiniBatchKMeans
 from gpukm.estimators.mixture import GaussianMixture
+from gpukm.estimators.neighbors import KNeighborsTransformer
 from gpukm.migrations.modules import keep_released_paths
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "KMeans",
     "KMedians",
     "KMedoids",
+    "KNeighborsTransformer",
     "Leiden",
     "MiniBatchKMeans",
     "SpectralClustering",

@@ -11,43 +11,12 @@ from gpukm import checks
 from gpukm.backends.protocol import HostArray
 from gpukm.estimators.centroid import is_in_memory
 from gpukm.estimators.rows import RowsEstimator
+from gpukm.estimators.search import SearchEstimator, minkowski_options
 
-_ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree"
-_MINKOWSKI = {1: "manhattan", 2: "euclidean"}
 _INFINITE, _MISSING = -2, -3  # scikit-learn's labels for such rows
 
 
-class _DensityEstimator(RowsEstimator):
-    def _check_search_parameters(self) -> None:
-        """They are taken so that a program written for scikit-learn runs, and change nothing."""
-        checks.one_of("algorithm", self.algorithm, _ALGORITHMS)
-        checks.whole_number("leaf_size", self.leaf_size)
-        if self.n_jobs is not None:
-            checks.whole_number("n_jobs", self.n_jobs, least=-(2**31))
-
-    @property
-    def _takes_infinity(self) -> bool:
-        """Among precomputed distances, it stands for no link."""
-        return bool(self.metric == "precomputed")
-
-    def _metric_options(self) -> dict[str, Any]:
-        if not isinstance(self.metric_params, dict | None):
-            raise TypeError(f"metric_params must be a dict or None, not {self.metric_params!r}")
-        options = dict(self.metric_params or {})
-        if self.metric == "mahalanobis" and "V" in options:  # as scikit-learn's trees take it
-            options["VI"] = np.linalg.inv(options.pop("V"))
-        return options
-
-    def _own_metric(self) -> str | None:
-        metric, options = super()._own_metric(), self._metric_options()
-        if self.metric == "minkowski" and options.keys() <= {"p"}:
-            return _MINKOWSKI.get(options.get("p", 2))
-        if metric is not None and options:
-            raise ValueError(f"metric {self.metric!r} takes no metric_params, but got {options}")
-        return metric
-
-
-class DBSCAN(_DensityEstimator):
+class DBSCAN(SearchEstimator, RowsEstimator):
     """scikit-learn's class, with its labels, in memory linear in the rows, and with `predict`.
 
     `result_` is the `DBSCANClustering`. `metric` is "euclidean", "manhattan", "cosine",
@@ -104,12 +73,10 @@ class DBSCAN(_DensityEstimator):
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def _metric_options(self) -> dict[str, Any]:
-        p = None if self.p is None else checks.non_negative("p", self.p)
-        given = {"p": p} if self.metric == "minkowski" and p is not None else {}
-        return given | super()._metric_options()
+        return minkowski_options(self.metric, self.p) | super()._metric_options()
 
 
-class HDBSCAN(_DensityEstimator):
+class HDBSCAN(SearchEstimator, RowsEstimator):
     """scikit-learn's class, from the exact spanning tree, with `predict` and `outlier_scores_`.
 
     A row of an array in memory that has an infinity is labelled -2, and one with a NaN -3.

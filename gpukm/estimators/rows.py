@@ -7,17 +7,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpukm.api import fit
-from gpukm.estimators.base import Estimator
+from gpukm.estimators.base import CheckedEstimator, Estimator
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
 from gpukm.methods import METHODS
 from gpukm.sources.arrays import ArraySource
 
 
-class RowsEstimator(Estimator):
-    """A metric that has no kernel here is computed by scikit-learn, as an n x n table."""
+class MetricEstimator(CheckedEstimator):
+    """A metric that has no kernel here is computed by scikit-learn."""
 
     _pairwise: PairwiseMetric | None
-    _rows: Any  # the fit's, which only such a metric needs
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle names no private class."""
@@ -28,18 +27,6 @@ class RowsEstimator(Estimator):
         super().__setstate__(state)
         if values := vars(self).get("_pairwise"):
             self._pairwise = PairwiseMetric(**values)
-
-    def predict(self, X: Any) -> Any:
-        """The cluster of each new row, by the rule that `result_` documents."""
-        check_is_fitted(self)
-        return self._predicted(self._checked(X, reset=False))
-
-    def _predicted(self, X: Any) -> Any:
-        return self.result_.predict(
-            X if self._pairwise is None else self._pairwise.between(X, self._rows),
-            backend=self.backend,
-            memory_limit=self.memory_limit,
-        )
 
     def _own_metric(self) -> str | None:
         """None for one that scikit-learn has to compute."""
@@ -54,6 +41,29 @@ class RowsEstimator(Estimator):
     def _pairwise_metric(self, X: Any) -> PairwiseMetric:
         pairwise = PairwiseMetric.fitted(self.metric, X, self._is_longitude_first())
         return replace(pairwise, options=pairwise.options | self._metric_options())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class RowsEstimator(MetricEstimator, Estimator):
+    """A clusterer, for which scikit-learn computes such a metric as an n x n table."""
+
+    _rows: Any  # the fit's, which only such a metric needs
+
+    def predict(self, X: Any) -> Any:
+        """The cluster of each new row, by the rule that `result_` documents."""
+        check_is_fitted(self)
+        return self._predicted(self._checked(X, reset=False))
+
+    def _predicted(self, X: Any) -> Any:
+        return self.result_.predict(
+            X if self._pairwise is None else self._pairwise.between(X, self._rows),
+            backend=self.backend,
+            memory_limit=self.memory_limit,
+        )
 
     def _fit_checked(self, X: Any, **options: Any) -> None:
         """Sets `result_`, `labels_` and what scikit-learn expects to know of X."""
@@ -76,8 +86,3 @@ class RowsEstimator(Estimator):
         self._pairwise, self._rows = pairwise, None if pairwise is None else X.copy()
         self.result_, self.labels_ = result, result.labels
         self.n_features_in_ = result._n_columns if pairwise is None else X.shape[1]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from gpukm.backends import device_of, select_backend
 from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, Rows, center_dtype
@@ -102,11 +102,6 @@ class RowLabeller:
         if space is None:
             check_distances(distances := backend.to_host(rows), len(self.labels))
             return self.of_queries(index, distances, distinct)
-        if issparse(self.rows) and not hasattr(rows, "indptr"):
-            dense = backend.to_host(rows)
-            rows = backend.to_device(csr_array(dense.astype(center_dtype(dense.dtype))))
-        elif not issparse(self.rows) and hasattr(rows, "indptr"):
-            rows = backend.take(rows, np.arange(rows.shape[0]))
         queries, zero_rows = space.queries(rows)
         labels = self.of_queries(index, queries, distinct)
         labels[zero_rows] = self.of_zero_rows(distinct.rows[space.zero_rows])

@@ -8,7 +8,14 @@ from scipy.sparse import csr_array, hstack, issparse
 
 from gpukm.backends.arcs import angles
 from gpukm.backends.numpy.reference import finished
-from gpukm.backends.protocol import Backend, HostArray, NeighborIndex, OnProgress, Rows
+from gpukm.backends.protocol import (
+    Backend,
+    HostArray,
+    NeighborIndex,
+    OnProgress,
+    Rows,
+    center_dtype,
+)
 from gpukm.data.budget import DataShape
 from gpukm.data.cosine import is_nonzero
 from gpukm.data.dataset import Dataset
@@ -47,6 +54,8 @@ class Space:
 
     def queries(self, rows: Rows) -> tuple[Rows, HostArray]:
         """Other rows as they are compared with these, and which of them have no direction."""
+        if self.metric != "precomputed":
+            rows = _stored_like(self.backend, rows, self.rows)
         rows = compared_rows(self.backend, rows, self.metric)
         if self.metric != "cosine":
             return rows, np.zeros(0, np.intp)
@@ -75,6 +84,16 @@ class Space:
                 self.rows, len(self), budget, on_progress, undirected
             )
         return self.backend.neighbor_index(self.rows, self.metric == "manhattan", on_progress)
+
+
+def _stored_like(backend: Backend, rows: Rows, others: Rows) -> Rows:
+    """Sparse if the `others` are, and otherwise dense."""
+    if hasattr(rows, "indptr") == hasattr(others, "indptr"):
+        return rows
+    if hasattr(rows, "indptr"):
+        return backend.take(rows, np.arange(rows.shape[0]))
+    dense = backend.to_host(rows)
+    return backend.to_device(csr_array(dense.astype(center_dtype(dense.dtype))))
 
 
 def _with_column(backend: Backend, rows: Rows, values: HostArray) -> Rows:

@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from gpukm.run.state import Iteration
 
 _QUIET_SECONDS = 2  # work that ends sooner needs no bar
+_LEAST_SHARE = 0.002  # of a stage; its time says little about the rest until then
 
 
 class Bar:
@@ -16,6 +18,7 @@ class Bar:
         iterations = "iteration {n} of at most {total} |{bar}| " if max_iter else ""
         layout = "gpukm: " + iterations + "{elapsed}{postfix}"
         self._bar = tqdm(total=max_iter, delay=delay, miniters=0, leave=False, bar_format=layout)
+        self._stage, self._began, self._first_share = "", 0.0, 0.0
 
     def show_iteration(self, step: Iteration) -> None:
         self._bar.total = max(self._bar.total or 0, step.number)
@@ -25,7 +28,13 @@ class Bar:
         self._bar.update(0)
 
     def show_stage(self, stage: str, share: float) -> None:
-        self._bar.set_postfix_str(f"{stage}: {share:.0%}", refresh=False)
+        """Once a stage has lasted a while, it also shows the time that is left at its pace."""
+        if stage != self._stage or share < self._first_share:
+            self._stage, self._began, self._first_share = stage, monotonic(), share
+        text, done = f"{stage}: {share:.0%}", share - self._first_share
+        if (elapsed := monotonic() - self._began) > _QUIET_SECONDS and done > _LEAST_SHARE:
+            text += f", {self._bar.format_interval(elapsed * (1 - share) / done)} left"
+        self._bar.set_postfix_str(text, refresh=False)
         self._bar.update(0)
 
     def close(self) -> None:

@@ -13,13 +13,16 @@
 //
 // The second term serves prices, weights and the sizes in Ward's cost. It is left out unless the
 // parameter PENALIZED is true.
+//
+// In a *mutual* search the targets have limits too, which take the place of the penalties, and a
+// pair is kept if it may be within either of its limits.
 #include "common/common.cuh"
 
 struct Candidates {
     int* listed;       // the queries that need this target block, in any order
     double* limits;    // [query]
     double* slopes;    // [query]: none is negative
-    float* penalties;  // [target]: rounded down, and padded to whole tiles
+    float* penalties;  // [target]: rounded down, or a limit rounded up; padded to whole tiles
     u32* bits;         // [query, words]: one per target; those past the last target are undefined
     float* guesses;    // [query, classes]; see Guess in reducers.cuh
     u64* tally;        // [Tally]

@@ -9,7 +9,8 @@
 #include "common/candidates.cuh"
 #include "common/ranking.cuh"
 
-enum { LABEL, KEEP, GUESS, GUESS_WARD };
+enum { LABEL, KEEP, GUESS, GUESS_WARD, KEEP_MUTUAL };
+constexpr bool MUTUAL = REDUCER == KEEP_MUTUAL;
 
 __device__ inline Selection selection_of(const Candidates& candidates, Window window) {
     return {candidates.listed, window.start + window.size, window};
@@ -43,7 +44,8 @@ struct QueryRows {
     }
 
     __device__ Score penalty(int group, int slot) const {
-        return PENALIZED ? __ldg(candidates.penalties + center_at(group, slot, lane() % QUAD)) : 0;
+        if (!PENALIZED && !MUTUAL) return 0;
+        return __ldg(candidates.penalties + center_at(group, slot, lane() % QUAD));
     }
 
     // The minimum undoes the overflow of a direct sum, which a negative penalty might outweigh.
@@ -53,9 +55,11 @@ struct QueryRows {
     }
 };
 
-// Sets the bit of each pair that may be within its query's limit.
+// Sets the bit of each pair that may be within its query's limit or, if MUTUAL, its target's.
 struct Keep : QueryRows {
     Score ceilings[THREAD_ROWS];  // a pair with a higher score is beyond the limit
+    // If MUTUAL, the ceiling for a target's limit is target_unit * that limit + bases[i].
+    Score bases[THREAD_ROWS], target_unit;
 
     __device__ void begin_row(int i, int query, bool is_real) {
         constexpr double UPWARD = sizeof(Score) == 4 ? 0x1p-20 : 0x1p-49;
@@ -67,6 +71,11 @@ struct Keep : QueryRows {
             slopes[i] = slope;
             if (given != 0 && !(slope > 0x1p-120 && slope < 0x1p120)) ceilings[i] = infinity();
         }
+        if constexpr (MUTUAL) {
+            bases[i] = -offset(query) + (fabs(offset(query)) * UPWARD + ESTIMATE_UNDERFLOW<Score>);
+            target_unit = unit();
+            if (!(unit() > 0x1p-120 && unit() < 0x1p120)) ceilings[i] = infinity();
+        }
     }
 
     template <class ScoreOf>
@@ -77,7 +86,8 @@ struct Keep : QueryRows {
             const Score own = penalty(group, slot);
 #pragma unroll
             for (int i = 0; i < THREAD_ROWS; ++i) {
-                if (!(penalized(i, score(i, slot), own) > ceilings[i]))
+                const Score key = penalized(i, score(i, slot), own);
+                if (!(key > ceilings[i]) | (MUTUAL && !(key > fma(target_unit, own, bases[i]))))
                     words[i][slot / 8] |= 1u << center_at(0, slot % 8, 0);
             }
         }
@@ -180,7 +190,7 @@ __device__ inline Label reducer_for(const Worklist& work, const Terms& terms) {
 }
 
 __device__ inline auto reducer_for(const Candidates& candidates, const Terms& terms) {
-    if constexpr (REDUCER == KEEP) {
+    if constexpr (REDUCER == KEEP || MUTUAL) {
         return Keep{{candidates, terms}};
     } else {
         return Guess{{candidates, terms}};

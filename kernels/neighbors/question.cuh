@@ -30,6 +30,19 @@ __device__ inline bool is_known(const Any&, int, int) {
     return false;
 }
 
+// For a mutual search (common/candidates.cuh): a target's own limit, and the update of its answer,
+// which any number of threads may call at once. Only search.cuh asks.
+template <class Any>
+constexpr bool IS_MUTUAL = false;
+
+template <class Any>
+__device__ inline double target_limit_of(const Any&, int) {
+    return ANSWERED;
+}
+
+template <class Any>
+__device__ inline void record_for_target(const Any&, int, int, double) {}
+
 // The terms of a PENALIZED search; see common/candidates.cuh. `record` then gets every pair that
 // the screen keeps.
 template <class Any>

@@ -97,8 +97,13 @@ struct Nearest {
     int* rows;              // [query, count]
     const double* weights;  // or null
     const double* prices;   // or null
+    const int* numbers;     // [row]: what the heaps call it; or null
     int count;
 };
+
+__device__ inline int number_of(const Nearest& question, int row) {
+    return question.numbers ? question.numbers[row] : row;
+}
 
 __device__ inline double penalty_of(const Nearest& question, int row) {
     return question.prices && row >= 0 ? question.prices[row] : 0;
@@ -157,14 +162,61 @@ __device__ inline double slope_of(const Nearest& question, int query, bool) {
 __device__ inline bool is_known(const Nearest& question, int query, int row) {
     bool found = false;
     for (int rank = lane(); rank < question.count; rank += WARP)
-        found |= Heap(question, query).rows[rank] == row;
+        found |= Heap(question, query).rows[rank] == number_of(question, row);
     return __ballot_sync(ALL_LANES, found);
 }
 
 __device__ inline void record(const Nearest& question, int query, int row, double distance) {
     const Heap heap(question, query);
-    const Neighbor entry{distance, row};
+    const Neighbor entry{distance, number_of(question, row)};
     if (heap.ranked(entry) < heap.ranked(heap.at(0))) heap.replace_top(entry, question.count);
+}
+
+// The nearest rows of every row, from half the pairs. A query meets the target blocks up to its
+// own. In those before its own, each pair is offered to the target too. The queries of one launch
+// are then none of its targets, so only the targets' heaps need locks.
+struct MutualNearest {
+    Nearest heaps;    // by row
+    const int* rows;  // [query]: its row
+    int* locks;       // [row]: 1 while a thread changes its heap
+    int first;        // the queries from `first` to `end` take part
+    int end;
+    int serves_targets;
+};
+
+template <>
+constexpr bool IS_MUTUAL<MutualNearest> = true;
+
+__device__ inline double limit_of(const MutualNearest& question, int query) {
+    return limit_of(question.heaps, question.rows[query]);
+}
+
+__device__ inline bool wants(const MutualNearest& question, int query, const RowRange&) {
+    return query >= question.first && query < question.end;
+}
+
+__device__ inline bool is_known(const MutualNearest& question, int query, int row) {
+    return is_known(question.heaps, question.rows[query], row);
+}
+
+__device__ inline void record(const MutualNearest& question, int query, int row, double distance) {
+    record(question.heaps, question.rows[query], row, distance);
+}
+
+// It needs no lock, as the top of a heap only falls.
+__device__ inline double target_limit_of(const MutualNearest& question, int row) {
+    const volatile double* top = Heap(question.heaps, row).distances;
+    return question.serves_targets ? *top : ANSWERED;
+}
+
+// Only one lane of a warp comes here, so the holder of a lock is always free to run.
+__device__ inline void record_for_target(const MutualNearest& question, int query, int row,
+                                         double distance) {
+    while (atomicCAS(question.locks + row, 0, 1)) continue;
+    __threadfence();  // reads what the last holder wrote, and not this SM's L1 cache
+    record(question.heaps, row, question.rows[query], distance);
+    __threadfence();  // publishes the heap before the lock is free
+    atomicExch(question.locks + row, 0);
 }
 
 // A round of Borůvka's algorithm: each query's lightest edge to a row of another component. An edge

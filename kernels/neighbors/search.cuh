@@ -15,6 +15,11 @@ extern "C" __global__ void list_queries(Question question, int count, Places tar
         candidates.penalties[thread_index()] =
             min(penalty - fabs(penalty) * 0x1p-20, 0x1p120) - 0x1p-120;
     }
+    if (IS_MUTUAL<Question> && thread_index() < targets.count) {
+        // This also covers the screen's roundings. A limit past float32's range becomes infinite.
+        const double own = max(target_limit_of(question, targets.rows[thread_index()]), 0.0);
+        candidates.penalties[thread_index()] = own * (1 + 0x1p-20) + 0x1p-120;
+    }
     const int query = min(thread_index(), (i64)count - 1);
     const RowRange range =
         range_of_node(targets.summaries, 1, targets.first, targets.first + targets.count);
@@ -55,15 +60,21 @@ struct Rechecker {
     const Queries& queries;
     const Places& targets;
     const Candidates& candidates;
+    bool serves_targets;  // not by a guess, whose pair comes again as a candidate
     u64 misses = 0;
 
     // Called by a whole warp.
     __device__ void recheck_pair(int query, int row) {
-        if (is_known(question, query, row)) return;
+        const bool known = is_known(question, query, row);
+        if (known && !serves_targets) return;
         const double value = exact_value(question, queries, query, rows, row);
-        misses += PENALIZED || value > candidates.limits[query];
-        if (lane() == 0 && (PENALIZED || value <= limit_of(question, query)))
-            record(question, query, row, value);
+        if (lane() == 0) {
+            const bool for_target = serves_targets && value <= target_limit_of(question, row);
+            misses += PENALIZED || (value > candidates.limits[query] && !for_target);
+            if (!known && (PENALIZED || value <= limit_of(question, query)))
+                record(question, query, row, value);
+            if (for_target) record_for_target(question, query, row, value);
+        }
         __syncwarp();  // every lane sees what was recorded
     }
 
@@ -117,7 +128,7 @@ struct Rechecker {
 // Both kernels have one warp per listed query.
 extern "C" __global__ void recheck_candidates(Question question, Rows rows, Queries queries,
                                               Places targets, Candidates candidates, int count) {
-    Rechecker rechecker{question, rows, queries, targets, candidates};
+    Rechecker rechecker{question, rows, queries, targets, candidates, IS_MUTUAL<Question>};
     for (i64 index = warp_index(); index < count; index += warp_count())
         rechecker.recheck_block(candidates.listed[index]);
     if (lane() == 0 && rechecker.misses) atomicAdd(candidates.tally + MISSES, rechecker.misses);
@@ -127,7 +138,7 @@ extern "C" __global__ void recheck_candidates(Question question, Rows rows, Quer
 extern "C" __global__ void recheck_guesses(Question question, Rows rows, Queries queries,
                                            Places targets, Candidates candidates, int count,
                                            int wanted) {
-    Rechecker rechecker{question, rows, queries, targets, candidates};
+    Rechecker rechecker{question, rows, queries, targets, candidates, false};
     for (i64 index = warp_index(); index < count; index += warp_count()) {
         const int query = candidates.listed[index];
         float* keys = candidates.guesses + (i64)query * candidates.classes;

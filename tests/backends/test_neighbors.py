@@ -62,6 +62,10 @@ def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
         assert np.array_equal(found[1], ranked)
         assert np.array_equal(found[0], np.take_along_axis(distances, ranked, axis=1))
 
+    ranked = np.argsort(table[index.order], axis=1, kind="stable")[:, :count]
+    expected = np.take_along_axis(table[index.order], ranked, axis=1), ranked
+    np.testing.assert_equal(index.nearest(index.order, count), expected)
+
     components = np.unique(table[:6].argmin(axis=0), return_inverse=True)[1].astype(np.int32)
     floors = np.sort(table, axis=1)[:, count // 2]
     ceilings = np.where(np.arange(components.max() + 1) % 3 == 2, limit, np.inf)
@@ -91,6 +95,29 @@ def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
 def test_the_searches_give_what_the_table_does(engine, kind, n, d, dtype, manhattan):
     rows, others = some_rows(kind, n, d, dtype), some_rows(kind, 45, d, dtype, seed=1)
     check_searches(engine, rows, others, manhattan, sparse=kind == "sparse")
+
+
+def check_merges(engine, rows, others, sparse=False, count=7):
+    """Three interleaved parts of the rows, of which the first is too small to fill a list."""
+    given = csr_array if sparse else np.asarray
+    found = np.full((len(others), count), np.inf), np.full((len(others), count), -1, np.int32)
+    table, seen = table_of(others, rows, manhattan=False), np.zeros(len(rows), bool)
+    numbers = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
+    for part in map(np.sort, np.split(numbers, [count - 2, len(rows) // 2])):
+        index, seen[part] = engine.neighbor_index(engine.to_device(given(rows[part]))), True
+        found = index.merge_nearest(engine.to_device(given(others)), part, *found)
+        ranked = np.argsort(np.where(seen, table, np.inf), axis=1, kind="stable")[:, :count]
+        distances = np.where(seen[ranked], np.take_along_axis(table, ranked, axis=1), np.inf)
+        np.testing.assert_equal(found, (distances, np.where(seen[ranked], ranked, -1)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "d", "dtype", "count"),
+    [("ties", 2, np.float64, 7), ("blobs", 40, np.float32, 20), ("sparse", 70, np.float32, 7)],
+)
+def test_the_nearest_of_several_indexes_merge(engine, kind, d, dtype, count):
+    rows, others = some_rows(kind, 90, d, dtype), some_rows(kind, 35, d, dtype, seed=1)
+    check_merges(engine, rows, others, kind == "sparse", count)
 
 
 @pytest.mark.parametrize(("d", "dtype"), [(2, np.float64), (40, np.float32)])

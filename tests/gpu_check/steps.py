@@ -65,6 +65,7 @@ def steps():
         _table("paths", "paths", 60),
         _table("search", "gpu_search", 30),
         _table("multilevel", "gpu_multilevel", 15),
+        _table("graph", "gpu_graph", 20),
         _table("density", "gpu_density", 40),
         _table("linkage", "gpu_linkage", 15),
         _table("scores", "gpu_scores", 5),

@@ -100,7 +100,7 @@ def test_every_step_passes(sections):
     assert "No GPU was checked or timed" in sections["summary"]
     assert "equal NumPy, bit for bit, on cuda:0" in sections["doctor"]
     assert re.search(r"^\d+ passed, \d+ skipped in", sections["tests"], re.M)
-    for name in ("bits", "calls", "timings", "threads", "paths", "search", "mixture"):
+    for name in ("bits", "calls", "timings", "threads", "paths", "search", "graph", "mixture"):
         assert "No figure here is a timing" in sections[name]
 
 

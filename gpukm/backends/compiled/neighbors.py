@@ -1,7 +1,8 @@
 """Neighbour searches: by a k-d tree for few columns, and otherwise by cells around pivots."""
 
 import threading
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from scipy.sparse import csr_array
 from gpukm.backends.compiled import planning
 from gpukm.backends.compiled.cells import Cells, cells_of
 from gpukm.backends.compiled.centering import centering_of, coded_bytes, quantized
-from gpukm.backends.compiled.device import CompiledCpu, view_of
+from gpukm.backends.compiled.device import CompiledCpu, packed, view_of
 from gpukm.backends.compiled.planning import MOST_TREE_COLUMNS, Screen
-from gpukm.backends.numpy.neighbors.brute_force import is_own
+from gpukm.backends.numpy.neighbors.brute_force import is_all, is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import (
     HostArray,
@@ -29,6 +30,9 @@ _BATCH_BLOCKS = 8  # blocks per task at least, as brute force reads each row onc
 _ZEROS_PER_VALUE = 128  # dense rows with so many are searched as CSR
 _CONVERSION_BYTES = 56  # per value, while a dense one becomes CSR
 _TREE_NANOSECONDS = 125  # a query's time in a tree is about this times 2^columns
+_MOST_MUTUAL_COUNT = 128  # longer lists take more time to keep sorted than half the products do
+_NEAR_SHARE, _NEAR_ROWS = 32, (1024, 16384)  # a first pass takes n / 32 rows, within this range
+_NEAR_COST = 16  # of a near pair over a far one, as more of them are rechecked
 
 
 def neighbor_index(
@@ -113,14 +117,19 @@ class CompiledIndex:
     def _as_asked(self, answers: HostArray, sources: HostArray | None) -> HostArray:
         return answers if sources is None else self._cpu.scatter(answers, sources)
 
-    def run(self, search: Any, queries: int, ranks: int = 1) -> None:
-        """Runs one of the kernels' searches of so many queries, on all the threads."""
+    def run(
+        self, search: Any, queries: int, ranks: int = 1, done: Callable[[float], float] = float
+    ) -> None:
+        """Runs one of the kernels' searches of so many queries, on all the threads.
+
+        `done` converts the share of the queries that are answered to a share of the time.
+        """
         cpu, blocks, caller = self._cpu, -(-queries // _BLOCK), threading.get_ident()
 
         def of_span(span: slice) -> None:
             search.run(slice(span.start * _BLOCK, span.stop * _BLOCK))
             if self._on_progress and threading.get_ident() == caller:
-                self._on_progress(span.stop / blocks)
+                self._on_progress(done(span.stop / blocks))
 
         most = cpu.task_rows(blocks, _BLOCK * (self._query_nanoseconds + 50 * ranks))
         cpu.map_spans(of_span, blocks, max(most, min(_BATCH_BLOCKS, blocks // cpu.threads)))
@@ -129,7 +138,13 @@ class CompiledIndex:
         n = len(self.order)
         queries, totals = np.arange(n, dtype=np.int32), np.zeros(n, np.int64)
         weights = None if weights is None else self._cpu.gather(weights, self.order)
-        self.run(self.compiled.weight_within(queries, limit, weights, enough, totals), n)
+        given, (near, first) = (limit, weights, enough, totals), _first_pass(n)
+        near, first = (n, 1.0) if self._has_tree else (near, first)
+        self.run(self.compiled.weight_within(queries, *given, near), n, 1, lambda x: first * x)
+        if near < n:  # the rows that are left will meet most others, so each pair serves both
+            left = queries[totals < enough]
+            search = self.compiled.mutual_weight_within(left, *given)
+            self.run(search, len(left), 1, lambda share: first + (1 - first) * share)
         return self._cpu.scatter(totals, self.order)
 
     def components(self, limit: float, members: HostArray) -> HostArray:
@@ -158,11 +173,37 @@ class CompiledIndex:
         if len(pieces := self._pieces(queries)) > 1:
             far, near = zip(*(self.nearest(piece, count) for piece in pieces), strict=True)
             return np.concatenate(far), np.concatenate(near)
+        if not self._has_tree and count <= _MOST_MUTUAL_COUNT and is_all(queries, self.order):
+            return self._mutual_nearest(count)
         rows, numbers, sources = self._in_order(queries)
         shape = len(numbers), count
         distances, found = np.empty(shape), np.empty(shape, np.int32)
         self.run(self.compiled.nearest(rows, numbers, distances, found), len(numbers), count)
         return self._as_asked(distances, sources), self._as_asked(found, sources)
+
+    def _mutual_nearest(self, count: int) -> tuple[HostArray, HostArray]:
+        """Each query meets the earlier rows, so the time so far grows as its position squared."""
+        n = len(self.order)
+        distances, found = np.empty((n, count)), np.empty((n, count), np.int32)
+        lists, (near, first) = self.compiled.shared_lists(distances, found), _first_pass(n)
+        search = partial(self.compiled.mutual_nearest, np.arange(n, dtype=np.int32), lists)
+        self.run(search(0, near), n, count, lambda share: first * share)
+        if near < n:
+            self.run(search(near, n), n, count, lambda share: first + (1 - first) * share**2)
+        return distances, found
+
+    def merge_nearest(
+        self, queries: Rows, numbers: HostArray, distances: HostArray, rows: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        numbers, start = numbers[self.order], 0
+        distances, rows = packed(distances), packed(rows)
+        for piece in self._pieces(queries):
+            span = slice(start, start := start + piece.shape[0])
+            view = view_of(_as_csr(piece) if self._is_sparse else piece)
+            every = np.arange(piece.shape[0], dtype=np.int32)
+            search = self.compiled.merge_nearest(view, every, numbers, distances[span], rows[span])
+            self.run(search, len(every), rows.shape[1])
+        return distances, rows
 
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
@@ -175,6 +216,14 @@ class CompiledIndex:
             return np.where(weight > ceilings.take(components.take(own)), -1, target)
 
         return ceilings, self._cpu.map_arrays(if_lightest, queries, weights, targets)
+
+
+def _first_pass(n: int) -> tuple[int, float]:
+    """How many rows a query meets in the first of two passes, and that pass's share of the time."""
+    near = min(max(n // _NEAR_SHARE, _NEAR_ROWS[0]), _NEAR_ROWS[1])
+    if 2 * near > n:
+        return n, 1.0
+    return near, _NEAR_COST * near / (_NEAR_COST * near + n - near)
 
 
 def _is_mostly_zero(rows: Rows) -> bool:

@@ -37,6 +37,7 @@ def k_nearest(
             "rows": indices[span],
             "weights": None if weights is None else weights[span],
             "prices": prices,
+            "numbers": None,
             "count": count,
         }
         penalized = prices is not None or weights is not None

@@ -40,7 +40,20 @@ class NeighborIndex(Protocol):
         """The smallest int32 label within `limit` of each query, or -1. Label -1 is ignored."""
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
-        """[query, rank] float64 distances and int32 rows; ties go to the lowest row."""
+        """[query, rank] float64 distances and int32 rows; ties go to the lowest row.
+
+        If the queries are all of `order`, a backend may compute each pair once, for both its rows.
+        It then holds the whole result at once, in its own memory.
+        """
+
+    def merge_nearest(
+        self, queries: Rows, numbers: HostArray, distances: HostArray, rows: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        """The nearest among this index's rows and others, for which `nearest` gave the last two.
+
+        Row i of the index is called numbers[i], an int32 that none of those others has. A rank
+        that is still empty has an infinite distance and the row -1. The given arrays may be reused.
+        """
 
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray

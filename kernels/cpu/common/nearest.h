@@ -19,6 +19,7 @@ struct NearestRequest {
     const i32* order = nullptr;           // [target]: the index to report; or null for itself
     const double* weights = nullptr;      // [query], or null
     std::span<const double> prices = {};  // [target], or empty
+    bool merges = false;  // the two outputs hold the nearest of other targets already; not priced
 };
 
 // With `kPriced`, targets are ranked by the key weight(query) * distance + price(target).
@@ -32,7 +33,12 @@ class Nearest : public Base {
           lists_(request.count),
           least_price_(request.prices.empty() ? 0 : std::ranges::min(request.prices)) {}
 
-    void begin(Span span) { first_ = span.first, lists_.reset(span.end - span.first); }
+    void begin(Span span) {
+        first_ = span.first, lists_.reset(span.end - span.first);
+        for (size_t query = span.first; request_.merges && query < span.end; query++)
+            for (size_t at = query * request_.count; at < (query + 1) * request_.count; at++)
+                lists_.insert(query - first_, {request_.distances[at], request_.indices[at], {}});
+    }
 
     // key <= worst, solved for the distance, with room for the roundings on both sides.
     GPUKM_INLINE double limit(size_t query) const {
@@ -74,11 +80,11 @@ class Nearest : public Base {
     struct Nothing {};
     struct Entry {
         double key = kNoLimit;
-        i32 index = INT32_MAX;
+        i32 index = -1;  // sorts last
         std::conditional_t<kPriced, double, Nothing> distance;
 
         GPUKM_INLINE bool operator<(const Entry& other) const {
-            return key < other.key || (key == other.key && index < other.index);
+            return key < other.key || (key == other.key && u32(index) < u32(other.index));
         }
     };
 

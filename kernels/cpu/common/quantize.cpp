@@ -71,11 +71,26 @@ GPUKM_INLINE QuantizedTerms quantize(const float* x, size_t count, const Magnitu
 }
 
 // The codes are the projection's, but the lengths remain those of the `whole` row.
-inline QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms& whole,
-                                          int largest, float error, i8* codes) {
+template <class Product = ShortProduct>
+QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms& whole,
+                                   int largest, float error, i8* codes) {
     Magnitude magnitude;
     for (size_t i = 0; i < kAxisCount; i += kLanes<float>) magnitude.add(load(projected + i));
+    if constexpr (kSumsHalves<Product>) {
+        double squares[2] = {};
+        for (size_t i = 0; i < kAxisCount; i++)
+            squares[i / 2 % 2] += double{projected[i]} * projected[i];
+        // Rounding 32 codes lengthens them by less than 3.
+        const double step =
+            std::sqrt(std::max(squares[0], squares[1])) / (Product::longest_half(largest) - 3);
+        magnitude.most = maximum(magnitude.most, broadcast(float(step * largest)));
+    }
     QuantizedTerms terms = quantize(projected, kAxisCount, magnitude, largest, error, codes);
+    if constexpr (kSumsHalves<Product>) {
+        i32 sums[2] = {};
+        for (size_t i = 0; i < kAxisCount; i++) sums[i / 2 % 2] += codes[i];
+        terms.offset = Product::offset(sums[0], sums[1]);
+    }
     if (std::min(terms.squared_length, whole.squared_length) == -kInfinity)
         return {0, -kInfinity, 0, 0, 0, 0};
     // Each of the 64 values errs by at most `error` times the row's length.

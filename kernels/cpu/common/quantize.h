@@ -26,6 +26,9 @@ constexpr size_t code_bytes(size_t d) { return round_up(d, 16); }
 // The proof's epsilon: this times the sum of the two squared lengths covers every float rounding.
 constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 
+template <class Product>
+constexpr bool kSumsHalves = requires { Product::longest_half(0); };
+
 struct Codes {
     i8* values = nullptr;             // [row, bytes]
     QuantizedTerms* terms = nullptr;  // [row]

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "common/axes.h"
 #include "common/base.h"
@@ -37,14 +38,15 @@ class Int8Screen {
                 __builtin_prefetch(coded.terms + place);
         }
         alignas(kCacheLine) TileOf<i32> products;
-        Int8Product::multiply(values, at.height(), &panels_.codes[at.panel * kTileLanes * bytes],
-                              width, bytes, products);
-        if (kVectorRegisters >= 32 && width == kTileLanes && at.count >= kTileRows) {
-            for (size_t lane = 0; lane < kTileLanes; lane += 2 * kLanes<float>)
-                finish<2>(products, terms, kTileRows, at.panel, lane, nullptr, tile);
+        Product::multiply(values, at.height(), &panels_.codes[at.panel * kTileLanes * bytes], width,
+                          bytes, products);
+        if (width == kTileLanes && at.count >= kTileRows) {
+            constexpr size_t kVectors = kVectorRegisters / 16;
+            for (size_t lane = 0; lane < kTileLanes; lane += kVectors * kLanes<float>)
+                finish<kVectors, false>(products, terms, kTileRows, at.panel, lane, nullptr, tile);
         } else {
             for (size_t lane = 0; lane < width; lane += kLanes<float>)
-                finish<1>(products, terms, at.height(), at.panel, lane, padding, tile);
+                finish<1, true>(products, terms, at.height(), at.panel, lane, padding, tile);
         }
     }
 
@@ -102,6 +104,15 @@ class Int8Screen {
     }
 
    private:
+    using Product = std::conditional_t<kProjected, ShortProduct, Int8Product>;
+
+    static GPUKM_INLINE Ints without_offset(Ints sums, i32 offset) {
+        if constexpr (kSumsHalves<Product>)
+            return Product::without_offset(sums, offset);
+        else
+            return sums - offset;
+    }
+
     // The `PanelTerms` of one lane, or of a vector of them.
     template <class V>
     struct Terms {
@@ -119,7 +130,7 @@ class Int8Screen {
     };
 
     // Turns products into bounds. A full panel needs no `padding`.
-    template <size_t kVectors>
+    template <size_t kVectors, bool kPadded>
     GPUKM_INLINE void finish(const TileOf<i32>& products, const QuantizedTerms* const* rows,
                              size_t height, size_t panel, size_t lane, const float* padding,
                              Tile& tile) const {
@@ -135,9 +146,9 @@ class Int8Screen {
             GPUKM_UNROLL
             for (size_t v = 0; v < kVectors; v++) {
                 const size_t i = lane + v * kLanes<float>;
-                const Ints product = load(&products[r][i]) - x.offset;
+                const Ints product = without_offset(load(&products[r][i]), x.offset);
                 const Floats lower = lanes[v].lower(x, __builtin_convertvector(product, Floats));
-                store(&tile.lower[r][i], kVectors == 1 ? maximum(lower, load(padding + i)) : lower);
+                store(&tile.lower[r][i], kPadded ? maximum(lower, load(padding + i)) : lower);
             }
         }
     }

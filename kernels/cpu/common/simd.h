@@ -18,6 +18,11 @@
 //     multiply(rows, count, panel, width, bytes, out)
 //       out[row][lane], for at least `count` rows and `width` lanes. `rows` has 2 * kTileRows
 //       pointers, of which the second half are only prefetched.
+//   ShortProduct              Int8Product, or a faster `multiply` for the 64 leading axes, which
+//                             sums the first and the last two of every four columns apart:
+//     longest_half(largest)     a bound that the length of each half of the codes must keep to
+//     offset(sum, sum)          what kOffset adds to a row's products, from its halves' sums
+//     without_offset(out, offset)   the products themselves
 #pragma once
 
 #include GPUKM_ISA_HEADER

@@ -57,4 +57,59 @@ GPUKM_INLINE Ints dot4(Ints sum, Ints a, Ints b) {
 // A pair of products saturates at 2^15, so the unsigned factor has seven bits.
 using Int8Product = Dot4Product<Ints, dot4, kVectorRegisters, 63>;
 
+// `dot4` takes a second multiplication to widen its sums. These stay in the two 16-bit halves of a
+// lane instead, where they may wrap until the offset is taken off.
+struct ShortProduct {
+    // By Cauchy-Schwarz a half's true sum is then at most 224 * 146, which is below 2^15.
+    static constexpr double longest_half(int largest) { return largest == 127 ? 224 : 146; }
+
+    static i32 offset(i32 first_half, i32 second_half) {
+        return uint16_t(first_half * Int8Product::kOffset) |
+               u32(second_half * Int8Product::kOffset) << 16;
+    }
+
+    static GPUKM_INLINE Ints without_offset(Ints sums, i32 offset) {
+        const __m256i halves = _mm256_sub_epi16((__m256i)sums, _mm256_set1_epi32(offset));
+        return (Ints)_mm256_madd_epi16(halves, _mm256_set1_epi16(1));
+    }
+
+    static GPUKM_INLINE void multiply(const i8* const* rows, size_t count, const u8* panel, size_t,
+                                      size_t bytes, TileOf<i32>& out) {
+        for (size_t r = 0; r < count; r++) __builtin_prefetch(rows[kTileRows + r]);
+        for (size_t r = 0; r < count; r += 2) in_registers(rows + r, panel, bytes, out[r]);
+    }
+
+   private:
+    using Shorts = VectorOf<uint16_t, kVectorBytes>;
+    static constexpr size_t kVectors = kTileLanes * sizeof(i32) / kVectorBytes;
+
+    // Two rows against the whole panel.
+    static GPUKM_INLINE void in_registers(const i8* const* rows, const u8* panel, size_t bytes,
+                                          i32* out) {
+        Shorts sums[2 * kVectors] = {};
+        GPUKM_UNROLL
+        for (size_t i = 0; i < bytes; i += 4) {
+            const __m256i first = _mm256_set1_epi32(unaligned<i32>(rows[0] + i));
+            const __m256i second = _mm256_set1_epi32(unaligned<i32>(rows[1] + i));
+            GPUKM_UNROLL
+            for (size_t v = 0; v < kVectors; v++) {
+                const auto lanes = unaligned<__m256i>(panel + i * kTileLanes + v * kVectorBytes);
+                sums[v] = added(sums[v], lanes, first);
+                sums[kVectors + v] = added(sums[kVectors + v], lanes, second);
+            }
+        }
+        GPUKM_UNROLL
+        for (size_t v = 0; v < 2 * kVectors; v++) {
+            const Shorts sum = sums[v];
+            __builtin_memcpy(out + v * kVectorBytes / sizeof(i32), &sum, sizeof sum);
+        }
+    }
+
+    static GPUKM_INLINE Shorts added(Shorts sum, __m256i lanes, __m256i four) {
+        sum += (Shorts)_mm256_maddubs_epi16(lanes, four);
+        asm("" : "+x"(sum));  // or GCC 12 reorders the sum, and spills its terms
+        return sum;
+    }
+};
+
 }  // namespace gpukm::avx2

@@ -63,5 +63,6 @@ GPUKM_INLINE Ints dot4(Ints sum, Ints a, Ints b) {
 }
 
 using Int8Product = Dot4Product<Ints, dot4, kVectorRegisters, 127>;
+using ShortProduct = Int8Product;
 
 }  // namespace gpukm::avx512

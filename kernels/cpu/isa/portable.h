@@ -107,5 +107,6 @@ struct Int8Product {
         }
     }
 };
+using ShortProduct = Int8Product;
 
 }  // namespace gpukm::portable

@@ -13,6 +13,7 @@
 #include "neighbors/cells.h"
 #include "neighbors/index.h"
 #include "neighbors/index_search.h"
+#include "neighbors/mutual_nearest.h"
 #include "neighbors/nearest_in_lanes.h"
 #include "neighbors/nearest_outside.h"
 #include "neighbors/query_batch.h"
@@ -74,11 +75,25 @@ inline void define_within(nb::class_<Index>& index) {
     index.def(
         "weight_within",
         [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
-           i64 enough, Array<i64> totals) -> Task* {
+           i64 enough, Array<i64> totals, size_t most_rows) -> Task* {
             nb::gil_scoped_release unlocked;
             return new TaskOf(self, query_list(self, nullptr, queries),
                               WeightWithin(self, limit, data_of(weights, self.rows.n), enough,
-                                           data_of(totals, queries.size())));
+                                           data_of(totals, queries.size()), most_rows));
+        },
+        array("queries"), "limit"_a, optional_array("weights"), "enough"_a, array("totals"),
+        "most_rows"_a);
+
+    index.def(
+        "mutual_weight_within",
+        [](const Index& self, Array<const i32> queries, double limit, Array<const i64> weights,
+           i64 enough, Array<i64> totals) -> Task* {
+            nb::gil_scoped_release unlocked;
+            require(!self.has_boxes(), "it takes an index of cells");
+            const QueryList list = query_list(self, nullptr, queries);
+            return new TaskOf(self, list,
+                              MutualWeightWithin(self, list, limit, data_of(weights, self.rows.n),
+                                                 enough, data_of(totals, self.rows.n)));
         },
         array("queries"), "limit"_a, optional_array("weights"), "enough"_a, array("totals"));
 
@@ -111,22 +126,60 @@ inline void define_within(nb::class_<Index>& index) {
         "others"_a.none(), array("queries"), "limit"_a, array("labels"), array("least"));
 }
 
+inline NearestRequest request_for(size_t queries, const Array<double>& distances,
+                                  const Array<i32>& rows, const i32* order) {
+    const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
+    require(count > 0, "the count must be at least 1");
+    return {count, data_of(distances, queries * count), data_of(rows, queries * count), order};
+}
+
 inline void define_nearest(nb::class_<Index>& index) {
     index.def(
         "nearest",
         [](const Index& self, const OwnedRows* others, Array<const i32> queries,
            Array<double> distances, Array<i32> rows) -> Task* {
             nb::gil_scoped_release unlocked;
-            const size_t count = rows.ndim() == 2 ? rows.shape(1) : 0;
-            require(count > 0 && count <= self.rows.n, "the count must be from 1 to n");
-            const NearestRequest request{count, data_of(distances, queries.size() * count),
-                                         data_of(rows, queries.size() * count), self.order};
+            const NearestRequest request = request_for(queries.size(), distances, rows, self.order);
+            require(request.count <= self.rows.n, "the count must be at most n");
             const QueryList list = query_list(self, others, queries);
-            if (self.screen == kFewColumns && count <= NearestInLanes::kMostCount)
+            if (self.screen == kFewColumns && request.count <= NearestInLanes::kMostCount)
                 return new TaskOf(self, list, NearestInLanes(request));
             return new TaskOf(self, list, Nearest<IndexReducer>(request));
         },
         "others"_a.none(), array("queries"), array("distances"), array("rows"));
+
+    index.def(
+        "merge_nearest",
+        [](const Index& self, const OwnedRows& others, Array<const i32> queries,
+           Array<const i32> numbers, Array<double> distances, Array<i32> rows) -> Task* {
+            nb::gil_scoped_release unlocked;
+            NearestRequest request =
+                request_for(queries.size(), distances, rows, data_of(numbers, self.rows.n));
+            request.merges = true;
+            return new TaskOf(self, query_list(self, &others, queries),
+                              Nearest<IndexReducer>(request));
+        },
+        "others"_a, array("queries"), array("numbers"), array("distances"), array("rows"));
+
+    index.def(
+        "shared_lists",
+        [](const Index& self, Array<double> distances, Array<i32> rows) {
+            nb::gil_scoped_release unlocked;
+            return new SharedLists(self, request_for(self.rows.n, distances, rows, self.order));
+        },
+        array("distances"), array("rows"));
+
+    // One pass, over the rows from `start` to `stop` of each batch's way through the cells.
+    index.def(
+        "mutual_nearest",
+        [](const Index& self, Array<const i32> positions, SharedLists& lists, size_t start,
+           size_t stop) -> Task* {
+            require(!self.has_boxes() && positions.size() == self.rows.n,
+                    "it takes all the rows of an index of cells");
+            return new TaskOf(self, query_list(self, nullptr, positions),
+                              MutualNearest(self, lists, {start, stop}));
+        },
+        array("positions"), "lists"_a, "start"_a, "stop"_a);
 
     index.def(
         "nearest_outside",
@@ -154,6 +207,7 @@ void define_neighbors(nb::module_ m) {
         return self.run(span);
     });
 
+    nb::class_<SharedLists>(m, "SharedLists");
     nb::class_<Index> index(m, "Index");
     define_index(index);
     define_within(index);

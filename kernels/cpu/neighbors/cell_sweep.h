@@ -23,7 +23,11 @@ class CellSweep {
    public:
     // `middle` is a position near the queries, if one is known.
     CellSweep(QueryBatch<Asked>& batch, u32 middle)
-        : batch_(batch), index_(batch.index), nodes_(index_.tree.nodes), middle_(middle) {}
+        : batch_(batch),
+          index_(batch.index),
+          nodes_(index_.tree.nodes),
+          middle_(middle),
+          swept_(batch.reducer.swept_rows()) {}
 
     void run() {
         const bool has_pivots = index_.cells.front().pivot != index_.cells.back().pivot;
@@ -37,7 +41,7 @@ class CellSweep {
         const size_t right = nodes_[node].right;
         if (!right) return search_leaf(node);
         const auto wants = [&](const QueryBlock& block) { return wanted(block, node); };
-        if (std::ranges::none_of(batch_.blocks, wants)) return;
+        if (passed_ >= swept_.end || std::ranges::none_of(batch_.blocks, wants)) return;
         const bool right_first = middle_ >= nodes_[right].first;
         sweep(right_first ? right : node + 1);
         sweep(right_first ? node + 1 : right);
@@ -81,9 +85,14 @@ class CellSweep {
     }
 
     void search_leaf(size_t leaf) {
+        const Cell& cell = index_.cells[leaf];
+        const size_t before = std::exchange(passed_, passed_ + cell.end - cell.first);
+        if (before < swept_.first || before >= swept_.end) return;
+        double target_limit = -1;  // the greatest, once a block wants the leaf
         for (QueryBlock& block : batch_.blocks) {
             if (!wanted(block, leaf)) continue;
-            const Lanes lanes = reaching(block, index_.cells[leaf]);
+            if (target_limit < 0) target_limit = greatest_target_limit(cell);
+            const Lanes lanes = reaching(block, cell, target_limit);
             // Other queries' results may have changed these limits and labels.
             for (Lanes left = Asked::kKeepsNearest ? 0 : lanes; left; left &= left - 1)
                 batch_.refresh(block, std::countr_zero(left));
@@ -92,7 +101,14 @@ class CellSweep {
         batch_.drop_answered();
     }
 
-    Lanes reaching(const QueryBlock& block, const Cell& cell) {
+    double greatest_target_limit(const Cell& cell) const {
+        double greatest = 0;
+        for (u32 target = cell.first; Asked::kMutual && target < cell.end; target++)
+            greatest = std::max(greatest, batch_.reducer.target_limit(target));
+        return greatest;
+    }
+
+    Lanes reaching(const QueryBlock& block, const Cell& cell, double target_limit) {
         if (cell.radius == kNoLimit || cell.end - cell.first <= kTileRows) return block.open;
         Screens& screens = *batch_.screens;
         const u32 pivot = index_.screened_row(cell.pivot);
@@ -100,13 +116,15 @@ class CellSweep {
         alignas(kCacheLine) double lower[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>)
             store(lower + lane, load_doubles(&tile_.lower[0][lane]) * screens.per_unit);
-        return block.open & cell.reached_by(block, lower, index_.manhattan);
+        return block.open & cell.reached_by(block, lower, target_limit, index_.manhattan);
     }
 
     QueryBatch<Asked>& batch_;
     const Index& index_;
     const std::vector<Node>& nodes_;
     const u32 middle_;
+    const Span swept_;
+    size_t passed_ = 0;  // the rows of the leaves so far
     Tile tile_ = {};
 };
 

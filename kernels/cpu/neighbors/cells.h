@@ -21,10 +21,12 @@ struct Cell {
 
     // The lanes whose limits may reach into the cell, by the triangle inequality. `lower` bounds
     // their reference distances to the pivot. The slack is far more than those distances' errors.
-    Lanes reached_by(const QueryBlock& block, const double* lower, bool manhattan) const {
+    // No lane's limit counts as less than `least_limit`.
+    Lanes reached_by(const QueryBlock& block, const double* lower, double least_limit,
+                     bool manhattan) const {
         alignas(kCacheLine) double reach[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane++) {
-            const double limit = std::fabs(block.limits[lane]);
+            const double limit = std::max(block.limits[lane], least_limit);
             const double length = (manhattan ? limit : std::sqrt(limit)) + radius + 1e-140;
             reach[lane] = (manhattan ? length : length * length) * (1 + 0x1p-20);
         }

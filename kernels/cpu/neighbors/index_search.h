@@ -34,8 +34,12 @@ class TaskOf final : public Task {
     size_t run(Span span) override {
         std::conditional_t<Asked::kKeepsNearest, Asked, Asked&> reducer = *reducer_;
         QueryBatch<Asked> batch(index_, list_, reducer);
-        for (size_t first = span.first; first < span.end; first += batch.most_queries()) {
-            const Span queries{first, std::min(span.end, first + batch.most_queries())};
+        const size_t most = batch.most_queries();
+        // The passes split a batch's way through the cells, so they must have the same batches.
+        if (Asked::kMutual)
+            span = {round_up(span.first, most), std::min(round_up(span.end, most), size)};
+        for (size_t first = span.first; first < span.end; first += most) {
+            const Span queries{first, std::min(span.end, first + most)};
             reducer.begin(queries);
             batch.start(queries);
             if (index_.has_boxes())

@@ -22,9 +22,17 @@ namespace gpukm::GPUKM_ISA {
 
 // A reducer with the hooks for a tree. Threads share it, each with its own queries.
 struct IndexReducer : Reducer {
-    // True if each query just keeps its own nearest few. Then each thread takes a copy, the nearest
-    // cells are searched first, and `wants_target` must give all the lanes or none.
+    // True if each query just keeps its nearest few. Then each thread takes a copy, the nearest
+    // cells are searched first, and all the blocks share one list of a leaf's targets.
     static constexpr bool kKeepsNearest = false;
+
+    // If true, targets have limits too, and `found` gets each pair that is within either limit. An
+    // answered query stays in the search, for the targets' sake. Only for an index of cells.
+    static constexpr bool kMutual = false;
+    double target_limit(u32) const { return kAnswered; }
+
+    // The part of its way through the cells that a batch searches, counted in rows.
+    Span swept_rows() const { return {0, SIZE_MAX}; }
 
     // A value that the query's block caches, so that the next two can test all its lanes at once.
     i32 label(size_t) const { return 0; }
@@ -93,7 +101,7 @@ class QueryBatch {
         const size_t query = block.queries[lane];
         const double limit = block.limits[lane] = reducer.limit(query);
         block.labels[lane] = reducer.label(query);
-        block.open &= ~(Lanes{limit < 0} << lane);
+        if (!Asked::kMutual) block.open &= ~(Lanes{limit < 0} << lane);
         if (Asked::kHasPenalties) block.slopes[lane] = reducer.slope(query);
         if (!panels_) return;
         block.screen_limits[lane] = screen_limit(limit, screens->unit);
@@ -130,26 +138,43 @@ class QueryBatch {
 
         size_t query(size_t, size_t lane) const { return block.queries[lane]; }
         u32 target(size_t r, size_t) const { return batch.targets_[top + r]; }
-        double limit(size_t, size_t lane) const { return block.limits[lane]; }
-        void refresh(size_t, size_t lane) { batch.refresh(block, lane); }
+        double limit(size_t r, size_t lane) const {
+            if (!Asked::kMutual) return block.limits[lane];
+            return std::max(block.limits[lane], batch.target_limits_[top + r]);
+        }
+        GPUKM_INLINE void refresh(size_t r, size_t lane) {
+            batch.refresh(block, lane);
+            if (Asked::kMutual) batch.refresh_target(top + r);
+        }
 
         GPUKM_INLINE Lanes listed(size_t r) const {
-            return block.open & (Asked::kKeepsNearest ? scanned : batch.wanted_[top + r]);
+            if (!Asked::kKeepsNearest) return block.open & batch.wanted_[top + r];
+            return block.open & scanned & reducer.wants_target(block, target(r, 0));
         }
         GPUKM_INLINE Lanes wanted(size_t r) const {
             return Asked::kKeepsNearest ? kAllLanes
                                         : block.open & reducer.wants_target(block, target(r, 0));
         }
         GPUKM_INLINE Lanes within(size_t r, const double* lower) const {
-            return QueryBatch::within(block, lower, reducer.penalty(target(r, 0)));
+            const Lanes lanes = QueryBatch::within(block, lower, reducer.penalty(target(r, 0)));
+            if (!Asked::kMutual) return lanes;
+            return lanes | lanes_within(lower, batch.target_limits_[top + r]);
         }
         GPUKM_INLINE Floats excess(size_t r, const float* lower, size_t lane) const {
-            const Floats excess = load(lower + lane) - load(block.screen_limits + lane);
+            Floats limits = load(block.screen_limits + lane);
+            if (Asked::kMutual)
+                limits = maximum(limits, broadcast(batch.target_screen_limits_[top + r]));
+            const Floats excess = load(lower + lane) - limits;
             if (!Asked::kHasPenalties) return excess;
             return multiply_add(load(block.screen_slopes + lane),
                                 broadcast(batch.penalties_[top + r]), excess);
         }
     };
+
+    GPUKM_INLINE void refresh_target(size_t i) {
+        target_limits_[i] = reducer.target_limit(targets_[i]);
+        target_screen_limits_[i] = screen_limit(target_limits_[i], screens->unit);
+    }
 
     TilePlace place(const QueryBlock& block, size_t top) const {
         return {(index.has_boxes() ? targets_ : rows_) + top, count_ - top, block.panel};
@@ -205,7 +230,8 @@ class QueryBatch {
         const Node node = index.tree.nodes[listed_leaf_ = leaf];
         size_t count = 0;
         for (u32 target = node.first; target < node.end; target++) {
-            const Lanes wanted = lanes & reducer.wants_target(block, target);
+            const Lanes wanted =
+                Asked::kKeepsNearest ? lanes : lanes & reducer.wants_target(block, target);
             targets_[count] = target;
             if (!Asked::kKeepsNearest) wanted_[count] = wanted;
             count += wanted != 0;
@@ -213,6 +239,7 @@ class QueryBatch {
         count_ = count;
         for (size_t i = 0; Asked::kHasPenalties && panels_ && i < count; i++)
             penalties_[i] = screen_factor(reducer.penalty(targets_[i]) * penalty_unit_);
+        for (size_t i = 0; Asked::kMutual && i < count; i++) refresh_target(i);
         if (index.has_boxes()) return;
         for (size_t i = 0; i < count; i++) rows_[i] = index.order[targets_[i]];
     }
@@ -226,7 +253,8 @@ class QueryBatch {
     size_t listed_leaf_ = SIZE_MAX, count_ = 0;
     u32 targets_[Index::kLeafRows], rows_[Index::kLeafRows];
     Lanes wanted_[Index::kLeafRows];
-    float penalties_[Index::kLeafRows];
+    float penalties_[Index::kLeafRows], target_screen_limits_[Index::kLeafRows];
+    double target_limits_[Index::kLeafRows];
     Tile tiles_[2] = {};
 };
 

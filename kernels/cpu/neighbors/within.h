@@ -17,8 +17,14 @@ namespace gpukm::GPUKM_ISA {
 
 class WeightWithin : public IndexReducer {
    public:
-    WeightWithin(const Index& index, double limit, const i64* weights, i64 enough, i64* totals)
-        : limit_(limit), weights_(weights), enough_(enough), totals_(totals) {
+    // In an index of cells, a query gives up after about `most_rows`.
+    WeightWithin(const Index& index, double limit, const i64* weights, i64 enough, i64* totals,
+                 size_t most_rows)
+        : limit_(limit),
+          weights_(weights),
+          enough_(enough),
+          totals_(totals),
+          most_rows_(most_rows) {
         // If a few rows are enough, the nearest leaves reach the cap sooner than whole nodes would.
         if (!index.has_boxes() || (!weights && enough <= 32)) return;
         node_weights_ = index.tree.summary<i64>(
@@ -26,6 +32,7 @@ class WeightWithin : public IndexReducer {
             [&](i64 a, i64 b) { return std::min(a + b, enough); });
     }
 
+    Span swept_rows() const { return {0, most_rows_}; }
     double limit(size_t query) const { return totals_[query] < enough_ ? limit_ : kAnswered; }
     void found(size_t query, u32 target, double) { add(query, weight(target)); }
     bool takes_nodes() const { return !node_weights_.empty(); }
@@ -39,7 +46,67 @@ class WeightWithin : public IndexReducer {
     const i64* const weights_;
     const i64 enough_;
     i64* const totals_;
+    const size_t most_rows_;
     std::vector<i64> node_weights_;
+};
+
+// The same for the rows that a short search has left below `enough`, which are its queries. A pair
+// of two queries is computed by the later one, and counts for both.
+class MutualWeightWithin : public IndexReducer {
+   public:
+    static constexpr bool kMutual = true;
+
+    // `totals` are by position. Those of the other rows must be `enough`.
+    MutualWeightWithin(const Index& index, const QueryList& list, double limit, const i64* weights,
+                       i64 enough, i64* totals)
+        : nodes_(index.tree.nodes),
+          positions_(list.numbers),
+          limit_(limit),
+          weights_(weights),
+          enough_(enough),
+          totals_(totals),
+          is_query_(index.rows.n) {
+        for (size_t query = 0; query < list.size; query++) {
+            const u32 own = positions_[query];
+            is_query_[own] = true, totals[own] = 0, add(own, own);
+        }
+    }
+
+    i32 label(size_t query) const { return positions_[query]; }
+    double limit(size_t query) const { return target_limit(positions_[query]); }
+    double target_limit(u32 target) const { return is_open(target) ? limit_ : kAnswered; }
+
+    Lanes wants_node(const QueryBlock& block, size_t node) const {
+        const bool has_earlier = i32(nodes_[node].first) < positions_[block.last_query];
+        return has_earlier ? kAllLanes : block.reaching(limit_);
+    }
+
+    GPUKM_INLINE Lanes wants_target(const QueryBlock& block, u32 target) const {
+        if (!is_query_[target]) return block.reaching(limit_);
+        const Lanes later = block.labelled_above(target);
+        return !later || is_open(target) ? later : later & block.reaching(limit_);
+    }
+
+    void found(size_t query, u32 target, double) {
+        add(positions_[query], target), add(target, positions_[query]);
+    }
+
+   private:
+    bool is_open(u32 position) const { return load_shared(totals_[position]) < enough_; }
+
+    void add(u32 position, u32 other) {
+        const i64 more = weights_ ? weights_[other] : 1;
+        for (i64 seen = load_shared(totals_[position]); seen < enough_;)
+            if (replace_shared(totals_[position], seen, std::min(seen + more, enough_))) return;
+    }
+
+    const std::vector<Node>& nodes_;
+    const i32* const positions_;
+    const double limit_;
+    const i64* const weights_;
+    const i64 enough_;
+    i64* const totals_;
+    std::vector<u8> is_query_;
 };
 
 // Unites each query with the earlier queries within the limit. A query's label is its cached

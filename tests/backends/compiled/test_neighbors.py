@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
+from gpukm.backends.compiled import neighbors
 from gpukm.backends.numpy import NumpyBackend
-from tests.backends.test_neighbors import check_searches, some_rows
+from tests.backends.test_neighbors import check_merges, check_searches, some_rows
 
 every_case = pytest.mark.parametrize(
     ("kind", "n", "d", "dtype", "manhattan", "count"),
@@ -38,6 +40,45 @@ def test_compiled(engine, kind, n, d, dtype, manhattan, count):
 def test_plain(kind, n, d, dtype, manhattan, count):
     with (plain := NumpyBackend(1 << 26)).activate():
         check(plain, kind, n, d, dtype, manhattan, count)
+
+
+@pytest.mark.parametrize(("kind", "d"), [("ties", 3), ("blobs", 12), ("ties", 25), ("sparse", 40)])
+def test_merges(engine, kind, d):
+    rows, others = some_rows(kind, 300, d, np.float32), some_rows(kind, 77, d, np.float32, seed=1)
+    check_merges(engine, rows, others, kind == "sparse", count=20)
+    with (plain := NumpyBackend(1 << 26)).activate():
+        check_merges(plain, rows, others, kind == "sparse", count=20)
+
+
+@pytest.mark.parametrize(
+    ("kind", "d", "manhattan"), [("ties", 20, False), ("blobs", 20, True), ("sparse", 40, False)]
+)
+def test_two_passes_offer_each_pair_once_to_both_rows(engine, monkeypatch, kind, d, manhattan):
+    """A few rows are far from the rest, so that only the targets' limits reach their neighbours."""
+    monkeypatch.setattr(neighbors, "_NEAR_ROWS", (200, 200))
+    rows, shares = some_rows(kind, 1300, d, np.float32), []
+    rows[::101] *= 5
+    given = csr_array(rows) if kind == "sparse" else rows
+    index = engine.neighbor_index(given, manhattan, shares.append)
+    found = index.nearest(index.order, 6)
+    assert shares == sorted(shares)
+    np.testing.assert_equal([each[::-1] for each in found], index.nearest(index.order[::-1], 6))
+    limit, weights = float(np.median(found[0][:, -1])), np.arange(1300) % 4
+    totals = [index.weight_within(limit, *each) for each in ((None, 6), (weights, 40))]
+    monkeypatch.setattr(neighbors, "_NEAR_ROWS", (1300, 1300))  # one plain pass
+    expected = [index.weight_within(limit, *each) for each in ((None, 6), (weights, 40))]
+    np.testing.assert_equal(totals, expected)
+
+
+def test_the_rows_own_nearest_take_half_the_products(engine):
+    n, rows = 2048, np.random.default_rng(0).normal(size=(2048, 30))
+    index, everyone = engine.neighbor_index(rows), np.arange(n, dtype=np.int32)
+    found = np.empty((n, 3)), np.empty((n, 3), np.int32)
+    lists = index.compiled.shared_lists(*found)
+    passes = [
+        index.compiled.mutual_nearest(everyone, lists, *rows) for rows in ((0, 500), (500, n))
+    ]
+    assert 0.5 <= sum(each.run(slice(None)) for each in passes) / (n * n / 32) < 0.6
 
 
 @pytest.mark.parametrize("d", [2, 30])

@@ -8,7 +8,12 @@ from scipy.sparse.csgraph import connected_components
 
 from bench.gpu_paths import Path, forced
 from gpukm.backends import select_backend
-from tests.backends.cuda.workload import check_few_queries, far_sparse_rows, impatient_filters
+from tests.backends.cuda.workload import (
+    check_few_queries,
+    check_mutual,
+    far_sparse_rows,
+    impatient_filters,
+)
 from tests.backends.test_neighbors import check_searches, some_rows, table_of
 
 LAYOUTS = pytest.mark.parametrize(("d", "dtype"), [(2, np.float64), (40, np.float32)])
@@ -54,6 +59,22 @@ def test_sparse_rows_that_cancel_are_merged(emulator, emulated_gpu):
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_target_block_of_several_runs(gpu, sparse):
     check_few_queries(gpu, some_rows("sparse", 1709, 20, np.float32), sparse)
+
+
+@pytest.mark.parametrize(
+    ("kind", "d", "dtype", "manhattan"),
+    [
+        ("blobs", 40, np.float32, False),
+        pytest.param("far", 40, np.float32, False, marks=slow),
+        pytest.param("ties", 20, np.float64, True, marks=slow),
+    ],
+)
+def test_a_pair_serves_both_its_rows(gpu, kind, d, dtype, manhattan):
+    """A few rows are far from the rest, so that only the targets' limits reach their neighbours."""
+    rows = some_rows(kind, 230, d, dtype)
+    rows[::23] *= 3
+    with impatient_filters():
+        check_mutual(gpu, rows, manhattan)
 
 
 def test_sparse_rows_may_store_nothing(gpu):

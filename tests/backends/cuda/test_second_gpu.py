@@ -218,6 +218,16 @@ def test_partial_fit(place):
     place.assert_same_fit(model.result_, expected.result_)
 
 
+def test_the_neighbour_graph(place):
+    for queries in None, X[:9]:
+        given = place.put(X), 3, None if queries is None else place.put(queries)
+        found = gpukm.knn(*given, backend=place.backend)
+        for part, expected in zip(found, gpukm.knn(X, 3, queries, backend="numpy"), strict=True):
+            place.assert_equal(part, expected)
+    graph = gpukm.KNeighborsTransformer(backend=place.backend).fit_transform(place.put(X))
+    assert (graph != gpukm.KNeighborsTransformer(backend="numpy").fit_transform(X)).nnz == 0
+
+
 def test_choose_k(place):
     choose = partial(gpukm.choose_k, ks=(2, 3), random_state=0, max_iter=2, improve=False)
     found, expected = choose(place.put(X), backend=place.backend), choose(X, backend="numpy")

@@ -35,6 +35,7 @@ _ITERATION = (
 SEARCHES = [
     *itertools.product((Reducer.KEEP, Reducer.GUESS), (False, True)),
     (Reducer.GUESS_WARD, True),
+    (Reducer.KEEP_MUTUAL, False),
 ]
 QUESTIONS = "WeightWithin", "Components", "LeastLabel", "NearestOutside", "Nearest"
 
@@ -55,8 +56,7 @@ def tensor_variants(architecture):
             tile = planning.search_tile(limits, d, factor, wgmma)._replace(row_buffers=0)
             if d in (64, 1536):  # the others differ only in their stages
                 tiles |= {
-                    (tile if r == Reducer.KEEP else tile.for_guesses, r, p): None
-                    for r, p in SEARCHES
+                    (tile.for_guesses if r.guesses else tile, r, p): None for r, p in SEARCHES
                 }
     for n, wgmma in itertools.product((10**3, 10**7), {False, planning.has_wgmma(limits)}):
         label = planning.choose_tile(limits, (n, 64), 8192, F16, F16, wgmma)
@@ -93,7 +93,8 @@ def screen_variants(rows):
     """For rows of one type and metric."""
     sparse, real, manhattan = rows["SPARSE"], rows["Real"], rows["MANHATTAN"]
     for reducer, penalized in SEARCHES if rows["Value"] == real else SEARCHES[:1]:
-        yield simt_variant(rows, GROUP, reducer, penalized)
+        if not (sparse and reducer == Reducer.KEEP_MUTUAL):
+            yield simt_variant(rows, GROUP, reducer, penalized)
     for tile in (16, 32, GROUP):
         yield simt_variant(rows, tile)
     factors = [(real, False)] if sparse else [(INT8, True), (F16, True)] * (not manhattan)
@@ -107,6 +108,10 @@ def screen_variants(rows):
             yield Variant.of(
                 "neighbors/search_blocks.cu", **rows, Question=name, PENALIZED=penalized
             )
+    if not sparse and not manhattan:
+        yield Variant.of(
+            "neighbors/search_blocks.cu", **rows, Question="MutualNearest", PENALIZED=False
+        )
 
 
 def plain_variants():

@@ -20,7 +20,13 @@ from gpukm.data.inputs import on_host
 from tests.backends.lockstep import check_first_round, check_table
 from tests.backends.test_distance_sums import check_sums, unit_vectors
 from tests.backends.test_group_search import check_search
-from tests.backends.test_neighbors import check_searches, nearest_outside, some_rows, table_of
+from tests.backends.test_neighbors import (
+    check_merges,
+    check_searches,
+    nearest_outside,
+    some_rows,
+    table_of,
+)
 from tests.data import blobs, near_ties, sparse_rows
 from tests.mixtures import assert_same_mixture
 from tests.oracles import assert_same_bits
@@ -162,6 +168,21 @@ def check_few_queries(gpu, rows, sparse=False):
     np.testing.assert_equal(found, (ceilings, np.where(lightest, edges.argmin(axis=1), -1)))
 
 
+def check_mutual(gpu, rows, manhattan=False, targets=96, batch=150):
+    """Each row's nearest, in target blocks that the batches of queries do not line up with."""
+    blocks = import_module("gpukm.backends.cuda.neighbors.target_blocks")
+    with (
+        mock.patch.object(blocks, "_MOST_TARGETS", targets),
+        mock.patch.object(blocks.TargetBlocks, "batch_size", return_value=batch),
+    ):
+        index = gpu.neighbor_index(gpu.to_device(rows), manhattan)
+        assert index._layout.suits_mutual()
+        found = index.nearest(index.order, 5)
+    table = table_of(rows[index.order], rows, manhattan)
+    ranked = np.argsort(table, axis=1, kind="stable")[:, :5]
+    np.testing.assert_equal(found, (np.take_along_axis(table, ranked, axis=1), ranked))
+
+
 def check_neighbors():
     gpu = select_backend("cuda", None, None)
     with gpu.activate():
@@ -174,6 +195,8 @@ def check_neighbors():
             far = (far_sparse_rows(n, 259, seed=n) for n in (171, 19))
             check_searches(gpu, *far, manhattan=False, sparse=True)
         check_few_queries(gpu, blobs(4111, 3, 7))
+        check_mutual(gpu, blobs(211, 35, 3))
+        check_merges(gpu, blobs(75, 35, 3), blobs(19, 35, 3))
         rows = some_rows("sparse", 1709, 35, np.float32)  # a bitmask then has over 32 words
         check_few_queries(gpu, rows)
         check_few_queries(gpu, rows, sparse=True)

@@ -133,6 +133,10 @@ inline emulator::Bits atomicMin(emulator::Bits* address, emulator::Bits value) {
 inline int atomicCAS(int* address, int expected, int value) {
     return replace_atomically(address, [=](int old) { return old == expected ? value : old; });
 }
+inline int atomicExch(int* address, int value) {
+    return replace_atomically(address, [=](int) { return value; });
+}
+inline void __threadfence() {}  // the emulator has no caches
 
 // How the launcher reaches a kernel: each parameter lies in a slot of its own.
 template <class... Done>

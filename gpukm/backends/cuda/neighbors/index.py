@@ -17,6 +17,7 @@ from gpukm.backends.cuda.neighbors.search import (
     is_own,
     sort_nearest,
 )
+from gpukm.backends.cuda.neighbors.target_blocks import TargetBlocks
 from gpukm.backends.cuda.transfer import to_device, to_host
 from gpukm.backends.protocol import Array, HostArray, Measure, OnProgress, Queries, Rows
 from gpukm.backends.spans import spans
@@ -73,24 +74,43 @@ class CudaIndex:
         return least
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
-        distances = np.empty((queries.shape[0], count))
+        layout, distances = self._layout, np.empty((queries.shape[0], count))
         rows = np.empty(distances.shape, np.int32)
-        for span in self._batches(queries, count * NEIGHBOR_BYTES):
-            size = span.stop - span.start
-            heaps: dict[str, Any] = {
-                "distances": cupy.full((size, count), np.inf, np.float64),
-                "rows": cupy.full((size, count), -1, np.int32),
-                "weights": None,
-                "prices": None,
-                "count": count,
-            }
-            self._search(question := Question("Nearest", heaps, guesses=count), queries, span)
-            sort_nearest(self._gpu, question)
-            heaps.pop("distances").get(out=distances[span])
-            heaps.pop("rows").get(out=rows[span])
+        is_all = is_own(queries) and np.array_equal(queries, self.order)
+        if is_all and isinstance(layout, TargetBlocks) and layout.suits_mutual():
+            heaps = _empty_heaps(len(rows), count)
+            layout.search_mutually(heaps, partial(self._report, 0, 1, 1))
+            for span in self._batches(queries, count * NEIGHBOR_BYTES):
+                some = _heaps(heaps["distances"][span], heaps["rows"][span])
+                self._fetch(some, distances[span], rows[span])
+            distances, rows = distances[queries], rows[queries]
+        else:
+            for span in self._batches(queries, count * NEIGHBOR_BYTES):
+                heaps = _empty_heaps(span.stop - span.start, count)
+                self._search(Question("Nearest", heaps, guesses=count), queries, span)
+                self._fetch(heaps, distances[span], rows[span])
         if is_own(queries):
             spot_checks.core_distances(*self._checked, queries, distances)
         return distances, rows
+
+    def merge_nearest(
+        self, queries: Rows, numbers: HostArray, distances: HostArray, rows: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        count, sent = rows.shape[1], self._sent(numbers)
+        for span in self._batches(queries, count * NEIGHBOR_BYTES):
+            # A list in descending order is a heap.
+            lists = self._sent(distances[span, ::-1], np.float64), self._sent(rows[span, ::-1])
+            heaps, guesses = _heaps(*lists, sent), count * bool((rows[span, -1] < 0).any())
+            question = Question("Nearest", heaps, guesses=guesses, has_limits=True)
+            self._search(question, queries, span)
+            self._fetch(heaps, distances[span], rows[span])
+        return distances, rows
+
+    def _fetch(self, heaps: dict[str, Any], distances: HostArray, rows: HostArray) -> None:
+        """Sorts the heaps, and moves them into the two arrays."""
+        sort_nearest(self._gpu, Question("Nearest", heaps))
+        heaps.pop("distances").get(out=distances)
+        heaps.pop("rows").get(out=rows)
 
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
@@ -136,3 +156,19 @@ class CudaIndex:
     def _report(self, before: int, size: int, total: int, share: float) -> None:
         if self._on_progress:
             self._on_progress((before + share * size) / total)
+
+
+def _heaps(distances: Array, rows: Array, numbers: Array | None = None) -> dict[str, Any]:
+    """The `Nearest` struct of kernels/neighbors/questions.cuh."""
+    unused = {"weights": None, "prices": None}
+    return {
+        "distances": distances,
+        "rows": rows,
+        "numbers": numbers,
+        "count": rows.shape[1],
+    } | unused
+
+
+def _empty_heaps(queries: int, count: int) -> dict[str, Any]:
+    shape = queries, count
+    return _heaps(cupy.full(shape, np.inf, np.float64), cupy.full(shape, -1, np.int32))

@@ -24,7 +24,9 @@ class Question(NamedTuple):
     renew_labels: Launch | None = None  # for a question whose answers change the labels
     end: int | None = None  # no query needs the rows from this place of the order on
     guesses: int = 0  # for the nearest few: how many targets give a query its first limit
+    has_limits: bool = False  # from the start, so the first target blocks need not be small
     guesser: Reducer = Reducer.GUESS
+    keeper: Reducer = Reducer.KEEP
     penalized: bool = False
     file: str = "neighbors/search_blocks.cu"
     types: Mapping[str, Definition] = {}  # any further parameters of that file

@@ -15,6 +15,7 @@ from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.limits import ceil_div
 from gpukm.backends.cuda.launch.rows import Csr, described, described_queries, row_values
 from gpukm.backends.cuda.neighbors.search import (
+    NEIGHBOR_BYTES,
     ROW_BYTES,
     Question,
     described_places,
@@ -29,14 +30,17 @@ from gpukm.backends.cuda.screens.axes import choose_axes
 from gpukm.backends.cuda.screens.choice import search_screens
 from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, GROUP, TARGET_UNIT
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task, described_candidates
+from gpukm.backends.cuda.stats import extent
 from gpukm.backends.cuda.transfer import select, to_device
 from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries, Rows, center_dtype
+from gpukm.backends.spans import spans
 
 _FIRST_TARGETS, _MOST_TARGETS = 32, 1 << 14  # rows in a target block
 _GROWTH = 4
 _TILE_QUERIES = 256
 _TILES_PER_PROCESSOR = 4  # in one batch
 _MOST_SPARE_BYTES = 1 << 31
+_MUTUAL_SIZES = 2.0**-30, 2.0**30  # of the largest value, as targets' limits are held in float32
 
 
 class TargetBlocks:
@@ -74,7 +78,9 @@ class TargetBlocks:
     ) -> None:
         search = _Search(self, question, queries)
         end = len(self.order) if question.end is None else question.end
-        start, size = 0, self.most_targets if search.guesses else _FIRST_TARGETS
+        start, size = 0, _FIRST_TARGETS
+        if search.guesses or (question.has_limits and not question.guesses):
+            size = self.most_targets
         may_be_done = True
         while start < end:
             span = slice(start, min(start + size, end))
@@ -87,6 +93,36 @@ class TargetBlocks:
                 break
             start, size, may_be_done = span.stop, min(_GROWTH * size, self.most_targets), listed > 0
         on_progress(1.0)
+
+    def suits_mutual(self) -> bool:
+        """Whether `search_mutually` saves work. The screens of CSR pairs have no such reducer."""
+        if isinstance(self.rows, Csr) or len(self.order) <= self.most_targets:
+            return False
+        return _MUTUAL_SIZES[0] < extent(self.gpu, self.rows).largest < _MUTUAL_SIZES[1]
+
+    def search_mutually(self, heaps: dict[str, Any], on_progress: OnProgress) -> None:
+        """Fills the `Nearest` heaps of all the rows, by the question `MutualNearest`."""
+        n, count, done = len(self.order), heaps["count"], 0
+        blocks, locks = list(spans(n, self.most_targets)), cupy.zeros(n, np.int32)
+        pairs = sum((n - block.start) * (block.stop - block.start) for block in blocks)
+        for batch in spans(n, self.batch_size(count * NEIGHBOR_BYTES)):
+            members = {"heaps": heaps, "rows": self.places[batch], "locks": locks}
+            question = Question("MutualNearest", members, guesses=count, keeper=Reducer.KEEP_MUTUAL)
+            search, size = _Search(self, question, self.order[batch]), batch.stop - batch.start
+            for block in blocks:
+                inside, after = (
+                    min(max(at - batch.start, 0), size) for at in (block.start, block.stop)
+                )
+                # The block's own rows go first, so that they have limits as targets.
+                for first, end, serves in (inside, after, 0), (after, size, 1):
+                    if first == end:
+                        continue
+                    members |= {"first": first, "end": end, "serves_targets": serves}
+                    search.guesses = count * (block.start == 0)
+                    search.list_queries(block)
+                    search.compare(block, end - first)
+                    done += (end - first) * (block.stop - block.start)
+                    on_progress(done / pairs)
 
 
 class _Search:
@@ -112,9 +148,8 @@ class _Search:
         else:
             given = blocks.most_targets, manhattan, blocks.like, question.penalized
             # The axes rank too roughly for a guess.
-            self._screens = search_screens(
-                gpu, batch, *given, axes=None if self.guesses else blocks.axes
-            )
+            axes = None if self.guesses else blocks.axes
+            self._screens = search_screens(gpu, batch, *given, axes=axes, keeper=question.keeper)
         self._screen: Screen | None = None
         self._rechecked = 0  # the survivors of the last block
 
@@ -124,9 +159,10 @@ class _Search:
         targets = described_places(self._gpu, self._blocks.places, span, question)
         self._block = {"question": question.members, "targets": targets}
         tally[:-1].fill(0)
+        has_terms = question.penalized or question.keeper == Reducer.KEEP_MUTUAL
         self._module.run(
             "list_queries",
-            thread_each(max(self._count, question.penalized * targets["count"])),
+            thread_each(max(self._count, has_terms * targets["count"])),
             **self._block,
             candidates=self._candidates,
             count=self._count,
@@ -141,8 +177,8 @@ class _Search:
         while True:
             screen = self._screen = self._screen or next(self._screens)
             if self.guesses:
-                self._guess(screen, span, targets)
-            task = Task(Reducer.KEEP, candidates, listed, self._question.penalized)
+                self._guess(screen, span, targets, listed)
+            task = Task(self._question.keeper, candidates, listed, self._question.penalized)
             gpu.run(screen.launches(task, targets))
             given = {"candidates": candidates, "count": listed, "targets": targets.shape[0]}
             self._module.run("count_candidates", gpu.warps_for(listed), **given)
@@ -159,16 +195,16 @@ class _Search:
         self._recheck("recheck_candidates", candidates, listed, most)
         self._rechecked, self.guesses = survivors, 0
 
-    def _guess(self, screen: Screen, span: slice, targets: Array) -> None:
-        """Records each query's likeliest targets, and lists it again with the limit that they give.
+    def _guess(self, screen: Screen, span: slice, targets: Array, count: int) -> None:
+        """Records the `count` listed queries' likeliest targets, and lists them with new limits.
 
         With two classes per guess, few of the nearest targets share one. Few queries get shorter
         runs, so that more warps have work.
         """
-        count, groups, question = self._count, ceil_div(len(targets), GROUP), self._question
+        groups, question = ceil_div(len(targets), GROUP), self._question
         run = TARGET_UNIT // GROUP * max(min(8 * groups // self.guesses, count // 128, 64), 1)
         classes = GROUP * ceil_div(groups, run)
-        guesses = {"guesses": cupy.empty((count, classes), np.float32), "classes": classes}
+        guesses = {"guesses": cupy.empty((self._count, classes), np.float32), "classes": classes}
         candidates = self._candidates | guesses | {"run": run}
         if question.guesser == Reducer.GUESS_WARD:
             self.list_queries(span, for_guess=True)

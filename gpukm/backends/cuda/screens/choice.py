@@ -72,13 +72,14 @@ def search_screens(
     penalized: bool = False,
     coarse: bool = True,
     axes: Array | None = None,
+    keeper: Reducer = Reducer.KEEP,
 ) -> Iterator[Screen]:
     """For up to k targets at a time. Each is made when it is needed, and centred on `typical`."""
 
     def tile_for(like: Array, factor: np.dtype[Any], wgmma: bool) -> Tile | None:
         tile = planning.search_tile(gpu.limits, like.shape[1], factor, wgmma)
-        trial = partial(_keeps_rightly, gpu, like, tile, penalized)
-        return tile if _is_trusted(gpu, (penalized, tile), trial) else None
+        trial = partial(_keeps_rightly, gpu, like, tile, penalized, keeper)
+        return tile if _is_trusted(gpu, (penalized, keeper, tile), trial) else None
 
     centering, factors = choose_centering(gpu, typical), _factors(gpu, queries, k, manhattan)
     yield from _tensor_screens(
@@ -137,7 +138,7 @@ def _labels_rightly(gpu: Gpu, like: Array, k: int, tile: Tile) -> bool:
     return np.array_equal(assignment.labels.get(), table.argmin(axis=1))
 
 
-def _keeps_rightly(gpu: Gpu, like: Array, tile: Tile, penalized: bool) -> bool:
+def _keeps_rightly(gpu: Gpu, like: Array, tile: Tile, penalized: bool, keeper: Reducer) -> bool:
     """Whether it keeps every pair within the limit, and none far beyond it."""
     rows, centers, table, screen, _ = _trial(gpu, like, tile.centers + 3, tile)
     limits = np.median(table, axis=1).astype(np.float64)
@@ -145,10 +146,14 @@ def _keeps_rightly(gpu: Gpu, like: Array, tile: Tile, penalized: bool) -> bool:
         "listed": cupy.asarray(np.arange(len(rows), dtype=np.int32)[::-1].copy()),
         "limits": cupy.asarray(limits),
     }
-    gpu.run(screen.launches(Task(Reducer.KEEP, candidates, len(rows), penalized), centers))
+    target_limits = np.zeros(candidates["penalties"].shape, np.float32)
+    if keeper == Reducer.KEEP_MUTUAL:
+        target_limits[: len(centers)] = np.median(table, axis=0) + 1
+        candidates["penalties"] = cupy.asarray(target_limits)
+    gpu.run(screen.launches(Task(keeper, candidates, len(rows), penalized), centers))
     bits = candidates["bits"].get().view(np.uint8)
     kept = np.unpackbits(bits, axis=1, count=len(centers), bitorder="little")
-    shares = table / limits[:, None]
+    shares = table / np.maximum(limits[:, None], target_limits[: len(centers)])
     return bool(kept[shares <= 1].all() and not kept[shares > 1.125].any())
 
 

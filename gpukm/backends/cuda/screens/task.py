@@ -20,6 +20,11 @@ class Reducer(IntEnum):
     KEEP = 1
     GUESS = 2
     GUESS_WARD = 3
+    KEEP_MUTUAL = 4
+
+    @property
+    def guesses(self) -> bool:
+        return self in (Reducer.GUESS, Reducer.GUESS_WARD)
 
 
 class Task(NamedTuple):

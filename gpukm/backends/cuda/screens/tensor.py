@@ -6,7 +6,7 @@ from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.operands import Arithmetic, Centering, Operands
 from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, INT8, Tile
-from gpukm.backends.cuda.screens.task import Reducer, Task
+from gpukm.backends.cuda.screens.task import Task
 from gpukm.backends.protocol import Array
 
 BLOCK_THREADS = 384
@@ -41,7 +41,7 @@ class TensorScreen:
 
     def launches(self, task: Task, centers: Array) -> list[Launch]:
         gpu, tile, operands, (k, d) = self._gpu, self._tile, self._operands, centers.shape
-        tile = tile.for_guesses if task.reducer >= Reducer.GUESS else tile
+        tile = tile.for_guesses if task.reducer.guesses else tile
         module = gpu.module("common/screen_tensor.cu", **tile.definitions, **task.definitions)
         described = {
             "rows": operands.factors,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import coo_array
 
-from gpukm.backends.protocol import HostArray, OnProgress, Queries
+from gpukm.backends.protocol import HostArray, OnProgress, Queries, Rows
 from gpukm.backends.spans import spans
 
 _PAIR_BYTES = 128
@@ -23,7 +23,11 @@ class Bounds(NamedTuple):
 
 
 def is_own(queries: Queries) -> bool:
-    return bool(queries.ndim == 1)
+    return isinstance(queries, np.ndarray) and queries.ndim == 1
+
+
+def is_all(queries: Queries, order: HostArray) -> bool:
+    return is_own(queries) and np.array_equal(queries, order)
 
 
 class BruteForce:
@@ -110,6 +114,16 @@ class BruteForce:
             kept, places = ranked[ranks < count], (query[ranks < count], ranks[ranks < count])
             distances[span][places], rows[span][places] = distance[kept], target[kept]
         return distances, rows
+
+    def merge_nearest(
+        self, queries: Rows, numbers: HostArray, distances: HostArray, rows: HostArray
+    ) -> tuple[HostArray, HostArray]:
+        count = rows.shape[1]
+        own_distances, own_rows = self.nearest(queries, count)
+        distances = np.hstack([distances, own_distances])
+        rows = np.hstack([rows, np.where(own_rows < 0, own_rows, numbers[own_rows])])
+        ranked = np.lexsort((rows, distances))[:, :count]
+        return np.take_along_axis(distances, ranked, 1), np.take_along_axis(rows, ranked, 1)
 
     def nearest_outside(
         self, queries: HostArray, components: HostArray, floors: HostArray, ceilings: HostArray
