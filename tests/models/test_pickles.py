@@ -119,7 +119,7 @@ def test_a_later_releases_pickle_asks_for_an_upgrade():
 
 # Whole packages move, a module moves, and classes leave modules that stay.
 MOVES = {"backends/mixture": "backends/gaussian", "models/scaled_centers.py": "models/units.py"}
-MOVES |= {"data/preprocessing": "data/prepare", "choice.py": "choosing.py"}
+MOVES |= {"data/preprocessing": "data/prepare", "choice": "choosing"}
 RENAMES = {"Gaussians": "Parameters", "PairwiseMetric": "TableMetric"}
 OPEN_ALL = """
 import pathlib, pickle, sys
