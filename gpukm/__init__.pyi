@@ -202,7 +202,7 @@ def fit(
         tol: (lloyd, project, sparsify, fekm, minibatch, medians, medoids, balanced) Stop when the
             centres' squared movement is at most this times the mean variance of the columns, over
             the rows of non-zero weight. At 0, stop when no label changes. Default: 0.0001.
-            (multilevel) Stop when an iteration lowers the cost by at most 100 times this share of
+            (multilevel) Stop when an iteration lowers the cost by at most 50 times this share of
             it. At 0, stop when no label changes. Default: 0.0001. (mixture) Stop when the mean log-
             likelihood changes by less. Default: 0.001.
         improve: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids, balanced,
@@ -225,7 +225,7 @@ def fit(
         radius_factor: (fekm) The trial's confidence radius, as a share of a cluster's radius.
             Default: 0.05.
         max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
-        probes: (multilevel) How many groups, of about 64 centres each, a row meets. Default: 5.
+        probes: (multilevel) How many groups, of about 64 centres each, a row meets. Default: 4.
         exact_labels: (multilevel) End by giving each row its nearest of all the centres. If false,
             the labels are the last iteration's. Default: True.
         batch_size: (minibatch) The rows of a batch. Default: 1024.

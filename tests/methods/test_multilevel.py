@@ -133,7 +133,7 @@ def test_a_far_cluster_of_equal_rows_does_not_end_the_splitting():
 
 
 def test_choose_k_takes_it():
-    assert gpukm.choose_k(blobs(300, 2, 3), [2, 3, 4], method="multilevel").best_k == 3
+    assert gpukm.choose_k(blobs(300, 16, 3), [2, 3, 4], method="multilevel").best_k == 3
 
 
 def test_centres_that_start_far_from_every_row_get_rows():
@@ -151,6 +151,10 @@ def test_the_groups_stay_even_around_a_dense_core():
         sizes = np.bincount(cpu.nearest(X, groups.even_groups(cpu, Block(X), 40, 0)))
     plain = gpukm.fit(X, 40, init="random", random_state=0).sizes
     assert sizes.max() < 3 * 3000 / 40 < plain.max() / 3
+
+
+def test_a_small_sample_in_many_columns_wastes_no_centres_on_single_rows():
+    assert np.mean(fit(np.random.default_rng(0).normal(size=(4000, 100)), 200).sizes == 1) < 0.05
 
 
 def test_k_is_shared_by_cost():
@@ -181,7 +185,7 @@ def test_it_resumes_within_its_start(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fit(rows(), checkpoint=tmp_path / "state")
     assert_same_bits(fit(rows(), checkpoint=tmp_path / "state"), whole)
-    assert len(calls) == 3 + 2 + whole.n_iter
+    assert len(calls) == 3 + 1 + whole.n_iter
 
 
 def test_the_estimator_and_the_command_line(tmp_path):

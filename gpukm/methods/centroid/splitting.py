@@ -42,9 +42,10 @@ class Splitter:
         self._n_groups = len(group_centers)
         self._probes = backend.to_device(own_groups.reshape(-1, 1))
         self.centers, self.groups = group_centers.copy(), np.arange(self._n_groups, dtype=np.int32)
+        self.ancestors: HostArray = self.groups  # any numbers, which the halves inherit
         self.iterate()
 
-    def grow(self, k: int, key: int, by_cost: bool, on_round: Callable[[float], object]) -> None:
+    def grow(self, k: int, key: int, by_cost: bool, on_round: Callable[[int], object]) -> None:
         """Splits the costliest or the heaviest clusters, until there are k or none can be split."""
         stalls = 0
         for number in range(_MOST_ROUNDS):
@@ -58,7 +59,7 @@ class Splitter:
                 return
             self._split(chosen, shares / uniform(key, np.arange(len(labels)), [number]))
             self.iterate()
-            on_round(len(self.centers) / k)
+            on_round(len(self.centers))
             # The costs are from before the centres moved, so they may have pointed to equal rows.
             if (stalls := stalls + 1 if len(self.centers) <= before else 0) > 2:
                 return
@@ -83,9 +84,7 @@ class Splitter:
             masses[heavy] = masses[np.unique(self.groups, return_index=True)[1]] = np.inf
             lightest = np.argsort(masses, kind="stable")[: len(heavy)]
             lightest = np.where(np.isinf(masses[lightest]), k + np.arange(len(heavy)), lightest)
-            self.centers, self.groups = (
-                np.delete(a, lightest, 0) for a in (self.centers, self.groups)
-            )
+            self._keep(np.delete(np.arange(len(self.centers)), lightest))
 
     def iterate(self) -> None:
         """One of Lloyd's iterations."""
@@ -99,7 +98,7 @@ class Splitter:
         self._costs, labels = (backend.to_host(each)[:, 0] for each in found)
         is_used = np.bincount(labels, minlength=len(self.centers)) > 0
         if not is_used.all():
-            self.centers, self.groups = self.centers[is_used], self.groups[is_used]
+            self._keep(is_used)
             labels = (np.cumsum(is_used, dtype=np.int32) - 1)[labels]
         self._labels = labels
 
@@ -127,6 +126,11 @@ class Splitter:
         largest = np.finfo(old.dtype).max
         self.centers[chosen] = np.clip(old - steps, -largest, largest)
         self.groups = np.append(self.groups, self.groups[chosen])
+        self.ancestors = np.append(self.ancestors, self.ancestors[chosen])
+
+    def _keep(self, kept: HostArray) -> None:
+        self.centers, self.groups = self.centers[kept], self.groups[kept]
+        self.ancestors = self.ancestors[kept]
 
 
 def _best_of_each(labels: HostArray, keys: HostArray, k: int) -> HostArray:

@@ -24,8 +24,8 @@ from gpukm.run import Run
 from gpukm.run.state import FitState, Iteration
 
 SPLITTING = "splitting"
-_OWN_START = Stopping(max_iter=4, shift=-1.0)  # one iteration in each group, three by Hartigan
-_GAIN_PER_TOL = 100
+_OWN_START = Stopping(max_iter=3, shift=-1.0)  # one iteration in each group, two by Hartigan
+_GAIN_PER_TOL = 50
 _MANY_EMPTY = 0.005  # of k: once so many have been given rows, the iterations go on
 _BLOCK_ROWS_A_CENTER = 4  # each block lays out the centres anew, which so many rows repay
 
@@ -43,11 +43,11 @@ class Multilevel(CentroidMethod):
         choices=(SPLITTING, *SEEDINGS),
     )
     tol: float = option(
-        "Stop when an iteration lowers the cost by at most 100 times this share of it. At 0, stop "
+        "Stop when an iteration lowers the cost by at most 50 times this share of it. At 0, stop "
         "when no label changes.",
         default=1e-4,
     )
-    probes: int = option("How many groups, of about 64 centres each, a row meets.", default=5)
+    probes: int = option("How many groups, of about 64 centres each, a row meets.", default=4)
     exact_labels: bool = option(
         "End by giving each row its nearest of all the centres. If false, the labels are the last "
         "iteration's.",
@@ -75,7 +75,7 @@ class Multilevel(CentroidMethod):
         iterating = 2 * center_bytes + 8 * HELD_LIMBS * self.k * (shape.d + 1)
         if self._splits:
             sample = sample_rows(shape.n, shape.d, self.k) * (shape.row_bytes + 64)
-            seeding = max(2 * sample, sample + 3 * center_bytes)  # it is joined from pieces
+            seeding = 2 * sample + 2 * center_bytes  # it is joined from pieces
             fixed = max(seeding, iterating + (sample + center_bytes) * (self.n_init > 1))
         else:
             seeding = self._center_bytes(shape) // 2 * (isinstance(self.init, str) or self.improve)
