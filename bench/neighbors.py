@@ -10,7 +10,7 @@ from bench.measure import head, row
 
 _COUNT = 15
 _JUDGED = 2000  # rows whose exact neighbours give the recall
-_FAISS_QUERIES = 8192  # its time for them is scaled to all the rows; it takes 4,096 at a time
+_FAISS_QUERIES = 4096  # as many as it takes at a time; its time is scaled to all the rows
 
 _knn = partial(gpukm.knn, count=_COUNT, backend="numpy")
 
@@ -64,6 +64,6 @@ def knn_probes() -> None:
     head("TOKENS, 15 neighbours", "Seconds", "Speed", "Recall")
     theirs, slow = measure.timed(partial(_descent, X))
     row("pynndescent", f"{slow:.1f}", "1.0×", judge.recall(theirs))
-    for probes in 4, 8, 16, 32:
+    for probes in 4, 8, 16:
         (_, ours), fast = measure.timed(partial(_knn, X, probes=probes))
         row(f"gpukm, `probes={probes}`", f"{fast:.1f}", f"{slow / fast:.1f}×", judge.recall(ours))

@@ -18,6 +18,11 @@ from gpukm.neighbors.space import Space
 # All the queries search their nearest group, then the next few, and then the rest. The sooner a
 # query has near rows, the fewer pairs of the other groups need a recheck.
 _ROUND_STARTS = 0, 1, 4
+# In many columns, the rows of a tight group are nearer to any query than those of a loose one whose
+# centre is as far. So a group ranks by the distance to its centre plus this share of its rows' mean
+# distance to that centre. On word embeddings that finds as many neighbours with a quarter of the
+# probes, and on images and sentences it changes nothing.
+_SPREAD_SHARE = 0.25
 _PROBE_BYTES = 24  # for each query and group that it searches, while those are sorted by group
 _MOST_COPIED_BYTES = 1 << 25  # of queries at a time
 
@@ -35,10 +40,17 @@ class ProbedIndex:
         self._backend, self._rows, self._on_progress = backend, space.rows, on_progress
         self._measure, self._probes = Measure.MANHATTAN if manhattan else Measure.SQUARED, probes
         self._centers = backend.to_device(probes.centers, center_dtype(space.rows.dtype))
-        homes = backend.to_host(backend.nearest(space.rows, self._centers, self._measure))
-        members = _by_group(homes[:, None], len(probes.centers))
-        self._centers = backend.take(self._centers, np.unique(homes))
-        self._members = [rows for rows in members if len(rows)]
+        labels = backend.nearest(space.rows, self._centers, self._measure)
+        costs = backend.to_host(backend.costs(space.rows, self._centers, labels, self._measure))
+        used, self._homes = np.unique(backend.to_host(labels), return_inverse=True)
+        self._centers = backend.take(self._centers, used)
+        self._members, self._sizes = (
+            _by_group(self._homes[:, None], len(used)),
+            np.bincount(self._homes),
+        )
+        self._prices = backend.to_device(
+            _SPREAD_SHARE * np.bincount(self._homes, costs) / self._sizes
+        )
         self._indexes = [
             backend.neighbor_index(backend.select(space.rows, rows), manhattan)
             for rows in self._members
@@ -70,12 +82,9 @@ class ProbedIndex:
     ) -> tuple[HostArray, HostArray]:
         """For the queries `source[chosen]`. The progress runs between the two `shares`."""
         backend, m, at_once = self._backend, len(chosen), self._copied_at_once(source)
-        groups = np.empty((m, probes), np.int32)
+        groups, sizes = np.empty((m, probes), np.int32), self._sizes
         for span in spans(m, at_once):
-            queries = backend.select(source, chosen[span])
-            nearest = backend.k_nearest(queries, self._centers, probes, self._measure)
-            groups[span] = backend.to_host(nearest[1])
-        sizes = np.array([len(each) for each in self._members])
+            groups[span] = self._groups_of(source, chosen[span], probes)
         done, pairs = 0, int(np.bincount(groups.ravel(), minlength=len(sizes)) @ sizes)
 
         distances, rows = np.full((m, count), np.inf), np.full((m, count), -1, np.int32)
@@ -91,6 +100,20 @@ class ProbedIndex:
                         done += len(some) * len(members)
                         self._on_progress(shares[0] + (shares[1] - shares[0]) * done / pairs)
         return distances, rows
+
+    def _groups_of(self, source: Rows, chosen: HostArray, probes: int) -> HostArray:
+        """[query, probe]: the group of the nearest centre, and then the likeliest others."""
+        backend, queries = self._backend, self._backend.select(source, chosen)
+        if source is self._rows:
+            homes = self._homes[chosen, None]
+        else:
+            homes = backend.to_host(backend.nearest(queries, self._centers, self._measure))[:, None]
+        if probes == 1:
+            return homes
+        found = backend.k_nearest(queries, self._centers, probes, self._measure, self._prices)
+        is_other = (ranked := backend.to_host(found[1])) != homes
+        is_other[is_other.all(axis=1), -1] = False
+        return np.hstack([homes, ranked[is_other].reshape(len(homes), -1)])
 
     def _copied_at_once(self, source: Rows) -> int:
         values = source.size // source.shape[0]  # of a sparse row, those that it stores

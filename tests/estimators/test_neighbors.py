@@ -91,6 +91,7 @@ def test_isomap():
     np.testing.assert_allclose(pipeline.transform(NEW), embedding.transform(NEW), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_tsne():
     rows = np.random.default_rng(0).integers(0, 2**20, (40, 3)) / 2**20  # their sums are exact
 

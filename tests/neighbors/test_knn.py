@@ -144,9 +144,12 @@ def test_a_row_that_is_included_comes_before_its_copies(count):
 
 def probed(rows, queries, centers, searched, count, manhattan):
     """The rule in plain loops."""
-    homes = table_of(rows, centers, manhattan).argmin(axis=1)
-    used, table = np.unique(homes), table_of(queries, rows, manhattan)
-    ranked = used[np.argsort(table_of(queries, centers[used], manhattan), axis=1, kind="stable")]
+    costs, table = table_of(rows, centers, manhattan), table_of(queries, rows, manhattan)
+    used = np.unique(homes := costs.argmin(axis=1))
+    keys = table_of(queries, centers[used], manhattan)
+    keys[np.arange(len(keys)), keys.argmin(axis=1)] = -np.inf
+    keys += [costs[homes == group, group].mean() / 4 for group in used]
+    ranked = used[np.argsort(keys, axis=1, kind="stable")]
     for distances, groups in zip(table, ranked, strict=True):
         own = searched
         while np.isin(homes, groups[:own]).sum() < count:
@@ -184,6 +187,15 @@ def test_more_probes_find_more_with_the_same_bits_under_any_budget(monkeypatch):
     assert (found[0][0] >= found[1][0]).all()
     np.testing.assert_equal(knn(rows, 5, probes=6, memory_limit="3MB"), found[1])
     np.testing.assert_equal(knn(rows[:, :3], 5, probes=1), knn(rows[:, :3], 5))
+
+
+def test_a_tight_group_is_probed_before_a_loose_one_whose_centre_is_nearer(monkeypatch):
+    """Rows near the origin are the nearest of most rows of noise."""
+    rows = np.random.default_rng(0).normal(size=(600, 200))
+    rows[:20] /= 100
+    centers = np.vstack([np.zeros(200), rows[20:].reshape(5, -1, 200).mean(axis=1)])
+    monkeypatch.setattr("gpukm.neighbor_graph.probes_for", lambda *_: Probes(centers, 2))
+    assert (knn(rows, 5, probes=2)[1] < 20).all()
 
 
 def test_long_work_shows_the_time_that_is_left(monkeypatch, capsys):

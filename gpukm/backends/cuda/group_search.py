@@ -47,7 +47,7 @@ class CudaGroupSearch:
         )
         for span in gpu.paced(spans(n, batch_rows)):
             heaps = {"distances": distances[span], "rows": indices[span], "count": count}
-            question = Question("Nearest", heaps | {"weights": None, "prices": None})
+            question = Question("Nearest", heaps | dict.fromkeys(("weights", "prices", "numbers")))
             visits = self._listed(probes[span], tiled["count"], stride, centers.dtype)
             common = {"visits": visits, "groups": tiled, "rows": described(rows[span])}
             warps = len(visits["listed"]) // simt_rows(centers.dtype, sparse=False)
