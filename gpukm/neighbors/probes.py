@@ -9,9 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from gpukm.backends import host_beside
 from gpukm.backends.numpy.neighbors.brute_force import is_own
-from gpukm.backends.protocol import HostArray, Measure, OnProgress, Queries, Rows, center_dtype
+from gpukm.backends.protocol import (
+    Groups,
+    HostArray,
+    Measure,
+    NeighborIndex,
+    OnProgress,
+    Queries,
+    Rows,
+    center_dtype,
+)
 from gpukm.backends.spans import spans
 from gpukm.neighbors.space import Space
 
@@ -24,6 +32,7 @@ _ROUND_STARTS = 0, 1, 4
 # probes, and on images and sentences it changes nothing.
 _SPREAD_SHARE = 0.25
 _PROBE_BYTES = 24  # for each query and group that it searches, while those are sorted by group
+_BATCHES = 4  # at least, for n queries; each lays out anew the groups that it searches
 _MOST_COPIED_BYTES = 1 << 25  # of queries at a time
 
 
@@ -33,29 +42,30 @@ class Probes(NamedTuple):
 
 
 class ProbedIndex:
-    """An index of each group's rows."""
+    """Dense floats under the squared distance are searched in place, as a `GroupSearch`'s centres.
+
+    Other rows, which that cannot take, get a `NeighborIndex` for each group.
+    """
 
     def __init__(self, space: Space, probes: Probes, on_progress: OnProgress) -> None:
-        backend, manhattan = space.backend, space.metric == "manhattan"
-        self._backend, self._rows, self._on_progress = backend, space.rows, on_progress
-        self._measure, self._probes = Measure.MANHATTAN if manhattan else Measure.SQUARED, probes
-        self._centers = backend.to_device(probes.centers, center_dtype(space.rows.dtype))
-        labels = backend.nearest(space.rows, self._centers, self._measure)
-        costs = backend.to_host(backend.costs(space.rows, self._centers, labels, self._measure))
+        backend, rows, manhattan = space.backend, space.rows, space.metric == "manhattan"
+        self._backend, self._rows, self._on_progress = backend, rows, on_progress
+        self._measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
+        self._probes, real = probes.searched, center_dtype(rows.dtype)
+        centers = backend.to_device(probes.centers, real)
+        labels = backend.nearest(rows, centers, self._measure)
+        costs = backend.to_host(backend.costs(rows, centers, labels, self._measure))
         used, self._homes = np.unique(backend.to_host(labels), return_inverse=True)
-        self._centers = backend.take(self._centers, used)
-        self._members, self._sizes = (
-            _by_group(self._homes[:, None], len(used)),
-            np.bincount(self._homes),
-        )
-        self._prices = backend.to_device(
-            _SPREAD_SHARE * np.bincount(self._homes, costs) / self._sizes
-        )
-        self._indexes = [
-            backend.neighbor_index(backend.select(space.rows, rows), manhattan)
-            for rows in self._members
-        ]
-        self.order = np.concatenate(self._members)
+        self._centers = backend.take(centers, used)
+        spreads = np.bincount(self._homes, costs) / np.bincount(self._homes)
+        self._prices = backend.to_device(_SPREAD_SHARE * spreads)
+        self._groups = Groups.of(self._homes, len(used))
+        self.order = self._groups.members
+        self._indexes: list[tuple[NeighborIndex, HostArray]] = []
+        if manhattan or hasattr(rows, "indptr") or rows.dtype != real:
+            for members in np.split(self.order, self._groups.offsets[1:-1]):
+                index = backend.neighbor_index(backend.select(rows, members), manhattan)
+                self._indexes.append((index, members))
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:
         """As `NeighborIndex.nearest`.
@@ -64,41 +74,19 @@ class ProbedIndex:
         """
         source = self._rows if is_own(queries) else queries
         numbers = queries if is_own(queries) else np.arange(queries.shape[0])
-        m, probes = len(numbers), self._probes.searched
+        m, probes = len(numbers), self._probes
         distances, rows = np.empty((m, count)), np.empty((m, count), np.int32)
-        left = np.arange(m)
+        search, left = self._by_indexes if self._indexes else self._in_place, np.arange(m)
         while len(left):
-            probes = min(probes, len(self._members))
-            at_once = self._backend.budget // (16 * (_PROBE_BYTES * probes + 12 * count))
-            for span in spans(len(left), max(at_once, 32)):
-                shares = (span.start / m, span.stop / m) if len(left) == m else (1, 1)
-                found = self._search(source, numbers[left[span]], probes, count, shares)
-                distances[left[span]], rows[left[span]] = found
+            probes = min(probes, len(self._prices))
+            fitting = self._backend.budget // (16 * (_PROBE_BYTES * probes + 12 * count))
+            for span in spans(len(left), max(min(fitting, len(self.order) // _BATCHES + 1), 32)):
+                chosen, groups = numbers[left[span]], np.empty((len(left[span]), probes), np.int32)
+                for some in spans(len(chosen), self._copied_at_once(source)):
+                    groups[some] = self._groups_of(source, chosen[some], probes)
+                distances[left[span]], rows[left[span]] = search(source, chosen, groups, count)
+                self._on_progress(span.stop / m if len(left) == m else 1)
             left, probes = left[rows[left, -1] < 0], 2 * probes
-        return distances, rows
-
-    def _search(
-        self, source: Rows, chosen: HostArray, probes: int, count: int, shares: tuple[float, float]
-    ) -> tuple[HostArray, HostArray]:
-        """For the queries `source[chosen]`. The progress runs between the two `shares`."""
-        backend, m, at_once = self._backend, len(chosen), self._copied_at_once(source)
-        groups, sizes = np.empty((m, probes), np.int32), self._sizes
-        for span in spans(m, at_once):
-            groups[span] = self._groups_of(source, chosen[span], probes)
-        done, pairs = 0, int(np.bincount(groups.ravel(), minlength=len(sizes)) @ sizes)
-
-        distances, rows = np.full((m, count), np.inf), np.full((m, count), -1, np.int32)
-        starts = [start for start in _ROUND_STARTS if start < probes]
-        with host_beside(backend) as host:
-            for start, stop in pairwise([*starts, probes]):
-                asking = _by_group(groups[:, start:stop], len(sizes))
-                for index, members, own in zip(self._indexes, self._members, asking, strict=True):
-                    for some in (own[span] for span in spans(len(own), at_once)):
-                        so_far = host.gather(distances, some), host.gather(rows, some)
-                        queries = backend.select(source, chosen[some])
-                        distances[some], rows[some] = index.merge_nearest(queries, members, *so_far)
-                        done += len(some) * len(members)
-                        self._on_progress(shares[0] + (shares[1] - shares[0]) * done / pairs)
         return distances, rows
 
     def _groups_of(self, source: Rows, chosen: HostArray, probes: int) -> HostArray:
@@ -114,6 +102,30 @@ class ProbedIndex:
         is_other = (ranked := backend.to_host(found[1])) != homes
         is_other[is_other.all(axis=1), -1] = False
         return np.hstack([homes, ranked[is_other].reshape(len(homes), -1)])
+
+    def _in_place(
+        self, source: Rows, chosen: HostArray, groups: HostArray, count: int
+    ) -> tuple[HostArray, HostArray]:
+        """The nearest rows of the queries `source[chosen]`, among those of their `groups`."""
+        backend, targets = self._backend, groups.shape[1] * len(self.order) / len(self._prices)
+        search = backend.group_search(backend.select(source, chosen), targets)
+        distances, rows = search.nearest(self._rows, self._groups, backend.to_device(groups), count)
+        return backend.to_host(distances), backend.to_host(rows)
+
+    def _by_indexes(
+        self, source: Rows, chosen: HostArray, groups: HostArray, count: int
+    ) -> tuple[HostArray, HostArray]:
+        """The same, a group at a time."""
+        (m, probes), at_once = groups.shape, self._copied_at_once(source)
+        distances, rows = np.full((m, count), np.inf), np.full((m, count), -1, np.int32)
+        for start, stop in pairwise([*(at for at in _ROUND_STARTS if at < probes), probes]):
+            asking = _by_group(groups[:, start:stop], len(self._indexes))
+            for (index, members), own in zip(self._indexes, asking, strict=True):
+                for some in (own[span] for span in spans(len(own), at_once)):
+                    given = self._backend.select(source, chosen[some]), members
+                    found = index.merge_nearest(*given, distances[some], rows[some])
+                    distances[some], rows[some] = found
+        return distances, rows
 
     def _copied_at_once(self, source: Rows) -> int:
         values = source.size // source.shape[0]  # of a sparse row, those that it stores

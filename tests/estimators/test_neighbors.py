@@ -112,7 +112,7 @@ ours, theirs = scanpy.AnnData(X), scanpy.AnnData(X)
 scanpy.pp.neighbors(ours, transformer=gpukm.KNeighborsTransformer(n_neighbors=15))
 scanpy.pp.neighbors(theirs, n_neighbors=16, transformer="sklearn")
 assert abs(ours.obsp["distances"] - theirs.obsp["distances"]).max() < 1e-5
-assert ours.obsp["distances"].nnz == 120 * 15
+assert ours.obsp["distances"].count_nonzero() == 120 * 15
 assert ours.obsp["connectivities"][:60, 60:].nnz == 0 < ours.obsp["connectivities"].nnz
 
 distances, indices = gpukm.knn(X, 15, include_self=True)

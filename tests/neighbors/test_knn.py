@@ -186,6 +186,8 @@ def test_more_probes_find_more_with_the_same_bits_under_any_budget(monkeypatch):
     assert 0.1 < recalls[0] < 0.7 < recalls[1] < recalls[2] == 1
     assert (found[0][0] >= found[1][0]).all()
     np.testing.assert_equal(knn(rows, 5, probes=6, memory_limit="3MB"), found[1])
+    small = rows.astype(np.float16)  # which gets an index for each group
+    np.testing.assert_equal(*(knn(each, 5, probes=6) for each in (small, small.astype("f4"))))
     np.testing.assert_equal(knn(rows[:, :3], 5, probes=1), knn(rows[:, :3], 5))
 
 
