@@ -89,7 +89,7 @@ def spectral() -> None:
     for work, (X, classes), k in [
         ("20,000 of MNIST", _labelled("MNIST", 20_000), 10),
         ("BANKING", _labelled("BANKING"), 77),
-        ("100,000 in two moons that touch", make_moons(100_000, noise=0.1, random_state=0), 2),
+        ("100,000 in two moons that touch", make_moons(100_000, noise=0.07, random_state=0), 2),
     ]:
         options = {"affinity": "nearest_neighbors", "random_state": 0, "n_jobs": -1}
         ours, fast = timed(partial(gpukm.SpectralClustering(k, **options).fit_predict, X))

@@ -133,7 +133,7 @@ class GraphClustering(RowsModel):
         if not issparse(links) or (links.shape, links.dtype) != ((n, n), np.float64):
             raise ValueError(f"its graph is not {n:,} x {n:,} float64 weights")
         check_weights(links.data)
-        if not links.data.all() or (links != links.T).nnz:  # Leiden's moves might never end
+        if not links.data.all() or (links != links.T).nnz:
             raise ValueError("its graph is not symmetric, or has links of no weight")
         if key is None or key.dtype != np.uint64 or key.shape != (1,):
             raise ValueError("its key is not one uint64")

@@ -16,32 +16,46 @@ def neighbor_links(
     A link weighs 2 if each of its rows is among the other's nearest, and otherwise 1. Under the
     cosine metric `zero_rows` are near to nothing, so they are treated as copies of one row.
     """
-    n, every = len(neighbors), np.arange(len(neighbors), dtype=np.int32)
+    every = np.arange(len(neighbors), dtype=np.int32)
     firsts = np.where(distances[:, 0] == 0, np.minimum(neighbors[:, 0], every), every)
     firsts[zero_rows], neighbors[zero_rows[1:]] = zero_rows[:1], zero_rows[:1, None]
     while not np.array_equal(firsts, earlier := firsts[firsts]):  # given distances may chain
         firsts = earlier
     is_link = neighbors >= 0
-    offsets = np.append(0, np.cumsum(is_link.sum(axis=1)))
-    directed = csr_array((np.ones(offsets[-1]), neighbors[is_link], offsets), (n, n))
+    directed = _from_table(np.ones(np.count_nonzero(is_link)), neighbors[is_link], is_link)
     directed.sum_duplicates()
     return directed + directed.T, numbered_by_first_row(firsts)[0]
 
 
 def given_links(weights: Rows) -> csr_array:
     """A copy of a square matrix on the host, as the mean of itself and its transpose."""
-    directed = csr_array(weights if issparse(weights) else weights.astype(float), dtype=float)
-    check_weights(directed.data)
-    links = directed + directed.T
+    check_weights(weights.data if issparse(weights) else weights)
+    if issparse(weights):
+        directed = csr_array(weights, dtype=np.float64)
+        links = directed + directed.T
+    else:  # SciPy's own conversion takes several times as long, and as much memory
+        sums = np.add(weights, weights.T, dtype=np.float64)
+        is_link, columns = (
+            sums > 0,
+            np.broadcast_to(np.arange(len(sums), dtype=np.int32), sums.shape),
+        )
+        links = _from_table(sums[is_link], columns[is_link], is_link)
     links.data /= 2
     links.eliminate_zeros()
     return links
 
 
+def _from_table(weights: HostArray, neighbors: HostArray, is_link: HostArray) -> csr_array:
+    """`is_link` has a row for each node, and the others are the values at its true entries."""
+    offsets, n = np.append(0, np.cumsum(is_link.sum(axis=1))), len(is_link)
+    offsets = offsets.astype(np.int32 if offsets[-1] < 2**31 else np.int64)
+    return csr_array((weights, neighbors, offsets), (n, n))
+
+
 def check_weights(weights: HostArray) -> None:
-    if (least := weights.min(initial=0)) < 0:
+    if (least := float(weights.min(initial=0))) < 0:
         raise ValueError(f"Negative values in data: the graph has a link of weight {least:g}")
-    if not (most := weights.max(initial=0)) <= LARGEST_VALUE:
+    if not (most := float(weights.max(initial=0))) <= LARGEST_VALUE:
         raise ValueError(f"the graph has a link of weight {most:g}")
 
 

@@ -13,7 +13,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.methods.graph.modularity import whole_weights
 
 _MOST_PARTS = 1200
-_BETWEEN = 0.25  # the share of its weight that a link between two clusters keeps
+_BETWEEN = 0.5  # the share of its weight that a link between two clusters keeps
 _STEPS = 200
 _SPREADING_STEPS = 3
 
@@ -34,7 +34,7 @@ def graph_layout(links: csr_array, labels: HostArray) -> HostArray:
     members = np.eye(inverse.max() + 1)[inverse]
     start = random.normal(size=(members.shape[1], 2))
     middles = _tsne(members.T @ weights @ members, sizes[shown] @ members, start)
-    middles *= np.sqrt(len(shown)) / 2 / (middles.std() or 1)
+    middles *= np.sqrt(len(shown)) / 5 / (middles.std() or 1)
     of_parts = np.full((graph.n, 2), np.nan)
     of_parts[shown] = _tsne(weights, sizes[shown], random.normal(middles[inverse], 0.3))
 
@@ -45,7 +45,7 @@ def graph_layout(links: csr_array, labels: HostArray) -> HostArray:
     totals = within.sum(axis=1)[:, None]
     for _ in range(_SPREADING_STEPS):
         places = (places + np.divide(within @ places, totals, places.copy(), where=totals > 0)) / 2
-    return random.normal(places, 0.25)
+    return random.normal(places, 0.35)
 
 
 def _parts(graph: Graph, labels: HostArray, random: np.random.Generator) -> tuple[HostArray, Graph]:
@@ -54,7 +54,6 @@ def _parts(graph: Graph, labels: HostArray, random: np.random.Generator) -> tupl
     with (host := host_backend()).activate():
         while graph.n > _MOST_PARTS:
             alone = np.arange(graph.n, dtype=np.int32)
-            # A part is so limited to about the size that leaves enough of them.
             joined = host.move_nodes(graph, random.permutation(alone), alone, 0, within=labels)
             firsts, groups = np.unique(joined, return_index=True, return_inverse=True)[1:]
             if len(firsts) == graph.n:

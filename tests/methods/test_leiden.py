@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
+from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
@@ -96,10 +97,17 @@ def test_a_k_that_the_resolution_skips_takes_the_cheapest_merge():
     assert sorted(of_graph(graph, 3).sizes) == [6, 6, 12]
 
 
+def test_a_large_group_is_not_halved_for_evenness():
+    corners = [[0, 0], [6, 0], [0, 6], [6, 6]]
+    rows, groups = make_blobs([2000, 500, 200, 100], centers=corners, random_state=0)
+    assert adjusted_rand_score(groups, fit(rows, 4).labels) > 0.98
+
+
 def test_select_gives_what_a_new_fit_gives():
     model = fit()
     assert_same_model(model.select(resolution=3), fit(resolution=3))
     assert_same_model(model.select(resolution=3).select(k=9), fit(k=9))
+    assert_same_model(model.select(model.n_clusters), model)
     unseeded = fit(random_state=None, resolution=8)
     assert_same_model(unseeded.select(resolution=8), unseeded)
     with pytest.raises(TypeError, match="needs k or resolution"):
@@ -139,4 +147,4 @@ def test_real_classes_are_found():
     digits = fit(mnist()[:20_000]).labels
     assert adjusted_rand_score(real("mnist", "y")[:20_000], digits) > 0.75
     topics = fit(real("banking77"), 77).labels
-    assert adjusted_rand_score(real("banking77", "y"), topics) > 0.54
+    assert adjusted_rand_score(real("banking77", "y"), topics) > 0.55

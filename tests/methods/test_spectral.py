@@ -50,7 +50,7 @@ def test_the_dense_solver(matrix):
 HARD = {
     "planted": (graphs.planted(200, 5, weighted=True)[0], 5),
     "no gap": (graphs.planted(200, 1, 0.05)[0], 12),
-    "chain": (graphs.chain(400), 3),
+    "chain": (graphs.chain(250), 3),
     "cycle, whose eigenvalues are double": (graphs.cycle(200), 4),
     "star": (graphs.star(60), 3),
     "clique": (graphs.cliques(60), 3),

@@ -31,6 +31,7 @@ _MOST_FALL = 16  # of the damped interval's lower end in a round; a low end need
 _NARROWEST = 1e-5  # damped interval
 _LANCZOS_STEPS = 12
 _LEAST_BUDGET = 5000  # products; two more for each node are several times what a chain needs
+_DENSE = 1 / 16  # with more of the pairs linked, the order of the rows hardly matters
 _WEAK = 2.0**-20  # of the largest degree
 
 
@@ -45,7 +46,9 @@ def lowest_eigenvectors(
     """The `wanted` lowest eigenvalues, and their n x `wanted` vectors. Every node needs a link."""
     graph = Graph.of(links)
     roots = np.sqrt(graph.degrees)
-    matrix = graph._replace(weights=graph.weights / (roots[graph.sources] * roots[graph.neighbors]))
+    matrix = graph._replace(
+        weights=graph.weights / (roots.repeat(np.diff(graph.offsets)) * roots.take(graph.neighbors))
+    )
     if graph.n <= 2 * block_width(wanted):
         laplacian = np.eye(graph.n)
         laplacian[matrix.sources, matrix.neighbors] -= matrix.weights
@@ -65,6 +68,7 @@ def _subspace_iteration(
 ) -> tuple[HostArray, HostArray]:
     block = uniform(key, np.arange(matrix.n)[:, None], np.arange(block_width(wanted))) - 0.5
     top, budget, low = _upper_bound(host, matrix, block[:, 0]), _LEAST_BUDGET + 2 * matrix.n, 0.0
+    order, places, nearby = _renumbered_for_cache(matrix)
     for number in count(1):
         values, block, residuals = _ritz_pairs(host, matrix, block)
         last = values[wanted - 1]
@@ -84,11 +88,25 @@ def _subspace_iteration(
         half = max(top - low, _NARROWEST) / 2
         degree = _degree(1 + low / half, budget)
         on_progress = partial(on_stage, f"eigenvectors, round {number}")
-        block, budget = (
-            _filtered(host, matrix, block, low, half, degree, on_progress),
-            budget - degree,
-        )
+        block, budget = block[order], budget - degree
+        block = _filtered(host, nearby, block, low, half, degree, on_progress)[places]
     return values, block
+
+
+def _renumbered_for_cache(matrix: Graph) -> tuple[HostArray, HostArray, Graph]:
+    """An order in which neighbours are near, each node's place in it, and the matrix in that order.
+
+    Each row keeps the order of its links, so the order of the rows changes no bit of a product.
+    """
+    from scipy.sparse.csgraph import reverse_cuthill_mckee  # slow to import
+
+    if len(matrix.weights) > _DENSE * matrix.n**2:
+        return np.arange(matrix.n), np.arange(matrix.n), matrix
+    links = csr_array((matrix.weights, matrix.neighbors, matrix.offsets), (matrix.n, matrix.n))
+    order = reverse_cuthill_mckee(links, symmetric_mode=True)
+    places, links = np.argsort(order).astype(np.int32), links[order]
+    offsets = links.indptr.astype(np.int64)
+    return order, places, Graph(offsets, places[links.indices], links.data, matrix.degrees[order])
 
 
 def _affine(

@@ -22,7 +22,7 @@ class Communities(GraphClustering):
     """What Leiden's method returns. Each cluster is connected in `graph`.
 
     Attributes:
-        resolution: As given to `fit`; with a k, the one at which the clusters were found.
+        resolution: As given to `fit`; with a k, that of the communities before any were merged.
         modularity: That of the clusters, at that resolution.
         n_iterations: As given to `fit`.
     """

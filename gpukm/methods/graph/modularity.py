@@ -22,6 +22,8 @@ from gpukm.neighbors.adjacency import pieces_of
 _EXACT_BITS = 52  # the total of the whole weights is at most 2 to this power
 _CLOSE = 1.02  # the search ends when two resolutions are within this ratio
 _LEAST_STEP, _MOST_STEP = 1.2, 256.0  # of the resolution, until k is bracketed
+_FINER = 1.5  # times the resolution that gives k
+_MOST_CUT = 1.25
 _MERGED_SHARE = 8  # a round of merges removes one in so many of the communities that are too many
 
 
@@ -37,6 +39,12 @@ class Partition(NamedTuple):
             return 0.0
         within = 1 - float(self.communities.weights.sum()) / total
         return within - self.resolution * math.fsum(np.square(degrees / total))
+
+    @property
+    def normalized_cut(self) -> float:
+        """The sum of the shares of the communities' degrees that lead to others."""
+        graph = self.communities
+        return math.fsum(graph.weights / graph.degrees[graph.sources])
 
 
 def whole_weights(links: csr_array) -> Graph:
@@ -102,25 +110,38 @@ def with_k_communities(
 ) -> Partition:
     """Searches from `resolution`. The graph must have fewer than k pieces, and k nodes or more.
 
-    The count need not rise steadily, and may skip k. The fewest above k are then merged.
+    At the resolution that gives k, some large communities are still two groups, and some small ones
+    are only fringes. Merging finer ones mends both, but would also halve a group that really is
+    large. So that result is taken only if it cuts little more.
     """
-    low, high, fewest = 0.0, math.inf, None
-    least_step = _LEAST_STEP
-    while high > _CLOSE * low:
-        found = at_resolution(resolution)
-        if (n := found.communities.n) == k:
-            return found
+    if (first := at_resolution(resolution)).communities.n == k:
+        return first
+    found = _merged(host, _fewest_from_k(at_resolution, k, first), k)
+    finer = _merged(host, at_resolution(_FINER * found.resolution), k)
+    is_sound = finer.normalized_cut <= _MOST_CUT * found.normalized_cut
+    return finer if is_sound and finer.communities.n == k else found
+
+
+def _fewest_from_k(
+    at_resolution: Callable[[float], Partition], k: int, found: Partition
+) -> Partition:
+    """By bracketing and bisection. The count need not rise steadily, and may skip k."""
+    low, high, least_step, fewest = 0.0, math.inf, _LEAST_STEP, None
+    while (n := found.communities.n) != k:
+        resolution = found.resolution
         if n > k and (fewest is None or n <= fewest.communities.n):
             fewest = found
         low, high = (low, resolution) if n > k else (resolution, high)
-        if low and high < math.inf:
-            resolution = math.sqrt(low * high)
+        if fewest is not None and high <= _CLOSE * low:
+            return fewest
+        if low and fewest is not None:
+            found = at_resolution(math.sqrt(low * high))
         else:  # on a neighbour graph, the count grows about as the resolution's square root
             ratio = max(k / n, n / k)
             step = min(max(ratio * ratio, least_step), _MOST_STEP)
-            resolution, least_step = resolution / step if n > k else resolution * step, step * 1.2
-    assert fewest is not None
-    return _merged(host, fewest, k)
+            found = at_resolution(resolution / step if n > k else resolution * step)
+            least_step = _LEAST_STEP * step
+    return found
 
 
 def _merged(host: NumpyBackend, partition: Partition, k: int) -> Partition:
