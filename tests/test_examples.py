@@ -17,7 +17,7 @@ EXAMPLES = [
     ("mnist", "medoids    manhattan cost", "centres.png"),
     ("colours", "273,280 pixels in 16 colours", "colours.png"),
     ("choosing", "Any shape, HDBSCAN: 2 clusters", "methods.png"),
-    ("topics", "hyperbolic", None),
+    ("topics", "turtle, screen", None),
     ("larger_than_memory", "the same bits: True", None),
     ("curation", "500 near-duplicates removed, 5000 rows left", None),
 ]

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+import sys
 import warnings
 
 import numpy as np
@@ -107,7 +108,9 @@ def test_leiden_is_fit_with_any_metric():
 
 
 @pytest.mark.slow
-def test_leiden_is_bertopics_cluster_model():
+def test_leiden_is_bertopics_cluster_model(monkeypatch):
+    for optional in ("umap", "sentence_transformers", "transformers"):  # a minute to import
+        monkeypatch.setitem(sys.modules, optional, None)
     with warnings.catch_warnings(action="ignore"):
         from bertopic import BERTopic
         from bertopic.dimensionality import BaseDimensionalityReduction

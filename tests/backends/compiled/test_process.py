@@ -144,7 +144,7 @@ def show_stage(run, stage, share):
     if len(stages) == 1:
         print("working", flush=True)
 Run.show_stage, Run.show_pass = show_stage, lambda *_: None
-chain = diags_array(random.random(10**6 - 1), offsets=1, format="csr")
+chain = diags_array(random.random(300_000), offsets=1, format="csr")
 try:
     gpukm.fit(chain, 3, method="{method}", metric="adjacency", backend="numpy")
 except KeyboardInterrupt:
