@@ -13,7 +13,7 @@ _ALONE = -1  # a new community
 _MOST_BATCH = 8192
 # For each node, on average. From single nodes, borders go on drifting for many times as long, where
 # the next level would move whole parts at once.
-_MOST_VISITS = 3
+_MOST_VISITS = 4
 _ROUNDING = 2.0**-48  # bounds a gain's error, relative to degree x (1 + resolution)
 
 
