@@ -69,9 +69,10 @@ def leiden_default() -> None:
     head("Work", "gpukm, s", "EVōC, s", "Speed", "Index, mean of 5 seeds", "Least", "EVōC's")
     for name, k in [("MNIST", None), ("BANKING", None), ("BANKING", 77)]:
         X, classes = _labelled(name)
-        EVoC().fit_predict(X[:3000])
+        peer = partial(EVoC(approx_n_clusters=k).fit_predict, X)
+        peer()
         model, fast = timed(partial(_fit, X, k))
-        theirs, slow = timed(partial(EVoC(approx_n_clusters=k).fit_predict, X))
+        theirs, slow = timed(peer)
         others = [_fit(model.graph, k, seed, metric="adjacency") for seed in _SEEDS[1:]]
         indices = [adjusted_rand_score(classes, each.labels) for each in (model, *others)]
         scores = np.mean(indices), min(indices), adjusted_rand_score(classes, theirs)

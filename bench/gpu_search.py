@@ -36,6 +36,7 @@ def gpu_graph(seconds: float = math.inf) -> None:
         "the graph of wide rows": (_graph, (70_000, 784), (40, 24)),
         "the graph of few columns": (_graph, (10**6, 3), (70, 3)),
         "the graph of many rows": (_graph, (500_000, 128, 16), (40, 16, 1)),
+        "clusters on the graph": (_communities, (20_000, 784), (24, 12)),
     }
     _table(works, seconds)
 
@@ -86,6 +87,18 @@ def _graph(n: int, d: int, probes: int | None = None) -> None:
     if find_spec("torch") and d > 8 and not emulated():
         runs["PyTorch, cdist and topk"] = partial(_top_by_torch, X, X, count + 1, 2**30 // n)
     _rows(f"The graph of {count} neighbours, {n:,} × {d}", runs)
+
+
+def _communities(n: int, d: int) -> None:
+    """The clustering runs on the host, so the search alone shows what is left for the GPU."""
+    X = data.gaussian(n, d, 4, xp=cupy, apart=0.1)
+    fit = partial(gpukm.fit, X, random_state=0, n_neighbors=15)
+    runs = {
+        "gpukm": partial(fit, method="leiden"),
+        "gpukm, spectral with k = 4": partial(fit, 4, method="spectral"),
+        "gpukm, the search alone": partial(gpukm.knn, X, 15),
+    }
+    _rows(f"Leiden, {n:,} × {d}", runs)
 
 
 def _balanced(n: int, d: int, k: int) -> None:

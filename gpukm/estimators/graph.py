@@ -43,6 +43,7 @@ class Leiden(RowsEstimator):
         resolution: float = 1.0,
         n_neighbors: int | None = None,
         metric: Any = "euclidean",
+        probes: int | None = None,
         n_iterations: int = 3,
         random_state: Any = None,
         verbose: bool = False,
@@ -53,6 +54,7 @@ class Leiden(RowsEstimator):
         self.resolution = resolution
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.probes = probes
         self.n_iterations = n_iterations
         self.random_state = random_state
         self.verbose = verbose
@@ -68,6 +70,7 @@ class Leiden(RowsEstimator):
                 k=self.n_clusters,
                 resolution=self.resolution,
                 n_neighbors=self.n_neighbors,
+                probes=self.probes,
                 n_iterations=self.n_iterations,
                 random_state=self._random_state(),
                 progress=True if self.verbose else None,

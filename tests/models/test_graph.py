@@ -42,6 +42,7 @@ def test_every_backend_gives_the_same_model(method, cuda, monkeypatch):
         (GRAPH * np.inf, {"metric": "adjacency"}, "row 0 of X has inf"),
         (GRAPH, {"metric": "adjacency", "n_neighbors": 3}, "omit n_neighbors"),
         (GRAPH, {"metric": "adjacency", "scale": "standard"}, "not for a graph's weights"),
+        (GRAPH, {"metric": "adjacency", "probes": 3}, "metric cannot be 'adjacency'"),
         (X, {"metric": "precomputed"}, "a column for each of the 150 rows"),
         (X, {"n_neighbors": 150}, r"n_neighbors \(150\) must be less than the number of rows"),
         (X, {"n_neighbors": 0}, "n_neighbors must be at least 1"),
@@ -65,6 +66,13 @@ def test_equal_rows_share_a_cluster_and_the_input_is_unchanged(method):
     given = GRAPH.copy()
     fit(given, method=method, metric="adjacency").graph.data[:] = 0
     assert (given != GRAPH).nnz == 0
+
+
+def test_probes_gives_the_graph_of_the_approximate_search():
+    rows = blobs(1600, 12, 1)
+    found, exact = (gpukm.knn_graph(rows, 5, probes=probes).sign() for probes in (1, None))
+    assert (found != exact).nnz
+    assert not (fit(rows, None, n_neighbors=5, probes=1).graph != found + found.T).nnz
 
 
 def test_the_obvious_answers_without_a_k():
@@ -159,7 +167,7 @@ def test_progress_names_each_stage(method, monkeypatch):
     stages = []
     monkeypatch.setattr("gpukm.run.Run.show_stage", lambda _, name, __: stages.append(name))
     fit(method=method)
-    assert "nearest neighbours" in stages
+    assert "finding neighbours" in stages
     assert {"communities at resolution 1", "eigenvectors, round 1"} & set(stages)
 
 

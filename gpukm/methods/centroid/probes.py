@@ -4,6 +4,7 @@ import math
 
 from gpukm.backends.protocol import Block
 from gpukm.methods.centroid.groups import even_groups
+from gpukm.metrics import OF_PAIRS
 from gpukm.neighbors.probes import Probes
 from gpukm.neighbors.space import Space
 
@@ -13,7 +14,7 @@ _KEY = 0  # of the groups' random stream, so that the graph depends on the rows 
 
 
 def check_probes(probes: int | None, metric: str) -> None:
-    if probes is not None and metric in ("precomputed", "adjacency"):
+    if probes is not None and metric in OF_PAIRS:
         raise ValueError(f"probes groups the rows by their columns, so metric cannot be {metric!r}")
 
 

@@ -160,7 +160,7 @@ def _filtered(
 
 
 def _upper_bound(host: NumpyBackend, matrix: Graph, start: HostArray) -> float:
-    """Of L's eigenvalues: Lanczos's largest, plus his last residual (Zhou and Li, 2011).
+    """Of L's eigenvalues: Lanczos's largest, plus the length of its last residual.
 
     A wide kernel has nearly all of them just above 1, where a filter up to 2 would part nothing.
     """

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpukm.backends import host_backend, host_beside
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray, OnProgress, Rows
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
+from gpukm.methods.centroid.probes import check_probes, probes_for
 from gpukm.methods.method import Method
 from gpukm.methods.option import option, options_of
 from gpukm.metrics import OF_PAIRS
@@ -28,9 +30,8 @@ from gpukm.sources.source import Source
 M = TypeVar("M", bound=GraphClustering)
 
 _USUAL_NEIGHBORS = 15
-_LINK_BYTES = (
-    80  # for each end of a link: the graph, its copies while it is built, and coarser ones
-)
+# For each end of a link: the graph, its copies while it is built, and the coarser graphs.
+_LINK_BYTES = 56
 _NODE_BYTES = 160
 
 
@@ -47,6 +48,13 @@ class GraphMethod(Method):
         "of the rows if that is less.",
         default=None,
     )
+    probes: int | None = option(
+        "For millions of rows: find approximate neighbours, in so many nearest of about √n groups.",
+        default=None,
+    )
+
+    def __post_init__(self) -> None:
+        check_probes(self.probes, self.metric)
 
     def partition(
         self, host: NumpyBackend, graph: RowGraph, on_stage: OnStage
@@ -84,14 +92,15 @@ class GraphMethod(Method):
         row_bytes += max(graph_bytes(self.n_neighbors), 2 * self.n_neighbors * _LINK_BYTES)
         if self.metric == "precomputed":  # sparse distances are sorted
             return MemoryNeeds(row_bytes=row_bytes + is_sparse * 12 * shape.row_bytes)
-        row_bytes += shape.row_bytes + compared_bytes(shape, self.metric)
+        copies = 1 + (self.probes is not None)  # the search's, and after those the model's
+        row_bytes += copies * shape.row_bytes + compared_bytes(shape, self.metric)
         return MemoryNeeds(row_bytes=row_bytes, indexed=True)
 
     def fit(self, data: Dataset, run: Run) -> GraphClustering:
         rows, every = all_rows(data, self.metric == "precomputed"), np.arange(data.shape[0])
         if self.metric != "adjacency":
             warn_if_distances(data.backend, rows, self.metric)
-        links, nodes = self._links(data, rows, partial(run.show_stage, "nearest neighbours"))
+        links, nodes = self._links(data, rows, partial(run.show_stage, "finding neighbours"))
         assert data.session is not None
         kept = kept_by_model(data.session, None if self.metric in OF_PAIRS else rows, every)
         graph = RowGraph(links, nodes, kept["_rows"], run.rng("graph"))
@@ -108,11 +117,13 @@ class GraphMethod(Method):
             **kept,
         )
 
-    def _links(self, data: Dataset, rows: Rows, on_progress: OnProgress) -> tuple[Any, HostArray]:
+    def _links(
+        self, data: Dataset, rows: Rows, on_progress: OnProgress
+    ) -> tuple[csr_array, HostArray]:
         if self.n_neighbors is None:
             return given_links(data.backend.to_host(rows)), np.arange(data.shape[0], dtype=np.int32)
         space = Space.of(data.backend, rows, self.metric)
-        found = nearest_others(space, self.n_neighbors, on_progress)
+        found = nearest_others(space, self.n_neighbors, on_progress, probes_for(space, self.probes))
         return neighbor_links(*found, space.zero_rows)
 
     def _fields(self, host: NumpyBackend, graph: RowGraph, on_stage: OnStage) -> dict[str, Any]:

@@ -82,6 +82,7 @@ class Spectral(GraphMethod):
     n_init: int = option("How many starts k-means tries on the eigenvectors.", default=10)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.assign_labels != "kmeans" and self.n_eigenvectors not in (None, self.k):
             raise ValueError(
                 f"assign_labels {self.assign_labels!r} makes a cluster of each eigenvector, so "
