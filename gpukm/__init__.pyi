@@ -226,6 +226,8 @@ def fit(
             Default: 0.05.
         max_boundary: (fekm) The largest share of the rows to keep in memory. Default: 0.2.
         probes: (multilevel) How many groups, of about 64 centres each, a row meets. Default: 4.
+            (leiden, spectral) For millions of rows: find approximate neighbours, in so many nearest
+            of about √n groups.
         exact_labels: (multilevel) End by giving each row its nearest of all the centres. If false,
             the labels are the last iteration's. Default: True.
         batch_size: (minibatch) The rows of a batch. Default: 1024.
@@ -483,6 +485,7 @@ def fit(
     ]
     | None = None,
     n_neighbors: int | None = None,
+    probes: int | None = None,
     resolution: float = 1.0,
     n_iterations: int = 3,
     missing: Missing = "error",
@@ -518,6 +521,8 @@ def fit(
 
     Options:
         k: (leiden) Find exactly so many clusters, by trying resolutions.
+        probes: (leiden) For millions of rows: find approximate neighbours, in so many nearest of
+            about √n groups.
         n_neighbors: (leiden) Each row is linked to so many nearest others. By default 15, or a
             third of the rows if that is less.
         resolution: (leiden) A higher one gives more and smaller clusters. With k, it is only the
@@ -536,6 +541,7 @@ def fit(
     ]
     | None = None,
     n_neighbors: int | None = None,
+    probes: int | None = None,
     n_eigenvectors: int | None = None,
     assign_labels: Literal["kmeans", "discretize", "cluster_qr"] = "kmeans",
     n_init: int = 10,
@@ -572,6 +578,8 @@ def fit(
     Options:
         k: (spectral) The number of clusters.
         n_init: (spectral) How many starts k-means tries on the eigenvectors. Default: 10.
+        probes: (spectral) For millions of rows: find approximate neighbours, in so many nearest of
+            about √n groups.
         n_neighbors: (spectral) Each row is linked to so many nearest others. By default 15, or a
             third of the rows if that is less.
         n_eigenvectors: (spectral) How many are clustered; by default k.

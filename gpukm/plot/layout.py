@@ -53,8 +53,7 @@ def _parts(graph: Graph, labels: HostArray, random: np.random.Generator) -> tupl
     parts = np.arange(graph.n)
     with (host := host_backend()).activate():
         while graph.n > _MOST_PARTS:
-            alone = np.arange(graph.n, dtype=np.int32)
-            joined = host.move_nodes(graph, random.permutation(alone), alone, 0, within=labels)
+            joined = host.refine(graph, random.permutation(graph.n).astype(np.int32), labels, 0)
             firsts, groups = np.unique(joined, return_index=True, return_inverse=True)[1:]
             if len(firsts) == graph.n:
                 break

@@ -47,6 +47,7 @@ class CompiledBackend(CompiledCpu):
     excess_of_mass = graphs.excess_of_mass
     nearest_clusters = graphs.nearest_clusters
     move_nodes = graphs.move_nodes
+    refine = graphs.refine
     aggregate = graphs.aggregate
     ordered_product = products.ordered_product
     chebyshev_step = products.chebyshev_step

@@ -7,7 +7,7 @@ from gpukm.backends.compiled.library import extension
 from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.numpy.graphs.forest import Forest, Neighborhoods
 from gpukm.backends.numpy.graphs.graph import Graph, sums_by
-from gpukm.backends.numpy.graphs.leiden import MoveSettings
+from gpukm.backends.numpy.graphs.leiden import gain_of, schedule
 from gpukm.backends.numpy.graphs.nearest_clusters import NearestClusters
 from gpukm.backends.protocol import HostArray
 
@@ -70,18 +70,23 @@ def nearest_clusters(cpu: CompiledCpu, parents: HostArray, heights: HostArray) -
 
 
 def move_nodes(
-    cpu: CompiledCpu,
-    graph: Graph,
-    order: HostArray,
-    labels: HostArray,
-    resolution: float,
-    within: HostArray | None = None,
+    cpu: CompiledCpu, graph: Graph, order: HostArray, labels: HostArray, resolution: float
 ) -> HostArray:
-    moved, settings = labels.astype(np.int32), MoveSettings.of(graph, resolution)
-    mover = extension.NodeMover(*graph, order, moved, within, *settings)
+    moved = labels.astype(np.int32)
+    mover = extension.NodeMover(*graph, order, moved, *gain_of(graph, resolution), *schedule(graph))
     while not mover.run(cpu.map_tasks):  # Ctrl-C is noticed between calls
         cpu.check_cancelled()
     return moved
+
+
+def refine(
+    cpu: CompiledCpu, graph: Graph, order: HostArray, labels: HostArray, resolution: float
+) -> HostArray:
+    parts, count = np.empty(graph.n, np.int32), int(labels.max()) + 1
+    extension.refine(
+        cpu.map_tasks, *graph, order, labels, count, *gain_of(graph, resolution), parts
+    )
+    return parts
 
 
 def aggregate(cpu: CompiledCpu, graph: Graph, groups: HostArray, count: int) -> Graph:

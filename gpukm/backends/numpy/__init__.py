@@ -96,6 +96,7 @@ class NumpyBackend(Cpu):
     excess_of_mass = _condensed_tree.excess_of_mass
     nearest_clusters = _nearest_clusters.nearest_clusters
     move_nodes = leiden.move_nodes
+    refine = leiden.refine
     aggregate = leiden.aggregate
     ordered_product = products.ordered_product
     chebyshev_step = products.chebyshev_step

@@ -82,9 +82,9 @@ def _iteration(host: NumpyBackend, graph: Graph, start: Partition, key: int) -> 
     """
     labels, resolution, tops = start.labels, start.resolution, np.arange(graph.n, dtype=np.int32)
     for level in count():
-        order, alone = _shuffled(graph.n, key, level), np.arange(graph.n, dtype=np.int32)
+        order = _shuffled(graph.n, key, level)
         labels = _renumbered(host.move_nodes(graph, order, labels, resolution))
-        parts = _renumbered(host.move_nodes(graph, order, alone, resolution, within=labels))
+        parts = _renumbered(host.refine(graph, order, labels, resolution))
         if (n_parts := int(parts.max()) + 1) == graph.n:
             break
         of_parts = np.empty(n_parts, np.int32)

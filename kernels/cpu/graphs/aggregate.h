@@ -7,6 +7,7 @@
 
 #include "common/base.h"
 #include "common/threads.h"
+#include "graphs/graph.h"
 #include "graphs/link_totals.h"
 
 namespace gpukm {
@@ -20,11 +21,7 @@ struct OwnedLinks {
 inline OwnedLinks aggregate(const Threads& threads, Graph graph, const i32* groups, size_t count,
                             i64* offsets) {
     constexpr size_t kMostBlocks = 256;
-    std::vector<size_t> starts(count + 1);
-    for (size_t node = 0; node < graph.n; node++) starts[groups[node]]++;
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<i32> members(graph.n);
-    for (size_t node = graph.n; node--;) members[--starts[groups[node]]] = node;
+    const Members members(graph.n, groups, count);
 
     // A group's place is known only once the earlier ones are counted, so blocks keep their own.
     const size_t size = count / kMostBlocks + 1;
@@ -35,9 +32,9 @@ inline OwnedLinks aggregate(const Threads& threads, Graph graph, const i32* grou
         for (size_t group = span.first * size; group < std::min(span.end * size, count); group++) {
             OwnedLinks& block = blocks[group / size];
             const size_t before = block.neighbors.size();
-            for (size_t i = starts[group]; i < starts[group + 1]; i++) {
-                graph.prefetch_ahead(&members[i], graph.n - i);
-                totals.list(graph, members[i], groups,
+            for (size_t i = members.starts[group]; i < members.starts[group + 1]; i++) {
+                graph.prefetch_ahead(&members.nodes[i], graph.n - i);
+                totals.list(graph, members.nodes[i], groups,
                             [&](i32, i32 other, i64) { return size_t(other) != group; });
             }
             totals.sum([&](i32 other, double weight) {

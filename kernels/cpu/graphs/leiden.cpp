@@ -6,8 +6,9 @@
 #include "common/base.h"
 #include "common/pool.h"
 #include "graphs/aggregate.h"
-#include "graphs/link_totals.h"
+#include "graphs/graph.h"
 #include "graphs/node_mover.h"
+#include "graphs/refine.h"
 
 namespace gpukm {
 namespace {
@@ -36,21 +37,35 @@ void define_leiden(nb::module_ m) {
         .def(
             "__init__",
             [](NodeMover* self, Offsets offsets, Numbers neighbors, Values weights, Values degrees,
-               Numbers order, Array<i32> labels, Numbers within, double penalty, double tolerance,
-               size_t batch, size_t visits) {
+               Numbers order, Array<i32> labels, double penalty, double tolerance, size_t batch,
+               size_t visits) {
                 const Graph graph = graph_of(offsets, neighbors, weights);
                 const size_t n = graph.n;
                 require(batch > 0, "a batch needs a node");
-                new (self) NodeMover(graph, data_of(degrees, n), numbers_below(order, n, n),
-                                     numbers_below(labels, n, n), data_of(within, n),
-                                     {penalty, tolerance, batch, visits});
+                new (self)
+                    NodeMover(graph, data_of(degrees, n), numbers_below(order, n, n),
+                              numbers_below(labels, n, n), {penalty, tolerance}, batch, visits);
             },
             array("offsets"), array("neighbors"), array("weights"), array("degrees"),
-            array("order"), array("labels"), optional_array("within"), "penalty"_a, "tolerance"_a,
-            "batch"_a, "visits"_a)
+            array("order"), array("labels"), "penalty"_a, "tolerance"_a, "batch"_a, "visits"_a)
         .def("run", [](NodeMover& self, nb::handle tasks) {
             return without_gil([&] { return self.run(threads_of(tasks)); });
         });
+
+    m.def(
+        "refine",
+        [](nb::handle tasks, Offsets offsets, Numbers neighbors, Values weights, Values degrees,
+           Numbers order, Numbers labels, size_t count, double penalty, double tolerance,
+           Array<i32> parts) {
+            const Graph graph = graph_of(offsets, neighbors, weights);
+            const size_t n = graph.n;
+            nb::gil_scoped_release unlocked;
+            Refinement(graph, data_of(degrees, n), numbers_below(order, n, n),
+                       numbers_below(labels, n, count), count, {penalty, tolerance})
+                .run(threads_of(tasks), data_of(parts, n));
+        },
+        "tasks"_a, array("offsets"), array("neighbors"), array("weights"), array("degrees"),
+        array("order"), array("labels"), "count"_a, "penalty"_a, "tolerance"_a, array("parts"));
 
     m.def(
         "aggregate",

@@ -1,4 +1,4 @@
-// A weighted graph, and the total weight of a node's links into each group of nodes.
+// The total weight of a node's links into each group of nodes.
 #pragma once
 
 #include <algorithm>
@@ -9,28 +9,9 @@
 
 #include "common/base.h"
 #include "common/randomness.h"
+#include "graphs/graph.h"
 
 namespace gpukm {
-
-// CSR. The weights are whole numbers, so their sums are exact in any order.
-struct Graph {
-    size_t n;
-    const i64* offsets;
-    const i32* neighbors;
-    const double* weights;
-
-    size_t links(size_t node) const { return offsets[node + 1] - offsets[node]; }
-
-    // Nodes are visited in random order, so a loop asks for those that it will soon come to.
-    GPUKM_INLINE void prefetch_ahead(const i32* nodes, size_t left) const {
-        constexpr size_t kAhead = 4, kMostLinks = 32;
-        if (left <= 2 * kAhead) return;
-        __builtin_prefetch(offsets + nodes[2 * kAhead]);
-        const size_t first = offsets[nodes[kAhead]];
-        prefetch(neighbors + first, kMostLinks * sizeof *neighbors);
-        prefetch(weights + first, kMostLinks * sizeof *weights);
-    }
-};
 
 // Links are first listed, and then summed by group. In one loop, each sum would wait for the load
 // of its group, and the tests of which links count would be mispredicted branches.
@@ -73,7 +54,8 @@ class LinkTotals {
             const u32 key = link.group + 1;
             size_t at = key * kGoldenStep >> shift;
             // An empty slot and the key's own are equally likely, so one test must pass both.
-            while ((slots[at].key | (key & -u32(!slots[at].key))) != key) at = (at + 1) & (size - 1);
+            while ((slots[at].key | (key & -u32(!slots[at].key))) != key)
+                at = (at + 1) & (size - 1);
             used[count] = at, count += !slots[at].key;
             slots[at].key = key, slots[at].total += link.weight;
         }

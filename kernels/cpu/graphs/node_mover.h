@@ -1,4 +1,4 @@
-// Leiden's local moving and its refinement. backends/numpy/graphs/leiden.py is the twin.
+// Leiden's local moving. backends/numpy/graphs/leiden.py is the twin.
 #pragma once
 
 #include <algorithm>
@@ -8,32 +8,26 @@
 
 #include "common/base.h"
 #include "common/threads.h"
+#include "graphs/graph.h"
 #include "graphs/link_totals.h"
 
 namespace gpukm {
 
 class NodeMover {
    public:
-    struct Settings {
-        double penalty;    // the resolution, over the total of the degrees
-        double tolerance;  // a move must gain more than this times the node's degree
-        size_t batch;
-        size_t visits;  // no batch begins after so many
-    };
-
-    // `labels` are below n, and are changed in place. With `within`, it refines those communities.
-    NodeMover(Graph graph, const double* degrees, const i32* order, i32* labels, const i32* within,
-              Settings settings)
+    // `labels` are below n, and are changed in place. No batch begins after so many `visits`.
+    NodeMover(Graph graph, const double* degrees, const i32* order, i32* labels, Gain gain,
+              size_t batch, size_t visits)
         : graph_(graph),
           degrees_(degrees),
           labels_(labels),
-          within_(within),
-          settings_(settings),
+          gain_(gain),
+          visits_(visits),
           volumes_(graph.n),
           states_(graph.n, kQueued),
           queue_(order, order + graph.n),
           tail_(graph.n),
-          moves_(settings.batch) {
+          moves_(batch) {
         for (size_t node = 0; node < graph.n; node++) volumes_[labels[node]] += degrees[node];
         queue_.resize(std::bit_ceil(graph.n + 1));
     }
@@ -42,7 +36,7 @@ class NodeMover {
     bool run(const Threads& threads) {
         for (size_t links = 0; !is_done() && links < kLinksPerCall;) {
             batch_.clear();
-            for (; head_ < tail_ && batch_.size() < settings_.batch; head_++) {
+            for (; head_ < tail_ && batch_.size() < moves_.size(); head_++) {
                 const i32 node = queue_[head_ & (queue_.size() - 1)];
                 batch_.push_back(node), states_[node] = kProposed;
             }
@@ -68,36 +62,27 @@ class NodeMover {
         double link = 0, own_link = 0;  // the node's weight into that community, and into its own
     };
 
-    bool is_done() const { return head_ == tail_ || head_ >= settings_.visits; }
-
-    bool may_move(i32 node) const { return !within_ || volumes_[node] == degrees_[node]; }
+    bool is_done() const { return head_ == tail_ || head_ >= visits_; }
 
     bool gains(i32 node, const Move& move) const {
-        const double degree = degrees_[node], pull = settings_.penalty * degree;
+        const double degree = degrees_[node], pull = gain_.penalty * degree;
         const double joined = move.link - (move.to == kAlone ? 0 : pull * volumes_[move.to]);
         const double left = move.own_link - pull * (volumes_[labels_[node]] - degree);
-        return joined - left > settings_.tolerance * degree;
+        return joined - left > gain_.tolerance * degree;
     }
 
     Move best_move(i32 node, LinkTotals& totals) const {
-        const i32 own = labels_[node], *within = within_;
+        const i32 own = labels_[node];
         i64 own_link = 0, elsewhere = 0;
-        if (within) {  // the node is alone
-            const i32 community = within[node];
-            totals.list(graph_, node, labels_, [&](i32 other, i32, i64) {
-                return (other != node) & (within[other] == community);
-            });
-        } else {
-            totals.list(graph_, node, labels_, [&](i32 other, i32 community, i64 weight) {
-                own_link += weight * ((community == own) & (other != node));
-                elsewhere += weight * (community != own);
-                return community != own;
-            });
-            // Most nodes would stay even if all their other links went to one empty community.
-            if (!gains(node, {kAlone, double(elsewhere), double(own_link)}))
-                return totals.clear(), Move{};
-        }
-        const double pull = settings_.penalty * degrees_[node], *volumes = volumes_.data();
+        totals.list(graph_, node, labels_, [&](i32 other, i32 community, i64 weight) {
+            own_link += weight * ((community == own) & (other != node));
+            elsewhere += weight * (community != own);
+            return community != own;
+        });
+        // Most nodes would stay even if all their other links went to one empty community.
+        if (!gains(node, {kAlone, double(elsewhere), double(own_link)}))
+            return totals.clear(), Move{};
+        const double pull = gain_.penalty * degrees_[node], *volumes = volumes_.data();
         Move best{kAlone, 0, double(own_link)};
         double best_score = 0;
         totals.sum([&](i32 community, double link) {
@@ -110,7 +95,7 @@ class NodeMover {
     void propose(Span span, LinkTotals& totals) {
         for (size_t i = span.first; i < span.end; i++) {
             graph_.prefetch_ahead(&batch_[i], span.end - i);
-            if (may_move(batch_[i])) moves_[i] = best_move(batch_[i], totals);
+            moves_[i] = best_move(batch_[i], totals);
         }
     }
 
@@ -123,7 +108,6 @@ class NodeMover {
         for (size_t i = 0; i < batch_.size(); i++) {
             const i32 node = batch_[i], own = labels_[node];
             const bool is_stale = std::exchange(states_[node], kIdle) != kProposed;
-            if (!may_move(node)) continue;
             Move move = is_stale ? best_move(node, totals_) : moves_[i];
             if (move.to == kStay || !gains(node, move)) continue;
             const double degree = degrees_[node];
@@ -137,13 +121,12 @@ class NodeMover {
     void wake_neighbors(i32 node, i32 community) {
         const size_t mask = queue_.size() - 1;
         const i32 *labels = labels_, *end = graph_.neighbors + graph_.offsets[node + 1];
-        const bool requeues = !within_;
         State* const states = states_.data();
         i32* const queue = queue_.data();
         size_t tail = tail_;
         for (const i32* other = graph_.neighbors + graph_.offsets[node]; other < end; other++) {
             const bool is_idle = states[*other] == kIdle;
-            const bool joins = requeues & is_idle & (labels[*other] != community);
+            const bool joins = is_idle & (labels[*other] != community);
             states[*other] = State(joins | !is_idle);
             queue[tail & mask] = *other, tail += joins;
         }
@@ -153,8 +136,8 @@ class NodeMover {
     const Graph graph_;
     const double* const degrees_;
     i32* const labels_;
-    const i32* const within_;
-    const Settings settings_;
+    const Gain gain_;
+    const size_t visits_;
     std::vector<double> volumes_;  // of each community: the sum of its nodes' degrees
     std::vector<State> states_;
     std::vector<i32> queue_, batch_;  // the queue is a ring

@@ -38,7 +38,7 @@ def test_moving_refining_and_aggregating(twin, monkeypatch, links, resolution):
 
     def steps(host):
         labels = host.move_nodes(graph, order, start, resolution)
-        parts = host.move_nodes(graph, order, alone, resolution, within=labels)
+        parts = host.refine(graph, order, labels, resolution)
         groups = np.unique(parts, return_inverse=True)[1].astype(np.int32)
         return labels, parts, *host.aggregate(graph, groups, groups.max() + 1)
 

@@ -1,7 +1,6 @@
 """The steps of Leiden's algorithm. Weights are whole numbers, so their sums are exact."""
 
 from collections import deque
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,27 +16,23 @@ _MOST_VISITS = 4
 _ROUNDING = 2.0**-48  # bounds a gain's error, relative to degree x (1 + resolution)
 
 
-class MoveSettings(NamedTuple):
-    penalty: float  # the resolution, over the total of the degrees
-    tolerance: float  # a move must gain more than this times the node's degree, so none is undone
-    batch: int
-    visits: int  # no batch begins after so many
+def gain_of(graph: Graph, resolution: float) -> tuple[float, float]:
+    """The penalty and the tolerance.
 
-    @classmethod
-    def of(cls, graph: Graph, resolution: float) -> "MoveSettings":
-        # A batch is so small that most of its nodes have no neighbour in it.
-        batch = min(1 + graph.n**2 // (2 * len(graph.neighbors) + 1), graph.n, _MOST_BATCH)
-        total = max(float(graph.degrees.sum()), 1)
-        return cls(resolution / total, _ROUNDING * (1 + resolution), batch, _MOST_VISITS * graph.n)
+    A node scores link - penalty x degree x volume in a community, whose volume is the sum of its
+    degrees. A move must gain more than tolerance x degree, so that rounding cannot cause one.
+    """
+    return resolution / max(float(graph.degrees.sum()), 1), _ROUNDING * (1 + resolution)
+
+
+def schedule(graph: Graph) -> tuple[int, int]:
+    """The size of a batch, in which most nodes have no neighbour; and the most visits in all."""
+    batch = min(1 + graph.n**2 // (2 * len(graph.neighbors) + 1), graph.n, _MOST_BATCH)
+    return batch, _MOST_VISITS * graph.n
 
 
 def move_nodes(
-    cpu: Cpu,
-    graph: Graph,
-    order: HostArray,
-    labels: HostArray,
-    resolution: float,
-    within: HostArray | None = None,
+    cpu: Cpu, graph: Graph, order: HostArray, labels: HostArray, resolution: float
 ) -> HostArray:
     """The labels after nodes have moved, one at a time, wherever that raises the modularity.
 
@@ -45,17 +40,10 @@ def move_nodes(
     community from one state, so threads can share them. They then move in turn, if that still
     gains; one whose neighbour has just moved chooses again. A move puts the neighbours that are in
     other communities back on the queue.
-
-    With `within` it is the refinement, and `labels` must be 0 to n - 1. Each node is then visited
-    once, moves only while it is alone, and joins only a neighbour that has its label in `within`.
     """
-    penalty, tolerance, batch_size, visits = MoveSettings.of(graph, resolution)
+    (penalty, tolerance), (batch_size, visits) = gain_of(graph, resolution), schedule(graph)
     offsets, neighbors, weights, degrees = (array.tolist() for array in graph)
     volumes, current = sums_by(labels, graph.degrees, graph.n).tolist(), labels.tolist()
-    bounds = [0] * graph.n if within is None else within.tolist()
-
-    def may_move(node: int) -> bool:
-        return within is None or volumes[node] == degrees[node]
 
     def gains(node: int, to: int, link: float, own_link: float) -> bool:
         degree = degrees[node]
@@ -67,7 +55,7 @@ def move_nodes(
         """The community, and the node's weight into that and into its own; None if it stays."""
         links: dict[int, float] = {}
         for at in range(offsets[node], offsets[node + 1]):
-            if (other := neighbors[at]) != node and bounds[other] == bounds[node]:
+            if (other := neighbors[at]) != node:
                 links[current[other]] = links.get(current[other], 0) + weights[at]
         own_link, pull = links.pop(current[node], 0), penalty * degrees[node]
         scores = {_ALONE: 0.0} | {each: links[each] - pull * volumes[each] for each in links}
@@ -80,11 +68,9 @@ def move_nodes(
         cpu.check_cancelled()
         batch = [queue.popleft() for _ in range(min(batch_size, len(queue)))]
         visits -= len(batch)
-        proposals = {node: best_move(node) for node in batch if may_move(node)}
+        proposals = {node: best_move(node) for node in batch}
         for node in batch:
             waiting.remove(node)
-            if not may_move(node):
-                continue
             move = proposals[node] if node in proposals else best_move(node)
             if move is None or not gains(node, *move):
                 continue
@@ -99,10 +85,35 @@ def move_nodes(
             )
             for other in neighbors[offsets[node] : offsets[node + 1]]:
                 proposals.pop(other, None)
-                if within is None and other not in waiting and current[other] != to:
+                if other not in waiting and current[other] != to:
                     waiting.add(other)
                     queue.append(other)
     return np.array(current, np.int32)
+
+
+def refine(
+    cpu: Cpu, graph: Graph, order: HostArray, labels: HostArray, resolution: float
+) -> HostArray:
+    """Each node's part of its community, named after the part's first node.
+
+    Every node starts alone. In `order`, each that is still alone joins the neighbouring part of
+    its community that scores highest, the first on a tie, if that gains. So parts are connected.
+    """
+    penalty, tolerance = gain_of(graph, resolution)
+    offsets, neighbors, weights, degrees = (array.tolist() for array in graph)
+    parts, volumes, communities = list(range(graph.n)), degrees.copy(), labels.tolist()
+    for node in order.tolist():
+        if volumes[node] != (degree := degrees[node]):
+            continue
+        links: dict[int, float] = {}
+        for at in range(offsets[node], offsets[node + 1]):
+            if (other := neighbors[at]) != node and communities[other] == communities[node]:
+                links[parts[other]] = links.get(parts[other], 0) + weights[at]
+        scores = {node: tolerance * degree}
+        scores |= {part: link - penalty * degree * volumes[part] for part, link in links.items()}
+        parts[node], volumes[node] = max(scores, key=scores.__getitem__), 0
+        volumes[parts[node]] += degree
+    return np.array(parts, np.int32)
 
 
 def aggregate(cpu: Cpu, graph: Graph, groups: HostArray, count: int) -> Graph:
