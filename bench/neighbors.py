@@ -64,6 +64,6 @@ def knn_probes() -> None:
     head("TOKENS, 15 neighbours", "Seconds", "Speed", "Recall")
     theirs, slow = measure.timed(partial(_descent, X))
     row("pynndescent", f"{slow:.1f}", "1.0×", judge.recall(theirs))
-    for probes in 4, 8, 16:
+    for probes in 4, 8:
         (_, ours), fast = measure.timed(partial(_knn, X, probes=probes))
         row(f"gpukm, `probes={probes}`", f"{fast:.1f}", f"{slow / fast:.1f}×", judge.recall(ours))

@@ -23,8 +23,9 @@ from gpukm.backends.protocol import (
 from gpukm.backends.spans import spans
 from gpukm.neighbors.space import Space
 
-# All the queries search their nearest group, then the next few, and then the rest. The sooner a
-# query has near rows, the fewer pairs of the other groups need a recheck.
+# With an index for each group, all the queries search their nearest group, then the next few, and
+# then the rest. The sooner a query has near rows, the fewer pairs of the other groups need a
+# recheck.
 _ROUND_STARTS = 0, 1, 4
 # In many columns, the rows of a tight group are nearer to any query than those of a loose one whose
 # centre is as far. So a group ranks by the distance to its centre plus this share of its rows' mean
