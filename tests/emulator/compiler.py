@@ -13,7 +13,8 @@ from functools import cache
 from pathlib import Path
 
 NATIVE = Path(__file__).parent / "native"
-BUILD = Path(__file__).parents[2] / "build" / "emulator"
+# Each library is named by all that it was built from, so every checkout can share them.
+BUILD = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpukm" / "emulator"
 _PARAMETER_BYTES = 128
 _COMMON = "-std=c++20 -O2 -march=native -fPIC -fno-strict-aliasing -fno-math-errno"
 _RUNTIME = f"{_COMMON} -U_FORTIFY_SOURCE -fcf-protection=none -fno-semantic-interposition -shared"
@@ -46,7 +47,12 @@ def missing():
 
 @cache
 def _native_text():
-    return "".join(path.read_text() for path in sorted(NATIVE.iterdir())) + _RUNTIME + _KERNEL
+    macros = subprocess.check_output(
+        ["g++", "-march=native", "-xc++", "-dM", "-E", "/dev/null"], text=True
+    )
+    compiler = "".join(sorted(macros.splitlines()))  # its version, and this CPU's instructions
+    sources = "".join(path.read_text() for path in sorted(NATIVE.iterdir()))
+    return compiler + sources + _RUNTIME + _KERNEL
 
 
 def _gcc(*arguments, source=None):

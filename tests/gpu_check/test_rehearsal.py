@@ -18,7 +18,6 @@ import pytest
 from bench.gpu_paths import DENSE, DIRECT, ON_AXES
 from tests.bare import bare_python
 from tests.data import blobs
-from tests.emulator import compiler
 from tests.gpu_check import ROOT, kit
 from tests.gpu_check.steps import GPU_TESTS, PYTEST, steps
 
@@ -56,13 +55,10 @@ def python(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    """A copy with its kit. Only the emulator's compiled kernels are shared, to save time."""
+    """A copy with its kit."""
     folder = tmp_path_factory.mktemp("machine")
     ignored = shutil.ignore_patterns(".*", "build", "gpu-kit", "__pycache__")
     copy = shutil.copytree(ROOT, folder / "checkout", ignore=ignored)
-    compiler.BUILD.mkdir(parents=True, exist_ok=True)
-    (copy / "build").mkdir()
-    (copy / "build" / "emulator").symlink_to(compiler.BUILD)
     for name in kit.DATA:
         np.savez(folder / name, X=blobs(60, 48, 3, dtype=np.uint8))
     version = ".".join(platform.python_version_tuple()[:2])
