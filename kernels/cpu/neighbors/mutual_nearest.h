@@ -45,7 +45,9 @@ class SharedLists {
         double* const distances = request_.distances + first;
         i32* const rows = request_.indices + first;
         const std::pair entry(distance, u32(request_.order[other]));
-        const auto precedes = [&](size_t i) { return entry < std::pair(distances[i], u32(rows[i])); };
+        const auto precedes = [&](size_t i) {
+            return entry < std::pair(distances[i], u32(rows[i]));
+        };
 
         while (locks_[position].test_and_set(std::memory_order_acquire)) std::this_thread::yield();
         if (size_t rank = request_.count - 1; precedes(rank)) {
