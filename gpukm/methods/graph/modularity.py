@@ -21,9 +21,10 @@ from gpukm.neighbors.adjacency import pieces_of
 
 _EXACT_BITS = 52  # the total of the whole weights is at most 2 to this power
 _CLOSE = 1.02  # the search ends when two resolutions are within this ratio
+_LEAST_RESOLUTION = 2.0**-_EXACT_BITS  # at which even the lightest link outweighs the penalty
 _LEAST_STEP, _MOST_STEP = 1.2, 256.0  # of the resolution, until k is bracketed
 _FINER = 1.5  # times the resolution that gives k
-_MOST_CUT = 1.25
+_MOST_CUT = 1.25  # the finer result's normalised cut, over the other's
 _MERGED_SHARE = 8  # a round of merges removes one in so many of the communities that are too many
 
 
@@ -132,7 +133,7 @@ def _fewest_from_k(
         if n > k and (fewest is None or n <= fewest.communities.n):
             fewest = found
         low, high = (low, resolution) if n > k else (resolution, high)
-        if fewest is not None and high <= _CLOSE * low:
+        if fewest is not None and high <= max(_CLOSE * low, _LEAST_RESOLUTION):
             return fewest
         if low and fewest is not None:
             found = at_resolution(math.sqrt(low * high))

@@ -42,7 +42,8 @@ class NodeMover {
             }
             const double mean_links = 1 + double(graph_.offsets[graph_.n]) / graph_.n;
             threads.for_spans(batch_.size(), kLinkNanoseconds * mean_links, [&](Span span) {
-                span.end - span.first == batch_.size() ? propose(span, totals_) : propose(span);
+                LinkTotals own;  // empty until it is used
+                propose(span, span.end - span.first == batch_.size() ? totals_ : own);
             });
             apply();
             links += batch_.size() * mean_links;
@@ -97,11 +98,6 @@ class NodeMover {
             graph_.prefetch_ahead(&batch_[i], span.end - i);
             moves_[i] = best_move(batch_[i], totals);
         }
-    }
-
-    void propose(Span span) {
-        LinkTotals totals;
-        propose(span, totals);
     }
 
     void apply() {
