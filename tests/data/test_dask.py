@@ -146,10 +146,10 @@ def test_nearest_centres_and_rows(client):
 @pytest.mark.parametrize("workers", [1, 2, 3])
 def test_mnist_on_one_two_and_three_workers(workers):
     rows = real("mnist")
-    expected = gpukm.fit(rows, 10, random_state=0)
+    expected = gpukm.fit(rows, 10, **OPTIONS)
     with started(workers) as own, Client(own.scheduler.address):
         for method in ("lloyd", "fekm"):
-            result = gpukm.fit(chunked(rows, 9000), 10, method=method, random_state=0)
+            result = gpukm.fit(chunked(rows, 9000), 10, method=method, **OPTIONS)
             assert_same_bits(result, expected)
 
 

@@ -104,8 +104,8 @@ def show_stage(run, stage, share):
         print("searching", flush=True)
 Run.show_stage, Run.show_pass = show_stage, lambda *_: None
 try:
-    k = 2 if "{method}" == "agglomerative" else None
-    gpukm.fit(random.random((300_000, 64), np.float32), k, method="{method}", backend="numpy")
+    n, k = (100_000, 2) if "{method}" == "agglomerative" else (300_000, None)
+    gpukm.fit(random.random((n, 64), np.float32), k, method="{method}", backend="numpy")
 except KeyboardInterrupt:
     print(max(shares), threading.active_count())
 """
