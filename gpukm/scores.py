@@ -158,13 +158,9 @@ class _Labelled(NamedTuple):
         return Dataset.load(self.session, needs, weights, on_progress=on_progress)
 
     def load_for_means(self) -> Dataset:
-        d, budget = self.session.source.shape[1], self.session.backend.budget
-        size = spreads.spreads_bytes(self.k, d)
-        if (least := least_budget(size)) > budget:
-            raise MemoryError(
-                f"the means of {self.k:,} clusters in {d:,} columns cannot be streamed: they need "
-                f"{least:,} bytes, and the memory limit is {budget:,}. Raise memory_limit"
-            )
+        size = spreads.checked_bytes(
+            self.k, self.session.source.shape[1], self.session.backend.budget
+        )
         return self.load(MemoryNeeds(size))
 
 
@@ -279,10 +275,10 @@ def _from_distances(rows: _Labelled) -> Parts[HostArray]:
     (n, d), stored = rows.session.source.shape, rows.session.source.stored
     if n != d:
         raise ValueError(f"precomputed distances must be square, but X has shape {(n, d)}")
-    if stored is not None and 2 * stored < n * (n - 1):
+    if stored is not None and 2 * stored <= n * (n - 1):
         raise ValueError(
             f"the silhouette needs the distances of all pairs, but X stores only {stored:,} of "
-            f"{n * n:,}, as a neighbour graph does: pass the rows themselves"
+            f"{n * n:,}, as a neighbour graph or a triangle does: pass them all, or the rows"
         )
     return silhouette.from_distances(rows.load(MemoryNeeds(rereads=False)), rows.labels, rows.k)
 

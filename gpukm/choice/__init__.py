@@ -26,6 +26,7 @@ from gpukm.methods.multilevel.method import Multilevel
 from gpukm.metrics import OF_PAIRS
 from gpukm.options import DEFAULT_METHOD, configure
 from gpukm.run import Run
+from gpukm.scoring.spreads import checked_bytes
 
 _MOST_REPEATS = 100_000  # in ks; more mean an iterator that never ends
 _FIT_BYTES = 2000  # of a result's own objects
@@ -94,6 +95,8 @@ def choose_k(
             assert isinstance(first, WithK)
             methods = {k: replace(first, k=k).checked_against(session.source) for k in counts}
             largest = methods[counts[-1]]
+            if not largest.streams and not isinstance(largest, CentroidMethod):  # it has no means
+                checked_bytes(counts[-1], session.source.shape[1], session.backend.budget)
             found = _choose(
                 methods, data_for(largest, session, kept, run), run, criterion, size, learned
             )

@@ -11,10 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukm import checks
 from gpukm.api import fit
+from gpukm.backends import host_backend
 from gpukm.estimators.base import Estimator
+from gpukm.estimators.centroid import is_in_memory
 from gpukm.estimators.kernels import KERNELS, kernel_between
 from gpukm.estimators.rows import RowsEstimator
 from gpukm.metrics import OF_PAIRS
+from gpukm.neighbors.distinct import distinct_rows
 
 # scikit-learn's affinities that are not kernels, each with the metric that means the same.
 _METRICS = {
@@ -152,6 +155,8 @@ class SpectralClustering(Estimator):
             }
             if options["metric"] != "adjacency":  # scikit-learn counts the row itself
                 options["n_neighbors"] = checks.whole_number("n_neighbors", self.n_neighbors, 2) - 1
+            if not metric:
+                self._check_distinct(X)
             result = fit(
                 X if metric else self._kernel(X, None),
                 self.n_clusters,
@@ -169,6 +174,15 @@ class SpectralClustering(Estimator):
         self.labels_ = result.labels
         self.n_features_in_ = result._n_columns if metric else X.shape[1]
         return self
+
+    def _check_distinct(self, X: Any) -> None:
+        """A kernel's graph does not say which rows are equal, and would part them at random."""
+        k = checks.whole_number("n_clusters", self.n_clusters)
+        if is_in_memory(X) and 1 < k <= X.shape[0]:
+            with (host := host_backend()).activate():
+                count = len(distinct_rows(host, host.to_device(X)).rows)
+            if count < k:
+                raise ValueError(f"n_clusters is {k}, but X has only {count} distinct row(s)")
 
     def predict(self, X: Any) -> Any:
         """The cluster of each new row, by the rule that `result_` documents."""

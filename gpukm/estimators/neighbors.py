@@ -19,6 +19,7 @@ from gpukm.methods.centroid.probes import check_probes
 from gpukm.neighbor_graph import as_graph, check_ranks, knn
 from gpukm.neighbors.knn import Neighbors
 from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances
+from gpukm.sources.arrays import ArraySource
 
 _MODES = "distance", "connectivity"
 _MOST_TABLE_BYTES = 1 << 27  # of the distances that scikit-learn computes at a time
@@ -135,8 +136,9 @@ class KNeighborsTransformer(
             return self._nearest_in_tables(self._pairwise, queries, count)
         X = self.X_fit_
         if self._is_longitude_first():  # scikit-learn's check has taken the names away
-            swapped = X[:, ::-1]
-            X, queries = swapped, swapped if queries is X else _swapped(queries)
+            named = ArraySource(X, "X")
+            named.columns = tuple(self.feature_names_in_)
+            X, queries = named, named if queries is X else queries
         return knn(
             X,
             count,
@@ -164,8 +166,3 @@ class KNeighborsTransformer(
 
     def _metric_options(self) -> dict[str, Any]:
         return minkowski_options(self.metric, self.p) | super()._metric_options()
-
-
-def _swapped(places: Any) -> Any:
-    """A file or a frame that was not converted says by its own names which column is which."""
-    return places[:, ::-1] if isinstance(places, np.ndarray) else places

@@ -5,6 +5,7 @@ from scipy.sparse import csr_array, issparse
 
 from gpukm.backends.protocol import HostArray, Rows
 from gpukm.data.stats import LARGEST_VALUE
+from gpukm.neighbors.distinct import Distinct
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 
@@ -25,6 +26,20 @@ def neighbor_links(
     directed = _from_table(np.ones(np.count_nonzero(is_link)), neighbors[is_link], is_link)
     directed.sum_duplicates()
     return directed + directed.T, numbered_by_first_row(firsts)[0]
+
+
+def with_copies(neighbors: HostArray, distinct: Distinct, most: int) -> tuple[HostArray, HostArray]:
+    """What `neighbor_links` takes, from the neighbours of the distinct rows alone.
+
+    A copy has those of its first row. It also lists that row once for each of its other copies, up
+    to `most` times, so that many copies hold together.
+    """
+    firsts = distinct.rows[distinct.inverse].astype(np.int32)
+    times = np.minimum(distinct.counts - 1, most)[distinct.inverse]
+    times[distinct.rows] = 0
+    own = np.where(np.arange(max(times.max(), 1)) < times[:, None], firsts[:, None], -1)
+    others = np.where(neighbors < 0, -1, distinct.rows[neighbors]).astype(np.int32)
+    return np.where(times > 0, 0, np.inf)[:, None], np.hstack([own, others[distinct.inverse]])
 
 
 def given_links(weights: Rows) -> csr_array:

@@ -23,6 +23,7 @@ _MOST_CROSSED = 1000  # more crosses would hide the rows
 _MOST_SPANNING = 64  # rows, or clusters' means, that choose the plane
 _SAMPLE_VALUES = 1 << 23
 _MOST_STRETCH = 5  # of a map's parallels; nearer a pole, no one proportion is true
+_COMPARED_ROWS = 64  # which tell the training rows from as many new ones
 
 
 class Scatter(NamedTuple):
@@ -96,9 +97,14 @@ def _is_laid_out(model: GraphClustering, X: Any) -> bool:
     """New rows are not in the graph, and rows of one or two columns have places already."""
     if X is None or model.metric in OF_PAIRS:
         return True
-    with model._session(X) as session:
+    with model._session(X, omit_dropped=True) as session:
         n, d = session.given_source.shape
-    return d > 2 and n == len(model._of_all_rows(model._kept_labels))
+        if d <= 2 or n != len(model._of_all_rows(model._kept_labels)):
+            return False
+        first = session.backend.to_host(next(iter(session.source.pieces(_COMPARED_ROWS))))
+        pair = first, model._rows[: first.shape[0]]
+        one, other = (csr_array(rows.astype(np.float64)) for rows in pair)
+    return one.shape == other.shape and not (one != other).nnz
 
 
 def cluster_colours(model: Model, labels: HostArray) -> HostArray:

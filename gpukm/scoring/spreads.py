@@ -11,6 +11,7 @@ from gpukm.backends.fixed_point import LIMB_BITS, MAX_LIMBS, Extent, FixedPointF
 from gpukm.backends.numpy.reference import ordered_sum
 from gpukm.backends.protocol import Backend, Block, HostArray, Measure, Stopping, Sums
 from gpukm.backends.spans import spans
+from gpukm.data.budget import least_budget
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
 from gpukm.data.parts import add_pairs
@@ -30,6 +31,17 @@ class Spreads(NamedTuple):
     @property
     def inertia(self) -> float:
         return math.fsum(self.weights * self.variances)
+
+
+def checked_bytes(k: int, d: int, budget: int) -> int:
+    """`spreads_bytes`, or a MemoryError if the budget has no room for them."""
+    size = spreads_bytes(k, d)
+    if (least := least_budget(size)) > budget:
+        raise MemoryError(
+            f"the means of {k:,} clusters in {d:,} columns cannot be streamed: they need "
+            f"{least:,} bytes, and the memory limit is {budget:,}. Raise memory_limit"
+        )
+    return size
 
 
 def spreads_bytes(k: int, d: int) -> int:

@@ -75,6 +75,8 @@ def test_sparse_rows_files_and_named_places(tmp_path):
     frame = pd.DataFrame(places[:, ::-1], columns=["longitude", "latitude"])
     assert_same_graph(model.fit_transform(frame), expected)
     assert_same_graph(model.transform(frame), expected)
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_same_graph(model.transform(frame.to_numpy()), expected)
 
 
 def test_too_few_rows_and_probes_without_columns():

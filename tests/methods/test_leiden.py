@@ -116,6 +116,13 @@ def test_select_gives_what_a_new_fit_gives():
         model.select(0)
 
 
+def test_copies_do_not_use_up_a_rows_neighbours():
+    grid = np.indices((8, 8)).reshape(2, -1).T.astype(float)
+    labels = fit(np.tile(grid, (20, 1)), 3).labels.reshape(20, 64)
+    assert (labels == labels[0]).all()
+    assert np.bincount(labels[0]).min() > 8
+
+
 def test_pieces_are_never_joined():
     graph = graphs.cliques(5, 1, 4, 1)
     for options in ({}, {"resolution": 0}, {"k": 4}):

@@ -129,6 +129,17 @@ def test_nodes_without_a_link_take_no_cluster_unless_they_must():
     assert fit(graphs.cliques(2, 1, 1), 4, metric="adjacency").n_clusters == 4
 
 
+def test_many_nodes_without_a_link_move_no_border():
+    alone = fit(graphs.chain(100), 2, metric="adjacency")
+    graph = block_diag([graphs.chain(100), csr_array((1000, 1000))], format="csr")
+    np.testing.assert_array_equal(fit(graph, 2, metric="adjacency").labels[:100], alone.labels)
+
+
+def test_the_estimator_does_not_part_equal_rows():
+    with pytest.raises(ValueError, match="only 1 distinct"):
+        gpukm.SpectralClustering(3).fit(np.ones((50, 2)))
+
+
 def test_an_outlier_of_a_kernel_joins_its_nearest_cluster():
     rows = np.r_[np.linspace(0, 1, 30), np.linspace(3, 4, 30), -15, 19][:, None]
     labels = fit(np.exp(-cdist(rows, rows, "sqeuclidean")), 2, metric="adjacency").labels

@@ -6,6 +6,7 @@ from matplotlib import pyplot
 from scipy.sparse import csr_array
 
 import gpukm
+from gpukm.plot import scatter
 from tests.data import blobs, in_mixed_units, with_gaps
 
 matplotlib.use("agg")
@@ -71,6 +72,13 @@ def test_a_map_has_true_proportions_even_across_the_date_line(west, metric, unit
     axes = gpukm.plot.clusters(gpukm.fit(places, method="hdbscan", metric=metric), places).axes[0]
     assert axes.get_aspect() == pytest.approx(2)
     assert axes.dataLim.width == pytest.approx(10 * unit)
+
+
+def test_as_many_new_rows_are_not_taken_for_the_training_rows():
+    rows = blobs(120, 5, 3)
+    model = gpukm.fit(rows[:60], method="leiden", random_state=0)
+    assert scatter._is_laid_out(model, rows[:60])
+    assert not scatter._is_laid_out(model, rows[60:])
 
 
 def test_convergence_and_choice_draw_the_numbers():

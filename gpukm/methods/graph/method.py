@@ -18,8 +18,9 @@ from gpukm.methods.option import option, options_of
 from gpukm.metrics import OF_PAIRS
 from gpukm.models.fitted_rows import kept_by_model
 from gpukm.models.graph import GraphClustering, RowGraph
-from gpukm.neighbors.adjacency import given_links, neighbor_links
+from gpukm.neighbors.adjacency import given_links, neighbor_links, with_copies
 from gpukm.neighbors.core import OnStage
+from gpukm.neighbors.distinct import Distinct, distinct_rows
 from gpukm.neighbors.knn import check_count, graph_bytes, nearest_others
 from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import SPACE_METRICS, Space, all_rows, compared_bytes
@@ -123,7 +124,18 @@ class GraphMethod(Method):
         if self.n_neighbors is None:
             return given_links(data.backend.to_host(rows)), np.arange(data.shape[0], dtype=np.int32)
         space = Space.of(data.backend, rows, self.metric)
-        found = nearest_others(space, self.n_neighbors, on_progress, probes_for(space, self.probes))
+        if self.metric == "precomputed":
+            distinct = Distinct.of(np.arange(len(space)))
+        else:  # or a row's copies would use up its neighbours, and link it to no other
+            distinct = distinct_rows(data.backend, space.rows)
+        searched, found = (
+            space.subset(distinct.rows),
+            (np.zeros((1, 0)), np.zeros((1, 0), np.int32)),
+        )
+        if count := min(self.n_neighbors, len(searched) - 1):
+            found = nearest_others(searched, count, on_progress, probes_for(searched, self.probes))
+        if len(searched) < len(space) or not count:
+            found = with_copies(found[1], distinct, self.n_neighbors)
         return neighbor_links(*found, space.zero_rows)
 
     def _fields(self, host: NumpyBackend, graph: RowGraph, on_stage: OnStage) -> dict[str, Any]:

@@ -106,29 +106,34 @@ class Spectral(GraphMethod):
         if np.count_nonzero(is_linked) < max(wanted, self.k):
             links, is_linked = links + diags_array(1.0 * ~is_linked), np.ones_like(is_linked)
         if count - np.count_nonzero(~is_linked) >= self.k:
-            labels, values = self._of_pieces(host, graph, of_nodes), np.zeros(self.k)
+            labels, values = self._of_pieces(host, graph, of_nodes, n_pieces), np.zeros(self.k)
         else:
             linked = links if is_linked.all() else links[is_linked][:, is_linked]
             embedding, key = np.zeros((len(is_linked), wanted)), key_for(graph.key, "block")
             values, embedding[is_linked] = lowest_eigenvectors(host, linked, wanted, key, on_stage)
-            labels = self._of_embedding(host, graph, embedding[graph.nodes], on_stage)
+            labels, counted = np.zeros(len(graph.nodes), np.int32), is_linked[graph.nodes]
+            rows = embedding[graph.nodes[counted]]
+            labels[counted] = self._of_embedding(host, graph, rows, on_stage)
         options = {
             name: getattr(self, name) for name in ("n_eigenvectors", "assign_labels", "n_init")
         }
         return labels, options | {"n_pieces": n_pieces, "eigenvalues": values}
 
-    def _of_pieces(self, host: NumpyBackend, graph: RowGraph, of_nodes: HostArray) -> HostArray:
+    def _of_pieces(
+        self, host: NumpyBackend, graph: RowGraph, of_nodes: HostArray, n_pieces: int
+    ) -> HostArray:
         of_rows = of_nodes[graph.nodes]
-        if (count := int(of_nodes.max()) + 1) == self.k:
+        if of_nodes.max() + 1 == self.k:
             return of_rows
         if graph.rows is not None:
             return pieces.by_gaps(host, graph.rows, self.metric, of_rows, self.k)
-        warnings.warn(
-            f"the graph falls into {count:,} pieces with no link between them, and k is {self.k}, "
-            "so they are grouped by their sizes alone",
-            RuntimeWarning,
-            stacklevel=6,  # the caller of gpukm.fit
-        )
+        if n_pieces > self.k:
+            warnings.warn(
+                f"the graph falls into {n_pieces:,} pieces with no link between them, and k is "
+                f"{self.k}, so they are grouped by their sizes alone",
+                RuntimeWarning,
+                stacklevel=6,  # the caller of gpukm.fit
+            )
         return pieces.by_size(of_rows, self.k)
 
     def _of_embedding(
