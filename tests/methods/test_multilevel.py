@@ -133,7 +133,11 @@ def test_a_far_cluster_of_equal_rows_does_not_end_the_splitting():
 
 
 def test_choose_k_takes_it():
-    assert gpukm.choose_k(blobs(300, 16, 3), [2, 3, 4], method="multilevel").best_k == 3
+    for seed in range(5):
+        choice = gpukm.choose_k(
+            blobs(300, 16, 3), [2, 3, 4], method="multilevel", random_state=seed
+        )
+        assert choice.best_k == 3
 
 
 def test_centres_that_start_far_from_every_row_get_rows():

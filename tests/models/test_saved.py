@@ -47,7 +47,8 @@ def test_the_header_is_as_documented(path):
         header = json.loads(archive["header"].tobytes())
     assert (header["format"], header["version"], header["kind"]) == ("gpukm model", 4, "clustering")
     facts = "method metric backend n_passes columns arrays inertia n_iter converged history"
-    assert header.keys() == {"format", "version", "kind", "keep", "dim", *facts.split()}
+    facts += " keep dim exact_labels"
+    assert header.keys() == {"format", "version", "kind", *facts.split()}
 
 
 def test_a_model_of_version_1_opens():

@@ -60,7 +60,7 @@ class Splitter:
             self._split(chosen, shares / uniform(key, np.arange(len(labels)), [number]))
             self.iterate()
             on_round(len(self.centers))
-            # The costs are from before the centres moved, so they may have pointed to equal rows.
+            # A split can fail by rounding, and another direction may succeed.
             if (stalls := stalls + 1 if len(self.centers) <= before else 0) > 2:
                 return
 
@@ -87,9 +87,11 @@ class Splitter:
             self._keep(np.delete(np.arange(len(self.centers)), lightest))
 
     def iterate(self) -> None:
-        """One of Lloyd's iterations."""
+        """One of Lloyd's iterations, and the rows' costs at the new centres."""
         self._assign()
         self._recenter(np.arange(len(self.centers)))
+        given = map(self._backend.to_device, (self.centers, self._labels))
+        self._costs = self._backend.to_host(self._backend.costs(self._sample.rows, *given))
 
     def _assign(self) -> None:
         """A centre that gets no row is dropped."""
