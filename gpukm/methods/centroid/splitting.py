@@ -28,6 +28,9 @@ class Splitter:
     It starts with one centre for each group. `groups` is each centre's group.
     """
 
+    _labels: HostArray  # of the sample's rows
+    _costs: HostArray  # their squared distances to their centres
+
     def __init__(
         self,
         backend: Backend,
