@@ -45,6 +45,18 @@ class Method:
         """The memory needed beyond the rows, which decides whether they are loaded or streamed."""
         return MemoryNeeds()
 
+    def refuse_weights(self, shape: DataShape) -> None:
+        """For the `memory` of a method that has no use for them."""
+        if shape.weighted:
+            raise ValueError(
+                f"method {self.name!r} takes no sample_weight: repeat a row to make it count more"
+            )
+
+    def refuse_checkpoint(self, shape: DataShape) -> None:
+        """For the `memory` of a method that cannot resume."""
+        if shape.checkpointed:
+            raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
+
     def fit(self, data: Dataset, run: Run) -> Model:
         raise NotImplementedError
 

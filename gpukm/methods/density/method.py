@@ -16,8 +16,7 @@ class DensityMethod(Method):
 
     def _needs(self, shape: DataShape, row_bytes: int) -> MemoryNeeds:
         """`row_bytes` per row, plus the index and the model's copy of the rows."""
-        if shape.checkpointed:
-            raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
+        self.refuse_checkpoint(shape)
         if self.metric == "precomputed":
             is_sparse = shape.row_bytes != shape.d * shape.dtype.itemsize
             return MemoryNeeds(row_bytes=row_bytes + is_sparse * _SORTED_COPIES * shape.row_bytes)

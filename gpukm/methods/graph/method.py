@@ -80,12 +80,8 @@ class GraphMethod(Method):
         return replace(self, n_neighbors=count)
 
     def memory(self, shape: DataShape) -> MemoryNeeds:
-        if shape.weighted:
-            raise ValueError(
-                f"method {self.name!r} takes no sample_weight: repeat a row to make it count more"
-            )
-        if shape.checkpointed:
-            raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
+        self.refuse_weights(shape)
+        self.refuse_checkpoint(shape)
         row_bytes, is_sparse = _NODE_BYTES, shape.row_bytes != shape.d * shape.dtype.itemsize
         if self.n_neighbors is None:
             stored = 2 * shape.row_bytes // (shape.dtype.itemsize + 4) if is_sparse else shape.d

@@ -61,12 +61,8 @@ class Agglomerative(Method):
         return replace(self, makes_dense=makes_dense)
 
     def memory(self, shape: DataShape) -> MemoryNeeds:
-        if shape.weighted:
-            raise ValueError(
-                f"method {self.name!r} takes no sample_weight: repeat a row to make it count more"
-            )
-        if shape.checkpointed:
-            raise ValueError(f"method {self.name!r} cannot resume, so it takes no checkpoint")
+        self.refuse_weights(shape)
+        self.refuse_checkpoint(shape)
         return memory_needs(shape, self.linkage, self.metric, self.makes_dense)
 
     def fit(self, data: Dataset, run: Run) -> Hierarchy:
