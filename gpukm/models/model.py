@@ -17,6 +17,7 @@ from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
+from gpukm.data.preprocessing.one_hot import CategoricalColumn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.metrics import OF_PAIRS, SPHERES
@@ -69,6 +70,15 @@ class Model:
     def missing(self) -> Missing:
         """As given to `fit`. New rows are dropped too, or filled with the fit's values."""
         return "error" if self._preprocessing is None else self._preprocessing.missing
+
+    @property
+    def _categorical(self) -> tuple[CategoricalColumn, ...]:
+        """The categorical columns, each with its categories and the features that they became.
+
+        Such a feature is named as in "cut=Ideal". In X's units it is 1 or 0, so a cluster's mean
+        is the category's share. The rows that `_session` gives have it divided by its `divisors`.
+        """
+        return () if self._preprocessing is None else self._preprocessing.categorical
 
     @property
     def sizes(self) -> HostArray | None:

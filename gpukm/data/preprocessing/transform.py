@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.protocol import HostArray
+from gpukm.data.preprocessing.one_hot import CategoricalColumn
 
 Scale = Literal["standard", "minmax", "robust"]
 Missing = Literal["error", "drop", "mean", "median"]
@@ -30,6 +31,7 @@ class Preprocessing:
     offsets: HostArray | None = None
     divisors: HostArray | None = None
     longitude_first: bool = False
+    categorical: tuple[CategoricalColumn, ...] = ()
 
     def __post_init__(self) -> None:
         if self.scale is not None:
