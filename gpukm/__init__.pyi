@@ -105,7 +105,8 @@ def fit(
         "medoids",
         "balanced",
     ] = "lloyd",
-    metric: Literal["euclidean", "cosine", "manhattan", "precomputed"] | None = None,
+    metric: Literal["euclidean", "cosine", "haversine", "haversine-km", "manhattan", "precomputed"]
+    | None = None,
     init: Any | None = None,
     n_init: int = 1,
     max_iter: int = 300,
@@ -152,19 +153,20 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
 
     Methods, each with its default metric first:
-        lloyd: Exact k-means. Metrics: euclidean, cosine.
+        lloyd: Exact k-means. Metrics: euclidean, cosine, haversine, haversine-km.
         project: k-means on a projection of the rows to fewer columns. Metrics: euclidean.
         sparsify: k-means on a random share of the rows' entries. Metrics: euclidean.
         fekm: Exact k-means, with the bits of "lloyd", in fewer reads of X. Metrics: euclidean,
-            cosine.
+            cosine, haversine, haversine-km.
         multilevel: k-means for thousands to millions of centres, of which a row meets only the
-            nearby ones. Metrics: euclidean, cosine.
-        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine.
+            nearby ones. Metrics: euclidean, cosine, haversine, haversine-km.
+        minibatch: Approximate k-means from random batches of rows. Metrics: euclidean, cosine,
+            haversine, haversine-km.
         medians: k-medians, which withstands outliers. Metrics: manhattan.
         medoids: k-medoids, whose centres are rows of X. Metrics: manhattan, euclidean, cosine,
-            precomputed.
+            haversine, haversine-km, precomputed.
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
-            `predict`. Metrics: euclidean, cosine.
+            `predict`. Metrics: euclidean, cosine, haversine, haversine-km.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
             Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.

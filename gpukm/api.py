@@ -15,6 +15,7 @@ from gpukm import checks
 from gpukm.backends import select_backend
 from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Backend, HostArray, center_dtype
+from gpukm.data import sphere
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dataset import Dataset
@@ -157,6 +158,23 @@ def preprocess(
 
     Returns the method and the weights for those rows, and what was learned from the given ones.
     """
+    if not method.fits_unit_vectors:
+        return _preprocess_columns(method, options, session, sample_weight, run)
+    if options.imputes:
+        raise ValueError(
+            f"a column's {options.missing} would put a row at a place where it is not, and move "
+            "the centres: leave such rows out with --missing drop (in Python, missing='drop')"
+        )
+    method, learned, weights = _preprocess_columns(method, options, session, sample_weight, run)
+    session.read_as_unit_vectors(metric := method.metric)
+    run.to_original_units = lambda vectors: learned.unscaled(sphere.places_of(vectors, metric))
+    run.shift_unit = SPHERES[metric].squared_radius
+    return method, learned, weights
+
+
+def _preprocess_columns(
+    method: Method, options: Preprocessing, session: Session, sample_weight: Any, run: Run
+) -> tuple[Method, Preprocessing, Any]:
     check_wide_integers(session)
     if method.metric in SPHERES:
         options = replace(options, longitude_first=is_longitude_first(session.source.columns))

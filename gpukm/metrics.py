@@ -27,10 +27,16 @@ class Sphere(NamedTuple):
     half_turn: float  # in the unit of the latitudes and longitudes
     radius: float  # the Earth's is its mean one
 
+    @property
+    def squared_radius(self) -> float:
+        return self.radius * self.radius
+
 
 SPHERES = {"haversine": Sphere(math.pi, 1), "haversine-km": Sphere(180, 6371.0088)}
 
 
 def measure_of(metric: str, *, squared: bool) -> Measure:
     """`squared` is for k-means, which minimises the square of the Euclidean distance."""
+    if squared and metric in SPHERES:  # half the squared chord, with centres kept on the sphere
+        return Measure.COSINE
     return Measure.SQUARED if squared and metric == "euclidean" else METRICS[metric]

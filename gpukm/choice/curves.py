@@ -41,8 +41,9 @@ def curves_of(
         return mixture_scores(fits, method, data, learned) | {"silhouette": widths}
     if not isinstance(method, CentroidMethod):
         labellers = {k: _own_labels(model, data) for k, model in fits.items()}
+        data = unit_vectors(data, method.metric) if method.metric in SPHERES else data
         return _of_labels(labellers, {}, method.metric, data, indices, run)
-    centers = {k: data.backend.to_host(model.centers) for k, model in fits.items()}
+    centers = {k: method.labelling_centers(data.backend.to_host(fits[k].centers)) for k in fits}
     if method.metric == "cosine":
         centers = {k: cosine.unit_centers(data.backend, own) for k, own in centers.items()}
     labellers = {
@@ -63,11 +64,9 @@ def _of_labels(
     indices: SampleIndices,
     run: Run,
 ) -> Curves:
-    """Under the cosine and haversine metrics, means and spreads are those of unit vectors."""
+    """Directions and places have the means and spreads of unit vectors, as places come here."""
     n = data.shape[0] if data.weights is None else int(np.count_nonzero(data.weights))
-    if metric in SPHERES:
-        data = unit_vectors(data, metric)
-    elif metric == "cosine":
+    if metric == "cosine":
         data = cosine.normalized(data, max(centers, default=0))
     stats, sample = data.stats(), CosineSample(data, indices) if metric == "cosine" else None
     inertia, ratios, widths = {}, {}, {}
@@ -80,6 +79,8 @@ def _of_labels(
         run.show_stage("means", len(inertia) / len(labellers))
     if not sample:
         widths = _pair_silhouettes(data, indices, labellers, PAIR_METRICS[metric], run)
+    if metric in SPHERES:
+        inertia = {k: cost * SPHERES[metric].squared_radius for k, cost in inertia.items()}
     return {"inertia": inertia, "silhouette": widths, "calinski_harabasz": ratios}
 
 

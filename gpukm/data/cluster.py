@@ -26,6 +26,7 @@ from gpukm.data.budget import MemoryNeeds, Segment, load_or_stream
 from gpukm.data.local import LocalData
 from gpukm.data.opening import open_source
 from gpukm.data.parts import Parts
+from gpukm.data.places import UnitVectorSource
 from gpukm.data.preprocessing.source import PreprocessedSource, View
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.shards import Shards, describe, joined
@@ -221,6 +222,7 @@ class ClusterRows:
         self._parts: list[Source] = result_of(client, client.submit(list, described))
         self.source = joined(self._parts, "X")
         self._views: dict[int, View] = {}  # by chunk, if the rows are preprocessed
+        self.sphere: str | None = None  # the metric, if places are loaded as unit vectors
 
     def read_through(self, view: View) -> None:
         """From now on the workers load their chunks preprocessed."""
@@ -257,7 +259,7 @@ class ClusterRows:
                 places[index] = len(caches), slice(rows, rows + end - first)
                 rows += end - first
             task, chunks = (
-                _Task(partial(_load, layout, dtype, needs)),
+                _Task(partial(_load, layout, self.sphere, dtype, needs)),
                 [self._chunks[i] for i in indices],
             )
             caches.append(_submit(self._client, worker, task.cache, self._placement, *chunks))
@@ -303,6 +305,7 @@ def _describe(placement: Placement, chunk: Any, index: int) -> Source:
 
 def _load(
     layout: list[tuple[int, int, Any, View | None]],
+    sphere: str | None,
     dtype: np.dtype[Any],
     needs: MemoryNeeds,
     backend: Backend,
@@ -312,6 +315,7 @@ def _load(
     for (index, start, weights, view), chunk in zip(layout, chunks, strict=True):
         source = open_source(chunk, backend, f"chunk {index} of X")
         source = source if view is None else PreprocessedSource(source, view)
+        source = source if sphere is None else UnitVectorSource(source, sphere)
         segments.append(Segment(source, start, weights))
     return replace(load_or_stream(_small_ones_joined(segments), backend, dtype, needs), remote=True)
 

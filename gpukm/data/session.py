@@ -22,6 +22,7 @@ from gpukm.data.budget import (
 from gpukm.data.local import LocalData
 from gpukm.data.opening import check_size, is_list_of_blocks, open_source
 from gpukm.data.parts import LABELS, LocalPart, Parts
+from gpukm.data.places import UnitVectorSource
 from gpukm.data.preprocessing.source import PreprocessedSource, View
 from gpukm.io import FilesOnCluster
 from gpukm.sources.dropped import DroppedRows
@@ -80,6 +81,12 @@ class Session:
         self.dropped = view.dropped if len(view.dropped.positions) else None
         if self._cluster is not None:
             self._cluster.read_through(view)
+
+    def read_as_unit_vectors(self, metric: str) -> None:
+        """From now on the rows, which are places, are loaded as n x 3. Preprocess them first."""
+        self.source = UnitVectorSource(self.source, metric)
+        if self._cluster is not None:
+            self._cluster.sphere = metric
 
     def place_rows(
         self,

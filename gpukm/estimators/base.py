@@ -23,7 +23,7 @@ from gpukm.methods import METHODS
 from gpukm.metrics import SPHERES
 from gpukm.migrations import pickles
 from gpukm.sources import frames
-from gpukm.sources.arrays import check_array_like, host_array, plain_tensor
+from gpukm.sources.arrays import ArraySource, check_array_like, host_array, plain_tensor
 
 _TYPES = [np.float64, np.float32, np.float16, np.uint8]  # any other becomes the first
 _FORMATS = ["csr", "csc"]  # those that stream without a copy
@@ -104,6 +104,14 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", ()) if frame is None else frames.names_of(frame)
         is_sphere = isinstance(metric, str) and metric in SPHERES
         return is_sphere and is_longitude_first([str(name) for name in names])
+
+    def _for_fit(self, X: Any) -> Any:
+        """Checked rows, with the names that the check took away if they say "longitude first"."""
+        if not self._is_longitude_first():
+            return X
+        named = ArraySource(X, "X")
+        named.columns = tuple(self.feature_names_in_)
+        return named
 
     @property
     def _takes_infinity(self) -> bool:

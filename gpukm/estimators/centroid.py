@@ -1,6 +1,7 @@
 """What the estimators with centres share."""
 
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, ClassVar, Self, cast
 
@@ -13,7 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 from gpukm import checks
 from gpukm.api import fit
 from gpukm.backends.protocol import center_dtype
+from gpukm.data.preprocessing.transform import Preprocessing
+from gpukm.data.session import Session, device_holding
 from gpukm.estimators.base import Estimator
+from gpukm.metrics import SPHERES
 from gpukm.models import nearest
 from gpukm.models.clustering import Clustering
 from gpukm.models.labelling import TRANSFORM_ADVICE
@@ -51,13 +55,14 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
                 raise ValueError(f"n_samples={X.shape[0]} should be >= n_clusters={k}")
             if isinstance(init, str) and init == "scalable-k-means++":  # cuML's name
                 options["init"] = "k-means||"
+            rows = self._for_fit(X)
             if not callable(init):
-                return cast(Clustering, fit(X, **options))
+                return cast(Clustering, fit(rows, **options))
             random = self.random_state
             if not isinstance(random, np.random.Generator):
                 random = check_random_state(random)
             starts = (self._start_from(init, X, k, random) for _ in range(options.pop("n_init")))
-            fits = (cast(Clustering, fit(X, **options | {"init": start})) for start in starts)
+            fits = (cast(Clustering, fit(rows, **options | {"init": start})) for start in starts)
             return min(fits, key=lambda each: each.inertia)
 
     def _start_from(self, init: Any, X: Any, k: int, random: Any) -> Any:
@@ -95,6 +100,7 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
 
     def _unfitted(self, centers: Any) -> Clustering:
         """A model of centres that have seen no rows."""
+        swap = Preprocessing(longitude_first=True)
         return Clustering(
             centers=centers,
             labels=None,
@@ -108,11 +114,19 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
             n_passes=0,
             _requested_backend=self.backend,
             _memory_limit=self.memory_limit,
+            _preprocessing=swap if self._is_longitude_first() else None,
         )
 
     def _new_rows(self, X: Any) -> Any:
         """X as `_model()` takes it."""
         return self._checked(X, reset=False)
+
+    def _session_for(self, model: Clustering, X: Any) -> AbstractContextManager[Session]:
+        """Of checked rows. Only the model knows which of a place's columns is the latitude."""
+        if model.metric not in SPHERES:
+            return self._session(X)
+        backend = self.backend if device_holding(X) is None else "auto"
+        return model._session(X, backend, self.memory_limit)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         return self._keep(self._fitted(self._checked(X, reset=True), sample_weight))
@@ -128,31 +142,31 @@ class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estim
         return self.fit(X, sample_weight=sample_weight)._distances(X)
 
     def predict(self, X: Any) -> Any:
-        labeller, X = self._model()._labeller(), self._new_rows(X)
-        with self._session(X) as session:
-            return labeller.labels(session)
+        model, X = self._model(), self._new_rows(X)
+        with self._session_for(model, X) as session:
+            return model._labeller().labels(session)
 
     def nearest(self, X: Any, count: int = 1) -> tuple[Any, Any]:
         """Each row's `count` nearest centres, in order: n x count distances and indices."""
-        labeller, X = self._model()._labeller(), self._new_rows(X)
-        with self._session(X) as session:
-            return nearest.centers(labeller, session, count)
+        model, X = self._model(), self._new_rows(X)
+        with self._session_for(model, X) as session:
+            return nearest.centers(model._labeller(), session, count)
 
     def transform(self, X: Any) -> Any:
         return self._distances(X)
 
     def _distances(self, X: Any) -> Any:
         """`transform`, before `set_output` wraps it."""
-        labeller, X = self._model()._labeller(), self._new_rows(X)
-        with self._session(X) as session:
-            return labeller.distances(session)
+        model, X = self._model(), self._new_rows(X)
+        with self._session_for(model, X) as session:
+            return model._labeller().distances(session)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The inertia of X, negated."""
-        labeller, X = self._model()._labeller(), self._new_rows(X)
+        model, X = self._model(), self._new_rows(X)
         weights = self._weights(sample_weight, X)
-        with self._session(X) as session:
-            return -labeller.inertia(session, weights)
+        with self._session_for(model, X) as session:
+            return -model._labeller().inertia(session, weights)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

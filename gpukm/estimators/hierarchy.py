@@ -16,9 +16,9 @@ class AgglomerativeClustering(RowsEstimator):
     """scikit-learn's class, without `connectivity` and `memory`, and with `predict`.
 
     `result_` is the `Hierarchy`, which cuts the tree again without a new fit. `metric` is
-    "euclidean", "manhattan", "cosine", "haversine" or "precomputed"; or, for an n x n table, any
-    other of `pairwise_distances`, or a function that takes X and returns that table. The whole tree
-    is always computed.
+    "euclidean", "manhattan", "cosine", "haversine", "haversine-km" or "precomputed"; or, for an
+    n x n table, any other of `pairwise_distances`, or a function that takes X and returns that
+    table. The whole tree is always computed.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -90,7 +90,9 @@ class AgglomerativeClustering(RowsEstimator):
         checks.flag("compute_distances", self.compute_distances)
         checks.one_of("linkage", self.linkage, LINKAGES)
         if self.linkage == "ward" and self._own_metric() not in LINKAGES["ward"]:
-            raise ValueError(f"ward linkage takes only Euclidean distances, not {self.metric!r}")
+            raise ValueError(
+                f"ward linkage takes only Euclidean or haversine distances, not {self.metric!r}"
+            )
 
     def _own_metric(self) -> str | None:
         metric = super()._own_metric()

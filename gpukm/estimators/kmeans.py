@@ -16,7 +16,8 @@ from gpukm.methods.multilevel.method import SPLITTING
 class KMeans(CentroidEstimator):
     """scikit-learn's `KMeans`. `algorithm` may also be "fekm", "multilevel", "project",
     "sparsify" or "balanced", whose own options go in `method_options`; "elkan" is "lloyd", which
-    prunes. For "multilevel", the default `init` stands for that method's own start."""
+    prunes. For "multilevel", the default `init` stands for that method's own start. `metric` is
+    "euclidean" or "cosine"; or for a latitude and a longitude, "haversine" or "haversine-km"."""
 
     __module__ = "gpukm"  # pickles name the public path
     _method = "lloyd"

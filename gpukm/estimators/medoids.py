@@ -40,7 +40,8 @@ class KMedoids(CentroidEstimator):
 
     `method` is "fasterpam", "pam" or "alternate". `init` is a seeding's name, "k-medoids++",
     "heuristic", "build", k x d centres or k row numbers. `metric` is "manhattan", "euclidean",
-    "cosine" or "precomputed"; or, for an n x n table, any other of `pairwise_distances`.
+    "cosine", "haversine", "haversine-km" or "precomputed"; or, for an n x n table, any other of
+    `pairwise_distances`.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -102,7 +103,7 @@ class KMedoids(CentroidEstimator):
         self, X: Any, sample_weight: Any, has_centers: bool, overrides: dict[str, Any]
     ) -> None:
         """For a metric without a kernel. `result_` is then that of the precomputed distances."""
-        metric = PairwiseMetric.fitted(self.metric, X, self._is_longitude_first())
+        metric = PairwiseMetric.fitted(self.metric, X, longitude_first=False)
         if has_centers:
             overrides["init"] = metric.rows_nearest(X, checked_centers(self.init, "init"))
         elif callable(init := self.init):
@@ -116,7 +117,6 @@ class KMedoids(CentroidEstimator):
         result = self._fitted(table, sample_weight, **overrides)
         self._keep(result)
         self.result_, self._metric_options = result, metric.options
-        self._longitude_first = metric.longitude_first
         self.cluster_centers_ = metric.rows(X, result.medoid_indices)
         self.n_features_in_ = X.shape[1]
 
@@ -136,9 +136,5 @@ class KMedoids(CentroidEstimator):
         X = super()._new_rows(X)
         if own_metric(self.metric):
             return X
-        metric = PairwiseMetric(
-            self.metric,
-            getattr(self, "_metric_options", {}),
-            longitude_first=getattr(self, "_longitude_first", False),
-        )
+        metric = PairwiseMetric(self.metric, getattr(self, "_metric_options", {}))
         return metric.between(X, checked_centers(self.cluster_centers_, "the centres"))

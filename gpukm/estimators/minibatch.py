@@ -16,14 +16,15 @@ from gpukm.estimators.centroid import (
 )
 from gpukm.methods.kmeans.minibatch import Tuning, batches_per_round
 from gpukm.methods.kmeans.partial_fit import Past, partial_fit
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.options import PRIVATE
 from gpukm.run import Run
 
 
 class MiniBatchKMeans(CentroidEstimator):
-    """scikit-learn's `MiniBatchKMeans`, with `metric="cosine"` too. `max_iter` and `n_iter_` count
-    rounds of at least eight batches, and `n_steps_` the batches."""
+    """scikit-learn's `MiniBatchKMeans`, with the metrics of `KMeans`. `max_iter` and `n_iter_`
+    count rounds of at least eight batches, and `n_steps_` the batches."""
 
     __module__ = "gpukm"  # pickles name the public path
     _method = "minibatch"
@@ -123,6 +124,8 @@ class MiniBatchKMeans(CentroidEstimator):
             labels = on_host(result.labels, "labels")
             n, masses = len(labels), np.bincount(labels, weights, k).astype(np.float64)
         mean_cosine = 1 - result.inertia / masses.sum() if self.metric == "cosine" else 1
+        if sphere := SPHERES.get(self.metric):
+            mean_cosine = 1 - result.inertia / (2 * sphere.squared_radius * masses.sum())
         self._past = tuple(Past.of(masses, max(mean_cosine, 0)))  # pickles name no private class
         self.n_steps_ = result.n_iter * batches_per_round(int(k), min(int(self.batch_size), n))
         return self._keep(result)
@@ -141,7 +144,7 @@ class MiniBatchKMeans(CentroidEstimator):
         if not first and hasattr(self, "_past") and len(self._past[0]) == k:
             past = Past(*self._past)
         key = Run(self._random_state()).rng("reassignment", steps)
-        with self._session(X) as session:
+        with self._session_for(model, X) as session:
             result, past = partial_fit(model, past, session, weights, tuning, key)
             result = replace(result, backend=session.backend_name)
         self._past, self.n_steps_ = tuple(past), steps + 1

@@ -19,7 +19,6 @@ from gpukm.methods.centroid.probes import check_probes
 from gpukm.neighbor_graph import as_graph, check_ranks, knn
 from gpukm.neighbors.knn import Neighbors
 from gpukm.neighbors.precomputed import PrecomputedIndex, check_distances
-from gpukm.sources.arrays import ArraySource
 
 _MODES = "distance", "connectivity"
 _MOST_TABLE_BYTES = 1 << 27  # of the distances that scikit-learn computes at a time
@@ -134,11 +133,8 @@ class KNeighborsTransformer(
         check_ranks(name, with_itself, self.n_samples_fit_)
         if self._pairwise is not None:
             return self._nearest_in_tables(self._pairwise, queries, count)
-        X = self.X_fit_
-        if self._is_longitude_first():  # scikit-learn's check has taken the names away
-            named = ArraySource(X, "X")
-            named.columns = tuple(self.feature_names_in_)
-            X, queries = named, named if queries is X else queries
+        X = self._for_fit(self.X_fit_)
+        queries = X if queries is self.X_fit_ else queries
         return knn(
             X,
             count,

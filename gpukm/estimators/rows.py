@@ -10,7 +10,6 @@ from gpukm.api import fit
 from gpukm.estimators.base import CheckedEstimator, Estimator
 from gpukm.estimators.pairwise import PairwiseMetric, own_metric
 from gpukm.methods import METHODS
-from gpukm.sources.arrays import ArraySource
 
 
 class MetricEstimator(CheckedEstimator):
@@ -67,14 +66,10 @@ class RowsEstimator(MetricEstimator, Estimator):
 
     def _fit_checked(self, X: Any, **options: Any) -> None:
         """Sets `result_`, `labels_` and what scikit-learn expects to know of X."""
-        metric, pairwise = self._own_metric(), None
-        if metric is None:
-            pairwise = self._pairwise_metric(X)
-        elif self._is_longitude_first():  # scikit-learn's check has taken the names away
-            X = ArraySource(X, "X")
-            X.columns = tuple(self.feature_names_in_)
+        metric = self._own_metric()
+        pairwise = self._pairwise_metric(X) if metric is None else None
         result: Any = fit(
-            X if pairwise is None else pairwise.table(X, self.memory_limit),
+            self._for_fit(X) if pairwise is None else pairwise.table(X, self.memory_limit),
             method=self._method,
             metric=metric or "precomputed",
             backend=self.backend,

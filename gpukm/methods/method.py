@@ -33,6 +33,11 @@ class Method:
 
     metric: str
 
+    @property
+    def fits_unit_vectors(self) -> bool:
+        """Whether X holds places, which `data` must give as n x 3 unit vectors."""
+        return False
+
     def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
         """The method, with any option that holds rows or row numbers converted as X has been."""
         return self

@@ -4,9 +4,12 @@ Private objects among those are read only as holders of values, as their classes
 """
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+
+from gpukm.data.preprocessing.transform import Preprocessing
 
 _ARRAYS = """
     labels centers sketch_labels medoid_indices core_indices probabilities outlier_scores
@@ -60,7 +63,19 @@ def estimator_state(state: dict[str, Any]) -> dict[str, Any]:
         state["_pairwise"] = vars(pairwise)
     if (masses := state.pop("_masses", None)) is not None:
         state |= _minibatch_progress(state, masses)
+    is_of_table = {"medoid_indices_", "result_"} <= state.keys() and state[
+        "result_"
+    ].metric == "precomputed"
+    if is_of_table and state["metric"] == "haversine":
+        state["result_"] = _medoids_as_places(state)
     return state
+
+
+def _medoids_as_places(state: dict[str, Any]) -> Any:
+    """`KMedoids` used to fit a table of scikit-learn's haversine distances."""
+    swap = Preprocessing(longitude_first=True) if state.pop("_longitude_first", False) else None
+    centers = state["cluster_centers_"]
+    return replace(state["result_"], metric="haversine", centers=centers, _preprocessing=swap)
 
 
 def _minibatch_progress(state: dict[str, Any], masses: Any) -> dict[str, Any]:

@@ -6,15 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.data import sphere
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import on_host
+from gpukm.data.places import on_host_and_dense
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session
-from gpukm.metrics import measure_of
+from gpukm.metrics import SPHERES, measure_of
 from gpukm.models import nearest
 from gpukm.models.centers import as_centers, checked_centers, checked_medoids
 from gpukm.models.labelling import Labeller
 from gpukm.models.model import Model, stored_value
+from gpukm.models.places import PlaceLabeller
 from gpukm.models.scaled_centers import ScaledCenters
 from gpukm.run.state import Iteration, history_from_json, history_to_json
 from gpukm.sources.source import Source
@@ -25,12 +28,14 @@ class Clustering(Model):
     """A fitted model. Its arrays are CuPy's if the data was on a GPU, and NumPy's otherwise.
 
     Attributes:
-        centers: k x d; float64 for float64 data, and otherwise float32. In X's own units.
+        centers: k x d; float64 for float64 data and for places, and otherwise float32. In X's own
+            units.
         labels: Each row's nearest centre, ties to the lowest index, as int32; equal to
             `predict(X)`, but for method "balanced" and without `exact_labels`. A Dask array for
             Dask data. A row that `missing="drop"` left out has -1.
         inertia: The weighted sum of the rows' costs: squared distances for Euclidean k-means,
-            and otherwise the metric's own distances. With `scale`, in the scaled units.
+            squared chords for k-means of places, and otherwise the metric's own distances. With
+            `scale`, in the scaled units.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
         converged: Whether the centres settled, rather than the iteration limit being reached.
         n_passes: How often all of X was read, the first check and the last labelling included.
@@ -143,10 +148,12 @@ class Clustering(Model):
         return {"distance": self.distance_to_center(X, labels, **running)}
 
     def _load(self, session: Session) -> Dataset:
-        return self._labeller().load(session)
+        """Places stay latitudes and longitudes, as they are described and drawn."""
+        return super()._load(session) if self.metric in SPHERES else self._labeller().load(session)
 
     def _as_compared(self, centers: HostArray, data: Dataset) -> HostArray:
-        return self._labeller().centers_for(data)
+        labeller = self._labeller()
+        return labeller.centers if self.metric in SPHERES else labeller.centers_for(data)
 
     @property
     def _least_label(self) -> int:
@@ -157,24 +164,41 @@ class Clustering(Model):
         return self._labeller().centers.dtype
 
     def _of_given_rows(self, preprocessing: Preprocessing, session: Session) -> Self:
-        if preprocessing.is_default:
+        if preprocessing.is_default and self.metric not in SPHERES:
             return self
         model, medoids = super()._of_given_rows(preprocessing, session), None
         if self.medoid_indices is not None:
             medoids = on_host(self.medoid_indices, "medoid_indices")
             medoids = medoids if session.dropped is None else session.dropped.among_all(medoids)
             model = replace(model, medoid_indices=session.output(medoids))
+        if self.metric in SPHERES:
+            return model._on_the_map(medoids, session)
         if preprocessing.scale is None:
             return model
         scaled = on_host(self.centers, "the centres")
         if medoids is None:
             centers = preprocessing.unscaled(scaled)
         else:  # the rows themselves, without the rounding of scaling them and back
-            rows = _rows_at(medoids, session.given_source, session)
+            rows = _rows_at(medoids, session.given_source)
             centers = preprocessing.filled(rows).astype(scaled.dtype)
             model = replace(model, n_passes=self.n_passes + 1)
         both = ScaledCenters(scaled, centers.copy())
         return replace(model, centers=session.output(centers), _scaled_centers=both)
+
+    def _on_the_map(self, medoids: HostArray | None, session: Session) -> Self:
+        """Converts a model of unit vectors to places, and to the metric's unit of length."""
+        if medoids is None:
+            centers = self._places_of(on_host(self.centers, "the centres"))
+        else:
+            centers = _rows_at(medoids, session.given_source)
+        unit, n_passes = SPHERES[self.metric].squared_radius, self.n_passes + (medoids is not None)
+        history = tuple(replace(step, shift=step.shift * unit) for step in self.history)
+        return replace(self, centers=session.output(centers), history=history, n_passes=n_passes)
+
+    def _places_of(self, vectors: HostArray) -> HostArray:
+        """In X's order of columns."""
+        places = sphere.places_of(vectors, self.metric)
+        return places[:, ::-1].copy() if self._longitude_first else places
 
     def _labeller(self) -> Labeller:
         """With the centres as they are now. One that a user has set to NaN gets no row."""
@@ -185,6 +209,9 @@ class Clustering(Model):
         if self.metric == "precomputed":
             precomputed = checked_medoids(self.medoid_indices, "medoid_indices", *centers.shape)
         measure = measure_of(self.metric, squared=not medoids)
+        if self.metric in SPHERES:
+            places = centers[:, :: -1 if self._longitude_first else 1].astype(np.float64)
+            return PlaceLabeller(places, measure, self.columns, medoids, None, self.metric)
         return Labeller(centers, measure, self.columns, medoids, precomputed)
 
     def _summary(self) -> dict[str, Any]:
@@ -218,6 +245,8 @@ class Clustering(Model):
         if self.centers is None or self.centers.dtype.kind != "f":
             raise ValueError("its centres are not a table of finite numbers")
         k, d = checked_centers(self.centers, "the centres").shape
+        if self.metric in SPHERES:
+            sphere.unit_vectors(self._labeller().centers, self.metric, "centre {}".format)
         if self.columns is not None and len(self.columns) != d:
             raise ValueError(f"it names {len(self.columns)} columns, but its centres have {d}")
         if self._preprocessing is not None:
@@ -247,11 +276,11 @@ class Clustering(Model):
             checked_medoids(self.medoid_indices, "medoid_indices", k, n)
 
 
-def _rows_at(positions: HostArray, source: Source, session: Session) -> HostArray:
+def _rows_at(positions: HostArray, source: Source) -> HostArray:
     rows, start = np.empty((len(positions), source.shape[1])), 0
     for piece in source.pieces(source.scan_rows):
         if (inside := (start <= positions) & (positions < start + piece.shape[0])).any():
-            rows[inside] = session.backend.to_host(piece)[positions[inside] - start]
+            rows[inside] = on_host_and_dense(piece)[positions[inside] - start]
         start += piece.shape[0]
     return rows
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpukm.backends.protocol import Array, Block, HostArray, Measure
+from gpukm.backends.protocol import Array, Backend, Block, HostArray, Measure
 from gpukm.data import cosine
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
@@ -38,6 +38,10 @@ class Labeller:
     def distance_measure(self) -> Measure:
         """k-means minimises squared distances, but reports plain ones."""
         return Measure.EUCLIDEAN if self.measure == Measure.SQUARED else self.measure
+
+    def reported(self, backend: Backend, distances: Array) -> Array:
+        """From the `distance_measure` to the metric's units. It may overwrite the `distances`."""
+        return distances
 
     def labels(self, session: Session) -> Any:
         data = self.load(session)
@@ -73,10 +77,13 @@ class Labeller:
             raise ValueError(
                 "precomputed distances must be dense: a missing entry would count as 0"
             )
-        # Rows are widened to float64 centres, as rounding the centres would change the distances.
-        dtype = self.centers.dtype if self.centers.dtype == np.float64 else source.dtype
         needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=row_bytes, k=k, rereads=rereads)
-        data = Dataset.load(session, needs, weights, dtype)
+        return self._loaded(session, needs, weights)
+
+    def _loaded(self, session: Session, needs: MemoryNeeds, weights: HostArray | None) -> Dataset:
+        # Rows are widened to float64 centres, as rounding the centres would change the distances.
+        dtype = self.centers.dtype if self.centers.dtype == np.float64 else session.source.dtype
+        data, k = Dataset.load(session, needs, weights, dtype), len(self.centers)
         return cosine.normalized(data, k, keep=False) if self.measure == Measure.COSINE else data
 
     def centers_for(self, data: Dataset) -> HostArray:
@@ -127,22 +134,26 @@ class Labeller:
         if len(self.zero_centers):
             distances = local.backend.to_host(distances)
             distances[:, self.zero_centers] = 1
-        return distances
+        return self.reported(local.backend, distances)
 
     def _cost_and_weight(
         self, local: LocalData, block: Block, centers: Array
     ) -> tuple[Fraction, Fraction]:
         backend = local.backend
+        weight = Fraction(len(block)) if block.weights is None else backend.total(block.weights)
         if len(self.zero_centers):
             costs = backend.to_device(self._labels_and_costs(local, block, centers)[1])
         elif self.precomputed is None:
             labels = self._nearest(local, block, centers)
-            costs = backend.costs(block.rows, centers, labels, self.measure)
+            return self._total(backend, block, centers, labels), weight
         else:
             least = self.block_distances(local, block, centers).min(axis=1)
             costs = backend.to_device(least, np.float64)
-        weight = Fraction(len(block)) if block.weights is None else backend.total(block.weights)
         return backend.total(costs, block.weights), weight
+
+    def _total(self, backend: Backend, block: Block, centers: Array, labels: Array) -> Fraction:
+        costs = backend.costs(block.rows, centers, labels, self.measure)
+        return backend.total(costs, block.weights)
 
 
 def check_room_for(data: Dataset, like: HostArray, advice: str, what: str = "distances") -> None:

@@ -13,7 +13,7 @@ from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 _ANY_PAIR = "euclidean", "cosine", "manhattan", "precomputed"
 LINKAGES = {  # and the metrics that each takes
-    "ward": ("euclidean", "precomputed"),
+    "ward": ("euclidean", "precomputed", *SPHERES),
     "single": (*_ANY_PAIR, *SPHERES),
     "average": _ANY_PAIR,
     "complete": (*_ANY_PAIR, *SPHERES),

@@ -65,7 +65,8 @@ def _nearest(
         return _least(labeller.block_distances(local, block, centers), count)
     checked_extent(local, block)
     if not len(zero):
-        return backend.k_nearest(block.rows, centers, count, measure, dtype=centers.dtype)
+        near, order = backend.k_nearest(block.rows, centers, count, measure, dtype=centers.dtype)
+        return labeller.reported(backend, near), order
     # A cosine centre of zeros is at distance 1 from every row, and first for a row of zeros.
     indices = np.tile(zero[:count], (len(block), 1))
     distances, keys = np.ones(indices.shape), np.ones(indices.shape)
@@ -98,7 +99,7 @@ def _own(
         return labeller.block_distances(local, block, centers)[np.arange(len(own)), own]
     checked_extent(local, block)
     costs = backend.costs(block.rows, centers, backend.to_device(own), labeller.distance_measure)
-    distances = backend.to_host(costs).astype(centers.dtype)
+    distances = backend.to_host(labeller.reported(backend, costs)).astype(centers.dtype)
     if labeller.measure == Measure.COSINE:
         distances[(host_weights(backend, block) == 0) | np.isin(own, labeller.zero_centers)] = 1
     distances[labels[block.span] < 0] = np.nan

@@ -16,11 +16,12 @@ from gpukm.backends.protocol import (
     Rows,
     center_dtype,
 )
+from gpukm.data import sphere
 from gpukm.data.budget import DataShape
 from gpukm.data.cosine import is_nonzero
 from gpukm.data.dataset import Dataset
 from gpukm.metrics import METRICS, SPHERES
-from gpukm.neighbors import precomputed, sphere
+from gpukm.neighbors import precomputed
 
 SPACE_METRICS = "euclidean", "cosine", "manhattan", *SPHERES, "precomputed"
 ORTHOGONAL = 2.0  # the reference distance of unit rows whose cosine distance is 1

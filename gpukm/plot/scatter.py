@@ -134,10 +134,12 @@ def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: A
     figure = figure_for(figure, 7, 5.5)
     axes, noise = figure.subplots(), labels < 0
     if model.metric in SPHERES:
-        _draw_as_map(axes, points, SPHERES[model.metric].half_turn)
+        _draw_as_map(axes, points, marks, SPHERES[model.metric].half_turn)
     elif model.metric == "cosine" and d > 1:  # so that angles are true
         axes.set_aspect("equal", adjustable="datalim")
-    if k <= _MOST_CROSSED and (model._own_centers is None or model.metric != "euclidean"):
+    if k <= _MOST_CROSSED and (
+        model._own_centers is None or model.metric not in ("euclidean", *SPHERES)
+    ):
         _move_onto_clusters(marks, numbers, points, labels)
     colours = cluster_colours(model, labels[~noise])
     axes.scatter(*points[~noise].T, s=6, c=colours, alpha=0.6, linewidths=0)
@@ -158,7 +160,7 @@ def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: A
     return Scatter(figure, axes, scaling.offsets, basis / scaling.divisors[:, None])
 
 
-def _draw_as_map(axes: Any, points: HostArray, half_turn: float) -> None:
+def _draw_as_map(axes: Any, points: HostArray, marks: HostArray, half_turn: float) -> None:
     """In true proportions at the middle latitude. Across the date line, longitudes run on."""
     longitudes, latitudes = points.T
     turn = 2 * half_turn
@@ -168,6 +170,8 @@ def _draw_as_map(axes: Any, points: HostArray, half_turn: float) -> None:
         west = around[(gaps.argmax() + 1) % len(around)]
         longitudes[:] = west + (longitudes % turn - west) % turn
         axes.xaxis.set_major_formatter(lambda x, _: f"{(x + half_turn) % turn - half_turn:g}")
+    # Each mark goes by whole turns to where the points are.
+    marks[:, 0] -= turn * np.rint((marks[:, 0] - (longitudes.min() + longitudes.max()) / 2) / turn)
     middle = (latitudes.min() + latitudes.max()) / 2 * math.pi / half_turn
     axes.set_aspect(1 / max(math.cos(middle), 1 / _MOST_STRETCH), adjustable="datalim")
 

@@ -21,6 +21,7 @@ class Monitor:
     def __init__(self, callback: Callable[[Iteration], object] | None = None) -> None:
         self.stopped = False  # the callback has returned True
         self.to_original_units: Callable[[HostArray], HostArray] | None = None  # if X is scaled
+        self.shift_unit = 1.0  # what users are shown for a shift of 1
         self._callback = callback
         self._checkpoint: Checkpoint | None = None
         self._bar: Bar | None = None
@@ -54,11 +55,12 @@ class Monitor:
         """The loop has done one or more iterations."""
         if self._checkpoint:
             self._checkpoint.record(state)
+        last = replace(state.history[-1], shift=state.history[-1].shift * self.shift_unit)
         if self._bar:
-            self._bar.show_iteration(state.history[-1])
+            self._bar.show_iteration(last)
         if self._callback:
             centers = (self.to_original_units or np.ndarray.copy)(state.centers)
-            answer = self._callback(replace(state.history[-1], centers=centers))
+            answer = self._callback(replace(last, centers=centers))
             self.stopped = isinstance(answer, bool | np.bool_) and bool(answer)
 
     def checkpoint(

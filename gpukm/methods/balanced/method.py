@@ -24,6 +24,7 @@ from gpukm.methods.centroid.problem import Problem, better, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.centroid.step import LloydStep
 from gpukm.methods.option import option
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
@@ -37,7 +38,7 @@ class Balanced(CentroidMethod):
     """k-means with limits on the clusters' sizes, so that `labels` may differ from `predict`."""
 
     name = "balanced"
-    metrics = "euclidean", "cosine"
+    metrics = "euclidean", "cosine", *SPHERES
 
     size_min: int | None = option(
         "The fewest rows in a cluster, whatever they weigh. With neither limit, sizes are equal.",

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends.protocol import HostArray, Measure, center_dtype
+from gpukm.data import sphere
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
@@ -19,7 +20,7 @@ from gpukm.methods.centroid.seeding import SEEDINGS, seeding_bytes
 from gpukm.methods.centroid.seeding_plan import few_rows
 from gpukm.methods.method import Method
 from gpukm.methods.option import option
-from gpukm.metrics import measure_of
+from gpukm.metrics import SPHERES, measure_of
 from gpukm.models.clustering import Clustering
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.source import Source
@@ -65,6 +66,16 @@ class CentroidMethod(Method):
         return measure_of(self.metric, squared=True)
 
     @property
+    def fits_unit_vectors(self) -> bool:
+        return self.metric in SPHERES
+
+    def labelling_centers(self, centers: HostArray) -> HostArray:
+        """The fit's centres as `predict` will have them. A model stores places, which rounds."""
+        if not self.fits_unit_vectors:
+            return centers
+        return sphere.unit_vectors(sphere.places_of(centers, self.metric), self.metric)
+
+    @property
     def needs_sample(self) -> bool:
         """Whether the first pass gathers a uniform sample of the rows."""
         return self.improve or (isinstance(self.init, str) and not self.seeds_from_all_rows)
@@ -74,11 +85,12 @@ class CentroidMethod(Method):
         return isinstance(self.init, str) and self.init == "k-means++"
 
     def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
-        if isinstance(self.init, str) or preprocessing.offsets is None:
+        offsets, is_swapped = preprocessing.offsets, preprocessing.longitude_first
+        if isinstance(self.init, str) or (offsets is None and not is_swapped):
             return self
         centers = on_host(self.init, "init")
-        if centers.shape[1:] != preprocessing.offsets.shape:  # `checked_against` refuses it
-            return self
+        if centers.shape[1:] != ((2,) if offsets is None else offsets.shape):
+            return self  # `checked_against` refuses it
         return replace(self, init=preprocessing.scaled(centers, np.dtype(np.float64)))
 
     def checked_against(self, source: Source) -> Self:
@@ -88,7 +100,7 @@ class CentroidMethod(Method):
         return self if isinstance(self.init, str) else replace(self, init=self._start(source))
 
     def _start(self, source: Source) -> HostArray:
-        shape = self.k, source.shape[1]
+        shape = self.k, 2 if self.fits_unit_vectors else source.shape[1]
         with np.errstate(over="ignore"):
             centers = on_host(self.init, "init").astype(center_dtype(source.dtype), order="C")
         if centers.shape != shape:
@@ -98,6 +110,8 @@ class CentroidMethod(Method):
             raise ValueError(f"row {row} of init has {centers[row, column]:g} in column {column}")
         if self.metric == "cosine" and not (nonzero := centers.any(axis=1)).all():
             raise ValueError(f"row {nonzero.argmin()} of init is zero, so it has no direction")
+        if self.fits_unit_vectors:
+            return sphere.unit_vectors(centers, self.metric, "row {} of init".format)
         return centers
 
     def memory(self, shape: DataShape) -> MemoryNeeds:

@@ -17,6 +17,7 @@ from gpukm.methods.centroid.labels import Labels, Objective
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.seeding_plan import few_rows
 from gpukm.models.clustering import Clustering
+from gpukm.models.places import squared_chords
 from gpukm.models.warning import empty_clusters_warning
 from gpukm.run import Run
 from gpukm.run.state import FitState
@@ -76,7 +77,7 @@ class Problem:
         sampled = method.needs_sample or few
         sizes = sample_rows(*data.shape, method.k) if sampled else 0, second_sample
         samples = [draw_sample(data, run, size, index) for index, size in enumerate(sizes) if size]
-        spherical = method.measure == Measure.COSINE
+        spherical = method.metric == "cosine"
         if spherical:
             data = cosine.normalized(data, method.k)
         count = min(method.n_init, MOST_STARTS) if ahead and not few else 0
@@ -108,7 +109,7 @@ class Problem:
 
     def solution(self, labels: Parts[Labels], state: FitState) -> Solution:
         """The last pass: label every row by the final centres, and add up what that costs."""
-        inertia, final = inertia_and_labels(labels, state.centers)
+        inertia, final = inertia_and_labels(labels, self.method.labelling_centers(state.centers))
         if self.objective.measure == Measure.COSINE:
             inertia += cosine.cost_of_zero_rows(self.data, self.stats.weight)
         return Solution(state, inertia, final)
@@ -124,11 +125,14 @@ def clustering(method: CentroidMethod, data: Dataset, best: Solution | None) -> 
             empty_clusters_warning(),
             stacklevel=4,  # the caller of gpukm.fit
         )
+    inertia = best.inertia
+    if method.fits_unit_vectors and method.measure == Measure.COSINE:
+        inertia = squared_chords(inertia, method.metric)
     return method.result(
         data,
         centers=best.state.centers,
         labels=best.labels,
-        inertia=float(best.inertia),
+        inertia=float(inertia),
         n_iter=len(best.state.history),
         converged=bool(best.state.converged),
         history=best.state.history,

@@ -27,6 +27,7 @@ from gpukm.methods.centroid.starts import starts
 from gpukm.methods.centroid.step import LloydStep, LocalStep
 from gpukm.methods.fekm.anchors import Anchors, PassResult, anchored_pass, drifts
 from gpukm.methods.option import option
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.monitor import Monitor
@@ -47,7 +48,7 @@ class Fekm(CentroidMethod):
     """Exact k-means, with the bits of "lloyd", in fewer reads of X."""
 
     name = "fekm"
-    metrics = "euclidean", "cosine"
+    metrics = "euclidean", "cosine", *SPHERES
     takes_sparse = False
     center_value_bytes = 192
 

@@ -8,6 +8,7 @@ import numpy as np
 from gpukm.backends.protocol import Backend
 from gpukm.data.budget import DataShape, MemoryNeeds, least_budget
 from gpukm.data.dataset import Dataset
+from gpukm.metrics import SPHERES
 from gpukm.neighbors.space import compared_bytes
 from gpukm.neighbors.spanning_tree import tree_bytes
 
@@ -19,11 +20,15 @@ _WITHOUT_TABLE = (
 
 
 def uses_means(linkage: str, metric: str) -> bool:
-    return (linkage, metric) in (("ward", "euclidean"), ("average", "cosine"))
+    return (
+        metric != "precomputed" if linkage == "ward" else (linkage, metric) == ("average", "cosine")
+    )
 
 
 def screened_type(dtype: np.dtype[Any], metric: str) -> np.dtype[Any]:
-    """The type in which means are screened. Unit vectors have one scale, so float32 suffices."""
+    """The type in which means are screened. Directions have one scale, so float32 suffices."""
+    if metric in SPHERES:  # in float32, it could not tell one street from the next
+        return np.dtype(np.float64)
     return np.dtype(np.float32) if metric == "cosine" else dtype
 
 
@@ -56,7 +61,8 @@ def _linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool
         shape = shape._replace(row_bytes=shape.row_bytes * 8 // shape.dtype.itemsize)
     row_bytes += compared_bytes(shape, metric)
     if uses_means(linkage, metric):
-        means = partial(_means_bytes, shape.d + 1, screened_type(shape.dtype, metric))
+        d = 3 if metric in SPHERES else shape.d
+        means = partial(_means_bytes, d + 1, screened_type(shape.dtype, metric))
         return MemoryNeeds(row_bytes=row_bytes, backend_row_bytes=means)
     row_bytes += shape.row_bytes  # the distinct rows
     if linkage == "single":

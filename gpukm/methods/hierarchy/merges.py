@@ -10,7 +10,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.methods.hierarchy.memory import check_table, screened_type, uses_means
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.methods.hierarchy.ties import prefers_table
-from gpukm.metrics import METRICS
+from gpukm.metrics import METRICS, SPHERES
 from gpukm.neighbors.core import OnStage
 from gpukm.neighbors.distinct import Distinct, distinct_rows
 from gpukm.neighbors.precomputed import differs_by_rounding
@@ -63,7 +63,7 @@ def _reducible_merges(
     edges, heights = np.stack([lower[1:], np.arange(1, n)], axis=1, dtype=np.int32), costs[1:]
     host.sort_edges(edges, heights)
     if linkage == "ward":
-        heights = np.sqrt(heights)
+        heights = np.sqrt(heights) * (SPHERES[metric].radius if metric in SPHERES else 1)
     elif linkage == "complete" or metric == "cosine":
         heights = heights if metric == "precomputed" else reported(heights, metric)
     return edges, np.maximum.accumulate(heights)  # rounding may leave angles out of order

@@ -8,6 +8,7 @@ from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, better, clustering
 from gpukm.methods.centroid.starts import starts
 from gpukm.methods.centroid.step import kmeans_step
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState
@@ -18,7 +19,7 @@ class Lloyd(CentroidMethod):
     """Exact k-means."""
 
     name = "lloyd"
-    metrics = "euclidean", "cosine"
+    metrics = "euclidean", "cosine", *SPHERES
 
     def fit(self, data: Dataset, run: Run) -> Clustering:
         problem, best = Problem.of(self, data, run), None

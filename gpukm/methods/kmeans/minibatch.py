@@ -33,6 +33,7 @@ from gpukm.methods.centroid.starts import starts
 from gpukm.methods.centroid.step import LloydStep
 from gpukm.methods.kmeans.reassignment import USUAL_RATIO, drawn_rows, light_centers
 from gpukm.methods.option import option
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState, Iteration
@@ -65,7 +66,7 @@ class MiniBatch(CentroidMethod):
     """Approximate k-means from random batches of rows."""
 
     name = "minibatch"
-    metrics = "euclidean", "cosine"
+    metrics = "euclidean", "cosine", *SPHERES
     runs_on_cluster = False
     center_value_bytes = 128
     checkpoint_value_bytes = 32  # a checkpoint also holds the running sums

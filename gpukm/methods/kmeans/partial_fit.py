@@ -1,6 +1,7 @@
 """One more batch for a fitted model: the step behind `MiniBatchKMeans.partial_fit`."""
 
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from gpukm.methods.centroid.problem import inertia_and_labels
 from gpukm.methods.kmeans.batch_means import cluster_means
 from gpukm.methods.kmeans.minibatch import Tuning
 from gpukm.methods.kmeans.reassignment import USUAL_RATIO, drawn_rows, light_centers
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
+from gpukm.models.places import squared_chords
 
 _MISSED_ROWS = 10  # a centre is unused once it got no row in enough batches to expect this many
 
@@ -25,7 +28,7 @@ class Past(NamedTuple):
     """What each centre remembers of the batches so far."""
 
     masses: HostArray  # the total weight of its rows
-    lengths: HostArray  # its rows' mean = the centre x this length, which is 1 except for cosine
+    lengths: HostArray  # its rows' mean = the centre x this length, which is 1 except on a sphere
     waits: HostArray  # how many more rows may go to other centres before it counts as unused
 
     @classmethod
@@ -70,14 +73,19 @@ def partial_fit(
     past = Past(masses, lengths, waits)
     _reassign(data, centers, past, tuning.reassignment_ratio, key)
 
-    labels = None
+    labels, shown = None, centers
+    if model.metric in SPHERES:  # the rows are labelled by the places that the model keeps
+        shown = model._places_of(centers)
+        centers = replace(model, centers=shown)._labeller().centers_for(data)
     if tuning.compute_labels:
         unlabelled = data.parts.map(partial(Labels, objective=objective))
         exact, by_part = inertia_and_labels(unlabelled, centers)
         inertia, labels = float(exact), session.output_rows(by_part)
-    if spherical:
+    if model.metric in SPHERES:
+        inertia = float(squared_chords(Fraction(inertia), model.metric))
+    elif spherical:
         inertia += float(cosine.cost_of_zero_rows(data, stats.weight))
-    return replace(model, centers=session.output(centers), labels=labels, inertia=inertia), past
+    return replace(model, centers=session.output(shown), labels=labels, inertia=inertia), past
 
 
 def _reassign(data: Dataset, centers: HostArray, past: Past, ratio: float, key: int) -> None:

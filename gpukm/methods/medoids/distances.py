@@ -7,6 +7,7 @@ import numpy as np
 from gpukm.backends.fixed_point import Extent
 from gpukm.backends.protocol import Array, Backend, HostArray, Measure, Rows, center_dtype
 from gpukm.backends.spans import spans
+from gpukm.data import sphere
 from gpukm.methods.centroid.scaled_distances import ScaledDistances
 
 _MOST_VALUES = 1 << 21  # distances worked on at once
@@ -51,6 +52,21 @@ class RowDistances:
         """Tables [row, medoid] for these ascending rows, a chunk at a time."""
         for span in self.chunks(len(rows), max(len(medoids), self.d * self.symmetric)):
             yield self.between(medoids, self.select(rows[span])).T
+
+
+class ArcDistances(RowDistances):
+    """Great-circle distances between unit vectors, in float32."""
+
+    def __init__(
+        self, backend: Backend, rows: Rows, metric: str, extent: Extent, work_bytes: int
+    ) -> None:
+        super().__init__(backend, rows, Measure.SQUARED, extent, work_bytes)
+        self.dtype, self._metric = np.dtype(np.float32), metric
+
+    def from_points(self, points: Array, selected: Rows) -> HostArray:
+        backend = self._backend
+        table = backend.distances(selected, backend.to_device(points), Measure.SQUARED, self.dtype)
+        return sphere.to_arcs(np.ascontiguousarray(backend.to_host(table).T), self._metric)
 
 
 class PrecomputedDistances(RowDistances):

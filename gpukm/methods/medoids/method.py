@@ -21,7 +21,7 @@ from gpukm.methods.centroid.starts import starts
 from gpukm.methods.medoids.search import MedoidSearch
 from gpukm.methods.medoids.starts import TABLE_STARTS
 from gpukm.methods.option import option
-from gpukm.metrics import measure_of
+from gpukm.metrics import SPHERES, measure_of
 from gpukm.models.centers import checked_medoids
 from gpukm.models.clustering import Clustering
 from gpukm.neighbors.precomputed import warn_if_distances
@@ -38,7 +38,7 @@ class Medoids(CentroidMethod):
     """k-medoids, whose centres are rows of X."""
 
     name = "medoids"
-    metrics = "manhattan", "euclidean", "cosine", "precomputed"
+    metrics = "manhattan", "euclidean", "cosine", *SPHERES, "precomputed"
     streams = runs_on_cluster = False
 
     init: Any = option(
@@ -52,6 +52,9 @@ class Medoids(CentroidMethod):
     @property
     def measure(self) -> Measure:
         return measure_of(self.metric, squared=False)
+
+    def labelling_centers(self, centers: HostArray) -> HostArray:
+        return centers  # the model stores the rows themselves
 
     @property
     def _starts_from_rows(self) -> bool:

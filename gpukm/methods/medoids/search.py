@@ -22,9 +22,10 @@ from gpukm.methods.centroid.problem import Problem, Solution
 from gpukm.methods.centroid.two_nearest import two_nearest
 from gpukm.methods.medoids.alternation import Alternation
 from gpukm.methods.medoids.distance_table import DistanceTable
-from gpukm.methods.medoids.distances import PrecomputedDistances, RowDistances
+from gpukm.methods.medoids.distances import ArcDistances, PrecomputedDistances, RowDistances
 from gpukm.methods.medoids.starts import rows_nearest
 from gpukm.methods.medoids.swaps import BestSwaps, Swaps
+from gpukm.models.places import total_distance
 from gpukm.run.state import FitState, Iteration
 
 ALL_PAIRS_ROWS = 8192
@@ -64,7 +65,10 @@ class MedoidSearch:
         self._all_pairs = self._precomputed or len(self._eligible) <= ALL_PAIRS_ROWS
 
     def _distances(self, measure: Measure, extent: Extent) -> RowDistances:
-        return RowDistances(self._problem.backend, self._rows, measure, extent, self._work_bytes)
+        backend, method = self._problem.backend, self._problem.method
+        if method.fits_unit_vectors:
+            return ArcDistances(backend, self._rows, method.metric, extent, self._work_bytes)
+        return RowDistances(backend, self._rows, measure, extent, self._work_bytes)
 
     def rows_nearest(self, centers: HostArray) -> HostArray:
         backend = self._problem.backend
@@ -181,8 +185,16 @@ class MedoidSearch:
             unlabelled = problem.data.parts.map(lambda local: Labels(local, problem.objective))
             solution = problem.solution(unlabelled, FitState(centers))
             labels = solution.labels.per_row(np.asarray, medoids)
+            if problem.method.fits_unit_vectors:  # that inertia is of the chords
+                solution = replace(solution, inertia=self._total_of_arcs(centers, labels))
         n_empty = problem.k - len(np.unique(labels[self._eligible])) if state.converged else 0
         return replace(solution, state=replace(state, n_empty=n_empty), medoid_indices=medoids)
+
+    def _total_of_arcs(self, centers: HostArray, labels: HostArray) -> Fraction:
+        backend, metric = self._problem.backend, self._problem.method.metric
+        weights = None if self._weights is None else backend.to_device(self._weights)
+        on_backend = backend.to_device(centers), backend.to_device(labels)
+        return total_distance(backend, Block(self._rows, weights), *on_backend, metric)
 
     def _by_matrix(self, medoids: HostArray) -> tuple[HostArray, Fraction]:
         backend, rows = self._problem.backend, np.arange(self._pairwise.n)

@@ -8,6 +8,7 @@ from typing import Any
 from gpukm.backends.protocol import Stopping
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
+from gpukm.methods.centroid.labels import Labels
 from gpukm.methods.centroid.lloyd import lloyd
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import Problem, Solution, better, clustering
@@ -19,6 +20,7 @@ from gpukm.methods.multilevel.labels import HARTIGAN_CANDIDATES, HELD_LIMBS, Lay
 from gpukm.methods.multilevel.start import Start, by_splitting, grouped, sample_rows, with_moves
 from gpukm.methods.multilevel.step import HartiganStep, ProbedStep
 from gpukm.methods.option import option
+from gpukm.metrics import SPHERES
 from gpukm.models.clustering import Clustering
 from gpukm.run import Run
 from gpukm.run.state import FitState, Iteration
@@ -35,7 +37,7 @@ class Multilevel(CentroidMethod):
     """k-means for thousands to millions of centres, of which a row meets only the nearby ones."""
 
     name = "multilevel"
-    metrics = "euclidean", "cosine"
+    metrics = "euclidean", "cosine", *SPHERES
 
     init: Any = option(
         "How to seed the centres, or the k x d centres to start from.",
@@ -129,7 +131,12 @@ class Multilevel(CentroidMethod):
             return finishing.solution(problem, state, exchange.labels.map(probed))
         del step, exchange  # frees the rows' 8-bit copy and their probes
         labelled = data.parts.map(partial(finishing.exactly, state.centers))
-        return finishing.solution(problem, state, labelled)
+        solution = finishing.solution(problem, state, labelled)
+        if not self.fits_unit_vectors:
+            return solution
+        # The centres are yet to be rounded to places, which may decide a tie otherwise.
+        unlabelled = data.parts.map(partial(Labels, objective=problem.objective))
+        return problem.solution(unlabelled, solution.state)
 
     def _exchange(self, problem: Problem, start: Start) -> Exchange:
         data = problem.data
