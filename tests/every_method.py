@@ -12,6 +12,7 @@ from gpukm.methods.option import options_of
 
 CENTROID_METHODS = [name for name, method in METHODS.items() if method.model is gpukm.Clustering]
 OTHER_METHODS = [name for name in METHODS if name not in CENTROID_METHODS]
+PLACE_METHODS = [name for name in CENTROID_METHODS if "haversine-km" in METHODS[name].metrics]
 
 
 def options_for(method, **options):

@@ -93,6 +93,7 @@ def _faults(backend: str) -> list[str]:
         "medians": (X, few | {"method": "medians"}),
         "medoids": (X, few | {"method": "medoids"}),
         "size limits": (X, few | {"method": "balanced"}),
+        "places": (X[:60, :2], few | {"metric": "haversine-km"}),
         "mixtures": (X[:, :3], few | {"method": "mixture"}),
         "DBSCAN": (X, {"method": "dbscan", "eps": 6.5}),
         "sparse DBSCAN": (sparse[:60], {"method": "dbscan", "eps": 7.0}),

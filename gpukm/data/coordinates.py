@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpukm.io.options import ReadOptions
 
 _LATITUDE = r"lat+itud|^lat(s|[dr]|dd|deg\w*|rad\w*|wgs)?$|lat$|breite|широт|[纬緯]度|위도"
 _LONGITUDE = (
@@ -34,6 +37,18 @@ def is_longitude_first(names: Sequence[str] | None) -> bool:
             "with --columns); or name them latitude and longitude"
         )
     return kinds[0] == "longitude" or kinds[1] == "latitude"
+
+
+@dataclass(frozen=True)
+class CoordinateColumns(ReadOptions):
+    """Reads only the latitude and the longitude of a wider table, if its names leave no doubt."""
+
+    def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
+        chosen = super().chosen(names, width, file)
+        if self.columns or not names:
+            return chosen
+        kinds = {place: kind for place in chosen if (kind := _kind(_words(names[place])))}
+        return list(kinds) if sorted(kinds.values()) == ["latitude", "longitude"] else chosen
 
 
 def _words(name: str) -> list[str]:

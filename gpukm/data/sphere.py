@@ -28,7 +28,8 @@ _DROPPED_BITS = 6
 def check_columns(count: int, metric: str) -> None:
     if count != 2:
         raise ValueError(
-            f"metric {metric!r} takes two columns, latitude and longitude, not {count}"
+            f"metric {metric!r} takes two columns, latitude and longitude, not {count}: pass only "
+            "those (on the command line, with --columns)"
         )
 
 

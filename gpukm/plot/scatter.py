@@ -170,6 +170,7 @@ def _draw_as_map(axes: Any, points: HostArray, marks: HostArray, half_turn: floa
         west = around[(gaps.argmax() + 1) % len(around)]
         longitudes[:] = west + (longitudes % turn - west) % turn
         axes.xaxis.set_major_formatter(lambda x, _: f"{(x + half_turn) % turn - half_turn:g}")
+    axes.yaxis.set_major_formatter(lambda y, _: f"{y:.10g}" * bool(abs(y) <= half_turn / 2))
     # Each mark goes by whole turns to where the points are.
     marks[:, 0] -= turn * np.rint((marks[:, 0] - (longitudes.min() + longitudes.max()) / 2) / turn)
     middle = (latitudes.min() + latitudes.max()) / 2 * math.pi / half_turn

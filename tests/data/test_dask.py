@@ -124,6 +124,18 @@ def test_scale_and_missing_give_the_one_machine_bits(client, options):
     assert model.profile(chunked(rows)).to_records() == expected.profile(rows).to_records()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["lloyd", "balanced"])
+def test_places_give_the_one_machine_bits(client, method):
+    rows = with_gaps(X[:1500, :2], share=0.01)
+    options = {"method": method, "metric": "haversine-km", "missing": "drop", "random_state": 0}
+    expected, model = (gpukm.fit(each, 4, max_iter=2, **options) for each in (rows, chunked(rows)))
+    assert_same_bits(model, expected)
+    np.testing.assert_array_equal(model.transform(chunked(rows, 999)), expected.transform(rows))
+    with pytest.raises(ValueError, match="row 0 of chunk 1 of X has the latitude 91"):
+        model.predict(chunked(np.repeat([[0.0, 0], [91, 0]], 700, axis=0)))
+
+
 def test_rows_are_dropped_without_a_cluster():
     rows = with_gaps(X, share=0.01)
     model = gpukm.fit(chunked(rows), 6, missing="drop", **OPTIONS)

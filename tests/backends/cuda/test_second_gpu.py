@@ -109,6 +109,16 @@ def test_the_other_families(place, method):
         place.assert_equal(model.dbscan_clustering(5), expected.dbscan_clustering(5))
 
 
+@pytest.mark.parametrize("method", ["lloyd", "medoids"])
+def test_places(place, method):
+    places, options = X[:, :2].copy(), {"method": method, "metric": "haversine-km"}
+    expected, rows = fit(places, backend="numpy", **options), place.put(places)
+    result = fit(rows, backend=place.backend, **options)
+    place.assert_same_fit(result, expected)
+    place.assert_equal(result.transform(rows), expected.transform(places))
+    place.assert_equal(result.nearest(rows, 2)[0], expected.nearest(places, 2)[0])
+
+
 def test_a_batch(place):
     results = gpukm.fit_batch([place.put(X)] * 2, 3, init=X[:3], backend=place.backend)
     for result in results:

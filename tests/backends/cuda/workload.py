@@ -69,6 +69,7 @@ def cases():
     weights = 1.0 + np.arange(8219) % 3
     yield "seeding by rejection", blobs(8219, 35, 3), 3, {"sample_weight": weights, "max_iter": 1}
     yield started("cosine", blobs(37, 259, 3), 3, metric="cosine")
+    yield started("places", blobs(53, 2, 3), 3, metric="haversine-km")
     sparse = csr_array(sparse_rows(71, 811, 3))
     yield "CSR, seeding", sparse, 3, {"metric": "cosine"}
     yield started("CSR", csr_array(sparse_rows(301, 23, 9)), 131, max_iter=1)
