@@ -18,6 +18,14 @@ class Objective:
     sum_format: FixedPointFormat
     measure: Measure
 
+    @property
+    def rounding_cost(self) -> float:
+        """A row that costs no more is at its centre, and so cannot fill an empty cluster.
+
+        The mean of equal places is brought to length 1 again, which may change its last bits.
+        """
+        return 2.0**-100 if self.measure == Measure.COSINE else 0.0
+
     def zero_sums(self, backend: TransferOps, d: int) -> Sums:
         return Sums(backend.zeros(self.sum_format.shape(self.k, d), np.int64), self.sum_format)
 

@@ -66,6 +66,7 @@ def _farthest(
     centers, top = backend.to_device(moved), TopRows.none(labels.local, count)
     for block, own in labels.blocks(assigned_to):
         costs = backend.to_host(backend.costs(block.rows, centers, own, measure))
+        costs[costs <= labels.objective.rounding_cost] = 0
         if block.weights is not None:
             costs[backend.to_host(block.weights) == 0] = 0
         top = top.with_block(backend, block, costs)

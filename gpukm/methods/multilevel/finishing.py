@@ -77,7 +77,8 @@ def as_probed(stamp: int | None, centers: HostArray, labels: ProbedLabels) -> La
 def solution(problem: Problem, state: FitState, labelled: Parts[Labelled]) -> Solution:
     """Empty clusters move to the farthest rows, until none is empty or every row is a centre."""
     centers, tally = state.centers, labelled.reduce(attrgetter("tally"), Tally.merge)
-    while len(empty := np.flatnonzero(~tally.has_rows)[: len(tally.farthest.rows)]):
+    least = problem.objective.rounding_cost
+    while len(empty := np.flatnonzero(~tally.has_rows)[: (tally.farthest.costs > least).sum()]):
         rows = tally.farthest.rows[: len(empty)]
         moved = labelled.map(partial(_after_moves, empty, rows))
         after = moved.reduce(attrgetter("tally"), Tally.merge)
