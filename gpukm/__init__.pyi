@@ -1,7 +1,7 @@
 # Written by `python -m tests.stub` from the table of methods. Do not edit.
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
@@ -81,6 +81,9 @@ __all__ = [
 ]
 
 class _Common(TypedDict, total=False):
+    columns: str | Iterable[str | int] | None
+    exclude: str | Iterable[str | int] | None
+    categorical: str | Iterable[str | int] | None
     scale: Scale | None
     sample_weight: Any
     random_state: int | np.random.Generator | np.random.RandomState | None
@@ -126,6 +129,7 @@ def fit(
     batch_size: int | None = None,
     size_min: int | None = None,
     size_max: int | None = None,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -138,12 +142,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -275,6 +286,7 @@ def fit(
     | None = None,
     eps: float = 0.5,
     min_samples: int = 5,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -287,12 +299,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -325,6 +344,7 @@ def fit(
     max_cluster_size: int | None = None,
     allow_single_cluster: bool = False,
     store_centers: Literal["centroid", "medoid", "both"] | None = None,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -337,12 +357,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -382,6 +409,7 @@ def fit(
     max_iter: int = 100,
     tol: float = 0.001,
     improve: bool = False,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -394,12 +422,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -438,6 +473,7 @@ def fit(
     | None = None,
     linkage: Literal["ward", "single", "average", "complete"] = "ward",
     distance_threshold: float | None = None,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -450,12 +486,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -490,6 +533,7 @@ def fit(
     probes: int | None = None,
     resolution: float = 1.0,
     n_iterations: int = 3,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -502,12 +546,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -547,6 +598,7 @@ def fit(
     n_eigenvectors: int | None = None,
     assign_labels: Literal["kmeans", "discretize", "cluster_qr"] = "kmeans",
     n_init: int = 10,
+    categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
     **common: Unpack[_Common],
@@ -559,12 +611,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -20,9 +20,11 @@ from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_o
 from gpukm.data.coordinates import is_longitude_first
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, square_distances
+from gpukm.data.preprocessing.categorical import find_categories
 from gpukm.data.preprocessing.fitting import check_wide_integers, learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, open_session
+from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
@@ -55,6 +57,10 @@ def fit(
     *,
     method: str = DEFAULT_METHOD,
     metric: str | None = None,
+    columns: str | Iterable[str | int] | None = None,
+    exclude: str | Iterable[str | int] | None = None,
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     sample_weight: Any = None,
@@ -74,12 +80,19 @@ def fit(
             that returns a fresh iterator of blocks, or a Dask collection. It is never changed.
         method: One of the methods below.
         metric: One of that method's metrics.
+        columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
+            command line takes it, such as "age-income". By default all.
+        exclude: Columns to leave out, given likewise.
+        categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
+            feature, such as "cut=Ideal", in which a mean is that category's share.
+        categorical_weight: How far apart two categories are, in standard deviations of the other
+            columns; with `scale` "minmax" or "robust", in their ranges or interquartile ranges.
         scale: Put the columns on one scale, by their mean and standard deviation ("standard"),
             their range ("minmax") or their median and quartiles ("robust"). Centres are in the
             original units; distances and the inertia are in the scaled ones.
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
-            or it becomes its column's "mean" or "median". The model applies both options to new
-            rows.
+            or it becomes its column's "mean" or "median": for categories, their shares or the
+            commonest. The model applies all these options to new rows.
         sample_weight: A weight for each row, none negative.
         random_state: Fixes seeding, sketches and batches.
         backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
@@ -89,9 +102,11 @@ def fit(
         checkpoint: A file that keeps the fit's progress; the same call resumes from it.
     """
     configured = configure(method, metric, {"k": k, **options})
-    run, preprocessing = Run(random_state, progress, callback), Preprocessing(scale, missing)
+    run = Run(random_state, progress, callback)
+    reading = ReadOptions.of_arguments(columns=columns, exclude=exclude, categorical=categorical)
+    preprocessing = Preprocessing(scale, missing, categorical_weight=categorical_weight)
     for attempt in ATTEMPTS:
-        with attempt, open_session(X, backend, memory_limit) as session:
+        with attempt, open_session(X, backend, memory_limit, reading) as session:
             algorithm, learned, weights = preprocess(
                 configured, preprocessing, session, sample_weight, run
             )
@@ -158,6 +173,12 @@ def preprocess(
 
     Returns the method and the weights for those rows, and what was learned from the given ones.
     """
+    if session.source.coded:
+        if method.metric in (*SPHERES, *OF_PAIRS):
+            raise ValueError(f"metric {method.metric!r} takes no categorical columns")
+        options = find_categories(session, options)
+    elif options.categorical_weight != 1:
+        raise ValueError("categorical_weight is for categorical columns, and none is named")
     if not method.fits_unit_vectors:
         return _preprocess_columns(method, options, session, sample_weight, run)
     if options.imputes:
@@ -191,10 +212,10 @@ def _preprocess_columns(
         )
     weights = checked_weights(sample_weight, session.source.shape[0])
     with run.fitting(None):
-        learned = learn(session, options, weights, run.show_pass)
+        learned = learn(session, options, method.metric, weights, run.show_pass)
     if (dropped := session.dropped) is not None and weights is not None:
         weights = dropped.kept(weights)
-    if learned.scale is not None:
+    if learned.rescales:
         run.to_original_units = partial(_unscaled, learned)
     return method.preprocessed(learned, dropped), learned, weights
 

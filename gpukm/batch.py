@@ -48,12 +48,12 @@ def fit_batch(
         random_state: An integer is every problem's seed. A generator gives one to each in turn.
         memory_limit: For all the problems together.
         progress: Show a bar that counts the finished problems.
-        options: Those of `fit`, but for `callback` and `checkpoint`. `init` may also be a list or
-            a 3-D array, with a start for each problem.
+        options: Those of `fit`, but for `callback`, `checkpoint` and those that name columns.
+            `init` may also be a list or a 3-D array, with a start for each problem.
     """
     problems = _problems(Xs)
     count, preprocessing = len(problems), Preprocessing(scale, missing)
-    for name in ("callback", "checkpoint"):
+    for name in ("callback", "checkpoint", "columns", "exclude", "categorical"):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} is for a single fit: call fit for each problem")
     several = isinstance(k, list | tuple | range) or getattr(k, "ndim", 0) > 0

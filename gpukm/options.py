@@ -19,6 +19,7 @@ PRIVATE = "_fields"
 _GENERAL = (  # `fit`'s own arguments
     *("method", "metric", "scale", "missing", "sample_weight", "random_state", "backend"),
     *("memory_limit", "progress", "callback", "checkpoint"),
+    *("columns", "exclude", "categorical", "categorical_weight"),
 )
 
 

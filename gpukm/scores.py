@@ -1,7 +1,7 @@
 """`gpukm.silhouette_score` and the other scores of any labels."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -19,6 +19,7 @@ from gpukm.data.parts import Parts
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session
+from gpukm.io.options import ReadOptions
 from gpukm.methods.method import Method
 from gpukm.metrics import SPHERES
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
@@ -46,6 +47,8 @@ def silhouette_score(
     ignore_noise: bool = False,
     sample_size: int | None = None,
     random_state: int | np.random.Generator | np.random.RandomState | None = None,
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     backend: str = "auto",
@@ -64,7 +67,8 @@ def silhouette_score(
             checks.whole_number("random_state", random_state, least=0)
         random_state = np.random.RandomState(random_state)
     draw = None if size is None else partial(_drawn, random_state, size)
-    call = _Call(metric, ignore_noise, scale, missing, backend, memory_limit, progress, draw)
+    options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
+    call = _Call(metric, ignore_noise, categorical, options, backend, memory_limit, progress, draw)
     return call.run(_mean_silhouette, X, labels)
 
 
@@ -74,6 +78,8 @@ def silhouette_samples(
     *,
     metric: str = "euclidean",
     ignore_noise: bool = False,
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     backend: str = "auto",
@@ -93,7 +99,8 @@ def silhouette_samples(
             or "sqeuclidean", which take time linear in the rows.
         ignore_noise: Leave out the rows labelled -1. Otherwise they are one more cluster.
     """
-    call = _Call(metric, ignore_noise, scale, missing, backend, memory_limit, progress)
+    options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
+    call = _Call(metric, ignore_noise, categorical, options, backend, memory_limit, progress)
     return call.run(_silhouettes_for_user, X, labels)
 
 
@@ -102,6 +109,8 @@ def davies_bouldin_score(
     labels: Any,
     *,
     ignore_noise: bool = False,
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     backend: str = "auto",
@@ -112,7 +121,8 @@ def davies_bouldin_score(
 
     The arguments are those of `silhouette_samples`, and distances are Euclidean.
     """
-    call = _Call("euclidean", ignore_noise, scale, missing, backend, memory_limit, progress)
+    options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
+    call = _Call("euclidean", ignore_noise, categorical, options, backend, memory_limit, progress)
     return call.run(_davies_bouldin, X, labels)
 
 
@@ -121,6 +131,8 @@ def calinski_harabasz_score(
     labels: Any,
     *,
     ignore_noise: bool = False,
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     backend: str = "auto",
@@ -132,7 +144,8 @@ def calinski_harabasz_score(
     The arguments are those of `silhouette_samples`. As in scikit-learn, the score is 1 if every
     cluster's rows are equal.
     """
-    call = _Call("euclidean", ignore_noise, scale, missing, backend, memory_limit, progress)
+    options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
+    call = _Call("euclidean", ignore_noise, categorical, options, backend, memory_limit, progress)
     return call.run(_calinski_harabasz, X, labels)
 
 
@@ -170,8 +183,8 @@ class _Call:
 
     metric: str
     ignore_noise: bool
-    scale: Scale | None
-    missing: Missing
+    categorical: Any
+    options: Preprocessing
     backend: str
     memory_limit: int | str | None
     progress: bool | None
@@ -181,11 +194,11 @@ class _Call:
         checks.one_of("metric", self.metric, _METRICS)
         metric = _ALIASES.get(self.metric, self.metric)
         ignore_noise = checks.flag("ignore_noise", self.ignore_noise)
-        run, options = Run(0, self.progress), Preprocessing(self.scale, self.missing)
+        run, reading = Run(0, self.progress), ReadOptions.of_arguments(categorical=self.categorical)
         for attempt in ATTEMPTS:
-            with attempt, open_session(X, self.backend, self.memory_limit) as session:
+            with attempt, open_session(X, self.backend, self.memory_limit, reading) as session:
                 numbers = label_numbers(labels, session.source.shape[0], ignore_noise)
-                preprocess(Method(metric=metric), options, session, None, run)
+                preprocess(Method(metric=metric), self.options, session, None, run)
                 numbers = numbers if session.dropped is None else session.dropped.kept(numbers)
                 numbers, k = _clusters(self.draw(numbers) if self.draw else numbers)
                 with run.fitting(None):

@@ -21,7 +21,7 @@ _HEAD = """\
 # Written by `python -m tests.stub` from the table of methods. Do not edit.
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypedDict, Unpack{overload}
 
 import numpy as np

@@ -18,6 +18,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LABELS
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
+from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import draw_sample
@@ -64,7 +65,8 @@ def choose_k(
     name, metric = options.pop("method", usual), options.pop("metric", None)
     backend, memory_limit = options.pop("backend", "auto"), options.pop("memory_limit", None)
     weights = options.pop("sample_weight", None)
-    preprocessing = Preprocessing(options.pop("scale", None), options.pop("missing", "error"))
+    reading = ReadOptions.of_arguments(**_taken(options, "columns", "exclude", "categorical"))
+    preprocessing = Preprocessing(**_taken(options, "scale", "missing", "categorical_weight"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], WithK)])
     is_mixture = name == GaussianMixture.name
@@ -87,7 +89,7 @@ def choose_k(
     if pairs := OF_PAIRS.get(method.metric):
         raise ValueError(f"choose_k needs the rows themselves, not {pairs}")
     for attempt in ATTEMPTS:
-        with attempt, open_session(X, backend, memory_limit) as session:
+        with attempt, open_session(X, backend, memory_limit, reading) as session:
             counts = _checked_counts(ks, session)
             first, learned, kept = preprocess(
                 replace(method, k=counts[0]), preprocessing, session, weights, run
@@ -108,6 +110,10 @@ def choose_k(
                 sample_indices=rows if dropped is None else dropped.among_all(rows),
             )
     raise AssertionError("the last attempt suppresses nothing")
+
+
+def _taken(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names if name in options}
 
 
 def _checked_counts(ks: Iterable[int], session: Session) -> list[int]:

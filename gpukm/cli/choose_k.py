@@ -12,6 +12,7 @@ import numpy as np
 import gpukm
 from gpukm.choice.criteria import CRITERIA, MIXTURE_CRITERIA
 from gpukm.cli import options, output, preprocessing, profile, segments
+from gpukm.cli.sections import CommandWithSections
 
 
 def _counts(context: click.Context, parameter: click.Parameter, text: str) -> Iterator[int]:
@@ -22,7 +23,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
     return chain.from_iterable(spans)  # not a list, which a typing error could make huge
 
 
-@click.command("choose-k")
+@click.command("choose-k", cls=CommandWithSections)
 @click.option(
     "-k",
     "--clusters",

@@ -9,12 +9,13 @@ import numpy as np
 
 import gpukm
 from gpukm.cli import options, output, preprocessing, profile, segments
+from gpukm.cli.sections import CommandWithSections
 from gpukm.methods import METHODS
 from gpukm.metrics import OF_PAIRS
 from gpukm.models.sizes import cluster_sizes
 
 
-@click.command()
+@click.command(cls=CommandWithSections)
 @segments.option
 @click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
 @click.option(

@@ -9,13 +9,15 @@ import numpy as np
 import gpukm
 from gpukm.backends.spans import spans
 from gpukm.cli import options, output, preprocessing, segments
+from gpukm.cli.sections import CommandWithSections
+from gpukm.data.preprocessing.one_hot import places_in_x
 from gpukm.models.model import Model
 from gpukm.models.sizes import cluster_sizes
 
 _PRINTED_VALUES = 1 << 16
 
 
-@click.command()
+@click.command(cls=CommandWithSections)
 @click.argument("model", type=click.Path(path_type=Path))
 @segments.option
 @click.option(
@@ -55,8 +57,9 @@ def predict(
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
     output.check_distinct([model, *rest["files"]], [table, labels, distances])
     fitted = _cut(gpukm.load(model), k, resolution, distance_threshold)
-    segmented = table and segments.Segments(table, rest, fitted.columns)
-    with options.opened(rest, fitted.columns) as X:
+    rest["known_categorical"] = places_in_x(fitted._categorical)
+    segmented = table and segments.Segments(table, rest, fitted._given_columns)
+    with options.opened(rest, fitted._given_columns) as X:
         if segmented:
             segmented.prepare(X)
         if not (nearest or distances):
@@ -71,6 +74,7 @@ def predict(
             segmented.write_nearest(tables["label"], tables["distance"])
         elif segmented:
             segmented.write(fitted, X, tables["label"], **rest)
+        preprocessing.note_unseen(fitted, X)
         unlabelled = {}
         if fitted._has_noise:
             unlabelled = preprocessing.unlabelled_counts(fitted, X, tables["label"], **rest)

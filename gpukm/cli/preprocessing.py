@@ -1,16 +1,41 @@
-"""`--scale` and `--missing`."""
+"""`--categorical`, `--scale` and `--missing`."""
 
+import warnings
 from typing import Any
 
 import click
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.data.preprocessing.one_hot import places_in_x
 from gpukm.data.preprocessing.transform import MISSING, SCALES
 from gpukm.models.model import Model
+from gpukm.sources.categories import EMPTY_WORDS, key_of
+from gpukm.sources.source import Source
+
+_MOST_LISTED = 5
 
 
 def flags(command: Any) -> Any:
+    categorical = click.option(
+        "--categorical",
+        multiple=True,
+        help="Columns of text, booleans or codes to cluster as categories.",
+    )
+    weight = click.option(
+        "--categorical-weight",
+        type=float,
+        default=1.0,
+        show_default=True,
+        help="How far apart two categories are, in standard deviations of the other columns; with "
+        "--scale minmax or robust, in their ranges or interquartile ranges.",
+    )
+    na_category = click.option(
+        "--na-category",
+        "na_categories",
+        multiple=True,
+        help="A word such as NA that is a category, and no missing value.",
+    )
     scale = click.option(
         "--scale",
         type=click.Choice(SCALES),
@@ -23,9 +48,25 @@ def flags(command: Any) -> Any:
         default="error",
         show_default=True,
         help="What an empty cell does: stop the fit, leave its row out, or take its column's mean "
-        "or median.",
+        "or median (for categories, their shares or the commonest).",
     )
-    return scale(missing(command))
+    return categorical(weight(na_category(scale(missing(command)))))
+
+
+def note_unseen(model: Model, X: Any) -> None:
+    """Says which categories of new rows the fit did not have."""
+    if not isinstance(X, Source):  # the rows are on a cluster
+        return
+    for place, column in zip(places_in_x(model._categorical), model._categorical, strict=True):
+        tally, known = X.tallies[place], EMPTY_WORDS.union(map(key_of, column.categories))
+        if unseen := [repr(name[:40]) for key, name in tally.names().items() if key not in known]:
+            listed = ", ".join(unseen[:_MOST_LISTED]) + ", ..." * (len(unseen) > _MOST_LISTED)
+            warnings.warn(
+                f"column {column.name!r} has categories that the fit did not, each of which is "
+                f"equally far from all the fit's: {listed}",
+                UserWarning,
+                stacklevel=2,
+            )
 
 
 def unlabelled_counts(model: Model, X: Any, labels: HostArray, **running: Any) -> dict[str, int]:

@@ -17,6 +17,7 @@ from gpukm.cli import options, output
 from gpukm.io import WRITERS, FilesOnCluster
 from gpukm.io.archive import replacing
 from gpukm.models.model import Model
+from gpukm.sources.coded import coded_piece
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.shards import Shards
 from gpukm.sources.source import Source
@@ -109,6 +110,6 @@ def _blocks(model: Model, X: Any, labels: HostArray, running: dict[str, Any]) ->
         return
     start = 0
     for piece in X.pieces(X.scan_rows):
-        own, rows = labels[start : start + len(piece)], piece.astype(X.dtype, copy=False)
+        own, rows = labels[start : start + len(piece)], coded_piece(X, piece)
         yield {"cluster": own} | model._output_columns(rows, own, **running)
         start += len(piece)

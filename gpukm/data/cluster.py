@@ -28,6 +28,7 @@ from gpukm.data.opening import open_source
 from gpukm.data.parts import Parts
 from gpukm.data.places import UnitVectorSource
 from gpukm.data.preprocessing.source import PreprocessedSource, View
+from gpukm.io.options import ReadOptions
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.shards import Shards, describe, joined
 from gpukm.sources.small_pieces import SMALL_VALUES
@@ -208,21 +209,43 @@ def result_of(client: Client, future: Future) -> Any:
         ) from error
 
 
+class _Opener:
+    """How a worker opens a chunk. It is no dataclass, as Dask would take one apart."""
+
+    def __init__(
+        self, options: ReadOptions, encode: Callable[[Source], Source] | None = None
+    ) -> None:
+        self.options, self._encode = options, encode
+
+    def open(self, chunk: Any, index: int, backend: Backend) -> Source:
+        source = open_source(chunk, backend, f"chunk {index} of X", self.options)
+        return source if self._encode is None else self._encode(source)
+
+
 class ClusterRows:
     """X's chunks on a cluster: Delayed arrays or frames, or files. Only their shapes come here."""
 
-    def __init__(self, client: Client, chunks: Sequence[Any], placement: Placement) -> None:
-        self._client, self._placement = client, placement
+    def __init__(
+        self, client: Client, chunks: Sequence[Any], placement: Placement, options: ReadOptions
+    ) -> None:
+        self._client, self._placement, self._opener = client, placement, _Opener(options)
         computes = dask.is_dask_collection(chunks[0])
         self._chunks = client.compute(list(chunks)) if computes else list(chunks)
         described = [
-            client.submit(_describe, placement, chunk, index, pure=False)
+            client.submit(_describe, placement, self._opener, chunk, index, pure=False)
             for index, chunk in enumerate(self._chunks)
         ]
-        self._parts: list[Source] = result_of(client, client.submit(list, described))
+        self._opened: list[Source] = result_of(client, client.submit(list, described))
+        self._parts = self._opened
         self.source = joined(self._parts, "X")
         self._views: dict[int, View] = {}  # by chunk, if the rows are preprocessed
         self.sphere: str | None = None  # the metric, if places are loaded as unit vectors
+
+    def read_as_one_hot(self, encode: Callable[[Source], Source]) -> None:
+        """From now on the workers load their chunks with an indicator for each category."""
+        self._opener = _Opener(self._opener.options, encode)
+        self._parts = list(map(encode, self._opened))
+        self.source = joined(self._parts, "X")
 
     def read_through(self, view: View) -> None:
         """From now on the workers load their chunks preprocessed."""
@@ -259,7 +282,7 @@ class ClusterRows:
                 places[index] = len(caches), slice(rows, rows + end - first)
                 rows += end - first
             task, chunks = (
-                _Task(partial(_load, layout, self.sphere, dtype, needs)),
+                _Task(partial(_load, self._opener, layout, self.sphere, dtype, needs)),
                 [self._chunks[i] for i in indices],
             )
             caches.append(_submit(self._client, worker, task.cache, self._placement, *chunks))
@@ -297,13 +320,14 @@ def _marked(dropped: DroppedRows, results: HostArray) -> HostArray:
     return dropped.marked(results.copy())  # a task must not change its input
 
 
-def _describe(placement: Placement, chunk: Any, index: int) -> Source:
+def _describe(placement: Placement, opener: _Opener, chunk: Any, index: int) -> Source:
     backend = placement.make(chunk)
     with backend.activate():
-        return describe(open_source(chunk, backend, f"chunk {index} of X"))
+        return describe(opener.open(chunk, index, backend))
 
 
 def _load(
+    opener: _Opener,
     layout: list[tuple[int, int, Any, View | None]],
     sphere: str | None,
     dtype: np.dtype[Any],
@@ -313,7 +337,7 @@ def _load(
 ) -> LocalData:
     segments = []
     for (index, start, weights, view), chunk in zip(layout, chunks, strict=True):
-        source = open_source(chunk, backend, f"chunk {index} of X")
+        source = opener.open(chunk, index, backend)
         source = source if view is None else PreprocessedSource(source, view)
         source = source if sphere is None else UnitVectorSource(source, sphere)
         segments.append(Segment(source, start, weights))

@@ -45,7 +45,7 @@ class CoordinateColumns(ReadOptions):
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         chosen = super().chosen(names, width, file)
-        if self.columns or not names:
+        if self.columns or self.categorical or not names:
             return chosen
         kinds = {place: kind for place in chosen if (kind := _kind(_words(names[place])))}
         return list(kinds) if sorted(kinds.values()) == ["latitude", "longitude"] else chosen

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray
 from gpukm.data.opening import open_source
+from gpukm.io.options import PLAIN, ReadOptions
 from gpukm.sources.integers import may_be_wide
 from gpukm.sources.lazy import FunctionSource
 from gpukm.sources.source import Source, table_shape, working_dtype
@@ -38,12 +39,12 @@ def chunks_of(X: Any) -> list[Any]:
     return list(X.to_delayed().ravel())
 
 
-def local_source(X: Any, backend: Backend) -> FunctionSource:
+def local_source(X: Any, backend: Backend, options: ReadOptions) -> FunctionSource:
     """Without a cluster, Dask's own scheduler makes the chunks one by one, as they are read."""
     chunks = chunks_of(X)
     parts = None
     is_array = isinstance(getattr(X, "_meta", None), np.ndarray)
-    if is_array and not np.isnan(X.shape).any() and not may_be_wide(X.dtype):
+    if is_array and options == PLAIN and not np.isnan(X.shape).any() and not may_be_wide(X.dtype):
         parts = [Source() for _ in chunks]
         for part, rows in zip(parts, X.chunks[0], strict=True):
             part.name, part.shape = "X", (int(rows), int(X.shape[1]))
@@ -51,7 +52,7 @@ def local_source(X: Any, backend: Backend) -> FunctionSource:
 
     def blocks() -> Any:
         for index, chunk in enumerate(chunks):
-            yield open_source(chunk.compute(), backend, f"chunk {index} of X")
+            yield open_source(chunk.compute(), backend, f"chunk {index} of X", options)
 
     return FunctionSource(blocks, "X", parts)
 

@@ -2,8 +2,9 @@
 
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,10 @@ from gpukm.data.local import LocalData
 from gpukm.data.opening import check_size, is_list_of_blocks, open_source
 from gpukm.data.parts import LABELS, LocalPart, Parts
 from gpukm.data.places import UnitVectorSource
+from gpukm.data.preprocessing.one_hot import CategoricalColumn, OneHotSource
 from gpukm.data.preprocessing.source import PreprocessedSource, View
 from gpukm.io import FilesOnCluster
+from gpukm.io.options import PLAIN, ReadOptions
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.integers import FLOAT64_BITS
 from gpukm.sources.lazy import FunctionSource
@@ -37,7 +40,12 @@ class Session:
     """Opens X, puts its rows where the work is, and returns results as X's kind of array."""
 
     def __init__(
-        self, X: Any, backend: Backend, requested_backend: str, memory_limit: int | None
+        self,
+        X: Any,
+        backend: Backend,
+        requested_backend: str,
+        memory_limit: int | None,
+        options: ReadOptions = PLAIN,
     ) -> None:
         self.backend = backend
         self.backend_name = backend.name  # on a cluster, that of the workers' backend, once known
@@ -50,14 +58,16 @@ class Session:
 
             chunks = dask_chunks.chunks_of(X) if self._is_dask else X.files
             placement = Placement.on(client, requested_backend, memory_limit)
-            self._cluster = ClusterRows(client, chunks, placement)
+            self._cluster = ClusterRows(client, chunks, placement, options)
             self.source = self._cluster.source
         elif self._is_dask:
-            self.source = dask_chunks.local_source(X, backend)
+            self.source = dask_chunks.local_source(X, backend, options)
         else:
-            self.source = _opened(X, backend, memory_limit)
+            self.source = _opened(X, backend, memory_limit, options)
         check_size(self.source)
-        self.given_source = self.source  # `source` may become a preprocessed view of it
+        self._opened_source = self.source
+        # X's features in its own units. `source` may become a preprocessed view of them.
+        self.given_source = self.source
         self.dropped: DroppedRows | None = None  # the rows that this view leaves out, if any
         self.preprocessing_passes = 0
         self.keeps_zeros = False  # overrides `MemoryNeeds.keeps_zeros` in every load
@@ -74,6 +84,15 @@ class Session:
     @property
     def on_cluster(self) -> bool:
         return self._cluster is not None
+
+    def read_as_one_hot(
+        self, categorical: Sequence[CategoricalColumn], features: tuple[str, ...]
+    ) -> None:
+        """From now on X's categorical columns are read as indicators. It must come first."""
+        encode = partial(OneHotSource, categorical=categorical, features=features)
+        self.source = self.given_source = encode(self._opened_source)
+        if self._cluster is not None:
+            self._cluster.read_as_one_hot(encode)
 
     def read_through(self, view: View) -> None:
         """From now on rows are loaded preprocessed, and `output_rows` marks the dropped ones."""
@@ -98,6 +117,7 @@ class Session:
     ) -> Parts[LocalData]:
         """Each process loads its rows if they fit in its budget beside `needs`, or streams them."""
         source, needs = self.source, needs._replace(keeps_zeros=self.keeps_zeros)
+        assert not source.coded, "codes are no coordinates"
         rows_bytes = min(source.shape[0] * (row_bytes + needs.row_bytes), self.backend.budget)
         self.centers_outweigh_rows = needs.fixed_bytes > rows_bytes
         parts: Parts[LocalData]
@@ -138,21 +158,21 @@ class Session:
         if self.dropped is not None:
             values = self.dropped.marked(self.backend.to_host(values))
         if self._is_dask:
-            assert isinstance(self.given_source, FunctionSource)
-            return dask_chunks.chunked_like(self.backend.to_host(values), self.given_source)
+            assert isinstance(self._opened_source, FunctionSource)
+            return dask_chunks.chunked_like(self.backend.to_host(values), self._opened_source)
         return self.output(values)
 
     def close(self) -> None:
         """Lets go of the rows, even if a traceback keeps this object alive."""
-        del self.source, self.given_source, self._cluster
+        del self.source, self.given_source, self._opened_source, self._cluster
 
 
-def _opened(X: Any, backend: Backend, memory_limit: int | None) -> Source:
+def _opened(X: Any, backend: Backend, memory_limit: int | None, options: ReadOptions) -> Source:
     """Opens X, and lowers a default budget by the memory that a file's reader has taken."""
     if isinstance(X, np.ndarray):
-        return open_source(X, backend)
+        return open_source(X, backend, "X", options)
     host.spare_address_space()
-    source = open_source(X, backend)
+    source = open_source(X, backend, "X", options)
     if memory_limit is None and backend.name == "numpy":
         backend.budget = min(backend.budget, host.default_budget() + source.copied_bytes)
     return source
@@ -170,18 +190,20 @@ def checked_limit(memory_limit: int | str | None) -> int | None:
 
 
 def open_session(
-    X: Any, backend: str, memory_limit: int | str | None
+    X: Any, backend: str, memory_limit: int | str | None, options: ReadOptions = PLAIN
 ) -> AbstractContextManager[Session]:
     """X on the backend of this name, for a `with` block."""
     limit = checked_limit(memory_limit)
     # On a cluster the name is for the workers: this process need not have a GPU.
     for_workers = _client(X) is not None and str(backend).startswith("cuda")
     engine = select_backend("auto" if for_workers else backend, limit, device_holding(X))
-    return session_on(engine, X, backend, limit)
+    return session_on(engine, X, backend, limit, options)
 
 
 @contextmanager
-def session_on(engine: Backend, X: Any, backend: str, limit: int | None) -> Iterator[Session]:
+def session_on(
+    engine: Backend, X: Any, backend: str, limit: int | None, options: ReadOptions = PLAIN
+) -> Iterator[Session]:
     """A session that frees its memory when the block ends, even by an error or Ctrl-C.
 
     A traceback keeps the variables of its frames alive, so they are cleared. That is impossible
@@ -189,7 +211,7 @@ def session_on(engine: Backend, X: Any, backend: str, limit: int | None) -> Iter
     """
     session = None
     try:
-        with engine.activate(), closing(Session(X, engine, backend, limit)) as session:
+        with engine.activate(), closing(Session(X, engine, backend, limit, options)) as session:
             yield session
             session.check_unchanged()
     except BaseException as error:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukm.io.options import ReadOptions
+from gpukm.sources.coded import CodedSource
 from gpukm.sources.source import FileStamp, Source
 
 # By how a name ends, the module whose `read(path, options)` opens such a file.
@@ -20,6 +21,7 @@ _READERS = {
     r"\.(xls[xmb]?|ods)": "workbook",
     r"\.(csv|tsv|txt|tab|dat|data|vec)(\.(gz|bz2|xz|zip))?": "text",
 }
+_ARRAYS = "npy", "vecs", "idx"  # their readers know nothing of categories
 # By suffix, the module whose `write(file, output, suffix)` writes a table back.
 WRITERS = {
     ".csv": "text",
@@ -47,7 +49,11 @@ class File:
             raise ValueError(f"{self.path} is empty")
         for ending, module in _READERS.items():
             if re.search(f"{ending}$", self.path.name.lower()):
-                source = import_module(f"gpukm.io.{module}").read(self.path, self.options)
+                read = import_module(f"gpukm.io.{module}").read
+                source = read(self.path, self.options)
+                if self.options.has_categories and module in _ARRAYS:
+                    width = read(self.path, self.options.all_numbers).shape[1]
+                    source = coded_array(source, self.options, width)
                 source.stamp = stamp
                 return source
         raise ValueError(
@@ -61,6 +67,13 @@ class FilesOnCluster:
     """Files that the workers of the current Dask client are to read."""
 
     files: list[File]
+
+
+def coded_array(source: Source, options: ReadOptions, width: int) -> Source:
+    """With its categorical columns. It has the chosen ones of `width` columns without names."""
+    chosen = options.chosen(None, width, source.name)
+    places = options.categorical_places(None, width, source.name, chosen)
+    return CodedSource(source, map(chosen.index, places))
 
 
 def find_files(pattern: str | os.PathLike[str], options: ReadOptions) -> list[File]:

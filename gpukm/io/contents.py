@@ -45,7 +45,7 @@ class Contents:
 
 class _Array(Contents):
     def __init__(self, file: File) -> None:
-        self._source = replace(file, options=replace(file.options, columns=(), exclude=())).open()
+        self._source = replace(file, options=file.options.all_numbers).open()
         if self._source.stored is not None:
             raise ValueError(f"{file.path} is sparse, and no table to write back: use --labels")
         self.names = self.numbered(self._source.shape[1])

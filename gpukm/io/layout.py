@@ -7,13 +7,14 @@ lines above. If there are none, and that line's numbers look like names, the use
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpukm.io.numbers import BOOLEANS, MISSING, NUMBER
-from gpukm.io.options import ReadOptions
+from gpukm.io.options import ReadOptions, names_among
 
 HEAD_LINES = 100
 # Such as 12%, $5 or #REF!: no name and no unit, so its line is a row.
@@ -91,6 +92,15 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
     full = [line for line in lines if len(line.cells) == width]
     valued = [line for line in full if line.has_numbers]
     valued = valued or [line for line in full if BOOLEANS.keys() & map(str.lower, line.words)]
+    named, categorical = _categorical_columns(lines, width, options)
+    if categorical and not any(line.numbers - categorical for line in full if line is not named):
+        # Words may be rows here, so the first number does not show where those start.
+        if named and named is not lines[-1]:
+            return lines.index(named) + 1
+        if not named and not any(line in valued for line in lines[:2]):
+            valued = []
+            if not options.header:
+                raise _unclear_header(lines[0], where)
     if not valued and options.header and len(lines) > 1:  # its numbers may start further down
         return 1
     if not valued:
@@ -98,8 +108,10 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
         raise ValueError(
             f"{name} has no row of numbers in its first lines, only such as {sample!r}"
             + f"; if {where(lines[0].number)} is its header, say --header" * (len(lines) > 50)
+            + ". To cluster columns of words, name them with --categorical" * (not categorical)
         )
-    numeric = set().union(*(line.numbers for line in valued[-10:])) or range(width)
+    numbered = set().union(*(line.numbers for line in valued[-10:]))
+    numeric = numbered - categorical or numbered or range(width)
     missing = MISSING.union(map(str.lower, options.na_values))
 
     def has_only(words: set[str], line: Line) -> bool:
@@ -117,6 +129,9 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
         is_title = width > 2 and sum(map(bool, line.cells)) == 1
         return len(line.cells) in (width, width - 1) and not is_title
 
+    def is_header(line: Line) -> bool:
+        return bool(options.header) or line is named or options.finds_known(line.words)
+
     first, words = lines.index(valued[0]), missing | BOOLEANS.keys()
     while first and is_row(lines[first - 1]) and any(map(could_name_columns, lines[: first - 1])):
         first -= 1  # below a header, rows may start with missing values
@@ -128,10 +143,10 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
         rows = lines[first:][:20]
         has_booleans = any(BOOLEANS.keys() & map(str.lower, row.words) for row in rows)
         is_unclear = has_only(words if has_booleans else missing, above)
-        if not is_unclear or options.header or options.finds_known(above.words):
+        if not is_unclear or is_header(above):
             return first
         line = above
-    elif below and (options.header or options.finds_known(line.words) or _is_pandas(line, below)):
+    elif below and (is_header(line) or _is_pandas(line, below)):
         return first + 1
     elif not _looks_like_names(line, below, missing):
         if above and len(above.cells) == width:
@@ -140,7 +155,32 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
                 f"name every column, or leave it out with --skip-rows {above.number}"
             )
         return first
-    raise UnclearHeader(
+    raise _unclear_header(line, where)
+
+
+def _categorical_columns(
+    lines: list[Line], width: int, options: ReadOptions
+) -> tuple[Line | None, set[int]]:
+    """The line that names them, if one does; and their places, as far as those are known yet."""
+    if not options.has_categories:
+        return None, set()
+    asked = set(map(str.lower, options.categorical_names()))
+
+    def likeness(line: Line) -> tuple[int, bool]:
+        """A title may be one of the names, alone in its line."""
+        return len(asked.intersection(map(str.lower, line.words))), sum(map(bool, line.words)) > 1
+
+    best = max(lines, key=likeness)
+    named = best if likeness(best)[0] and len(best.cells) in (width, width - 1) else None
+    names = named and [""] * (width - len(named.cells)) + named.words
+    with suppress(ValueError):  # it is raised again once the header is certain
+        chosen = options.chosen(names, width, "")
+        return named, options.categorical_places(names, width, "", chosen)
+    return named, set(range(width))
+
+
+def _unclear_header(line: Line, where: Where) -> UnclearHeader:
+    return UnclearHeader(
         f"{where(line.number)} could be a header or a row: say which with --header or "
         f"--no-header, or leave it out with --skip-rows {line.number}"
     )
@@ -151,9 +191,8 @@ def _header_among(above: list[Line], width: int, empty: set[int], options: ReadO
 
     Otherwise it is the first with a distinct name for each column, or the last that is not units.
     """
-    items = (*options.columns, *options.exclude)
-    asked = {word.strip() for item in items for word in (item, *item.split(","))}
-    asked = {word for word in asked if not word.isdecimal()}.union(options.known_columns)
+    items = (*options.columns, *options.exclude, *options.categorical)
+    asked = names_among(items).union(options.known_columns)
 
     def names_all(line: Line) -> bool:
         names = [word for p, word in enumerate(line.words) if p not in empty and (p or word)]

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpukm.backends.protocol import HostArray
+from gpukm.sources.categories import EMPTY_WORDS
 
 NUMBER = re.compile(r"[+−-]?(?=[.,]?[0-9])[0-9.,]+([eE][+-]?[0-9]+)?")
-MISSING = {"", "na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "\\n", "?", "."}
+MISSING = EMPTY_WORDS | {"", "none"}
 BOOLEANS = {"true": 1, "false": 0}
 OTHER_MARK = {".": ",", ",": "."}
 

@@ -1,16 +1,23 @@
 """How to read a file, where it does not say so itself."""
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any, Self
+
+# A name, a number from 1 or a range such as 2-5, as text; or in Python an int, an index from 0.
+Item = str | int
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     array: str | None = None  # of an .npz file
-    columns: tuple[str, ...] = ()  # each a name, a number from 1, or a range such as 2-5
-    exclude: tuple[str, ...] = ()
+    columns: tuple[Item, ...] = ()
+    exclude: tuple[Item, ...] = ()
+    categorical: tuple[Item, ...] = ()
     known_columns: tuple[str, ...] = ()  # a model's, which show where the header is
+    known_categorical: tuple[int, ...] = ()  # indices among a model's columns, named or not
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -19,17 +26,64 @@ class ReadOptions:
     skip_rows: int = 0  # lines at the top, blank ones included
     skip_footer: int = 0  # lines at the end that hold anything
     na_values: tuple[str, ...] = ()  # more ways to write a missing value
+    na_categories: tuple[str, ...] = ()  # words such as NA that are categories, and not missing
     totals: str | None = None  # "drop" or "keep", for the rows that look like totals
+
+    @classmethod
+    def of_arguments(cls, **arguments: Any) -> Self:
+        """From Python's `columns`, `exclude` and `categorical`: each None, an item or several."""
+        given: dict[str, Any] = {name: _items(name, value) for name, value in arguments.items()}
+        if arguments.get("columns") is not None and not given["columns"]:
+            raise ValueError("columns is empty: name at least one, or omit it")
+        return cls(**given)
+
+    def overridden(self, other: "ReadOptions") -> Self:
+        """With those of the other's options that are not at their defaults."""
+        given = {each.name: getattr(other, each.name) for each in fields(other)}
+        changed = {name: value for name, value in given.items() if value != getattr(PLAIN, name)}
+        return replace(self, **changed)
+
+    @property
+    def has_categories(self) -> bool:
+        return bool(self.categorical or self.known_categorical)
+
+    @property
+    def all_numbers(self) -> Self:
+        """For all the columns of an array."""
+        return replace(self, columns=(), exclude=(), categorical=(), known_categorical=())
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         """The indices of the columns to read."""
         columns = _Columns(names or (), width, file)
         left_out = set(columns.places(self.exclude))
-        wanted = columns.places(self.columns) or range(width)
+        wanted = columns.places(self.columns + self.categorical) if self.columns else range(width)
         chosen = [place for place in wanted if place not in left_out]
         if not chosen:
             raise ValueError(f"no column of {file} is left")
         return list(dict.fromkeys(chosen))
+
+    def categorical_places(
+        self, names: Sequence[str] | None, width: int, file: str, chosen: Sequence[int]
+    ) -> set[int]:
+        """Those of the `chosen` columns that hold categories."""
+        columns = _Columns(names or (), width, file)
+        places = set(columns.places(self.categorical))
+        if both := places.intersection(columns.places(self.exclude)):
+            raise ValueError(
+                f"column {columns.item(min(both))!r} of {file} is both categorical and excluded"
+            )
+        for index in self.known_categorical:
+            name = self.known_columns[index] if self.known_columns else None
+            if name is not None and columns.names.count(name) == 1:
+                places.add(columns.named(name))
+            else:
+                places.update(chosen[index : index + 1])
+        return places.intersection(chosen)
+
+    def categorical_names(self) -> set[str]:
+        """Words that a header may be known by."""
+        known = {self.known_columns[at] for at in self.known_categorical if self.known_columns}
+        return known | names_among(self.categorical)
 
     def finds_known(self, names: Sequence[str] | None) -> bool:
         """Whether the columns to read are the model's, found by name."""
@@ -38,23 +92,49 @@ class ReadOptions:
 
     def excluding(self, places: Sequence[int], names: Sequence[str] | None, width: int) -> str:
         """Flags for a shell that leave out these columns, and those that are left out already."""
-        columns = _Columns(names or (), width, "")
-        items = [columns.item(place) for place in sorted({*columns.places(self.exclude), *places})]
-        if (joined := ",".join(items)) not in columns.names:
-            items = [joined]
-        return " ".join(f"--exclude {shlex.quote(item)}" for item in items)
+        return _Columns(names or (), width, "").flags("--exclude", self.exclude, places)
+
+    def categorizing(self, places: Sequence[int], names: Sequence[str] | None, width: int) -> str:
+        """The same for --categorical."""
+        return _Columns(names or (), width, "").flags("--categorical", self.categorical, places)
+
+
+PLAIN = ReadOptions()
+
+
+def names_among(items: Iterable[Item]) -> set[str]:
+    """The words in these items that are not numbers, and so may be names."""
+    texts = (item for item in items if isinstance(item, str))
+    words = {word.strip() for item in texts for word in (item, *item.split(","))}
+    return {word for word in words if not word.isdecimal()}
+
+
+def _items(name: str, value: Any) -> tuple[Item, ...]:
+    if value is None:
+        return ()
+    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    for item in items:
+        if isinstance(item, bool) or not isinstance(item, str | Integral):
+            raise TypeError(f"{name} takes columns' names, or their indices from 0, not {item!r}")
+    return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
 
 
 @dataclass(frozen=True)
 class _Columns:
-    """The items of --columns and --exclude. A prefix, name: or place:, says what a number is."""
+    """Finds the columns that items mean. A prefix, name: or place:, says what a number is."""
 
     names: Sequence[str]
     width: int
     file: str
 
-    def places(self, items: Sequence[str]) -> list[int]:
+    def places(self, items: Sequence[Item]) -> list[int]:
         return [place for item in items for place in self._places(item)]
+
+    def flags(self, flag: str, given: Sequence[Item], more: Sequence[int]) -> str:
+        items = [self.item(place) for place in sorted({*self.places(given), *more})]
+        if (joined := ",".join(items)) not in self.names:
+            items = [joined]
+        return " ".join(f"{flag} {shlex.quote(item)}" for item in items)
 
     def named(self, name: str) -> int:
         if self.names.count(name) > 1:
@@ -69,7 +149,13 @@ class _Columns:
             return name
         return f"place:{place + 1}" if str(place + 1) in self.names else str(place + 1)
 
-    def _places(self, item: str) -> Sequence[int]:
+    def _places(self, item: Item) -> Sequence[int]:
+        if isinstance(item, int):
+            if not -self.width <= item < self.width:
+                raise ValueError(
+                    f"{self.file} has no column {item}; it has {self.width}, counted from 0"
+                )
+            return [item % self.width]
         if item not in self.names and "," in item:
             return self.places([one.strip() for one in item.split(",")])
         prefix, colon, rest = item.partition(":")

@@ -18,7 +18,9 @@ from gpukm.io.column_types import typed
 from gpukm.io.contents import BATCH_CELLS, Contents, Output, as_text
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import PARSE_ERRORS, reading
-from gpukm.io.totals import Labels, find_labels, without_totals
+from gpukm.io.totals import LabelledRows, find_labels, without_totals
+from gpukm.sources.categories import Tally, categorize
+from gpukm.sources.coded import codes
 from gpukm.sources.integers import may_be_wide
 from gpukm.sources.source import Source, working_dtype
 
@@ -29,12 +31,11 @@ _SCHEMA_KEYS = b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.sche
 
 
 def read(path: Path, options: ReadOptions) -> Source:
-    source, labels, start = ParquetSource(path, options), Labels(), 0
+    source, labels, start = ParquetSource(path, options), LabelledRows(), 0
     if not source.text_columns or options.totals == "keep":
         return source
     for batch in _batches_of(path, 4096, source.text_columns):
-        found = find_labels(list(map(as_text, batch.columns)))
-        labels += [(start + rows, texts) for rows, texts in found]
+        labels.add(start, find_labels(list(map(as_text, batch.columns))))
         start += len(batch)
     return without_totals(source, labels, options.totals)
 
@@ -65,10 +66,18 @@ class ParquetSource(Source):
             names = [field.name for field in fields]
             self.text_columns = [field.name for field in schema if _is_text(field.type)]
         places = options.chosen(names, len(names), self.name)
-        dtypes = {place: _dtype(fields[place].type) for place in places}
+        categorical = options.categorical_places(names, len(names), self.name, places)
+        if nested := [names[place] for place in categorical if types.is_nested(fields[place].type)]:
+            raise ValueError(f"column {nested[0]!r} of {self.name} holds lists, not categories")
+        self._categorical = [names[place] for place in places if place in categorical]
+        dtypes = {place: _dtype(fields[place].type) for place in places if place not in categorical}
         if others := [place for place, dtype in dtypes.items() if dtype is None]:
             listed = ", ".join(f"{names[place]!r} ({fields[place].type})" for place in others)
             message = f"{len(others)} column(s) of {self.name} are not numbers: {listed}"
+            words = [place for place in others if not types.is_nested(fields[place].type)]
+            if words and not (options.known_columns or options.known_categorical):
+                flags = options.categorizing(words, names, len(names))
+                message += f"\nTo cluster words or codes as categories, say {flags}"
             if len(others) < len(places) and not options.finds_known(names):
                 message += f"\nLeave them out with {options.excluding(others, names, len(names))}"
             raise ValueError(message)
@@ -90,12 +99,24 @@ class ParquetSource(Source):
         self.least_dtype = working_dtype(self._common_type, self.name)
         if self.least_dtype == np.uint8 and self._has_nulls():  # which has no NaN
             self.least_dtype = np.dtype(np.float32)
+        if categorical:
+            self.coded = tuple(map(self.columns.index, self._categorical))
+            self._common_type = np.dtype(np.float64)
         self._integer_names = [
             names[place]
             for place, dtype in dtypes.items()
             if dtype is not None and may_be_wide(dtype)
         ]
-        self.opening_passes = int(bool(self._integer_names))
+        self.opening_passes = bool(self._integer_names) + bool(options.categorical)
+
+    @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        tallies = {name: Tally() for name in self._categorical}
+        for batch in self._batches(self.scan_rows, self._categorical) if tallies else ():
+            for name, tally in tallies.items():
+                if not tally.overflows:
+                    tally.add(categorize(batch[name]))
+        return dict(zip(self.coded, tallies.values(), strict=True))
 
     @cached_property
     def contents(self) -> Contents:
@@ -141,6 +162,8 @@ class ParquetSource(Source):
 
     def _values(self, column: Any, name: str) -> HostArray:
         """As a 2-D array, with NaN for a null."""
+        if name in self._categorical:
+            return codes(categorize(column))[:, None]
         values = _flat(column).to_numpy(zero_copy_only=False)
         if values.dtype == object:  # decimals, or booleans among nulls
             values = values.astype(np.float64)

@@ -51,7 +51,11 @@ class Table(Contents):
         self.chosen = options.chosen(layout.names, layout.width, self.name)
         if layout.has_row_names and not options.columns:
             self.chosen = [place for place in self.chosen if place]
-        self.numeric = [place for place in self.chosen if place not in layout.blank_columns]
+        self.clustered = [place for place in self.chosen if place not in layout.blank_columns]
+        self.categorical = options.categorical_places(
+            layout.names, layout.width, self.name, self.clustered
+        )
+        self.numeric = [place for place in self.clustered if place not in self.categorical]
         self.decimal = DecimalMark(options.decimal, self.delimiter)
         self.na_values = options.na_values
 

@@ -19,7 +19,9 @@ from gpukm.io.numbers import OTHER_MARK, number, read_numbers
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import Header, Records
 from gpukm.io.table import Table
-from gpukm.io.totals import Labels, find_labels, without_totals
+from gpukm.io.totals import LabelledRows, Labels, find_labels, without_totals
+from gpukm.sources.categories import EMPTY_WORDS, Categorized, Tally, categorize, key_of
+from gpukm.sources.coded import codes
 from gpukm.sources.source import Source
 
 _MOST_FOOTER_ROWS = 10
@@ -33,12 +35,13 @@ def open_table(table: Table) -> Source:
 
 
 class _ParsedTable(Records):
-    labels: Labels
+    labels: LabelledRows
 
     def __init__(self, table: Table) -> None:
-        self.contents, width = table, len(table.numeric)
+        self.contents, width = table, len(table.clustered)
         if not width:
             raise ValueError(f"the chosen columns of {table.name} are empty")
+        self.coded = tuple(sorted(map(table.clustered.index, table.categorical)))
         handle, name = tempfile.mkstemp(".rows", "gpukm-")
         path = Path(name)
         remove = weakref.finalize(self, path.unlink, missing_ok=True)
@@ -58,24 +61,32 @@ class _ParsedTable(Records):
         super().__init__(path, Header((n, width), np.dtype(np.float64)), ReadOptions())
         self.name = table.name
         if table.layout.names:
-            self.columns = tuple(table.names[place] for place in table.numeric)
+            self.columns = tuple(table.names[place] for place in table.clustered)
 
     def _parse(self, file: IO[bytes]) -> int:
         """Writes the rows, and counts them. It reads on after a fault, to name every column."""
         table, n, faults = self.contents, 0, dict[int, int]()
-        mark, self.labels = table.decimal.mark, []
+        mark, self.labels = table.decimal.mark, LabelledRows()
+        self.tallies = {column: Tally() for column in self.coded}
         for block in table.batches(table.numeric, partial(_convert, table, mark)):
             table.decimal.see(block.unparsed)
             if table.decimal.mark != mark:  # the rows so far did not show it
                 file.truncate(file.seek(0))
                 return self._parse(file)
             faults = {place: n + row for place, row in block.faults.items()} | faults
-            self.labels += [(n + rows, texts) for rows, texts in block.labels]
+            self.labels.add(n, block.labels)
+            for column, tally in self.tallies.items():
+                tally.add(block.categories[table.clustered[column]])
+                if tally.overflows and table.options.categorical:  # a fit, which need not read on
+                    tally.refuse_ids(f"column {self.column_name(column)} of {table.name}")
             if not faults:
                 file.write(block.rows.data)
             n += len(block.rows)
         if problems := _problems(table, faults, n):
             raise ValueError("\n".join(problems))
+        if table.options.categorical:
+            for column, tally in self.tallies.items():
+                _discard_empty_words(tally, table, self.column_name(column))
         return n
 
     def locate(self, row: int) -> str:
@@ -83,7 +94,7 @@ class _ParsedTable(Records):
         return self.contents.where(self.contents.find([row])[row].number)
 
     def column_name(self, column: int) -> str:
-        return _column_name(self.contents, self.contents.numeric[column])
+        return _column_name(self.contents, self.contents.clustered[column])
 
 
 class _Block(NamedTuple):
@@ -91,6 +102,7 @@ class _Block(NamedTuple):
     unparsed: Any  # the clustered cells that came as text
     faults: dict[int, int]  # by a column's place, its first row that is no number
     labels: Labels
+    categories: dict[int, Categorized]  # by a column's place
 
 
 def _convert(table: Table, mark: str, batch: Any) -> _Block:
@@ -109,10 +121,36 @@ def _convert(table: Table, mark: str, batch: Any) -> _Block:
         is_filled = pc.not_equal(pc.utf8_trim_whitespace(columns[place]), "")
         if (row := pc.index(is_filled, True).as_py()) >= 0:
             faults[place] = row
-    numbers = pa.record_batch(columns, batch.schema.names) if unread else batch
-    rows = numbers.select(table.numeric).to_tensor(null_to_nan=True).to_numpy()
+    respell = partial(_respelled, mark, set(map(key_of, table.options.na_values)))
+    categories = {place: categorize(columns[place], respell) for place in table.categorical}
+    for place, cells in categories.items():
+        columns[place] = pa.array(codes(cells))
+    numbers = pa.record_batch(columns, batch.schema.names) if unread or categories else batch
+    rows = numbers.select(table.clustered).to_tensor(null_to_nan=True).to_numpy()
     labels = [] if table.options.totals == "keep" else find_labels(texts)
-    return _Block(rows, unparsed, faults, labels)
+    return _Block(rows, unparsed, faults, labels, categories)
+
+
+def _respelled(mark: str, na_keys: set[str], cell: str) -> str:
+    """A categorical cell as a frame would hold it."""
+    if mark == "," and re.fullmatch(r"\s*[+-]?[0-9]+,[0-9]+\s*", cell):
+        cell = cell.replace(",", ".")
+    return "" if na_keys and key_of(cell) in na_keys else cell
+
+
+def _discard_empty_words(tally: Tally, table: Table, column: str) -> None:
+    """NA and its like are no categories, unless the user says so. Among codes it may be either."""
+    words = EMPTY_WORDS - set(map(key_of, table.options.na_categories))
+    names = tally.names()
+    like_na = [
+        name for key, name in names.items() if re.fullmatch("[A-Z]{2}", name) and key != "na"
+    ]
+    if "na" in words and names.get("na") == "NA" and like_na:
+        raise ValueError(
+            f"column {column} of {table.name} has NA beside codes such as {like_na[0]}: say "
+            "--na-category NA if it is one of them, or --na-values NA if it marks a missing value"
+        )
+    tally.discard(words)
 
 
 def _column_name(table: Table, place: int) -> str:
@@ -152,16 +190,28 @@ def _problems(table: Table, faults: dict[int, int], n: int) -> list[str]:
     # pandas writes its index without a name, and reads that back as "Unnamed: 0".
     is_index = layout.names and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", layout.names[0])
     is_chosen = options.columns or table.names[0] in options.known_columns
-    if is_index and table.numeric[0] == 0 and not is_chosen and 0 not in cells:
+    is_chosen = is_chosen or 0 in table.categorical
+    words = [p for p in text if p not in layout.blank_columns and not _looks_like_ids(table, p)]
+    if words and not (options.known_columns or options.known_categorical):
+        flags = options.categorizing(words, layout.names, layout.width)
+        advice.append(f"To cluster words or codes as categories, say {flags}")
+    if is_index and table.clustered[0] == 0 and not is_chosen and 0 not in cells:
         name = _column_name(table, 0)
         found.insert(0, f"column {name} of {table.name} has no name, as row numbers have none")
         text.append(0)
-    if text and not set(table.numeric) <= set(text) and not options.finds_known(layout.names):
+    if text and not set(table.clustered) <= set(text) and not options.finds_known(layout.names):
         flags = options.excluding(text, layout.names, layout.width)
         advice.append(f"Leave {'them' if len(text) > 1 else 'the column'} out with {flags}")
     if len(found) > 1:
         found = [f"{len(found)} columns are not numbers:", *(f"  {each}" for each in found)]
     return found + advice
+
+
+def _looks_like_ids(table: Table, place: int) -> bool:
+    """Whether no two of the first rows share a value. Many categories make a few rows unique."""
+    rows = [line.cells for line in table.layout.rows if len(line.cells) == table.layout.width]
+    (tally := Tally()).add(categorize(pa.array([str(row[place]) for row in rows], pa.string())))
+    return tally.is_mostly_unique and max(tally.counts.values()) == 1
 
 
 def _notes(table: Table) -> list[str]:

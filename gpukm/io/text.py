@@ -255,6 +255,11 @@ class TextTable(Table):
             first = next((i for i, line in enumerate(lines) if len(line.cells) in widths), 0)
             if widths and 2 * max(widths.values()) >= len(lines) - first:
                 return delimiter
+        for delimiter in _DELIMITERS[:-1]:  # a table of words alone
+            lines = [line for line in self._split(head, delimiter) if line.is_filled]
+            widths = Counter(len(line.cells) for line in lines if len(line.cells) > 1)
+            if self.options.has_categories and 2 * max(widths.values(), default=0) > len(lines):
+                return delimiter
         return ","
 
     @contextmanager

@@ -5,6 +5,7 @@ compared with the runs of unlabelled rows above and below it, and with all of th
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -33,6 +34,7 @@ _LABEL = (
 _ANY_WORD = f"(?:^|[^a-z])(?:{_TOTALS}|{_WHOLE})(?:[^a-z]|$)|{_UNSPACED}"
 _PLAIN_LABEL = r"(?i)\W*(?:sub|grand)?\W?totals?\W*"
 _MOST_REPORT_ROWS = 10_000  # a longer table may be a vocabulary, with a row for the word "total"
+_MOST_USES = 1 << 15  # of one label; beyond them it is a category, as the rating "Average" is
 _LONGEST_LABEL = 80  # bytes
 _MOST_COLUMNS = 16  # that are compared
 _MOST_VALUES = 1 << 18  # that are held
@@ -60,10 +62,40 @@ def find_labels(columns: list[Any]) -> Labels:
     return found
 
 
-def without_totals(source: Source, labels: Labels, choice: str | None) -> Source:
+class LabelledRows:
+    """Collects what `find_labels` finds in each batch, but for labels that very many rows have."""
+
+    def __init__(self) -> None:
+        self.found: Labels = []
+        self._uses = Counter[str]()
+        self._common: set[str] = set()
+
+    def add(self, start: int, labels: Labels) -> None:
+        """`start` is the batch's first row."""
+        known = len(self._common)
+        for _, texts in labels:
+            for each in pc.value_counts(texts.filter(pc.invert(matches(texts, _PLAIN_LABEL)))):
+                self._uses[text := each["values"].as_py()] += each["counts"].as_py()
+                if self._uses[text] > _MOST_USES:
+                    self._common.add(text)
+        if len(self._common) > known:
+            self.found = self._rare(self.found)
+        self.found += self._rare([(start + rows, texts) for rows, texts in labels])
+
+    def _rare(self, labels: Labels) -> Labels:
+        common = pa.array(self._common, pa.string())
+        masks = (pc.invert(pc.is_in(texts, common)) for _, texts in labels)
+        return [
+            (rows[np.asarray(mask)], texts.filter(mask))
+            for (rows, texts), mask in zip(labels, masks, strict=True)
+        ]
+
+
+def without_totals(source: Source, labelled: LabelledRows, choice: str | None) -> Source:
     """Leaves out the labelled rows that add up. Of other suspects, it asks for a `choice`."""
-    if choice == "keep":
+    if choice == "keep" or len(source.coded) == source.shape[1]:  # categories have no sums
         return source
+    labels = labelled.found
     rows = np.concatenate([np.zeros(0, int), *(each[0] for each in labels)])
     (rows, firsts), is_sure = np.unique(rows, return_index=True), np.zeros(0, bool)
     texts = pa.chunked_array([each[1] for each in labels], pa.string()).take(firsts)
@@ -167,8 +199,9 @@ def _mostly(holds: HostArray, values: HostArray) -> HostArray:
 
 
 def _some_columns(source: Source, rows: int) -> HostArray:
-    count = np.clip(_MOST_VALUES // rows, 1, min(source.shape[1], _MOST_COLUMNS))
-    return np.linspace(source.shape[1] - 1, 0, count).astype(int)
+    numeric = np.delete(np.arange(source.shape[1]), list(source.coded))
+    count = np.clip(_MOST_VALUES // rows, 1, min(len(numeric), _MOST_COLUMNS))
+    return numeric[np.linspace(len(numeric) - 1, 0, count).astype(int)]
 
 
 def _pieces(source: Source, columns: HostArray) -> Iterator[HostArray]:
@@ -181,6 +214,7 @@ class WithoutTotals(Source):
         self.whole, self.totals = whole, totals
         self.name, self.columns, self.least_dtype = whole.name, whole.columns, whole.least_dtype
         self.shape, self.opening_passes = (totals.n_kept, whole.shape[1]), whole.opening_passes
+        self.coded, self.tallies = whole.coded, whole.tallies
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         start = 0

@@ -173,7 +173,7 @@ class Clustering(Model):
             model = replace(model, medoid_indices=session.output(medoids))
         if self.metric in SPHERES:
             return model._on_the_map(medoids, session)
-        if preprocessing.scale is None:
+        if not preprocessing.rescales:
             return model
         scaled = on_host(self.centers, "the centres")
         if medoids is None:
@@ -227,7 +227,7 @@ class Clustering(Model):
 
     def _stored_arrays(self, labels: bool) -> dict[str, HostArray]:
         arrays = super()._stored_arrays(labels)
-        if self.scale is not None:
+        if self._rescales:
             arrays["scaled_centers"] = self._labeller().centers
         return arrays
 
@@ -235,7 +235,7 @@ class Clustering(Model):
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
         header = header | {"history": _stored_history(header["history"])}
         model = super()._from_file(header, arrays)
-        if model.scale is None:
+        if not model._rescales:
             return model
         scaled = np.ascontiguousarray(arrays["scaled_centers"])
         return replace(model, _scaled_centers=ScaledCenters(scaled, arrays["centers"].copy()))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,14 +16,14 @@ from gpukm.sources.source import Source
 _MOST_LISTED = 10
 
 
-def with_columns(X: Any, columns: tuple[str, ...] | None) -> Any:
+def with_columns(X: Any, columns: tuple[str, ...] | None, categorical: Collection[str] = ()) -> Any:
     """X with just these columns, in this order. An X without names is returned as it is."""
     if not columns or len(set(columns)) < len(columns):  # a repeated name identifies no column
         return X
     if isinstance(X, str | os.PathLike):
         return find_files(X, _ByName(known_columns=columns))
     if is_list_of_blocks(X):
-        return [block for part in X for block in _as_list(with_columns(part, columns))]
+        return [block for part in X for block in _as_list(with_columns(part, columns, categorical))]
     if is_dask(X):
         indices = _indices(list(getattr(X, "columns", ())), columns, "X")
         X = X if indices is None else X[[X.columns[index] for index in indices]]
@@ -36,9 +36,10 @@ def with_columns(X: Any, columns: tuple[str, ...] | None) -> Any:
         indices = _indices(frame.columns, columns, "X")
         X = X if indices is None else frame[:, indices].to_native()
         # `FrameSource` keeps a column of the model's that looks like a pandas index.
-        return FrameSource(X, "X") if set(index_columns(X)) & set(columns) else X
+        has_index = set(index_columns(X)) & set(columns)
+        return FrameSource(X, "X", categorical=categorical) if has_index else X
     if callable(X):
-        return lambda: (with_columns(block, columns) for block in X())
+        return lambda: (with_columns(block, columns, categorical) for block in X())
     return X
 
 

@@ -17,12 +17,13 @@ from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
-from gpukm.data.preprocessing.one_hot import CategoricalColumn
+from gpukm.data.preprocessing.one_hot import CategoricalColumn, names_in_x, places_in_x
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
+from gpukm.io.options import PLAIN, ReadOptions
 from gpukm.metrics import OF_PAIRS, SPHERES
 from gpukm.migrations import pickles
-from gpukm.models import file, private_arrays
+from gpukm.models import categorical, file, private_arrays
 from gpukm.models.centers import checked_centers, unit_directions
 from gpukm.models.columns import check_columns, with_columns
 from gpukm.models.means import cluster_means
@@ -70,6 +71,28 @@ class Model:
     def missing(self) -> Missing:
         """As given to `fit`. New rows are dropped too, or filled with the fit's values."""
         return "error" if self._preprocessing is None else self._preprocessing.missing
+
+    @property
+    def categories(self) -> dict[str, tuple[str, ...]]:
+        """Those of each categorical column, by its name. `columns` has a feature for each."""
+        return {column.name: column.categories for column in self._categorical}
+
+    @property
+    def categorical_weight(self) -> float:
+        """As given to `fit`."""
+        return (self._preprocessing or _NO_PREPROCESSING).categorical_weight
+
+    @property
+    def _rescales(self) -> bool:
+        return self._preprocessing is not None and self._preprocessing.rescales
+
+    @property
+    def _given_columns(self) -> tuple[str, ...] | None:
+        """The names that X had: `columns`, but with one for each categorical column."""
+        if self._preprocessing is None or not self._categorical:
+            return self.columns
+        names = names_in_x(self._categorical, self.columns or ())
+        return names if self._preprocessing.has_names else None
 
     @property
     def _categorical(self) -> tuple[CategoricalColumn, ...]:
@@ -275,16 +298,26 @@ class Model:
         """
         default = self._requested_backend if device_holding(X) is None else "auto"
         limit = memory_limit or self._memory_limit
-        opening = open_session(with_columns(X, self.columns), backend or default, limit)
+        names, reading, learned = self._given_columns, PLAIN, self._preprocessing
+        if learned and learned.categorical:
+            if categorical.holds_features(X, learned, self.columns or ()):
+                names = None
+            else:
+                places = places_in_x(learned.categorical)
+                reading = ReadOptions(known_columns=names or (), known_categorical=places)
+        rows = with_columns(X, names, self.categories)
+        opening = open_session(rows, backend or default, limit, reading)
         is_plain = self._preprocessing is None and self.metric not in (*SPHERES, "precomputed")
-        return opening if is_plain else self._preprocessed(opening, omit_dropped)
+        return opening if is_plain else self._preprocessed(opening, omit_dropped, reading != PLAIN)
 
     @contextmanager
     def _preprocessed(
-        self, opening: AbstractContextManager[Session], omit_dropped: bool
+        self, opening: AbstractContextManager[Session], omit_dropped: bool, is_coded: bool
     ) -> Iterator[Session]:
         learned = self._preprocessing or _NO_PREPROCESSING
         with opening as session:
+            if is_coded:
+                categorical.read_as_features(session, learned, self.columns or ())
             session.keeps_zeros = self.metric == "precomputed"
             # If the model names its columns, `with_columns` has put them in order already.
             is_unnamed = self.metric in SPHERES and self.columns is None
@@ -297,16 +330,22 @@ class Model:
     def _summary(self) -> dict[str, Any]:
         """What the command line reports."""
         names = [name for name, kind in self._json_fields().items() if _plain_type(kind)]
-        return {name: getattr(self, name) for name in names} | self._preprocessing_options()
+        facts = {name: getattr(self, name) for name in names} | self._preprocessing_options()
+        if self._categorical:
+            facts["categorical"] = list(self.categories)
+            facts["categorical_weight"] = self.categorical_weight
+        return facts
 
     def _header(self) -> dict[str, Any]:
         values = {name: getattr(self, name) for name in self._json_fields()}
         values |= {"longitude_first": True} if self._longitude_first else {}
+        if self._preprocessing is not None and self._categorical:
+            values |= categorical.to_header(self._preprocessing)
         return values | self._preprocessing_options()
 
     def _preprocessing_options(self) -> dict[str, Any]:
         options = {"scale": self.scale, "missing": self.missing}
-        return {} if self.scale is None and self.missing == "error" else options
+        return options if self._rescales or self.missing != "error" else {}
 
     @classmethod
     def _from_file(cls, header: dict[str, Any], arrays: dict[str, HostArray]) -> Self:
@@ -320,7 +359,7 @@ class Model:
         values |= {name: arrays.get(name) for name in cls._arrays + cls._row_arrays}
         values |= {name: private_arrays.from_members(name, arrays) for name in cls._private_arrays}
         values["_saved_sizes"] = arrays.get("sizes")
-        if "missing" in header or "longitude_first" in header:
+        if header.keys() & {"missing", "longitude_first", "categorical"}:
             values["_preprocessing"] = _stored_preprocessing(header, arrays)
         return cls(**values)
 
@@ -371,7 +410,9 @@ def _stored_preprocessing(header: dict[str, Any], arrays: dict[str, HostArray]) 
         if header["longitude_first"] is not True or header["metric"] not in SPHERES:
             raise ValueError("its longitude_first is not true, or is not for its metric")
         options = replace(options, longitude_first=True)
-    names = ["fills"] * options.imputes + ["offsets", "divisors"] * (options.scale is not None)
+    if "categorical" in header:
+        options = categorical.from_header(header, options)
+    names = ["fills"] * options.imputes + ["offsets", "divisors"] * options.rescales
     if names != [name for name in ("fills", "offsets", "divisors") if name in arrays]:
         raise ValueError("its arrays are not those that its scale and missing need")
     for name in names:

@@ -1,5 +1,6 @@
 """Pictures for the density methods."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,10 @@ from matplotlib.colors import to_rgba
 from gpukm.api import data_for, preprocess
 from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.protocol import HostArray
+from gpukm.data.preprocessing.one_hot import places_in_x
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import open_session
+from gpukm.io.options import ReadOptions
 from gpukm.models.density.dbscan import DBSCANClustering
 from gpukm.models.density.hdbscan import HDBSCANClustering
 from gpukm.models.density.selection import highest_chosen
@@ -35,6 +38,8 @@ def k_distance(
     *,
     eps: float | None = None,
     metric: str = "euclidean",
+    categorical: str | Iterable[str | int] | None = None,
+    categorical_weight: float = 1.0,
     scale: Scale | None = None,
     missing: Missing = "error",
     backend: str = "auto",
@@ -48,8 +53,10 @@ def k_distance(
     one is given, it is marked. The other arguments are those of `gpukm.fit`.
     """
     method, run = configure("hdbscan", metric, {"min_samples": min_samples}), Run(None, progress)
-    with open_session(X, backend, memory_limit) as session:
-        preprocess(method, Preprocessing(scale, missing), session, None, run)
+    options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
+    reading = ReadOptions.of_arguments(categorical=categorical)
+    with open_session(X, backend, memory_limit, reading) as session:
+        preprocess(method, options, session, None, run)
         with run.fitting(None):
             rows = all_rows(data_for(method, session, None, run), metric == "precomputed")
             space = Space.of(session.backend, rows, metric)
@@ -135,6 +142,8 @@ def _dbscan_panels(model: DBSCANClustering, X: Any) -> list[Panel]:
         min(model.min_samples, model._n_kept),
         eps=model.eps,
         metric=model.metric,
+        categorical=places_in_x(model._categorical),
+        categorical_weight=model.categorical_weight,
         scale=model.scale,
         missing=model.missing,
         backend=model._requested_backend,

@@ -8,7 +8,7 @@ too. A null, a NaN and a blank cell are *empty*.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -18,6 +18,8 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 
 MOST_CATEGORIES = 10_000  # of one column
+# Keys that stand for an empty cell in a text file or a worksheet. "None" is often a real answer.
+EMPTY_WORDS = {"na", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "null", "\\n", "?", "."}
 _FEWEST_IDS = 10  # in a smaller table, even a plain category is mostly unique
 
 # An exponent needs its sign, as programs write it: 1e5 may be a product's code.
@@ -78,11 +80,39 @@ class Tally:
     def is_mostly_unique(self) -> bool:
         return len(self.counts) >= _FEWEST_IDS and 2 * len(self.counts) > self.counts.total()
 
+    def discard(self, keys: Collection[str]) -> None:
+        for key, spelling in list(self.spellings):
+            if key in keys:
+                del self.spellings[key, spelling], self.counts[key]
+
+    def refuse_ids(self, column: str) -> None:
+        """`column` says which this is, as in "column 'id' of X"."""
+        advice = "leave it out (on the command line, with --exclude)"
+        if self.overflows:
+            raise ValueError(
+                f"{column} has over {MOST_CATEGORIES:,} different values, as an id has, and is "
+                f"too fine to be categorical: {advice}, or merge its rare values"
+            )
+        if self.is_mostly_unique:
+            raise ValueError(
+                f"{column} has {len(self.counts):,} different values in {self.counts.total():,} "
+                f"rows. It is mostly unique, as an id is, so it cannot be categorical: {advice}"
+            )
+
     def names(self) -> dict[str, str]:
         """Each key's commonest spelling. Numbers come first, by size, and then text, by key."""
         ranked = sorted(self.spellings, key=lambda pair: (self.spellings[pair], pair[1]))
         names = dict(ranked)  # the last spelling of a key wins
         return {key: names[key] for key in sorted(names, key=_rank)}
+
+
+def merged(parts: Iterable[Mapping[int, Tally]]) -> dict[int, Tally]:
+    """The tallies of several sources' rows together, by column."""
+    whole: dict[int, Tally] = {}
+    for part in parts:
+        for column, tally in part.items():
+            whole.setdefault(column, Tally()).add(tally)
+    return whole
 
 
 def _rank(key: str) -> tuple[bool, Decimal, str]:

@@ -1,8 +1,9 @@
 """Rows of a data frame: pandas, Polars, Arrow, or any other that Narwhals reads."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -10,8 +11,10 @@ import numpy as np
 
 from gpukm.backends.protocol import HostArray
 from gpukm.backends.spans import spans
+from gpukm.sources.categories import Categorized, Tally, categorize
+from gpukm.sources.coded import codes
 from gpukm.sources.integers import may_be_wide
-from gpukm.sources.source import Source, working_dtype
+from gpukm.sources.source import SCAN_VALUES, Source, working_dtype
 
 _NUMBER = Real | Decimal | np.bool_
 _MOST_LISTED = 30
@@ -82,10 +85,12 @@ def without_index(frame: Any, name: str) -> Any:
 class FrameSource(Source):
     """A column of equally long lists, as embeddings are stored, counts as that many columns.
 
-    A null, such as None or pandas' NA, is read as NaN.
+    A null, such as None or pandas' NA, is read as NaN. The `categorical` columns are `coded`.
     """
 
-    def __init__(self, frame: Any, name: str, first_row: int = 0) -> None:
+    def __init__(
+        self, frame: Any, name: str, first_row: int = 0, categorical: Collection[Any] = ()
+    ) -> None:
         import narwhals as nw
 
         self.name = name
@@ -93,8 +98,13 @@ class FrameSource(Source):
         self._first_row = first_row
         self.integer_columns: list[Any] = []  # those whose type `may_be_wide`
         self._widths: dict[Any, int] = {}
-        kinds, names, others = [], [], {}
+        self._categorical: dict[Any, int] = {}  # each one's place among the source's columns
+        kinds, names, others = [], list[Any](), {}
         for column, kind in self._frame.schema.items():
+            if column in categorical:
+                self._categorical[column] = len(names)
+                names.append(column)
+                continue
             series = self._frame.get_column(column)
             number = kind.inner if isinstance(kind, nw.List | nw.Array) else kind
             dtype, is_typed = None, number.is_numeric() or number == nw.Boolean
@@ -119,6 +129,17 @@ class FrameSource(Source):
         if self.common_type.kind != "f" and self._has_nulls():
             self.common_type, self.least_dtype = np.dtype(np.float64), np.dtype(np.float32)
         self.columns = tuple(names) if all(isinstance(each, str) for each in names) else None
+        if coded := tuple(self._categorical.values()):
+            self.coded, self.common_type = coded, np.dtype(np.float64)
+
+    @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        tallies = {place: Tally() for place in self.coded}
+        for column, place in self._categorical.items():
+            for span in spans(self.shape[0], SCAN_VALUES):
+                if not tallies[place].overflows:
+                    tallies[place].add(self._categorized(self._frame.get_column(column)[span]))
+        return tallies
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         for span in spans(self.shape[0], most_rows):
@@ -142,7 +163,14 @@ class FrameSource(Source):
     def _has_nulls(self) -> bool:
         return any(self._frame.get_column(column).null_count() for column in self._widths)
 
+    def _categorized(self, series: Any) -> Categorized:
+        if len(series) and _holds_lists(series):
+            raise ValueError(f"column {series.name!r} of {self.name} holds lists, not categories")
+        return categorize(series)
+
     def _values(self, series: Any, column: Any) -> HostArray:
+        if column in self._categorical:
+            return codes(self._categorized(series))[:, None]
         if not series.null_count():
             return self._present(series)
         present = self._present(series.drop_nulls())
@@ -222,15 +250,18 @@ def _type_of_list(cell: Any) -> Any:
 
 
 def _not_numbers(kinds: dict[Any, Any], name: str) -> ValueError:
+    listed = list(kinds)[:_MOST_LISTED]
     if len(kinds) == 1:
         ((column, kind),) = kinds.items()
         return ValueError(
-            f"column {column!r} of {name} holds {kind}, not numbers: leave it out or convert it"
+            f"column {column!r} of {name} holds {kind}, not numbers: leave it out or convert it. "
+            f"gpukm.fit takes exclude={listed}, or categorical={listed} to cluster it as categories"
         )
     more = f" and {len(kinds) - _MOST_LISTED} more" * (len(kinds) > _MOST_LISTED)
     return ValueError(
-        f"{len(kinds)} columns of {name} are not numbers: {list(kinds)[:_MOST_LISTED]}{more}. "
-        "Leave them out or convert them"
+        f"{len(kinds)} columns of {name} are not numbers: {listed}{more}. Leave them out or "
+        "convert them. gpukm.fit takes exclude=[...], or categorical=[...] to cluster them as "
+        "categories"
     )
 
 

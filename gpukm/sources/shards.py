@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from gpukm.sources.categories import merged
 from gpukm.sources.source import Source
 
 
 def describe(source: Source) -> Source:
     """The name, shape and type of `source`, without its rows."""
     bare = Source()
-    for fact in ("name", "shape", "dtype", "integer_bits", "stored", "columns", "opening_passes"):
+    facts = "name", "shape", "dtype", "integer_bits", "stored", "columns", "opening_passes"
+    for fact in (*facts, "coded", "tallies"):
         setattr(bare, fact, getattr(source, fact))
     return bare
 
@@ -28,6 +30,8 @@ def joined(parts: Sequence[Source], name: str) -> Source:
             )
         if (part.stored is None) != (first.stored is None):
             raise ValueError(f"one of {first.name} and {part.name} is sparse, and one is dense")
+        if part.coded != first.coded:
+            raise ValueError(f"{part.name} and {first.name} differ in their categorical columns")
     for part in named:
         if part.columns != named[0].columns:
             raise ValueError(
@@ -41,6 +45,7 @@ def joined(parts: Sequence[Source], name: str) -> Source:
     whole.integer_bits = max(part.integer_bits for part in parts)
     whole.stored = None if first.stored is None else sum(part.stored or 0 for part in parts)
     whole.columns = named[0].columns if named else None
+    whole.coded, whole.tallies = first.coded, merged(part.tallies for part in parts)
     whole.opening_passes = max(part.opening_passes for part in parts)
     return whole
 

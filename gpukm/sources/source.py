@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpukm.sources.categories import Tally
 from gpukm.sources.integers import FLOAT32_BITS, significand_bits
 
 SCAN_VALUES = 1 << 17  # read at a time before any budget is planned
@@ -41,6 +42,7 @@ class Source:
     array: Any = None  # all the rows, where they are one array already
     stored: int | None = None  # for sparse rows, how many values they store
     columns: tuple[str, ...] | None = None
+    coded: tuple[int, ...] = ()  # the categorical columns, whose float64 values coded.py explains
     opening_passes = 0  # the reads that it takes to learn the shape and the type
     copied_bytes = 0  # of the host's memory, where opening had to load or convert all the rows
     has_cheap_rows = True  # `row` reads little more than that row, where it gives one
@@ -55,6 +57,11 @@ class Source:
     def integer_bits(self) -> int:
         """The significand that the `integers` need. Finding it out reads them."""
         return significand_bits(self.integers())
+
+    @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        """The categories of each `coded` column. Finding them may read it."""
+        return {}
 
     def pieces(self, most_rows: int) -> Iterator[Any]:
         """The rows in order. A piece stays valid while the next one is read, and no longer."""

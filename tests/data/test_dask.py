@@ -136,6 +136,28 @@ def test_places_give_the_one_machine_bits(client, method):
         model.predict(chunked(np.repeat([[0.0, 0], [91, 0]], 700, axis=0)))
 
 
+def customers():
+    """The first chunks lack a category, and one has no value at all."""
+    plans = np.array(["basic", "Gold", None, "BASIC ", "new"], object)[np.arange(3000) // 600]
+    return pd.DataFrame({"id": "x", "a": X[:, 0], "plan": plans, "code": (X[:, 1] > 0) + 1})
+
+
+@pytest.mark.parametrize("on_cluster", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_categories_give_the_one_machine_bits(on_cluster, request, tmp_path):
+    frame = customers()
+    options = {"categorical": ["plan", "code"], "exclude": "id", "missing": "drop", **OPTIONS}
+    expected, sources = gpukm.fit(frame, 3, **options), [dd.from_pandas(frame, 5)]
+    if on_cluster:
+        request.getfixturevalue("client")
+        frame.to_parquet(path := tmp_path / "t.parquet")
+        sources.append(FilesOnCluster([File(path, ReadOptions())]))
+    for rows in sources:
+        model = gpukm.fit(rows, 3, **options)
+        assert model.categories == expected.categories
+        assert_same_bits(model, expected)
+    np.testing.assert_array_equal(model.predict(sources[0]), expected.labels)
+
+
 def test_rows_are_dropped_without_a_cluster():
     rows = with_gaps(X, share=0.01)
     model = gpukm.fit(chunked(rows), 6, missing="drop", **OPTIONS)

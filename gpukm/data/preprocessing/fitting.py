@@ -12,7 +12,9 @@ from gpukm.backends.protocol import HostArray, center_dtype
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
+from gpukm.data.preprocessing import categorical
 from gpukm.data.preprocessing.moments import ColumnTotals, column_totals, standard_deviations
+from gpukm.data.preprocessing.one_hot import are_indicators
 from gpukm.data.preprocessing.quantiles import column_quantiles
 from gpukm.data.preprocessing.source import View
 from gpukm.data.preprocessing.tiles import tiles
@@ -30,6 +32,7 @@ _FEW_STEPS = 1000  # of float64, across a column's range
 def learn(
     session: Session,
     options: Preprocessing,
+    metric: str,
     weights: HostArray | None,
     on_progress: Callable[[int, float], None],
 ) -> Preprocessing:
@@ -44,15 +47,22 @@ def learn(
             "it, and an entry that it does not store is 0. scikit-learn's MaxAbsScaler scales "
             "a sparse matrix"
         )
-    if options.scale is None and options.missing == "error":  # there is nothing to learn
+    if not options.rescales and options.missing == "error":  # there is nothing to learn
         apply(session, options, dtype, omit_dropped=True)
         return options
     rereads = options.missing == "median" or options.scale in ("standard", "robust")
+    rereads |= options.rescales and options.scale is None  # for the weight of a mismatch
     data = Dataset.load(session, MemoryNeeds(rereads=rereads), weights, on_progress=on_progress)
-    needs_sums = options.missing == "mean" or options.scale == "standard"
+    needs_sums = (
+        options.missing == "mean" or options.scale == "standard" or bool(options.categorical)
+    )
     totals = column_totals(data, options, needs_sums)
     dropped = _dropped_rows(source, totals.dropped)
     _check_some_are_left(data, source, totals, dropped)
+    if (fewer := categorical.drop_absent(session, options, totals)) is not options:
+        session.preprocessing_passes = data.n_passes - source.opening_passes
+        del data  # which may hold all the rows
+        return learn(session, fewer, metric, weights, on_progress)
     weights = None if weights is None else dropped.kept(weights)
 
     learned = options
@@ -61,13 +71,13 @@ def learn(
             fills = totals.means()
         else:
             (fills,) = column_quantiles(data, options, totals, weights, [Fraction(1, 2)])
+            fills = categorical.with_modes(fills, options, totals)
         learned = replace(options, fills=fills.astype(dtype).astype(np.float64))
-    if options.scale is not None:
-        offsets, spreads = _offsets_and_spreads(data, learned, totals, weights)
-        learned = replace(learned, offsets=offsets, divisors=np.where(spreads > 0, spreads, 1.0))
+    if options.rescales:
+        learned = _with_scale(data, learned, totals, weights, metric)
     session.preprocessing_passes = data.n_passes - source.opening_passes
     if (
-        options.scale
+        options.rescales
         or options.longitude_first
         or len(dropped.positions)
         or totals.missing_weights.any()
@@ -110,7 +120,7 @@ def apply(
     if preprocessing.longitude_first and source.stored is not None:
         raise ValueError(f"the model's longitude comes first, so {source.name} must be dense")
     if source.stored is not None:
-        if preprocessing.scale is None:
+        if not preprocessing.rescales:
             return
         raise ValueError(f"the model scales its columns, so {source.name} must be dense")
     found: list[HostArray] = []
@@ -134,6 +144,29 @@ def _incomplete(local: LocalData) -> list[HostArray]:
 def _dropped_rows(source: Source, found: list[HostArray]) -> DroppedRows:
     n = source.shape[0]
     return DroppedRows(n, np.sort(np.concatenate(found))) if found else DroppedRows.none(n)
+
+
+def _with_scale(
+    data: Dataset,
+    learned: Preprocessing,
+    totals: ColumnTotals,
+    weights: HostArray | None,
+    metric: str,
+) -> Preprocessing:
+    d, mismatch = data.shape[1], learned.categorical_weight
+    indicators = are_indicators(learned.categorical, d)
+    offsets, spreads = np.zeros(d), np.ones(d)
+    if learned.scale is not None:
+        offsets, spreads = _offsets_and_spreads(data, learned, totals, weights)
+    elif not indicators.all():  # the numbers keep their units, so a mismatch must take those
+        deviations = standard_deviations(data, learned, totals, totals.means(learned.fills))
+        mismatch *= categorical.typical_deviation(deviations[~indicators])
+    spreads = np.where(indicators, categorical.indicator_divisor(mismatch, metric), spreads)
+    return replace(
+        learned,
+        offsets=np.where(indicators, 0.0, offsets),
+        divisors=np.where(spreads > 0, spreads, 1.0),
+    )
 
 
 def _offsets_and_spreads(

@@ -14,6 +14,7 @@ Missing = Literal["error", "drop", "mean", "median"]
 SCALES, MISSING = get_args(Scale), get_args(Missing)
 
 _MOST_DECIMALS = 6
+_WEIGHT_RANGE = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,9 @@ class Preprocessing:
     The arrays have a float64 for each column. They are None until they have been learned from
     the rows, and where the options do not need them. Places are never scaled; if their longitude
     comes first, `scaled` swaps the two columns instead, and `unscaled` swaps them back.
+
+    With `categorical` columns, the columns here are the features that one_hot.py makes. An
+    indicator has the offset 0, and a divisor that gives a mismatch its weight.
     """
 
     scale: Scale | None = None
@@ -32,15 +36,29 @@ class Preprocessing:
     divisors: HostArray | None = None
     longitude_first: bool = False
     categorical: tuple[CategoricalColumn, ...] = ()
+    categorical_weight: float = 1.0
+    has_names: bool = True  # if X had none, its categorical columns are found by their places
 
     def __post_init__(self) -> None:
         if self.scale is not None:
             checks.one_of("scale", self.scale, SCALES)
         checks.one_of("missing", self.missing, MISSING)
+        weight = checks.positive("categorical_weight", self.categorical_weight)
+        if not 1 / _WEIGHT_RANGE <= weight <= _WEIGHT_RANGE:
+            raise ValueError(
+                f"categorical_weight must be between {1 / _WEIGHT_RANGE:g} and {_WEIGHT_RANGE:g}, "
+                f"not {weight:g}"
+            )
+        object.__setattr__(self, "categorical_weight", weight)  # as JSON can hold it
 
     @property
     def is_default(self) -> bool:
-        return self.scale is None and self.missing == "error" and not self.longitude_first
+        return not self.rescales and self.missing == "error" and not self.longitude_first
+
+    @property
+    def rescales(self) -> bool:
+        """Whether it has offsets and divisors, once it is learned."""
+        return self.scale is not None or bool(self.categorical)
 
     @property
     def imputes(self) -> bool:
@@ -54,7 +72,12 @@ class Preprocessing:
 
     def settings(self) -> dict[str, Any]:
         """For a checkpoint. A default is None, as in the checkpoints that have neither."""
-        return {"scale": self.scale, "missing": None if self.missing == "error" else self.missing}
+        return {
+            "scale": self.scale,
+            "missing": None if self.missing == "error" else self.missing,
+            "categorical": [column.name for column in self.categorical] or None,
+            "categorical_weight": self.categorical_weight if self.categorical else None,
+        }
 
     def filled(self, rows: HostArray) -> HostArray:
         return rows if self.fills is None else np.where(np.isnan(rows), self.fills, rows)

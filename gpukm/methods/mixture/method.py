@@ -20,7 +20,7 @@ from gpukm.methods.method import Method
 from gpukm.methods.mixture import starts
 from gpukm.methods.mixture.em import Solution, expectation_maximization
 from gpukm.methods.mixture.maximization import Maximizer
-from gpukm.methods.mixture.regularizer import Regularizer
+from gpukm.methods.mixture.regularizer import Regularizer, indicator_floors
 from gpukm.methods.mixture.spreads import ColumnSpreads, sample_size
 from gpukm.methods.option import option
 from gpukm.models.mixture import scoring
@@ -81,6 +81,7 @@ class GaussianMixture(Method):
     bound_before: float | None = None
     # The estimator's default. It is used as `reg_covar`, unless it would swamp a column's variance.
     preferred_reg_covar: float | None = None
+    least_reg_covars: HostArray | None = None  # for each feature, where some are categories
 
     def __post_init__(self) -> None:
         if self.improve and not self.is_seeded:
@@ -99,9 +100,10 @@ class GaussianMixture(Method):
         )
 
     def preprocessed(self, preprocessing: Preprocessing, dropped: DroppedRows | None) -> Self:
+        method = replace(self, least_reg_covars=indicator_floors(preprocessing))
         if isinstance(self.init, str):
-            return self
-        return replace(self, init=self.kmeans.preprocessed(preprocessing, dropped).init)
+            return method
+        return replace(method, init=self.kmeans.preprocessed(preprocessing, dropped).init)
 
     def checked_against(self, source: Source) -> Self:
         self.kmeans.checked_against(source)
@@ -161,7 +163,8 @@ class GaussianMixture(Method):
     def regularizer(self, spreads: ColumnSpreads) -> Regularizer:
         if self.reg_covar is not None:
             return Regularizer(self.reg_covar)
-        return Regularizer.following(spreads, self.preferred_reg_covar)
+        found = Regularizer.following(spreads, self.preferred_reg_covar)
+        return found if self.least_reg_covars is None else found.at_least(self.least_reg_covars)
 
     @property
     def _singular_advice(self) -> str:

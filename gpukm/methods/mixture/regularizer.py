@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gpukm.backends.protocol import HostArray
+from gpukm.data.preprocessing.one_hot import are_indicators
+from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.methods.mixture.spreads import ColumnSpreads
 
 _FRACTION = 1e-6  # times a column's spread²; scikit-learn adds the same to a unit variance
@@ -31,9 +33,25 @@ class Regularizer(NamedTuple):
         amounts = np.maximum(_FRACTION * np.square(spreads.of_all_columns()), _LEAST)
         return cls(amounts, _LEAST_OWN_FRACTION)
 
+    def at_least(self, floors: HostArray) -> Self:
+        return self._replace(amounts=np.maximum(self.amounts, floors))
+
     @property
     def least(self) -> float:
         return float(np.min(self.amounts))
 
     def added_to(self, variances: HostArray) -> HostArray:
         return np.asarray(variances + np.maximum(self.amounts, self.own_fraction * variances))
+
+
+def indicator_floors(preprocessing: Preprocessing) -> HostArray | None:
+    """The least amounts for scaled rows with categories: 0 but for the indicators.
+
+    An indicator is constant in a component of one category, whose density would then have no
+    bound, whatever the weight of a mismatch. With this floor, a mismatch of weight 1 is 3.5 of such
+    a component's standard deviations. A higher one lets EM merge pure components into one.
+    """
+    if not preprocessing.categorical or (divisors := preprocessing.divisors) is None:
+        return None
+    heights = 1 / (divisors * preprocessing.categorical_weight)
+    return np.where(are_indicators(preprocessing.categorical, len(heights)), heights, 0) ** 2 / 6
