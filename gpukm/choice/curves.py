@@ -64,7 +64,7 @@ def _of_labels(
     indices: SampleIndices,
     run: Run,
 ) -> Curves:
-    """Directions and places have the means and spreads of unit vectors, as places come here."""
+    """Under the cosine metric the rows are brought to length 1. Places must be so already."""
     n = data.shape[0] if data.weights is None else int(np.count_nonzero(data.weights))
     if metric == "cosine":
         data = cosine.normalized(data, max(centers, default=0))

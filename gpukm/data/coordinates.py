@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from gpukm.io.options import ReadOptions
 
-_LATITUDE = r"lat+itud|^lat(s|[dr]|dd|deg\w*|rad\w*|wgs)?$|lat$|breite|широт|[纬緯]度|위도"
+_LATITUDE = r"lat+itud|^lat(s|[dr]|dd|deg\w*|rad\w*|wgs)?$|breite|широт|[纬緯]度|위도"
 _LONGITUDE = (
-    r"longt?itud|^(lon|lng|long)(s|[dr]|dd|deg\w*|rad\w*|wgs)?$|(lon|lng|long)$"
+    r"longt?itud|^(lon|lng|long)(s|[dr]|dd|deg\w*|rad\w*|wgs)?$"
     r"|l(ä|ae)nge|долгот|[经経經]度|경도"
 )
+# As in "INTPTLAT". Among many columns it would also find "flat" and "salon".
+_ENDINGS = {"latitude": "|lat$", "longitude": "|(lon|lng|long)$"}
 
 
 def is_longitude_first(names: Sequence[str] | None) -> bool:
@@ -47,7 +49,8 @@ class CoordinateColumns(ReadOptions):
         chosen = super().chosen(names, width, file)
         if self.columns or self.categorical or not names:
             return chosen
-        kinds = {place: kind for place in chosen if (kind := _kind(_words(names[place])))}
+        every = {place: _kind(_words(names[place]), by_ending=False) for place in chosen}
+        kinds = {place: kind for place, kind in every.items() if kind}
         return list(kinds) if sorted(kinds.values()) == ["latitude", "longitude"] else chosen
 
 
@@ -56,10 +59,10 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _kind(words: list[str]) -> str | None:
+def _kind(words: list[str], by_ending: bool = True) -> str | None:
     """The last word that names a coordinate decides."""
     for word in reversed(words):
         for kind, pattern in ("latitude", _LATITUDE), ("longitude", _LONGITUDE):
-            if re.search(pattern, word):
+            if re.search(pattern + _ENDINGS[kind] * by_ending, word):
                 return kind
     return None

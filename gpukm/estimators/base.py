@@ -1,7 +1,7 @@
 """What every estimator shares: checking X and its parameters as scikit-learn does."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from inspect import signature
 from numbers import Number
@@ -80,8 +80,7 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
             check_array_like(X, "X")
         elif not set(frames.index_columns(X)) & set(known):
             X = frames.without_index(X, "X")
-        # After a fit without names, the latitude comes first.
-        swapped = is_frame and not (reset or len(known)) and self._is_longitude_first(X)
+        swapped = is_frame and not (reset or len(known)) and self._has_other_order(X)
         X = plain_tensor(X)
         if isinstance(X, np.ndarray) and X.shape[1:] == () and X.size and np.ndim(X.flat[0]):
             X = host_array(X, "X")  # a row in each cell
@@ -98,10 +97,15 @@ class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
         )
         return X[:, ::-1] if swapped else X
 
-    def _is_longitude_first(self, frame: Any = None) -> bool:
-        """Of a frame's columns, or else of the fit's."""
+    def _has_other_order(self, frame: Any) -> bool:
+        """Whether its coordinates are the reverse of the fit's, which only a file could name."""
+        was_longitude_first = hasattr(self, "result_") and self.result_._longitude_first
+        return self._is_longitude_first(frames.names_of(frame)[:: -1 if was_longitude_first else 1])
+
+    def _is_longitude_first(self, names: Sequence[Any] | None = None) -> bool:
+        """Of these columns, or else of the fit's."""
         metric = getattr(self, "metric", None)
-        names = getattr(self, "feature_names_in_", ()) if frame is None else frames.names_of(frame)
+        names = getattr(self, "feature_names_in_", ()) if names is None else names
         is_sphere = isinstance(metric, str) and metric in SPHERES
         return is_sphere and is_longitude_first([str(name) for name in names])
 

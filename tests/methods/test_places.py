@@ -257,6 +257,15 @@ def test_estimators(name):
     assert estimator.score(FRAME) == -estimator.inertia_
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
+@pytest.mark.parametrize("name", ["KMeans", "AgglomerativeClustering"])
+def test_an_estimator_fitted_on_a_file_finds_a_frames_coordinates(name, tmp_path):
+    FRAME.to_csv(tmp_path / "towns.csv", index=False)
+    estimator = getattr(gpukm, name)(4, metric="haversine-km").fit(tmp_path / "towns.csv")
+    for rows in FRAME, FRAME[["lat", "lon"]], FRAME.to_numpy():
+        np.testing.assert_array_equal(estimator.predict(rows), estimator.labels_)
+
+
 def test_wards_estimator():
     options = {"metric": "haversine-km", "distance_threshold": 5000}
     np.testing.assert_array_equal(
@@ -275,7 +284,7 @@ def test_partial_fit_ends_at_the_centres_of_all_the_batches():
 
 def test_equal_territories_are_one_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    FRAME.assign(name="a town", people=np.arange(120)).to_csv("towns.csv", index=False)
+    FRAME.assign(name="a town", flat=np.arange(120)).to_csv("towns.csv", index=False)
     flags = "-k 6 --method balanced --metric haversine-km --output o.csv --centers c.csv --model m"
     for line in f"fit towns.csv {flags}", "predict m towns.csv --output p.csv":
         result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
