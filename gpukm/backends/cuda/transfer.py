@@ -11,7 +11,7 @@ import cupy
 import cupyx
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import csr_array, issparse, vstack
+from scipy.sparse import issparse, vstack
 
 from gpukm.backends.csr import canonical, check_stored_count, is_device_sparse
 from gpukm.backends.cuda.device import Gpu
@@ -102,7 +102,7 @@ def _upload(values: HostArray) -> Array:
 
 def to_host(_: Gpu, array: Rows) -> Any:
     if isinstance(array, Csr):
-        return csr_array((array.data.get(), array.indices.get(), array.offsets), array.shape)
+        return array.get()
     if not isinstance(array, cupy.ndarray):
         return array
     return array.get(out=np.empty(array.shape, array.dtype))  # a copy, even in unified memory

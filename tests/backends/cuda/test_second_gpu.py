@@ -147,15 +147,17 @@ def test_options(place, rows, options):
     place.assert_equal(result.predict(place.put(rows)), expected.labels)
 
 
-def test_sparse_rows(place):
-    rows = given = csr_array(sparse_rows(60, 16, 3))
+@pytest.mark.parametrize("metric", ["euclidean", "haversine-km"])
+def test_sparse_rows(place, metric):
+    rows = given = csr_array(sparse_rows(60, 16, 3) if metric == "euclidean" else X[:, :2])
     if place.backend == "auto":
         from cupyx.scipy.sparse import csr_matrix
 
         given = csr_matrix(
             tuple(map(place.put, (rows.data, rows.indices, rows.indptr))), rows.shape
         )
-    result, expected = fit(given, backend=place.backend), fit(rows, backend="numpy")
+    result = fit(given, metric=metric, backend=place.backend)
+    expected = fit(rows, metric=metric, backend="numpy")
     place.assert_same_fit(result, expected)
     place.assert_equal(result.transform(given), expected.transform(rows))
 

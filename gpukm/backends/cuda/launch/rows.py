@@ -6,6 +6,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.loader import Definition, Module
@@ -33,6 +34,10 @@ class Csr:
     @cached_property
     def offsets(self) -> HostArray:
         return self.indptr.get()
+
+    def get(self) -> csr_array:
+        """A copy on the host, as CuPy's arrays give one."""
+        return csr_array((self.data.get(), self.indices.get(), self.offsets), self.shape)
 
     def __getitem__(self, span: slice) -> "Csr":
         offsets = self.offsets[span.start : span.stop + 1]
