@@ -59,11 +59,18 @@ def plan(
 ) -> Plan:
     """For sparse rows, d is how many values a row stores."""
     screen, panels = tile_screen(d, dtype, sparse, manhattan), -(-k // TILE_CENTERS)
-    work = k * (2 * d + 5) * center_dtype(dtype).itemsize
+    work = k * _few_columns_work(d, dtype)
     if not (sparse or manhattan) and d <= _MOST_FEW_COLUMNS and work <= _MOST_FEW_COLUMNS_WORK:
         return Plan(Screen.FEW_COLUMNS, panels, 1)
     panels_per_group = -(-panels // (most_groups(d, dtype, k) if prune else 1))
     return Plan(screen, panels_per_group, -(-panels // panels_per_group))
+
+
+def _few_columns_work(d: int, dtype: DTypeLike) -> int:
+    """For one pair: by differences, or by float32 products, which leave some rows to those."""
+    return (
+        (2 * d + 5) * center_dtype(dtype).itemsize if d <= _MOST_UNSCREENED_COLUMNS else 5 * (d + 6)
+    )
 
 
 def most_groups(d: int, dtype: DTypeLike, k: int) -> int:

@@ -11,6 +11,7 @@
 #include "centroid/bounds.h"
 #include "centroid/centers.h"
 #include "centroid/few_columns.h"
+#include "centroid/few_products.h"
 #include "centroid/nearest_center.h"
 #include "centroid/row_codes.h"
 #include "centroid/shortlists.h"
@@ -44,13 +45,17 @@ class Assignment {
         NearestCenter<Real> search(rows_, centers_, bounds_, codes.coded(), counts_);
         std::optional<FewColumns<Real>> few_columns;
         if (centers_.screen == kFewColumns) few_columns.emplace(rows_, centers_, bounds_);
+        std::optional<FewProducts<Real>> few_products;
         while (rest.first < rest.end) {
             const size_t first = rest.first, count = next_batch(rest);
             if (!bounded_) codes.quantize({first, rest.first});
             note_labels(count);
             if (few_columns) {
                 counts_.screened += count * centers_.k;
-                search.run(batch_.data(), few_columns->run(batch_.data(), count), false);
+                if (!few_products && FewProducts<Real>::pays(count, rows_.d))
+                    few_products.emplace(rows_, centers_, bounds_);
+                const size_t left = few_products ? few_products->run(batch_.data(), count) : count;
+                search.run(batch_.data(), few_columns->run(batch_.data(), left), false);
             } else {
                 search.run(batch_.data(), count, bounded_);
             }

@@ -7,26 +7,23 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 
 #include "centroid/bounds.h"
 #include "centroid/centers.h"
+#include "centroid/row_columns.h"
 #include "common/base.h"
-#include "common/rows.h"
 #include "common/screen_direct.h"
 #include "common/simd.h"
 #include "common/tile.h"
 
 namespace gpukm::GPUKM_ISA {
 
-constexpr size_t kMostFewColumns = 32;
-
 template <class Real>
 class FewColumns {
    public:
     FewColumns(const Rows& rows, const Centers<Real>& centers, const Bounds& bounds)
-        : rows_(rows),
-          values_(rows.type >= Rows::kFloat32 ? rows.values<Real>() : nullptr),
-          reader_(rows),
+        : columns_(rows, centers.centering.scale),
           centers_(centers),
           bounds_(bounds),
           direct_bounds_(rows.d) {}
@@ -49,7 +46,7 @@ class FewColumns {
     }
 
    private:
-    static constexpr size_t kVectors = kVectorRegisters / 8;
+    static constexpr size_t kVectors = kRowVectors;
     static constexpr size_t kRows = kVectors * kLanes<Real>;
 
     // kColumns is d, or 0 for any d.
@@ -58,8 +55,8 @@ class FewColumns {
         size_t unsure = 0;
         for (size_t first = 0; first < count; first += kRows) {
             const size_t present = std::min(kRows, count - first);
-            transpose<kColumns>(rows + first, present);
-            rank<kColumns>(rows + first + present, std::min(kRows, count - first - present));
+            columns_.template fill<kColumns>(rows + first, present);
+            rank<kColumns>({rows + first + present, std::min(kRows, count - first - present)});
 
             alignas(kCacheLine) float upper[kRows], lower[kRows];
             for (size_t r = 0; r < kRows; r += kLanes<float>) {
@@ -84,43 +81,7 @@ class FewColumns {
     }
 
     template <size_t kColumns>
-    GPUKM_INLINE void transpose(const u32* rows, size_t present) {
-        constexpr size_t kSide = 16 / sizeof(Real);
-        const size_t d = kColumns ? kColumns : centers_.d;
-        const Real scale = centers_.centering.scale;
-        size_t r = 0;
-        for (; values_ && d >= kSide && r + kSide <= present; r += kSide) {
-            const Real* x[kSide];
-            GPUKM_UNROLL
-            for (size_t j = 0; j < kSide; j++) x[j] = values_ + rows[r + j] * d;
-            for (size_t next = 0; next < d; next += kSide) {
-                const size_t i = std::min(next, d - kSide);  // the last square may overlap
-                Short<Real> square[kSide];
-                GPUKM_UNROLL
-                for (size_t j = 0; j < kSide; j++) __builtin_memcpy(&square[j], x[j] + i, 16);
-                transpose_square(square);
-                GPUKM_UNROLL
-                for (size_t j = 0; j < kSide; j++) {
-                    const Short<Real> scaled = square[j] * scale;
-                    __builtin_memcpy(&columns_[i + j][r], &scaled, 16);
-                }
-            }
-        }
-        for (; r < present; r++) {
-            if (rows_.type == Rows::kUint8) {
-                for (size_t i = 0; i < d; i++)
-                    columns_[i][r] = rows_.values<u8>()[rows[r] * d + i] * scale;
-            } else {
-                const Real* x = values_ ? values_ + rows[r] * d : reader_[rows[r]];
-                for (size_t i = 0; i < d; i++) columns_[i][r] = x[i] * scale;
-            }
-        }
-    }
-
-    // The `upcoming` rows are prefetched a few with each centre, so that memory and arithmetic
-    // overlap.
-    template <size_t kColumns>
-    GPUKM_INLINE void rank(const u32* upcoming, size_t count) {
+    GPUKM_INLINE void rank(std::span<const u32> upcoming) {
         using Reals = Vector<Real>;
         const size_t d = kColumns ? kColumns : centers_.d, k = centers_.k;
         Reals best[kVectors], second[kVectors], labels[kVectors] = {}, label{};
@@ -128,8 +89,7 @@ class FewColumns {
         const Real* c = centers_.scaled.data();
         const size_t share = kRows / k + 1;
         for (size_t center = 0; center < k; center++, c += d, label += 1) {
-            for (size_t r = center * share; r < std::min(count, (center + 1) * share); r++)
-                reader_.prefetch_row(upcoming[r]);
+            columns_.prefetch_share(upcoming, center, share);
             Reals sums[kVectors] = {};
             for (size_t i = 0; i < d; i++) {
                 GPUKM_UNROLL
@@ -151,13 +111,10 @@ class FewColumns {
         }
     }
 
-    const Rows rows_;
-    const Real* values_;  // null if the rows need widening
-    RowReader<Real> reader_;
+    RowColumns<Real, kRows> columns_;
     const Centers<Real>& centers_;
     const Bounds bounds_;
     const DirectBounds<Real> direct_bounds_;
-    alignas(kCacheLine) Real columns_[kMostFewColumns][kRows] = {};
     alignas(kCacheLine) Real best_[kRows], second_[kRows], labels_[kRows];
 };
 

@@ -10,14 +10,15 @@ from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
-# (d, k): the fused kernel; the 8-bit screen with one group, and with a group for each centre tile;
-# the direct screen with a group for each tile, and with several tiles in a group
-LAYOUTS = [(2, 30), (64, 30), (64, 131), (20, 300), (8, 600)]
+# (d, k): the fused kernel, by differences and by products; the 8-bit screen with one group, and with
+# a group for each centre tile; the direct screen with a group for each tile, and with several in one
+LAYOUTS = [(2, 30), (9, 30), (64, 30), (64, 131), (20, 300), (8, 600)]
 
 
 def test_the_layouts_are_those():
     plans = [plan(d, np.float32, k, sparse=False, prune=True) for d, k in LAYOUTS]
     assert [(each.screen.name, each.groups) for each in plans] == [
+        ("FEW_COLUMNS", 1),
         ("FEW_COLUMNS", 1),
         ("INT8", 1),
         ("INT8", 5),
@@ -69,13 +70,32 @@ def test_a_leader_that_the_recheck_deposes_can_come_back(engine, d, k):
     follow(engine, X, [each for moved in path for each in (centers, moved)], k)
 
 
-@pytest.mark.parametrize(("d", "k"), [(2, 30), (40, 300)])
+@pytest.mark.parametrize(("d", "k"), [(2, 30), (9, 30), (40, 300)])
 def test_rows_and_centres_too_large_to_rank(engine, d, k):
     X = blobs(700, d, 20)
     centers = some_rows(X[:-3], k)
     X[-3:] *= np.float32([[1e8], [1e20], [1e36]])
     centers[-2:] = X[-2:]
     follow(engine, X, wander(centers), k)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("apart", [0, 3, 10, 30, 1e4])
+def test_products_give_way_to_differences_as_groups_move_apart(engine, dtype, apart):
+    X = blobs(800, 6, 1, dtype=dtype)
+    centers = some_rows(X, 21) + X.dtype.type(0.01)
+    X[::2] += apart
+    centers[::2] += apart
+    X[5::100] *= 1e15  # rows without a bound, beside centres that have one
+    assignment = engine.assignment(Block(X), len(centers), prune=True)
+    assignment.relabel(centers)
+    np.testing.assert_array_equal(assignment.labels, oracles.nearest(X, centers))
+    usual = np.arange(len(X)) % 100 != 5
+    first, second = np.sort(cdist(X[usual], centers), axis=1).T[:2]
+    margins = assignment.margins()[usual]
+    assert (margins <= second - first).all()
+    # The products may err by a 64th of the second squared distance.
+    assert (margins >= 0.99 * second - np.hypot(first, second / 8)).all()
 
 
 @pytest.mark.parametrize(("d", "k"), LAYOUTS)
