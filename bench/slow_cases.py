@@ -48,7 +48,9 @@ def _few_ones(n: int, d: int, count: int) -> np.ndarray:
 
 def dates() -> Iterator[Case]:
     ones, days = _few_ones(8000, 1000, 5), np.random.default_rng(1).integers(1, 32, (8000, 1))
-    X, twin = (csr_array(np.hstack([ones, days + a], dtype=np.float32)) for a in (20240100, 0))
+    # float32 rounds such a date to an even day. So must the twin, to have the same distances.
+    dates = (20240100 + days).astype(np.float32)
+    X, twin = (csr_array(np.hstack([ones, column])) for column in (dates, dates - 20240100))
     for name, run in [
         ("DBSCAN", partial(fit, method="dbscan", eps=2.5)),
         ("HDBSCAN", partial(fit, method="hdbscan")),

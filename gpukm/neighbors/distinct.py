@@ -1,5 +1,6 @@
 """Finding equal rows. Every pair of them ties, so searches are far faster without the copies."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,9 @@ def distinct_rows(backend: Backend, rows: Rows) -> Distinct:
     for span in spans(len(copies), _BLOCK_VALUES // width):
         chosen = copies[span]
         own, first = (backend.to_host(backend.select(rows, at)) for at in (chosen, firsts[chosen]))
-        for place in np.unique((own != first).nonzero()[0]).tolist():
-            firsts[chosen[place]] = seen.setdefault(_as_bytes(own, place), chosen[place])
+        unequal = np.unique((own != first).nonzero()[0])
+        for row, values in zip(chosen[unequal].tolist(), _as_bytes(own[unequal]), strict=True):
+            firsts[row] = seen.setdefault(values, row)
     return Distinct.of(firsts)
 
 
@@ -59,9 +61,10 @@ def _probe(backend: Backend, rows: Rows) -> Rows:
     return backend.to_device(point[None].clip(max=np.finfo(dtype).max), dtype)
 
 
-def _as_bytes(rows: Rows, place: int) -> bytes:
-    row = rows[[place]]
-    if not issparse(row):
-        return bytes((row + row.dtype.type(0)).tobytes())  # the sum makes -0.0 into 0.0
-    row.eliminate_zeros()
-    return bytes(row.indices.astype(np.int64).tobytes() + row.data.tobytes())
+def _as_bytes(rows: Rows) -> list[bytes]:
+    """Equal rows give equal bytes. It may change `rows`."""
+    if not issparse(rows):
+        return [row.tobytes() for row in rows + rows.dtype.type(0)]  # the sum makes -0.0 into 0.0
+    rows.eliminate_zeros()
+    columns, values, ends = rows.indices.astype(np.int64), rows.data, rows.indptr.tolist()
+    return [columns[a:b].tobytes() + values[a:b].tobytes() for a, b in pairwise(ends)]

@@ -122,6 +122,8 @@ struct SparseRow {
     const i32* indices;
     size_t stride, size;
 
+    SparseRow(const Real* values, const i32* indices, size_t size)
+        : values(values), indices(indices), stride(1), size(size) {}
     SparseRow(const Rows& rows, size_t row)
         : values(rows.values<Real>() + rows.offset(row)),
           indices(rows.indices + rows.offset(row) * rows.index_stride),

@@ -16,13 +16,17 @@ struct PanelSums {
 // What the reference sum has in lane `first`, once its lanes are folded down to kLeft.
 template <Term kTerm, size_t kLeft>
 GPUKM_INLINE PanelSums folded(const double* x, const double* panel, size_t d, size_t first) {
-    PanelSums sums{};
+    PanelSums sums;
     if constexpr (kLeft == kReferenceLanes) {
-        for (size_t i = first; i < d; i += kReferenceLanes) {
-            const double* column = panel + i * kPanelCenters;
+        const auto term = [&](size_t i, size_t v) {
+            return term_of<kTerm>(x[i] - load(panel + i * kPanelCenters + v * kLanes<double>));
+        };
+        // No term is negative, so adding the first to zero would change no bit.
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kPanelVectors; v++) sums.parts[v] = term(first, v);
+        for (size_t i = first + kReferenceLanes; i < d; i += kReferenceLanes) {
             GPUKM_UNROLL
-            for (size_t v = 0; v < kPanelVectors; v++)
-                sums.parts[v] += term_of<kTerm>(x[i] - load(column + v * kLanes<double>));
+            for (size_t v = 0; v < kPanelVectors; v++) sums.parts[v] += term(i, v);
         }
     } else {
         sums = folded<kTerm, 2 * kLeft>(x, panel, d, first);

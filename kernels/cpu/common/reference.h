@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -90,13 +91,22 @@ double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool man
 template <class Real>
 double merged_distance(const SparseRow<Real>& a, const SparseRow<Real>& b, bool manhattan) {
     double terms[kReferenceLanes] = {};
-    for (size_t i = 0, j = 0; i < a.size || j < b.size;) {
-        const size_t own = i < a.size ? a.column(i) : SIZE_MAX;
-        const size_t other = j < b.size ? b.column(j) : SIZE_MAX, column = std::min(own, other);
-        double step = own == column ? a.values[i++] : 0;
-        step -= other == column ? b.values[j++] : 0;
+    const auto add = [&](size_t column, double step) {
         terms[column % kReferenceLanes] += manhattan ? std::fabs(step) : step * step;
+    };
+    // A mask, as no branch predictor can tell which row's column comes next.
+    const auto value_if = [](bool holds, double value) {
+        return std::bit_cast<double>(std::bit_cast<u64>(value) & -u64{holds});
+    };
+    size_t i = 0, j = 0;
+    while (i < a.size && j < b.size) {
+        const size_t own = a.column(i), other = b.column(j);
+        add(std::min(own, other),
+            value_if(own <= other, a.values[i]) - value_if(other <= own, b.values[j]));
+        i += own <= other, j += other <= own;
     }
+    for (; i < a.size; i++) add(a.column(i), a.values[i]);
+    for (; j < b.size; j++) add(b.column(j), b.values[j]);
     Doubles lanes[kReferenceVectors];
     __builtin_memcpy(lanes, terms, sizeof lanes);
     return fold(lanes);
@@ -127,14 +137,20 @@ class CancellingCenter {
             const size_t count = std::min(kReferenceLanes, d - first);
             if (ordered_sum<Term::kAbsolute, false>(c + first, c, count) == 0) continue;
             occupied_.push_back(first);
-            for (size_t i = first; i < first + count; i++)
-                if (c[i] != 0) norm_.add(term(c[i]));
+            for (size_t i = first; i < first + count; i++) {
+                if (c[i] == 0) continue;
+                norm_.add(term(c[i]));
+                if (columns_.size() <= kFewValues) columns_.push_back(i), values_.push_back(c[i]);
+            }
         }
         occupied_.push_back(d);
     }
 
     // The dense reference distance. Runs of 32 columns that are zero on both sides add nothing.
     double distance(const SparseRow<Real>& x) const {
+        if (columns_.size() <= kFewValues)
+            return merged_distance(x, {values_.data(), columns_.data(), values_.size()},
+                                   manhattan_);
         Doubles lanes[kReferenceVectors] = {};
         const u32* next = occupied_.data();
         for (size_t place = 0;;) {
@@ -173,12 +189,16 @@ class CancellingCenter {
     }
 
    private:
+    static constexpr size_t kFewValues = 64;  // a seed, being a row, often has no more
+
     GPUKM_INLINE double term(double a) const { return manhattan_ ? std::fabs(a) : a * a; }
 
     const Real* c_;
     const size_t d_;
     const bool manhattan_;
     std::vector<u32> occupied_;  // the first column of each run that is not all zero, and then d
+    std::vector<i32> columns_;   // of the first values that are not zero
+    std::vector<Real> values_;
     WideSum norm_;
 };
 
