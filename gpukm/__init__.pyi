@@ -143,7 +143,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -300,7 +301,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -358,7 +360,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -423,7 +426,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -487,7 +491,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -547,7 +552,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -612,7 +618,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.

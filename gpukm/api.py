@@ -17,14 +17,13 @@ from gpukm.backends.faults import ATTEMPTS
 from gpukm.backends.protocol import Backend, HostArray, center_dtype
 from gpukm.data import sphere
 from gpukm.data.budget import DataShape, copied_bytes, least_budget, row_bytes_of
-from gpukm.data.coordinates import is_longitude_first
+from gpukm.data.coordinates import is_longitude_first, read_options_for
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, square_distances
 from gpukm.data.preprocessing.categorical import find_categories
 from gpukm.data.preprocessing.fitting import check_wide_integers, learn
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, open_session
-from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
@@ -81,7 +80,8 @@ def fit(
         method: One of the methods below.
         metric: One of that method's metrics.
         columns: Those of a file or a frame to cluster: names, indices from 0, or text as the
-            command line takes it, such as "age-income". By default all.
+            command line takes it, such as "age-income". By default all; under a haversine metric,
+            the two that are named as a latitude and a longitude.
         exclude: Columns to leave out, given likewise.
         categorical: Columns of text, booleans or codes, given likewise. Each category becomes a
             feature, such as "cut=Ideal", in which a mean is that category's share.
@@ -103,7 +103,9 @@ def fit(
     """
     configured = configure(method, metric, {"k": k, **options})
     run = Run(random_state, progress, callback)
-    reading = ReadOptions.of_arguments(columns=columns, exclude=exclude, categorical=categorical)
+    reading = read_options_for(metric).of_arguments(
+        columns=columns, exclude=exclude, categorical=categorical
+    )
     preprocessing = Preprocessing(scale, missing, categorical_weight=categorical_weight)
     for attempt in ATTEMPTS:
         with attempt, open_session(X, backend, memory_limit, reading) as session:

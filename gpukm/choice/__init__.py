@@ -14,11 +14,11 @@ from gpukm.choice.criteria import CRITERIA, MIXTURE_CRITERIA, best_k, elbow
 from gpukm.choice.curves import curves_of
 from gpukm.choice.fits import FittedForEachK, WithK, fits_of
 from gpukm.choice.result import Choice
+from gpukm.data.coordinates import read_options_for
 from gpukm.data.dataset import Dataset
 from gpukm.data.parts import LABELS
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
-from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.centroid.problem import draw_sample
@@ -65,7 +65,8 @@ def choose_k(
     name, metric = options.pop("method", usual), options.pop("metric", None)
     backend, memory_limit = options.pop("backend", "auto"), options.pop("memory_limit", None)
     weights = options.pop("sample_weight", None)
-    reading = ReadOptions.of_arguments(**_taken(options, "columns", "exclude", "categorical"))
+    chosen = _taken(options, "columns", "exclude", "categorical")
+    reading = read_options_for(metric).of_arguments(**chosen)
     preprocessing = Preprocessing(**_taken(options, "scale", "missing", "categorical_weight"))
     run = Run(*(options.pop(each, None) for each in ("random_state", "progress", "callback")))
     checks.one_of("method", name, [n for n in METHODS if issubclass(METHODS[n], WithK)])

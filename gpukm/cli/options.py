@@ -13,13 +13,13 @@ import numpy as np
 
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
-from gpukm.data.coordinates import CoordinateColumns
+from gpukm.data.coordinates import read_options_for
 from gpukm.data.opening import check_size, open_source
 from gpukm.io import File, FilesOnCluster, find_files
 from gpukm.io.options import ReadOptions
 from gpukm.methods import METHODS
 from gpukm.methods.option import Option, options_of
-from gpukm.metrics import METRICS, SPHERES
+from gpukm.metrics import METRICS
 from gpukm.models.columns import with_columns
 from gpukm.options import (
     DEFAULT_METHOD,
@@ -157,7 +157,7 @@ def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) 
     """Those that the `reading` options name, each with how to read it."""
     given = {name: options[name] for name in _READ_OPTIONS if name in options}
     by_name = None if options["columns"] or options["exclude"] else known_columns
-    plain = CoordinateColumns() if options.get("metric") in SPHERES else ReadOptions()
+    plain = read_options_for(options.get("metric"))()
     files: list[File] = []
     for pattern in options["files"]:
         found = with_columns(pattern, by_name)  # the pattern itself, if names cannot find them

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpukm.io.options import ReadOptions
+from gpukm.metrics import SPHERES
 
 _LATITUDE = r"lat+itud|^lat(s|[dr]|dd|deg\w*|rad\w*|wgs)?$|breite|широт|[纬緯]度|위도"
 _LONGITUDE = (
@@ -52,6 +53,10 @@ class CoordinateColumns(ReadOptions):
         every = {place: _kind(_words(names[place]), by_ending=False) for place in chosen}
         kinds = {place: kind for place, kind in every.items() if kind}
         return list(kinds) if sorted(kinds.values()) == ["latitude", "longitude"] else chosen
+
+
+def read_options_for(metric: object) -> type[ReadOptions]:
+    return CoordinateColumns if isinstance(metric, str) and metric in SPHERES else ReadOptions
 
 
 def _words(name: str) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray
 from gpukm.data.opening import open_source
-from gpukm.io.options import PLAIN, ReadOptions
+from gpukm.io.options import ReadOptions
 from gpukm.sources.integers import may_be_wide
 from gpukm.sources.lazy import FunctionSource
 from gpukm.sources.source import Source, table_shape, working_dtype
@@ -44,7 +44,8 @@ def local_source(X: Any, backend: Backend, options: ReadOptions) -> FunctionSour
     chunks = chunks_of(X)
     parts = None
     is_array = isinstance(getattr(X, "_meta", None), np.ndarray)
-    if is_array and options == PLAIN and not np.isnan(X.shape).any() and not may_be_wide(X.dtype):
+    is_whole = not (options.columns or options.exclude or options.has_categories)
+    if is_array and is_whole and not np.isnan(X.shape).any() and not may_be_wide(X.dtype):
         parts = [Source() for _ in chunks]
         for part, rows in zip(parts, X.chunks[0], strict=True):
             part.name, part.shape = "X", (int(rows), int(X.shape[1]))

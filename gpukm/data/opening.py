@@ -69,7 +69,7 @@ def open_source(X: Any, backend: Backend, name: str = "X", options: ReadOptions 
 
 
 def _frame_source(X: Any, name: str, options: ReadOptions) -> Source:
-    if not (options.columns or options.exclude or options.has_categories):
+    if options == PLAIN:
         return FrameSource(without_index(X, name), name)
     import narwhals as nw
 

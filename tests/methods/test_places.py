@@ -171,6 +171,17 @@ def test_everything_has_the_order_of_xs_columns(method, tmp_path):
         np.testing.assert_array_equal(each.transform(gaps), model.transform(gaps[["lat", "lon"]]))
 
 
+def test_a_wider_table_gives_its_coordinates(tmp_path):
+    towns, expected = FRAME.assign(name="a town", people=7), fit(FRAME, 4)
+    towns.to_parquet(tmp_path / "towns.parquet")
+    for rows in towns, tmp_path / "towns.parquet":
+        assert_same_bits(model := fit(rows, 4), expected)
+        np.testing.assert_array_equal(model.predict(rows), expected.labels)
+    assert gpukm.choose_k(towns, [4], metric="haversine-km").fits[4].columns == ("lon", "lat")
+    with pytest.raises(ValueError, match="takes no categorical columns"):
+        fit(towns, 4, categorical="name")
+
+
 def test_edited_centres():
     model = fit(FRAME, 4)
     model.centers[:] = MIDDLES[:, ::-1]
