@@ -29,6 +29,8 @@ TABLES = {
     "hard_inputs": "hard_inputs",
     "slow_cases": "slow_cases",
     "tables": "tables",
+    "prototypes": "categories",
+    "categories": "categories",
     "minibatch": "methods",
     "medians": "methods",
     "medoids": "methods",

@@ -27,7 +27,7 @@ LIMIT = "200MB"
 _PIECE_ROWS = 50_000
 
 
-def _customers(start: int) -> pa.Table:
+def customers(start: int) -> pa.Table:
     """An id, a name, and 16 columns with three decimals, in which one cell in 1,000 is empty."""
     random = np.random.default_rng(start)
     values = (100 * data.gaussian(_PIECE_ROWS, 16, 5, start).astype(np.float64)).round(3)
@@ -42,10 +42,10 @@ def _doubles(start: int) -> pa.Table:
     """The same with every digit of a float64, and no gaps."""
     values = data.gaussian(_PIECE_ROWS, 16, 5, start).astype(np.float64) / 3
     numbers = {f"x{place}": column for place, column in enumerate(values.T)}
-    return pa.table(_customers(start).select(["id", "name"]).to_pydict() | numbers)
+    return pa.table(customers(start).select(["id", "name"]).to_pydict() | numbers)
 
 
-def _write(path: Path, piece: Callable[[int], pa.Table]) -> int:
+def write(path: Path, piece: Callable[[int], pa.Table]) -> int:
     rows, options = 0, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
     with path.open("wb") as file:
         file.write(",".join(piece(0).column_names).encode() + b"\n")
@@ -89,7 +89,7 @@ def _measured(work: Callable[[Path], None], path: Path) -> tuple[float, float, i
     return elapsed, time.process_time() - started, peak
 
 
-def _in_a_new_process(work: Callable[[Path], None], path: Path) -> tuple[float, float, int]:
+def in_a_new_process(work: Callable[[Path], None], path: Path) -> tuple[float, float, int]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_measured, work, path).result()
 
@@ -105,18 +105,18 @@ def tables() -> None:
         f"`fit --output` to Parquet, in {LIMIT}": _command_to_parquet,
     }
     measure.head("File", "Work", "Seconds", "CPU seconds", "MB a second", "Extra MB")
-    for name, piece in [("three decimals, with gaps", _customers), ("17 digits", _doubles)]:
+    for name, piece in [("three decimals, with gaps", customers), ("17 digits", _doubles)]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "customers.csv"
-            rows = _write(path, piece)
+            rows = write(path, piece)
             size = path.stat().st_size / 1e6
             rounds = [
-                [_in_a_new_process(work, path) for work in readers.values()]
+                [in_a_new_process(work, path) for work in readers.values()]
                 for _ in range(measure.REPEATS)
             ]
             found = dict(zip(readers, np.median(rounds, axis=0), strict=True))
-            if piece is _customers:
-                found |= {title: _in_a_new_process(work, path) for title, work in commands.items()}
+            if piece is customers:
+                found |= {title: in_a_new_process(work, path) for title, work in commands.items()}
         label = f"{size:,.0f} MB, {rows:,} × 18, {name}"
         for title, (elapsed, cpu, peak) in found.items():
             cells = f"{elapsed:.1f}", f"{cpu:.1f}", round(size / elapsed), round(peak / 1e6)

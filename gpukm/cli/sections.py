@@ -32,7 +32,8 @@ class CommandWithSections(click.Command):
         records: dict[str, list[tuple[str, str]]] = {title: [] for title in _SECTIONS}
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
-                records.setdefault(_title(parameter.name or ""), []).append(record)
+                name = "help" if "--help" in parameter.opts else parameter.name
+                records.setdefault(_title(name or ""), []).append(record)
         for title in filter(records.get, records):
             with formatter.section(title):
                 formatter.write_dl(records[title])

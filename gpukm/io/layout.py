@@ -166,9 +166,10 @@ def _categorical_columns(
         return None, set()
     asked = set(map(str.lower, options.categorical_names()))
 
-    def likeness(line: Line) -> tuple[int, bool]:
-        """A title may be one of the names, alone in its line."""
-        return len(asked.intersection(map(str.lower, line.words))), sum(map(bool, line.words)) > 1
+    def likeness(line: Line) -> tuple[int, int]:
+        """A title may have one of the names too, but a header fills all or all but one cell."""
+        filled = min(sum(map(bool, line.words)), max(width - 1, 2))
+        return len(asked.intersection(map(str.lower, line.words))), filled
 
     best = max(lines, key=likeness)
     named = best if likeness(best)[0] and len(best.cells) in (width, width - 1) else None
@@ -176,7 +177,7 @@ def _categorical_columns(
     with suppress(ValueError):  # it is raised again once the header is certain
         chosen = options.chosen(names, width, "")
         return named, options.categorical_places(names, width, "", chosen)
-    return named, set(range(width))
+    return named, set() if any(line.has_numbers for line in lines) else set(range(width))
 
 
 def _unclear_header(line: Line, where: Where) -> UnclearHeader:

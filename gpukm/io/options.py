@@ -83,7 +83,8 @@ class ReadOptions:
     def categorical_names(self) -> set[str]:
         """Words that a header may be known by."""
         known = {self.known_columns[at] for at in self.known_categorical if self.known_columns}
-        return known | names_among(self.categorical)
+        names = names_among(self.categorical)
+        return known | names | names_among(end for name in names for end in name.split("-") if end)
 
     def finds_known(self, names: Sequence[str] | None) -> bool:
         """Whether the columns to read are the model's, found by name."""

@@ -133,6 +133,7 @@ def _convert(table: Table, mark: str, batch: Any) -> _Block:
 
 def _respelled(mark: str, na_keys: set[str], cell: str) -> str:
     """A categorical cell as a frame would hold it."""
+    cell = re.sub("^'(?= *[=+@-])", "", cell)  # which --output puts before a formula's sign
     if mark == "," and re.fullmatch(r"\s*[+-]?[0-9]+,[0-9]+\s*", cell):
         cell = cell.replace(",", ".")
     return "" if na_keys and key_of(cell) in na_keys else cell

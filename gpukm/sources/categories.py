@@ -1,14 +1,16 @@
 """A column of text, booleans or codes as categories, whatever type it was stored in.
 
-Cells are of one category if they have the same *key*. It ignores letter case, spaces at the ends
-and the length of a run of spaces. 1, 1.0, "1" and "01" have one key, and True and "TRUE" have it
-too. A null, a NaN and a blank cell are *empty*.
+Cells are of one category if they have the same *key*. It ignores letter case, spaces at the ends,
+the length of a run of spaces, a full stop after the last letter, and Unicode's variants of a
+character. 1, 1.0, "1" and "01" have one key, and True and "TRUE" have it too. A null, a NaN and a
+blank cell are *empty*.
 """
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -26,6 +28,8 @@ _FEWEST_IDS = 10  # in a smaller table, even a plain category is mostly unique
 _NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-][0-9]{1,2})?")
 _PADDED = re.compile(r"0[0-9]+")
 _MIDNIGHT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00(?::00(?:\.0+)?)?")
+_INVISIBLE = re.compile("[\u200b\ufeff]")  # spaces of no width, as pasted text has
+_FULL_STOP = re.compile(r"(?<=[^\W\d])\.$")
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -123,15 +127,15 @@ def _rank(key: str) -> tuple[bool, Decimal, str]:
 @lru_cache(1 << 12)
 def _folded(cell: str) -> tuple[str, str]:
     """Its key, and its spelling as it is shown."""
-    text = " ".join(unicodedata.normalize("NFC", cell).split())
-    if _NUMBER.fullmatch(text):
-        digits = f"{Decimal(text):f}"
+    text = " ".join(_INVISIBLE.sub("", cell).split())
+    if date := _MIDNIGHT.fullmatch(text):  # as pandas stores a date
+        text = date[1]
+    key = _FULL_STOP.sub("", unicodedata.normalize("NFKC", text).casefold())
+    if _NUMBER.fullmatch(key):
+        digits = f"{Decimal(key):f}"
         key = digits.rstrip("0").rstrip(".") if "." in digits else digits
         key = "0" if key == "-0" else key
         return key, text if _PADDED.fullmatch(text) else key  # a postcode keeps its zeros
-    if date := _MIDNIGHT.fullmatch(text):  # as pandas stores a date
-        text = date[1]
-    key = text.casefold()
     return (_BOOLEANS[key], key.title()) if key in _BOOLEANS else (key, text)
 
 
@@ -150,27 +154,30 @@ def _distinct_cells(column: Any) -> tuple[list[str | None], HostArray]:
     values = column.dictionary
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
-    if isinstance(values.type, pa.BaseExtensionType) or "binary" in str(values.type):
-        cells = [_text(cell) for cell in values.to_pylist()]
-    else:  # Arrow writes a float with the fewest digits that its own type needs
-        cells = values.cast(pa.string()).to_pylist()
+    cells = values.cast(pa.string()).to_pylist()  # a float32 0.1 becomes "0.1"
     return cells, column.indices.cast(pa.int64()).fill_null(len(cells)).to_numpy()
 
 
 def _as_arrow(column: Any) -> Any:
+    """As text, if the cells are of several types, or of one that Arrow would not spell well."""
     import pyarrow as pa
 
-    try:
-        if isinstance(column, np.ndarray):
-            column = pa.array(column, from_pandas=True)
-        elif not isinstance(column, pa.Array | pa.ChunkedArray):
-            column = column.to_arrow()
-    except (pa.ArrowException, OverflowError, TypeError):  # Python objects of several types
-        if isinstance(column, np.ndarray):
-            return pa.array(map(_text, column), pa.string())
-        cells = zip(column.to_list(), column.is_null().to_list(), strict=True)
-        return pa.array((None if is_null else _text(cell) for cell, is_null in cells), pa.string())
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            array = column
+        elif isinstance(column, np.ndarray):
+            array = pa.array(column, from_pandas=True)
+        else:
+            array = column.to_arrow()
+        # pandas' intervals and periods are extensions.
+        if not re.search("extension|binary|duration", str(array.type)):
+            return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if isinstance(column, pa.Array | pa.ChunkedArray | np.ndarray):
+        cells = column if isinstance(column, np.ndarray) else column.to_pylist()
+    else:  # beside a null, pandas would turn an interval's integers into floats
+        filled = iter(column.drop_nulls().to_list())
+        cells = (None if is_null else next(filled) for is_null in column.is_null().to_list())
+    return pa.array(map(_text, cells), pa.string())
 
 
 def _text(cell: Any) -> str | None:

@@ -48,12 +48,18 @@ def test_columns_take_in_the_categorical_ones(run):
     [
         ("a,b\nx,3+\ny,1\n", "--categorical a,b"),
         ("a;b\nx;3+\ny;1\n", "--categorical A --categorical b"),
-        ("Survey,\na,b\nx,3+\ny,1\n", "--categorical a,b"),
+        ("Survey,\na,b\nx,3+\ny,1\n", "--categorical a-b"),
         ("a\tb\nx\t3+\ny\t1\n", "--categorical 1-2 --header"),
     ],
 )
 def test_a_table_of_categories_alone(run, text, flags):
     assert centre(run, text, flags) == dict.fromkeys(["a=x", "a=y", "b=1", "b=3+"], 0.5)
+
+
+def test_a_wrong_name_is_the_error_below_titles_too(run):
+    Path("t.csv").write_text("Our people\nplan,all,,\n" + PEOPLE)
+    assert "no column 'plans'" in run("fit t.csv -k 1 --categorical plans", 1).stderr
+    run("fit t.csv -k 1 --exclude name --categorical plan-kids")
 
 
 def test_words_alone_do_not_show_a_header(run):
@@ -91,7 +97,7 @@ def test_a_label_that_very_many_rows_have_is_forgotten(run, monkeypatch):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
 def test_the_written_table_predicts_the_same(run, suffix):
-    Path("t.csv").write_text(PEOPLE + "Ed,50,NA,2\n")
+    Path("t.csv").write_text(PEOPLE + "Ed,50,NA,2\nFi,9,+Plus,2\n")
     flags = "--exclude name --categorical plan,kids --missing drop --seed 0"
     run(f"fit t.csv -k 2 {flags} --model m --labels l.npy --output o.{suffix}")
     result = run(f"predict m o.{suffix}")

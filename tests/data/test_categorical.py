@@ -15,6 +15,7 @@ from gpukm.methods import METHODS
 from tests.every_method import assert_same_model, options_for
 
 NAMES = ["colour", "grade", "member"]
+QUICK = "lloyd", "medoids", "hdbscan"
 
 
 def table(n=240):
@@ -86,7 +87,10 @@ def test_a_mismatch_is_its_weight_in_standard_deviations(metric, scale, unit):
     assert unseen[0, 0] == unseen[0, 2] > 0
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in METHODS],
+)
 def test_every_method_predicts_saves_and_pickles(method, tmp_path):
     frame, path = table(120), tmp_path / "model"
     frame.loc[5, "colour"] = None
@@ -130,6 +134,7 @@ def test_every_way_of_storing_the_table_gives_the_same_bits(tmp_path):
         np.testing.assert_array_equal(np.asarray(expected.predict(X)), expected.labels)
 
 
+@pytest.mark.slow
 def test_streaming_keeps_the_bits_whichever_file_a_category_is_in(tmp_path):
     frame = table(20_000).round().sort_values("colour", ignore_index=True)
     frame.loc[::97, "colour"] = None

@@ -59,9 +59,15 @@ def test_fractions_long_codes_and_dates_match_their_text():
     assert keys(pa.array([day])) == keys(pd.Series(pd.to_datetime([day]))) == ["2024-01-31"]
 
 
+def test_the_intervals_and_periods_of_pandas_are_as_it_writes_them():
+    assert keys(pd.cut(pd.Series([1, 30, None]), [0, 18, 65])) == ["(0, 18]", "(18, 65]", None]
+    assert keys(pd.Series(pd.PeriodIndex(["2024Q1", None], freq="Q"))) == ["2024q1", None]
+
+
 def test_spaces_and_case_make_no_new_category():
     cells = ["Very Good", " very  good\t", "VERY\u00a0GOOD", "Caf\u00e9", "CAFE\u0301", "cafe"]
     assert keys(pa.array(cells)) == ["very good"] * 3 + ["caf\u00e9"] * 2 + ["cafe"]
+    assert keys(pa.array(["Inc.", "Ｉｎｃ", "inc\u200b", "１", "."])) == ["inc"] * 3 + ["1", "."]
 
 
 def test_names_are_the_commonest_spellings_however_the_rows_are_split():

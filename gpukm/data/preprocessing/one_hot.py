@@ -83,7 +83,9 @@ class OneHotSource(Source):
         widths = np.ones(source.shape[1], int)
         widths[list(source.coded)] = [len(column.categories) for column in categorical]
         self._origins = np.arange(len(widths)).repeat(widths)  # each feature's column of X
-        self._numeric = np.flatnonzero(~are_indicators(categorical, len(features)))
+        starts = 0, *(column.features.stop for column in categorical)
+        stops = *(column.start for column in categorical), len(features)
+        self._numeric = [slice(*run) for run in zip(starts, stops, strict=True) if run[0] < run[1]]
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         return map(self._features, self._source.pieces(most_rows))
@@ -103,7 +105,8 @@ class OneHotSource(Source):
 
     def _features(self, piece: HostArray) -> HostArray:
         rows = np.zeros((len(piece), self.shape[1]), self.dtype)
-        rows[:, self._numeric] = piece[:, self._origins[self._numeric]]
+        for run in self._numeric:  # slices copy several times faster than lists of columns
+            rows[:, run] = piece[:, self._origins[run.start] : self._origins[run.stop - 1] + 1]
         row_starts = np.arange(0, rows.size, self.shape[1])
         for column, (known, features) in zip(self._categorical, self._tables, strict=True):
             cells = np.ascontiguousarray(piece[:, self._origins[column.start]])
