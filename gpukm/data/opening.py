@@ -13,7 +13,7 @@ from gpukm.backends.csr import is_device_sparse
 from gpukm.backends.fixed_point import MAX_ROWS
 from gpukm.backends.protocol import Backend
 from gpukm.io import File, coded_array, find_files
-from gpukm.io.options import PLAIN, ReadOptions
+from gpukm.io.options import PLAIN, Item, ReadOptions
 from gpukm.sources.arrays import ArraySource, host_array, plain_tensor
 from gpukm.sources.coded import CellArray
 from gpukm.sources.frames import (
@@ -75,13 +75,17 @@ def _frame_source(X: Any, name: str, options: ReadOptions) -> Source:
 
     frame = nw.from_native(X, eager_only=True)
     labels, names = frame.columns, list(map(str, frame.columns))
-    # pandas may label its columns with integers, and then an integer means the label.
-    by_label: dict[str, Any] = {
-        option: tuple(labels.index(item) if item in labels else item for item in items)
-        for option in ("columns", "exclude", "categorical")
-        for items in [getattr(options, option)]
-    }
-    options = replace(options, **by_label)
+
+    def by_label(items: tuple[Item, ...]) -> tuple[Item, ...]:
+        """pandas may label its columns with integers, and then an integer means the label."""
+        return tuple(labels.index(item) if item in labels else item for item in items)
+
+    options = replace(
+        options,
+        columns=by_label(options.columns),
+        exclude=by_label(options.exclude),
+        categorical=by_label(options.categorical),
+    )
     chosen = options.chosen(names, len(names), name)
     places = options.categorical_places(names, len(names), name, chosen)
     categorical = [labels[place] for place in places]

@@ -97,7 +97,7 @@ def _first_row(lines: list[Line], width: int, options: ReadOptions, name: str, w
         # Words may be rows here, so the first number does not show where those start.
         if named and named is not lines[-1]:
             return lines.index(named) + 1
-        if not named and not any(line in valued for line in lines[:2]):
+        if not named and lines[0] not in valued:
             valued = []
             if not options.header:
                 raise _unclear_header(lines[0], where)

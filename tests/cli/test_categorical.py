@@ -65,6 +65,7 @@ def test_a_wrong_name_is_the_error_below_titles_too(run):
 def test_words_alone_do_not_show_a_header(run):
     Path("t.csv").write_text("x;u\ny;u\n")
     assert "--categorical" in run("fit t.csv -k 1", 1).stderr
+    Path("t.csv").write_text("x;3+\ny;1\n")
     assert "--no-header" in run("fit t.csv -k 1 --categorical 1,2", 1).stderr
     run("fit t.csv -k 2 --categorical 1,2 --no-header --model m --labels l.npy")
     labels = run("predict m t.csv --no-header").stdout.split()
