@@ -1,5 +1,6 @@
 """Exact k-means on the CPU."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -33,15 +34,21 @@ WORKS = [  # a name, the rows, k and the iterations
 _MOST_ELKAN_BOUNDS = 10**8  # it keeps n × k of them
 
 
-def lloyd() -> None:
+def lloyd(only: Sequence[str] = ()) -> None:
+    """`only` has the beginnings of the works to run."""
     limits, peers = ceilings(), cpu_peers.installed()
     paths = [path for path in library.available_paths() if path != library.PLAIN]
     fits = {f"gpukm, {path}": partial(cpu_peers.ours, path=path) for path in paths} | peers
+    noise = data.gaussian(20_000, 64, 1)
+    for fit in fits.values():  # imports each library, and starts its threads
+        fit(noise, data.some_rows(noise, 200), 2)
     print(f"{limits}\n")
     times = []
     head("Work", "Speed", *paths[1:], "Share of ceilings", "Extra MB", "Peers' wrong labels")
     for name, load, k, iterations in WORKS:
         work = f"{name}, k = {k:,}, {iterations} iterations"
+        if not work.startswith(tuple(only) or ""):
+            continue
         try:
             times.append((work, _compare(work, load(), k, iterations, fits, limits)))
         except (ModuleNotFoundError, measure.Unavailable) as reason:
@@ -63,11 +70,12 @@ def _compare(
     }
     ours = [name for name in runs if name.startswith("gpukm")]
     exact = runs.keys() - {*ours, *cpu_peers.APPROXIMATE}
-    wrong, costs = {}, {}
+    wrong, costs, first = {}, {}, {}
     for name, run in runs.items():
-        wrong[name], costs[name] = data.judge(X, *run())
+        result, first[name] = measure.timed(run)
+        wrong[name], costs[name] = data.judge(X, *result)
     assert not any(wrong[name] for name in ours), "gpukm gave a wrong label"
-    peak, times = measure.with_peak(runs[ours[0]])[1], measure.medians(runs)
+    peak, times = measure.with_peak(runs[ours[0]])[1], measure.medians(runs, first)
     speed, *others = (min(times[peer] for peer in exact) / times[name] for name in ours)
     least, most = (f"{pick(wrong[peer] for peer in exact):.4%}" for pick in (min, max))
     row(

@@ -76,9 +76,13 @@ def on_path(path: str, run: Run) -> Any:
         return run()
 
 
-def medians(runs: Mapping[Any, Run]) -> dict[Any, float]:
-    """Of runs that are warm already. They take turns, so that a busy spell slows them all."""
-    rounds = [[seconds(run) for run in runs.values()] for _ in range(REPEATS)]
+def medians(runs: Mapping[Any, Run], first: Mapping[Any, float] | None = None) -> dict[Any, float]:
+    """Of runs that are warm already. They take turns, so that a busy spell slows them all.
+
+    `first` has the times of a round that the caller has made.
+    """
+    rounds = [[first[name] for name in runs]] if first else []
+    rounds += [[seconds(run) for run in runs.values()] for _ in range(REPEATS - len(rounds))]
     return dict(zip(runs, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
