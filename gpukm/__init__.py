@@ -17,8 +17,9 @@ from gpukm.models.density.model import DensityClustering
 from gpukm.models.graph import GraphClustering
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.mixture.model import Mixture
-from gpukm.models.profile import Profile
+from gpukm.models.profile import CategoryShares, Profile
 from gpukm.neighbor_graph import knn, knn_graph
+from gpukm.report.writing import write_report, write_segments
 from gpukm.run.state import Iteration
 from gpukm.scores import (
     calinski_harabasz_score,
@@ -33,6 +34,7 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "AgglomerativeClustering",
+    "CategoryShares",
     "Choice",
     "Clustering",
     "Communities",
@@ -64,9 +66,21 @@ __all__ = [
     "load",
     "silhouette_samples",
     "silhouette_score",
+    "write_report",
+    "write_segments",
 ]
 
-for _function in choose_k, fit, fit_batch, knn, knn_graph, linkage, load:
+for _function in (
+    choose_k,
+    fit,
+    fit_batch,
+    knn,
+    knn_graph,
+    linkage,
+    load,
+    write_report,
+    write_segments,
+):
     _function.__module__ = __name__  # pickles name the public path
 for _score in calinski_harabasz_score, davies_bouldin_score, silhouette_samples, silhouette_score:
     _score.__module__ = __name__

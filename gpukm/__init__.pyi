@@ -32,9 +32,12 @@ from gpukm.models.density.model import DensityClustering as DensityClustering
 from gpukm.models.graph import GraphClustering as GraphClustering
 from gpukm.models.hierarchy import Hierarchy as Hierarchy
 from gpukm.models.mixture.model import Mixture as Mixture
+from gpukm.models.profile import CategoryShares as CategoryShares
 from gpukm.models.profile import Profile as Profile
 from gpukm.neighbor_graph import knn as knn
 from gpukm.neighbor_graph import knn_graph as knn_graph
+from gpukm.report.writing import write_report as write_report
+from gpukm.report.writing import write_segments as write_segments
 from gpukm.run.state import Iteration as Iteration
 from gpukm.scores import calinski_harabasz_score as calinski_harabasz_score
 from gpukm.scores import davies_bouldin_score as davies_bouldin_score
@@ -47,6 +50,7 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "AgglomerativeClustering",
+    "CategoryShares",
     "Choice",
     "Clustering",
     "Communities",
@@ -78,6 +82,8 @@ __all__ = [
     "load",
     "silhouette_samples",
     "silhouette_score",
+    "write_report",
+    "write_segments",
 ]
 
 class _Common(TypedDict, total=False):

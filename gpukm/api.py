@@ -30,6 +30,7 @@ from gpukm.methods.method import Method
 from gpukm.metrics import OF_PAIRS, SPHERES
 from gpukm.migrations import stored_zeros
 from gpukm.models import file
+from gpukm.models.call import spelled
 from gpukm.models.hierarchy import Hierarchy
 from gpukm.models.merge_tree import LINKAGES
 from gpukm.models.model import Model
@@ -123,7 +124,11 @@ def fit(
                 algorithm = replace(algorithm, **run.open_checkpoint(checkpoint, settings))
             with run.fitting(getattr(algorithm, "max_iter", None)):
                 model = algorithm.fit(data_for(algorithm, session, weights, run), run)
-            return model._of_given_rows(learned, session)
+            model = model._of_given_rows(learned, session)
+            if PRIVATE not in options:
+                given = {"k": k, "method": method, "metric": metric, "scale": scale, **options}
+                vars(model)["_call"] = spelled(given, reading, learned, sample_weight, run.seed)
+            return model
     raise AssertionError("the last attempt suppresses nothing")
 
 

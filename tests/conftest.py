@@ -31,7 +31,7 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    required = any(item.get_closest_marker(name) for name in ("emulator", "nvrtc", "toolchain"))
+    required = any(map(item.get_closest_marker, ("emulator", "nvrtc", "toolchain", "browser")))
     if report.skipped and required and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"may not be skipped in CI: {report.longrepr}"
     return report

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 QUICK_BUILD = {"CXXFLAGS": "-O0", "SKBUILD_CMAKE_BUILD_TYPE": "None"}
+PENGUINS = ROOT / "examples" / "penguins.csv", "-k3", "--columns=3-6", "--missing=drop"
 TWO_FITS = """
 import warnings, gpukm
 warnings.simplefilter("always")
@@ -74,6 +75,8 @@ def test_installed_outside_the_checkout(route, source, tmp_path):
     installed = {path.relative_to(kernels) for path in kernels.rglob("*") if path.is_file()}
     sources = ROOT / "kernels"
     assert installed == {path.relative_to(sources) for path in sources.rglob("*.cu*")}
+    python("-m", "gpukm", "fit", *PENGUINS, "--report", "report.html")  # it needs its templates
+    assert "<svg" in (tmp_path / "report.html").read_text("utf-8")
     assert (site / "gpukm" / "py.typed").exists()
     assert (site / "gpukm" / "__init__.pyi").exists()
     assert list(site.glob("gpukm-*.dist-info/licenses/LICENSE"))

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 import gpukm
+from gpukm.cli import invocation
 from gpukm.cli.choose_k import choose_k
 from gpukm.cli.demo import demo
 from gpukm.cli.doctor import doctor
@@ -17,14 +18,17 @@ _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        invocation.begin(ctx, args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         """The library's errors name their cause, so a traceback would add nothing."""
+        current = invocation.current()
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.simplefilter("always", RuntimeWarning)
-            warnings.showwarning = lambda message, *_, **__: click.echo(
-                f"Note: {message}", err=True
-            )
+            warnings.showwarning = lambda message, *_, **__: current.warn(message)
             try:
                 return super().invoke(ctx)
             except (click.exceptions.Exit, click.Abort):

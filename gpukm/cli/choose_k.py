@@ -39,7 +39,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
     help="By default silhouette, or bic for a mixture. bic and aic imply --method mixture.",
 )
 @click.option("--silhouette-size", type=int, default=5000, show_default=True)
-@segments.option
+@segments.flags
 @click.option("--model", type=output.FILE, help="Write the best k's model.")
 @click.option("--plot", type=output.PICTURE, help="Draw the curves (.png, .svg, .pdf).")
 @click.option(
@@ -54,6 +54,7 @@ def _counts(context: click.Context, parameter: click.Parameter, text: str) -> It
 def choose_k(
     ks: Iterator[int],
     table: Path | None,
+    page: Path | None,
     model: Path | None,
     plot: Path | None,
     wants_profile: bool | None,
@@ -61,23 +62,21 @@ def choose_k(
     **rest: Any,
 ) -> None:
     """Fit several numbers of clusters to FILES, and score them."""
-    output.check_distinct(options.input_files(rest), [table, model, plot])
+    output.check_distinct(options.input_files(rest), [table, page, model, plot])
     source = click.get_current_context().get_parameter_source("method")
     if rest["criterion"] in MIXTURE_CRITERIA and source is click.core.ParameterSource.DEFAULT:
         rest["method"] = "mixture"
     rest = options.fit_arguments(rest)
-    segmented = table and segments.Segments(table, rest, None)
+    outputs = segments.Outputs(table, page, rest, None)
     with options.opened(rest) as X:
-        if segmented:
-            segmented.prepare(X)
+        outputs.prepare(X)
         found = gpukm.choose_k(X, ks, **rest)
         best = found.fits[found.best_k]
         if model:
             best.save(model)
-        if segmented:
-            segmented.write(best, X, best.labels)
-        described = profile.of_fit(best, X, rest["sample_weight"], wants_profile)
-        dropped = preprocessing.unlabelled_counts(best, X, np.asarray(best.labels))
+        outputs.write(findings := outputs.findings(best, np.asarray(best.labels), rest))
+        described = profile.shown(findings, wants_profile)
+        dropped = preprocessing.unlabelled_counts(best, X, findings.labels)
     if plot:
         output.write_picture(plot, gpukm.plot.choice(found))
     names = list(found._scores())

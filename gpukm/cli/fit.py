@@ -16,7 +16,7 @@ from gpukm.models.sizes import cluster_sizes
 
 
 @click.command(cls=CommandWithSections)
-@segments.option
+@segments.flags
 @click.option("--labels", type=output.TABLE, help="Write each row's cluster (.csv, .tsv, .npy).")
 @click.option(
     "--centers", type=output.TABLE, help="Write the centres, or the means (.csv, .tsv, .npy)."
@@ -32,6 +32,7 @@ from gpukm.models.sizes import cluster_sizes
 @options.running
 def fit(
     table: Path | None,
+    page: Path | None,
     labels: Path | None,
     centers: Path | None,
     model: Path | None,
@@ -44,27 +45,25 @@ def fit(
     has_centers = METHODS[rest["method"]].model is gpukm.Clustering
     if centers and (pairs := OF_PAIRS.get(rest["metric"])) and not has_centers:
         raise click.UsageError(f"--centers writes means, and {pairs} have none")
-    profile.check_possible(wants_profile, rest["metric"])
+    profile.check_possible(wants_profile, rest)
     inputs = options.input_files(rest)
-    output.check_distinct(inputs, [table, labels, centers, model, plot, rest["checkpoint"]])
+    output.check_distinct(inputs, [table, page, labels, centers, model, plot, rest["checkpoint"]])
     started, rest = time.perf_counter(), options.fit_arguments(rest)
     options.check_method(rest)
-    segmented = table and segments.Segments(table, rest, None)
+    outputs = segments.Outputs(table, page, rest, None)
     with options.opened(rest) as X:
-        if segmented:
-            segmented.prepare(X)
+        outputs.prepare(X)
         result = gpukm.fit(X, **rest)
         seconds, found = time.perf_counter() - started, np.asarray(result.labels)
         if model:
             result.save(model)
         if labels:
             output.write_table(labels, found, ["label"])
-        if segmented:
-            segmented.write_fit(result, X, found)
         if centers:
             values = result._centers_or_means(X, rest["sample_weight"])
             output.write_table(centers, values, result.columns)
-        described = profile.of_fit(result, X, rest["sample_weight"], wants_profile)
+        outputs.write(findings := outputs.findings(result, found, rest))
+        described = profile.shown(findings, wants_profile)
         if plot:
             from gpukm.plot.overview import overview
 

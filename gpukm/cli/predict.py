@@ -8,7 +8,7 @@ import numpy as np
 
 import gpukm
 from gpukm.backends.spans import spans
-from gpukm.cli import options, output, preprocessing, segments
+from gpukm.cli import options, output, preprocessing, profile, segments
 from gpukm.cli.sections import CommandWithSections
 from gpukm.data.preprocessing.one_hot import places_in_x
 from gpukm.models.model import Model
@@ -19,7 +19,7 @@ _PRINTED_VALUES = 1 << 16
 
 @click.command(cls=CommandWithSections)
 @click.argument("model", type=click.Path(path_type=Path))
-@segments.option
+@segments.flags
 @click.option(
     "--labels", type=output.TABLE, help="Write them here (.csv, .tsv, .npy), not to stdout."
 )
@@ -45,6 +45,7 @@ _PRINTED_VALUES = 1 << 16
 def predict(
     model: Path,
     table: Path | None,
+    page: Path | None,
     labels: Path | None,
     nearest: int | None,
     distances: Path | None,
@@ -55,13 +56,12 @@ def predict(
     **rest: Any,
 ) -> None:
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
-    output.check_distinct([model, *rest["files"]], [table, labels, distances])
+    output.check_distinct([model, *rest["files"]], [table, page, labels, distances])
     fitted = _cut(gpukm.load(model), k, resolution, distance_threshold)
     rest["known_categorical"] = places_in_x(fitted._categorical)
-    segmented = table and segments.Segments(table, rest, fitted._given_columns)
+    outputs = segments.Outputs(table, page, rest, fitted._given_columns)
     with options.opened(rest, fitted._given_columns) as X:
-        if segmented:
-            segmented.prepare(X)
+        outputs.prepare(X)
         if not (nearest or distances):
             tables = {"label": np.asarray(fitted.predict(X, **rest))}
         elif isinstance(fitted, gpukm.Clustering):
@@ -70,15 +70,18 @@ def predict(
             tables = tables if nearest else {name: each[:, 0] for name, each in tables.items()}
         else:
             raise click.UsageError(f"a model of method {fitted.method!r} has no centres")
-        if segmented and nearest:
-            segmented.write_nearest(tables["label"], tables["distance"])
-        elif segmented:
-            segmented.write(fitted, X, tables["label"], **rest)
         preprocessing.note_unseen(fitted, X)
+        by_row = tables["label"].reshape(len(tables["label"]), -1)
+        findings = outputs.findings(fitted, by_row[:, 0], rest, are_new=True)
+        if outputs.segments and nearest:
+            outputs.segments.write_nearest(findings, tables["label"], tables["distance"])
+            outputs.write_page(findings)
+        else:
+            outputs.write(findings)
+        described = profile.shown(findings, None)
         unlabelled = {}
         if fitted._has_noise:
             unlabelled = preprocessing.unlabelled_counts(fitted, X, tables["label"], **rest)
-    by_row = tables["label"].reshape(len(tables["label"]), -1)
     facts: dict[str, Any] = {
         "rows": len(by_row),
         **unlabelled,
@@ -88,8 +91,8 @@ def predict(
         if path:
             names = [f"{name}_{rank + 1}" for rank in range(nearest)] if nearest else [name]
             output.write_table(path, tables.pop(name), names)
-    if labels or table:
-        output.report(facts, as_json)
+    if labels or table or page or described:
+        profile.report(facts, described, as_json)
     elif as_json:
         output.report(facts | {f"{name}s": each.tolist() for name, each in tables.items()}, as_json)
     else:

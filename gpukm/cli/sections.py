@@ -9,7 +9,7 @@ _RESULTS, _SHARED = "Results", "Options of several methods"
 # By title, the names of a section's parameters. A method's own options have their family's.
 _SECTIONS = {
     "Clusters": "k ks method metric criterion silhouette_size random_state weights",
-    "Columns": "columns exclude categorical categorical_weight scale missing",
+    "Columns": "columns exclude categorical categorical_weight describe scale missing",
     _RESULTS: "",  # and any flag that is not listed
     "Reading files": "array sheet header skip_rows skip_footer totals na_values na_categories "
     "delimiter decimal encoding",

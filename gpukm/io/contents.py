@@ -23,6 +23,7 @@ BATCH_CELLS = 1 << 16
 class Contents:
     """Of one file. A source that has more to give than its numbers keeps this as `contents`."""
 
+    name: str
     names: list[str]
     numeric: list[int]  # the places of the columns that are known to hold numbers
     schema: Any = None  # Arrow's, unless the cells are text
@@ -34,6 +35,19 @@ class Contents:
     def batches(self) -> Iterator[Any]:
         """Arrow record batches."""
         raise NotImplementedError
+
+    def columns(self, places: Sequence[int]) -> Iterator[list[Any]]:
+        """Each batch's Arrow arrays at these places."""
+        return ([batch.column(place) for place in places] for batch in self.batches())
+
+    def without_totals(self, batches: Iterator[list[Any]]) -> Iterator[list[Any]]:
+        start = 0
+        for columns in batches:
+            count = len(columns[0])
+            if len((totals := self.totals.within(start, start := start + count)).positions):
+                columns = [column.take(totals.kept(np.arange(count))) for column in columns]
+            if totals.n_kept:
+                yield columns
 
     def check_writable(self) -> None:
         """Refuses cells that could not be written back as they are."""
@@ -61,35 +75,37 @@ class _Array(Contents):
             yield pa.record_batch(list(np.array(piece.T, self._dtype, order="C")), self.names)
 
 
+def contents_of(file: File, source: Source) -> Contents:
+    """`source` is that file, opened."""
+    totals = DroppedRows.none(source.shape[0])
+    if isinstance(source, WithoutTotals):
+        totals, source = source.totals, source.whole
+    contents = getattr(source, "contents", None) or _Array(file)
+    contents.name, contents.totals = str(file.path), totals
+    return contents
+
+
 class Output:
     """Files with the same columns, one below another, and the columns that `add` gives them."""
 
-    def __init__(self, files: Sequence[File], sources: Sequence[Source]) -> None:
-        self.n = sum(source.shape[0] for source in sources)
-        self.parts: list[Contents] = []
-        for file, source in zip(files, sources, strict=True):
-            totals = DroppedRows.none(source.shape[0])
-            if isinstance(source, WithoutTotals):
-                totals, source = source.totals, source.whole
-            self.parts.append(part := getattr(source, "contents", None) or _Array(file))
-            part.totals, self.names = totals, self.parts[0].names
+    summary: Any = None  # of the clusters, for a format that has room for one
+
+    def __init__(self, parts: Sequence[Contents]) -> None:
+        self.parts, self.names = parts, parts[0].names
+        self.n = sum(part.totals.n_kept for part in parts)
+        for part in parts:
             part.check_writable()
             if part.names != self.names:
                 raise ValueError(
-                    f"{file.path} and {files[0].path} differ in their columns, and cannot be "
+                    f"{part.name} and {parts[0].name} differ in their columns, and cannot be "
                     "written as one table: use --labels"
                 )
 
     def batches(self) -> Iterator[tuple[Contents, list[Any]]]:
         """Some rows of one file at a time: that file, and an Arrow array for each column."""
         for part in self.parts:
-            start = 0
-            for batch in part.batches():
-                totals = part.totals.within(start, start := start + len(batch))
-                if len(totals.positions):
-                    batch = batch.take(totals.kept(np.arange(len(batch))))
-                if len(batch):
-                    yield part, batch.columns
+            for columns in part.without_totals(batch.columns for batch in part.batches()):
+                yield part, columns
 
     def add(
         self, names: list[str], blocks: Iterator[list[HostArray]], dropped: DroppedRows

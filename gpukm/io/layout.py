@@ -192,7 +192,7 @@ def _header_among(above: list[Line], width: int, empty: set[int], options: ReadO
 
     Otherwise it is the first with a distinct name for each column, or the last that is not units.
     """
-    items = (*options.columns, *options.exclude, *options.categorical)
+    items = (*options.columns, *options.exclude, *options.categorical, *options.describe)
     asked = names_among(items).union(options.known_columns)
 
     def names_all(line: Line) -> bool:

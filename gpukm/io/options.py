@@ -16,6 +16,7 @@ class ReadOptions:
     columns: tuple[Item, ...] = ()
     exclude: tuple[Item, ...] = ()
     categorical: tuple[Item, ...] = ()
+    describe: tuple[Item, ...] = ()  # left out too, and read for the profile
     known_columns: tuple[str, ...] = ()  # a model's, which show where the header is
     known_categorical: tuple[int, ...] = ()  # indices among a model's columns, named or not
     header: bool | None = None
@@ -50,12 +51,14 @@ class ReadOptions:
     @property
     def all_numbers(self) -> Self:
         """For all the columns of an array."""
-        return replace(self, columns=(), exclude=(), categorical=(), known_categorical=())
+        return replace(
+            self, columns=(), exclude=(), describe=(), categorical=(), known_categorical=()
+        )
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         """The indices of the columns to read."""
         columns = _Columns(names or (), width, file)
-        left_out = set(columns.places(self.exclude))
+        left_out = set(columns.places(self.exclude + self.describe))
         wanted = columns.places(self.columns + self.categorical) if self.columns else range(width)
         chosen = [place for place in wanted if place not in left_out]
         if not chosen:
@@ -68,10 +71,11 @@ class ReadOptions:
         """Those of the `chosen` columns that hold categories."""
         columns = _Columns(names or (), width, file)
         places = set(columns.places(self.categorical))
-        if both := places.intersection(columns.places(self.exclude)):
-            raise ValueError(
-                f"column {columns.item(min(both))!r} of {file} is both categorical and excluded"
-            )
+        for how, items in ("excluded", self.exclude), ("described", self.describe):
+            if both := places.intersection(columns.places(items)):
+                raise ValueError(
+                    f"column {columns.item(min(both))!r} of {file} is both categorical and {how}"
+                )
         for index in self.known_categorical:
             name = self.known_columns[index] if self.known_columns else None
             if name is not None and columns.names.count(name) == 1:

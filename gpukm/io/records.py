@@ -75,7 +75,7 @@ class Records(Source):
                 "which is more than it holds"
             )
         self.shape, self._chosen = (n, width), cast(Any, slice(None))
-        if options.columns or options.exclude:
+        if options.columns or options.exclude or options.describe:
             self._chosen = options.chosen(None, width, self.name)
             self.shape = n, len(self._chosen)
 

@@ -21,7 +21,6 @@ def unchanged(batch: Any) -> Any:
 class Table(Contents):
     """A subclass gives the `lines` and the `batches`, and calls `_lay_out` with the first lines."""
 
-    name: str
     options: ReadOptions
     layout: Layout
     unit = "line"  # what a user calls one

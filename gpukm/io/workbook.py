@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow as pa
 from openpyxl import Workbook
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 from openpyxl.writer.excel import ExcelWriter
 from pyarrow import types
@@ -39,6 +40,7 @@ from gpukm.sources.source import Source
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS, _MOST_DIGITS = 2**20 - 1, 2**14, 32767, 15
 _MOST_EMPTY_CELLS = 1 << 25  # Calamine takes 32 bytes for each, up to the last that is filled
+_SUMMARY_TITLE = "Summary of the clusters, by gpukm"  # by which reading knows that it is no table
 _ADVICE = "give --output a name that ends in .csv or .parquet"
 
 
@@ -65,6 +67,17 @@ class Cell(str):
         cell = cls(str(value).zfill(len(number_format)) if is_padded else value)  # as ids are kept
         cell.value, cell.number_format = value, number_format
         return cell
+
+
+class Heading(str):
+    """A cell in bold."""
+
+
+class Summary(NamedTuple):
+    """A second sheet, beside the table's."""
+
+    rows: list[list[Any]]
+    widths: list[int]  # of the first columns, in characters
 
 
 class Worksheet(Table):
@@ -134,7 +147,7 @@ class Worksheet(Table):
                 listed = ", ".join(repr(each.name) for each in sheets)
                 raise ValueError(f"{self.name} has no sheet {wanted!r}, only {listed}")
             titles = [wanted]
-        titles = list(filter(self._has_numbers, titles)) if len(titles) > 1 else titles
+        titles = list(filter(self._may_be_table, titles)) if len(titles) > 1 else titles
         if len(titles) > 1:
             flags = " or ".join(f"--sheet {shlex.quote(title)}" for title in titles)
             raise ValueError(f"{self.name} has numbers on {len(titles)} sheets: choose {flags}")
@@ -142,9 +155,10 @@ class Worksheet(Table):
             raise ValueError(f"{self.name} has no row of numbers on any sheet that it shows")
         self.title, self.loaded = titles[0], None
 
-    def _has_numbers(self, title: str) -> bool:
+    def _may_be_table(self, title: str) -> bool:
         self.title, self.loaded = title, None
-        return any(line.has_numbers for line in islice(self.lines(1), HEAD_LINES))
+        head = list(islice(self.lines(1), HEAD_LINES))
+        return any(line.has_numbers for line in head) and head[0].cells[0] != _SUMMARY_TITLE
 
     def _load(self) -> tuple[Any, CellDetails]:
         if self.loaded is None:
@@ -201,9 +215,22 @@ def write(file: IO[bytes], output: Output, suffix: str) -> None:
             added = zip(*map(_values, output.take_added(len(group))), strict=True)
             for row, more in zip(group, added, strict=True):
                 sheet.append([_cell(sheet, value) for value in (*row, *more)])
+        if output.summary is not None:
+            _write_summary(book.create_sheet("Summary"), output.summary)
     finally:
         with ZipFile(file, "w", ZIP_DEFLATED) as archive:  # `save` leaves it open on a full disk
             ExcelWriter(book, archive).write_data()  # which also removes openpyxl's temporary file
+
+
+def _write_summary(sheet: Any, summary: Summary) -> None:
+    for number, width in enumerate(summary.widths, 1):
+        sheet.column_dimensions[get_column_letter(number)].width = width
+    for row in [[Heading(_SUMMARY_TITLE)], [], *summary.rows]:
+        cells = [_cell(sheet, value) for value in row]
+        for cell, value in zip(cells, row, strict=True):
+            if cell is not None and isinstance(value, Heading):
+                cell.font = Font(name="Calibri", size=11, bold=True)
+        sheet.append(cells)
 
 
 def _rows(output: Output) -> Iterator[Sequence[Any]]:

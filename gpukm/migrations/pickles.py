@@ -57,6 +57,18 @@ def _scaled_centers(arrays: dict[str, Any], scaled: Any, original: Any) -> Any:
     return np.where(centers == original, scaled, anew) if centers.shape == original.shape else anew
 
 
+def profile_state(state: dict[str, Any]) -> dict[str, Any]:
+    """An earlier profile ranked its columns by the centres' deviations, and had only one note."""
+    if "separations" in state:
+        return state
+    separations = (state["shares"] @ np.square(state["deviations"])).clip(max=1).tolist()
+    return state | {
+        "separations": dict(zip(state["columns"], separations, strict=True)),
+        "categories": {},
+        "notes": (state["note"],) if state["note"] else (),
+    }
+
+
 def estimator_state(state: dict[str, Any]) -> dict[str, Any]:
     state = dict(state)
     if not isinstance(pairwise := state.get("_pairwise"), dict | None):

@@ -26,8 +26,11 @@ from gpukm.migrations import pickles
 from gpukm.models import categorical, file, private_arrays
 from gpukm.models.centers import checked_centers, unit_directions
 from gpukm.models.columns import check_columns, with_columns
-from gpukm.models.means import cluster_means
-from gpukm.models.profile import Profile, profile_of
+from gpukm.models.means import group_means
+from gpukm.models.profile import Profile
+from gpukm.models.profiling import described, tables
+from gpukm.models.profiling.fitted import profile_of
+from gpukm.models.profiling.membership import Membership
 from gpukm.models.sizes import cluster_sizes
 from gpukm.sources.dropped import DroppedRows
 
@@ -50,6 +53,8 @@ class Model:
     _row_types: ClassVar[Mapping[str, type]] = {}  # np.float64 or np.bool_; the others are labels
     _private_arrays: ClassVar[tuple[str, ...]] = ()  # NumPy's or SciPy's CSR, and always saved
     _has_noise: ClassVar[bool] = False  # the label -1 may mean noise, as well as a dropped row
+    # `fit`'s arguments as text, set on the model that it returns. No copy or other cut has them.
+    _call: ClassVar[dict[str, str] | None] = None
 
     labels: Any = field(repr=False)
     method: str
@@ -126,6 +131,8 @@ class Model:
         X: Any,
         sample_weight: Any = None,
         *,
+        describe: Any = None,
+        names: Any = None,
         backend: str | None = None,
         memory_limit: int | str | None = None,
     ) -> Profile:
@@ -133,24 +140,28 @@ class Model:
 
         X is the fit's rows. A stratified sample of them gives each column's mean and spread. For a
         model without centres, each cluster's weighted mean is used; noise is only counted.
+
+        Args:
+            describe: Columns that were not fitted, with X's rows in X's order: a frame, a series,
+                a dictionary of columns, an array or a sparse matrix; or the names of other columns
+                of X. Their profile is the result's `described`.
+            names: The names of those columns, such as the genes of a sparse matrix.
         """
-        if pairs := OF_PAIRS.get(self.metric):
-            raise ValueError(f"a profile needs the rows' own columns, and not {pairs}")
+        running: dict[str, Any] = {"backend": backend, "memory_limit": memory_limit}
+        if describe is None and (pairs := OF_PAIRS.get(self.metric)):
+            raise ValueError(
+                f"a profile needs the rows' own columns, and not {pairs}: pass some as describe"
+            )
         if self.labels is None and (self._saved_sizes is None or self._own_centers is None):
-            labels = self.predict(X, backend=backend, memory_limit=memory_limit)
-            labelled = replace(self, labels=labels)
-            return labelled.profile(X, sample_weight, backend=backend, memory_limit=memory_limit)
-        centers, sizes = self._centers_or_means(X, sample_weight, backend, memory_limit), self.sizes
-        assert sizes is not None
-        with self._session(X, backend, memory_limit, omit_dropped=True) as session:
-            weights, data = _kept_weights(session, sample_weight), self._load(session)
-            noise = data.shape[0] - sizes.sum() if self._has_noise else 0
-            compared = self._as_compared(centers, data)
-            found = profile_of(self, data, weights, centers, compared, sizes, int(noise))
-        if not self._longitude_first:
-            return found
-        deviations, shares = found.deviations[:, ::-1], found.variance_shares[::-1]
-        return replace(found, deviations=deviations, variance_shares=shares)
+            labelled = replace(self, labels=self.predict(X, **running))
+            return labelled.profile(X, sample_weight, describe=describe, names=names, **running)
+        if describe is None:
+            return profile_of(self, X, sample_weight, **running)
+        X, table = tables.opened(X, self)
+        members = self._membership(X, sample_weight, **running)
+        columns = described.opened(describe, names, table, len(members.labels))
+        summary = described.summary_of(columns, members)
+        return described.attached(profile_of(self, X, sample_weight, **running), summary.profile)
 
     def save(self, path: str | os.PathLike[str], *, labels: bool = True) -> None:
         """Write a file that `gpukm.load` reads on any machine; a small one, without `labels`."""
@@ -253,19 +264,34 @@ class Model:
         """k x d on the host, in X's units. X is the fit's rows."""
         if self._own_centers is not None:
             return checked_centers(self._own_centers, "the centres").copy()
+        running: dict[str, Any] = {"backend": backend, "memory_limit": memory_limit}
+        labels = on_host(self.labels, "labels")
+        return self._group_means(X, labels, sample_weight, **running)[:-1]
+
+    def _group_means(self, X: Any, labels: HostArray, weights: Any, **running: Any) -> HostArray:
+        """The clusters' means in X's units, and then that of the rows labelled -1.
+
+        A dropped row counts there as zeros. Leaving it out would take a copy of the labels.
+        """
         # The means are of filled but unscaled rows, as scaling there and back would round them.
-        learned = self._preprocessing or _NO_PREPROCESSING
-        filling = replace(learned, scale=None, offsets=None, divisors=None)
-        labels, unscaled = on_host(self.labels, "labels"), replace(self, _preprocessing=filling)
-        with unscaled._session(X, backend, memory_limit, omit_dropped=True) as session:
+        filling = (self._preprocessing or _NO_PREPROCESSING).without_scale()
+        with replace(self, _preprocessing=filling)._session(X, **running) as session:
             check_columns(session.source, self._n_columns, self.columns)
-            if (n := session.given_source.shape[0]) != len(labels):
+            if (n := session.source.shape[0]) != len(labels):
                 raise ValueError(f"X must be the fit's {len(labels):,} rows, but it has {n:,}")
-            labels = labels if session.dropped is None else session.dropped.kept(labels)
-            k, d = self._n_clusters, session.source.shape[1]
-            needs = MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12)
-            data = Dataset.load(session, needs, _kept_weights(session, sample_weight))
-            return filling.unscaled(cluster_means(data, labels, k, self.metric))
+            weights = checked_weights(weights, n)
+            means = group_means(session, labels, self._n_clusters, weights, self.metric)
+        return filling.unscaled(means)
+
+    def _membership(
+        self, X: Any, sample_weight: Any, labels: Any = None, **running: Any
+    ) -> Membership:
+        """The clusters of X's rows. Without `labels`, X is the fit's rows."""
+        labels = self.labels if labels is None else labels
+        labels = on_host(self.predict(X, **running) if labels is None else labels, "labels")
+        weights = checked_weights(sample_weight, len(labels))
+        dropped = self._dropped_among(X, labels, **running)
+        return Membership(labels, self._n_clusters, weights, dropped)
 
     def _dropped_among(self, X: Any, labels: HostArray, **running: Any) -> DroppedRows:
         """The rows of X that `missing="drop"` leaves out. `labels` are X's."""
@@ -285,6 +311,13 @@ class Model:
         """The narrowest type in which new rows are kept once they are scaled."""
         return np.dtype(np.float32)
 
+    @property
+    def _reading(self) -> ReadOptions:
+        """What finds the categorical columns of new rows."""
+        if not (places := places_in_x(self._categorical)):
+            return PLAIN
+        return ReadOptions(known_columns=self._given_columns or (), known_categorical=places)
+
     def _session(
         self,
         X: Any,
@@ -298,13 +331,13 @@ class Model:
         """
         default = self._requested_backend if device_holding(X) is None else "auto"
         limit = memory_limit or self._memory_limit
-        names, reading, learned = self._given_columns, PLAIN, self._preprocessing
-        if learned and learned.categorical:
-            if categorical.holds_features(X, learned, self.columns or ()):
-                names = None
-            else:
-                places = places_in_x(learned.categorical)
-                reading = ReadOptions(known_columns=names or (), known_categorical=places)
+        names, reading, learned = self._given_columns, self._reading, self._preprocessing
+        if (
+            learned
+            and learned.categorical
+            and categorical.holds_features(X, learned, self.columns or ())
+        ):
+            names, reading = None, PLAIN
         rows = with_columns(X, names, self.categories)
         opening = open_session(rows, backend or default, limit, reading)
         is_plain = self._preprocessing is None and self.metric not in (*SPHERES, "precomputed")
@@ -386,14 +419,6 @@ class Model:
             for each in fields(cls)
             if each.name not in arrays and not each.name.startswith("_")
         }
-
-
-def _kept_weights(session: Session, sample_weight: Any) -> HostArray | None:
-    """The checked weights of the rows that the session does not omit."""
-    weights = checked_weights(sample_weight, session.given_source.shape[0])
-    if weights is None or session.dropped is None:
-        return weights
-    return checked_weights(session.dropped.kept(weights), session.dropped.n_kept)
 
 
 def _plain_type(annotation: Any) -> type | None:

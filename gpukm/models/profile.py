@@ -1,38 +1,73 @@
-"""What each cluster is like: `Model.profile`."""
+"""What each cluster is like: the result of `Model.profile`."""
 
-from dataclasses import dataclass
-from html import escape
-from typing import Any, Protocol
+import heapq
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from gpukm.backends.protocol import HostArray
-from gpukm.data.dataset import Dataset
-from gpukm.data.sample import SampleIndices
-from gpukm.data.stats import LARGEST_VALUE
-from gpukm.sources.source import Source
+from gpukm.migrations import pickles
+from gpukm.models.profiling import printing
 
-_SAMPLE_ROWS, _SAMPLE_VALUES = 5000, 1 << 20
-_FEW_ROWS = 32  # up to this many times the sample's rows, a pass beats fetching them one by one
-_NEARLY_ALL = 0.9  # a column with this fraction of the variance gets a note
-_LEAST_DEVIATION = 0.25  # in standard deviations; a smaller one is not reported as distinctive
-_SHOWN_CLUSTERS, _SHOWN_COLUMNS = 30, 8
+# A smaller difference is not reported as distinctive.
+_LEAST_DEVIATION = 0.25  # in standard deviations
+_LEAST_EXCESS = 0.05  # of a category's share of a cluster, over its share of all the rows
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class CategoryShares:
+    """How the c categories of one column are spread over k clusters.
+
+    Attributes:
+        names: The categories.
+        shares: k x c: each one's share of a cluster's rows.
+        overall: Each one's share of all the rows, noise included.
+    """
+
+    __module__ = "gpukm"  # pickles name the public path
+
+    names: tuple[str, ...]
+    shares: HostArray
+    overall: HostArray
+
+    def _of(self, cluster: int | None) -> HostArray:
+        """The cluster's shares, or for None the overall ones."""
+        return self.overall if cluster is None else self.shares[cluster]
+
+    def _commonest(self, cluster: int | None) -> int | None:
+        shares = np.nan_to_num(self._of(cluster))
+        return int(shares.argmax()) if shares.any() else None
+
+
+class Trait(NamedTuple):
+    """One way in which a cluster differs from all the rows."""
+
+    column: str
+    deviation: float  # in standard deviations; for a category, in those of its 0 or 1
+    category: str | None = None  # None for a column of numbers
+    share: float = 0  # the category's, of the cluster
+    overall: float = 0  # and of all the rows
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Profile:
-    """A description of k clusters in d columns, which prints as a table. The arrays are NumPy's.
+    """A description of k clusters, which prints as a table. The arrays are NumPy's.
 
     Attributes:
-        columns: The columns' names; "column 1" and so on if X had none.
+        columns: The names of the d columns of numbers; "column 1" and so on if X had none.
         sizes: How many rows each cluster has.
         shares: The same, over all the rows that were not dropped.
         noise: How many of those rows are in no cluster.
         centers: k x d, in X's own units. For a model without centres, the clusters' means.
         deviations: k x d: how many standard deviations of a column the centre lies above its mean.
+        categories: The `CategoryShares` of each categorical column, by its name.
+        separations: How well each column of either kind tells the clusters apart, from 0 to 1.
         variance_shares: Each column's share of the variance of the rows, as the fit compared them.
+        described: The `Profile` of the columns given as `describe`, or None.
         note: Says so if one column holds nearly all of that variance; otherwise None.
+        notes: That, and whatever else looks wrong, each with what to try.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -42,194 +77,87 @@ class Profile:
     shares: HostArray
     centers: HostArray
     deviations: HostArray
+    separations: Mapping[str, float]
     variance_shares: HostArray
-    note: str | None
     noise: int = 0
+    categories: Mapping[str, CategoryShares] = field(default_factory=dict)
+    described: "Profile | None" = None
+    note: str | None = None
+    notes: tuple[str, ...] = ()
 
     def distinctive(self, cluster: int, count: int = 3) -> dict[str, float]:
-        """The deviations of up to `count` columns that set a cluster apart, the largest first."""
-        deviations = self.deviations[cluster]
-        order = np.argsort(-np.abs(deviations), kind="stable")[:count]
-        order = order[np.abs(deviations[order]) >= _LEAST_DEVIATION]
-        return {self.columns[column]: float(deviations[column]) for column in order}
+        """The deviations of up to `count` columns that set a cluster apart, the largest first.
+
+        A categorical column's is that of the category whose share is furthest above the overall.
+        """
+        return {trait.column: trait.deviation for trait in self._traits(cluster, count)}
+
+    def markers(self, cluster: int, count: int = 10) -> dict[str, float]:
+        """The same, of the columns of numbers that are high in the cluster, as marker genes are."""
+        traits = self._number_traits(cluster, self.deviations[cluster], count)
+        return {trait.column: trait.deviation for trait in traits}
 
     def to_records(self) -> list[dict[str, Any]]:
         """A dictionary of plain values for each cluster, for JSON or `pandas.json_normalize`."""
         return [
-            {
-                "cluster": cluster,
-                "size": int(self.sizes[cluster]),
-                "share": float(self.shares[cluster]),
-                "center": dict(zip(self.columns, center, strict=True)),
-                "distinctive": self.distinctive(cluster),
-            }
-            for cluster, center in enumerate(self.centers.tolist())
+            {"cluster": cluster, "size": int(size), "share": float(self.shares[cluster])}
+            | self._record(cluster)
+            for cluster, size in enumerate(self.sizes)
         ]
 
     def __repr__(self) -> str:
-        return "\n".join(filter(None, [self._text(), self.note and f"Note: {self.note}"]))
-
-    def _text(self) -> str:
-        table = self._cells()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ("  ".join([*map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in table)
-        return "\n".join(filter(None, [*lines, self._omissions()]))
+        return "\n".join([printing.as_text(self), *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
         """For a notebook."""
-        head, *body = (
-            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-            for index, row in enumerate(self._cells())
-            for tag in ["td" if index else "th"]
-        )
-        notes = "".join(f"<p>{escape(text)}</p>" for text in (self._omissions(), self.note) if text)
-        rows = "".join(f"<tr>{row}</tr>" for row in body)
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>{notes}"
+        return printing.as_html(self)
 
-    def _telling_columns(self, count: int) -> HostArray:
-        """Up to `count` columns, those in which the centres differ most, in X's order."""
-        separation = self.shares @ np.square(self.deviations)
-        return np.sort(np.argsort(-separation, kind="stable")[:count])
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(pickles.profile_state(state))
 
-    def _cells(self) -> list[list[str]]:
-        shown = self._telling_columns(_SHOWN_COLUMNS)
-        names = [_printable(self.columns[column]) for column in shown]
-        table = [["cluster", "size", "share", *names, "set apart by (standard deviations)"]]
-        for cluster, center in enumerate(self.centers[:_SHOWN_CLUSTERS, shown].tolist()):
-            counts = str(cluster), str(self.sizes[cluster]), f"{self.shares[cluster]:.1%}"
-            apart = (f"{_printable(n)} {by:+.1f}" for n, by in self.distinctive(cluster).items())
-            table.append([*counts, *map(short_number, center), ", ".join(apart)])
-        if self.noise:
-            share = self.noise / (self.noise + self.sizes.sum())
-            table.append(["noise", str(self.noise), f"{share:.1%}", *[""] * (len(shown) + 1)])
-        return table
+    def _record(self, cluster: int) -> dict[str, Any]:
+        record: dict[str, Any] = {
+            "center": dict(zip(self.columns, self.centers[cluster].tolist(), strict=True)),
+            "distinctive": self.distinctive(cluster),
+        }
+        if self.categories:
+            record["categories"] = {
+                name: dict(zip(each.names, each.shares[cluster].tolist(), strict=True))
+                for name, each in self.categories.items()
+            }
+        return record | ({"described": self.described._record(cluster)} if self.described else {})
 
-    def _omissions(self) -> str:
-        k, d = self.centers.shape
-        parts = [f"the first {_SHOWN_CLUSTERS} of {k} clusters"] * (k > _SHOWN_CLUSTERS)
-        parts += [f"the {_SHOWN_COLUMNS} of {d} columns that differ most"] * (d > _SHOWN_COLUMNS)
-        return f"Shown: {', and '.join(parts)}." if parts else ""
+    def _best_columns(self, count: int) -> list[str]:
+        """Up to `count` columns, the one that separates the clusters best first."""
+        return heapq.nlargest(count, self.separations, self.separations.__getitem__)
 
+    def _telling_columns(self, count: int) -> list[str]:
+        """The same in X's order."""
+        best = set(self._best_columns(count))
+        return [name for name in self.separations if name in best]
 
-def short_number(value: float) -> str:
-    """Four digits, but no exponent for an amount such as 52,300."""
-    return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+    def _traits(self, cluster: int, count: int) -> list[Trait]:
+        traits = self._number_traits(cluster, np.abs(self.deviations[cluster]), count)
+        traits += self._category_traits(cluster)
+        return sorted(traits, key=lambda trait: -abs(trait.deviation))[:count]
 
+    def _category_traits(self, cluster: int) -> list[Trait]:
+        """The strongest first."""
+        traits = []
+        for name, each in self.categories.items():
+            excesses = np.nan_to_num(each.shares[cluster] - each.overall)
+            if excesses.max() >= _LEAST_EXCESS:
+                traits.append(self._category_trait(cluster, name, int(excesses.argmax())))
+        return sorted(traits, key=lambda trait: -trait.deviation)
 
-def _printable(name: str) -> str:
-    """A heading may hold line breaks, or codes that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in name)
+    def _number_traits(self, cluster: int, strengths: HostArray, count: int) -> list[Trait]:
+        order = np.argsort(-strengths, kind="stable")[:count]
+        order = order[strengths[order] >= _LEAST_DEVIATION]
+        return [Trait(self.columns[i], float(self.deviations[cluster, i])) for i in order]
 
-
-class _Described(Protocol):
-    """What a profile needs to know of a model."""
-
-    @property
-    def metric(self) -> str: ...
-    @property
-    def columns(self) -> tuple[str, ...] | None: ...
-    @property
-    def scale(self) -> str | None: ...
-    @property
-    def _follows_units(self) -> bool: ...
-
-
-def profile_of(
-    model: _Described,
-    data: Dataset,
-    weights: HostArray | None,
-    centers: HostArray,
-    compared: HostArray,
-    sizes: HostArray,
-    noise: int,
-) -> Profile:
-    """`centers` are in X's units. `compared` are the same centres, scaled as the rows are."""
-    assert data.session is not None
-    source = data.session.source
-    n, d = data.shape
-    values = d if source.stored is None else source.stored // n + 1
-    size = min(n, _SAMPLE_ROWS, max(_SAMPLE_VALUES // values, 256))
-    sample = SampleIndices.draw(n, size, weights, 0)
-    rows = _sampled_rows(data, source, sample, model.metric == "cosine")
-    means, variances = _means_and_variances(rows, sample.weights)
-    deviations = np.zeros(centers.shape)
-    known = (variances > 0) & ~np.isnan(compared)  # a cluster without weight has no mean
-    np.divide(compared - means, np.sqrt(variances), deviations, where=known)
-    variance_shares = variances / (variances.sum() or 1)
-    columns = _distinct_names(model.columns, d)
-    can_scale = model.scale != "standard" and not issparse(rows)
-    return Profile(
-        columns=columns,
-        sizes=sizes,
-        shares=sizes / max(sizes.sum() + noise, 1),
-        noise=noise,
-        centers=centers,
-        deviations=deviations,
-        variance_shares=variance_shares,
-        note=_variance_note(columns, variance_shares, can_scale) if model._follows_units else None,
-    )
-
-
-def _sampled_rows(data: Dataset, source: Source, sample: SampleIndices, cosine: bool) -> Any:
-    """On the host, in float64, and as the metric compares them."""
-    backend = data.backend
-    if (rows := _fetched_one_by_one(data, source, sample.positions)) is None:
-        rows = backend.to_host(data.gather(sample).rows)
-    elif cosine and np.isfinite(rows).all():
-        rows = backend.to_host(backend.unit_rows(backend.to_device(rows)))
-    rows = rows.astype(np.float64)
-    if not (np.abs(rows.data if issparse(rows) else rows) <= LARGEST_VALUE).all():
-        data.stats()  # it raises the error that says where
-    return rows
-
-
-def _fetched_one_by_one(data: Dataset, source: Source, positions: HostArray) -> HostArray | None:
-    """The sample, read without a pass over X. None if that is impossible, or no faster."""
-    in_memory = source.array is not None
-    few = source.shape[0] <= _FEW_ROWS * len(positions)
-    if in_memory or few or source.stored is not None or not source.has_cheap_rows:
-        return None
-    rows = np.empty((len(positions), source.shape[1]), data.dtype)
-    for place, position in enumerate(positions.tolist()):
-        if (row := source.row(position)) is None:
-            return None
-        rows[place] = data.backend.to_host(row)[0]
-    return rows
-
-
-def _means_and_variances(rows: Any, weights: HostArray | None) -> tuple[HostArray, HostArray]:
-    """Without BLAS, whose order of addition depends on the machine."""
-    n, d = rows.shape
-    shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
-    if not issparse(rows):
-        about_first = rows - rows[0]  # so that a constant column has no variance at all
-        shifts = (about_first * shares[:, None]).sum(axis=0)
-        return rows[0] + shifts, (np.square(about_first - shifts) * shares[:, None]).sum(axis=0)
-    own, columns = np.repeat(shares, np.diff(rows.indptr)), rows.indices
-    means = np.bincount(columns, own * rows.data, d)
-    unstored = np.where(np.bincount(columns, minlength=d) < n, 1 - np.bincount(columns, own, d), 0)
-    squares = np.bincount(columns, own * np.square(rows.data - means[columns]), d)
-    variances = squares + unstored.clip(min=0) * np.square(means)
-    return means, np.where(variances > np.square(1e-12 * means), variances, 0)
-
-
-def _distinct_names(columns: tuple[str, ...] | None, d: int) -> tuple[str, ...]:
-    """Columns are counted from 1, as the command line's flags count them."""
-    if columns is None:
-        return tuple(f"column {place + 1}" for place in range(d))
-    if len(set(columns)) == d:
-        return columns
-    return tuple(f"{name} (column {place + 1})" for place, name in enumerate(columns))
-
-
-def _variance_note(columns: tuple[str, ...], shares: HostArray, can_scale: bool) -> str | None:
-    largest = int(shares.argmax())
-    if shares[largest] < _NEARLY_ALL or np.count_nonzero(shares) < 2:
-        return None
-    percent = min(np.floor(1000 * shares[largest]) / 10, 99.9)
-    text = f"{columns[largest]!r} holds {percent:g}% of the variance, so it decides the clusters"
-    if not can_scale:
-        return f"{text}."
-    return (
-        f"{text}. To weigh the columns alike, use --scale standard (in Python, scale='standard')."
-    )
+    def _category_trait(self, cluster: int, column: str, category: int) -> Trait:
+        each = self.categories[column]
+        share, overall = float(each.shares[cluster, category]), float(each.overall[category])
+        spread = float(np.sqrt(max(overall * (1 - overall), 0)))
+        deviation = (share - overall) / spread if spread else 0.0
+        return Trait(column, deviation, each.names[category], share, overall)

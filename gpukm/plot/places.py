@@ -7,6 +7,7 @@ from matplotlib import colormaps, patheffects
 
 from gpukm.backends.protocol import HostArray
 from gpukm.plot.figures import figure_for
+from gpukm.report.marks import colour_numbers, middle_of
 
 NOISE_COLOUR = "0.75"
 _MOST_NUMBERED = 150
@@ -39,26 +40,7 @@ def draw_at(places: HostArray, labels: HostArray, sample_size: int, figure: Any)
 
 
 def _colours(marks: HostArray, marked: HostArray) -> HostArray:
-    """RGBA for each cluster. A marked one takes the colour whose other users are farthest away."""
+    """RGBA for each cluster."""
     palette = colormaps["tab20"](np.r_[0:20:2, 1:20:2])
     palette = palette[np.ptp(palette[:, :3], axis=1) > 0]  # grey is for noise
-    chosen = np.arange(len(marks)) % len(palette)
-    for count, index in enumerate(marked):
-        nearest, before = np.full(len(palette), np.inf), marked[:count]
-        np.minimum.at(nearest, chosen[before], np.hypot(*(marks[before] - marks[index]).T))
-        chosen[index] = nearest.argmax()
-    return palette[chosen]
-
-
-def middle_of(points: HostArray) -> HostArray:
-    """A point well inside the cluster, near its middle. The mean of a ring would lie off it."""
-    # The point nearest the median may be at the cluster's edge, so its neighbours decide.
-    first = _nearest_points(points, np.median(points, axis=0))[0]
-    around = _nearest_points(points, first)[: len(points) // 8 + 1]
-    return _nearest_points(points, np.median(around, axis=0))[0]
-
-
-def _nearest_points(points: HostArray, place: HostArray) -> HostArray:
-    """All of them, the nearest first. Each axis counts by the points' range along it."""
-    offsets = (points - place) / np.maximum(np.ptp(points, axis=0), 1e-300)
-    return np.asarray(points[np.square(offsets).sum(axis=1).argsort(kind="stable")])
+    return palette[colour_numbers(marks, marked, len(palette))]

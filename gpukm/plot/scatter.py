@@ -16,7 +16,8 @@ from gpukm.models.graph import GraphClustering
 from gpukm.models.model import Model
 from gpukm.plot.figures import figure_for, model_of
 from gpukm.plot.layout import graph_layout
-from gpukm.plot.places import NOISE_COLOUR, draw_at, middle_of
+from gpukm.plot.places import NOISE_COLOUR, draw_at
+from gpukm.report.marks import middle_of
 
 _MOST_NUMBERED = 40
 _MOST_CROSSED = 1000  # more crosses would hide the rows

@@ -36,6 +36,11 @@ class Run(Monitor):
         self._given_seed = _seed_from(random_state)
         self._seed = secrets.randbits(64) if self._given_seed is None else self._given_seed
 
+    @property
+    def seed(self) -> int:
+        """The `random_state` that would repeat this run."""
+        return self._seed
+
     def rng(self, name: str, index: int = 0) -> int:
         """The key of the random stream with this name and index, for `randomness.uniform`."""
         return key_for(self._seed, name, index)

@@ -144,7 +144,7 @@ def _distinct_cells(column: Any) -> tuple[list[str | None], HostArray]:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    column = _as_arrow(column)
+    column = as_arrow(column)
     if pa.types.is_nested(column.type):
         raise TypeError(f"cells of type {column.type} are no categories")
     if pa.types.is_float16(column.type):  # which PyArrow cannot compute with
@@ -158,7 +158,7 @@ def _distinct_cells(column: Any) -> tuple[list[str | None], HostArray]:
     return cells, column.indices.cast(pa.int64()).fill_null(len(cells)).to_numpy()
 
 
-def _as_arrow(column: Any) -> Any:
+def as_arrow(column: Any) -> Any:
     """As text, if the cells are of several types, or of one that Arrow would not spell well."""
     import pyarrow as pa
 

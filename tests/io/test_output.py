@@ -266,8 +266,8 @@ def test_a_table_that_changes_during_the_fit_is_not_written(run, monkeypatch):
     Path("t.csv").write_text("n,x\na,1\nb,2\n")
     distance_to_center = gpukm.Clustering.distance_to_center
 
-    def then_edit(*arguments):
-        distances = distance_to_center(*arguments)
+    def then_edit(*arguments, **running):
+        distances = distance_to_center(*arguments, **running)
         Path("t.csv").write_text("n,x\nbb,2\na,1\n")
         return distances
 

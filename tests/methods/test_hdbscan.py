@@ -181,8 +181,9 @@ def test_centres_of_places_across_the_date_line(backend, dtype):
     places = np.array([[-17, 179], [-17, -178], [-17, -178], [50, -1], [50, 2], [50, 2]], dtype)
     options = {"metric": "haversine-km", "store_centers": "both", "backend": backend}
     model = hdbscan(places, 3, **options)
-    for centers in model.centroids, model.profile(places).centers:
-        np.testing.assert_allclose(centers, [[-17, -179], [50, 1]], 1e-6)
+    np.testing.assert_allclose(model.centroids, [[-17, -179], [50, 1]], 1e-6)
+    directions = gpukm.fit(places, 2, metric="haversine-km", init=places[[0, 3]], backend="numpy")
+    np.testing.assert_allclose(model.profile(places).centers, directions.centers, 1e-12)
     assert model.medoids.tolist() == [[-17, -178], [50, 2]]
     assert model.core_distances[0] == pytest.approx(319.0, abs=0.1)
     assert model.profile(places).note is None

@@ -1,6 +1,6 @@
 """A fitted scaling and filling of the columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -69,6 +69,9 @@ class Preprocessing:
         """Those that have been learned, by name."""
         every = {"fills": self.fills, "offsets": self.offsets, "divisors": self.divisors}
         return {name: array for name, array in every.items() if array is not None}
+
+    def without_scale(self) -> "Preprocessing":
+        return replace(self, scale=None, offsets=None, divisors=None)
 
     def settings(self) -> dict[str, Any]:
         """For a checkpoint. A default is None, as in the checkpoints that have neither."""

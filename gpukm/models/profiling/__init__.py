@@ -1,0 +1,1 @@
+"""How a `Profile` is computed and printed."""
