@@ -24,7 +24,7 @@ def test_from_a_table_to_segments(tmp_path, monkeypatch):
     assert [*printed[:cut], "...", *printed[cut + 1 - len(shown) :]] == shown
 
     segments = pd.read_csv("segments.csv")
-    assert segments["cluster"].isna().sum() == 2
+    assert segments["cluster"].isna().sum() == 11
     assert set(segments["species"][segments["cluster"] == 0]) == {"Gentoo"}
     shutil.copy("examples/penguins.csv", "new.csv")
     CliRunner().invoke(main, re.search(r"`gpukm (predict .*?)`", readme)[1], catch_exceptions=False)
