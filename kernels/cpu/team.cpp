@@ -125,7 +125,11 @@ class Team {
     void close() {
         is_open_ = false;
         if (spin_until([&] { return inside_ == 0; })) return;
+#ifdef _WIN32  // its shortest sleep lasts up to 16 ms, which is longer than most loops
+        while (inside_) std::this_thread::yield();
+#else
         while (inside_) std::this_thread::sleep_for(20us);
+#endif
     }
 
     const size_t threads_;
