@@ -39,6 +39,6 @@ def cure() -> str:
         return "No NVIDIA GPU with a working driver was found; use backend='numpy'."
     major = min(max(pynvml.nvmlSystemGetCudaDriverVersion() // 1000, 12), 13)
     return (
-        f"Install the CuPy that suits this driver, with pip install 'cupy-cuda{major}x[ctk]', "
+        f'Install the CuPy that suits this driver, with pip install "cupy-cuda{major}x[ctk]", '
         "and check CUDA_VISIBLE_DEVICES."
     )

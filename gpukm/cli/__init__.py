@@ -1,13 +1,14 @@
 """The `gpukm` command."""
 
 import errno
+import sys
 import warnings
 from typing import Any
 
 import click
 
 import gpukm
-from gpukm.cli import invocation
+from gpukm.cli import invocation, windows
 from gpukm.cli.choose_k import choose_k
 from gpukm.cli.demo import demo
 from gpukm.cli.doctor import doctor
@@ -18,6 +19,12 @@ _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def main(self, args: Any = None, *rest: Any, **named: Any) -> Any:
+        if args is None and sys.platform == "win32":
+            windows.write_utf8()
+            args = windows.arguments()
+        return super().main(args, *rest, **named)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         invocation.begin(ctx, args)
         return super().parse_args(ctx, args)
@@ -39,6 +46,8 @@ class _Commands(click.Group):
             except OSError as error:
                 if error.errno == errno.EPIPE:
                     raise
+                if sys.platform == "win32":
+                    windows.exit_if_pipe_closed(error)
                 named = f"{error.filename}: {error.strerror}" if error.filename else str(error)
                 raise click.ClickException(named) from error
             except (ValueError, TypeError, MemoryError, ImportError, RuntimeError) as error:

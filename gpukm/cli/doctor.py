@@ -20,7 +20,7 @@ from gpukm.cli import options, output
 _EXTRAS = {
     "matplotlib": "matplotlib",
     "pyarrow": "pyarrow",
-    "distributed": "'dask[array,distributed]'",
+    "distributed": '"dask[array,distributed]"',
 }
 _NO_GPU_ERRORS = 34, 35, 100  # cudaErrorStubLibrary, InsufficientDriver (or none), NoDevice
 

@@ -3,12 +3,12 @@
 import os
 import re
 import secrets
-import shlex
 from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
+from gpukm.io.shell import quoted
 from gpukm.models.model import Model
 
 _SEEDS = 10**6  # few enough to type
@@ -32,7 +32,7 @@ class Invocation:
             self._seed = flags["random_state"] = secrets.randbelow(_SEEDS)
 
     def command(self, model: Model) -> str:
-        """For a POSIX shell. It gives this model again."""
+        """For this system's shell. It gives this model again."""
         end = self.arguments.index("--") if "--" in self.arguments else len(self.arguments)
         words = self.arguments[:end]
         if self._lacks_seed and self._seed is None:
@@ -58,9 +58,9 @@ def without_home(text: str) -> str:
 
 
 def _quoted(word: str) -> str:
-    if word.startswith(os.sep) and (short := without_home(word)).startswith("~/"):
-        return "~/" + shlex.quote(short[2:])
-    return shlex.quote(word)
+    if os.path.isabs(word) and (short := without_home(word)).startswith("~/"):
+        return "~/" + quoted(short[2:])
+    return quoted(word)
 
 
 def _without_checkpoint(words: list[str]) -> list[str]:

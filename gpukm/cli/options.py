@@ -178,7 +178,7 @@ def opened(options: dict[str, Any], known_columns: tuple[str, ...] | None = None
         from distributed import Client
     except ImportError as error:
         raise ImportError(
-            "--scheduler needs Dask: pip install 'dask[array,distributed]'"
+            '--scheduler needs Dask: pip install "dask[array,distributed]"'
         ) from error
     with Client(scheduler, timeout=_CONNECT_SECONDS):
         yield FilesOnCluster([replace(file, path=file.path.absolute()) for file in files])

@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from gpukm.io import find_files
-from gpukm.io.archive import replacing
+from gpukm.io.archive import is_held_open, replacing
 from gpukm.io.options import ReadOptions
 
 _TABLES = (".csv", ".tsv", ".npy")
@@ -33,6 +33,8 @@ class Output(click.Path):
             self.fail(f"{path} must end in {', '.join(self._suffixes)}", param, ctx)
         if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             self.fail(f"the folder {path.parent} does not exist, or cannot be written", param, ctx)
+        if is_held_open(path):
+            self.fail(f"{path} is open in another program: close it there", param, ctx)
         if self._suffixes == _PICTURES:
             import_module("gpukm.plot")  # which says so if Matplotlib is missing
             import_module("matplotlib.pyplot").switch_backend("agg")

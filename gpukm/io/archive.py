@@ -3,11 +3,14 @@
 It is written atomically, and read without pickle.
 """
 
+import errno
 import json
 import os
 import secrets
+import sys
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -17,6 +20,18 @@ import numpy as np
 from gpukm.backends.protocol import HostArray
 from gpukm.io.npy import checked_headers
 from gpukm.io.records import PARSE_ERRORS, reading
+
+_PATIENCE = 2.0  # seconds
+_SHARING_VIOLATION = 32  # Windows's number for it
+
+
+def is_held_open(path: Path) -> bool:
+    """Whether Windows would refuse to replace the file, because a program has it open."""
+    try:
+        os.rename(path, path)
+    except OSError as error:
+        return getattr(error, "winerror", None) == _SHARING_VIOLATION
+    return False
 
 
 @contextmanager
@@ -29,11 +44,23 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(target)
+        _replace(partial, target)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, target: Path) -> None:
+    """On Windows, a virus scanner or an indexer holds each new file open for a moment."""
+    deadline = time.monotonic() + _PATIENCE
+    while sys.platform == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return os.replace(partial, target)
+        time.sleep(_PATIENCE / 40)
+    if is_held_open(target):
+        raise PermissionError(errno.EACCES, "it is open in another program")
+    os.replace(partial, target)
 
 
 def write(

@@ -1,10 +1,11 @@
 """How to read a file, where it does not say so itself."""
 
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
+
+from gpukm.io.shell import quoted
 
 # A name, a number from 1 or a range such as 2-5, as text; or in Python an int, an index from 0.
 Item = str | int
@@ -139,7 +140,7 @@ class _Columns:
         items = [self.item(place) for place in sorted({*self.places(given), *more})]
         if (joined := ",".join(items)) not in self.names:
             items = [joined]
-        return " ".join(f"{flag} {shlex.quote(item)}" for item in items)
+        return " ".join(f"{flag} {quoted(item)}" for item in items)
 
     def named(self, name: str) -> int:
         if self.names.count(name) > 1:

@@ -2,12 +2,8 @@
 
 import errno
 import re
-import shlex
-import tempfile
 import warnings
-import weakref
 from functools import partial
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +14,9 @@ from gpukm.backends.protocol import HostArray
 from gpukm.io.numbers import OTHER_MARK, number, read_numbers
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import Header, Records
+from gpukm.io.shell import quoted
 from gpukm.io.table import Table
+from gpukm.io.temporary import TemporaryFile
 from gpukm.io.totals import LabelledRows, Labels, find_labels, without_totals
 from gpukm.sources.categories import EMPTY_WORDS, Categorized, Tally, categorize, key_of
 from gpukm.sources.coded import codes
@@ -42,14 +40,13 @@ class _ParsedTable(Records):
         if not width:
             raise ValueError(f"the chosen columns of {table.name} are empty")
         self.coded = tuple(sorted(map(table.clustered.index, table.categorical)))
-        handle, name = tempfile.mkstemp(".rows", "gpukm-")
-        path = Path(name)
-        remove = weakref.finalize(self, path.unlink, missing_ok=True)
+        copy = TemporaryFile(".rows")
+        path = copy.path
         try:
-            with open(handle, "wb") as file:
+            with copy.open("wb") as file:
                 n = self._parse(file)
         except BaseException as error:
-            remove()
+            copy.remove()
             if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise OSError(
@@ -59,7 +56,7 @@ class _ParsedTable(Records):
         finally:
             pa.default_memory_pool().release_unused()  # the fit's budget is for the fit
         super().__init__(path, Header((n, width), np.dtype(np.float64)), ReadOptions())
-        self.name = table.name
+        self.name, self._open = table.name, copy.open
         if table.layout.names:
             self.columns = tuple(table.names[place] for place in table.clustered)
 
@@ -187,7 +184,7 @@ def _problems(table: Table, faults: dict[int, int], n: int) -> list[str]:
             advice.append(f"If a footer starts there, leave it out with --skip-footer {count}")
         word, *more = {cells[place] for place in text}
         if not more and not any(map(str.isdigit, word)) and len(word) < 20:
-            advice.append(f"If that marks a missing value, say --na-values {shlex.quote(word)}")
+            advice.append(f"If that marks a missing value, say --na-values {quoted(word)}")
     # pandas writes its index without a name, and reads that back as "Unnamed: 0".
     is_index = layout.names and re.fullmatch(r"(Unnamed: 0(\.\d+)?)?", layout.names[0])
     is_chosen = options.columns or table.names[0] in options.known_columns

@@ -3,7 +3,6 @@
 import datetime
 import math
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -33,6 +32,7 @@ from gpukm.io.contents import BATCH_CELLS, Output, as_text
 from gpukm.io.layout import HEAD_LINES, Line
 from gpukm.io.options import ReadOptions
 from gpukm.io.records import PARSE_ERRORS, reading
+from gpukm.io.shell import quoted
 from gpukm.io.table import Table, Work, unchanged
 from gpukm.io.table_source import open_table
 from gpukm.io.xlsx_cells import CellDetails
@@ -149,7 +149,7 @@ class Worksheet(Table):
             titles = [wanted]
         titles = list(filter(self._may_be_table, titles)) if len(titles) > 1 else titles
         if len(titles) > 1:
-            flags = " or ".join(f"--sheet {shlex.quote(title)}" for title in titles)
+            flags = " or ".join(f"--sheet {quoted(title)}" for title in titles)
             raise ValueError(f"{self.name} has numbers on {len(titles)} sheets: choose {flags}")
         if not titles:
             raise ValueError(f"{self.name} has no row of numbers on any sheet that it shows")

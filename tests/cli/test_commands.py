@@ -91,7 +91,7 @@ def test_doctor_names_the_install_command(run, monkeypatch):
     monkeypatch.setattr(nvml.pynvml, "nvmlSystemGetCudaDriverVersion", lambda: 13000)
     monkeypatch.setattr(nvml.pynvml, "nvmlSystemGetDriverVersion", lambda: "580.1")
     output = run("doctor", status=1).stdout
-    assert "pip install 'cupy-cuda13x[ctk]'" in output
+    assert 'pip install "cupy-cuda13x[ctk]"' in output
     assert "580.1, for CUDA 13.0" in output
 
 

@@ -16,7 +16,7 @@ SPECTRA = "0.1,0.5,0.2\n0.3,0.1,0.4\n"
 
 def pasted(message, flag):
     """The flag as the message has it, with its value if it takes one."""
-    value = "" if flag in ("--header", "--no-header") else r""" ('[^']*'|"'"|[^\s;])+"""
+    value = "" if flag in ("--header", "--no-header") else r""" ('[^']*'|"[^"]*"|[^\s;])+"""
     return " ".join(match[0] for match in re.finditer(f"{flag}{value}", message))
 
 

@@ -54,14 +54,15 @@ def test_the_reports_command_repeats_the_fit(run, more):
 def test_the_report_tells_what_reading_skipped_and_hides_the_home_folder(
     run, tmp_path, monkeypatch
 ):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
     total = pd.DataFrame([{"name": "Total", **TABLE[["age", "spend", "visits"]].sum()}])
     Path("my t.csv").write_text("Sales\n" + pd.concat([TABLE, total]).to_csv(index=False))
     run(["fit", str(tmp_path / "my t.csv"), *FIT.split()[2:], "--report", "r.html"])
     page = Page("r.html").text
     assert "Rows read 121 Left out as totals 1 row" in page
     assert "In ~/my t.csv, line 1 is taken as a title" in page
-    assert "gpukm fit ~/'my t.csv' -k 2" in page
+    assert "gpukm fit ~/'my t.csv' -k 2" in page.replace('"', "'")  # as Windows quotes it
     assert str(tmp_path) not in Path("r.html").read_text()
 
 

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import signal
 import subprocess
 import sys
 
@@ -94,7 +93,7 @@ def step(iteration):
         os.kill(os.getpid(), 9)
 gpukm.fit({list(map(str, paths))}, 7, checkpoint={str(path)!r}, callback=step, **{OPTIONS})
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert abs(subprocess.run([sys.executable, "-c", script]).returncode) == 9
     assert_same_bits(gpukm.fit(paths, 7, checkpoint=path, **OPTIONS), gpukm.fit(X, 7, **OPTIONS))
 
 

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from gpukm.backends.numpy.device import Cpu
 
 T = TypeVar("T")
+
+_POLL_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
 
 
 def run_together(cpu: Cpu, tasks: Sequence[Callable[[Any], T]], most: int) -> list[T]:
@@ -26,7 +28,9 @@ def run_on_threads(
     with ThreadPoolExecutor(threads, "gpukm") as pool:
         try:
             futures = [pool.submit(*pair) for pair in zip(tasks, members, strict=True)]
-            ended = wait(futures, return_when=FIRST_EXCEPTION).done
+            ended = set[Future[T]]()
+            while len(ended) < len(futures) and not any(each.exception() for each in ended):
+                ended = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION).done
             return [future.result() for future in futures if future in ended]
         finally:
             for member in members:

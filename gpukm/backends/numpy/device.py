@@ -1,6 +1,7 @@
 """The CPU as a device: its threads, and how much scratch memory each may use."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import psutil
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import OpenBLASController, ThreadpoolController, register
 
 from gpukm.backends import host
 from gpukm.backends.spans import spans
@@ -19,6 +20,16 @@ from gpukm.backends.spans import spans
 T = TypeVar("T")
 
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
+
+
+class _WindowsOpenBlas(OpenBLASController):  # type: ignore[misc]
+    """NumPy 2.6 gives its DLL a name that threadpoolctl 3.8 does not know."""
+
+    filename_prefixes = ("scipy_openblas",)
+
+
+if sys.platform == "win32":
+    register(_WindowsOpenBlas)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 
@@ -13,6 +12,7 @@ import gpukm
 from gpukm.backends import select_backend
 from gpukm.backends.compiled import library
 from gpukm.cli import main
+from tests import ctrl_c
 
 PRELUDE = """
 import os, sys, threading, numpy as np, gpukm
@@ -24,7 +24,8 @@ random = np.random.default_rng(0)
 def python(script):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
     command = sys.executable, "-c", PRELUDE + script
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+    options = {"env": environment, "creationflags": ctrl_c.OWN_CONSOLE}
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
 
 
 def output_of(script):
@@ -53,6 +54,7 @@ def test_a_path_that_is_not_there_is_refused(monkeypatch):
         gpukm.fit([[1.0]], 1, backend="numpy")
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_fit_after_fork():
     script = """
 X = random.normal(size=(20_000, 64))
@@ -86,7 +88,7 @@ print(gpukm.fit(X[:100], 2, backend="numpy").converged)
 """
     with python(script) as process:
         assert process.stdout.readline() == "labelling\n"
-        process.send_signal(signal.SIGINT)
+        ctrl_c.press(process)
         share, threads, next_fit = process.communicate(timeout=120)[0].split()
     assert float(share) < 0.5
     assert (threads, next_fit) == ("0", "True")
@@ -111,7 +113,7 @@ except KeyboardInterrupt:
 """
     with python(script) as process:
         assert process.stdout.readline() == "searching\n"
-        process.send_signal(signal.SIGINT)
+        ctrl_c.press(process)
         share, threads = process.communicate(timeout=120)[0].split()
     assert (float(share) < 0.5, threads) == (True, "1")
 
@@ -152,5 +154,5 @@ except KeyboardInterrupt:
 """
     with python(script) as process:
         assert process.stdout.readline() == "working\n"
-        process.send_signal(signal.SIGINT)
+        ctrl_c.press(process)
         assert process.communicate(timeout=120)[0].split() == ["1", "1"]
