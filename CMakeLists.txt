@@ -1,14 +1,34 @@
 # The compiled CPU kernels. If this build fails, pyproject.toml installs gpukm without them.
 cmake_minimum_required(VERSION 3.18...4.0)
-project(gpukm LANGUAGES CXX)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# Left to itself, CMake takes MSVC or g++ before clang. LLVM's installer need not set the PATH.
+if(CMAKE_HOST_WIN32 AND NOT DEFINED ENV{CXX})
+  find_program(CMAKE_CXX_COMPILER NAMES clang++ g++ PATHS "$ENV{ProgramFiles}/LLVM/bin")
+endif()
+project(gpukm LANGUAGES CXX)
+if(MSVC)
+  message(FATAL_ERROR "The kernels use GNU vector extensions: build them with clang++ or g++")
+endif()
+
+find_package(
+  Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT}
+)
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 
+if(MINGW)
+  add_compile_definitions(MS_WIN64=)  # or the headers of Python 3.11 assume 32 bits
+  # Python does not search the PATH for DLLs, so it would not find the compiler's.
+  add_link_options(-static $<$<CONFIG:Release>:-s>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # GCC spills AVX registers with aligned moves, to a stack that it does not align on Windows.
+    add_compile_options(-Wa,-muse-unaligned-vector-move -Wa,-mbig-obj)
+  endif()
+endif()
+
 function(add_extension name)
-  nanobind_add_module(${name} NOMINSIZE ${ARGN})
+  nanobind_add_module(${name} STABLE_ABI NOMINSIZE ${ARGN})
   target_include_directories(${name} PRIVATE kernels/cpu)
   # A fused or reordered operation would change the reference distance's bits.
   target_compile_options(
