@@ -66,7 +66,7 @@ def prototypes() -> None:
 
 
 def _customers(start: int) -> pa.Table:
-    """The customers of `tables`, with five categorical columns that follow five numeric ones."""
+    """The customers of `tables`, with five categorical columns, each tied to a numeric one."""
     table, random = tables.customers(start), np.random.default_rng(start + 1)
     for place, (name, words) in enumerate(_WORDS.items()):
         numbers = table[f"x{place}"].fill_null(0).to_numpy()
