@@ -11,10 +11,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-import psutil
 from threadpoolctl import OpenBLASController, ThreadpoolController, register
 
 from gpukm.backends import host
+from gpukm.backends.numpy.accelerate import default_threads
 from gpukm.backends.spans import spans
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ class _SerialBlas:
             if self._borrowed:
                 return self._borrowed, None
             counts = [library.num_threads for library in _blas_libraries()]
-            self._borrowed = min(counts) if counts else psutil.cpu_count(logical=False) or 1
+            self._borrowed = min(counts) if counts else default_threads()
             for library in _blas_libraries():
                 library.set_num_threads(1)
             return self._borrowed, counts
