@@ -61,27 +61,61 @@ function(add_instruction_set isa)
   target_precompile_headers(${name} PRIVATE kernels/cpu/common/simd.h)
 endfunction()
 
+include(CheckCXXSourceCompiles)
+include(CheckCXXSourceRuns)
+set(CMAKE_REQUIRED_INCLUDES ${PROJECT_SOURCE_DIR}/kernels/cpu)
+
+# Adds the `OptionalProduct` of isa/<product>.h to that set's extension, if the assembler has it.
+function(add_product product isa)
+  set(CMAKE_REQUIRED_DEFINITIONS ${${isa}_flags} -DGPUKM_ISA=${isa})
+  check_cxx_source_compiles(
+    "#include \"isa/${product}.h\"
+    auto* kept = gpukm::${isa}::OptionalProduct::multiply;
+    int main() {}"
+    ${product}_assembles
+  )
+  if(${product}_assembles)
+    target_compile_definitions(_gpukm_cpu_${isa} PRIVATE GPUKM_PRODUCT_HEADER="isa/${product}.h")
+    target_compile_definitions(_gpukm_cpu PRIVATE GPUKM_BUILT_${product})
+  endif()
+endfunction()
+
 add_extension(_gpukm_cpu ${scalar_sources})
 add_instruction_set(portable)
 
 # The environment's GPUKM_BUILD can shorten the build: "native" leaves out the instruction sets that
 # this CPU lacks, and "portable" all of them.
-include(CheckCXXSourceCompiles)
-include(CheckCXXSourceRuns)
-function(add_x86_set isa feature)
+function(add_vector_set isa)  # and then its optional product, if it has one
   if("$ENV{GPUKM_BUILD}" STREQUAL native)
-    check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"${feature}\"); }" ${isa}_runs)
+    check_cxx_source_runs(
+      "#include \"isa/detect.h\"
+      int main() { return !gpukm::detect_instruction_sets().${isa}; }"
+      ${isa}_runs
+    )
     if(NOT ${isa}_runs)
       return()
     endif()
   endif()
-  add_instruction_set(${isa} ${ARGN})
+  add_instruction_set(${isa} ${${isa}_flags})
   target_compile_definitions(_gpukm_cpu PRIVATE GPUKM_BUILT_${isa})
+  foreach(product ${ARGN})
+    add_product(${product} ${isa})
+  endforeach()
 endfunction()
 
-check_cxx_source_compiles("int main() { return __x86_64__; }" is_x86_64)  # even if cross-compiling
-if(is_x86_64 AND NOT "$ENV{GPUKM_BUILD}" STREQUAL portable)
-  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
-  add_x86_set(avx512 avx512vnni ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
-  add_x86_set(avx2 avx2 ${avx2})
+set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2 -mpopcnt)
+set(avx512_flags ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set(neon_flags -march=armv8.2-a+dotprod)
+
+if(NOT "$ENV{GPUKM_BUILD}" STREQUAL portable)
+  check_cxx_source_compiles("int main() { return __x86_64__; }" is_x86_64)  # even if cross-compiling
+  if(is_x86_64)
+    add_vector_set(avx512)
+    add_vector_set(avx2 avxvnni)
+  else()
+    check_cxx_source_compiles("int main() { return __aarch64__; }" is_aarch64)
+    if(is_aarch64)
+      add_vector_set(neon i8mm)
+    endif()
+  endif()
 endif()

@@ -56,6 +56,7 @@ TABLES = {
     "mixture_stream": "mixture",
     "cluster": "cluster",
     "serial": "serial",
+    "instructions": "instructions",
     "threads": "main_job",
     "gpu_bits": "main_job",
     "gpu_calls": "gpu_calls",

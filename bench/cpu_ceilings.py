@@ -55,7 +55,7 @@ def _on_every_thread(work: Callable[[int], object]) -> float:
 
 
 def _int8_peak(path: str) -> float | None:
-    if path not in ("avx512", "avx2"):
+    if path not in ("avx512", "avxvnni", "avx2"):
         return None
     loop = getattr(measure.c_library("peak.c"), path)
     loop.argtypes, loop.restype = [ctypes.c_long], ctypes.c_long

@@ -49,7 +49,7 @@ def mixture() -> None:
         runs = {
             f"gpukm, {path}": partial(measure.on_path, path, ours)
             for path in library.available_paths()
-            if path.startswith("avx")
+            if path not in ("portable", library.PLAIN)
         }
         # Older releases draw a start of their own even if one is given. This is the cheapest.
         peer = GaussianMixture(**options, init_params="random_from_data")

@@ -3,6 +3,7 @@
 
 #define CHAINS(step) step(0) step(1) step(2) step(3) step(4) step(5) step(6) step(7) step(8) step(9)
 #define VNNI(sum) "vpdpbusd %%zmm15, %%zmm14, %%zmm" #sum "\n"
+#define AVXVNNI(sum) "%{vex%} vpdpbusd %%ymm15, %%ymm14, %%ymm" #sum "\n"
 #define AVX2(sum)                            \
     "vpmaddubsw %%ymm15, %%ymm14, %%ymm13\n" \
     "vpmaddwd %%ymm12, %%ymm13, %%ymm13\n"   \
@@ -13,6 +14,12 @@ long avx512(long rounds) {
     for (long round = 0; round < rounds; round++) asm volatile(CHAINS(VNNI) :);
     asm volatile("vzeroupper");
     return rounds * 10 * 64;
+}
+
+long avxvnni(long rounds) {
+    for (long round = 0; round < rounds; round++) asm volatile(CHAINS(AVXVNNI) :);
+    asm volatile("vzeroupper");
+    return rounds * 10 * 32;
 }
 
 long avx2(long rounds) {

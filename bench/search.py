@@ -28,7 +28,7 @@ def nearest() -> None:
         runs = {
             f"gpukm, {path}": partial(measure.on_path, path, search)
             for path in library.available_paths()
-            if path.startswith("avx")
+            if path not in ("portable", library.PLAIN)
         }
         runs = (runs or {"gpukm": search}) | {"FAISS": partial(index.search, X, count)}
         found = {each: np.sort(run()[1]) for each, run in runs.items()}

@@ -2,10 +2,7 @@
 // instruction sets' extensions (isa/module.cpp) this CPU can run.
 
 #include "common/arguments.h"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
+#include "isa/detect.h"
 
 namespace gpukm {
 
@@ -53,22 +50,30 @@ OwnedRows sparse_rows(AnyArray values, AnyArray indices, AnyArray offsets, size_
     return rows;
 }
 
-#ifdef __x86_64__
-
-[[maybe_unused]] bool has_avx2() {
-    unsigned a, b, c, d;  // older compilers have no name for F16C
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
-           __get_cpuid(1, &a, &b, &c, &d) && c & bit_F16C;
-}
-
-[[maybe_unused]] bool has_avx512() {
-    return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
-}
-
+// Sets `paths`, the fastest first, and `has_i8mm`. CMakeLists.txt says what was built.
+void define_paths(nb::module_ m) {
+    [[maybe_unused]] const InstructionSets cpu = detect_instruction_sets();
+    nb::list paths;
+#ifdef GPUKM_BUILT_avx512
+    if (cpu.avx512) paths.append("avx512");
 #endif
+#ifdef GPUKM_BUILT_avxvnni
+    if (cpu.avxvnni) paths.append("avxvnni");
+#endif
+#ifdef GPUKM_BUILT_avx2
+    if (cpu.avx2) paths.append("avx2");
+#endif
+#ifdef GPUKM_BUILT_neon
+    if (cpu.neon) paths.append("neon");
+#endif
+    paths.append("portable");
+    m.attr("paths") = paths;
+#ifdef GPUKM_BUILT_i8mm
+    m.attr("has_i8mm") = cpu.i8mm;
+#else
+    m.attr("has_i8mm") = false;
+#endif
+}
 
 }  // namespace
 }  // namespace gpukm
@@ -85,13 +90,5 @@ NB_MODULE(_gpukm_cpu, m) {
     define_leiden(m);
     define_transport(m);
     define_trees(m);
-    nb::list paths;
-#ifdef GPUKM_BUILT_avx512
-    if (has_avx512()) paths.append("avx512");
-#endif
-#ifdef GPUKM_BUILT_avx2
-    if (has_avx2()) paths.append("avx2");
-#endif
-    paths.append("portable");
-    m.attr("paths") = paths;
+    define_paths(m);
 }

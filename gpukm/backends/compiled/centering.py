@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukm.backends import axes
 from gpukm.backends.compiled.device import CompiledCpu, view_of
+from gpukm.backends.compiled.library import uses_optional_product
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.protocol import HostArray, Rows
 
@@ -19,7 +20,17 @@ def centering_of(cpu: CompiledCpu, rows: Rows, screen: Screen, targets: float = 
     n, d = rows.shape
     sampled = axes.sample_rows(n, d, targets, cpu.budget) if screen == Screen.INT8 else None
     leading = None if sampled is None else axes.leading_axes(rows[sampled])
-    return cpu.kernels.Centering(view_of(rows), screen != Screen.SPARSE, leading)
+    return centering_with(cpu, rows, leading, centred=screen != Screen.SPARSE)
+
+
+def centering_with(
+    cpu: CompiledCpu, rows: Rows, leading: HostArray | None, centred: bool = True
+) -> Centering:
+    """With these leading axes, if any, and for the 8-bit product of the CPU's path."""
+    centering = cpu.kernels.Centering(view_of(rows), centred, leading)
+    if uses_optional_product(cpu.path):
+        centering.use_optional_product()
+    return centering
 
 
 def coded_bytes(d: int) -> int:

@@ -15,11 +15,14 @@ VARIABLE = "GPUKM_CPU"
 PLAIN = "numpy"
 DESCRIPTIONS = {
     "avx512": "compiled, AVX-512 VNNI",
+    "avxvnni": "compiled, AVX-VNNI",
     "avx2": "compiled, AVX2",
+    "neon": "compiled, NEON",
     "portable": "compiled, portable",
     PLAIN: "plain NumPy",
 }
 
+_SHARED_EXTENSIONS = {"avxvnni": "avx2"}  # the two differ only in the 8-bit product
 _CURE = "Install g++ or clang and then install gpukm again"
 _warned = False
 
@@ -34,7 +37,12 @@ def available_paths() -> tuple[str, ...]:
 
 @cache
 def kernels_of(path: str) -> Kernels:
-    return import_module(f"_gpukm_cpu_{path}")
+    return import_module(f"_gpukm_cpu_{_SHARED_EXTENSIONS.get(path, path)}")
+
+
+def uses_optional_product(path: str) -> bool:
+    """Whether the path has its extension's second 8-bit product; see kernels/cpu/common/simd.h."""
+    return path == "avxvnni" or (path == "neon" and extension.has_i8mm)
 
 
 def chosen_path() -> str:
@@ -50,7 +58,9 @@ def chosen_path() -> str:
 def describe() -> str:
     if extension is None:
         return f"{DESCRIPTIONS[PLAIN]}, as the compiled kernels are missing ({_missing}). {_CURE}"
-    return DESCRIPTIONS[chosen_path()] + (f", by {VARIABLE}" if os.environ.get(VARIABLE) else "")
+    path = chosen_path()
+    matrices = " with I8MM" if path == "neon" and uses_optional_product(path) else ""
+    return DESCRIPTIONS[path] + matrices + (f", by {VARIABLE}" if os.environ.get(VARIABLE) else "")
 
 
 def warn_if_missing() -> None:

@@ -117,6 +117,7 @@ inline void define_centering(nb::module_ m) {
             },
             "rows"_a, "centred"_a, optional_array("axes"))
         .def_prop_ro("has_axes", [](const Centering& self) { return self.axes.has_value(); })
+        .def("use_optional_product", &Centering::use_optional_product)
         .def("coded_bytes", CodedRows::size)
         .def(
             "quantize",

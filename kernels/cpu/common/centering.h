@@ -36,6 +36,13 @@ class Centering {
         return std::get<Buffer<Real>>(origins_).data();
     }
 
+    // Whether the 8-bit codes are for `OptionalProduct`. Choose that before any are made.
+    bool uses_optional_product() const { return kHasOptionalProduct && uses_optional_product_; }
+    void use_optional_product() {
+        require(kHasOptionalProduct, "this extension has only one 8-bit product");
+        uses_optional_product_ = true;
+    }
+
     // The factor from reference distances to centred units.
     double unit(bool manhattan) const { return manhattan ? scale : scale * scale; }
 
@@ -46,6 +53,7 @@ class Centering {
     void find_dominant(const Rows& rows);
 
     std::tuple<Buffer<float>, Buffer<double>> origins_;
+    bool uses_optional_product_ = false;
 };
 
 // Reads a vector of (x - origin) * scale, rounded to float32, with zeros past the last column.

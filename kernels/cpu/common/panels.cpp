@@ -43,7 +43,8 @@ void Panels<Real>::encode(std::span<const u32> slots) {
 template <class Real>
 void Panels<Real>::quantize(std::span<const u32> slots) {
     const Rows rows{centering.is_double ? Rows::kFloat64 : Rows::kFloat32, k, d, values_.data()};
-    Quantizer quantizer(rows, centering, Int8Product::kLargestCode);
+    Quantizer quantizer(rows, centering, largest_lane_code(centering));
+    const int offset = code_offset(centering);
     const size_t most = std::min(k, kTileLanes);
     Buffer<i8> memory(CodedRows::size(centering, most));
     CodedRows coded(centering, most, memory.data());
@@ -54,12 +55,12 @@ void Panels<Real>::quantize(std::span<const u32> slots) {
         quantizer.run(near, coded);
         for (const size_t slot : near) {
             const size_t place = slot - coded.first, bytes = full.bytes;
-            full.put(slot, coded.full, place);
+            full.put(slot, coded.full, place, centering);
             if (!has_axes()) continue;
-            projected.put(slot, coded.projected, place);
+            projected.put(slot, coded.projected, place, centering);
             const i8* __restrict from = coded.full.values + place * bytes;
             Int8Product::Code* __restrict to = &slot_codes[slot * slot_code_stride()];
-            for (size_t i = 0; i < bytes; i++) to[i] = from[i] + Int8Product::kOffset;
+            for (size_t i = 0; i < bytes; i++) to[i] = from[i] + offset;
         }
         slots = slots.subspan(near.size());
     }

@@ -30,10 +30,11 @@ struct CodedPanels {
         bytes = bytes_each, codes.resize(panels * kTileLanes * bytes), terms.resize(panels);
     }
 
-    void put(size_t slot, const Codes& from, size_t place) {
+    void put(size_t slot, const Codes& from, size_t place, const Centering& centering) {
         const size_t panel = slot / kTileLanes, lane = slot % kTileLanes;
-        Int8Product::pack(from.values + place * bytes, bytes, lane,
-                          &codes[panel * kTileLanes * bytes]);
+        const auto pack =
+            centering.uses_optional_product() ? OptionalProduct::pack : Int8Product::pack;
+        pack(from.values + place * bytes, bytes, lane, &codes[panel * kTileLanes * bytes]);
         const QuantizedTerms own = from.terms[place];
         PanelTerms& to = terms[panel];
         to.steps[lane] = -2 * own.step, to.squared_lengths[lane] = own.squared_length;

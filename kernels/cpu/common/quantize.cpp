@@ -40,7 +40,7 @@ GPUKM_INLINE Magnitude center_row(const Real* x, const Centering& centering, flo
 }
 
 GPUKM_INLINE QuantizedTerms quantize(const float* x, size_t count, const Magnitude& magnitude,
-                                     int largest, float error, i8* codes) {
+                                     int largest, int offset, float error, i8* codes) {
     const float norm = sum_lanes(magnitude.squares), size = -least(-magnitude.most);
     if (!(norm < kLargestNorm)) {
         std::fill_n(codes, count, 0);
@@ -61,19 +61,19 @@ GPUKM_INLINE QuantizedTerms quantize(const float* x, size_t count, const Magnitu
         code_sums += integers;
         store_bytes(codes + i, integers);
     }
+    const i32 code_sum = sum_lanes(__builtin_convertvector(code_sums, Floats));  // < 2^23, so exact
     return {step,
             norm * (1 - error) - kTiny,
             std::sqrt(norm) * (1 + error),
             std::sqrt(sum_lanes(lost)) * (1 + error),
             0,
-            Int8Product::kOffset * (i32)sum_lanes(__builtin_convertvector(
-                                       code_sums, Floats))};  // below 2^23, so exact
+            offset * code_sum};
 }
 
 // The codes are the projection's, but the lengths remain those of the `whole` row.
-template <class Product = ShortProduct>
+template <class Product>
 QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms& whole,
-                                   int largest, float error, i8* codes) {
+                                   int largest, int offset, float error, i8* codes) {
     Magnitude magnitude;
     for (size_t i = 0; i < kAxisCount; i += kLanes<float>) magnitude.add(load(projected + i));
     if constexpr (kSumsHalves<Product>) {
@@ -85,7 +85,8 @@ QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms&
             std::sqrt(std::max(squares[0], squares[1])) / (Product::longest_half(largest) - 3);
         magnitude.most = maximum(magnitude.most, broadcast(float(step * largest)));
     }
-    QuantizedTerms terms = quantize(projected, kAxisCount, magnitude, largest, error, codes);
+    QuantizedTerms terms =
+        quantize(projected, kAxisCount, magnitude, largest, offset, error, codes);
     if constexpr (kSumsHalves<Product>) {
         i32 sums[2] = {};
         for (size_t i = 0; i < kAxisCount; i++) sums[i / 2 % 2] += codes[i];
@@ -106,6 +107,10 @@ template <class Real>
 void Quantizer::run_as(std::span<const u32> rows, const CodedRows& to) {
     RowReader<Real> reader(rows_);
     const float error = quantized_error(rows_.d);
+    const int offset = code_offset(centering_);
+    const auto code_projection = centering_.uses_optional_product()
+                                     ? quantize_projection<OptionalProduct>
+                                     : quantize_projection<ShortProduct>;
     const size_t step = centered_.size() / stride_;
     for (size_t first = 0; first < rows.size(); first += step) {
         const size_t count = std::min(step, rows.size() - first);
@@ -114,7 +119,7 @@ void Quantizer::run_as(std::span<const u32> rows, const CodedRows& to) {
             float* centered = &centered_[r * stride_];
             to.full.terms[place] =
                 quantize(centered, stride_, center_row(reader[row], centering_, centered), largest_,
-                         error, to.full.values + place * stride_);
+                         offset, error, to.full.values + place * stride_);
         }
         if (!centering_.axes) continue;
         alignas(kCacheLine) float projected[Axes::kRows][kAxisCount];
@@ -122,8 +127,8 @@ void Quantizer::run_as(std::span<const u32> rows, const CodedRows& to) {
         for (size_t r = 0; r < count; r++) {
             const size_t place = rows[first + r] - to.first;
             to.projected.terms[place] =
-                quantize_projection(projected[r], to.full.terms[place], largest_, error,
-                                    to.projected.values + place * kAxisCount);
+                code_projection(projected[r], to.full.terms[place], largest_, offset, error,
+                                to.projected.values + place * kAxisCount);
         }
     }
 }

@@ -7,6 +7,7 @@
 #include "common/axes.h"
 #include "common/base.h"
 #include "common/centering.h"
+#include "common/simd.h"
 
 namespace gpukm::GPUKM_ISA {
 
@@ -18,7 +19,7 @@ struct QuantizedTerms {
     float length;          // an upper bound on it
     float residual;        // an upper bound on the distance from codes * step
     float tail;            // of a projection: an upper bound on the length that the axes miss
-    i32 offset;            // what `Int8Product::kOffset` adds to a product with these codes
+    i32 offset;            // what the product's `kOffset` adds to a product with these codes
 };
 
 constexpr size_t code_bytes(size_t d) { return round_up(d, 16); }
@@ -28,6 +29,15 @@ constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 
 template <class Product>
 constexpr bool kSumsHalves = requires { Product::longest_half(0); };
+
+// The `kOffset` and the `kLargestCode` of the product in use.
+inline int code_offset(const Centering& centering) {
+    return centering.uses_optional_product() ? OptionalProduct::kOffset : Int8Product::kOffset;
+}
+inline int largest_lane_code(const Centering& centering) {
+    return centering.uses_optional_product() ? OptionalProduct::kLargestCode
+                                             : Int8Product::kLargestCode;
+}
 
 struct Codes {
     i8* values = nullptr;             // [row, bytes]

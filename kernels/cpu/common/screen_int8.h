@@ -19,43 +19,27 @@ namespace gpukm::GPUKM_ISA {
 template <bool kProjected>
 class Int8Screen {
    public:
-    Int8Screen(const CodedPanels& panels, const CodedRows& rows, size_t d)
-        : panels_(panels), rows_(rows), error_(quantized_error(d)) {}
+    Int8Screen(const CodedPanels& panels, const CodedRows& rows, const Centering& centering)
+        : panels_(panels),
+          rows_(rows),
+          centering_(centering),
+          error_(quantized_error(centering.d)) {}
 
     GPUKM_INLINE void bound(const TilePlace& at, size_t width, const float* padding,
                             Tile& tile) const {
-        const Codes coded = codes();
-        const size_t bytes = kProjected ? kAxisCount : coded.bytes, first = rows_.first;
-        const i8* values[2 * kTileRows];
-        const QuantizedTerms* terms[kTileRows];
-        GPUKM_UNROLL
-        for (size_t r = 0; r < 2 * kTileRows; r++) {
-            const size_t place = at.rows[std::min(r, at.count - 1)] - first;
-            values[r] = coded.values + place * bytes;
-            if (r < kTileRows)
-                terms[r] = coded.terms + place;
-            else
-                __builtin_prefetch(coded.terms + place);
-        }
-        alignas(kCacheLine) TileOf<i32> products;
-        Product::multiply(values, at.height(), &panels_.codes[at.panel * kTileLanes * bytes], width,
-                          bytes, products);
-        if (width == kTileLanes && at.count >= kTileRows) {
-            constexpr size_t kVectors = kVectorRegisters / 16;
-            for (size_t lane = 0; lane < kTileLanes; lane += kVectors * kLanes<float>)
-                finish<kVectors, false>(products, terms, kTileRows, at.panel, lane, nullptr, tile);
-        } else {
-            for (size_t lane = 0; lane < width; lane += kLanes<float>)
-                finish<1, true>(products, terms, at.height(), at.panel, lane, padding, tile);
-        }
+        using Usual = std::conditional_t<kProjected, ShortProduct, Int8Product>;
+        centering_.uses_optional_product() ? bound_by<OptionalProduct>(at, width, padding, tile)
+                                           : bound_by<Usual>(at, width, padding, tile);
     }
 
     // One pair's lower bound, from the slot's codes in their plain order.
     GPUKM_INLINE float lower(size_t row, size_t slot, const Int8Product::Code* slot_codes) const {
         const Codes coded = codes();
         const QuantizedTerms& x = coded.terms[row - rows_.first];
-        const i32 product = Int8Product::dot(coded.values + (row - rows_.first) * coded.bytes,
-                                             slot_codes, coded.bytes);
+        const i8* values = coded.values + (row - rows_.first) * coded.bytes;
+        const i32 product = centering_.uses_optional_product()
+                                ? OptionalProduct::dot(values, slot_codes, coded.bytes)
+                                : Int8Product::dot(values, slot_codes, coded.bytes);
         return terms_of(slot).lower(x, product - x.offset);
     }
 
@@ -104,8 +88,39 @@ class Int8Screen {
     }
 
    private:
-    using Product = std::conditional_t<kProjected, ShortProduct, Int8Product>;
+    // Out of line, so that it is compiled once for both types of centres.
+    template <class Product>
+    [[gnu::noinline]] void bound_by(const TilePlace& at, size_t width, const float* padding,
+                                    Tile& tile) const {
+        const Codes coded = codes();
+        const size_t bytes = kProjected ? kAxisCount : coded.bytes, first = rows_.first;
+        const i8* values[2 * kTileRows];
+        const QuantizedTerms* terms[kTileRows];
+        GPUKM_UNROLL
+        for (size_t r = 0; r < 2 * kTileRows; r++) {
+            const size_t place = at.rows[std::min(r, at.count - 1)] - first;
+            values[r] = coded.values + place * bytes;
+            if (r < kTileRows)
+                terms[r] = coded.terms + place;
+            else
+                __builtin_prefetch(coded.terms + place);
+        }
+        alignas(kCacheLine) TileOf<i32> products;
+        Product::multiply(values, at.height(), &panels_.codes[at.panel * kTileLanes * bytes], width,
+                          bytes, products);
+        if (width == kTileLanes && at.count >= kTileRows) {
+            constexpr size_t kVectors = kVectorRegisters / 16;
+            for (size_t lane = 0; lane < kTileLanes; lane += kVectors * kLanes<float>)
+                finish<Product, kVectors, false>(products, terms, kTileRows, at.panel, lane,
+                                                 nullptr, tile);
+        } else {
+            for (size_t lane = 0; lane < width; lane += kLanes<float>)
+                finish<Product, 1, true>(products, terms, at.height(), at.panel, lane, padding,
+                                         tile);
+        }
+    }
 
+    template <class Product>
     static GPUKM_INLINE Ints without_offset(Ints sums, i32 offset) {
         if constexpr (kSumsHalves<Product>)
             return Product::without_offset(sums, offset);
@@ -130,7 +145,7 @@ class Int8Screen {
     };
 
     // Turns products into bounds. A full panel needs no `padding`.
-    template <size_t kVectors, bool kPadded>
+    template <class Product, size_t kVectors, bool kPadded>
     GPUKM_INLINE void finish(const TileOf<i32>& products, const QuantizedTerms* const* rows,
                              size_t height, size_t panel, size_t lane, const float* padding,
                              Tile& tile) const {
@@ -146,7 +161,7 @@ class Int8Screen {
             GPUKM_UNROLL
             for (size_t v = 0; v < kVectors; v++) {
                 const size_t i = lane + v * kLanes<float>;
-                const Ints product = without_offset(load(&products[r][i]), x.offset);
+                const Ints product = without_offset<Product>(load(&products[r][i]), x.offset);
                 const Floats lower = lanes[v].lower(x, __builtin_convertvector(product, Floats));
                 store(&tile.lower[r][i], kPadded ? maximum(lower, load(padding + i)) : lower);
             }
@@ -169,6 +184,7 @@ class Int8Screen {
 
     const CodedPanels& panels_;
     const CodedRows& rows_;
+    const Centering& centering_;
     const float error_;
 };
 

@@ -23,12 +23,26 @@
 //     longest_half(largest)     a bound that the length of each half of the codes must keep to
 //     offset(sum, sum)          what kOffset adds to a row's products, from its halves' sums
 //     without_offset(out, offset)   the products themselves
+//
+// Newer CPUs may differ from a set only in their 8-bit instructions. A second header then defines
+//   OptionalProduct           like Int8Product, with the same `Code`; it replaces both products
+// which a `Centering` can ask for at run time. That spares compiling every kernel once more.
 #pragma once
 
+#include <type_traits>
+
 #include GPUKM_ISA_HEADER
+#ifdef GPUKM_PRODUCT_HEADER
+#include GPUKM_PRODUCT_HEADER
+#endif
 #include "common/base.h"
 
 namespace gpukm::GPUKM_ISA {
+
+#ifndef GPUKM_PRODUCT_HEADER
+using OptionalProduct = Int8Product;
+#endif
+constexpr bool kHasOptionalProduct = !std::is_same_v<OptionalProduct, Int8Product>;
 
 template <class T>
 using Vector = VectorOf<T, kVectorBytes>;

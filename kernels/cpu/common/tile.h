@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <optional>
+#include <type_traits>
 
 #include "common/base.h"
 #include "common/simd.h"
@@ -54,9 +55,19 @@ constexpr Lanes first_lanes(size_t count) { return kAllLanes >> (kTileLanes - co
 template <class T, class Left, class Right>
 GPUKM_INLINE Lanes lanes_at_most(Left left, Right right, size_t width = kTileLanes) {
     Lanes lanes = 0;
-    GPUKM_UNROLL
-    for (size_t lane = 0; lane < width; lane += kLanes<T>)
-        lanes |= at_most(left(lane), right(lane)) << lane;
+    if constexpr (kVectorBytes == 16) {  // `at_most` is slow there, so bits are gathered only once
+        using Bits = Vector<std::conditional_t<sizeof(T) == 4, u32, u64>>;
+        Bits first{}, bits{};
+        for (size_t i = 0; i < kLanes<T>; i++) first[i] = 1 << i;
+        GPUKM_UNROLL
+        for (size_t lane = 0; lane < width; lane += kLanes<T>)
+            bits |= (Bits)(left(lane) <= right(lane)) & first << u32(lane);
+        for (size_t i = 0; i < kLanes<T>; i++) lanes |= bits[i];
+    } else {
+        GPUKM_UNROLL
+        for (size_t lane = 0; lane < width; lane += kLanes<T>)
+            lanes |= at_most(left(lane), right(lane)) << lane;
+    }
     return lanes;
 }
 

@@ -52,7 +52,7 @@ class Dot4Product {
         return sum_ints(even + odd);
     }
 
-   private:
+   protected:
     template <class V>
     static GPUKM_INLINE i32 sum_ints(V a) {
         if constexpr (sizeof a == 16) {
@@ -65,6 +65,36 @@ class Dot4Product {
 
     static constexpr size_t kWidth = sizeof(Sums) / sizeof(i32);
 
+    // Adds four columns. The side with fewer vectors stays in registers while the other passes.
+    template <size_t kRows, size_t kVectors>
+    static GPUKM_INLINE void add_columns(Sums (&sums)[kRows][kVectors], const i8* const* rows,
+                                         size_t column, const Code* panel) {
+        constexpr bool kHoldsRows = kRows < kVectors;
+        constexpr size_t kHeld = std::min(kRows, kVectors);
+        Sums held[kHeld];
+        GPUKM_UNROLL
+        for (size_t i = 0; i < kHeld; i++) held[i] = operand<kHoldsRows>(rows, column, panel, i);
+        GPUKM_UNROLL
+        for (size_t j = 0; j < kRows + kVectors - kHeld; j++) {
+            const Sums passing = operand<!kHoldsRows>(rows, column, panel, j);
+            GPUKM_UNROLL
+            for (size_t i = 0; i < kHeld; i++) {
+                if constexpr (kHoldsRows)
+                    sums[i][j] = dot4(sums[i][j], passing, held[i]);
+                else
+                    sums[j][i] = dot4(sums[j][i], held[i], passing);
+            }
+        }
+    }
+
+    // Row i's four codes in every lane, or the panel's vector i.
+    template <bool kOfRows>
+    static GPUKM_INLINE Sums operand(const i8* const* rows, size_t column, const Code* panel,
+                                     size_t i) {
+        return kOfRows ? unaligned<i32>(rows[i] + column) - Sums{}
+                       : unaligned<Sums>(panel + i * sizeof(Sums));
+    }
+
     template <size_t kRows, size_t kVectors>
     static GPUKM_INLINE void in_registers(const i8* const* rows, const Code* panel, size_t bytes,
                                           i32* out) {
@@ -73,18 +103,10 @@ class Dot4Product {
             GPUKM_UNROLL
             for (size_t r = 0; r < kRows; r++) __builtin_prefetch(rows[kTileRows + r] + line);
             const size_t end = std::min(bytes, line + kCacheLine);
-            _Pragma("GCC unroll 2") for (size_t i = line; i < end; i += 4) {
-                Sums lanes[kVectors];
+            _Pragma("GCC unroll 1") for (size_t i = line; i < end; i += 16) {
                 GPUKM_UNROLL
-                for (size_t v = 0; v < kVectors; v++)
-                    lanes[v] = unaligned<Sums>(panel + i * kTileLanes + v * sizeof(Sums));
-                GPUKM_UNROLL
-                for (size_t r = 0; r < kRows; r++) {
-                    const Sums row = unaligned<i32>(rows[r] + i) - Sums{};
-                    GPUKM_UNROLL
-                    for (size_t v = 0; v < kVectors; v++)
-                        sums[r][v] = dot4(sums[r][v], lanes[v], row);
-                }
+                for (size_t j = 0; j < 16; j += 4)
+                    add_columns(sums, rows, i + j, panel + (i + j) * kTileLanes);
             }
         }
         GPUKM_UNROLL

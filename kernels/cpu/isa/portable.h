@@ -6,26 +6,13 @@
 #include <cmath>
 
 #include "common/base.h"
+#include "isa/vectors128.h"
 
 namespace gpukm::portable {
 
-constexpr size_t kVectorBytes = 16, kVectorRegisters = 16;
-using Floats = VectorOf<float, kVectorBytes>;
-using Doubles = VectorOf<double, kVectorBytes>;
-using Ints = VectorOf<i32, kVectorBytes>;
+constexpr size_t kVectorRegisters = 16;
 
-template <class T>
-GPUKM_INLINE VectorOf<T, kVectorBytes> load_first(const T* from, size_t count) {
-    VectorOf<T, kVectorBytes> vector{};
-    GPUKM_UNROLL
-    for (size_t lane = 0; lane < kVectorBytes / sizeof(T); lane++)
-        if (lane < count) vector[lane] = from[lane];
-    return vector;
-}
 GPUKM_INLINE Doubles load_doubles(const float* from) { return Doubles{from[0], from[1]}; }
-GPUKM_INLINE Doubles load_doubles(const float* from, size_t count) {
-    return Doubles{count > 0 ? from[0] : 0.0, count > 1 ? from[1] : 0.0};
-}
 template <class T>  // double or i8
 GPUKM_INLINE Floats load_floats(const T* from) {
     return Floats{(float)from[0], (float)from[1], (float)from[2], (float)from[3]};
@@ -42,14 +29,6 @@ template <class V>
 GPUKM_INLINE V multiply_add(V a, V b, V c) {
     return a * b + c;
 }
-template <class V>
-GPUKM_INLINE V minimum(V a, V b) {
-    return a < b ? a : b;
-}
-template <class V>
-GPUKM_INLINE V maximum(V a, V b) {
-    return a > b ? a : b;
-}
 GPUKM_INLINE Floats square_root(Floats a) {
     return Floats{std::sqrt(a[0]), std::sqrt(a[1]), std::sqrt(a[2]), std::sqrt(a[3])};
 }
@@ -57,12 +36,9 @@ GPUKM_INLINE u32 at_most(Floats a, Floats b) {
     const Ints bits = (a <= b) & Ints{1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 }
-GPUKM_INLINE u32 at_most(Doubles a, Doubles b) { return (a[0] <= b[0]) | (a[1] <= b[1]) << 1; }
 GPUKM_INLINE float least(Floats a) {
     return std::min<float>(std::min<float>(a[0], a[2]), std::min<float>(a[1], a[3]));
 }
-GPUKM_INLINE float sum_lanes(Floats a) { return (a[0] + a[2]) + (a[1] + a[3]); }
-GPUKM_INLINE double sum_lanes(Doubles a) { return a[0] + a[1]; }
 
 // A panel is [lane][column]. Compilers turn dot products of 16-bit integers into pmaddwd or smlal.
 struct Int8Product {

@@ -16,7 +16,7 @@ settings.register_profile(
 settings.load_profile("kernels")
 
 
-@pytest.fixture(params=["avx512", "avx2", "portable"])
+@pytest.fixture(params=[name for name in library.DESCRIPTIONS if name != library.PLAIN])
 def path(request, monkeypatch):
     """An instruction set, which backend="numpy" then uses."""
     assert library.extension, "the compiled kernels were not built"

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 import gpukm
 from gpukm.backends import axes
-from gpukm.backends.compiled.device import view_of
+from gpukm.backends.compiled.centering import centering_with
 from gpukm.backends.compiled.planning import Screen
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import Block
@@ -61,7 +61,7 @@ KINDS = "the rows' own", "columns", "slightly long", "all the same", "huge", "ze
 def test_any_axes_bound_the_reference_distance(engine, problem, kind):
     rows, centers, _ = problem
     matrix = np.ascontiguousarray(any_axes(kind, rows), np.float32)
-    centering = engine.kernels.Centering(view_of(rows), True, matrix)
+    centering = centering_with(engine, rows, matrix)
     for screen, singly in (Screen.AXES, False), (Screen.INT8, True):
         lower, exact, upper = pair_bounds(engine, rows, centers, screen, centering, singly=singly)
         assert (lower <= exact).all()
@@ -71,7 +71,7 @@ def test_any_axes_bound_the_reference_distance(engine, problem, kind):
 def test_the_bound_is_reached_where_the_tails_are_parallel(engine):
     rows = np.zeros((2, 200), np.float32)
     rows[0, 64:], rows[1, 64:] = 1, -1
-    centering = engine.kernels.Centering(view_of(rows), True, np.eye(200, 64, dtype=np.float32))
+    centering = centering_with(engine, rows, np.eye(200, 64, dtype=np.float32))
     lower, exact, _ = pair_bounds(engine, rows, 3 * rows[:1], Screen.AXES, centering)
     assert 0.999 * exact[0, 0] < lower[0, 0] <= exact[0, 0]
 

@@ -43,9 +43,11 @@ def test_the_fastest_path_is_the_default(monkeypatch):
 
 
 def test_a_path_can_be_forced_and_doctor_names_it(path):
-    assert select_backend("numpy", None, None).kernels.__name__ == f"_gpukm_cpu_{path}"
+    backend = select_backend("numpy", None, None)
+    assert backend.path == path
+    assert backend.kernels.__name__ == f"_gpukm_cpu_{path.replace('avxvnni', 'avx2')}"
     facts = json.loads(CliRunner().invoke(main, ["doctor", "--json"]).stdout)
-    assert facts["cpu"] == f"{library.DESCRIPTIONS[path]}, by GPUKM_CPU"
+    assert facts["cpu"].replace(" with I8MM", "") == f"{library.DESCRIPTIONS[path]}, by GPUKM_CPU"
 
 
 def test_a_path_that_is_not_there_is_refused(monkeypatch):
