@@ -42,6 +42,8 @@ TABLES = {
     "codebooks": "search",
     "balanced": "search",
     "linkage": "hierarchy",
+    "linkage_greedy": "hierarchy",
+    "linkage_grid": "hierarchy",
     "linkage_large": "hierarchy",
     "dbscan": "density",
     "hdbscan": "density",

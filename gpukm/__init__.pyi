@@ -271,9 +271,14 @@ def fit(
         reg_covar: (mixture) Added to every variance, so that none is 0. By default, a millionth of
             the square of each column's spread.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
-            single, average, complete.
+            single, average, complete, weighted, centroid, median.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
             more, do not merge.
+        connectivity: (agglomerative) An n x n matrix, sparse or dense, whose nonzero entries link
+            rows: only linked clusters merge. In Python, also a function that makes one from the
+            rows.
+        optimal_ordering: (agglomerative) Flip the branches so that neighbouring leaves are near. It
+            is slow beyond a few thousand rows.
         n_neighbors: (leiden, spectral) Each row is linked to so many nearest others. By default 15,
             or a third of the rows if that is less.
         resolution: (leiden) A higher one gives more and smaller clusters. With k, it is only the
@@ -481,8 +486,12 @@ def fit(
     method: Literal["agglomerative"],
     metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
     | None = None,
-    linkage: Literal["ward", "single", "average", "complete"] = "ward",
+    linkage: Literal[
+        "ward", "single", "average", "complete", "weighted", "centroid", "median"
+    ] = "ward",
     distance_threshold: float | None = None,
+    connectivity: Any | None = None,
+    optimal_ordering: bool = False,
     categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
@@ -525,9 +534,14 @@ def fit(
     Options:
         k: (agglomerative) How many clusters, unless distance_threshold is given.
         linkage: (agglomerative) What merging two clusters costs. Default: ward. Choices: ward,
-            single, average, complete.
+            single, average, complete, weighted, centroid, median.
         distance_threshold: (agglomerative) In place of k: clusters that are this far apart, or
             more, do not merge.
+        connectivity: (agglomerative) An n x n matrix, sparse or dense, whose nonzero entries link
+            rows: only linked clusters merge. In Python, also a function that makes one from the
+            rows.
+        optimal_ordering: (agglomerative) Flip the branches so that neighbouring leaves are near. It
+            is slow beyond a few thousand rows.
     """
 
 @overload

@@ -27,12 +27,12 @@ from gpukm.data.session import Session, open_session
 from gpukm.methods import METHODS
 from gpukm.methods.hierarchy.method import LinkageName
 from gpukm.methods.method import Method
-from gpukm.metrics import OF_PAIRS, SPHERES
+from gpukm.metrics import METRICS, OF_PAIRS, SPHERES
 from gpukm.migrations import stored_zeros
 from gpukm.models import file
 from gpukm.models.call import spelled
 from gpukm.models.hierarchy import Hierarchy
-from gpukm.models.merge_tree import LINKAGES
+from gpukm.models.merge_tree import LINKAGES, OF_MEANS
 from gpukm.models.model import Model
 from gpukm.options import (
     DEFAULT_METHOD,
@@ -135,7 +135,8 @@ def fit(
 def linkage(
     X: Any,
     method: LinkageName = "ward",
-    metric: str = "euclidean",
+    metric: str | Callable[[HostArray, HostArray], float] = "euclidean",
+    optimal_ordering: bool = False,
     *,
     scale: Scale | None = None,
     missing: Missing = "error",
@@ -150,25 +151,34 @@ def linkage(
 
     Args:
         X: Rows, as `fit` takes them; or a 1-D array of condensed distances, as `pdist` gives.
-        method: "ward", "single", "average" or "complete".
+        method: "ward", "single", "average", "complete", "weighted", "centroid" or "median".
         metric: "euclidean", "cosine", "manhattan" or "cityblock", "haversine", "haversine-km" or
-            "precomputed".
+            "precomputed". Any other name or function that `pdist` takes is computed by SciPy, for
+            all pairs at once, and its last bits are then SciPy's.
+        optimal_ordering: Flip the branches so that neighbouring leaves are near, as SciPy does.
     """
     checks.one_of("method", method, LINKAGES)
     is_flat = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Real)
     if is_flat or (len(getattr(X, "shape", ())) == 1 and not is_series_of_lists(X)):
         X, metric = square_distances(X), "precomputed"
+    own = "manhattan" if metric == "cityblock" else metric
+    private: dict[str, Any] = {"keeps_rows": False}
+    if not isinstance(own, str) or own not in METRICS:
+        if method in OF_MEANS:
+            raise ValueError(f"{method} linkage takes only Euclidean distances, not {metric!r}")
+        own, private = "euclidean", private | {"pdist_metric": metric}
+    options: dict[str, Any] = {"linkage": method, "optimal_ordering": optimal_ordering}
     model = fit(
         X,
         1,
         method="agglomerative",
-        metric="manhattan" if metric == "cityblock" else metric,
+        metric=own,
         scale=scale,
         missing=missing,
         backend=backend,
         memory_limit=memory_limit,
         progress=progress,
-        **cast(dict[str, Any], {"linkage": method, PRIVATE: {"keeps_rows": False}}),
+        **options | {PRIVATE: private},
     )
     return cast(Hierarchy, model).linkage_matrix
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import click
 import numpy as np
+from scipy.sparse import vstack
 
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.protocol import HostArray
 from gpukm.data.coordinates import read_options_for
 from gpukm.data.opening import check_size, open_source
 from gpukm.io import File, FilesOnCluster, find_files
@@ -150,7 +150,8 @@ def _number_or_text(text: str) -> Any:
 def input_files(options: Mapping[str, Any]) -> list[str | None]:
     """The names of all that a fit reads, among them a start that --init names."""
     start = options.get("init")
-    return [*options["files"], options["weights"], start if os.path.isfile(start or "") else None]
+    others = options["weights"], options.get("connectivity")
+    return [*options["files"], *others, start if os.path.isfile(start or "") else None]
 
 
 def files_of(options: Mapping[str, Any], known_columns: tuple[str, ...] | None) -> list[File]:
@@ -206,7 +207,7 @@ def fit_arguments(options: dict[str, Any]) -> dict[str, Any]:
                 raise click.BadParameter(
                     f"{value!r} is {names if option.choices else 'not a file'}", param_hint=flag
                 )
-            options[name] = _small_table(value)
+            options[name] = _small_table(value, keeps_sparse=name == "connectivity")
     for name in all_options().keys() & options.keys():
         if options[name] is None:
             del options[name]
@@ -231,7 +232,7 @@ def _naming_flags() -> Iterator[None]:
         raise ValueError(message) from None
 
 
-def _small_table(path: str) -> HostArray:
+def _small_table(path: str, keeps_sparse: bool = False) -> Any:
     from gpukm.io.layout import UnclearHeader
 
     # No flag is for this file, and a row too many is refused later.
@@ -241,4 +242,6 @@ def _small_table(path: str) -> HostArray:
     except UnclearHeader:
         source = open_source(find_files(path, replace(options, header=False)), NumpyBackend())
     check_size(source)
+    if keeps_sparse and source.stored is not None:
+        return vstack(list(source.pieces(1 << 16)))
     return np.concatenate([np.array(piece, np.float64) for piece in source.pieces(1 << 16)])

@@ -7,18 +7,20 @@ import numpy as np
 from sklearn.utils import Tags
 
 from gpukm import checks
+from gpukm.estimators.centroid import is_in_memory
 from gpukm.estimators.pairwise import PairwiseMetric, takes_all_rows
 from gpukm.estimators.rows import RowsEstimator
-from gpukm.models.merge_tree import LINKAGES
+from gpukm.methods.hierarchy.connectivity import Links
+from gpukm.models.merge_tree import LINKAGES, OF_MEANS
 
 
 class AgglomerativeClustering(RowsEstimator):
-    """scikit-learn's class, without `connectivity` and `memory`, and with `predict`.
+    """scikit-learn's class, without `memory`, and with `predict` and SciPy's other linkages.
 
     `result_` is the `Hierarchy`, which cuts the tree again without a new fit. `metric` is
     "euclidean", "manhattan", "cosine", "haversine", "haversine-km" or "precomputed"; or, for an
     n x n table, any other of `pairwise_distances`, or a function that takes X and returns that
-    table. The whole tree is always computed.
+    table. The whole tree is always computed, and `compute_full_tree` only shortens `children_`.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -53,25 +55,51 @@ class AgglomerativeClustering(RowsEstimator):
         with self._checking_parameters():
             self._check_parameters()
             self._fit_checked(
-                self._checked(X, reset=True),
+                X := self._checked(X, reset=True),
                 k=self.n_clusters,
                 linkage=self.linkage,
                 distance_threshold=self.distance_threshold,
+                connectivity=self._links(X),
             )
+        self.n_leaves_, self.n_clusters_ = self.result_._n_kept, self.result_.n_clusters
+        self.n_connected_components_ = self.result_.n_connected_components or 1
         merges = self.result_._merges
-        self.children_, self.n_clusters_ = merges[:, :2].astype(np.intp), self.result_.n_clusters
-        self.n_leaves_, self.n_connected_components_ = len(merges) + 1, 1
+        if self._stops_early():
+            merges = merges[: self.n_leaves_ - self.n_clusters_]
+        self.children_ = merges[:, :2].astype(np.intp)
         self.__dict__.pop("distances_", None)
         if self.compute_distances or self.distance_threshold is not None:
             self.distances_ = merges[:, 2].copy()
         return self
 
+    def _links(self, X: Any) -> Any:
+        """A function gets X here, unless that is in a file or on a GPU: then the fit calls it."""
+        given = self.connectivity
+        if given is None or (callable(given) and not is_in_memory(X)):
+            return given
+        return Links.of_matrix(given(X) if callable(given) else given)
+
+    def _distances(self, pairwise: PairwiseMetric, X: Any, options: dict[str, Any]) -> Any:
+        """A function of two rows is called for the links alone, if no others have to be added."""
+        links, of_two_rows = (
+            options["connectivity"],
+            callable(self.metric) and not pairwise.of_all_rows,
+        )
+        if links is not None and of_two_rows and isinstance(X, np.ndarray):
+            links.check_size(len(X))
+            if links.components()[1] == 1:
+                return links.matrix(pairwise.of_pairs(X, links.ends))
+        return super()._distances(pairwise, X, options)
+
+    def _stops_early(self) -> bool:
+        """Whether scikit-learn would leave the merges above the cut out of `children_`."""
+        if self.connectivity is None or self.n_clusters is None or self.linkage == "single":
+            return False
+        if isinstance(self.compute_full_tree, str):
+            return bool(self.n_clusters >= max(100, 0.02 * self.n_leaves_))
+        return not self.compute_full_tree
+
     def _check_parameters(self) -> None:
-        if self.connectivity is not None:
-            raise ValueError(
-                "connectivity is not supported, as any two clusters may merge: leave it None, or "
-                "use scikit-learn's AgglomerativeClustering"
-            )
         if self.memory is not None:
             raise ValueError(
                 "memory is not supported: leave it None, and use result_.cut(k) to cut the same "
@@ -89,9 +117,10 @@ class AgglomerativeClustering(RowsEstimator):
                 raise ValueError("compute_full_tree must be True if distance_threshold is set")
         checks.flag("compute_distances", self.compute_distances)
         checks.one_of("linkage", self.linkage, LINKAGES)
-        if self.linkage == "ward" and self._own_metric() not in LINKAGES["ward"]:
+        if self.linkage in OF_MEANS and self._own_metric() not in LINKAGES[self.linkage]:
             raise ValueError(
-                f"ward linkage takes only Euclidean or haversine distances, not {self.metric!r}"
+                f"{self.linkage} linkage takes only Euclidean or haversine distances, not "
+                f"{self.metric!r}"
             )
 
     def _own_metric(self) -> str | None:
@@ -103,5 +132,6 @@ class AgglomerativeClustering(RowsEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric != "precomputed" or self.linkage == "single"
+        needs_all = self.linkage != "single" and self.connectivity is None
+        tags.input_tags.sparse = self.metric != "precomputed" or not needs_all
         return tags

@@ -70,6 +70,12 @@ class PairwiseMetric:
         check_room((n, n), _FLOAT64, None, _TABLE_ADVICE)
         return self._table(self._as_compared(X))
 
+    def of_pairs(self, X: HostArray, pairs: HostArray) -> HostArray:
+        """The distances of some [pair, row] of dense rows, by a function of two rows."""
+        rows = self._as_compared(X)
+        distances = (self.metric(rows[one], rows[other]) for one, other in pairs)
+        return np.fromiter(distances, np.float64, len(pairs))
+
     def _as_compared(self, X: Any) -> Any:
         return _as_floats(X[:, ::-1] if self.longitude_first else X)
 

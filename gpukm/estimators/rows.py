@@ -64,12 +64,16 @@ class RowsEstimator(MetricEstimator, Estimator):
             memory_limit=self.memory_limit,
         )
 
+    def _distances(self, pairwise: PairwiseMetric, X: Any, options: dict[str, Any]) -> Any:
+        """Those that a fit with these options needs."""
+        return pairwise.table(X, self.memory_limit)
+
     def _fit_checked(self, X: Any, **options: Any) -> None:
         """Sets `result_`, `labels_` and what scikit-learn expects to know of X."""
         metric = self._own_metric()
         pairwise = self._pairwise_metric(X) if metric is None else None
         result: Any = fit(
-            self._for_fit(X) if pairwise is None else pairwise.table(X, self.memory_limit),
+            self._for_fit(X) if pairwise is None else self._distances(pairwise, X, options),
             method=self._method,
             metric=metric or "precomputed",
             backend=self.backend,

@@ -12,12 +12,22 @@ from gpukm.metrics import SPHERES
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 _ANY_PAIR = "euclidean", "cosine", "manhattan", "precomputed"
+_IN_SPACE = "euclidean", "precomputed", *SPHERES
 LINKAGES = {  # and the metrics that each takes
-    "ward": ("euclidean", "precomputed", *SPHERES),
+    "ward": _IN_SPACE,
     "single": (*_ANY_PAIR, *SPHERES),
     "average": _ANY_PAIR,
     "complete": (*_ANY_PAIR, *SPHERES),
+    "weighted": (*_ANY_PAIR, *SPHERES),
+    "centroid": _IN_SPACE,
+    "median": _IN_SPACE,
 }
+OF_MEANS = "ward", "centroid", "median"  # the linkages that compare the clusters' means
+
+
+def has_inversions(linkage: str, has_connectivity: bool) -> bool:
+    """Whether a merge may be lower than an earlier one."""
+    return has_connectivity if linkage == "ward" else linkage in OF_MEANS
 
 
 def check_cut(k: int | None, distance_threshold: float | None) -> None:
@@ -29,12 +39,20 @@ def check_cut(k: int | None, distance_threshold: float | None) -> None:
         raise ValueError("give either k or distance_threshold, but not both")
 
 
-def clusters_at(merges: HostArray, k: int | None, distance_threshold: float | None) -> int:
-    """The number of clusters at a height. As in scikit-learn, a merge at exactly it is not made."""
+def clusters_at(
+    merges: HostArray, linkage: str, k: int | None, distance_threshold: float | None
+) -> int:
+    """The number of clusters at a height. As in scikit-learn, a merge at exactly it is not made.
+
+    A tree with inversions is cut as by the library that has such trees. For Ward's linkage along
+    a graph, scikit-learn counts the merges that reach the threshold. For centroids and medians,
+    SciPy's `fcluster` stops at the first.
+    """
     if k is not None:
         return k
     assert distance_threshold is not None
-    return 1 + int(np.count_nonzero(merges[:, 2] >= distance_threshold))
+    heights = merges[:, 2] if linkage == "ward" else np.maximum.accumulate(merges[:, 2])
+    return 1 + int(np.count_nonzero(heights >= distance_threshold))
 
 
 def labels_at(merges: HostArray, k: int) -> HostArray:
@@ -45,7 +63,7 @@ def labels_at(merges: HostArray, k: int) -> HostArray:
     return numbered_by_first_row(roots_of(parents)[:n])[0]
 
 
-def check_merges(merges: HostArray | None) -> None:
+def check_merges(merges: HostArray | None, inversions: bool = False) -> None:
     if merges is None or merges.dtype != np.float64 or merges.shape[1:] != (4,):
         raise ValueError("its linkage_matrix is not four float64 columns")
     n, children, heights = len(merges) + 1, merges[:, :2], merges[:, 2]
@@ -55,5 +73,6 @@ def check_merges(merges: HostArray | None) -> None:
     sizes = np.append(np.ones(n), merges[:, 3])
     if not np.array_equal(sizes[children.astype(np.intp)].sum(axis=1), merges[:, 3]):
         raise ValueError("its linkage_matrix has sizes that do not add up")
-    if not np.isfinite(heights).all() or (np.diff(heights, prepend=0) < 0).any():
+    rises = heights if inversions else np.diff(heights, prepend=0)
+    if not np.isfinite(heights).all() or (rises < 0).any():
         raise ValueError("its linkage_matrix has heights that do not rise from 0")

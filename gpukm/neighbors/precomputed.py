@@ -160,13 +160,13 @@ def _with_diagonal(graph: csr_array, undirected: bool) -> csr_array:
     return csr_array((np.minimum.reduceat(values[order], firsts), keys % n, offsets), (n, n))
 
 
-def differs_by_rounding(table: HostArray) -> bool:
+def differs_by_rounding(table: HostArray, block_values: int = _BLOCK_VALUES) -> bool:
     """Whether it differs from its transpose, by rounding or by links stored on one side only.
 
     Any other difference is an error.
     """
     n, tolerance, differs = len(table), _ROUNDING * _largest(table), False
-    for span in spans(n, _BLOCK_VALUES // n):
+    for span in spans(n, min(block_values, _BLOCK_VALUES) // n):
         with np.errstate(invalid="ignore"):
             gaps = np.abs(table[span].astype(np.float64) - table[:, span].T)
         differs |= bool((gaps == np.inf).any())

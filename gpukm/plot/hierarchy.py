@@ -55,9 +55,11 @@ def dendrogram(model: Hierarchy, *, leaves: int = 40, figure: Any = None) -> Any
     axes = figure.subplots()
     axes.add_collection(LineCollection(links, colors=colours, capstyle="projecting"))
     if 1 < k <= len(tips):
-        last_made = merges[n - k - 1, 2] if k < n else 0
-        between, given = (last_made + merges[n - k, 2]) / 2, model.distance_threshold
-        axes.axhline(between if given is None else given, color="grey", linestyle="--", linewidth=1)
+        made, undone = merges[: n - k, 2].max(initial=0), merges[n - k :, 2].min()
+        if made <= undone:  # with inversions, no line may pass between the two
+            given = model.distance_threshold
+            height = (made + undone) / 2 if given is None else given
+            axes.axhline(height, color="grey", linestyle="--", linewidth=1)
     named = tips if len(tips) <= _MOST_NAMES else []
     rows = np.flatnonzero(model._of_all_rows(labels) >= 0)
     names = [str(rows[tip]) if tip < n else f"({merges[tip - n, 3]:,.0f})" for tip in named]

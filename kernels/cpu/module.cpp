@@ -7,6 +7,7 @@
 namespace gpukm {
 
 void define_leiden(nb::module_ m);
+void define_merges(nb::module_ m);
 void define_seeding_steps(nb::module_ m);
 void define_team(nb::module_ m);
 void define_transport(nb::module_ m);
@@ -88,6 +89,7 @@ NB_MODULE(_gpukm_cpu, m) {
     define_team(m);
     define_seeding_steps(m);
     define_leiden(m);
+    define_merges(m);
     define_transport(m);
     define_trees(m);
     define_paths(m);

@@ -62,7 +62,7 @@ def test_means_at_the_ends_of_the_range(engine, d, scale):
     check_means(engine, X, sizes_of(50), Linkage.WARD, np.float32)
 
 
-@pytest.mark.parametrize("linkage", Linkage)
+@pytest.mark.parametrize("linkage", [Linkage.WARD, Linkage.AVERAGE, Linkage.COMPLETE])
 def test_table(engine, linkage):
     check_table(engine, blobs(43, 35, 3), sizes_of(43), linkage, Measure.EUCLIDEAN)
     check_table(engine, lattice(43, 3), sizes_of(43), linkage, Measure.SQUARED)

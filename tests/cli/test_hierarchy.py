@@ -3,8 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array, save_npz
 
 import gpukm
 from tests.data import blobs
@@ -44,6 +46,16 @@ def test_choose_k_cuts_one_tree(run):
     assert {each["k"]: each["silhouette"] for each in report["scores"]} == pytest.approx(widths)
     best = MODEL.cut(max(widths, key=widths.get))
     assert pd.read_csv("out.csv")["cluster"].tolist() == best.labels.tolist()
+
+
+def test_a_graph_from_a_sparse_or_a_dense_file(run):
+    save_npz("graph.npz", csr_array(chain := np.eye(60, k=1)))
+    np.save("graph.npy", chain)
+    expected = gpukm.fit(X, 3, method="agglomerative", linkage="average", connectivity=chain).labels
+    for name in ("graph.npz", "graph.npy"):
+        run(f"{FIT} -k 3 --connectivity {name} --output out.csv")
+        assert pd.read_csv("out.csv")["cluster"].tolist() == expected.tolist()
+    assert "graph.npy" in run(f"{FIT} -k 3 --connectivity graph.npy --labels graph.npy", 2).output
 
 
 def test_refusals(run):

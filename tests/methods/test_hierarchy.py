@@ -23,10 +23,13 @@ from tests.backends.lockstep import ignore
 from tests.data import blobs, mnist, real, sparse_rows
 from tests.oracles import within
 
-LINKAGES = "ward", "single", "average", "complete"
+OF_ANY_METRIC = "single", "average", "complete", "weighted"
+LINKAGES = "ward", *OF_ANY_METRIC, "centroid", "median"
 CASES = [
     ("ward", "euclidean"),
-    *product(LINKAGES[1:], ("euclidean", "cityblock", "cosine")),
+    *product(OF_ANY_METRIC, ("euclidean", "cityblock", "cosine")),
+    ("centroid", "euclidean"),
+    ("median", "euclidean"),
 ]
 
 
@@ -35,8 +38,8 @@ def assert_is_scipys(found, expected, rtol=1e-9):
     np.testing.assert_allclose(found[:, 2], expected[:, 2], rtol=rtol)
 
 
-def assert_is_valid(merges, n):
-    check_merges(merges)
+def assert_is_valid(merges, n, linkage="ward"):
+    check_merges(merges, inversions=linkage in ("centroid", "median"))
     assert len(merges) == n - 1
     assert hierarchy.is_valid_linkage(merges)
 
@@ -53,10 +56,65 @@ def test_precomputed_distances_square_or_condensed(linkage):
     distances = pdist(blobs(80, 5, 3))
     expected = hierarchy.linkage(distances, linkage)
     assert_is_scipys(gpukm.linkage(distances, linkage), expected)
-    assert_is_scipys(gpukm.linkage(squareform(distances), linkage, "precomputed"), expected)
+    assert_is_scipys(
+        found := gpukm.linkage(squareform(distances), linkage, "precomputed"), expected
+    )
+    triangle = np.triu(squareform(distances))
+    np.testing.assert_array_equal(gpukm.linkage(triangle, linkage, "precomputed"), found)
 
 
-@pytest.mark.parametrize("linkage", ["single", "complete"])
+@pytest.mark.parametrize("linkage", OF_ANY_METRIC)
+def test_distances_that_rounding_took_below_zero_merge_at_zero(linkage):
+    assert gpukm.linkage([-1e-16, 1, 1], linkage)[:, 2].tolist() == [0, 1]
+
+
+def cubic(one, other):
+    return np.abs(one - other).sum() ** 3
+
+
+@pytest.mark.parametrize(
+    ("linkage", "metric"),
+    [
+        ("single", "canberra"),
+        ("average", "mahalanobis"),
+        ("complete", cubic),
+        ("weighted", "sqeuclidean"),
+    ],
+)
+def test_any_metric_of_pdist_on_rows_as_they_are_preprocessed(linkage, metric):
+    X = blobs(40, 3, 3, dtype=np.float64)
+    expected = hierarchy.linkage(X, linkage, metric)
+    assert_is_scipys(gpukm.linkage(csr_array(X), linkage, metric), expected)
+    gappy = np.insert(X, 5, np.nan, axis=0)
+    found = gpukm.linkage(gappy, linkage, metric, scale="standard", missing="drop")
+    assert_is_scipys(found, hierarchy.linkage((X - X.mean(0)) / X.std(0), linkage, metric))
+
+
+@pytest.mark.parametrize(("linkage", "metric"), [*CASES[::3], ("average", "canberra"), CASES[-1]])
+def test_optimal_ordering_is_scipys(linkage, metric):
+    X = blobs(40, 3, 3, dtype=np.float64)
+    expected = hierarchy.linkage(X, linkage, metric, True)
+    assert (expected[:, 0] > expected[:, 1]).any()
+    for given in (X, csr_array(X), pdist(X, metric)):
+        assert_is_scipys(gpukm.linkage(given, linkage, metric, True), expected)
+
+
+@pytest.mark.parametrize("scale", [2.0**-200, 2.0**40])
+def test_optimal_ordering_does_not_depend_on_the_units(scale):
+    X = blobs(40, 3, 3, dtype=np.float64)
+    found, expected = (gpukm.linkage(each, optimal_ordering=True) for each in (X * scale, X))
+    np.testing.assert_array_equal(found, expected * [1, 1, scale, 1])
+
+
+@pytest.mark.parametrize("linkage", ["weighted", "centroid", "median"])
+def test_copies_count_only_for_a_centroid(linkage):
+    X = blobs(25, 3, 3, dtype=np.float64)[np.random.default_rng(0).integers(0, 25, 70)]
+    found, expected = gpukm.linkage(X, linkage), hierarchy.linkage(X, linkage)
+    np.testing.assert_allclose(hierarchy.cophenet(found), hierarchy.cophenet(expected), atol=1e-9)
+    np.testing.assert_array_equal(found[:, :2], gpukm.linkage(pdist(X), linkage)[:, :2])
+
+
+@pytest.mark.parametrize("linkage", ["single", "complete", "weighted"])
 def test_haversine(linkage):
     places = np.random.default_rng(0).uniform(-1.5, 1.5, (70, 2))
     expected = hierarchy.linkage(squareform(haversine_distances(places), checks=False), linkage)
@@ -127,7 +185,7 @@ def test_ties_of_single_linkage_go_to_the_lowest_pair_of_rows():
 
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_one_row_two_rows_and_equal_rows(linkage):
-    assert gpukm.linkage([[1.0, 2]], linkage).shape == (0, 4)
+    assert gpukm.linkage([[1.0, 2]], linkage, optimal_ordering=True).shape == (0, 4)
     assert gpukm.fit([[1.0, 2]], 1, method="agglomerative", linkage=linkage).labels.tolist() == [0]
     assert gpukm.linkage([[0, 0], [3, 4]], linkage).tolist() == [[0, 1, 5, 2]]
     merges = gpukm.linkage(np.full((20_000, 3), 0.1), linkage, memory_limit="60MB")
@@ -135,7 +193,7 @@ def test_one_row_two_rows_and_equal_rows(linkage):
     assert merges[-1].tolist() == [19_999, 39_997, 0, 20_000]
 
 
-@pytest.mark.parametrize("linkage", LINKAGES[1:])
+@pytest.mark.parametrize("linkage", OF_ANY_METRIC)
 def test_a_row_of_zeros_is_at_cosine_distance_1_from_every_other(linkage):
     X = [[1, 0], [0, 0], [50, 0], [0, 0], [3, 4]]
     np.testing.assert_allclose(gpukm.linkage(X, linkage, "cosine")[:, 2], [0, 0.4, 1, 1])
@@ -232,12 +290,29 @@ def test_a_table_that_does_not_fit_is_refused_with_a_limit_that_will_do():
 
 
 @pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "median"}, "300 distinct rows"),
+        ({"method": "average", "metric": "canberra"}, "'canberra' takes a table"),
+        ({"optimal_ordering": True}, "optimal_ordering holds"),
+    ],
+)
+def test_other_tables_are_refused_likewise(options, message):
+    X = blobs(300, 2, 3)
+    with pytest.raises(MemoryError, match=message) as error:
+        gpukm.linkage(X, **options, memory_limit="400kB")
+    needed = int(re.search(r"needs ([\d,]+) bytes", str(error.value))[1].replace(",", ""))
+    with within(needed):
+        assert len(gpukm.linkage(X, **options, memory_limit=needed)) == 299
+
+
+@pytest.mark.parametrize(
     ("options", "error", "message"),
     [
         ({}, TypeError, "k, or distance_threshold"),
         ({"k": 2, "distance_threshold": 1}, ValueError, "not both"),
         ({"k": 10}, ValueError, "only 9 rows"),
-        ({"k": 2, "linkage": "centroid"}, ValueError, "linkage must be one of"),
+        ({"k": 2, "linkage": "mean"}, ValueError, "linkage must be one of"),
         ({"k": 2, "metric": "cosine"}, ValueError, "for 'cosine', linkage must be 'single'"),
         ({"k": 2, "metric": "haversine", "linkage": "average"}, ValueError, "or 'complete'"),
         ({"k": 2, "metric": "precomputed"}, ValueError, "a column for each"),
@@ -260,7 +335,17 @@ def test_refusals(options, error, message, tmp_path, monkeypatch):
         (csr_array(np.ones((2, 2))), {"metric": "precomputed"}, "must be dense"),
         (np.ones(4), {}, "condensed distances"),
         ([[0], [np.nan]], {}, "missing value"),
-        ([[0], [1]], {"method": "median"}, "method must be one of"),
+        ([[0, 0], [2, 0]], {"metric": "precomputed"}, "symmetric"),
+        ([[0], [1]], {"method": "mean"}, "method must be one of"),
+        ([[0], [1]], {"method": "median", "metric": "canberra"}, "only Euclidean"),
+        ([[0], [1]], {"method": "centroid", "metric": "cityblock"}, "takes the metric 'euclidean'"),
+        ([[0], [1]], {"metric": "nearness"}, "nearness"),
+        ([[1], [0], [0]], {"metric": "braycurtis"}, "rows 1 and 2 is nan"),
+        (
+            csr_array(np.ones((2, 2))),
+            {"method": "single", "metric": "precomputed", "optimal_ordering": True},
+            "must be dense",
+        ),
     ],
 )
 def test_linkage_refuses(X, options, message):
@@ -289,15 +374,18 @@ def test_a_long_search_reports_its_progress_and_changes_nothing(monkeypatch):
     assert len({share for share in merging if share < 0.25}) >= 6
 
 
-def test_progress_is_reported_for_each_stage(monkeypatch):
+@pytest.mark.parametrize("linkage", ["average", "median"])
+def test_progress_is_reported_for_each_stage(monkeypatch, linkage):
     shares = {}
     monkeypatch.setattr(Run, "show_stage", lambda _, name, share: shares.update({name: share}))
-    gpukm.linkage(blobs(30, 2, 2), "average")
+    gpukm.linkage(blobs(30, 2, 2), linkage)
     assert shares["distances"] == 1
     assert shares["merging"] > 0.99
 
 
-@pytest.mark.parametrize(("linkage", "metric"), [*CASES[:2], CASES[4], CASES[6], CASES[7]])
+@pytest.mark.parametrize(
+    ("linkage", "metric"), [*CASES[:2], CASES[4], CASES[6], CASES[7], *CASES[12:14]]
+)
 def test_rows_on_a_gpu_give_the_same_bits_there(cuda, linkage, metric):
     import cupy
 
@@ -323,7 +411,7 @@ def test_real_data(linkage):
     X = mnist()[:1200]
     assert_is_scipys(gpukm.linkage(X, linkage), hierarchy.linkage(X, linkage))
     X = real("letter")[:5000]
-    assert_is_valid(merges := gpukm.linkage(X, linkage), len(X))
+    assert_is_valid(merges := gpukm.linkage(X, linkage), len(X), linkage)
     assert np.count_nonzero(merges[:, 2] == 0) == len(X) - len(np.unique(X, axis=0))
     if linkage == "ward":  # however the ties went, the merges add up to the sum of squares
         assert np.square(merges[:, 2]).sum() / 2 == pytest.approx(X.var(axis=0).sum() * len(X))

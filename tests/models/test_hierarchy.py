@@ -126,7 +126,8 @@ def with_entry(place, value):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("linkage", lambda _: "median", "linkage cannot be"),
+        ("linkage", lambda _: "mean", "linkage cannot be"),
+        ("n_connected_components", lambda _: 0, "n_connected_components cannot be"),
         ("n_clusters", lambda _: 0, "n_clusters cannot be"),
         ("n_clusters", lambda _: 5, "labels are not those of its tree"),
         ("distance_threshold", lambda _: 1e9, "n_clusters cannot be"),
@@ -164,6 +165,30 @@ def test_the_dendrogram_has_scipys_order_and_heights():
     assert tops == set(model.linkage_matrix[-24:, 2])
     assert len(np.unique(lines.get_colors(), axis=0)) == 4 + 1
     assert model.linkage_matrix[-4, 2] < axes.lines[0].get_ydata()[0] < model.linkage_matrix[-3, 2]
+
+
+def test_centroids_with_inversions_are_cut_as_scipy_cuts_them(tmp_path):
+    model = fit(linkage="centroid", optimal_ordering=True)
+    heights = model.linkage_matrix[:, 2]
+    inverted = np.flatnonzero(np.diff(heights) < 0)
+    assert len(inverted)
+    for height in (heights[inverted] + heights[inverted + 1]) / 2:
+        model.cut(distance_threshold=height).save(tmp_path / "model")
+        expected = hierarchy.fcluster(model.linkage_matrix, height, "distance")
+        assert gpukm.load(tmp_path / "model").labels.tolist() == by_first_row(expected)
+    expected = hierarchy.dendrogram(model.linkage_matrix, 40, "lastp", no_plot=True)
+    assert [label.get_text() for label in drawn(model).get_xticklabels()] == expected["ivl"]
+
+
+def test_a_tree_along_a_graph_may_have_inversions_and_then_no_line_shows_the_cut(tmp_path):
+    fit([[0], [10], [1]], 2, connectivity=np.eye(3, k=1)).save(tmp_path / "model")
+    model = gpukm.load(tmp_path / "model")
+    assert (model.labels.tolist(), model.n_connected_components) == ([0, 1, 1], 1)
+    np.testing.assert_allclose(model.linkage_matrix[:, 2], [9, 5.5 * np.sqrt(4 / 3)])
+    assert [model.cut(distance_threshold=at).n_clusters for at in (6, 7, 10)] == [3, 2, 1]
+    axes = drawn(model)
+    assert not axes.lines
+    assert axes.get_ylim()[1] > 9
 
 
 def test_the_dendrogram_of_a_deep_tree_and_of_one_row():

@@ -46,6 +46,9 @@ class CompiledBackend(CompiledCpu):
     condensed_tree = graphs.condensed_tree
     excess_of_mass = graphs.excess_of_mass
     nearest_clusters = graphs.nearest_clusters
+    spanning_links = graphs.spanning_links
+    linked_merges = graphs.linked_merges
+    table_merges = graphs.table_merges
     move_nodes = graphs.move_nodes
     refine = graphs.refine
     aggregate = graphs.aggregate

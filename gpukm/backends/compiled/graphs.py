@@ -1,5 +1,7 @@
 """The work on graphs and trees, by kernels/cpu/graphs/. numpy/graphs/ describes each operation."""
 
+from typing import Any
+
 import numpy as np
 
 from gpukm.backends.compiled.device import CompiledCpu, packed
@@ -9,7 +11,7 @@ from gpukm.backends.numpy.graphs.forest import Forest, Neighborhoods
 from gpukm.backends.numpy.graphs.graph import Graph, sums_by
 from gpukm.backends.numpy.graphs.leiden import gain_of, schedule
 from gpukm.backends.numpy.graphs.nearest_clusters import NearestClusters
-from gpukm.backends.protocol import HostArray
+from gpukm.backends.protocol import HostArray, Linkage, OnProgress
 
 
 def first_equal(cpu: CompiledCpu, keys: HostArray) -> HostArray:
@@ -67,6 +69,43 @@ def excess_of_mass(_: CompiledCpu, tree: CondensedTree, allowed: HostArray) -> H
 
 def nearest_clusters(cpu: CompiledCpu, parents: HostArray, heights: HostArray) -> NearestClusters:
     return extension.NearestClusters(cpu.map_tasks, parents, heights)
+
+
+def spanning_links(_: CompiledCpu, n: int, links: HostArray) -> HostArray:
+    extension.spanning_links(n, packed(links), chosen := np.empty(len(links), bool))
+    return chosen
+
+
+def linked_merges(
+    cpu: CompiledCpu,
+    n: int,
+    links: HostArray,
+    values: HostArray,
+    linkage: Linkage,
+    on_progress: OnProgress,
+) -> tuple[HostArray, HostArray]:
+    found = np.empty(n - 1, np.int32), np.empty(n - 1)
+    given = int(linkage), packed(links), packed(values)
+    _merge_all(cpu, extension.LinkedMerges(cpu.map_tasks, *given, *found), n - 1, on_progress)
+    return found
+
+
+def table_merges(
+    cpu: CompiledCpu, table: HostArray, sizes: HostArray, linkage: Linkage, on_progress: OnProgress
+) -> tuple[HostArray, HostArray]:
+    count = len(sizes) - 1
+    found = np.empty((count, 2), np.int32), np.empty(count)
+    merges = extension.TableMerges(cpu.map_tasks, int(linkage), table, packed(sizes), *found)
+    _merge_all(cpu, merges, count, on_progress)
+    return found
+
+
+def _merge_all(cpu: CompiledCpu, merges: Any, count: int, on_progress: OnProgress) -> None:
+    done = 0
+    while done < count:  # Ctrl-C is noticed between calls
+        cpu.check_cancelled()
+        done = merges.run(cpu.map_tasks)
+        on_progress(done / count)
 
 
 def move_nodes(

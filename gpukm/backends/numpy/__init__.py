@@ -33,7 +33,9 @@ from gpukm.backends.numpy.graphs import condensed_tree as _condensed_tree
 from gpukm.backends.numpy.graphs import edges, leiden
 from gpukm.backends.numpy.graphs import first_equal as _first_equal
 from gpukm.backends.numpy.graphs import forest as _forest
+from gpukm.backends.numpy.graphs import linked_merges as _linked_merges
 from gpukm.backends.numpy.graphs import nearest_clusters as _nearest_clusters
+from gpukm.backends.numpy.graphs import table_merges as _table_merges
 from gpukm.backends.numpy.hierarchy import means, table
 from gpukm.backends.numpy.seeding import NumpyPotential
 from gpukm.backends.protocol import Assignment, Block, HostArray, Stopping
@@ -95,6 +97,9 @@ class NumpyBackend(Cpu):
     condensed_tree = _condensed_tree.condensed_tree
     excess_of_mass = _condensed_tree.excess_of_mass
     nearest_clusters = _nearest_clusters.nearest_clusters
+    spanning_links = _linked_merges.spanning_links
+    linked_merges = _linked_merges.linked_merges
+    table_merges = _table_merges.table_merges
     move_nodes = leiden.move_nodes
     refine = leiden.refine
     aggregate = leiden.aggregate

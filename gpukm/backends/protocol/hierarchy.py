@@ -20,6 +20,14 @@ class Linkage(IntEnum):
     WARD = 0  # twice the increase in the sum of squares: the square of SciPy's height
     AVERAGE = 1  # the mean over their pairs of rows
     COMPLETE = 2  # the greatest over their pairs of rows
+    # Only the host's `table_merges` and `linked_merges` take the rest.
+    WEIGHTED = 3  # the mean of the costs of the two parts that one of them was made from
+    CENTROID = 4  # the squared distance between their means
+    MEDIAN = 5  # the same, where a cluster's mean is the midpoint of its two parts' means
+
+    @property
+    def compares_means(self) -> bool:
+        return self in (Linkage.WARD, Linkage.CENTROID, Linkage.MEDIAN)
 
 
 class Agglomeration(Protocol):
@@ -77,7 +85,7 @@ class HierarchyOps(Protocol):
         measure: Measure | None,
         on_progress: OnProgress,
     ) -> Agglomeration:
-        """Any linkage, from a float64 total P for each pair of clusters: 4·m·(m − 1) bytes.
+        """WARD, AVERAGE or COMPLETE, from a float64 total P for each pair: 4·m·(m − 1) bytes.
 
         P starts as the `measure` of the two rows, times a·b unless the linkage is COMPLETE. It is
         made from the reference distance, less `DROPPED_BITS` if that is a wide row's squared one.

@@ -1,1 +1,1 @@
-"""Agglomerative clustering: Ward's, average, complete and single linkage."""
+"""Agglomerative clustering, by each of SciPy's linkages, of all pairs or along a graph."""

@@ -9,10 +9,16 @@ from gpukm.backends.protocol import Backend
 from gpukm.data.budget import DataShape, MemoryNeeds, least_budget
 from gpukm.data.dataset import Dataset
 from gpukm.metrics import SPHERES
+from gpukm.models.merge_tree import OF_MEANS
 from gpukm.neighbors.space import compared_bytes
 from gpukm.neighbors.spanning_tree import tree_bytes
 
+ON_HOST = "weighted", "centroid", "median"  # they merge one pair at a time, in a table on the host
+
 _ROW_BYTES = 256  # the rounds' arrays, equal rows, the merges and the labels
+_LINK_BYTES = 80  # its rows, its distance, and its entries in two lists, a hash table and a heap
+# Times n²: while SciPy orders the leaves; and of a table from `pdist`, and of its triangle.
+ORDERING_BYTES, SQUARE_BYTES, TRIANGLE_BYTES = 30, 8, 4
 _WITHOUT_TABLE = (
     "use a linkage that holds none: 'ward' of the rows themselves, 'single', or 'average' under "
     "'cosine'"
@@ -42,6 +48,18 @@ def memory_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool)
         later_advice=f"That counts a table of all pairs, which is smaller if rows repeat. You can "
         f"also {_WITHOUT_TABLE}",
     )
+
+
+def linked_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
+    """With `connectivity`. The links are checked later, as some may be added."""
+    needs = _linear_needs(shape, "complete", metric, makes_dense)
+    d = 3 if metric in SPHERES else shape.d
+    means_bytes = 24 * d * (linkage in OF_MEANS)  # the rows in float64, the first rows and the sums
+    return needs._replace(row_bytes=needs.row_bytes + means_bytes)
+
+
+def link_bytes(count: int) -> int:
+    return _LINK_BYTES * count
 
 
 def table_bytes(m: int) -> int:
@@ -75,13 +93,26 @@ def _means_bytes(d: int, screened: np.dtype[Any], backend: Backend) -> int:
 
 
 def check_table(data: Dataset, m: int, linkage: str, metric: str) -> None:
-    """Refuses a table of m distinct rows that does not fit."""
-    if (size := table_bytes(m)) <= data.spare_bytes:
+    holds = f"holds the distances of all pairs of the {m:,} distinct rows"
+    what = f"{linkage} linkage under the metric {metric!r} {holds}"
+    check_room(data, table_bytes(m), what, f"pass fewer rows, or {_WITHOUT_TABLE}")
+
+
+def check_links(data: Dataset, count: int, components: int) -> None:
+    what, added = f"connectivity has {count:,} links", components * (components - 1) // 2
+    if added:
+        what += f", and {added:,} more join each two of its {components:,} connected components"
+    advice = "or pass a graph with fewer " + ("components" if added > count else "links")
+    check_room(data, link_bytes(count + added), what, advice)
+
+
+def check_room(data: Dataset, size: int, what: str, advice: str = "or pass fewer rows") -> None:
+    """Refuses `size` bytes that do not fit beside the rows."""
+    if size <= data.spare_bytes:
         return
     assert data.local is not None
     needed = least_budget(size + data.local.assignment_bytes + data.shape[0] * data.row_bytes, 0)
     raise MemoryError(
-        f"{linkage} linkage under the metric {metric!r} holds the distances of all pairs of the "
-        f"{m:,} distinct rows: it needs {needed:,} bytes, and the memory limit is "
-        f"{data.backend.budget:,}. Raise memory_limit, pass fewer rows, or {_WITHOUT_TABLE}"
+        f"{what}: it needs {needed:,} bytes, and the memory limit is {data.backend.budget:,}. "
+        f"Raise memory_limit, {advice}"
     )

@@ -1,16 +1,29 @@
-"""From rows to SciPy's linkage matrix: by a spanning tree, by means, or by a table of pairs."""
+"""From rows to SciPy's linkage matrix: by a spanning tree, means, a table of pairs or a graph."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.sparse import issparse
 
+from gpukm.backends import host_beside
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure, Rows
+from gpukm.backends.protocol import Agglomeration, Backend, HostArray, Linkage, Measure, Rows
 from gpukm.data.dataset import Dataset
-from gpukm.methods.hierarchy.memory import check_table, screened_type, uses_means
+from gpukm.methods.hierarchy.connectivity import Links
+from gpukm.methods.hierarchy.distances import condensed_distances, is_upper_triangle, values_at_once
+from gpukm.methods.hierarchy.linked import merges_along
+from gpukm.methods.hierarchy.memory import (
+    ON_HOST,
+    check_room,
+    check_table,
+    screened_type,
+    uses_means,
+)
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.methods.hierarchy.ties import prefers_table
 from gpukm.metrics import METRICS, SPHERES
+from gpukm.models.merge_tree import OF_MEANS, has_inversions
 from gpukm.neighbors.core import OnStage
 from gpukm.neighbors.distinct import Distinct, distinct_rows
 from gpukm.neighbors.precomputed import differs_by_rounding
@@ -18,38 +31,91 @@ from gpukm.neighbors.space import ORTHOGONAL, Space, reported
 from gpukm.neighbors.spanning_tree import spanning_tree
 
 
-def linkage_matrix(
-    host: NumpyBackend, data: Dataset, rows: Rows, linkage: str, metric: str, on_stage: OnStage
-) -> HostArray:
-    """`rows` are all of the data's. Only for single linkage may they be sparse."""
-    backend = data.backend
+def space_of(backend: Backend, rows: Rows, metric: str) -> Space:
+    """`rows` are all of the data's."""
     # Unit rows in float32 would leave the heights only seven digits.
-    space = Space.of(
-        backend, backend.to_device(rows, np.float64) if metric == "cosine" else rows, metric
-    )
-    if linkage == "single":
-        edges, heights, *_ = spanning_tree(space, 1, on_stage)
-        if unlinked := np.count_nonzero(heights == np.inf):
-            raise ValueError(
-                f"the sparse distances fall into {unlinked + 1} groups with no distance stored "
-                "between them: store more, or cluster each group on its own"
-            )
-    else:
-        edges, heights = _reducible_merges(host, space, rows, linkage, data, on_stage)
-    table = host.merge_table(edges)
+    widened = backend.to_device(rows, np.float64) if metric == "cosine" else rows
+    return Space.of(backend, widened, metric)
+
+
+def linkage_matrix(
+    data: Dataset, space: Space, given: Rows, links: Links | None, linkage: str, on_stage: OnStage
+) -> HostArray:
+    """`given` are the rows that the space was made of. `links`, if any, connect them all."""
+    by_tree = linkage == "single" and links is None
+    if space.metric == "precomputed" and not issparse(space.rows):
+        space = _checked_table(data, space, by_tree)
+    with host_beside(data.backend) as host:
+        if links is not None:
+            edges, heights = merges_along(host, space, links, linkage, on_stage)
+        elif by_tree:
+            edges, heights = _single_merges(space, on_stage)
+        elif linkage in ON_HOST:
+            edges, heights = _table_merges(host, space, linkage, data, on_stage)
+        else:
+            edges, heights = _reducible_merges(host, space, given, linkage, data, on_stage)
+        table = host.merge_table(edges)
+    if linkage in OF_MEANS:
+        radius = SPHERES[space.metric].radius if space.metric in SPHERES else 1
+        heights = np.sqrt(heights) * radius
+    if not has_inversions(linkage, links is not None):
+        # Rounding may leave angles and averages out of order, and given distances below 0.
+        heights = np.maximum.accumulate(np.maximum(heights, 0))
     return np.column_stack([table[:, :2], heights, table[:, 2]])
+
+
+def _checked_table(data: Dataset, space: Space, by_tree: bool) -> Space:
+    """Distances are symmetric, or only above the diagonal. A spanning tree reads both sides."""
+    table = space.rows
+    is_triangle = is_upper_triangle(table)
+    if is_triangle and by_tree:
+        check_room(data, table.nbytes, "single linkage makes a triangle of distances symmetric")
+        return replace(space, rows=np.maximum(table, table.T))
+    if not (is_triangle or by_tree):  # the tree's own index checks that
+        differs_by_rounding(table, values_at_once(space))
+    return space
+
+
+def _single_merges(space: Space, on_stage: OnStage) -> tuple[HostArray, HostArray]:
+    edges, heights, *_ = spanning_tree(space, 1, on_stage)
+    if unlinked := np.count_nonzero(heights == np.inf):
+        raise ValueError(
+            f"the sparse distances fall into {unlinked + 1} groups with no distance stored "
+            "between them: store more, or cluster each group on its own"
+        )
+    return edges, heights
+
+
+def _table_merges(
+    host: NumpyBackend, space: Space, linkage: str, data: Dataset, on_stage: OnStage
+) -> tuple[HostArray, HostArray]:
+    """Each merge as an edge between its clusters' first rows, in order; and the costs."""
+    every, rule, distinct = np.arange(len(space)), Linkage[linkage.upper()], _distinct(space)
+    firsts = distinct.rows[distinct.inverse]
+    firsts[space.zero_rows] = space.zero_rows  # they are not at distance 0 from each other
+    distinct, copies = Distinct.of(firsts), np.flatnonzero(firsts != every)
+    check_table(data, len(distinct.rows), linkage, space.metric)
+    table = condensed_distances(
+        space.subset(distinct.rows), partial(on_stage, "distances"), squared=rule.compares_means
+    )
+    sizes = distinct.counts.astype(np.float64)
+    pairs, costs = host.table_merges(table, sizes, rule, partial(on_stage, "merging"))
+    copies = copies[np.argsort(firsts[copies], kind="stable")]
+    edges = [np.column_stack([firsts[copies], copies]), distinct.rows[pairs]]
+    return np.vstack(edges, dtype=np.int32), np.append(np.zeros(len(copies)), costs)
+
+
+def _distinct(space: Space) -> Distinct:
+    if space.metric == "precomputed":
+        return Distinct.of(np.arange(len(space)))
+    return distinct_rows(space.backend, space.rows)
 
 
 def _reducible_merges(
     host: NumpyBackend, space: Space, given: Rows, linkage: str, data: Dataset, on_stage: OnStage
 ) -> tuple[HostArray, HostArray]:
-    """Each merge as an edge between its clusters' first rows, in order; and the heights."""
-    n, metric = len(space), space.metric
-    if metric == "precomputed":
-        differs_by_rounding(space.rows)
-        distinct = Distinct.of(np.arange(n))
-    else:
-        distinct = distinct_rows(space.backend, space.rows)
+    """Each merge as an edge between its clusters' first rows, in order; and the costs."""
+    n, metric, distinct = len(space), space.metric, _distinct(space)
 
     # Every row but row 0 is the higher end of one edge. A duplicate's leads to its first copy.
     lower, costs = distinct.rows[distinct.inverse], np.zeros(n)
@@ -62,11 +128,9 @@ def _reducible_merges(
 
     edges, heights = np.stack([lower[1:], np.arange(1, n)], axis=1, dtype=np.int32), costs[1:]
     host.sort_edges(edges, heights)
-    if linkage == "ward":
-        heights = np.sqrt(heights) * (SPHERES[metric].radius if metric in SPHERES else 1)
-    elif linkage == "complete" or metric == "cosine":
+    if linkage == "complete" or metric == "cosine":
         heights = heights if metric == "precomputed" else reported(heights, metric)
-    return edges, np.maximum.accumulate(heights)  # rounding may leave angles out of order
+    return edges, heights
 
 
 def _first_clusters(

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from gpukm.backends.compiled import CompiledBackend, library
+from gpukm.backends.protocol import Linkage
+from gpukm.methods.hierarchy.connectivity import Links
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.neighbors.space import Space
 from gpukm.neighbors.spanning_tree import spanning_tree
@@ -70,3 +72,40 @@ def test_the_forest_on_a_grid_with_copies(engine, twin, monkeypatch, min_samples
 
 def test_the_rounds_of_a_hierarchy(engine, twin):
     assert_same(*(merge_in_rounds(each, Unreducible(200), 200, ignore) for each in (engine, twin)))
+
+
+def random_links(n, rng):
+    """A tree, as many links again, and one row that is linked to a third of the others."""
+    hub = np.column_stack([np.full(n // 3, n // 2), rng.integers(0, n, n // 3)])
+    return Links.between(n, *np.vstack([random_tree(n, rng), rng.integers(0, n, (n, 2)), hub]).T)
+
+
+@pytest.mark.parametrize("linkage", Linkage)
+@pytest.mark.parametrize(("n", "d", "levels"), [(2, 1, 9), (150, 2, 3), (60, 21, 0), (60, 70, 0)])
+def test_merges_along_links(engine, twin, linkage, n, d, levels):
+    rng = np.random.default_rng(0)
+    links = random_links(n, rng).ends
+    shape = (n, d) if linkage.compares_means else len(links)
+    values = rng.integers(0, levels, shape) / 7 if levels else rng.random(shape)
+    assert_same(*(each.linked_merges(n, links, values, linkage, ignore) for each in (engine, twin)))
+    shuffled = rng.permutation(links)
+    assert_same(*([each.spanning_links(n, shuffled)] for each in (engine, twin)))
+
+
+def check_table_merges(engine, twin, linkage, m, levels):
+    rng = np.random.default_rng(0)
+    table, sizes = (1 + rng.integers(0, levels, m * (m - 1) // 2)) / 4, rng.choice([1.0, 1, 5], m)
+    assert_same(
+        *(each.table_merges(table.copy(), sizes, linkage, ignore) for each in (engine, twin))
+    )
+
+
+@pytest.mark.parametrize("linkage", [Linkage.WEIGHTED, Linkage.CENTROID, Linkage.MEDIAN])
+@pytest.mark.parametrize(("m", "levels"), [(1, 1), (2, 9), (70, 1), (70, 4), (70, 2**50)])
+def test_merges_in_a_table(engine, twin, linkage, m, levels):
+    check_table_merges(engine, twin, linkage, m, levels)
+
+
+@pytest.mark.slow
+def test_merges_in_a_table_that_threads_share(engine, twin):
+    check_table_merges(engine, twin, Linkage.CENTROID, 4300, 99)

@@ -11,6 +11,7 @@ from tests.backends.lockstep import check_means, check_table
 from tests.data import blobs
 
 MOST_ROWS = 65
+IN_TABLE = Linkage.WARD, Linkage.AVERAGE, Linkage.COMPLETE
 
 
 def clusters_of(problem):
@@ -27,7 +28,7 @@ def test_means(engine, problem, linkage):
 
 
 @settings(max_examples=20)
-@given(problems(["dense"]), st.sampled_from(Linkage), st.sampled_from(Measure))
+@given(problems(["dense"]), st.sampled_from(IN_TABLE), st.sampled_from(Measure))
 def test_table(engine, problem, linkage, measure):
     check_table(engine, *clusters_of(problem), linkage, measure)
 
