@@ -167,7 +167,7 @@ def linkage(
         if method in OF_MEANS:
             raise ValueError(f"{method} linkage takes only Euclidean distances, not {metric!r}")
         own, private = "euclidean", private | {"pdist_metric": metric}
-    options: dict[str, Any] = {"linkage": method, "optimal_ordering": optimal_ordering}
+    options = {"linkage": method, "optimal_ordering": optimal_ordering, PRIVATE: private}
     model = fit(
         X,
         1,
@@ -178,7 +178,7 @@ def linkage(
         backend=backend,
         memory_limit=memory_limit,
         progress=progress,
-        **options | {PRIVATE: private},
+        **cast(dict[str, Any], options),
     )
     return cast(Hierarchy, model).linkage_matrix
 

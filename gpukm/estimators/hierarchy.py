@@ -20,7 +20,8 @@ class AgglomerativeClustering(RowsEstimator):
     `result_` is the `Hierarchy`, which cuts the tree again without a new fit. `metric` is
     "euclidean", "manhattan", "cosine", "haversine", "haversine-km" or "precomputed"; or, for an
     n x n table, any other of `pairwise_distances`, or a function that takes X and returns that
-    table. The whole tree is always computed, and `compute_full_tree` only shortens `children_`.
+    table. With `connectivity`, a function takes two rows. The whole tree is always computed, and
+    `compute_full_tree` only shortens `children_`.
     """
 
     __module__ = "gpukm"  # pickles name the public path
@@ -80,12 +81,9 @@ class AgglomerativeClustering(RowsEstimator):
         return Links.of_matrix(given(X) if callable(given) else given)
 
     def _distances(self, pairwise: PairwiseMetric, X: Any, options: dict[str, Any]) -> Any:
-        """A function of two rows is called for the links alone, if no others have to be added."""
-        links, of_two_rows = (
-            options["connectivity"],
-            callable(self.metric) and not pairwise.of_all_rows,
-        )
-        if links is not None and of_two_rows and isinstance(X, np.ndarray):
+        """A function is called for the links alone, if no others have to be added."""
+        links = options["connectivity"]
+        if links is not None and callable(self.metric) and isinstance(X, np.ndarray):
             links.check_size(len(X))
             if links.components()[1] == 1:
                 return links.matrix(pairwise.of_pairs(X, links.ends))
@@ -128,7 +126,8 @@ class AgglomerativeClustering(RowsEstimator):
         return None if (metric, self.linkage) == ("haversine", "average") else metric
 
     def _pairwise_metric(self, X: Any) -> PairwiseMetric:
-        return replace(super()._pairwise_metric(X), of_all_rows=takes_all_rows(self.metric))
+        of_all_rows = self.connectivity is None and takes_all_rows(self.metric)
+        return replace(super()._pairwise_metric(X), of_all_rows=of_all_rows)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -102,9 +102,9 @@ def test_a_function_of_two_rows_is_called_only_for_the_links_if_they_connect_all
     graph, calls = np.eye(70, k=1), []
     graph[30, 31] = is_connected
 
-    def metric(one, other):
+    def metric(*rows):
         calls.append(1)
-        return np.abs(one - other).sum()
+        return np.abs(np.subtract(*rows)).sum()
 
     own, by_name = (
         AgglomerativeClustering(4, metric=each, linkage="average", connectivity=graph).fit(X)
