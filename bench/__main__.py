@@ -47,6 +47,7 @@ TABLES = {
     "linkage_large": "hierarchy",
     "dbscan": "density",
     "hdbscan": "density",
+    "hdbscan_shares": "density",
     "density_large": "density",
     "leiden": "communities",
     "leiden_default": "communities",

@@ -89,6 +89,26 @@ def hdbscan() -> None:
     _row("PLACES, the tree alone", fast, "`quitefastmst`", slow, same)
 
 
+def hdbscan_shares() -> None:
+    """Each library's shares of the fit's own rows, and how often the greatest is the label's."""
+    from hdbscan import HDBSCAN, all_points_membership_vectors
+
+    places, banking = data.named("PLACES")[::10], data.float32("banking77.npz")[::8]
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Greatest share is the label's")
+    for work, X, least in ("A tenth of PLACES", places, 25), ("An eighth of BANKING", banking, 5):
+        model = _fit(X, "hdbscan", min_cluster_size=least)
+        peer = HDBSCAN(least, min_samples=least - 1, prediction_data=True).fit(X)
+        *shares, fast, slow = _race(
+            partial(model.predict_proba, X), partial(all_points_membership_vectors, peer)
+        )
+        agreed = (
+            f"{np.mean((each.argmax(axis=1) == labels)[labels >= 0]):.1%}"
+            for each, labels in zip(shares, (model.labels, peer.labels_), strict=True)
+        )
+        work = f"{work}, {model.n_clusters} clusters"
+        _row(work, fast, "`hdbscan`", slow, " against ".join(agreed))
+
+
 def _all_neighbours(d: int) -> np.ndarray:
     return np.random.default_rng(0).random((10**6, d), np.float32)
 

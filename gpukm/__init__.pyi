@@ -265,6 +265,8 @@ def fit(
         max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
         allow_single_cluster: (hdbscan) Let all the rows be one cluster.
         store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
+        max_distance: (hdbscan) Among precomputed distances, how far apart groups of rows with no
+            link between them are. By default, infinitely far.
         covariance: (mixture) Each component has its own covariance matrix, shares one, or has only
             a variance for each column, or one for all. Default: full. Choices: full, tied, diag,
             spherical.
@@ -357,6 +359,7 @@ def fit(
     max_cluster_size: int | None = None,
     allow_single_cluster: bool = False,
     store_centers: Literal["centroid", "medoid", "both"] | None = None,
+    max_distance: float | None = None,
     categorical_weight: float = 1.0,
     missing: Missing = "error",
     backend: str = "auto",
@@ -407,6 +410,8 @@ def fit(
         max_cluster_size: (hdbscan) The most rows in a cluster, for eom.
         allow_single_cluster: (hdbscan) Let all the rows be one cluster.
         store_centers: (hdbscan) Find the clusters' centres too. Choices: centroid, medoid, both.
+        max_distance: (hdbscan) Among precomputed distances, how far apart groups of rows with no
+            link between them are. By default, infinitely far.
     """
 
 @overload

@@ -2,10 +2,13 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.data import real_file
@@ -39,6 +42,23 @@ def test_an_index_trained_by_gpukm_is_as_good_as_faisss_own(tmp_path):
     theirs, ours = (list(map(float, re.findall(r"\d\.\d+", line))) for line in output.splitlines())
     assert ours[0] > theirs[0] - 0.05  # the recall of 500 queries varies by about 0.02
     assert ours[1] < 1.2 * theirs[1]
+
+
+def test_bertopic_gets_a_share_for_each_topic(monkeypatch):
+    for optional in ("umap", "sentence_transformers", "transformers"):  # a minute to import
+        monkeypatch.setitem(sys.modules, optional, None)
+    with warnings.catch_warnings(action="ignore"):
+        ran = runpy.run_path(str(ROOT / "examples" / "bertopic_shares.py"))
+    model, topics, shares = ran["topic_model"], np.array(ran["topics"]), ran["shares"]
+    assert shares.shape == (300, 3)
+    assert -1 in topics
+    assert -1 not in ran["assigned"]
+    assert (topics != model.hdbscan_model.labels_).any(), "BERTopic has renumbered the clusters"
+    np.testing.assert_array_equal(shares.argmax(axis=1)[topics >= 0], topics[topics >= 0])
+    np.testing.assert_allclose(ran["shares_of_new"](model, ran["embeddings"]), shares)
+    model.merge_topics(ran["documents"], [1, 2])
+    assert model.probabilities_.shape == (300, 2)
+    np.testing.assert_allclose(ran["shares_of_new"](model, ran["embeddings"]), model.probabilities_)
 
 
 def test_every_method_on_all_of_mnist(tmp_path):

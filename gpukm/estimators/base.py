@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from inspect import signature
 from numbers import Number
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -19,6 +19,7 @@ from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
 from gpukm.data.opening import is_list_of_blocks
 from gpukm.data.session import Session, device_holding, open_session
+from gpukm.estimators.foreign import refuse_foreign
 from gpukm.methods import METHODS
 from gpukm.metrics import SPHERES
 from gpukm.migrations import pickles
@@ -36,6 +37,11 @@ class ParameterError(ValueError, TypeError):
 
 class CheckedEstimator(BaseEstimator):  # type: ignore[misc]
     _method: ClassVar[str]  # its name in METHODS
+
+    def __new__(cls, *_: Any, **parameters: Any) -> Self:
+        """`__init__` cannot give advice on other arguments: scikit-learn reads its signature."""
+        refuse_foreign(cls, getattr(cls, "_method", None), parameters)
+        return cast(Self, super().__new__(cls))
 
     def __getstate__(self) -> dict[str, Any]:
         """Fitted arrays come to the host, as the model's do: a GPU or a cluster may be gone."""

@@ -77,7 +77,10 @@ class DBSCAN(SearchEstimator, RowsEstimator):
 
 
 class HDBSCAN(SearchEstimator, RowsEstimator):
-    """scikit-learn's class, from the exact spanning tree, with `predict` and `outlier_scores_`.
+    """scikit-learn's class, from the exact spanning tree, with `predict` and `predict_proba`.
+
+    It has the `hdbscan` package's `outlier_scores_`, `cluster_persistence_` and `exemplars_` too,
+    but its `min_samples` is scikit-learn's: one more than that package's.
 
     A row of an array in memory that has an infinity is labelled -2, and one with a NaN -3.
     `result_` is the `HDBSCANClustering` of the other rows, which selects again without a new fit.
@@ -129,7 +132,7 @@ class HDBSCAN(SearchEstimator, RowsEstimator):
         with self._checking_parameters():
             self._check_parameters()
             X = self._checked(X, reset=True)
-            X, marks = (X, None) if self._takes_infinity else _without_outliers(X)
+            X, marks = self._finite_rows(X)
             least = checks.whole_number("min_cluster_size", self.min_cluster_size, least=2)
             self._fit_checked(
                 X,
@@ -140,6 +143,7 @@ class HDBSCAN(SearchEstimator, RowsEstimator):
                 max_cluster_size=self.max_cluster_size,
                 allow_single_cluster=self.allow_single_cluster,
                 store_centers=self.store_centers,
+                max_distance=self._max_distance(),
             )
         result, self._marks = self.result_, marks
         self.labels_ = _among_all(result.labels, marks, _INFINITE, _MISSING)
@@ -151,6 +155,36 @@ class HDBSCAN(SearchEstimator, RowsEstimator):
                 setattr(self, f"{name}_", centers)
         return self
 
+    def predict_proba(self, X: Any) -> Any:
+        """n x k: each row's share in every cluster. `argmax(axis=1)` gives the noise a cluster too.
+
+        The shares of a row with an infinity are 0, and those of one with a NaN are NaN.
+        """
+        check_is_fitted(self)
+        X, marks = self._finite_rows(self._checked(X, reset=False))
+        if marks is not None and marks.all():
+            return _among_all(np.zeros((0, self.result_.n_clusters)), marks, 0, np.nan)
+        return _among_all(self._applied(self.result_.predict_proba, X), marks, 0, np.nan)
+
+    @property
+    def cluster_persistence_(self) -> Any:
+        """For each cluster, from 0 to 1: over how wide a range of densities it keeps its rows."""
+        check_is_fitted(self)
+        return self.result_.persistence
+
+    @property
+    def exemplars_(self) -> list[Any]:
+        """For each cluster, an array of the rows at its peaks of density."""
+        check_is_fitted(self)
+        rows = self.result_._rows if self._pairwise is None else self._rows
+        if rows is None:
+            raise AttributeError(
+                "precomputed distances have no rows for exemplars_: result_.exemplar_indices has "
+                "their numbers"
+            )
+        rows = rows[:, ::-1] if self.result_._longitude_first else rows
+        return [rows[chosen] for chosen in self.result_.exemplar_indices]
+
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
         """The labels of DBSCAN*, which has no border rows: what edges below this distance join."""
         check_is_fitted(self)
@@ -158,10 +192,24 @@ class HDBSCAN(SearchEstimator, RowsEstimator):
         return _among_all(labels, self._marks, _INFINITE, _MISSING)
 
     def _predicted(self, X: Any) -> Any:
-        X, marks = (X, None) if self._takes_infinity else _without_outliers(X)
+        X, marks = self._finite_rows(X)
         labels = np.zeros(0, np.int32) if marks is not None and marks.all() else None
         labels = super()._predicted(X) if labels is None else labels
         return _among_all(labels, marks, _INFINITE, _MISSING)
+
+    def _finite_rows(self, X: Any) -> tuple[Any, HostArray | None]:
+        return (X, None) if self._takes_infinity else _without_outliers(X)
+
+    def _metric_options(self) -> dict[str, Any]:
+        options = super()._metric_options()
+        if self.metric == "precomputed":
+            options.pop("max_distance", None)  # which is an option of the fit
+        return options
+
+    def _max_distance(self) -> Any:
+        """In scikit-learn, 0 stands for none."""
+        given = super()._metric_options().get("max_distance")
+        return (given or None) if self.metric == "precomputed" else None
 
     def _check_parameters(self) -> None:
         self._check_search_parameters()
@@ -197,6 +245,7 @@ def _without_outliers(X: Any) -> tuple[Any, HostArray | None]:
 def _among_all(values: Any, marks: HostArray | None, infinite: float, missing: float) -> Any:
     if marks is None:
         return values
-    every = np.where(marks == _MISSING, missing, infinite).astype(values.dtype)
+    every = np.full((len(marks), *values.shape[1:]), infinite, values.dtype)
+    every[marks == _MISSING] = missing
     every[marks == 0] = values
     return every

@@ -1,5 +1,6 @@
 """What the estimators of models without centres share: any metric, and `predict`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -58,7 +59,11 @@ class RowsEstimator(MetricEstimator, Estimator):
         return self._predicted(self._checked(X, reset=False))
 
     def _predicted(self, X: Any) -> Any:
-        return self.result_.predict(
+        return self._applied(self.result_.predict, X)
+
+    def _applied(self, method: Callable[..., Any], X: Any) -> Any:
+        """What a method of `result_` gives for checked rows."""
+        return method(
             X if self._pairwise is None else self._pairwise.between(X, self._rows),
             backend=self.backend,
             memory_limit=self.memory_limit,

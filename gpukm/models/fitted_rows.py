@@ -1,5 +1,6 @@
 """Models without centres, which keep training rows and search them to label new rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -12,10 +13,12 @@ from gpukm.backends.spans import spans
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
+from gpukm.data.parts import LABELS
 from gpukm.data.session import Session
 from gpukm.data.stats import LARGEST_VALUE, checked_extent
 from gpukm.metrics import OF_PAIRS
 from gpukm.models.columns import check_columns
+from gpukm.models.labelling import check_room_for
 from gpukm.models.model import Model
 from gpukm.neighbors.core import DistinctIndex, queries_at_once
 from gpukm.neighbors.distinct import Distinct
@@ -34,6 +37,13 @@ class RowLabeller:
     rows: Rows | None  # on the host; None if distances are precomputed
     labels: HostArray
     metric: str
+
+    indexes: ClassVar[int] = 1  # how many times `_search` indexes a row, which sets its memory use
+
+    @property
+    def like(self) -> HostArray:
+        """An empty array with the type and the shape of one row's result."""
+        return LABELS
 
     @property
     def ranks(self) -> int:
@@ -60,14 +70,16 @@ class RowLabeller:
             (m, d), sparse = rows.shape, issparse(rows)
             row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * (rows.size // max(m, 1) + 1)
             fixed_bytes = m * (2 * row_bytes + session.backend.index_bytes(d, row_bytes, sparse))
-        data = Dataset.load(
-            session, MemoryNeeds(fixed_bytes, row_bytes=4, rereads=False), None, dtype
-        )
-        return session.output_rows(data.parts.map(self._label_part))
+        needs = MemoryNeeds(self.indexes * fixed_bytes, row_bytes=4, rereads=False)
+        data = Dataset.load(session, needs, None, dtype)
+        if self.like.ndim == 2:
+            check_room_for(data, self.like, "pass fewer rows at a time", "probabilities")
+        return session.output_rows(data.parts.map(self._label_part), self.like)
 
     def _label_part(self, local: LocalData) -> HostArray:
-        backend, labels = local.backend, np.full(local.shape[0], -1, np.int32)
-        search = self._build_index(backend, local.dtype) if len(self.labels) else None
+        backend, shape = local.backend, self.like.shape[1:]
+        labels = np.full((local.shape[0], *shape), -1, self.like.dtype)
+        search = self._search(backend, local.dtype) if len(self.labels) and labels.size else None
         values = min(_QUERY_VALUES, backend.budget // 256)
         for block, place in local.blocks_and_spans():
             (check_links if self.rows is None else checked_extent)(local, block)
@@ -75,11 +87,17 @@ class RowLabeller:
                 continue
             # Each search scans the whole index, so take many queries: sparse ones by stored values.
             width = block.rows.size // len(block) + 1 if issparse(self.rows) else local.shape[1]
+            width += sum(shape) // 2  # a value of its result takes less memory than one of its own
             most = min(queries_at_once(self.ranks, backend.budget), 1 + values // width)
             for span in spans(len(block), most):
                 rows = backend.select(block.rows, np.arange(span.start, span.stop))
-                labels[place][span] = self._label_rows(backend, rows, *search)
+                labels[place][span] = search(rows)
         return labels
+
+    def _search(self, backend: Backend, dtype: np.dtype[Any]) -> Callable[[Rows], HostArray]:
+        """Indexes the training rows, and returns the function that labels a batch of new ones."""
+        search = self._build_index(backend, dtype)
+        return lambda rows: self._label_rows(backend, rows, *search)
 
     def _build_index(
         self, backend: Backend, dtype: np.dtype[Any]

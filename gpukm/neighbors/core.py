@@ -70,12 +70,6 @@ class DistinctIndex:
             for span in spans(n, queries_at_once(count, self.space.backend.budget)):
                 found.cores[span], distances, rows = search(span)
                 found.distances[span], found.rows[span] = distances[:, :listed], rows[:, :listed]
-        # Most likely the graph stores too few neighbours, rather than the data being mostly noise.
-        if issparse(self.space.rows) and 2 * np.count_nonzero(found.cores == np.inf) > n:
-            raise ValueError(
-                f"most rows of the sparse distances have fewer than min_samples = {min_samples} "
-                "neighbours, themselves included: store more, or lower min_samples"
-            )
         # A row of zeros is as far from its copies as from any other row.
         if min_samples > 1 and len(self.space.zero_rows):
             found.cores[np.isin(order, self.space.zero_rows)] = ORTHOGONAL
@@ -110,7 +104,18 @@ def core_distances(space: Space, min_samples: int, on_stage: OnStage | None = No
     search = DistinctIndex(space, on_stage)
     with host_beside(space.backend) as host:
         cores = host.scatter(search.neighborhoods(host, min_samples, 0).cores, search.index.order)
+    check_enough_links(space, cores, min_samples)
     return reported(cores, space.metric)[search.distinct.inverse]
+
+
+def check_enough_links(space: Space, cores: HostArray, min_samples: int) -> None:
+    """Most likely such a graph stores too few neighbours, rather than being mostly noise."""
+    if issparse(space.rows) and 2 * np.count_nonzero(cores == np.inf) > len(cores):
+        raise ValueError(
+            f"most rows of the sparse distances have fewer than min_samples = {min_samples} "
+            "neighbours, themselves included: store more, lower min_samples, or give HDBSCAN a "
+            "max_distance to have those rows as noise"
+        )
 
 
 def check_min_samples(min_samples: int, n: int) -> None:

@@ -98,6 +98,10 @@ def check_links(local: LocalData, block: Block) -> None:
     for span in spans(len(block), _values_at_once(backend) // local.shape[1]):
         part = backend.to_host(backend.select(block.rows, np.arange(span.start, span.stop)))
         values = part.data if issparse(part) else part
+        if np.isnan(values).any():  # the usual advice, to drop or fill the row, does not apply
+            row, column = (int(places[0]) for places in (part != part).nonzero())
+            where = local.locate(block.start + span.start + row, "NaN", column)
+            raise ValueError(f"{where}: among precomputed distances, write inf for no link")
         values[values == np.inf] = 0
         checked_extent(local, Block(backend.to_device(part), None, block.start + span.start))
 

@@ -279,7 +279,9 @@ def test_a_density_model_labels_rows_on_a_cluster(client, method):
     with pytest.raises(ValueError, match="cannot run on a Dask cluster"):
         gpukm.fit(chunked(X), method=method)
     model = gpukm.fit(X[::2], **options_for(method, eps=4))
-    np.testing.assert_array_equal(model.predict(chunked(X)).compute(), model.predict(X))
+    for name in ["predict"] + ["predict_proba"] * (method == "hdbscan"):
+        of_rows = getattr(model, name)
+        np.testing.assert_array_equal(of_rows(chunked(X)).compute(), of_rows(X))
 
 
 def held_rows():

@@ -254,6 +254,18 @@ def test_rows_far_from_the_origin(d):
     np.testing.assert_array_equal(far.spanning_tree, hdbscan(rows).spanning_tree)
 
 
+def test_max_distance_joins_groups_without_a_link_and_leaves_rows_with_too_few(tmp_path):
+    rows = np.array([0, 1, 2, 10, 11, 12, *range(20, 90, 10)], float)[:, None]
+    graph = csr_array(np.where(cdist(rows, rows) < 3, cdist(rows, rows), 0))
+    for given, gap in (5, 5), (0.5, 2):  # never below the longest edge
+        model = hdbscan(graph, 3, metric="precomputed", max_distance=given)
+        assert model.spanning_tree[:, 2].tolist() == [2] * 4 + [gap] + [np.inf] * 7
+        assert model.labels.tolist() == [0, 0, 0, 1, 1, 1] + [-1] * 7
+        np.testing.assert_allclose(model.persistence, 1 - 2 / gap)
+        model.save(tmp_path / "model")
+        assert_same_model(gpukm.load(tmp_path / "model").select(), model)
+
+
 def test_a_line_with_growing_gaps():
     rows = np.cumsum(np.arange(20_000.0))[:, None]
     np.testing.assert_array_equal(
@@ -270,6 +282,8 @@ def test_a_line_with_growing_gaps():
         (-cdist(X, X), {"metric": "precomputed"}, "Negative values"),
         (cdist(X, X), {"metric": "precomputed", "store_centers": "both"}, "needs the rows"),
         (kneighbors_graph(X, 2), {"metric": "precomputed"}, "fewer than min_samples = 5"),
+        (X, {"max_distance": 1}, "needs metric='precomputed', and not 'euclidean'"),
+        (X, {"max_distance": -1}, "max_distance must be"),
     ],
 )
 def test_what_is_refused(rows, options, message):

@@ -66,6 +66,10 @@ def test_new_rows_of_any_type(fit, fitted):
     for dtype in "u1", "f2", "f4", "f8":
         np.testing.assert_array_equal(model.predict(rows.astype(dtype)), model.labels)
     np.testing.assert_array_equal(model.predict(csr_array(rows)), model.labels)
+    if model.method == "hdbscan":
+        for dtype in "u1", "f2", "f4":
+            shares = model.predict_proba(rows.astype(dtype))
+            np.testing.assert_array_equal(shares, model.predict_proba(rows))
 
 
 def test_bad_new_rows_are_refused(fit):

@@ -65,12 +65,17 @@ def test_estimators_take_infinite_distances_and_no_other_bad_value(estimator):
     model = estimator(metric="precomputed").fit(LINKS)
     expected = gpukm.fit(LINKS, method=model.result_.method, metric="precomputed").labels
     np.testing.assert_array_equal([model.labels_, model.predict(LINKS)], [expected] * 2)
-    for value, message in (np.nan, "row 7 of X has NaN"), (-np.inf, "has -inf"), (-1, "Negative"):
+    for value, message in [
+        (np.nan, "row 7 of X has NaN in column 9: .* inf for no link"),
+        (-np.inf, "has -inf"),
+        (-1, "Negative"),
+    ]:
         table = LINKS.copy()
         table[7, 9] = table[9, 7] = value
         for call in model.predict, estimator(metric="precomputed").fit:
-            with pytest.raises(ValueError, match=message):
-                call(table)
+            for kind in np.asarray, csr_array:
+                with pytest.raises(ValueError, match=message):
+                    call(kind(table))
 
 
 def test_infinite_distances_are_drawn():

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpukm import checks
 from gpukm.backends import host_beside
+from gpukm.backends.protocol import HostArray
 from gpukm.data.budget import DataShape, MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.methods.density.method import DensityMethod
@@ -15,7 +16,7 @@ from gpukm.methods.option import option
 from gpukm.models.density.hdbscan import HDBSCANClustering, StoredCenters, check_centers, selected
 from gpukm.models.density.selection import SelectionMethod, Selector
 from gpukm.models.fitted_rows import kept_by_model
-from gpukm.neighbors.core import check_min_samples
+from gpukm.neighbors.core import check_enough_links, check_min_samples
 from gpukm.neighbors.precomputed import warn_if_distances
 from gpukm.neighbors.space import Space, all_rows
 from gpukm.neighbors.spanning_tree import spanning_tree, tree_bytes
@@ -47,8 +48,19 @@ class Hdbscan(DensityMethod):
     max_cluster_size: int | None = option("The most rows in a cluster, for eom.", default=None)
     allow_single_cluster: bool = option("Let all the rows be one cluster.", default=False)
     store_centers: StoredCenters | None = option("Find the clusters' centres too.", default=None)
+    max_distance: float | None = option(
+        "Among precomputed distances, how far apart groups of rows with no link between them are. "
+        "By default, infinitely far.",
+        default=None,
+        check=checks.positive,
+    )
 
     def __post_init__(self) -> None:
+        if self.max_distance is not None and self.metric != "precomputed":
+            raise ValueError(
+                "max_distance stands for missing distances, so it needs metric='precomputed', "
+                f"and not {self.metric!r}"
+            )
         check_centers(self.store_centers, self.metric)
 
     def checked_against(self, source: Source) -> Self:
@@ -68,8 +80,8 @@ class Hdbscan(DensityMethod):
         assert data.session is not None
         warn_if_distances(data.backend, rows, self.metric)
         min_samples = self.min_samples or min(self.min_cluster_size, n)
-        edges, weights, core_distances, _ = spanning_tree(
-            Space.of(data.backend, rows, self.metric), min_samples, run.show_stage
+        edges, weights, core_distances = self._tree(
+            Space.of(data.backend, rows, self.metric), min_samples, run
         )
         selector = Selector(
             self.min_cluster_size,
@@ -91,3 +103,17 @@ class Hdbscan(DensityMethod):
             **selection,
             **kept_by_model(data.session, kept, np.arange(n)),
         )
+
+    def _tree(
+        self, space: Space, min_samples: int, run: Run
+    ) -> tuple[HostArray, HostArray, HostArray]:
+        """The edges, their weights, and the core distances."""
+        edges, weights, cores, _ = spanning_tree(space, min_samples, run.show_stage)
+        if self.max_distance is None:
+            check_enough_links(space, cores, min_samples)
+            return edges, weights, cores
+        # Groups without a link are no closer than any that have one. Rows with too few stay apart.
+        gap = weights.max(where=weights < np.inf, initial=self.max_distance)
+        weights[(weights == np.inf) & (cores[edges] < np.inf).all(axis=1)] = gap
+        order = np.argsort(weights, kind="stable")
+        return edges[order], weights[order], cores

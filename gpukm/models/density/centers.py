@@ -9,6 +9,7 @@ from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.session import Session
 from gpukm.metrics import METRICS, SPHERES
+from gpukm.models.density.selection import rows_by_label
 from gpukm.models.means import cluster_means
 from gpukm.neighbors.space import Space, all_rows, reported
 
@@ -33,8 +34,8 @@ def medoid_rows(
 ) -> HostArray:
     """Each cluster's medoid: the row with the least weighted sum of distances to the others."""
     data = Dataset.load(session, MemoryNeeds(resident_for="hdbscan"))
-    space, order = Space.of(data.backend, all_rows(data), metric), np.argsort(labels, kind="stable")
-    clusters = np.split(order, np.searchsorted(labels[order], np.arange(labels.max() + 1)))[1:]
+    space = Space.of(data.backend, all_rows(data), metric)
+    clusters = rows_by_label(labels, int(labels.max()) + 1)
     return np.array([_medoid(space, rows, probabilities[rows]) for rows in clusters], np.int64)
 
 

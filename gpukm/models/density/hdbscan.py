@@ -14,9 +14,17 @@ from gpukm.backends.protocol import HostArray, NeighborIndex, Rows, center_dtype
 from gpukm.data.inputs import on_host
 from gpukm.data.preprocessing.transform import Preprocessing
 from gpukm.data.session import Session, open_session
+from gpukm.models.columns import check_columns
 from gpukm.models.density.centers import centroids_of, medoid_rows
+from gpukm.models.density.membership import SoftLabeller
 from gpukm.models.density.model import DensityClustering
-from gpukm.models.density.selection import Selection, Selector, outlier_scores
+from gpukm.models.density.selection import (
+    Selection,
+    Selector,
+    exemplars,
+    outlier_scores,
+    persistence,
+)
 from gpukm.models.fitted_rows import RowLabeller
 from gpukm.neighbors.core import cores_among
 from gpukm.neighbors.distinct import Distinct
@@ -90,10 +98,32 @@ class HDBSCANClustering(DensityClustering):
     @property
     def spanning_tree(self) -> HostArray:
         """(n - 1) x 3 on the host: two rows and their mutual reachability, the least first."""
-        edges = self._edges
-        if self._dropped is not None:
-            edges = DroppedRows(self._n_kept + len(self._dropped), self._dropped).among_all(edges)
-        return np.column_stack([edges, self._weights])
+        return np.column_stack([self._among_all(self._edges), self._weights])
+
+    @property
+    def persistence(self) -> HostArray:
+        """For each cluster, from 0 to 1: over how wide a range of densities it keeps its rows."""
+        return persistence(tree := self._condensed_tree(), self._selection(tree))
+
+    @property
+    def exemplar_indices(self) -> list[HostArray]:
+        """For each cluster, the numbers of the rows at each of its peaks of density, ascending."""
+        found = self._selection(tree := self._condensed_tree())
+        return [self._among_all(rows) for rows in exemplars(tree, found)]
+
+    def predict_proba(
+        self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
+    ) -> Any:
+        """n x k: each row's share in every cluster, for the fit's rows or for new ones.
+
+        A row's shares add up to 1, and the cluster of the nearest row that is not noise has the
+        greatest. So `argmax(axis=1)` gives the noise a cluster too.
+        """
+        labels = self._selection(self._condensed_tree()).labels
+        labeller = SoftLabeller(self._rows, labels, self.metric, self.min_samples, self.n_clusters)
+        with self._session(X, backend, memory_limit) as session:
+            check_columns(session.source, self._n_columns, self.columns)
+            return labeller.of_session(session)
 
     def select(self, min_cluster_size: int | None = None, **options: Any) -> Self:
         """The clusters that other options choose from the same tree. `min_samples` stays as it is.
@@ -137,6 +167,12 @@ class HDBSCANClustering(DensityClustering):
     @property
     def _selector(self) -> Selector:
         return Selector(*(getattr(self, name) for name in _SELECTING))
+
+    def _among_all(self, rows: HostArray) -> HostArray:
+        """Numbers among the rows that were not dropped, as numbers in X."""
+        if self._dropped is None:
+            return rows
+        return DroppedRows(self._n_kept + len(self._dropped), self._dropped).among_all(rows)
 
     def _condensed_tree(self) -> CondensedTree:
         return host_backend().condensed_tree(self._edges, self._weights, self.min_cluster_size)

@@ -129,3 +129,31 @@ def outlier_scores(host: NumpyBackend, tree: CondensedTree) -> HostArray:
         return 1 - ratios
 
     return host.map_arrays(score, tree.row_clusters, tree.row_exits)
+
+
+def persistence(tree: CondensedTree, found: Selection) -> HostArray:
+    """For each label, the mean over its rows of (λ at their exit - λ at its birth) / the top λ.
+
+    With λ = 1 / distance, and the tree's greatest finite λ as the top. Equal rows that leave only
+    at the distance 0 count as 1.
+    """
+    is_member = found.labels >= 0
+    labels = found.labels[is_member]
+    clusters = found.clusters[labels]
+    exits = np.maximum(tree.row_exits[is_member], tree.deaths[clusters])
+    least, lives, ends = min(tree.peaks[0], tree.births.min()), np.ones(len(labels)), exits > 0
+    lives[ends] = least / exits[ends] - least / tree.births[clusters[ends]]
+    return np.asarray(np.bincount(labels, lives) / np.bincount(labels))
+
+
+def exemplars(tree: CondensedTree, found: Selection) -> list[HostArray]:
+    """For each label, the rows that stay longest in each leaf of the tree at or below it."""
+    own = tree.row_clusters
+    stays = ~np.isin(own, tree.parents[1:]) & (tree.row_exits == tree.deaths[own])
+    return rows_by_label(np.where(stays, found.labels, -1), len(found.clusters))
+
+
+def rows_by_label(labels: HostArray, n_clusters: int) -> list[HostArray]:
+    """Each cluster's rows, in ascending order."""
+    order = np.argsort(labels, kind="stable")
+    return np.split(order, np.searchsorted(labels[order], np.arange(n_clusters)))[1:]

@@ -29,6 +29,8 @@ def check_fit(X, new, **options):
     assert found.backend == "cuda:0"
     assert_same_density(found, expected)
     np.testing.assert_array_equal(found.predict(new), expected.predict(new))
+    if options["method"] == "hdbscan":
+        np.testing.assert_array_equal(found.predict_proba(new), expected.predict_proba(new))
     return expected
 
 
@@ -106,6 +108,8 @@ def test_rows_on_a_second_gpu_give_results_there(emulator, method, metric, tmp_p
     found.save(tmp_path / "model")
     labels = gpukm.load(tmp_path / "model").predict(rows)
     np.testing.assert_array_equal(labels.get(), expected.predict(X))
+    if method == "hdbscan":
+        np.testing.assert_array_equal(found.predict_proba(rows).get(), expected.predict_proba(X))
     if "store_centers" in options:
         np.testing.assert_array_equal(found.centroids.get(), expected.centroids)
         np.testing.assert_array_equal(found.medoids.get(), expected.medoids)
