@@ -6,8 +6,7 @@
 #define AVXVNNI(sum) "%{vex%} vpdpbusd %%ymm15, %%ymm14, %%ymm" #sum "\n"
 #define AVX2(sum)                            \
     "vpmaddubsw %%ymm15, %%ymm14, %%ymm13\n" \
-    "vpmaddwd %%ymm12, %%ymm13, %%ymm13\n"   \
-    "vpaddd %%ymm13, %%ymm" #sum ", %%ymm" #sum "\n"
+    "vpaddw %%ymm13, %%ymm" #sum ", %%ymm" #sum "\n"
 
 // No vector register is kept across a call, and the loops' own code uses none.
 long avx512(long rounds) {

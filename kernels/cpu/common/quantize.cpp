@@ -70,21 +70,35 @@ GPUKM_INLINE QuantizedTerms quantize(const float* x, size_t count, const Magnitu
             offset * code_sum};
 }
 
+// Raises the largest magnitude, and so the step, until each half of each 64 codes keeps to the
+// product's `longest_half`.
+template <class Product>
+GPUKM_INLINE void shorten_halves(const float* x, size_t count, int largest, Magnitude& magnitude) {
+    if constexpr (kSumsHalves<Product>) {
+        float longest = 0;
+        for (size_t first = 0; first < count; first += 64) {
+            Floats squares{};
+            for (size_t i = first; i < std::min(first + 64, count); i += kLanes<float>)
+                squares = multiply_add(load(x + i), load(x + i), squares);
+            float halves[2] = {};
+            GPUKM_UNROLL
+            for (size_t lane = 0; lane < kLanes<float>; lane++)
+                halves[lane / 2 % 2] += squares[lane];
+            longest = std::max({longest, halves[0], halves[1]});
+        }
+        // Rounding 32 codes lengthens them by less than 2.83, which leaves room for the error here.
+        const float step = std::sqrt(longest) / float(Product::longest_half(largest) - 3);
+        magnitude.most = maximum(magnitude.most, broadcast(step * largest));
+    }
+}
+
 // The codes are the projection's, but the lengths remain those of the `whole` row.
 template <class Product>
-QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms& whole,
-                                   int largest, int offset, float error, i8* codes) {
+QuantizedTerms quantize_projection(const float* projected, const QuantizedTerms& whole, int largest,
+                                   int offset, float error, i8* codes) {
     Magnitude magnitude;
     for (size_t i = 0; i < kAxisCount; i += kLanes<float>) magnitude.add(load(projected + i));
-    if constexpr (kSumsHalves<Product>) {
-        double squares[2] = {};
-        for (size_t i = 0; i < kAxisCount; i++)
-            squares[i / 2 % 2] += double{projected[i]} * projected[i];
-        // Rounding 32 codes lengthens them by less than 3.
-        const double step =
-            std::sqrt(std::max(squares[0], squares[1])) / (Product::longest_half(largest) - 3);
-        magnitude.most = maximum(magnitude.most, broadcast(float(step * largest)));
-    }
+    shorten_halves<Product>(projected, kAxisCount, largest, magnitude);
     QuantizedTerms terms =
         quantize(projected, kAxisCount, magnitude, largest, offset, error, codes);
     if constexpr (kSumsHalves<Product>) {
@@ -117,9 +131,11 @@ void Quantizer::run_as(std::span<const u32> rows, const CodedRows& to) {
         for (size_t r = 0; r < count; r++) {
             const size_t row = rows[first + r], place = row - to.first;
             float* centered = &centered_[r * stride_];
-            to.full.terms[place] =
-                quantize(centered, stride_, center_row(reader[row], centering_, centered), largest_,
-                         offset, error, to.full.values + place * stride_);
+            Magnitude magnitude = center_row(reader[row], centering_, centered);
+            if (is_chunked(centering_))
+                shorten_halves<ChunkedProduct>(centered, stride_, largest_, magnitude);
+            to.full.terms[place] = quantize(centered, stride_, magnitude, largest_, offset, error,
+                                            to.full.values + place * stride_);
         }
         if (!centering_.axes) continue;
         alignas(kCacheLine) float projected[Axes::kRows][kAxisCount];

@@ -30,6 +30,21 @@ constexpr float quantized_error(size_t d) { return (d + 128) * 0x1.04p-24f; }
 template <class Product>
 constexpr bool kSumsHalves = requires { Product::longest_half(0); };
 
+template <class Product>
+auto chunked_form() {
+    if constexpr (kSumsHalves<Product>)
+        return typename Product::Chunked{};
+    else
+        return Int8Product{};
+}
+using ChunkedProduct = decltype(chunked_form<ShortProduct>());
+
+// Whether whole rows are coded for `ChunkedProduct`, which makes their codes a little coarser.
+// After the leading axes that would not pay, as the pairs that are left are multiplied one by one.
+inline bool is_chunked(const Centering& centering) {
+    return kSumsHalves<ChunkedProduct> && !centering.axes && !centering.uses_optional_product();
+}
+
 // The `kOffset` and the `kLargestCode` of the product in use.
 inline int code_offset(const Centering& centering) {
     return centering.uses_optional_product() ? OptionalProduct::kOffset : Int8Product::kOffset;

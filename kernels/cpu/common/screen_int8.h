@@ -27,6 +27,8 @@ class Int8Screen {
 
     GPUKM_INLINE void bound(const TilePlace& at, size_t width, const float* padding,
                             Tile& tile) const {
+        if constexpr (!kProjected)
+            if (is_chunked(centering_)) return bound_by<ChunkedProduct>(at, width, padding, tile);
         using Usual = std::conditional_t<kProjected, ShortProduct, Int8Product>;
         centering_.uses_optional_product() ? bound_by<OptionalProduct>(at, width, padding, tile)
                                            : bound_by<Usual>(at, width, padding, tile);

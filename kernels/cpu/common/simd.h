@@ -23,6 +23,7 @@
 //     longest_half(largest)     a bound that the length of each half of the codes must keep to
 //     offset(sum, sum)          what kOffset adds to a row's products, from its halves' sums
 //     without_offset(out, offset)   the products themselves
+//     Chunked                   the same for whole rows, each 64 columns of which keep to that bound
 //
 // Newer CPUs may differ from a set only in their 8-bit instructions. A second header then defines
 //   OptionalProduct           like Int8Product, with the same `Code`; it replaces both products

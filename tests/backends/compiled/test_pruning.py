@@ -10,8 +10,8 @@ from gpukm.backends.protocol import Block
 from tests import oracles
 from tests.data import blobs, near_ties, some_rows, sparse_rows
 
-# (d, k): the fused kernel, by differences and by products; the 8-bit screen with one group, and with
-# a group for each centre tile; the direct screen with a group for each tile, and with several in one
+# (d, k): the fused kernel, by differences and by products; the 8-bit screen with one group, and
+# with one for each centre tile; the direct screen with a group for each tile, and for several
 LAYOUTS = [(2, 30), (9, 30), (64, 30), (64, 131), (20, 300), (8, 600)]
 
 

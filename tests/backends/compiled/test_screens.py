@@ -82,7 +82,9 @@ def test_a_dominant_sparse_column_leaves_the_bounds_tight(engine, dtype, manhatt
 @pytest.mark.parametrize("side", [-1, 1])
 def test_the_8_bit_bound_is_reached_where_every_rounding_leans_one_way(engine, rounded, side):
     largest = 63 if rounded == "centers" and engine.path == "avx2" else 127
-    uneven, even = np.full((1, 256), 40 + 0.499 * side, np.float32), np.ones((1, 256), np.float32)
+    # So few of each 64 columns that the largest value alone decides the step, on AVX2 too.
+    even = np.isin(np.arange(1024) % 32, (0, 2)).astype(np.float32)[None]
+    uneven = np.float32(40 + 0.499 * side) * even
     uneven[0, 0] = largest
     rows, centers = (uneven, 50 * even) if rounded == "rows" else (50 * even, uneven)
     centering = centering_of(engine, np.vstack([even, -even]), Screen.INT8)
@@ -90,6 +92,20 @@ def test_the_8_bit_bound_is_reached_where_every_rounding_leans_one_way(engine, r
         a.item() for a in pair_bounds(engine, rows, centers, Screen.INT8, centering)
     )
     assert 0 <= (exact - lower if side > 0 else upper - exact) < 0.02 * (upper - lower)
+
+
+@pytest.mark.parametrize("d", [48, 64, 200])
+@pytest.mark.parametrize("k", [5, 12, 32])
+def test_no_sum_overflows_where_rows_and_centres_are_parallel(engine, d, k):
+    random = np.random.default_rng(0)
+    signs = np.float32(random.choice([-1, 1], (k, d), p=[0.1, 0.9]))
+    signs[0], signs[1, :] = 1, np.arange(d) // 2 % 2
+    rows = np.vstack([signs, -signs])
+    centering = centering_of(engine, rows, Screen.INT8)
+    lower, exact, upper = pair_bounds(engine, rows, signs, Screen.INT8, centering)
+    assert (lower <= exact).all()
+    assert (exact <= upper).all()
+    assert (upper - lower < 0.2 * d).all()
 
 
 def counts_of(engine, X, centers):
