@@ -47,6 +47,7 @@ class Chart(NamedTuple):
     ticks: list[tuple[float, str]]
     categories: list[str]  # empty for a column of numbers
     lines: Sequence[Range | Shares]
+    has_arrows: bool = False  # for means that are off the axis
 
 
 def charts(summary: Summary | None, clusters: list[int], every: bool) -> list[Chart]:
@@ -100,13 +101,16 @@ def _with_ranges(chart: Chart, summary: Summary, place: int, clusters: list[int]
         Range(
             cluster,
             [] if np.isnan(line[0]) else ((line - low) / width).clip(0, 1).tolist(),
-            None if np.isnan(mean) else float((mean - low) / width),
+            None if np.isnan(mean) else round(float((mean - low) / width), 3),
             words.in_column(summary, place, mean),
         )
         for cluster, line, mean in zip([*clusters, None], table, means, strict=True)
     ]
-    texts = _tick_texts(ticks)
-    return chart._replace(ticks=list(zip((ticks - low) / width, texts, strict=True)), lines=lines)
+    return chart._replace(
+        ticks=list(zip((ticks - low) / width, _tick_texts(ticks), strict=True)),
+        lines=lines,
+        has_arrows=any(not 0 <= (line.mean or 0) <= 1 for line in lines),
+    )
 
 
 def _ticks(low: float, high: float) -> HostArray:
@@ -127,7 +131,7 @@ def _tick_texts(ticks: HostArray) -> list[str]:
     """Short enough to stand side by side; where they cannot be, only the two ends have any."""
     step = ticks[1] - ticks[0]
     units = (1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")
-    size, unit = next((each for each in units if 2 * each[0] <= step < 1e15), (1, ""))
+    size, unit = next((each for each in units if max(each[0] / 2, 2e3) <= step < 1e15), (1, ""))
     texts = [f"{tick / size + 0.0:.12g}{unit * bool(tick)}" for tick in ticks]
     fits = max(map(len, texts)) * len(texts) <= 36
     return texts if fits else [texts[0], *[""] * (len(texts) - 2), texts[-1]]

@@ -13,12 +13,14 @@ from gpukm.models.profiling.fitted import western_edge
 from gpukm.models.profiling.membership import Sample
 from gpukm.report.charts import round_step
 from gpukm.report.scatter import WIDTH, Frame, Picture, picture
+from gpukm.report.words import quantiles
 
 Projection = Callable[[HostArray], HostArray]  # from n x 2 places to points, in the Earth's radii
 Label = tuple[float, float, str]  # x, y and the text
 
 _METRIC = "haversine-km"
 _REGION = np.cos(np.radians(65))  # within this angle of their middle, places get a regional map
+_STRAYS = 0.01  # the share of the rows that may lie off the map
 _HEIGHTS = 260, 560
 _LINE_POINTS = 181
 _STEPS = 10, 15, 30  # between the lines of a wide map, as each divides 180
@@ -35,7 +37,10 @@ def map_of(
     places: HostArray, centers: HostArray, sample: Sample, sizes: HostArray, n_colours: int
 ) -> Map:
     """`places` are the sample's."""
-    vectors = sphere.unit_vectors(places, _METRIC)
+    centers = np.nan_to_num(centers)
+    present = np.unique(sample.labels[sample.labels >= 0])
+    framed = np.vstack([_without_strays(places, sample.weights), centers[present]])
+    vectors = sphere.unit_vectors(framed, _METRIC)
     middle = _middle(vectors)
     is_regional = (vectors @ middle).min() >= _REGION
     if is_regional:
@@ -43,18 +48,26 @@ def map_of(
         west = float(sphere.places_of(middle[None], _METRIC)[0, 1]) - 180
     else:
         # A map of the whole world is cut where readers expect it.
-        west = western_edge(places[:, 1], 360)
-        west = -180 if np.ptp((places[:, 1] - west) % 360) > 300 else west
+        west = western_edge(framed[:, 1], 360)
+        west = -180 if np.ptp((framed[:, 1] - west) % 360) > 300 else west
         project = partial(_kavrayskiy, west)
-    points = project(places)
+    points = project(framed)
     frame = Frame.around(points.min(axis=0), points.max(axis=0), _HEIGHTS)
-    drawn = picture(points, sample, sizes, frame, n_colours, project(np.nan_to_num(centers)))
+    drawn = picture(project(places), sample, sizes, frame, n_colours, project(centers))
     paths, labels = list[str](), list[Label]()
-    for line, text, is_parallel in _graticule(places, west, frame):
+    for line, text, is_parallel in _graticule(framed, west, frame):
         placed = frame(project(line))
         paths.append(_path(placed, frame))
         labels += _label(placed, text, is_parallel, frame, labels)
     return Map(drawn, "".join(paths), labels, _scale_bar(frame) if is_regional else None)
+
+
+def _without_strays(places: HostArray, weights: HostArray) -> HostArray:
+    """A few far rows, such as overseas stores, would leave little room for all the others."""
+    vectors = sphere.unit_vectors(places, _METRIC)
+    chords = np.linalg.norm(vectors - np.average(vectors, 0, weights), axis=1)
+    (reach,) = quantiles(chords, weights, [1 - _STRAYS])
+    return places[chords <= 1.15 * reach]
 
 
 def _middle(vectors: HostArray) -> HostArray:
@@ -135,6 +148,8 @@ def _label(
     if not len(inside := fine[frame.holds(fine, 3)]):
         return []
     x, y = inside[inside[:, 0].argmin() if is_parallel else inside[:, 1].argmax()].tolist()
+    if (y > frame.height - 20) if is_parallel else (x < 20):  # that edge is for the other kind
+        return []
     room = 7 * len(text) + 6
     is_free = all(abs(x - other[0]) > room or abs(y - other[1]) > 14 for other in others)
     return [(x, y, text)] if is_free and y > 14 and x < WIDTH - room else []

@@ -1,5 +1,6 @@
 """How well the segments separate, by the silhouettes of the sample's rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gpukm.report.findings import Findings
 from gpukm.scores import silhouette_samples
 
 _FEWEST_ROWS = 10  # of a segment in the sample; fewer give no mean distance to it
+_MEMORY_LIMIT = "48MB"  # the sample is at most 8 MB, whatever the fit's limit
 # The bands are Kaufman and Rousseeuw's.
 _VERDICTS = (
     (0.7, "Well apart", "The segments are clearly separate groups."),
@@ -25,6 +27,11 @@ _VERDICTS = (
         "Overlapping",
         "The segments run into each other. They divide the rows up, but are not separate groups.",
     ),
+)
+# A density method's segments cannot touch, however low they score.
+_DENSE_VERDICTS = (
+    *_VERDICTS[:2],
+    (-1, "Close", "The segments are separate dense groups, but close together for their size."),
 )
 
 
@@ -45,7 +52,7 @@ def overlap_of(findings: Findings, clusters: list[int]) -> Overlap | str:
     if (sample := findings.sample) is None:
         if (scored := _of_distances(findings)) is None:
             return "That is not measured here, as the table holds only links between rows."
-        return _from_widths(*scored, clusters)
+        return _from_widths(*scored, clusters, _VERDICTS)
     labels = sample.labels
     counts = np.bincount(labels[labels >= 0], minlength=len(sizes))
     too_few = sizes[counts < np.minimum(sizes, _FEWEST_ROWS) / 2].sum() > sizes.sum() / 10
@@ -60,9 +67,11 @@ def overlap_of(findings: Findings, clusters: list[int]) -> Overlap | str:
         metric=findings.model.metric,
         ignore_noise=True,
         backend="numpy",
+        memory_limit=_MEMORY_LIMIT,
         progress=False,
     )
-    return _from_widths(widths, sample, clusters)
+    verdicts = _DENSE_VERDICTS if findings.model._has_noise else _VERDICTS
+    return _from_widths(widths, sample, clusters, verdicts)
 
 
 def _of_distances(findings: Findings) -> tuple[HostArray, Sample] | None:
@@ -80,7 +89,15 @@ def _of_distances(findings: Findings) -> tuple[HostArray, Sample] | None:
     return on_host(widths, "silhouettes"), Sample(np.arange(n), labels, np.ones(n))
 
 
-def _from_widths(widths: HostArray, sample: Sample, clusters: list[int]) -> Overlap:
+def _from_widths(
+    widths: HostArray,
+    sample: Sample,
+    clusters: list[int],
+    verdicts: Sequence[tuple[float, str, str]],
+) -> Overlap:
+    def verdict(silhouette: float) -> tuple[str, str]:
+        return next((word, text) for least, word, text in verdicts if silhouette >= least)
+
     def means(own: HostArray) -> tuple[float, float]:
         weights = sample.weights[own]
         silhouette, well_placed = np.average([widths[own], widths[own] >= 0], 1, weights).tolist()
@@ -90,10 +107,6 @@ def _from_widths(widths: HostArray, sample: Sample, clusters: list[int]) -> Over
     for cluster in clusters:
         if np.count_nonzero(own := sample.labels == cluster) > 1:
             silhouette, well_placed = means(own)
-            lines.append((cluster, silhouette, well_placed, _verdict(silhouette)[0]))
+            lines.append((cluster, silhouette, well_placed, verdict(silhouette)[0]))
     silhouette, well_placed = means(scored := sample.labels >= 0)
-    return Overlap(silhouette, *_verdict(silhouette), well_placed, lines, int(scored.sum()))
-
-
-def _verdict(silhouette: float) -> tuple[str, str]:
-    return next((word, text) for least, word, text in _VERDICTS if silhouette >= least)
+    return Overlap(silhouette, *verdict(silhouette), well_placed, lines, int(scored.sum()))

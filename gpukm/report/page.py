@@ -11,7 +11,7 @@ import numpy as np
 import gpukm
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.io.archive import replacing
-from gpukm.models.profiling.printing import percent, printable
+from gpukm.models.profiling.printing import percent, printable, shortened
 from gpukm.neighbors.space import compared_rows
 from gpukm.report import words
 from gpukm.report.charts import charts
@@ -95,6 +95,7 @@ def _contents(findings: Findings) -> dict[str, Any]:
         "any_shape": findings.model._own_centers is None,
         "settings": list(settings(findings)),
         "width": WIDTH,
+        "axes": _axes(findings),
         **_of_sample(findings, shown),
     }
 
@@ -107,6 +108,13 @@ def _telling_columns(findings: Findings) -> list[str]:
     return [name for name in words.without_echoes(findings.fitted, best) if best[name] >= _TELLING][
         :3
     ]
+
+
+def _axes(findings: Findings) -> tuple[str, ...]:
+    """The names of the picture's two, if they are columns of the table."""
+    if len(findings.features) != 2 or findings.model.metric == "cosine":
+        return ()
+    return tuple(f"“{shortened(name, words.LONGEST_NAME)}”" for name in findings.features)
 
 
 def _of_sample(findings: Findings, shown: list[int]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The sample's rows as dots: on a map, or in the plane that best shows the clusters."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gpukm.report.marks import colour_numbers, middle_of
 
 WIDTH = 720  # of a picture, in its own units
 _MARGIN, _MARK_DISTANCE = 22, 19
+_NUDGES = np.array([(0, 0), (0, -10), (0, 10), (-10, 0), (10, 0)])  # for a number that has no room
 _MOST_MARKS = 100
 _MOST_SPANNING = 64  # rows, or clusters' means, that choose the plane
 _OUTLYING = 0.005  # so many of the rows may lie beyond each edge of the plane's picture
@@ -46,6 +48,7 @@ class Picture(NamedTuple):
     marks: list[tuple[int, float, float]]  # a cluster, and where its number stands
     colours: HostArray  # each cluster's
     n_dots: int
+    n_outside: int  # of the sample's rows, which have none
 
 
 def picture(
@@ -63,9 +66,11 @@ def picture(
     marks: list[tuple[int, float, float]] = []
     for cluster in largest.tolist():
         at = middle_of(placed[labels == cluster]) if centers is None else frame(centers[cluster])
-        x, y = anchors[cluster] = at.clip(12, (WIDTH - 12, frame.height - 12))
-        if all(np.hypot(x - other[1], y - other[2]) >= _MARK_DISTANCE for other in marks):
-            marks.append((cluster, x, y))
+        anchors[cluster] = at
+        for x, y in (at + _NUDGES).clip(12, (WIDTH - 12, frame.height - 12)).tolist():
+            if all(math.hypot(x - other[1], y - other[2]) >= _MARK_DISTANCE for other in marks):
+                marks.append((cluster, x, y))
+                break
     colours = colour_numbers(anchors, largest[: len(largest) * (len(sizes) > n_colours)], n_colours)
     inside, own = frame.holds(placed), np.append(colours, -1)[labels]
     # The commonest colour lies lowest, but above the noise, so that small clusters show.
@@ -76,9 +81,8 @@ def picture(
         for colour in numbers[order].tolist()
     ]
     count = int(inside.sum())
-    return Picture(
-        frame.height, dots, 6 if count < 600 else 4 if count < 3000 else 3, marks, colours, count
-    )
+    size = 6 if count < 600 else 4 if count < 4000 else 3
+    return Picture(frame.height, dots, size, marks, colours, count, len(inside) - count)
 
 
 def _dots(points: HostArray) -> str:

@@ -63,10 +63,10 @@ def listed(names: Sequence[str], most: int) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def place_name(latitude: float, longitude: float) -> str:
+def _place_name(latitude: float, longitude: float, digits: int) -> str:
     longitude = (longitude + 180) % 360 - 180
     north_south, east_west = "NS"[int(latitude < 0)], "EW"[int(longitude < 0)]
-    return f"{abs(latitude):.2f}°{north_south} {abs(longitude):.2f}°{east_west}"
+    return f"{abs(latitude):.{digits}f}°{north_south} {abs(longitude):.{digits}f}°{east_west}"
 
 
 def remarks(findings: Findings, cluster: int) -> list[Remark]:
@@ -79,9 +79,11 @@ def remarks(findings: Findings, cluster: int) -> list[Remark]:
         traits = sorted(traits, key=lambda trait: trait.column not in leading)[:_MOST_NUMBERS]
         categories = profile._category_traits(cluster)[:_MOST_CATEGORIES]
         echoes = [trait for trait in traits if trait.column not in leading]
-        for trait in sorted(traits + categories, key=lambda t: (t in echoes, -abs(t.deviation))):
+        for trait in sorted(traits + categories, key=lambda trait: -abs(trait.deviation)):
             remark = _remark(summary, cluster, trait)
-            remark = remark._replace(gist="") if trait in echoes else remark
+            is_weak = trait.category is not None and trait.share <= 0.5
+            if trait in echoes or (is_weak and summary is findings.described and found):
+                remark = remark._replace(gist="")
             found.append(remark._replace(is_described=summary is findings.described))
     return found
 
@@ -102,6 +104,7 @@ def without_echoes(summary: Summary, strengths: dict[str, float]) -> list[str]:
         group = {name} | (echoes.get(name, set()) & left.keys())
         close = (each for each in group if left[each] >= _NEARLY * strength)
         kept.append(min(close, key=lambda each: places.get(each, 0)))
+        group |= echoes.get(kept[-1], set())
         left = {each: value for each, value in left.items() if each not in group}
     return kept
 
@@ -150,9 +153,17 @@ def _on_place(findings: Findings, cluster: int) -> list[Remark]:
     both = np.vstack([places[cluster], findings.in_degrees(sample.rows[own])])
     vectors = sphere.unit_vectors(both, "haversine-km")
     kilometres = sphere.to_arcs(np.square(vectors[1:] - vectors[0]).sum(axis=1), "haversine-km")
-    half, most = map(_length, quantiles(kilometres, sample.weights[own], [0.5, 0.9]))
-    text = f"half of its rows are within {half} of the centre, and nine in ten within {most}"
-    return [Remark("Reach", text, f"around {place_name(*places[cluster])}", 0)]
+    half, most = quantiles(kilometres, sample.weights[own], [0.5, 0.9])
+    text = (
+        f"half of its rows are within {_length(half)} of the centre, "
+        f"and nine in ten within {_length(most)}"
+    )
+    latitude, longitude = places[cluster]
+    return [
+        Remark(
+            "Reach", text, f"around {_place_name(latitude, longitude, 2 if most > 10 else 4)}", 0
+        )
+    ]
 
 
 def _length(kilometres: float) -> str:

@@ -119,6 +119,11 @@ WORLD = np.random.default_rng(0).uniform((-90, -180), (90, 180), (60, 2))
         (WORLD, {"k": 4, "metric": "haversine-km"}, "30°N"),
         (np.radians(WORLD), {"method": "hdbscan", "metric": "haversine"}, "30°N"),
         (WORLD * (0.01, 1) + (89, 0), {"k": 1, "metric": "haversine-km"}, "Around 89."),
+        (
+            np.vstack([WORLD / 50] * 3 + [WORLD[:1]]),
+            {"k": 2, "metric": "haversine-km", "init": WORLD[:2] / 50, "max_iter": 1},
+            "Too far away to be shown: 1 row",
+        ),
         (np.zeros((9, 2)), {"k": 1, "metric": "haversine-km"}, "within 0 m"),
     ],
 )
