@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = (
     "methods kmeans density hierarchy graphs mixtures neighbors scores "
-    "categories cli formats large-data migrating"
+    "categories report cli formats large-data migrating"
 )
 
 

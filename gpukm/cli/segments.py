@@ -1,6 +1,7 @@
 """`--output`, `--describe` and `--report`, which need the user's whole table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,11 @@ import click
 from gpukm.backends.protocol import HostArray
 from gpukm.cli import invocation, options, output
 from gpukm.io import WRITERS, FilesOnCluster
+from gpukm.metrics import OF_PAIRS
 from gpukm.models.model import Model
+from gpukm.models.profiling.printing import listed
 from gpukm.report.findings import Findings
 from gpukm.report.segments import Segments
-from gpukm.report.words import listed
 from gpukm.report.writing import PAGES
 from gpukm.sources.shards import Shards
 
@@ -83,7 +85,14 @@ class Outputs:
         self, model: Model, labels: HostArray, flags: Mapping[str, Any], are_new: bool = False
     ) -> Findings:
         running = {name: flags[name] for name in ("backend", "memory_limit")}
-        weights = flags.get("sample_weight")
+        self._model, weights = model, flags.get("sample_weight")
+        is_unnamed = model.columns is None and not are_new and model.metric not in OF_PAIRS
+        if is_unnamed and self._described and self._cells:
+            # Or "column 2" would be the second that was fitted, beside the file's "column_2".
+            names, first = self._cells.names, self._files[0]
+            fitted = first.options.chosen(names, len(names), str(first.path))
+            if len(fitted) == model._n_columns:  # reading also leaves out a blank column
+                model = replace(model, columns=tuple(names[place] for place in fitted))
         return Findings(
             model, self._X, labels, weights, running, self._cells, self._columns, are_new
         )
@@ -100,7 +109,7 @@ class Outputs:
 
         names = [Path(pattern).name for pattern in self._patterns]
         notes = list(map(invocation.without_home, findings.profile.notes))
-        command, warnings = self._invocation.command(findings.model), self._invocation.warnings
+        command, warnings = self._invocation.command(self._model), self._invocation.warnings
         origin = page.Origin(
             listed(names, _MOST_NAMED), command, notes, list(dict.fromkeys(warnings))
         )

@@ -32,10 +32,15 @@ def _sizes(model: Model, *, figure: Any) -> None:
     axes.set(xlabel="cluster", ylabel="rows", title=f"{model._n_clusters:,} clusters")
 
 
+def _has_cells(found: Profile) -> bool:
+    has_columns = found.separations or (found.described and found.described.separations)
+    return bool(len(found.sizes) and has_columns)
+
+
 def overview(model: Model, X: Any, described: Profile | None) -> Any:
     drawn = panels(model, X)
     # A third panel, such as the centres as images, says more than the profile would.
-    with_profile = described is not None and len(described.sizes) > 0 and len(drawn) < 3
+    with_profile = described is not None and _has_cells(described) and len(drawn) < 3
     upper = figure = figure_for(None, 5.5 * len(drawn), 9.2 if with_profile else 4.6)
     if described is not None and with_profile:
         upper, lower = figure.subfigures(2, 1)

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from gpukm.backends.protocol import HostArray
 from gpukm.models.profile import Profile
 from gpukm.models.profiling.described import Summary
-from gpukm.models.profiling.printing import shortened
+from gpukm.models.profiling.printing import LONGEST_NAME, shortened
 from gpukm.report import words
 
 _MOST_CHARTS = 10  # of the fitted columns, and again of the described ones
@@ -59,7 +59,7 @@ def charts(summary: Summary | None, clusters: list[int], every: bool) -> list[Ch
         if (separation := profile.separations[name]) < _LEAST_SEPARATION and not every:
             break
         verdict = next(text for least, text in _VERDICTS if separation >= least)
-        chart = Chart(shortened(name, words.LONGEST_NAME), verdict, [], [], [])
+        chart = Chart(shortened(name, LONGEST_NAME), verdict, [], [], [])
         if name in profile.categories:
             found.append(_with_shares(chart, profile, name, clusters))
         elif not math.isnan(summary.means[place := profile.columns.index(name)]):
@@ -77,7 +77,7 @@ def _with_shares(chart: Chart, profile: Profile, name: str, clusters: list[int])
         table = np.column_stack([table[:, kept], np.delete(table, kept, axis=1).sum(axis=1)])
         names = (*(names[place] for place in kept), f"{len(names) - len(kept):,} others")
     return chart._replace(
-        categories=[shortened(category, words.LONGEST_NAME) for category in names],
+        categories=[shortened(category, LONGEST_NAME) for category in names],
         lines=list(map(Shares, [*clusters, None], table.tolist())),
     )
 

@@ -1,6 +1,7 @@
 """What the page and the summary sheet say, gathered from a few passes and a bounded sample."""
 
 import operator
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from gpukm.models.profile import Profile
 from gpukm.models.profiling import described, fitted
 from gpukm.models.profiling.described import NumberColumns, Summary
 from gpukm.models.profiling.membership import Membership, Sample
+from gpukm.report.memory import release_unused
 
 if TYPE_CHECKING:
     from gpukm.io.cells import Cells
@@ -50,6 +52,9 @@ class Findings:
         """The model's own, with its notes; for new rows, only the clusters' sizes."""
         if self.are_new:
             found = fitted.without_columns(self.members)
+        elif categorical := self.model._categorical:  # so that they are counted only once
+            found = fitted.of_features(self.model, self.X, self.weights, **self.running)
+            found = fitted.with_categories(found, categorical, self._group_means, self.members)
         else:
             found = fitted.profile_of(self.model, self.X, self.weights, **self.running)
         return (
@@ -77,7 +82,8 @@ class Findings:
             return []
         lists = (name.rpartition("[")[0] for name in self.features)  # of which "x[0]" is a value
         used = {*self.fitted_columns, *lists, *(self.describe.names if self.describe else ())}
-        return [name for name in self.table.names if name not in used]
+        counts = Counter(self.table.names)  # a repeated name does not say which column it is
+        return [name for name, count in counts.items() if count == 1 and name not in used]
 
     @cached_property
     def gaps(self) -> dict[str, int]:
@@ -88,6 +94,7 @@ class Findings:
         as_given = replace(
             learned.without_scale(), missing="error", fills=None, longitude_first=False
         )
+        release_unused()
         with replace(model, _preprocessing=as_given)._session(self.X, **self.running) as session:
             counts = Dataset.load(session, _ONE_PASS).reduce_blocks(_gaps, operator.add)
         for column in reversed(model._categorical):
@@ -100,7 +107,10 @@ class Findings:
 
     @cached_property
     def described(self) -> Summary | None:
-        return None if self.describe is None else described.summary_of(self.describe, self.members)
+        if self.describe is None:
+            return None
+        release_unused()
+        return described.summary_of(self.describe, self.members)
 
     @cached_property
     def fitted(self) -> Summary | None:
@@ -133,6 +143,7 @@ class Findings:
         """Its rows are scaled as in the fit, and places have their latitude first."""
         if self.model.metric in OF_PAIRS or not self.members.masses.any():
             return None
+        release_unused()
         with self.model._session(self.X, **self.running) as session:
             (n, d), stored = session.source.shape, session.source.stored
             sample = self.members.sample(d if stored is None else stored // n + 1)
@@ -161,6 +172,7 @@ class Findings:
 
     @cached_property
     def _group_means(self) -> HostArray:
+        release_unused()
         labels, weights = self.members.labels, self.members.weights
         return self.model._group_means(self.X, labels, weights, **self.running).astype(np.float64)
 

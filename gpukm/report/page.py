@@ -11,7 +11,7 @@ import numpy as np
 import gpukm
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.io.archive import replacing
-from gpukm.models.profiling.printing import percent, printable, shortened
+from gpukm.models.profiling.printing import LONGEST_NAME, listed, percent, printable, shortened
 from gpukm.neighbors.space import compared_rows
 from gpukm.report import words
 from gpukm.report.charts import charts
@@ -84,7 +84,7 @@ def _contents(findings: Findings) -> dict[str, Any]:
         "members": members,
         "k": int(np.count_nonzero(members.sizes)),
         "n_columns": len(findings.fitted_columns),
-        "telling": words.listed(_telling_columns(findings), 3),
+        "telling": listed(_telling_columns(findings), 3),
         "segments": segments,
         "fitted_charts": charts(findings.fitted, shown, every=False),
         "described_charts": charts(findings.described, shown, every=True),
@@ -114,7 +114,7 @@ def _axes(findings: Findings) -> tuple[str, ...]:
     """The names of the picture's two, if they are columns of the table."""
     if len(findings.features) != 2 or findings.model.metric == "cosine":
         return ()
-    return tuple(f"“{shortened(name, words.LONGEST_NAME)}”" for name in findings.features)
+    return tuple(f"“{shortened(name, LONGEST_NAME)}”" for name in findings.features)
 
 
 def _of_sample(findings: Findings, shown: list[int]) -> dict[str, Any]:

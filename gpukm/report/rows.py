@@ -13,12 +13,13 @@ from gpukm.models.profiling.described import NumberColumns
 from gpukm.models.profiling.membership import Sample
 from gpukm.models.profiling.printing import shortened
 from gpukm.report.findings import Findings
+from gpukm.report.memory import release_unused
 
 _ROWS = 3  # of each segment
 _MOST_COLUMNS, _MOST_UNUSED, _MOST_DESCRIBED = 10, 2, 3
 _LINE_CHARACTERS = 100  # that a printed page holds
 _LONGEST_CELL = 32
-_LONG_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]{5,}")
+_LONG_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]{5,}(e[+-][0-9]{2})?")
 
 
 class TypicalRows(NamedTuple):
@@ -84,14 +85,19 @@ def _columns(findings: Findings, sample: Sample, rows: HostArray) -> Iterator[_C
             continue
         own = table.names
         if places := [own.index(name) for name in wanted if name in own and name not in found]:
-            first, cells = len(names) * bool(found), table.at(places).rows(sample.positions[rows])
-            for place, column in zip(places, zip(*cells, strict=True), strict=True):
-                found[own[place]] = _Column(first + place, own[place], list(map(_shown, column)))
+            release_unused()
+            first, picked = len(names) * bool(found), table.at(places).rows(sample.positions[rows])
+            for place, texts in zip(places, zip(*picked, strict=True), strict=True):
+                found[own[place]] = _Column(first + place, own[place], list(map(_shown, texts)))
     given = fitted.in_given_units(findings.model, sample.rows[rows])
-    features = findings.features
+    features, categorical = findings.features, {c.name: c for c in findings.model._categorical}
     for name in wanted:
         if name in found:
             yield found[name]
+        elif column := categorical.get(name):
+            codes = given[:, column.features].argmax(axis=1).tolist()
+            cells = [_shown(column.categories[code]) for code in codes]
+            yield _Column(column.start - len(features), name, cells)
         elif name in features:
             values = given[:, [place := features.index(name)]]
             values = np.ravel(values.toarray() if issparse(values) else values).tolist()

@@ -1,7 +1,5 @@
 """The user's own table, with each row's cluster and what else the model says of it."""
 
-import ctypes
-import platform
 import warnings
 from collections.abc import Iterator, Sequence
 from importlib import import_module
@@ -16,6 +14,7 @@ from gpukm.io import WRITERS
 from gpukm.io.archive import replacing
 from gpukm.models.model import Model
 from gpukm.report.findings import Findings
+from gpukm.report.memory import release_unused
 from gpukm.sources.coded import coded_piece
 from gpukm.sources.source import Source
 
@@ -55,16 +54,12 @@ class Segments:
         self._write(findings, iter([columns]))
 
     def _write(self, findings: Findings, blocks: Iterator[Columns]) -> None:
-        import pyarrow
-
         dropped = findings.members.dropped
         if self._path.suffix.lower() == ".xlsx":
             from gpukm.report.sheet import summary_sheet
 
             self._output.summary = summary_sheet(findings)
-        # glibc keeps the memory that the fit has freed, and Arrow's allocator cannot reuse it.
-        if platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)
+        release_unused()
         first = next(blocks)
         arrays = (list(map(np.asarray, block.values())) for block in chain([first], blocks))
         self._output.add(self._free_names(list(first)), arrays, dropped)
@@ -72,7 +67,7 @@ class Segments:
             self._format.write(file, self._output, self._path.suffix.lower())
             for source in self._sources:
                 source.check_unchanged()
-        pyarrow.default_memory_pool().release_unused()  # for the profile, which comes next
+        release_unused()  # for the profile, which comes next
 
     def _free_names(self, wanted: list[str]) -> list[str]:
         taken, names = {name.strip().lower() for name in self._output.names}, wanted

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from gpukm.metrics import OF_PAIRS
+from gpukm.models.profiling.printing import listed
 from gpukm.report.findings import Findings
-from gpukm.report.words import counted, listed
+from gpukm.report.words import counted
 
 _MOST_LISTED = 30
 _METHOD_NAMES = {

@@ -12,10 +12,9 @@ from gpukm.backends.protocol import HostArray
 from gpukm.data import sphere
 from gpukm.models.profile import Trait
 from gpukm.models.profiling.described import Summary
-from gpukm.models.profiling.printing import percent, shortened
+from gpukm.models.profiling.printing import LONGEST_NAME, percent, shortened
 from gpukm.report.findings import Findings
 
-LONGEST_NAME = 60  # characters, of a column or a category
 _MOST_NUMBERS, _MOST_CATEGORIES = 4, 2  # a segment's traits of each kind, fitted or described
 _CANDIDATES = 12  # of the columns of numbers, from which those are chosen
 _ECHO = 0.85  # the correlation from which two columns say nearly the same
@@ -55,12 +54,6 @@ def in_column(summary: Summary, place: int, value: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def listed(names: Sequence[str], most: int) -> str:
-    items = [shortened(name, LONGEST_NAME) for name in names[:most]]
-    items += [f"{len(names) - most:,} more"] * (len(names) > most)
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def _place_name(latitude: float, longitude: float, digits: int) -> str:

@@ -125,6 +125,15 @@ def test_scale_and_missing_give_the_one_machine_bits(client, options):
 
 
 @pytest.mark.slow
+def test_a_report_is_the_one_machine_one(client, tmp_path):
+    rows = with_gaps(X, share=0.01)
+    for name, each in ("one", rows), ("many", chunked(rows)):
+        model = gpukm.fit(each, 4, missing="drop", **OPTIONS)
+        gpukm.write_report(model, each, tmp_path / f"{name}.html", describe=each)
+    assert (tmp_path / "one.html").read_bytes() == (tmp_path / "many.html").read_bytes()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["lloyd", "balanced"])
 def test_places_give_the_one_machine_bits(client, method):
     rows = with_gaps(X[:1500, :2], share=0.01)

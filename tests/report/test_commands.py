@@ -51,6 +51,13 @@ def test_the_reports_command_repeats_the_fit(run, more):
     assert command_of("r.html") == command
 
 
+def test_columns_without_names_keep_their_places_in_the_file(run):
+    np.save("x.npy", [[1.0, 2, 3]] * 3)
+    (found,) = json.loads(run("fit x.npy -k 1 --describe 2 --json").stdout)["profile"]
+    assert found["center"] == {"column_1": 1, "column_3": 3}
+    assert found["described"]["center"] == {"column_2": 2}
+
+
 def test_the_report_tells_what_reading_skipped_and_hides_the_home_folder(
     run, tmp_path, monkeypatch
 ):

@@ -36,7 +36,7 @@ def profile_of(model: "Model", X: Any, sample_weight: Any, **running: Any) -> Pr
     """
     if model.metric in OF_PAIRS:
         return _of_sizes(model, X, **running)
-    found = _of_features(model, X, sample_weight, **running)
+    found = of_features(model, X, sample_weight, **running)
     if not model._categorical:
         return found
     members = model._membership(X, sample_weight, **running)
@@ -65,7 +65,8 @@ def without_columns(members: Membership) -> Profile:
     )
 
 
-def _of_features(model: "Model", X: Any, sample_weight: Any, **running: Any) -> Profile:
+def of_features(model: "Model", X: Any, sample_weight: Any, **running: Any) -> Profile:
+    """Each of a categorical column's features is still a column of its own here."""
     centers, sizes = model._centers_or_means(X, sample_weight, **running), model.sizes
     labels = None if model.labels is None else on_host(model.labels, "labels")
     assert sizes is not None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpukm.backends.protocol import Backend, HostArray, Rows
+from gpukm.models.profiling.printing import listed
 from gpukm.neighbors.core import core_distances
 from gpukm.neighbors.space import Space
 from gpukm.sources.source import Source
@@ -59,8 +60,9 @@ def on_ids(columns: Sequence[str], rows: HostArray, positions: HostArray, n: int
         return None
     subject, it = ("looks like an id", "it") if len(ids) == 1 else ("look like ids", "them")
     return (
-        f"{_listed(ids)} {subject}, with another whole number in each row, and rows with close ids "
-        f"need not be alike. Leave {it} out with --exclude (in Python, exclude=[...])."
+        f"{listed(ids, _MOST_LISTED)} {subject}, with another whole number in each row, and "
+        f"rows with close ids need not be alike. Leave {it} out with --exclude (in Python, "
+        "exclude=[...])."
     )
 
 
@@ -85,8 +87,9 @@ def on_lone_rows(
         model.method, "use --method balanced with --size-min, which keeps every cluster that large"
     )
     if len(lone) > 1:
+        numbers = listed(list(map(str, lone)), _MOST_LISTED)
         return (
-            f"clusters {_listed(list(map(str, lone)))} have only one row each, and those are "
+            f"clusters {numbers} have only one row each, and those are "
             f"probably outliers. Correct them or leave them out, or {advice}."
         )
     rows = [] if labels is None else np.flatnonzero(labels[:_MOST_LOCATED] == lone[0]).tolist()
@@ -112,9 +115,3 @@ def on_all_noise(model: "Model", backend: Backend, rows: Rows | None, n: int) ->
         if (wider := float(f"{np.quantile(cores, 0.75):.2g}")) > eps:
             return f"{text} Try --eps {wider:g}, or --method hdbscan, which needs no eps."
     return f"{text} Raise --eps, lower --min-samples, or use --method hdbscan, which needs no eps."
-
-
-def _listed(items: list[str]) -> str:
-    if len(items) > _MOST_LISTED:
-        items = [*items[:_MOST_LISTED], f"{len(items) - _MOST_LISTED:,} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

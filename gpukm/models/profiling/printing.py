@@ -1,5 +1,6 @@
 """A profile as tables, for a terminal or a notebook."""
 
+from collections.abc import Sequence
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -7,7 +8,8 @@ if TYPE_CHECKING:
     from gpukm.models.profile import Profile, Trait
 
 _SHOWN_CLUSTERS, _SHOWN_COLUMNS, _SHOWN_TRAITS = 30, 8, 3
-_LONGEST_CATEGORY = 30  # characters
+_LONGEST_CATEGORY = 30  # characters, in a table
+LONGEST_NAME = 60  # characters, of a column or a category in a sentence
 
 
 class _Table(NamedTuple):
@@ -58,6 +60,12 @@ def commonest_category(profile: "Profile", cluster: int | None, column: str) -> 
     if (best := each._commonest(cluster)) is None:
         return ""
     return f"{percent(each._of(cluster)[best])} {shortened(each.names[best], _LONGEST_CATEGORY)}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    items = [shortened(name, LONGEST_NAME) for name in names[:most]]
+    items += [f"{len(names) - most:,} more"] * (len(names) > most)
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 def shortened(text: str, longest: int) -> str:
