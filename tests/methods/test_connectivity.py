@@ -113,7 +113,7 @@ def test_places_and_rows_of_zeros(metric):
 
 
 def test_components_are_joined_with_a_warning_and_ties_go_as_in_scikit_learn():
-    """Rows 1 and 3 are as near as rows 0 and 4. The link decides what joins row 3 at the end."""
+    """Rows 1 and 3 are as near as rows 0 and 4, and only one of those pairs gets the link."""
     rows, graph = np.array([[0, 0], [0, 10], [50, 0], [3, 10], [3, 0], [90, 0]]), np.zeros((6, 6))
     graph[0, 1] = graph[2, 3] = graph[2, 4] = graph[4, 5] = 1
     with pytest.warns(UserWarning, match="2 connected components") as caught:
