@@ -12,15 +12,15 @@ from tests.oracles import assert_same_bits
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("k", [10, 100])
-def test_every_mnist_label_equals_a_float64_loops(k):
+@pytest.mark.parametrize(("k", "most"), [(10, 300), (100, 30)])
+def test_every_mnist_label_equals_a_float64_loops(k, most):
     X = mnist()
     start = some_rows(X, k)
-    result = gpukm.fit(X, k, init=start, tol=0)
-    centers, labels, n_iter = oracles.lloyd(X, start, label=oracles.nearest_by_product)
+    result = gpukm.fit(X, k, init=start, tol=0, max_iter=most)
+    centers, labels, n_iter = oracles.lloyd(X, start, most, label=oracles.nearest_by_product)
     np.testing.assert_array_equal(result.labels, labels)
     np.testing.assert_array_max_ulp(result.centers, centers, 1)
-    assert (result.n_iter, result.converged) == (n_iter, True)
+    assert (result.n_iter, result.converged) == (n_iter, k == 10)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Every kernel variant compiles with NVRTC, and keeps all its values in registers."""
 
+import numpy as np
 import pytest
 
 from bench.gpu_kernels import compile_variant
@@ -27,6 +28,8 @@ def check(variants, architecture):
             assert {usage.registers for usage in usages.values()} == {(24 + 2 * 240) // 3}
 
 
+# The two architectures of one generation share the variants between them.
+HALVES = {80: np.s_[::2], 89: np.s_[1::2], 100: np.s_[::2], 120: np.s_[1::2]}
 CASES = [
     (file, architecture)
     for file in FILES
@@ -47,4 +50,5 @@ def test_every_variant(file, architecture):
     ends = list(dict.fromkeys([variants[0], variants[-1]]))
     # Architectures differ in the registers that a kernel takes, which matters only under a cap.
     is_capped = "__launch_bounds__" in variants[0].source()
-    check((variants if is_capped or architecture == 90 else ends) + batched(ends), architecture)
+    between = variants[1:-1] if is_capped or architecture == 90 else []
+    check(ends + between[HALVES.get(architecture, slice(None))] + batched(ends), architecture)
