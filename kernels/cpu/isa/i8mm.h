@@ -4,12 +4,14 @@
 #include "isa/neon.h"
 #include "isa/neon_product.h"
 
-// Assembly needs no compiler flag, so no other code can come to use these instructions. Only the
-// assembler is told of them. Older clangs have no name for the extension alone.
+// No compiler flag allows these instructions, so no other code can come to use them. GNU's
+// assembler is told of them by a directive, and clang's by an attribute of the enclosing function.
 #ifdef __clang__
-#define GPUKM_ALLOW_I8MM ".arch armv8.6-a\n"
+#define GPUKM_I8MM_DIRECTIVE ""
+#define GPUKM_I8MM_FUNCTION __attribute__((target("i8mm"), noinline))
 #else
-#define GPUKM_ALLOW_I8MM ".arch_extension i8mm\n"
+#define GPUKM_I8MM_DIRECTIVE ".arch_extension i8mm\n"
+#define GPUKM_I8MM_FUNCTION GPUKM_INLINE
 #endif
 
 namespace gpukm::neon {
@@ -50,13 +52,18 @@ struct MatrixStep {
 
     // `volatile` keeps it behind the test of the path.
     static GPUKM_INLINE int32x4_t smmla(int32x4_t sums, int8x16_t rows, int8x16_t lanes) {
-        asm volatile(GPUKM_ALLOW_I8MM "smmla %0.4s, %1.16b, %2.16b"
+        asm volatile(GPUKM_I8MM_DIRECTIVE "smmla %0.4s, %1.16b, %2.16b"
                      : "+w"(sums)
                      : "w"(rows), "w"(lanes));
         return sums;
     }
 };
 
-using OptionalProduct = NeonProduct<MatrixStep>;
+struct OptionalProduct : NeonProduct<MatrixStep> {
+    static GPUKM_I8MM_FUNCTION void multiply(const i8* const* rows, size_t count, const Code* panel,
+                                             size_t width, size_t bytes, TileOf<i32>& out) {
+        NeonProduct::multiply(rows, count, panel, width, bytes, out);
+    }
+};
 
 }  // namespace gpukm::neon
