@@ -139,8 +139,18 @@ def as_text(column: Any) -> Any:
         column = pc.if_else(pc.is_nan(column), None, column)
     elif types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind):
         column = pa.array(map(_spelled, column.to_pylist()), pa.string())
+    elif types.is_timestamp(kind) and kind.tz:
+        column = _zoned_text(column)
     column = column.cast(pa.string())
     return column.fill_null("") if column.null_count else column
+
+
+def _zoned_text(times: Any) -> Any:
+    try:
+        return times.cast(pa.string())
+    except pa.ArrowException:  # on Windows, Arrow may have no table of time zones, not even UTC
+        in_utc = times.cast(pa.timestamp(times.type.unit)).cast(pa.string())
+        return pc.binary_join_element_wise(in_utc, "Z", "")
 
 
 def _spelled(value: Any) -> Any:

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from threadpoolctl import OpenBLASController, ThreadpoolController, register
+from threadpoolctl import ThreadpoolController
 
 from gpukm.backends import host
 from gpukm.backends.numpy.accelerate import default_threads
@@ -22,14 +22,15 @@ T = TypeVar("T")
 CACHE_BYTES = 1 << 20  # a task that makes several passes over its rows should stay in L2
 
 
-class _WindowsOpenBlas(OpenBLASController):  # type: ignore[misc]
-    """NumPy 2.6 gives its DLL a name that threadpoolctl 3.8 does not know."""
-
-    filename_prefixes = ("scipy_openblas",)
-
-
 if sys.platform == "win32":
-    register(_WindowsOpenBlas)
+    from threadpoolctl import OpenBLASController, register
+
+    class _NumpysOpenBlas(OpenBLASController):
+        """NumPy 2.6 gives its DLL a name that threadpoolctl 3.8 does not know."""
+
+        filename_prefixes = ("scipy_openblas",)
+
+    register(_NumpysOpenBlas)
 
 
 @cache
