@@ -28,7 +28,7 @@ def star(n):
 
 
 def cliques(*sizes):
-    return csr_array(block_diag([1 - np.eye(size) for size in sizes]).toarray())
+    return csr_array(block_diag([csr_array(1 - np.eye(size)) for size in sizes]).toarray())
 
 
 def modularity(graph, labels, resolution=1):

@@ -72,7 +72,7 @@ def picture(
                 marks.append((cluster, x, y))
                 break
     colours = colour_numbers(anchors, largest[: len(largest) * (len(sizes) > n_colours)], n_colours)
-    inside, own = frame.holds(placed), np.append(colours, -1)[labels]
+    inside, own = frame.holds(placed), np.append(colours, [-1])[labels]
     # The commonest colour lies lowest, but above the noise, so that small clusters show.
     numbers, counts = np.unique(own[inside], return_counts=True)
     order = np.lexsort((-counts, numbers >= 0))

@@ -159,7 +159,7 @@ class _Totals:
         present, starts = np.unique(clusters.ravel()[order], return_index=True)
         rows, to_device = order // clusters.shape[1], self._backend.to_device
         numbers = (
-            to_device(each, np.int32) for each in (present, np.append(starts, len(order)), rows)
+            to_device(each, np.int32) for each in (present, np.append(starts, [len(order)]), rows)
         )
         return Members._make([*numbers, to_device(weights[rows])])
 

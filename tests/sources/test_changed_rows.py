@@ -1,6 +1,7 @@
 """Rows that change during a fit end it with an error, whether they were loaded or streamed."""
 
 import os
+import sys
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,7 @@ def test_an_edit_does_not_reach_the_checkpoint(path, tmp_path, memory_limit):
 
 
 @LIMITS
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows shortens no file that is mapped")
 def test_a_memory_map_whose_file_is_cut_short(path, memory_limit):
     rows, options = np.load(path, mmap_mode="r"), OPTIONS | {"memory_limit": memory_limit}
     with pytest.raises(ValueError, match="X changed between passes"):
@@ -97,7 +99,7 @@ def other_columns(rows):
 
 def other_rows(rows):
     """The first row is empty, so the same values fit each into the row above."""
-    return csr_array((rows.data, rows.indices, np.append(rows.indptr[1:], rows.nnz)), rows.shape)
+    return csr_array((rows.data, rows.indices, np.append(rows.indptr[1:], [rows.nnz])), rows.shape)
 
 
 @pytest.mark.parametrize("change", [other_columns, other_rows, csr_array.toarray])

@@ -126,7 +126,7 @@ def select(gpu: Gpu, rows: Rows, indices: HostArray) -> Rows:
         return take(gpu, rows, indices)
     ends = np.cumsum(rows.offsets[indices + 1] - rows.offsets[indices])
     check_stored_count(stored := int(ends[-1]))
-    offsets = to_device(gpu, np.append(0, ends), np.int32)
+    offsets = to_device(gpu, np.append([0], ends), np.int32)
     values, columns = cupy.empty(stored, rows.dtype), cupy.empty(stored, np.int32)
     module_for(gpu, "common/take.cu", rows).run(
         "select_rows",

@@ -105,7 +105,7 @@ class _Network:
         targets, extra, arcs = self._moves[node]
         if self.quotas[node] == self._limits[1]:
             return targets, extra, arcs
-        return np.append(targets, self._sink), np.append(extra, 0), np.append(arcs, -1)
+        return np.append(targets, [self._sink]), np.append(extra, [0]), np.append(arcs, [-1])
 
     def augment(self, source: int) -> None:
         """Finds by Dijkstra's algorithm the nearest node that lacks a row, and moves one to it."""

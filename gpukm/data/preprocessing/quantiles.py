@@ -119,7 +119,7 @@ def _select(
             if place == len(used):
                 assert data.session is not None
                 raise data.session.source.changed()
-            below[search] += np.append(0, running)[place]
+            below[search] += np.append([0], running)[place]
             low[search] = found.least[interval, used[place]]
             high[search] = found.greatest[interval, used[place]]
     return np.where(low & _SIGN, low ^ _SIGN, ~low).view(np.float64), below

@@ -68,7 +68,7 @@ def _reference(space: Space) -> Measure:
 
 def _stored_distances(table: Any, ends: HostArray) -> HostArray:
     """The lesser of each link's two entries. SciPy's indexing would give 0 for a missing one."""
-    entries, keys = table.tocoo(), np.append(pair_keys(*ends.T), np.iinfo(np.int64).max)
+    entries, keys = table.tocoo(), np.append(pair_keys(*ends.T), [np.iinfo(np.int64).max])
     stored = pair_keys(*entries.coords)
     places, distances = keys.searchsorted(stored), np.full(len(ends), np.inf)
     is_link = keys[places] == stored

@@ -259,5 +259,5 @@ def _check_tree(edges: HostArray | None, weights: HostArray | None) -> None:
         raise ValueError("its edges are not a tree")
     if weights is None or weights.dtype != np.float64 or weights.shape != (n - 1,):
         raise ValueError("its weights are not one float64 for each edge")
-    if not (weights >= np.append(0, weights[:-1])).all():
+    if not (weights >= np.append([0], weights[:-1])).all():
         raise ValueError("its weights do not rise from 0")

@@ -85,7 +85,7 @@ class Selector:
         near = np.maximum(
             reach * np.maximum(exits, fringes[labels]), self.cluster_selection_epsilon
         )
-        return np.asarray(np.minimum(near, np.append(found.reaches, -1)[labels]))
+        return np.asarray(np.minimum(near, np.append(found.reaches, [-1])[labels]))
 
     @staticmethod
     def _leaves(tree: CondensedTree) -> HostArray:

@@ -41,11 +41,11 @@ def condensed_tree(
     exit_nodes = roots_of(np.where(is_large, nodes, above))[:n]
 
     is_split = is_large[children].all(axis=1) & (_density_at(weights) < np.inf)
-    firsts = np.append(root, children[is_split][::-1])  # each cluster's node at its birth
+    firsts = np.append([root], children[is_split][::-1])  # each cluster's node at its birth
     numbers, upward = np.zeros(root + 1, np.int32), np.where(is_large, above, nodes)
     numbers[firsts], upward[firsts] = np.arange(len(firsts)), firsts
     clusters = numbers[roots_of(upward)]
-    born = clusters[above[firsts]], np.append(np.inf, heights[above[firsts[1:]]]), sizes[firsts]
+    born = clusters[above[firsts]], np.append([np.inf], heights[above[firsts[1:]]]), sizes[firsts]
     rows = clusters[exit_nodes], heights[exit_nodes]
     return CondensedTree(*born, *_totals(*born, *rows), *rows)
 
