@@ -123,5 +123,5 @@ def _home(name):
 
 
 if __name__ == "__main__":
-    PATH.write_text(text())
+    PATH.write_text(text(), "utf-8")
     subprocess.run([sys.executable, "-m", "ruff", "format", "-q", PATH], check=True)

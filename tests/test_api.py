@@ -20,7 +20,9 @@ X = blobs(60, 3, 3)
 
 
 def test_the_stub_for_editors_is_current():
-    written, current = (ast.dump(ast.parse(text)) for text in (stub.PATH.read_text(), stub.text()))
+    written, current = (
+        ast.dump(ast.parse(text)) for text in (stub.PATH.read_text("utf-8"), stub.text())
+    )
     assert written == current, "run `python -m tests.stub`"
 
 
@@ -51,8 +53,10 @@ def test_warnings_point_at_the_callers_line():
 
 def test_the_version_is_the_same_everywhere():
     root, version = Path(__file__).parents[1], gpukm.__version__
-    assert tomllib.loads((root / "pyproject.toml").read_text())["project"]["version"] == version
-    assert (root / "CHANGELOG.md").read_text().split("\n## ")[1].startswith(f"{version}\n")
+    assert (
+        tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["version"] == version
+    )
+    assert (root / "CHANGELOG.md").read_text("utf-8").split("\n## ")[1].startswith(f"{version}\n")
     assert CliRunner().invoke(main, ["--version"]).output == f"gpukm, version {version}\n"
 
 

@@ -70,5 +70,7 @@ def test_every_method_on_all_of_mnist(tmp_path):
 
 
 def test_the_readmes_code(tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S))
+    code = "\n".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    )
     assert "1797" in output_of(sys.executable, "-c", code, folder=tmp_path)

@@ -21,8 +21,8 @@ from tests.test_examples import EXAMPLES, output_of
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("lowest versions")]
 
 ROOT = Path(__file__).parents[1]
-README = (ROOT / "README.md").read_text()
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+README = (ROOT / "README.md").read_text("utf-8")
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 REQUIREMENTS = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["plot"]
 
 

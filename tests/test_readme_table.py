@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def test_from_a_table_to_segments(tmp_path, monkeypatch):
-    readme = (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text("utf-8")
     command, *shown = re.search(r"```console\n\$ gpukm (.*?)\n```", readme, re.S)[1].splitlines()
     monkeypatch.chdir(tmp_path)
     Path("examples").mkdir()

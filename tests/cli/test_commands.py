@@ -1,4 +1,5 @@
 import csv
+import ctypes
 import json
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.data import blobs, shards_of
 from tests.every_method import CENTROID_METHODS
 
 X = blobs(200, 3, 3, dtype=np.float64)
+NOT_FOUND = ctypes.FormatError(2).rstrip(".") if sys.platform == "win32" else "No such file"
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 
 
@@ -138,7 +140,7 @@ def test_names_stay_text_in_a_spreadsheet(run):
     ("line", "status", "message"),
     [
         ("fit X.csv", 2, "--clusters"),
-        ("fit absent.csv -k 2", 1, "absent.csv: No such file"),
+        ("fit absent.csv -k 2", 1, f"absent.csv: {NOT_FOUND}"),
         ("fit X.csv -k 999", 1, "k = 999 is more than the 200 rows of X.csv"),
         ("fit X.csv -k 2 --keep 0.5", 1, "keep is an option of method 'sparsify'"),
         ("fit X.csv -k 2 --columns z", 1, "no column 'z'"),

@@ -3,6 +3,7 @@
 import io
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import sklearn.datasets
 
 A = np.array([[1.5, 20, 300], [2.5, 40, 100], [5, 0, 200]])
+Q = '"' if sys.platform == "win32" else "'"  # the shell's quote
 SPECTRA = "0.1,0.5,0.2\n0.3,0.1,0.4\n"
 
 
@@ -83,7 +85,7 @@ def test_one_message_names_every_column_that_is_not_numbers(run, suffix):
     dates = pd.to_datetime(["2024-01-31"] * 3)
     frame = pd.DataFrame({"full name": list("abc"), "x": A[:, 0], "day": dates, "ok": A[:, 1] > 0})
     getattr(frame, "to_" + suffix.replace("xlsx", "excel"))(f"t.{suffix}", index=False)
-    assert "--exclude 'full name,day'" in run(f"fit t.{suffix} -k 1", 1).stderr
+    assert f"--exclude {Q}full name,day{Q}" in run(f"fit t.{suffix} -k 1", 1).stderr
     assert mean_after(run, f"t.{suffix}", "--exclude") == pytest.approx([3, 2 / 3])
 
 
@@ -127,7 +129,7 @@ def test_a_workbook_with_two_tables(run):
         pd.DataFrame({"about": ["us"]}).to_excel(book, sheet_name="Cover", index=False)
         for name, rows in [("Old", 0 * A), ("This year", A)]:
             pd.DataFrame(rows, columns=list("abc")).to_excel(book, sheet_name=name, index=False)
-    assert "--sheet Old or --sheet 'This year'" in run("fit t.xlsx -k 1", 1).stderr
+    assert f"--sheet Old or --sheet {Q}This year{Q}" in run("fit t.xlsx -k 1", 1).stderr
     assert mean_after(run, "t.xlsx", "--sheet") == [3, 20, 200]
     assert "only 'Cover', 'Old'" in run("fit t.xlsx -k 1 --sheet New", 1).stderr
 
