@@ -26,12 +26,8 @@ _VARIABLES = {
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "ucrtbase=n,b;propsys,mscoree,mshtml,winedbg.exe,winebus.sys,wineusb.sys=",
     "LC_ALL": "C.UTF-8",  # of file names; the code page is 1252, as on most Western machines
-    # Under Wine, one of Zarr's requirements does not find its own DLL, and warns of that. And uv
-    # compiles no bytecode, so a package's syntax warnings would come at its first import.
-    "PYTEST_ADDOPTS": (
-        "-p no:zarr -W 'ignore:As the c extension' -W ignore::SyntaxWarning "
-        "-o cache_dir=build/wine/pytest"
-    ),
+    # uv compiles no bytecode, so a package's syntax warnings would come at its first import.
+    "PYTEST_ADDOPTS": "-W ignore::SyntaxWarning -o cache_dir=build/wine/pytest",
 }
 # Extensions written in Rust call this function, which Wine 8 has under its older name alone.
 _RANDOM_BYTES = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
@@ -67,7 +63,8 @@ def _install_python():
         output_of("micromamba", "create", "--yes", f"--prefix={PYTHON}", *platform, "python=3.12")
         (PYTHON / "random.def").write_text(_RANDOM_BYTES)
         output_of(MINGW, "-shared", PYTHON / "random.def", "-o", PYTHON / "bcryptprimitives.dll")
-        output_of("wine", "winecfg", "-v", "win10")
+        # This also makes Wine's registry, which stays incomplete without propsys.
+        output_of("wine", "winecfg", "-v", "win10", WINEDLLOVERRIDES="mscoree,mshtml=")
     packages = PYTHON / "Lib" / "site-packages"
     platform = "--python-platform=x86_64-pc-windows-msvc", "--python-version=3.12"
     wanted = "--requirements=pyproject.toml", "--extra=test"

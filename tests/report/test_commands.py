@@ -70,7 +70,7 @@ def test_the_report_tells_what_reading_skipped_and_hides_the_home_folder(
     assert "Rows read 121 Left out as totals 1 row" in page
     assert "In ~/my t.csv, line 1 is taken as a title" in page
     assert "gpukm fit ~/'my t.csv' -k 2" in page.replace('"', "'")  # as Windows quotes it
-    assert str(tmp_path) not in Path("r.html").read_text()
+    assert str(tmp_path) not in Path("r.html").read_text("utf-8")
 
 
 def test_a_described_column_is_what_all_its_rows_show_it_to_be(run, monkeypatch):

@@ -88,7 +88,7 @@ def test_a_map_keeps_places_across_the_date_line_together(method, report, tmp_pa
     assert re.findall(r"Around 17.00°S (\d+)", text) == ["170", "180", "170"]
     assert "nine in ten within 56 km" in text
     marks = re.findall(
-        r'mark c(\d)" transform="translate\(([\d.]+)', Path(tmp_path / "r.html").read_text()
+        r'mark c(\d)" transform="translate\(([\d.]+)', Path(tmp_path / "r.html").read_text("utf-8")
     )
     west, middle, east = (float(x) for _, x in sorted(marks))
     assert 0 < middle - west == pytest.approx(east - middle, abs=1)
