@@ -7,7 +7,7 @@ CUDA_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version:
 CUPY_EXTRA := $(or $(CUDA_EXTRA),nvrtc)
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 
-.PHONY: demo test test-slow lint bench gpu-check gpu-kit mutate
+.PHONY: demo test test-slow lint docs bench gpu-check gpu-kit mutate
 
 demo: $(VENV)/.has-demo
 	$(BIN)/gpukm demo
@@ -23,6 +23,12 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m docs.scripts.reference
+	rm -rf build/site
+	$(BIN)/sphinx-build -q --fail-on-warning --conf-dir docs . build/site
+	@echo "Open build/site/index.html"
 
 bench: $(VENV)/.has-bench
 	$(BIN)/python -m bench
@@ -40,6 +46,7 @@ EXTRAS_demo := $(CUDA_EXTRA)
 EXTRAS_test := test,$(CUPY_EXTRA)
 EXTRAS_test-slow := test,test-slow,$(CUPY_EXTRA)
 EXTRAS_lint := lint,test
+EXTRAS_docs := docs
 EXTRAS_bench := bench,$(CUPY_EXTRA)
 
 $(BIN)/python:

@@ -1,30 +1,26 @@
-"""The manual's links lead somewhere, and its code and commands run."""
+"""The manual's links lead somewhere, its code runs, and what is generated for it is current."""
 
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from matplotlib import pyplot
+from PIL import Image
 from sklearn.datasets import load_digits
 
 import gpukm
-from gpukm.cli import main
+from docs.scripts import reference, speed_chart
+from docs.scripts.pages import DOCS, LESSONS, examples
 from tests.data import shards_of
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ROOT = DOCS.parent
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 WITH_EXAMPLES = (
     "methods kmeans density hierarchy graphs mixtures neighbors scores "
     "categories report cli formats large-data migrating"
 )
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.S)
 
 
 def anchors(page):
@@ -40,26 +36,47 @@ def test_links(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
-def test_every_page_and_public_name_can_be_found():
-    readme, reference = PAGES[0].read_text("utf-8"), (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
-    names = [*gpukm.__all__, *gpukm.plot.__all__]
-    assert [name for name in names if not re.search(rf"[`.]{name}[`(]", reference)] == []
+def test_the_readmes_table_has_every_page():
+    table = (ROOT / "README.md").read_text("utf-8").partition("## Documentation")[2]
+    paths = [page.relative_to(ROOT).as_posix() for page in PAGES]
+    assert [path for path in paths if f"({path})" not in table] == ["README.md"]
+
+
+def test_the_reference_is_current_and_has_every_public_name():
+    text = reference.PATH.read_text("utf-8")
+    assert text == reference.text(), "run python -m docs.scripts.reference"
+    names = [*gpukm.__all__, *(f"plot.{name}" for name in gpukm.plot.__all__)]
+    assert [name for name in names if f"\n### {name}\n" not in text] == []
+
+
+def test_the_chart_shows_the_figures_of_the_tables():
+    with Image.open(speed_chart.PATH) as chart:
+        drawn = chart.info["Description"]
+    assert drawn == str(speed_chart.speeds()), "run python -m docs.scripts.speed_chart"
+
+
+def run_examples(page, variables):
+    shutil.copytree(ROOT / "examples", "examples")
+    assert examples(page)
+    for example in examples(page):
+        printed = example.run(variables)
+        assert example.shown in (None, printed), example.code
+    pyplot.close("all")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", LESSONS, ids=lambda page: page.name)
+def test_the_tutorial_and_each_guide_run_alone(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples(page, {})
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", WITH_EXAMPLES.split())
 def test_code_and_commands(name, tmp_path, monkeypatch):
-    page, X = ROOT / "docs" / f"{name}.md", load_digits().data
+    X = load_digits().data
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(ROOT / "examples", "examples")
     Path("shards").mkdir()
     shards_of(X.astype(np.float32), Path("shards"), 3)
     gpukm.fit(X, 2).save("model.gpukm")
-    lines = "".join(blocks(page, "sh")).splitlines()
-    assert lines or blocks(page, "python")
-    exec("\n".join(blocks(page, "python")), {"gpukm": gpukm, "X": X})
-    pyplot.close("all")
-    for line in lines:
-        result = CliRunner().invoke(main, shlex.split(line, True)[1:], catch_exceptions=False)
-        assert result.exit_code == 0, f"{line}\n{result.output}"
+    run_examples(DOCS / f"{name}.md", {"gpukm": gpukm, "X": X})
