@@ -49,6 +49,7 @@ TABLES = {
     "hdbscan": "density",
     "hdbscan_shares": "density",
     "density_large": "density",
+    "metrics": "density",
     "leiden": "communities",
     "leiden_default": "communities",
     "spectral": "communities",

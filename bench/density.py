@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import cluster
+from sklearn import cluster, neighbors
 from sklearn.metrics import adjusted_rand_score
 
 import gpukm
@@ -107,6 +107,35 @@ def hdbscan_shares() -> None:
         )
         work = f"{work}, {model.n_clusters} clusters"
         _row(work, fast, "`hdbscan`", slow, " against ".join(agreed))
+
+
+def metrics() -> None:
+    """DBSCAN and `knn` under the Chebyshev distance and correlation, beside scikit-learn."""
+    blobs = data.gaussian(60_000, 2, 50, apart=10).astype(np.float64)
+    letter, banking = data.named("LETTER"), data.float32("banking77.npz")[:2500]
+    head("Work", "gpukm, s", "Peer", "Peer, s", "Speed", "Rows that differ")
+    for work, X, metric, eps in [
+        ("60,000 × 2 blobs", blobs, "chebyshev", 0.1),
+        ("LETTER", letter, "chebyshev", 1),
+        ("2,500 of BANKING", banking, "chebyshev", 0.1),
+        ("10,000 of LETTER", letter[:10_000], "correlation", 0.02),
+        ("2,500 of BANKING", banking, "correlation", 0.15),
+    ]:
+        algorithm = "kd_tree" if metric == "chebyshev" and X.shape[1] <= 16 else "brute"
+        options = {"metric": metric, "algorithm": algorithm, "n_jobs": -1}
+        ours = partial(_fit, X, "dbscan", eps=eps, metric=metric)
+        peer = partial(cluster.DBSCAN(eps, **options).fit_predict, X)
+        model, labels, fast, slow = _race(ours, peer)
+        differing = str(np.count_nonzero(model.labels != labels))
+        _row(f"DBSCAN, {work}, {metric}, `eps={eps}`", fast, "scikit-learn", slow, differing)
+
+        def search(X: np.ndarray = X, options: dict[str, Any] = options) -> Any:
+            return neighbors.NearestNeighbors(n_neighbors=15, **options).fit(X).kneighbors()
+
+        ours = partial(gpukm.knn, X, 15, metric=metric, backend="numpy")
+        found, theirs, fast, slow = _race(ours, search)
+        differing = str(np.count_nonzero(np.abs(found[0] - theirs[0]).max(axis=1) > 1e-6))
+        _row(f"`knn`, {work}, {metric}", fast, "scikit-learn", slow, differing)
 
 
 def _all_neighbours(d: int) -> np.ndarray:

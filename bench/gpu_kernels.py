@@ -114,7 +114,7 @@ def tensor_variant(
 def simt_variant(
     rows: dict[str, Any], tile: int, reducer: Reducer = Reducer.LABEL, penalized: bool = False
 ) -> Variant:
-    """`rows` has Value, Real, SPARSE and MANHATTAN."""
+    """`rows` has Value, Real, SPARSE, MANHATTAN and CHEBYSHEV."""
     own = {"Score": rows["Real"], "TILE_CENTERS": tile, "THREADS": planning.SIMT_THREADS}
     task = Task(reducer, {}, 0, penalized)
     return Variant.of("common/screen_simt.cu", **rows, **own, **task.definitions)
@@ -141,7 +141,13 @@ def kernels() -> None:
             f"{once:.1f} + {in_chunks:.1f}",
             tile_loops(code)[-1],
         )
-    rows = {"Value": _FLOAT32, "Real": _FLOAT32, "SPARSE": False, "MANHATTAN": False}
+    rows = {
+        "Value": _FLOAT32,
+        "Real": _FLOAT32,
+        "SPARSE": False,
+        "MANHATTAN": False,
+        "CHEBYSHEV": False,
+    }
     for kernel, variant in [
         ("screen_simt", simt_variant(rows | {"SPARSE": True}, planning.GROUP)),
         ("screen_simt", simt_variant(rows, planning.GROUP)),

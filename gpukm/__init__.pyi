@@ -186,18 +186,22 @@ def fit(
         balanced: k-means with limits on the clusters' sizes, so that `labels` may differ from
             `predict`. Metrics: euclidean, cosine, haversine, haversine-km.
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
         mixture: A Gaussian mixture: soft clusters of different shapes, and a density. Metrics:
             euclidean.
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
         leiden: Communities of the nearest-neighbour graph, for embeddings and images; it needs no
-            k. Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed,
-            adjacency.
+            k. Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-
+            km, precomputed, adjacency.
         spectral: k clusters of any shape, from the eigenvectors of the nearest-neighbour graph.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed, adjacency.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed, adjacency.
 
     Options:
         k: (lloyd, project, sparsify, fekm, multilevel, minibatch, medians, medoids, balanced,
@@ -296,7 +300,16 @@ def fit(
     X: Any,
     *,
     method: Literal["dbscan"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    metric: Literal[
+        "euclidean",
+        "cosine",
+        "manhattan",
+        "chebyshev",
+        "correlation",
+        "haversine",
+        "haversine-km",
+        "precomputed",
+    ]
     | None = None,
     eps: float = 0.5,
     min_samples: int = 5,
@@ -337,7 +350,8 @@ def fit(
 
     Methods, each with its default metric first:
         dbscan: Clusters of any shape that are denser than a threshold; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
 
     Options:
         eps: (dbscan) Rows that are this far apart, or less, are neighbours. Default: 0.5.
@@ -350,7 +364,16 @@ def fit(
     X: Any,
     *,
     method: Literal["hdbscan"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    metric: Literal[
+        "euclidean",
+        "cosine",
+        "manhattan",
+        "chebyshev",
+        "correlation",
+        "haversine",
+        "haversine-km",
+        "precomputed",
+    ]
     | None = None,
     min_cluster_size: int = 5,
     min_samples: int | None = None,
@@ -397,7 +420,8 @@ def fit(
 
     Methods, each with its default metric first:
         hdbscan: Clusters of any shape and of different densities; the other rows are noise.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
 
     Options:
         min_samples: (hdbscan) A row's density is that of so many nearest rows, itself included;
@@ -489,7 +513,16 @@ def fit(
     k: int | None = None,
     *,
     method: Literal["agglomerative"],
-    metric: Literal["euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed"]
+    metric: Literal[
+        "euclidean",
+        "cosine",
+        "manhattan",
+        "chebyshev",
+        "correlation",
+        "haversine",
+        "haversine-km",
+        "precomputed",
+    ]
     | None = None,
     linkage: Literal[
         "ward", "single", "average", "complete", "weighted", "centroid", "median"
@@ -534,7 +567,8 @@ def fit(
 
     Methods, each with its default metric first:
         agglomerative: Hierarchical clustering, whose tree can be cut again at any k or height.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed.
 
     Options:
         k: (agglomerative) How many clusters, unless distance_threshold is given.
@@ -556,7 +590,15 @@ def fit(
     *,
     method: Literal["leiden"],
     metric: Literal[
-        "euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed", "adjacency"
+        "euclidean",
+        "cosine",
+        "manhattan",
+        "chebyshev",
+        "correlation",
+        "haversine",
+        "haversine-km",
+        "precomputed",
+        "adjacency",
     ]
     | None = None,
     n_neighbors: int | None = None,
@@ -600,8 +642,8 @@ def fit(
 
     Methods, each with its default metric first:
         leiden: Communities of the nearest-neighbour graph, for embeddings and images; it needs no
-            k. Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed,
-            adjacency.
+            k. Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-
+            km, precomputed, adjacency.
 
     Options:
         k: (leiden) Find exactly so many clusters, by trying resolutions.
@@ -621,7 +663,15 @@ def fit(
     *,
     method: Literal["spectral"],
     metric: Literal[
-        "euclidean", "cosine", "manhattan", "haversine", "haversine-km", "precomputed", "adjacency"
+        "euclidean",
+        "cosine",
+        "manhattan",
+        "chebyshev",
+        "correlation",
+        "haversine",
+        "haversine-km",
+        "precomputed",
+        "adjacency",
     ]
     | None = None,
     n_neighbors: int | None = None,
@@ -666,7 +716,8 @@ def fit(
 
     Methods, each with its default metric first:
         spectral: k clusters of any shape, from the eigenvectors of the nearest-neighbour graph.
-            Metrics: euclidean, cosine, manhattan, haversine, haversine-km, precomputed, adjacency.
+            Metrics: euclidean, cosine, manhattan, chebyshev, correlation, haversine, haversine-km,
+            precomputed, adjacency.
 
     Options:
         k: (spectral) The number of clusters.

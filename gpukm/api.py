@@ -152,9 +152,9 @@ def linkage(
     Args:
         X: Rows, as `fit` takes them; or a 1-D array of condensed distances, as `pdist` gives.
         method: "ward", "single", "average", "complete", "weighted", "centroid" or "median".
-        metric: "euclidean", "cosine", "manhattan" or "cityblock", "haversine", "haversine-km" or
-            "precomputed". Any other name or function that `pdist` takes is computed by SciPy, for
-            all pairs at once, and its last bits are then SciPy's.
+        metric: "euclidean", "cosine", "manhattan" or "cityblock", "chebyshev", "correlation",
+            "haversine", "haversine-km" or "precomputed". Any other name or function that `pdist`
+            takes is computed by SciPy, for all pairs at once, and its last bits are then SciPy's.
         optimal_ordering: Flip the branches so that neighbouring leaves are near, as SciPy does.
     """
     checks.one_of("method", method, LINKAGES)

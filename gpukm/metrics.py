@@ -9,6 +9,8 @@ METRICS = {
     "euclidean": Measure.EUCLIDEAN,
     "cosine": Measure.COSINE,
     "manhattan": Measure.MANHATTAN,
+    "chebyshev": Measure.CHEBYSHEV,
+    "correlation": Measure.COSINE,  # of the rows less their own means
     # Latitude and longitude become unit vectors, whose chord gives the angle.
     "haversine": Measure.EUCLIDEAN,
     "haversine-km": Measure.EUCLIDEAN,
@@ -18,6 +20,9 @@ METRICS = {
     # X holds the weights of a graph's links, and no distance is computed.
     "adjacency": Measure.SQUARED,
 }
+
+# The metrics that compare only the rows' directions. A row without one is orthogonal to any other.
+ANGULAR = "cosine", "correlation"
 
 # The metrics whose X is n x n, with a value for each pair of rows, and what to call those values.
 OF_PAIRS = {"precomputed": "precomputed distances", "adjacency": "a graph's weights"}

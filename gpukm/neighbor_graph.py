@@ -57,7 +57,8 @@ def knn(
         X: Rows, as `fit` takes them. They must fit in memory.
         queries: Other rows, which may be larger than memory. Without them, each row of X asks, and
             is not its own neighbour.
-        metric: "euclidean", "cosine", "manhattan", "haversine", "haversine-km" or "precomputed".
+        metric: "euclidean", "cosine", "manhattan", "chebyshev", "correlation", "haversine",
+            "haversine-km" or "precomputed".
         probes: Split X into about √n groups, and search only so many, the nearest. The result is
             then approximate, but has the same bits on every backend.
         include_self: Put each row first among its `count` neighbours, as UMAP expects.

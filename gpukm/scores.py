@@ -21,7 +21,7 @@ from gpukm.data.sample import SampleIndices
 from gpukm.data.session import Session, open_session
 from gpukm.io.options import ReadOptions
 from gpukm.methods.method import Method
-from gpukm.metrics import SPHERES
+from gpukm.metrics import ANGULAR, SPHERES
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
 from gpukm.run import Run
 from gpukm.scoring import silhouette, spreads
@@ -32,7 +32,7 @@ from gpukm.scoring.pair_totals import PairTotals
 T = TypeVar("T")
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}  # scikit-learn's
-_LINEAR = "cosine", "sqeuclidean"
+_LINEAR = *ANGULAR, "sqeuclidean"
 _METRICS = *PAIR_METRICS, *_LINEAR, "precomputed", *_ALIASES
 # A wide row's distances keep 36 bits. With more, a product would leave too many in doubt.
 _MOST_UNROUNDED_COLUMNS, _DROPPED_BITS = 16, 53 - 36
@@ -95,8 +95,8 @@ def silhouette_samples(
     Args:
         X: Rows, as `fit` takes them.
         labels: A hashable value for each row, such as a number or a string.
-        metric: "euclidean", "manhattan", "haversine", "haversine-km" or "precomputed"; or "cosine"
-            or "sqeuclidean", which take time linear in the rows.
+        metric: "euclidean", "manhattan", "chebyshev", "haversine", "haversine-km" or "precomputed";
+            or "cosine", "correlation" or "sqeuclidean", which take time linear in the rows.
         ignore_noise: Leave out the rows labelled -1. Otherwise they are one more cluster.
     """
     options = Preprocessing(scale, missing, categorical_weight=categorical_weight)
@@ -277,7 +277,7 @@ def _in_one_process(data: Dataset) -> Dataset:
 
 
 def _from_spreads(rows: _Labelled) -> Parts[HostArray]:
-    data, are_units = rows.load_for_means(), rows.metric == "cosine"
+    data, are_units = rows.load_for_means(), rows.metric in ANGULAR
     data = unit_vectors(data, rows.metric) if are_units else data
     found = spreads.cluster_spreads(data, data.stats(), rows.k, rows.label)
     found = silhouette.with_zero_rows(found) if are_units else found

@@ -171,6 +171,7 @@ def test_a_choice_shows_as_a_table():
         ("ward", "euclidean"),
         ("average", "cosine"),
         ("single", "manhattan"),
+        ("single", "chebyshev"),
         ("complete", "haversine"),
     ],
 )

@@ -58,6 +58,11 @@ def _require(gpu: Any, what: str, rows: Rows, agrees: Any) -> None:
     checked.add(_key(gpu, what, rows))
 
 
+def _by(what: str, measure: Measure) -> str:
+    """Each reference distance has its own variants of the kernels, and so its own check."""
+    return what if measure.adds_squares else f"{what} by {measure.name.title()} distance"
+
+
 def _spread(count: int, most: int) -> HostArray:
     """Evenly spaced indices. They include the last, as a partial tile is the likeliest fault."""
     return np.unique(np.linspace(0, count - 1, most).astype(np.int64))
@@ -80,16 +85,14 @@ def by_row(
         )
 
 
-def labels(gpu: Any, what: str, rows: Rows, centers: Array, found: Array, manhattan: bool) -> None:
-    measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
-
+def labels(gpu: Any, what: str, rows: Rows, centers: Array, found: Array, measure: Measure) -> None:
     def twin(host: Any, sample: Rows, _: HostArray) -> Array:
         every = gpu.to_host(found)  # a sample would miss a few rows that got no label
         if every.min() < 0 or every.max() >= len(centers):
             _require(gpu, what, rows, False)
         return host.nearest(sample, gpu.to_host(centers), measure)
 
-    by_row(gpu, what + " by Manhattan distance" * manhattan, rows, found, twin)
+    by_row(gpu, _by(what, measure), rows, found, twin)
 
 
 def cluster_sum(gpu: Any, block: Block, labels: Array, sums: Sums, before: Array) -> None:
@@ -164,25 +167,25 @@ def core_distances(
     gpu: Any, rows: Rows, measure: Measure, queries: HostArray, found: HostArray
 ) -> None:
     """`found` is [query, rank]: the distances from the rows `queries` to their nearest."""
-    if len(queries) and is_due(gpu, "core distances", rows):
+    if len(queries) and is_due(gpu, what := _by("core distances", measure), rows):
         chosen, count = _spread(len(queries), _QUERIES), found.shape[1]
         table = _own_distances(gpu, rows, queries[chosen], measure)
         expected = np.sort(np.partition(table, count - 1)[:, :count])
-        _require(gpu, "core distances", rows, np.allclose(found[chosen], expected, _CLOSE, 0))
+        _require(gpu, what, rows, np.allclose(found[chosen], expected, _CLOSE, 0))
 
 
 def neighbor_counts(
     gpu: Any, rows: Rows, measure: Measure, found: HostArray, question: tuple[float, Any, int]
 ) -> None:
     """`question` has the arguments of `NeighborIndex.weight_within`."""
-    if is_due(gpu, "counts of neighbours", rows):
+    if is_due(gpu, what := _by("counts of neighbours", measure), rows):
         (limit, weights, enough), chosen = question, _spread(len(found), _QUERIES)
         table = _own_distances(gpu, rows, chosen, measure)
         within = (table <= limit * factor for factor in (1 - _CLOSE, 1 + _CLOSE))
         total = partial(np.sum, axis=1, dtype=np.float64)
         least, most = (total(each * (1 if weights is None else weights)) for each in within)
         agrees = (np.minimum(least, enough) <= found[chosen]) & (found[chosen] <= most)
-        _require(gpu, "counts of neighbours", rows, agrees.all())
+        _require(gpu, what, rows, agrees.all())
 
 
 def merges(
@@ -195,7 +198,8 @@ def merges(
     measure: Measure,
 ) -> None:
     """Before any merge, the least costs of a few clusters follow from their rows' distances."""
-    if len(sizes) > 1 and is_due(gpu, what := f"merge costs ({type(clusters).__name__})", rows):
+    what = _by(f"merge costs ({type(clusters).__name__})", measure)
+    if len(sizes) > 1 and is_due(gpu, what, rows):
         chosen = _spread(len(sizes), _QUERIES).astype(np.int32)
         halves = measure == Measure.COSINE  # unlike `distances`, with no rule for a row of zeros
         table = _own_distances(gpu, rows, members[chosen], Measure.SQUARED if halves else measure)

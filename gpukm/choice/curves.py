@@ -18,7 +18,7 @@ from gpukm.methods.centroid.method import CentroidMethod
 from gpukm.methods.method import Method
 from gpukm.methods.mixture.method import GaussianMixture
 from gpukm.methods.mixture.scores import labeller_of, mixture_scores
-from gpukm.metrics import SPHERES
+from gpukm.metrics import ANGULAR, SPHERES
 from gpukm.run import Run
 from gpukm.scoring.compared import PAIR_METRICS, unit_vectors
 from gpukm.scoring.labelling import LabelRows, given_labels, nearest_centers
@@ -41,8 +41,10 @@ def curves_of(
         return mixture_scores(fits, method, data, learned) | {"silhouette": widths}
     if not isinstance(method, CentroidMethod):
         labellers = {k: _own_labels(model, data) for k, model in fits.items()}
-        data = unit_vectors(data, method.metric) if method.metric in SPHERES else data
-        return _of_labels(labellers, {}, method.metric, data, indices, run)
+        if method.metric in (*SPHERES, "correlation"):
+            data = unit_vectors(data, method.metric)
+        metric = "cosine" if method.metric in ANGULAR else method.metric
+        return _of_labels(labellers, {}, metric, data, indices, run)
     centers = {k: method.labelling_centers(data.backend.to_host(fits[k].centers)) for k in fits}
     if method.metric == "cosine":
         centers = {k: cosine.unit_centers(data.backend, own) for k, own in centers.items()}

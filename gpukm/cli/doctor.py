@@ -97,6 +97,7 @@ def _faults(backend: str) -> list[str]:
         "mixtures": (X[:, :3], few | {"method": "mixture"}),
         "DBSCAN": (X, {"method": "dbscan", "eps": 6.5}),
         "sparse DBSCAN": (sparse[:60], {"method": "dbscan", "eps": 7.0}),
+        "Chebyshev DBSCAN": (X[:60], {"method": "dbscan", "eps": 3.0, "metric": "chebyshev"}),
         "HDBSCAN": (X[:, :3], {"method": "hdbscan"}),
         "Leiden": (X[:60], {"method": "leiden", "random_state": 0}),
         "spectral clustering": (X[:60], {"method": "spectral", "k": 3, "random_state": 0}),

@@ -20,8 +20,8 @@ class DBSCAN(SearchEstimator, RowsEstimator):
     """scikit-learn's class, with its labels, in memory linear in the rows, and with `predict`.
 
     `result_` is the `DBSCANClustering`. `metric` is "euclidean", "manhattan", "cosine",
-    "haversine", "haversine-km" or "precomputed"; or, for an n x n table, any other of
-    `pairwise_distances`. `algorithm`, `leaf_size` and `n_jobs` have no effect.
+    "chebyshev", "correlation", "haversine", "haversine-km" or "precomputed"; or, for an n x n
+    table, any other of `pairwise_distances`. `algorithm`, `leaf_size` and `n_jobs` have no effect.
     """
 
     __module__ = "gpukm"  # pickles name the public path

@@ -32,8 +32,9 @@ class Leiden(RowsEstimator):
 
     `result_` is the `Communities`, which finds others without a new search. With `n_clusters`,
     `resolution` is only the first that is tried. `metric` is "euclidean", "manhattan", "cosine",
-    "haversine", "haversine-km", "precomputed", or "adjacency" for a graph's weights; or, for an
-    n x n table, any other of `pairwise_distances`. The other arguments are those of `gpukm.fit`.
+    "chebyshev", "correlation", "haversine", "haversine-km", "precomputed", or "adjacency" for a
+    graph's weights; or, for an n x n table, any other of `pairwise_distances`. The other arguments
+    are those of `gpukm.fit`.
     """
 
     __module__ = "gpukm"  # pickles name the public path

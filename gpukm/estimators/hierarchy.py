@@ -18,10 +18,10 @@ class AgglomerativeClustering(RowsEstimator):
     """scikit-learn's class, without `memory`, and with `predict` and SciPy's other linkages.
 
     `result_` is the `Hierarchy`, which cuts the tree again without a new fit. `metric` is
-    "euclidean", "manhattan", "cosine", "haversine", "haversine-km" or "precomputed"; or, for an
-    n x n table, any other of `pairwise_distances`, or a function that takes X and returns that
-    table. With `connectivity`, a function takes two rows. The whole tree is always computed, and
-    `compute_full_tree` only shortens `children_`.
+    "euclidean", "manhattan", "cosine", "chebyshev", "correlation", "haversine", "haversine-km" or
+    "precomputed"; or, for an n x n table, any other of `pairwise_distances`, or a function that
+    takes X and returns that table. With `connectivity`, a function takes two rows. The whole tree
+    is always computed, and `compute_full_tree` only shortens `children_`.
     """
 
     __module__ = "gpukm"  # pickles name the public path

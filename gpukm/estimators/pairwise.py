@@ -17,6 +17,7 @@ from gpukm.models.labelling import TRANSFORM_ADVICE
 from gpukm.models.room import check_room
 
 _ALIASES = {"l1": "manhattan", "cityblock": "manhattan", "l2": "euclidean"}
+_TREE_ALIASES = {"infinity": "chebyshev", "p": "minkowski"}
 _TABLE_ADVICE = "fit fewer rows, or use 'manhattan', 'euclidean' or 'cosine', which need no table"
 _FLOAT64 = np.dtype(np.float64)
 _LEAST_NEW_ROWS = 256  # that a function of all the rows is given at a time
@@ -29,6 +30,11 @@ def own_metric(metric: Any) -> str | None:
     if not isinstance(metric, str):
         return None
     return metric if metric in Medoids.metrics else _ALIASES.get(metric)
+
+
+def tree_alias(metric: Any) -> Any:
+    """The usual name of a metric that only scikit-learn's trees call so; or else the metric."""
+    return _TREE_ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
 def takes_all_rows(metric: Any) -> bool:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukm.api import fit
 from gpukm.estimators.base import CheckedEstimator, Estimator
-from gpukm.estimators.pairwise import PairwiseMetric, own_metric
+from gpukm.estimators.pairwise import PairwiseMetric, own_metric, tree_alias
 from gpukm.methods import METHODS
 
 
@@ -32,14 +32,14 @@ class MetricEstimator(CheckedEstimator):
         """None for one that scikit-learn has to compute."""
         if not (isinstance(self.metric, str) or callable(self.metric)):
             raise TypeError(f"metric must be a name or a function, not {self.metric!r}")
-        is_own = self.metric in METHODS[self._method].metrics
-        return self.metric if is_own else own_metric(self.metric)
+        metric = tree_alias(self.metric)
+        return metric if metric in METHODS[self._method].metrics else own_metric(metric)
 
     def _metric_options(self) -> dict[str, Any]:
         return {}
 
     def _pairwise_metric(self, X: Any) -> PairwiseMetric:
-        pairwise = PairwiseMetric.fitted(self.metric, X, self._is_longitude_first())
+        pairwise = PairwiseMetric.fitted(tree_alias(self.metric), X, self._is_longitude_first())
         return replace(pairwise, options=pairwise.options | self._metric_options())
 
     def __sklearn_tags__(self) -> Tags:

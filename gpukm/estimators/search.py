@@ -1,14 +1,16 @@
 """The parameters that scikit-learn gives every estimator which searches for neighbours."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from gpukm import checks
+from gpukm.estimators.pairwise import tree_alias
 from gpukm.estimators.rows import MetricEstimator
 
 _ALGORITHMS = "auto", "brute", "kd_tree", "ball_tree"
-_MINKOWSKI = {1: "manhattan", 2: "euclidean"}
+_MINKOWSKI = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
 class SearchEstimator(MetricEstimator):
@@ -36,7 +38,7 @@ class SearchEstimator(MetricEstimator):
 
     def _own_metric(self) -> str | None:
         metric, options = super()._own_metric(), self._metric_options()
-        if self.metric == "minkowski" and options.keys() <= {"p"}:
+        if tree_alias(self.metric) == "minkowski" and options.keys() <= {"p"}:
             return _MINKOWSKI.get(options.get("p", 2))
         if metric is not None and options:
             raise ValueError(f"metric {self.metric!r} takes no metric_params, but got {options}")
@@ -45,5 +47,5 @@ class SearchEstimator(MetricEstimator):
 
 def minkowski_options(metric: Any, p: Any) -> dict[str, Any]:
     """The parameter `p`, which only that metric takes."""
-    p = None if p is None else checks.non_negative("p", p)
-    return {"p": p} if metric == "minkowski" and p is not None else {}
+    p = p if p is None or p == math.inf else checks.non_negative("p", p)
+    return {"p": p} if tree_alias(metric) == "minkowski" and p is not None else {}

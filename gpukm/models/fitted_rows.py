@@ -50,6 +50,11 @@ class RowLabeller:
         """How many neighbours `of_queries` finds for each query, which sets its memory use."""
         return 1
 
+    @property
+    def _is_sparse(self) -> bool:
+        """Whether the rows are sparse as they are compared. Centring would fill them."""
+        return issparse(self.rows) and self.metric != "correlation"
+
     def of_queries(self, index: NeighborIndex, queries: Rows, distinct: Distinct) -> HostArray:
         """The queries' labels; -1 for one with no precomputed distance to any training row.
 
@@ -67,8 +72,9 @@ class RowLabeller:
         dtype, fixed_bytes = session.source.dtype, 0
         if (rows := self.rows) is not None:
             dtype = rows.dtype if rows.dtype == np.float64 else dtype  # never rounding either
-            (m, d), sparse = rows.shape, issparse(rows)
-            row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * (rows.size // max(m, 1) + 1)
+            (m, d), sparse = rows.shape, self._is_sparse
+            values = (rows.size // max(m, 1) if sparse else d) + 1
+            row_bytes = (center_dtype(dtype).itemsize + 4 * sparse) * values
             fixed_bytes = m * (2 * row_bytes + session.backend.index_bytes(d, row_bytes, sparse))
         needs = MemoryNeeds(self.indexes * fixed_bytes, row_bytes=4, rereads=False)
         data = Dataset.load(session, needs, None, dtype)
@@ -86,7 +92,7 @@ class RowLabeller:
             if search is None:
                 continue
             # Each search scans the whole index, so take many queries: sparse ones by stored values.
-            width = block.rows.size // len(block) + 1 if issparse(self.rows) else local.shape[1]
+            width = block.rows.size // len(block) + 1 if self._is_sparse else local.shape[1]
             width += sum(shape) // 2  # a value of its result takes less memory than one of its own
             most = min(queries_at_once(self.ranks, backend.budget), 1 + values // width)
             for span in spans(len(block), most):

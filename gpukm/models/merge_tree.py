@@ -11,7 +11,7 @@ from gpukm.backends.protocol import HostArray
 from gpukm.metrics import SPHERES
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
-_ANY_PAIR = "euclidean", "cosine", "manhattan", "precomputed"
+_ANY_PAIR = "euclidean", "cosine", "manhattan", "chebyshev", "correlation", "precomputed"
 _IN_SPACE = "euclidean", "precomputed", *SPHERES
 LINKAGES = {  # and the metrics that each takes
     "ward": _IN_SPACE,

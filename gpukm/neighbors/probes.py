@@ -21,6 +21,7 @@ from gpukm.backends.protocol import (
     center_dtype,
 )
 from gpukm.backends.spans import spans
+from gpukm.metrics import METRICS
 from gpukm.neighbors.space import Space
 
 # With an index for each group, all the queries search their nearest group, then the next few, and
@@ -49,9 +50,10 @@ class ProbedIndex:
     """
 
     def __init__(self, space: Space, probes: Probes, on_progress: OnProgress) -> None:
-        backend, rows, manhattan = space.backend, space.rows, space.metric == "manhattan"
+        backend, rows, measure = space.backend, space.rows, METRICS[space.metric].reference
         self._backend, self._rows, self._on_progress = backend, rows, on_progress
-        self._measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
+        # A centre's largest difference says little of its group, so Chebyshev ranks by squares.
+        self._measure = Measure.manhattan_if(measure == Measure.MANHATTAN)
         self._probes, real = probes.searched, center_dtype(rows.dtype)
         centers = backend.to_device(probes.centers, real)
         labels = backend.nearest(rows, centers, self._measure)
@@ -63,9 +65,9 @@ class ProbedIndex:
         self._groups = Groups.of(self._homes, len(used))
         self.order = self._groups.members
         self._indexes: list[tuple[NeighborIndex, HostArray]] = []
-        if manhattan or hasattr(rows, "indptr") or rows.dtype != real:
+        if not measure.adds_squares or hasattr(rows, "indptr") or rows.dtype != real:
             for members in np.split(self.order, self._groups.offsets[1:-1]):
-                index = backend.neighbor_index(backend.select(rows, members), manhattan)
+                index = backend.neighbor_index(backend.select(rows, members), measure)
                 self._indexes.append((index, members))
 
     def nearest(self, queries: Queries, count: int) -> tuple[HostArray, HostArray]:

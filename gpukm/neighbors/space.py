@@ -18,12 +18,21 @@ from gpukm.backends.protocol import (
 )
 from gpukm.data import sphere
 from gpukm.data.budget import DataShape
+from gpukm.data.correlation import centered_units
 from gpukm.data.cosine import is_nonzero
 from gpukm.data.dataset import Dataset
-from gpukm.metrics import METRICS, SPHERES
+from gpukm.metrics import ANGULAR, METRICS, SPHERES
 from gpukm.neighbors import precomputed
 
-SPACE_METRICS = "euclidean", "cosine", "manhattan", *SPHERES, "precomputed"
+SPACE_METRICS = (
+    "euclidean",
+    "cosine",
+    "manhattan",
+    "chebyshev",
+    "correlation",
+    *SPHERES,
+    "precomputed",
+)
 ORTHOGONAL = 2.0  # the reference distance of unit rows whose cosine distance is 1
 
 
@@ -32,8 +41,9 @@ class Space:
     """Rows as a metric compares them: on the backend, or on the host if precomputed.
 
     Under the cosine metric, `zero_rows` have no direction and are at distance 1 from every other
-    row. An extra column, 1 for them and 0 for the rest, gives that distance to the non-zero rows.
-    It leaves them at distance 0 from each other, which callers must correct.
+    row; under correlation, so are constant rows. An extra column, 1 for them and 0 for the rest,
+    gives that distance to the rest. It leaves them at distance 0 from each other, which callers
+    must correct.
     """
 
     backend: Backend
@@ -49,16 +59,16 @@ class Space:
             precomputed.check_distances(rows, rows.shape[0])
             return cls(backend, metric, rows)
         rows = compared_rows(backend, rows, metric)
-        if metric != "cosine" or (nonzero := is_nonzero(backend, rows)).all():
+        if metric not in ANGULAR or (nonzero := is_nonzero(backend, rows)).all():
             return cls(backend, metric, rows)
         return cls(backend, metric, _with_column(backend, rows, ~nonzero), np.flatnonzero(~nonzero))
 
     def queries(self, rows: Rows) -> tuple[Rows, HostArray]:
         """Other rows as they are compared with these, and which of them have no direction."""
-        if self.metric != "precomputed":
+        if self.metric not in ("precomputed", "correlation"):
             rows = _stored_like(self.backend, rows, self.rows)
         rows = compared_rows(self.backend, rows, self.metric)
-        if self.metric != "cosine":
+        if self.metric not in ANGULAR:
             return rows, np.zeros(0, np.intp)
         is_zero = ~is_nonzero(self.backend, rows)
         if len(self.zero_rows):
@@ -84,7 +94,7 @@ class Space:
             return precomputed.PrecomputedIndex(
                 self.rows, len(self), budget, on_progress, undirected
             )
-        return self.backend.neighbor_index(self.rows, self.metric == "manhattan", on_progress)
+        return self.backend.neighbor_index(self.rows, METRICS[self.metric].reference, on_progress)
 
 
 def _stored_like(backend: Backend, rows: Rows, others: Rows) -> Rows:
@@ -123,12 +133,16 @@ def compared_rows(backend: Backend, rows: Rows, metric: str) -> Rows:
         if issparse(places):
             places = places.toarray() if places.shape[1] == 2 else places
         return backend.to_device(sphere.unit_vectors(places, metric))
+    if metric == "correlation":
+        return centered_units(backend, rows)
     return backend.unit_rows(rows) if metric == "cosine" else rows
 
 
 def compared_bytes(shape: DataShape, metric: str) -> int:
     """The memory that a `Space` needs for each row, beyond the row as it was given."""
-    return 112 if metric in SPHERES else shape.row_bytes * (metric == "cosine")
+    if metric == "correlation" and shape.row_bytes != (dense := shape.d * shape.dtype.itemsize):
+        return 4 * dense  # sparse rows become dense, and so do their copies and their index
+    return 112 if metric in SPHERES else shape.row_bytes * (metric in ANGULAR)
 
 
 def limit_for(distance: float, metric: str) -> float:
@@ -138,7 +152,9 @@ def limit_for(distance: float, metric: str) -> float:
     """
     if metric in SPHERES:
         return sphere.squared_chord(distance / SPHERES[metric].radius)
-    return {"euclidean": distance * distance, "cosine": 2 * distance}.get(metric, distance)
+    if metric in ANGULAR:
+        return 2 * distance
+    return distance * distance if metric == "euclidean" else distance
 
 
 def reported(references: HostArray, metric: str) -> HostArray:

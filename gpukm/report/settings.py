@@ -28,6 +28,8 @@ _METHOD_NAMES = {
 _DISTANCES = {
     "euclidean": "Straight-line (Euclidean) distance",
     "manhattan": "The sum of their differences (Manhattan distance)",
+    "chebyshev": "Their largest difference in any column (Chebyshev distance)",
+    "correlation": "Their pattern across the columns, whatever its level or size (correlation)",
     "cosine": "Their direction, whatever their size (cosine distance)",
     "haversine": "Distance over the Earth's surface",
     "haversine-km": "Distance over the Earth's surface",

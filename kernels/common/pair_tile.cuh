@@ -14,7 +14,7 @@ __device__ inline void fold_lanes(double (&sums)[WARP]) {
 #pragma unroll
     for (int i = 0; i < HALF; ++i) {
         const double low = sums[i], high = sums[i + HALF];
-        sums[i] = add(upper ? high : low, __shfl_xor_sync(ALL_LANES, upper ? low : high, HALF));
+        sums[i] = joined(upper ? high : low, __shfl_xor_sync(ALL_LANES, upper ? low : high, HALF));
     }
     if constexpr (HALF > 1) fold_lanes<HALF / 2>(sums);
 }
@@ -37,7 +37,7 @@ __device__ inline double tile_distance(const Rows& rows, int top, const Rows& ot
 #pragma unroll
             for (int i = 0; i < TILE_ROWS; ++i)
                 sums[i * TILE_COLUMNS + j] =
-                    add(sums[i * TILE_COLUMNS + j], term_of(own[i] - other));
+                    joined(sums[i * TILE_COLUMNS + j], term_of(own[i] - other));
         }
     }
     fold_lanes(sums);

@@ -35,7 +35,8 @@ __device__ inline void add_terms(const Row (&own)[THREAD_ROWS], const Real* __re
 #pragma unroll
             for (int i = 0; i < 4 * THREAD_ROWS; ++i) {
                 const Real value = as_real(own[i / 4].values[entry]);
-                sums[i / 4][slot + i % 4] += term(value, four.values[i % 4], scale);
+                Real& sum = sums[i / 4][slot + i % 4];
+                sum = joined_estimate(sum, term(value, four.values[i % 4], scale));
             }
         }
     }

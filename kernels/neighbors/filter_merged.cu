@@ -14,7 +14,7 @@ extern "C" __global__ void filter_merged(Rows rows, Queries queries, int target_
         const Real limit = estimate_limit(candidates.limits[query], tolerance);
         Real sum = 0;
         merge_sparse(queries, query, row, [&](int, Real left, Real right) {
-            sum += estimate_term(left - right);
+            sum = joined_estimate(sum, estimate_term(left - right));
             return sum <= limit;
         });
         const u32 bits = __ballot_sync(ALL_LANES, sum <= limit);

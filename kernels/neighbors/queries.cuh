@@ -42,10 +42,10 @@ __device__ inline double query_distance(const Queries& queries, int query, const
         const Row row = row_of(rows, index);
         double sum = 0;
         merge_sparse(queries, query, row, [&](int column, Real left, Real right) {
-            if (column % WARP == lane()) sum = add(sum, term_of(widen(left) - widen(right)));
+            if (column % WARP == lane()) sum = joined(sum, term_of(widen(left) - widen(right)));
             return true;
         });
-        return warp_sum(sum);
+        return warp_joined(sum);
     } else {
         return reference_distance(row_of(rows, index), queries.values + (i64)query * rows.width);
     }

@@ -28,8 +28,8 @@ __device__ inline double folded(Difference difference) {
     if constexpr (STRIDE == WIDTH) {
         return term_of(difference(FIRST));
     } else {
-        return add(folded<FIRST, 2 * STRIDE>(difference),
-                   folded<FIRST + STRIDE, 2 * STRIDE>(difference));
+        return joined(folded<FIRST, 2 * STRIDE>(difference),
+                      folded<FIRST + STRIDE, 2 * STRIDE>(difference));
     }
 }
 

@@ -29,14 +29,14 @@ __device__ inline double sparse_distance(const Rows& rows, int row, const Rows& 
     const Queries queries = {(const Real*)rows.values, rows.columns, rows.offsets, nullptr};
     merge_sparse(queries, row, row_of(points, point), [&](int column, Real left, Real right) {
         double& sum = lanes[column % WARP * stride];
-        sum = add(sum, term_of(widen(left) - widen(right)));
+        sum = joined(sum, term_of(widen(left) - widen(right)));
         return true;
     });
 #pragma unroll
     for (int half = WARP / 2; half; half /= 2) {
 #pragma unroll
         for (int i = 0; i < WARP / 2; ++i)
-            if (i < half) lanes[i * stride] = add(lanes[i * stride], lanes[(i + half) * stride]);
+            if (i < half) lanes[i * stride] = joined(lanes[i * stride], lanes[(i + half) * stride]);
     }
     return lanes[0];
 }

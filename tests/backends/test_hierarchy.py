@@ -74,6 +74,11 @@ def test_table_of_manhattan_distances(engine):
     check_table(engine, blobs(19, 67, 3), sizes_of(19), Linkage.AVERAGE, Measure.MANHATTAN)
 
 
+@pytest.mark.slow
+def test_table_of_chebyshev_distances(engine):
+    check_table(engine, blobs(19, 67, 3), sizes_of(19), Linkage.AVERAGE, Measure.CHEBYSHEV)
+
+
 def test_the_nearest_may_lie_in_any_box(cuda):
     """On a line of over 32 x 32 x 32 rows, the first of a leaf ties with the last before it."""
     n, queries = 33 * 1024, np.int32([1, 32, 1024, 1025, 1055]) * 32

@@ -15,7 +15,7 @@ from tests.data import blobs, near_ties, sparse_rows
 
 def by_sorting(X, centers, count, measure, prices, weights):
     n, k = X.shape[0], len(centers)
-    reference = Reference(NumpyBackend(), X, centers, measure == Measure.MANHATTAN)
+    reference = Reference(NumpyBackend(), X, centers, measure)
     every = reference.of_pairs(*np.divmod(np.arange(n * k), k)).reshape(n, k)
     every = np.fmin(every, np.inf)
     keys = every * (1 if weights is None else weights[:, None]) + (0 if prices is None else prices)

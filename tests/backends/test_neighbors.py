@@ -1,16 +1,20 @@
 """The neighbour searches, on every backend, against a table of all the reference distances."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from gpukm.backends.numpy.reference import ordered_sum
+from gpukm.backends.protocol import Measure
 
 
-def table_of(queries, rows, manhattan):
-    term = np.abs if manhattan else np.square
-    return np.array([ordered_sum(term(rows - query)) for query in queries.astype(np.float64)])
+def table_of(queries, rows, measure=Measure.SQUARED):
+    term = np.square if measure == Measure.SQUARED else np.abs
+    join = partial(np.max, axis=1) if measure == Measure.CHEBYSHEV else ordered_sum
+    return np.array([join(term(rows - query)) for query in queries.astype(np.float64)])
 
 
 def some_rows(kind, n, d, dtype, seed=0):
@@ -33,11 +37,11 @@ def nearest_outside(index, rows, components, floors, ceilings):
     return ceilings, targets[rows]
 
 
-def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
+def check_searches(engine, rows, others, measure=Measure.SQUARED, sparse=False, count=7):
     """Every search of `rows`, by their own and by the `others`."""
     rng, n = np.random.default_rng(1), len(rows)
     given = [engine.to_device(csr_array(each) if sparse else each) for each in (rows, others)]
-    index, table = engine.neighbor_index(given[0], manhattan), table_of(rows, rows, manhattan)
+    index, table = engine.neighbor_index(given[0], measure), table_of(rows, rows, measure)
     assert np.array_equal(np.sort(index.order), np.arange(n))
     limit = float(np.sort(table, axis=1)[:, min(3, n - 1)][n // 2])  # a distance that occurs
     within, some = table <= limit, rng.permutation(n)[: n // 2 + 1].astype(np.int32)
@@ -53,7 +57,7 @@ def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
     assert np.array_equal(index.components(limit, members), np.where(members, lowest, -1))
 
     labels, count = rng.integers(-1, 9, n, np.int32), min(count, n)
-    for queries, distances in (some, table[some]), (given[1], table_of(others, rows, manhattan)):
+    for queries, distances in (some, table[some]), (given[1], table_of(others, rows, measure)):
         least = np.where((distances <= limit) & (labels >= 0), labels, 99).min(axis=1)
         least[least == 99] = -1
         assert np.array_equal(index.least_label(queries, limit, labels), least)
@@ -80,28 +84,31 @@ def check_searches(engine, rows, others, manhattan, sparse=False, count=7):
 
 
 @pytest.mark.parametrize(
-    ("kind", "n", "d", "dtype", "manhattan"),
+    ("kind", "n", "d", "dtype", "measure"),
     [
-        ("blobs", 1, 2, np.float64, False),
-        ("blobs", 300, 2, np.float64, False),
-        ("ties", 200, 2, np.float64, False),
-        ("ties", 150, 7, np.uint8, True),
-        ("blobs", 150, 40, np.float32, False),
-        ("far", 100, 40, np.float32, False),
-        ("ties", 100, 35, np.uint8, True),
-        ("sparse", 100, 70, np.float32, False),
+        ("blobs", 1, 2, np.float64, Measure.SQUARED),
+        ("blobs", 300, 2, np.float64, Measure.SQUARED),
+        ("ties", 200, 2, np.float64, Measure.SQUARED),
+        ("ties", 150, 7, np.uint8, Measure.MANHATTAN),
+        ("blobs", 150, 40, np.float32, Measure.SQUARED),
+        ("far", 100, 40, np.float32, Measure.SQUARED),
+        ("ties", 100, 35, np.uint8, Measure.MANHATTAN),
+        ("sparse", 100, 70, np.float32, Measure.SQUARED),
+        ("ties", 100, 3, np.float64, Measure.CHEBYSHEV),
+        pytest.param("far", 100, 35, np.float32, Measure.CHEBYSHEV, marks=pytest.mark.slow),
+        pytest.param("sparse", 70, 70, np.float32, Measure.CHEBYSHEV, marks=pytest.mark.slow),
     ],
 )
-def test_the_searches_give_what_the_table_does(engine, kind, n, d, dtype, manhattan):
+def test_the_searches_give_what_the_table_does(engine, kind, n, d, dtype, measure):
     rows, others = some_rows(kind, n, d, dtype), some_rows(kind, 45, d, dtype, seed=1)
-    check_searches(engine, rows, others, manhattan, sparse=kind == "sparse")
+    check_searches(engine, rows, others, measure, sparse=kind == "sparse")
 
 
 def check_merges(engine, rows, others, sparse=False, count=7):
     """Three interleaved parts of the rows, of which the first is too small to fill a list."""
     given = csr_array if sparse else np.asarray
     found = np.full((len(others), count), np.inf), np.full((len(others), count), -1, np.int32)
-    table, seen = table_of(others, rows, manhattan=False), np.zeros(len(rows), bool)
+    table, seen = table_of(others, rows), np.zeros(len(rows), bool)
     numbers = np.random.default_rng(0).permutation(len(rows)).astype(np.int32)
     for part in map(np.sort, np.split(numbers, [count - 2, len(rows) // 2])):
         index, seen[part] = engine.neighbor_index(engine.to_device(given(rows[part]))), True

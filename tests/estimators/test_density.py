@@ -41,7 +41,7 @@ def test_takes_every_argument_of_scikit_learns_with_its_default(name):
         {"metric": "minkowski", "p": 1},
         {"metric": "minkowski", "p": 3},
         {"metric": "minkowski", "p": 2, "metric_params": None},
-        {"metric": "chebyshev"},
+        {"metric": "canberra"},
         {"metric": "seuclidean", "metric_params": {"V": np.array([1.0, 2, 3])}},
         {
             "metric": "mahalanobis",
@@ -68,10 +68,10 @@ def test_dbscan_after_a_graph_of_neighbours_and_with_weights():
     )
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev", "canberra"])
 def test_hdbscans_attributes(metric):
     """With one sample no edges tie, so the trees are the same."""
-    centers = None if metric == "chebyshev" else "both"
+    centers = None if metric == "canberra" else "both"
     options = {"min_samples": 1, "metric": metric, "store_centers": centers, "copy": True}
     ours, theirs = (each.HDBSCAN(12, **options).fit(X) for each in (gpukm, cluster))
     assert_same_clusters(ours.labels_, theirs.labels_)
@@ -115,7 +115,7 @@ def test_frames_files_and_pickles(estimator, tmp_path):
         (gpukm.DBSCAN(metric_params={"w": 1}), "'euclidean' takes no metric_params"),
         (gpukm.HDBSCAN(alpha=2), "alpha must be 1"),
         (gpukm.HDBSCAN(201), r"min_samples \(201\) must be at most"),
-        (gpukm.HDBSCAN(metric="chebyshev", store_centers="both"), "store_centers is not supported"),
+        (gpukm.HDBSCAN(metric="canberra", store_centers="both"), "store_centers is not supported"),
     ],
 )
 def test_what_is_refused(estimator, message):
@@ -125,7 +125,7 @@ def test_what_is_refused(estimator, message):
 
 def test_a_metric_without_a_kernel_needs_room_for_its_table():
     with pytest.raises(MemoryError, match="needs 480,000 bytes for its table"):
-        gpukm.DBSCAN(metric="chebyshev", memory_limit="100kB").fit(X)
+        gpukm.DBSCAN(metric="canberra", memory_limit="100kB").fit(X)
     assert gpukm.DBSCAN(metric="precomputed").fit(cdist(X, X)).components_.shape[1] == 200
 
 

@@ -83,7 +83,7 @@ def test_too_few_rows_and_probes_without_columns():
     with pytest.raises(ValueError, match=r"n_neighbors \+ 1 \(6\) must be at most"):
         gpukm.KNeighborsTransformer().fit_transform(X[:5])
     with pytest.raises(ValueError, match="probes needs one of gpukm's own metrics"):
-        gpukm.KNeighborsTransformer(metric="chebyshev", probes=2).fit(X)
+        gpukm.KNeighborsTransformer(metric="canberra", probes=2).fit(X)
 
 
 def test_isomap():

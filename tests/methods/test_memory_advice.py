@@ -43,4 +43,4 @@ def test_methods(options):
     "estimator", [gpukm.AgglomerativeClustering(linkage="complete"), gpukm.KMedoids(3)], ids=str
 )
 def test_estimators_that_make_a_table(estimator):
-    assert_is_refused_once(lambda **limit: estimator.set_params(metric="chebyshev", **limit).fit(X))
+    assert_is_refused_once(lambda **limit: estimator.set_params(metric="canberra", **limit).fit(X))

@@ -53,7 +53,7 @@ def test_every_model_comes_back_whole(method, preprocessed):
         (gpukm.MiniBatchKMeans(3, compute_labels=False), X),
         (gpukm.KMedoids(3, metric="seuclidean"), X),
         (gpukm.DBSCAN(2), csr_array(X)),
-        (gpukm.DBSCAN(2, metric="chebyshev"), X),
+        (gpukm.DBSCAN(2, metric="braycurtis"), X),
         (gpukm.HDBSCAN(metric="mahalanobis"), X),
         (gpukm.AgglomerativeClustering(3), X),
     ],

@@ -11,6 +11,7 @@ from sklearn.metrics import pairwise_distances
 
 import gpukm
 from gpukm.backends.compiled import library
+from gpukm.backends.protocol import Measure
 from gpukm.methods.centroid import probes
 from gpukm.neighbors.probes import Probes
 from gpukm.run import progress
@@ -50,7 +51,7 @@ def test_every_metric_gives_scikit_learns_distances(metric, d):
 def test_ties_and_copies_go_to_the_lowest_row(d, values, count):
     random = np.random.default_rng(0)
     rows = random.integers(0, values, (60, d))[random.geometric(0.03, 200) % 60].astype(np.uint8)
-    table = table_of(rows, rows, manhattan=True)
+    table = table_of(rows, rows, Measure.MANHATTAN)
     search = partial(knn, rows, count, metric="manhattan", memory_limit="8MB")
     np.testing.assert_equal(search(), least(table, count, without_self=True))
     np.testing.assert_equal(search(rows), least(table, count))
@@ -90,7 +91,7 @@ def test_one_answer_dense_or_sparse_on_every_backend(backend, monkeypatch, metri
 def test_neither_side_is_rounded_to_the_others_type():
     fine = X.astype(np.float64) + 1e-9
     for rows, queries in (X, fine), (fine, X):
-        expected = least(np.sqrt(table_of(queries, rows, manhattan=False)), 3)
+        expected = least(np.sqrt(table_of(queries, rows)), 3)
         np.testing.assert_equal(knn(rows, 3, queries), expected)
 
 
@@ -137,16 +138,16 @@ def test_the_graph_stores_each_rows_neighbours_in_order_and_its_copies_as_zeros(
 @pytest.mark.parametrize("count", [1, 4, 60])
 def test_a_row_that_is_included_comes_before_its_copies(count):
     rows = X[np.arange(60) % 50]
-    table = np.sqrt(table_of(rows, rows, manhattan=False)) - np.eye(60)
+    table = np.sqrt(table_of(rows, rows)) - np.eye(60)
     distances, indices = least(table, count)
     np.testing.assert_equal(knn(rows, count, include_self=True), (distances.clip(0), indices))
 
 
-def probed(rows, queries, centers, searched, count, manhattan):
+def probed(rows, queries, centers, searched, count, measure):
     """The rule in plain loops."""
-    costs, table = table_of(rows, centers, manhattan), table_of(queries, rows, manhattan)
+    costs, table = table_of(rows, centers, measure), table_of(queries, rows, measure)
     used = np.unique(homes := costs.argmin(axis=1))
-    keys = table_of(queries, centers[used], manhattan)
+    keys = table_of(queries, centers[used], measure)
     keys[np.arange(len(keys)), keys.argmin(axis=1)] = -np.inf
     keys += [costs[homes == group, group].mean() / 4 for group in used]
     ranked = used[np.argsort(keys, axis=1, kind="stable")]
@@ -155,7 +156,7 @@ def probed(rows, queries, centers, searched, count, manhattan):
         while np.isin(homes, groups[:own]).sum() < count:
             own *= 2
         distances[~np.isin(homes, groups[:own])] = np.inf
-    return table if manhattan else np.sqrt(table)
+    return table if measure == Measure.MANHATTAN else np.sqrt(table)
 
 
 @pytest.mark.parametrize(
@@ -172,7 +173,13 @@ def test_a_row_searches_just_its_nearest_groups(
     monkeypatch.setattr("gpukm.neighbor_graph.probes_for", lambda *_: Probes(centers, searched))
     given = csr_array(rows) if kind == "sparse" else rows
     search = partial(gpukm.knn, given, count, metric=metric, probes=searched, backend=backend)
-    rule = partial(probed, rows, centers=centers, searched=searched, manhattan=kind == "sparse")
+    rule = partial(
+        probed,
+        rows,
+        centers=centers,
+        searched=searched,
+        measure=Measure.manhattan_if(kind == "sparse"),
+    )
     np.testing.assert_equal(search(), least(rule(rows, count=count + 1), count, without_self=True))
     if backend == "numpy":
         np.testing.assert_equal(search(queries), least(rule(queries, count=count), count))
@@ -248,7 +255,7 @@ def test_bad_input(rows, count, options, message):
 def test_mnist_on_the_leading_axes_and_with_probes():
     rows, some = mnist()[:12_000], np.arange(0, 12_000, 300)
     distances, indices = knn(rows, 15)
-    expected = least(np.sqrt(table_of(rows[some], rows, manhattan=False)), 16)
+    expected = least(np.sqrt(table_of(rows[some], rows)), 16)
     np.testing.assert_equal((distances[some], indices[some]), [each[:, 1:] for each in expected])
     near = knn(rows, 15, probes=4)[1]
     assert (near[:, :, None] == indices[:, None]).any(axis=2).mean() > 0.9

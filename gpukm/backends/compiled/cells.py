@@ -31,7 +31,7 @@ class Cells(NamedTuple):
         return cls(np.arange(n, dtype=np.int32), ends, pivots, np.array([np.inf]))
 
 
-def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
+def cells_of(cpu: CompiledCpu, rows: HostArray, measure: Measure) -> Cells:
     n = len(rows)
     if (count := min(n // _CELL_ROWS, _MOST_PIVOTS)) < 2:
         return Cells.one(n)
@@ -39,9 +39,11 @@ def cells_of(cpu: CompiledCpu, rows: HostArray, manhattan: bool) -> Cells:
     centers = rows[pivots].astype(center_dtype(rows.dtype))
     nearby = compact_order(centers, _COMPACT_CELLS)
     pivots, centers = pivots[nearby], centers[nearby]
-    measure = Measure.MANHATTAN if manhattan else Measure.EUCLIDEAN
-    labels = nearest(cpu, rows, centers, measure)
-    distances = costs(cpu, rows, centers, labels, measure)
+    # Any pivot will do, so long as the radius is in the search's own measure.
+    labels = nearest(cpu, rows, centers, Measure.manhattan_if(measure == Measure.MANHATTAN))
+    distances = costs(
+        cpu, rows, centers, labels, Measure.EUCLIDEAN if measure.adds_squares else measure
+    )
 
     order = np.argsort(distances)
     order = order[np.argsort(labels[order].astype(np.int16), kind="stable")].astype(np.int32)

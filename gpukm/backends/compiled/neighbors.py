@@ -17,6 +17,7 @@ from gpukm.backends.numpy.neighbors.brute_force import is_all, is_own
 from gpukm.backends.numpy.transfer import row_values
 from gpukm.backends.protocol import (
     HostArray,
+    Measure,
     NeighborIndex,
     OnProgress,
     Queries,
@@ -36,9 +37,12 @@ _NEAR_COST = 16  # of a near pair over a far one, as more of them are rechecked
 
 
 def neighbor_index(
-    cpu: CompiledCpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+    cpu: CompiledCpu,
+    rows: Rows,
+    measure: Measure = Measure.SQUARED,
+    on_progress: OnProgress | None = None,
 ) -> NeighborIndex:
-    return CompiledIndex(cpu, rows, manhattan, on_progress)
+    return CompiledIndex(cpu, rows, measure, on_progress)
 
 
 def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
@@ -48,7 +52,7 @@ def index_bytes(_: CompiledCpu, d: int, row_bytes: int, sparse: bool) -> int:
         return 64 + coded_bytes(d)
     width = 1 << max(d - 1, 1).bit_length()  # of the float64 points and boxes
     # For a float32 screen, two copies of the row replace the point.
-    copies = (planning.index_screen(d, sparse, False) == Screen.PRODUCT) * (row_bytes + 4 * d + 4)
+    copies = (planning.index_screen(d, sparse) == Screen.PRODUCT) * (row_bytes + 4 * d + 4)
     return 64 + 13 * width + max(copies - 8 * (width + 1), 0)
 
 
@@ -59,7 +63,7 @@ class CompiledIndex:
         self,
         cpu: CompiledCpu,
         rows: Rows,
-        manhattan: bool = False,
+        measure: Measure = Measure.SQUARED,
         on_progress: OnProgress | None = None,
         *,
         rows_move: bool = False,
@@ -70,26 +74,26 @@ class CompiledIndex:
         (n, d), sparse = rows.shape, not isinstance(rows, np.ndarray)
         self._cpu, self._on_progress, self._is_sparse = cpu, on_progress, sparse
         self._has_tree = not sparse and d <= MOST_TREE_COLUMNS
-        screen = planning.index_screen(d, sparse, manhattan)
+        screen = planning.index_screen(d, sparse, measure)
         self._query_nanoseconds = planning.row_nanoseconds(screen, row_values(rows), n)
         if self._has_tree:
-            self.compiled, self.order = self._tree_of(rows, screen, manhattan)
+            self.compiled, self.order = self._tree_of(rows, screen, measure)
             # The more columns, the less a tree is sure to rule out.
             self._query_nanoseconds = min(self._query_nanoseconds, _TREE_NANOSECONDS * 2.0**d)
             return
-        cells = Cells.one(n) if sparse else cells_of(cpu, rows, manhattan)
+        cells = Cells.one(n) if sparse else cells_of(cpu, rows, measure)
         if rows_move:
             cells.radii[:] = np.inf
         centering = centering_of(cpu, rows, screen, n)
         codes = quantized(cpu, rows, centering, screen)
         self.compiled = cpu.kernels.Index(
-            cpu.map_tasks, view_of(rows), centering, screen, manhattan, codes, *cells
+            cpu.map_tasks, view_of(rows), centering, screen, int(measure), codes, *cells
         )
         self.order = cells.order
 
-    def _tree_of(self, rows: Rows, screen: Screen, manhattan: bool) -> tuple[Any, HostArray]:
+    def _tree_of(self, rows: Rows, screen: Screen, measure: Measure) -> tuple[Any, HostArray]:
         cells = Cells.one(rows.shape[0])
-        given = centering_of(self._cpu, rows, screen), screen, manhattan, None, *cells
+        given = centering_of(self._cpu, rows, screen), screen, int(measure), None, *cells
         return self._cpu.kernels.Index(self._cpu.map_tasks, view_of(rows), *given), cells.order
 
     @cached_property
@@ -110,7 +114,7 @@ class CompiledIndex:
             return None, positions[sources], sources
         view = view_of(_as_csr(queries) if self._is_sparse else queries)
         if self._has_tree and queries.shape[0] > _BLOCK:
-            sources = self._tree_of(queries, Screen.FEW_COLUMNS, False)[1]
+            sources = self._tree_of(queries, Screen.FEW_COLUMNS, Measure.SQUARED)[1]
             return view, sources, sources
         return view, np.arange(queries.shape[0], dtype=np.int32), None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpukm.backends.protocol import center_dtype
+from gpukm.backends.protocol import Measure, center_dtype
 
 TILE_CENTERS = 32  # kTileLanes in kernels/cpu/common/base.h
 MOST_TREE_COLUMNS = 16  # of a k-d tree
@@ -43,13 +43,13 @@ def tile_screen(d: int, dtype: DTypeLike, sparse: bool, manhattan: bool) -> Scre
     return Screen.DIRECT if manhattan or narrow or d > _MOST_CODED_COLUMNS else Screen.INT8
 
 
-def index_screen(d: int, sparse: bool, manhattan: bool) -> Screen:
+def index_screen(d: int, sparse: bool, measure: Measure = Measure.SQUARED) -> Screen:
     """For a neighbour search. FEW_COLUMNS there means the reference distance itself."""
     if sparse:
         return Screen.SPARSE
     if d <= _MOST_UNSCREENED_COLUMNS:
         return Screen.FEW_COLUMNS
-    if manhattan or d > _MOST_CODED_COLUMNS:
+    if not measure.adds_squares or d > _MOST_CODED_COLUMNS:
         return Screen.DIRECT
     return Screen.PRODUCT if d <= MOST_TREE_COLUMNS else Screen.INT8
 

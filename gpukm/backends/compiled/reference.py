@@ -67,7 +67,7 @@ def distances(
             result[span] = distances(cpu, dense, centers, measure, dtype, scale)
         return result
     is_wide = not isinstance(rows, np.ndarray) or rows.shape[1] > _DIRECT_VALUES
-    by_product = is_wide and measure != Measure.MANHATTAN and np.dtype(dtype) == np.float32
+    by_product = is_wide and measure.adds_squares and np.dtype(dtype) == np.float32
     if by_product and not _product_cancels(cpu, rows, centers):
         return plain.distances(cpu, rows, centers, measure, dtype, scale)
     kernel, view = cpu.kernels_for(rows.dtype).distances, view_of(rows)
@@ -89,7 +89,8 @@ def _is_as_if_dense(cpu: CompiledCpu, rows: Rows, centers: HostArray, measure: M
         return False
     if rows.shape[1] > _MOST_SPARSENESS * row_values(rows):
         return False
-    measure = Measure.MANHATTAN if measure == Measure.MANHATTAN else Measure.SQUARED
+    if (measure := measure.reference) == Measure.CHEBYSHEV:  # which has only the dense form
+        return True
     centers, norms = _with_norms(cpu, rows, centers, measure)
     # By the triangle inequality, no pair's sum is over 4 times the greatest to the first centre.
     limit = plain.CANCELLED * norms.min() / 8

@@ -26,7 +26,7 @@ class CompiledDistanceSums:
         self._sparse_origin: csr_array | None = None
         if issparse(rows) and not self._is_narrow:
             self._sparse_origin = _sparse_medians(rows[centering_rows(n)])
-        elif dropped_bits and not self._is_narrow and metric != PairMetric.MANHATTAN:
+        elif dropped_bits and not self._is_narrow and metric.reference.adds_squares:
             origin = _medians(rows[centering_rows(n)])
         self._table = cpu.kernels.DistanceTable(int(metric), dropped_bits, d, origin)
         blocks = _NARROW_BLOCKS if self._is_narrow else _WIDE_BLOCKS

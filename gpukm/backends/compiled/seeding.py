@@ -25,6 +25,7 @@ class CompiledPotential(NumpyPotential):
         self, cpu: CompiledCpu, sample: Block, uniforms: HostArray, manhattan: bool
     ) -> None:
         super().__init__(cpu, sample, uniforms, manhattan)
+        self._manhattan = manhattan
         rows, (n, d) = sample.rows, sample.rows.shape
         screen = planning.tile_screen(d, rows.dtype, not isinstance(rows, np.ndarray), manhattan)
         self._kernels, self._view = cpu.kernels_for(rows.dtype), view_of(rows)

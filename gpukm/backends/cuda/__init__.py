@@ -84,10 +84,9 @@ class CudaBackend(Gpu):
         return _assignment.CudaAssignment(self, block, k, *screens, labels, prune, reserve)
 
     def nearest(self, rows: Rows, centers: Array, measure: Measure = Measure.SQUARED) -> Array:
-        manhattan = measure == Measure.MANHATTAN
-        screens = labelling_screens(self, rows, len(centers), manhattan)
+        screens = labelling_screens(self, rows, len(centers), measure)
         assignment = _assignment.CudaAssignment(
-            self, Block(rows), len(centers), *screens, manhattan=manhattan
+            self, Block(rows), len(centers), *screens, measure=measure
         )
         assignment.relabel(centers)
         return assignment.labels
@@ -104,4 +103,4 @@ class CudaBackend(Gpu):
     def potential(
         self, sample: Block, uniforms: HostArray, manhattan: bool = False
     ) -> CudaPotential:
-        return CudaPotential(self, sample, uniforms, manhattan)
+        return CudaPotential(self, sample, uniforms, Measure.manhattan_if(manhattan))

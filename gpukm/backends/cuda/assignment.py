@@ -19,7 +19,7 @@ from gpukm.backends.cuda.screens.bounds import WORKLIST_BYTES, Bounds
 from gpukm.backends.cuda.screens.operands import Centering
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task
 from gpukm.backends.cuda.sums import MOVER_BYTES, Mover
-from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Sums, center_dtype
+from gpukm.backends.protocol import Array, Block, Clusters, HostArray, Measure, Sums, center_dtype
 
 _QUEUED_LAUNCHES = 4  # the most full launches between two waits, at which Ctrl-C is noticed
 _ON_AXES = "labels on the leading axes"
@@ -55,7 +55,7 @@ class CudaAssignment:
         labels: Array | None = None,
         prune: bool = False,
         reserve: float = 0.0,
-        manhattan: bool = False,
+        measure: Measure = Measure.SQUARED,
     ) -> None:
         self.labels = cupy.full(len(block), -1, np.int32) if labels is None else labels
         # As many iterations as would take a few launches' time if every row stepped down.
@@ -65,7 +65,7 @@ class CudaAssignment:
         self.steps_per_sync = min(max(self._queued, 1), MOST_UNSEEN_STEPS)
         self.bounds = Bounds(gpu, self.labels, k, real, screens, centering.scale, prune)
         self._gpu, self._block, self._screens = gpu, block, screens
-        self._reserve, self._manhattan = reserve, manhattan
+        self._reserve, self._measure = reserve, measure
         self.is_new, self._is_unlabelled = True, labels is None  # the first step may be checked
         self._checks_axes = False  # they first serve in the second step, which is then checked too
         self._mover: Mover | None = None
@@ -94,9 +94,9 @@ class CudaAssignment:
         for launch in launches:
             launch()
         if checks:
-            spot_checks.labels(gpu, "labels", block.rows, centers, self.labels, self._manhattan)
+            spot_checks.labels(gpu, "labels", block.rows, centers, self.labels, self._measure)
         elif self._checks_axes and not (self._followed and self._followed.halted.get().any()):
-            spot_checks.labels(gpu, _ON_AXES, block.rows, centers, self.labels, self._manhattan)
+            spot_checks.labels(gpu, _ON_AXES, block.rows, centers, self.labels, self._measure)
         has_axes = checks and isinstance(self._screens[0], AxesScreen)
         self._checks_axes = has_axes and spot_checks.is_due(gpu, _ON_AXES, block.rows)
         if self._checks_axes:
@@ -127,8 +127,8 @@ class CudaAssignment:
 
     def _recheck(self, work: Any, centers: Array) -> list[Launch]:
         gpu, rows = self._gpu, self._block.rows
-        targets = Centers(gpu, rows, centers, self._manhattan)
-        module = reference_module(gpu, "common/recheck.cu", rows, self._manhattan, THREADS=THREADS)
+        targets = Centers(gpu, rows, centers, self._measure)
+        module = reference_module(gpu, "common/recheck.cu", rows, self._measure, THREADS=THREADS)
         given = {"work": work, "rows": described(rows), "centers": targets.described}
         # At worst, every centre ties for every row.
         windows = gpu.limits.windows(rows.shape[0], len(centers) * row_values(rows), "reference")

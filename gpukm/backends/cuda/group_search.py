@@ -13,7 +13,7 @@ from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference
 from gpukm.backends.cuda.screens.planning import simt_rows
 from gpukm.backends.cuda.transfer import to_device
 from gpukm.backends.group_search import PlainGroupSearch
-from gpukm.backends.protocol import Array, Groups, GroupSearch, HostArray, Rows
+from gpukm.backends.protocol import Array, Groups, GroupSearch, HostArray, Measure, Rows
 from gpukm.backends.spans import spans
 
 _VISIT_BYTES = 8  # beside its estimates: its rank, and its place in the list
@@ -25,7 +25,7 @@ class CudaGroupSearch:
     def __init__(self, gpu: Gpu, rows: Array) -> None:
         self._gpu, self._rows = gpu, rows
         self._module = reference_module(
-            gpu, "group_search.cu", rows, manhattan=False, TILE_CENTERS=WARP, PENALIZED=False
+            gpu, "group_search.cu", rows, Measure.SQUARED, TILE_CENTERS=WARP, PENALIZED=False
         )
 
     def nearest(
@@ -57,7 +57,7 @@ class CudaGroupSearch:
                 gpu.warps_for(span.stop - span.start),
                 **common,
                 question=question.members,
-                centers=Centers(gpu, rows, centers, manhattan=False).fresh(),
+                centers=Centers(gpu, rows, centers, Measure.SQUARED).fresh(),
                 tolerance=estimate_tolerance(rows),
             )
             sort_nearest(gpu, question)

@@ -27,10 +27,10 @@ def k_nearest(
     weights: Array | None = None,
     dtype: DTypeLike = np.float64,
 ) -> tuple[Array, Array]:
-    n, manhattan = rows.shape[0], measure == Measure.MANHATTAN
+    n = rows.shape[0]
     distances = cupy.full((n, count), np.inf, np.float64)
     indices = cupy.full((n, count), -1, np.int32)
-    targets = TargetBlocks(gpu, centers, manhattan, like=rows)
+    targets = TargetBlocks(gpu, centers, measure, like=rows)
     for span in spans(n, targets.batch_size(count * NEIGHBOR_BYTES)):
         heaps = {
             "distances": distances[span],
@@ -51,7 +51,7 @@ def k_nearest(
 
     spot_checks.by_row(gpu, "nearest centres", rows, indices, twin)
     narrow = None if np.dtype(dtype) == np.float64 else cupy.empty((n, count), dtype)
-    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+    reference_module(gpu, "common/reference.cu", rows, measure).run(
         "finish_distances",
         gpu.warps_for(n),
         rows=described(rows),

@@ -15,10 +15,15 @@ from gpukm.backends.cuda.launch.rows import Csr, described, module_for, row_valu
 from gpukm.backends.protocol import Array, Measure, Rows, center_dtype
 
 
+def measure_definitions(measure: Measure) -> dict[str, Definition]:
+    """The parameters of kernels/common/reference.cuh."""
+    return {"MANHATTAN": measure == Measure.MANHATTAN, "CHEBYSHEV": measure == Measure.CHEBYSHEV}
+
+
 def reference_module(
-    gpu: Gpu, file: str, rows: Rows, manhattan: bool, **definitions: Definition
+    gpu: Gpu, file: str, rows: Rows, measure: Measure, **definitions: Definition
 ) -> Module:
-    return module_for(gpu, file, rows, MANHATTAN=manhattan, **definitions)
+    return module_for(gpu, file, rows, **measure_definitions(measure), **definitions)
 
 
 class Centers:
@@ -28,13 +33,13 @@ class Centers:
     need.
     """
 
-    def __init__(self, gpu: Gpu, rows: Rows, values: Array, manhattan: bool) -> None:
+    def __init__(self, gpu: Gpu, rows: Rows, values: Array, measure: Measure) -> None:
         k, d = values.shape
         norms = cupy.empty(k, np.float64) if isinstance(rows, Csr) else None
         self.described = {"values": values, "norms": norms, "count": k}
         self.refresh: list[Launch] = []
         if norms is not None:
-            launch = reference_module(gpu, "common/reference.cu", rows, manhattan).bind(
+            launch = reference_module(gpu, "common/reference.cu", rows, measure).bind(
                 "center_norms", gpu.warps_for(k), centers=values, count=k, width=d, norms=norms
             )
             self.refresh.append(launch)
@@ -63,12 +68,12 @@ def costs(
     labels: Array | None = None,
     measure: Measure = Measure.SQUARED,
 ) -> Array:
-    result, manhattan = cupy.empty(rows.shape[0], np.float64), measure == Measure.MANHATTAN
-    reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+    result = cupy.empty(rows.shape[0], np.float64)
+    reference_module(gpu, "common/reference.cu", rows, measure).run(
         "own_distances",
         gpu.warps_for(result.size),
         rows=described(rows),
-        centers=Centers(gpu, rows, centers, manhattan).fresh(),
+        centers=Centers(gpu, rows, centers, measure).fresh(),
         measure=measure,
         labels=labels,
         costs=result,
@@ -79,15 +84,13 @@ def costs(
 def distances(
     gpu: Gpu, rows: Rows, centers: Array, measure: Measure, dtype: DTypeLike, scale: float = 1.0
 ) -> Array:
-    result, manhattan = (
-        cupy.empty((rows.shape[0], len(centers)), dtype),
-        measure == Measure.MANHATTAN,
-    )
+    result = cupy.empty((rows.shape[0], len(centers)), dtype)
     wide, narrow = (result, None) if result.dtype == np.float64 else (None, result)
-    given = {"rows": described(rows), "centers": Centers(gpu, rows, centers, manhattan).fresh()}
-    terms = round_up(row_values(rows), 2 * WARP)  # a warp's final sum takes as long as 32 terms
+    given = {"rows": described(rows), "centers": Centers(gpu, rows, centers, measure).fresh()}
+    values = rows.shape[1] if measure == Measure.CHEBYSHEV else row_values(rows)  # zeros too
+    terms = round_up(values, 2 * WARP)  # a warp's final sum takes as long as 32 terms
     for window in gpu.paced(gpu.limits.windows(result.size, terms, "reference")):
-        reference_module(gpu, "common/reference.cu", rows, manhattan).run(
+        reference_module(gpu, "common/reference.cu", rows, measure).run(
             "all_distances",
             gpu.warps_for(window["size"]),
             **given,
@@ -103,7 +106,7 @@ def distances(
 
 def unit_rows(gpu: Gpu, rows: Rows) -> Rows:
     units = cupy.empty(described(rows)["values"].shape, center_dtype(rows.dtype))
-    reference_module(gpu, "common/reference.cu", rows, manhattan=False).run(
+    reference_module(gpu, "common/reference.cu", rows, Measure.SQUARED).run(
         "unit_rows", gpu.warps_for(rows.shape[0]), rows=described(rows), units=units
     )
     return replace(rows, data=units) if isinstance(rows, Csr) else units

@@ -25,7 +25,7 @@ class CudaDistanceSums:
             gpu,
             "scores/distance_sums.cu",
             rows,
-            metric == PairMetric.MANHATTAN,
+            metric.reference,
             TILE_ROWS=TILE_ROWS,
             THREADS=THREADS,
         )

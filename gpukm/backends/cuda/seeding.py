@@ -11,7 +11,16 @@ from gpukm.backends.cuda.reference import Centers, estimate_tolerance, reference
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.choice import search_screens
 from gpukm.backends.cuda.screens.task import Reducer, Task, described_candidates
-from gpukm.backends.protocol import PARTIAL_SUMS, Array, Block, Drawn, HostArray, Pairs, Rows
+from gpukm.backends.protocol import (
+    PARTIAL_SUMS,
+    Array,
+    Block,
+    Drawn,
+    HostArray,
+    Measure,
+    Pairs,
+    Rows,
+)
 from gpukm.backends.spans import spans
 
 _WORD_BYTES = 16  # per 32 pairs: their bitmask, its transpose, its count, and the prefix sum
@@ -20,7 +29,7 @@ _WORD_BYTES = 16  # per 32 pairs: their bitmask, its transpose, its count, and t
 class CudaPotential:
     """Greedy k-means++ on the device. A step only launches kernels, so the host never waits."""
 
-    def __init__(self, gpu: Gpu, sample: Block, uniforms: HostArray, manhattan: bool) -> None:
+    def __init__(self, gpu: Gpu, sample: Block, uniforms: HostArray, measure: Measure) -> None:
         n, (k, candidates, _) = len(sample), uniforms.shape
         self.seeds = cupy.empty(k, np.int32)
         sparse, d = isinstance(sample.rows, Csr), sample.rows.shape[1]
@@ -38,7 +47,7 @@ class CudaPotential:
             "candidate_count": candidates,
         }
         module = reference_module(
-            gpu, "seeding.cu", sample.rows, manhattan, PARTIAL_SUMS=PARTIAL_SUMS
+            gpu, "seeding.cu", sample.rows, measure, PARTIAL_SUMS=PARTIAL_SUMS
         )
         self._draw = module.bind(
             "draw_candidates",
@@ -101,12 +110,13 @@ def draw_by_cost(gpu: Gpu, block: Block, costs: Array, key: int, unit: float) ->
 def pairs_within(
     gpu: Gpu, rows: Rows, centers: Array, limits: HostArray, manhattan: bool, most: int
 ) -> Pairs | None:
-    n, module = rows.shape[0], reference_module(gpu, "pairs.cu", rows, manhattan)
+    measure = Measure.manhattan_if(manhattan)
+    n, module = rows.shape[0], reference_module(gpu, "pairs.cu", rows, measure)
     runs, terms = ceil_div(n, WARP), row_values(rows)
     # The scratch memory is small enough that a span has under 2**31 pairs, so int32 offsets do.
     size = min(gpu.scratch_rows(2 * runs * _WORD_BYTES), len(centers))
     candidates = described_candidates(n, size) | {"listed": None, "limits": cupy.asarray(limits)}
-    screens = search_screens(gpu, rows, size, manhattan, rows, coarse=False)
+    screens = search_screens(gpu, rows, size, measure, rows, coarse=False)
     screen, found = next(screens), [(np.zeros(0, np.int32), np.zeros(0))]
     counts = np.zeros(len(centers) + 1, np.int64)
     for span in spans(len(centers), size):
@@ -123,7 +133,7 @@ def pairs_within(
             if not planning.steps_down(gpu.limits, starts[-1], n * k, terms, screen.next_cost):
                 break
             screen = next(screens)
-        targets = Centers(gpu, rows, centers[span], manhattan).fresh()
+        targets = Centers(gpu, rows, centers[span], measure).fresh()
         given = {"rows": described(rows), "centers": targets, "marks": marks, "offsets": offsets}
         at_once = min(gpu.limits.launch_terms("reference") // terms, max(2 * most, 1 << 12))
         for part in spans(int(starts[-1]), at_once):

@@ -14,11 +14,11 @@ _MANY_TIES = 4  # candidates per row
 
 
 def nearest_with_margins(
-    cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False
+    cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
 ) -> tuple[HostArray, HostArray]:
     """The labels, and for squared distances the rows' `Assignment.margins`."""
-    screen = ProductScreen(rows, centers, manhattan)
-    reference = Reference(cpu, rows, centers, manhattan)
+    screen = ProductScreen(rows, centers, measure)
+    reference = Reference(cpu, rows, centers, measure)
     labels, margins = np.empty(rows.shape[0], np.int32), np.empty(rows.shape[0])
 
     @cache
@@ -50,7 +50,7 @@ def nearest_with_margins(
 def nearest(
     cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
 ) -> HostArray:
-    return nearest_with_margins(cpu, rows, centers, measure == Measure.MANHATTAN)[0]
+    return nearest_with_margins(cpu, rows, centers, measure)[0]
 
 
 class NumpyAssignment:

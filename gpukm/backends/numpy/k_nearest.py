@@ -20,9 +20,9 @@ def k_nearest(
     weights: HostArray | None = None,
     dtype: DTypeLike = np.float64,
 ) -> tuple[HostArray, HostArray]:
-    manhattan, n = measure == Measure.MANHATTAN, rows.shape[0]
-    screen = ProductScreen(rows, centers, manhattan)
-    reference = Reference(cpu, rows, centers, manhattan)
+    n = rows.shape[0]
+    screen = ProductScreen(rows, centers, measure)
+    reference = Reference(cpu, rows, centers, measure)
     distances, indices = np.empty((n, count)), np.empty((n, count), np.int32)
 
     def of_span(span: slice) -> None:

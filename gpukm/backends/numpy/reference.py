@@ -45,8 +45,20 @@ def lane_sums(terms: HostArray, places: HostArray, lengths: HostArray) -> HostAr
     return _fold(np.bincount(lanes, terms, n * LANES).reshape(n, LANES))
 
 
+def reference_of(steps: Rows, measure: Measure) -> HostArray:
+    """The dense reference distance of each row of float64 differences, which may be CSR."""
+    term = np.square if measure.adds_squares else np.abs
+    if measure == Measure.CHEBYSHEV:
+        largest = abs(steps).max(axis=1)
+        return np.ravel(largest.toarray() if issparse(largest) else largest)
+    if not issparse(steps):
+        return ordered_sum(term(steps))
+    steps.sort_indices()
+    return lane_sums(term(steps.data), steps.indices, np.diff(steps.indptr))
+
+
 def finished(distances: HostArray, measure: Measure) -> HostArray:
-    """The `measure`, from sums of squared or absolute differences."""
+    """The `measure`, from reference distances."""
     distances = np.maximum(distances, 0)  # a screen's estimate can be below zero
     if measure == Measure.EUCLIDEAN:
         return np.sqrt(distances, out=distances)
@@ -56,11 +68,13 @@ def finished(distances: HostArray, measure: Measure) -> HostArray:
 class Reference:
     """Reference distances from `rows` to `centers`, for chosen pairs."""
 
-    def __init__(self, cpu: Cpu, rows: Rows, centers: HostArray, manhattan: bool = False) -> None:
+    def __init__(
+        self, cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure = Measure.SQUARED
+    ) -> None:
         self._cpu = cpu
         self._rows = rows
         self._centers = centers.astype(np.float64, copy=False)
-        self._term = np.abs if manhattan else np.square
+        self._measure, self._term = measure, np.square if measure.adds_squares else np.abs
         self.span_rows = cpu.span_rows(24 * (row_values(rows) + 4 + 28 * issparse(rows)))
 
     @cached_property
@@ -76,8 +90,10 @@ class Reference:
     def of_span(self, chosen: slice | HostArray, centers: HostArray) -> HostArray:
         """From at most `span_rows` rows, each to its own centre or all to a single one."""
         if not issparse(self._rows):
-            return ordered_sum(self._term(self._rows[chosen] - self._centers[centers]))
+            return reference_of(self._rows[chosen] - self._centers[centers], self._measure)
         rows = row_span(self._rows, chosen) if isinstance(chosen, slice) else self._rows[chosen]
+        if self._measure == Measure.CHEBYSHEV:
+            return self._as_if_dense(rows, np.broadcast_to(centers, rows.shape[0]))
         distances = self.sparse_sums(rows, centers)
         if len(cancelled := np.flatnonzero(distances < CANCELLED * self._norms[centers])):
             own = np.broadcast_to(centers, len(distances))[cancelled]
@@ -101,10 +117,7 @@ class Reference:
         targets, distances = csr_array(self._centers[distinct]), np.empty(len(own))
         most_values = row_values(rows) + int(np.diff(targets.indptr).max())
         for span in spans(len(own), self._cpu.span_rows(48 * (most_values + 16))):
-            steps = rows[span] - targets[own[span]]
-            steps.sort_indices()
-            terms = self._term(steps.data)
-            distances[span] = lane_sums(terms, steps.indices, np.diff(steps.indptr))
+            distances[span] = reference_of(rows[span] - targets[own[span]], self._measure)
         return distances
 
 
@@ -115,7 +128,7 @@ def costs(
     labels: HostArray | None = None,
     measure: Measure = Measure.SQUARED,
 ) -> HostArray:
-    reference = Reference(cpu, rows, centers, measure == Measure.MANHATTAN)
+    reference = Reference(cpu, rows, centers, measure)
     result = np.empty(rows.shape[0])
 
     def of_span(span: slice) -> None:
@@ -139,18 +152,18 @@ def unit_rows(cpu: Cpu, rows: Rows) -> Rows:
 def distances(
     cpu: Cpu, rows: Rows, centers: HostArray, measure: Measure, dtype: DTypeLike, scale: float = 1.0
 ) -> HostArray:
-    manhattan = measure == Measure.MANHATTAN
     screen, reference = (
-        ProductScreen(rows, centers, manhattan),
-        Reference(cpu, rows, centers, manhattan),
+        ProductScreen(rows, centers, measure),
+        Reference(cpu, rows, centers, measure),
     )
+    has_screen = not (issparse(rows) and measure == Measure.CHEBYSHEV)
     result = np.empty((rows.shape[0], len(centers)), dtype)
 
     def reported(values: HostArray) -> HostArray:
         return (finished(values, measure) * scale).astype(dtype, copy=False)
 
     def of_span(span: slice) -> None:
-        if result.dtype == np.float64:  # a matrix product cannot give its last bits
+        if result.dtype == np.float64 or not has_screen:  # a product cannot give float64's bits
             doubtful = np.ones(result[span].shape, bool)
         else:
             value, error = screen.of_span(span)

@@ -44,12 +44,12 @@ class NumpyDistanceSums:
 
     def _table(self, rows: Rows, points: Rows) -> HostArray:
         metric, dropped = self._metric, self._dropped_bits
-        index = NumpyIndex(self._cpu, points, metric == PairMetric.MANHATTAN, None)
+        index = NumpyIndex(self._cpu, points, metric.reference, None)
         table = np.empty((rows.shape[0], points.shape[0]))
 
         def of_span(span: slice) -> None:
             values = index.table(row_span(rows, span), partial(to_fewer_bits, dropped_bits=dropped))
-            if metric != PairMetric.MANHATTAN:
+            if metric.reference.adds_squares:
                 values = angles(values) if metric == PairMetric.ARC else np.sqrt(values)
             table[span] = to_fewer_bits(values, dropped)
 

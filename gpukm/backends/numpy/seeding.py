@@ -9,7 +9,7 @@ from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import Reference
 from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
 from gpukm.backends.numpy.transfer import take
-from gpukm.backends.protocol import PARTIAL_SUMS, Block, Drawn, HostArray, Pairs, Rows
+from gpukm.backends.protocol import PARTIAL_SUMS, Block, Drawn, HostArray, Measure, Pairs, Rows
 from gpukm.backends.randomness import uniform
 
 
@@ -20,7 +20,7 @@ class NumpyPotential:
         self._rows = sample.rows
         self._weights = np.ones(len(sample)) if sample.weights is None else sample.weights
         self._uniforms = uniforms
-        self._manhattan = manhattan
+        self._measure = Measure.manhattan_if(manhattan)
         self._nearest = np.full(len(sample), np.inf)
         self._step = 0
 
@@ -42,8 +42,8 @@ class NumpyPotential:
 
     def _trials(self, candidates: HostArray) -> HostArray:
         """[candidate, row]: the distance to the nearest seed, if that candidate became one."""
-        screen = ProductScreen(self._rows, candidates, self._manhattan)
-        reference = Reference(self._cpu, self._rows, candidates, self._manhattan)
+        screen = ProductScreen(self._rows, candidates, self._measure)
+        reference = Reference(self._cpu, self._rows, candidates, self._measure)
         trials = np.tile(self._nearest, (len(candidates), 1))
 
         def of_span(span: slice) -> None:
@@ -83,8 +83,9 @@ def drawn_from(block: Block, costs: HostArray, found: list[HostArray]) -> Drawn:
 def pairs_within(
     cpu: Cpu, rows: Rows, centers: HostArray, limits: HostArray, manhattan: bool, most: int
 ) -> Pairs | None:
-    screen = ProductScreen(rows, centers, manhattan)
-    reference = Reference(cpu, rows, centers, manhattan)
+    measure = Measure.manhattan_if(manhattan)
+    screen = ProductScreen(rows, centers, measure)
+    reference = Reference(cpu, rows, centers, measure)
     k, counts = len(centers), list[int]()
 
     def of_span(span: slice) -> tuple[HostArray, HostArray, HostArray] | None:

@@ -17,6 +17,21 @@ class Measure(IntEnum):
     EUCLIDEAN = 1
     COSINE = 2  # between unit rows: half the squared distance
     MANHATTAN = 3
+    CHEBYSHEV = 4  # the largest difference; no search of centres takes it
+
+    @property
+    def adds_squares(self) -> bool:
+        """Whether its reference distance is a sum of squares, which a product can screen."""
+        return self < Measure.MANHATTAN
+
+    @property
+    def reference(self) -> "Measure":
+        """The reference distance that it is made from."""
+        return Measure.SQUARED if self.adds_squares else self
+
+    @staticmethod
+    def manhattan_if(manhattan: bool) -> "Measure":
+        return Measure.MANHATTAN if manhattan else Measure.SQUARED
 
 
 class DistanceOps(Protocol):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
+from gpukm.backends.protocol.distances import Measure
 from gpukm.backends.protocol.rows import HostArray, Rows
 
 # The index's own rows, as a 1-D host array of their numbers; or other rows on the backend, with
@@ -16,9 +17,9 @@ MOST_WEIGHT = 2**44  # the largest `enough`, so that 2**18 weights add up in an 
 class NeighborIndex(Protocol):
     """n rows, laid out for searches that take memory linear in n.
 
-    A distance is the dense reference distance, squared or Manhattan; for sparse rows too, so it
-    is symmetric. A pair is *within* a limit if its distance is at most that, and a row is a
-    neighbour of itself. Arrays with a value for each row are on the host.
+    A distance is the dense reference distance: squared, Manhattan or Chebyshev; for sparse rows
+    too, so it is symmetric. A pair is *within* a limit if its distance is at most that, and a row
+    is a neighbour of itself. Arrays with a value for each row are on the host.
     """
 
     order: HostArray  # every row's number; queries taken in this order are answered fastest
@@ -72,7 +73,7 @@ class NeighborIndex(Protocol):
 
 class NeighborOps(Protocol):
     def neighbor_index(
-        self, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+        self, rows: Rows, measure: Measure = Measure.SQUARED, on_progress: OnProgress | None = None
     ) -> NeighborIndex:
         """The rows must be finite, and stay unchanged while the index is used."""
 

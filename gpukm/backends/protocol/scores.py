@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple, Protocol
 
+from gpukm.backends.protocol.distances import Measure
 from gpukm.backends.protocol.rows import Array, Rows
 
 
@@ -12,6 +13,13 @@ class PairMetric(IntEnum):
     EUCLIDEAN = 0
     MANHATTAN = 1
     ARC = 2  # the angle between unit vectors
+    CHEBYSHEV = 3
+
+    @property
+    def reference(self) -> Measure:
+        """The reference distance that it is made from."""
+        own = {PairMetric.MANHATTAN: Measure.MANHATTAN, PairMetric.CHEBYSHEV: Measure.CHEBYSHEV}
+        return own.get(self, Measure.SQUARED)
 
 
 class Members(NamedTuple):
@@ -36,7 +44,7 @@ class Tile(NamedTuple):
 
 
 class DistanceSums(Protocol):
-    """A distance starts as the dense reference distance, squared or Manhattan, for sparse rows too.
+    """A distance starts as its metric's dense reference distance, for sparse rows too.
 
     Its lowest `dropped_bits` are rounded off, half up, so that a product with an error bound
     nearly always gives the same value. Then it becomes the metric's, and is rounded so again.

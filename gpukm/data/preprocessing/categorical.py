@@ -66,4 +66,4 @@ def typical_deviation(deviations: HostArray) -> float:
 
 def indicator_divisor(mismatch: float, metric: str) -> float:
     """That which puts two categories `mismatch` apart. They differ in two indicators."""
-    return (2 if metric == "manhattan" else math.sqrt(2)) / mismatch
+    return {"manhattan": 2, "chebyshev": 1}.get(metric, math.sqrt(2)) / mismatch

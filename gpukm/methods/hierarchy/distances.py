@@ -62,8 +62,7 @@ def link_distances(space: Space, ends: HostArray, on_progress: OnProgress) -> Ho
 
 
 def _reference(space: Space) -> Measure:
-    measure = METRICS[space.metric]
-    return Measure.SQUARED if measure in (Measure.EUCLIDEAN, Measure.COSINE) else measure
+    return METRICS[space.metric].reference
 
 
 def _stored_distances(table: Any, ends: HostArray) -> HostArray:

@@ -8,7 +8,7 @@ import numpy as np
 from gpukm.backends.protocol import Backend
 from gpukm.data.budget import DataShape, MemoryNeeds, least_budget
 from gpukm.data.dataset import Dataset
-from gpukm.metrics import SPHERES
+from gpukm.metrics import ANGULAR, SPHERES
 from gpukm.models.merge_tree import OF_MEANS
 from gpukm.neighbors.space import compared_bytes
 from gpukm.neighbors.spanning_tree import tree_bytes
@@ -21,21 +21,21 @@ _LINK_BYTES = 80  # its rows, its distance, and its entries in two lists, a hash
 ORDERING_BYTES, SQUARE_BYTES, TRIANGLE_BYTES = 30, 8, 4
 _WITHOUT_TABLE = (
     "use a linkage that holds none: 'ward' of the rows themselves, 'single', or 'average' under "
-    "'cosine'"
+    "'cosine' or 'correlation'"
 )
 
 
 def uses_means(linkage: str, metric: str) -> bool:
-    return (
-        metric != "precomputed" if linkage == "ward" else (linkage, metric) == ("average", "cosine")
-    )
+    if linkage == "ward":
+        return metric != "precomputed"
+    return linkage == "average" and metric in ANGULAR
 
 
 def screened_type(dtype: np.dtype[Any], metric: str) -> np.dtype[Any]:
     """The type in which means are screened. Directions have one scale, so float32 suffices."""
     if metric in SPHERES:  # in float32, it could not tell one street from the next
         return np.dtype(np.float64)
-    return np.dtype(np.float32) if metric == "cosine" else dtype
+    return np.dtype(np.float32) if metric in ANGULAR else dtype
 
 
 def memory_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool) -> MemoryNeeds:
@@ -75,8 +75,9 @@ def _linear_needs(shape: DataShape, linkage: str, metric: str, makes_dense: bool
     if makes_dense:
         shape = shape._replace(row_bytes=shape.d * shape.dtype.itemsize)
         row_bytes += shape.row_bytes
-    if metric == "cosine":  # its rows are widened first
-        shape = shape._replace(row_bytes=shape.row_bytes * 8 // shape.dtype.itemsize)
+    if metric in ANGULAR:  # its rows are widened first
+        wide_bytes = shape.row_bytes * 8 // shape.dtype.itemsize
+        shape = shape._replace(dtype=np.dtype(np.float64), row_bytes=wide_bytes)
     row_bytes += compared_bytes(shape, metric)
     if uses_means(linkage, metric):
         d = 3 if metric in SPHERES else shape.d

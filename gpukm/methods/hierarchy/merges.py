@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from gpukm.backends import host_beside
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.protocol import Agglomeration, Backend, HostArray, Linkage, Measure, Rows
+from gpukm.backends.protocol import Agglomeration, Backend, HostArray, Linkage, Rows
 from gpukm.data.dataset import Dataset
 from gpukm.methods.hierarchy.connectivity import Links
 from gpukm.methods.hierarchy.distances import condensed_distances, is_upper_triangle, values_at_once
@@ -22,7 +22,7 @@ from gpukm.methods.hierarchy.memory import (
 )
 from gpukm.methods.hierarchy.rounds import merge_in_rounds
 from gpukm.methods.hierarchy.ties import prefers_table
-from gpukm.metrics import METRICS, SPHERES
+from gpukm.metrics import ANGULAR, METRICS, SPHERES
 from gpukm.models.merge_tree import OF_MEANS, has_inversions
 from gpukm.neighbors.core import OnStage
 from gpukm.neighbors.distinct import Distinct, distinct_rows
@@ -34,7 +34,7 @@ from gpukm.neighbors.spanning_tree import spanning_tree
 def space_of(backend: Backend, rows: Rows, metric: str) -> Space:
     """`rows` are all of the data's."""
     # Unit rows in float32 would leave the heights only seven digits.
-    widened = backend.to_device(rows, np.float64) if metric == "cosine" else rows
+    widened = backend.to_device(rows, np.float64) if metric in ANGULAR else rows
     return Space.of(backend, widened, metric)
 
 
@@ -128,7 +128,7 @@ def _reducible_merges(
 
     edges, heights = np.stack([lower[1:], np.arange(1, n)], axis=1, dtype=np.int32), costs[1:]
     host.sort_edges(edges, heights)
-    if linkage == "complete" or metric == "cosine":
+    if linkage == "complete" or metric in ANGULAR:
         heights = heights if metric == "precomputed" else reported(heights, metric)
     return edges, heights
 
@@ -146,6 +146,5 @@ def _first_clusters(
     on_progress = partial(on_stage, "distances")
     if metric == "precomputed":
         return backend.pair_table(given, sizes, rule, None, on_progress)
-    as_it_is = rule == Linkage.AVERAGE or metric == "manhattan"
-    measure = METRICS[metric] if as_it_is else Measure.SQUARED
+    measure = METRICS[metric] if rule == Linkage.AVERAGE else METRICS[metric].reference
     return backend.pair_table(space.subset(distinct.rows).rows, sizes, rule, measure, on_progress)

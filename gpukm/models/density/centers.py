@@ -8,7 +8,7 @@ from gpukm.backends.protocol import Backend, HostArray, Measure, Rows, center_dt
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.session import Session
-from gpukm.metrics import METRICS, SPHERES
+from gpukm.metrics import ANGULAR, METRICS, SPHERES
 from gpukm.models.density.selection import rows_by_label
 from gpukm.models.means import cluster_means
 from gpukm.neighbors.space import Space, all_rows, reported
@@ -56,7 +56,7 @@ def _medoid(space: Space, members: HostArray, weights: HostArray) -> int:
         chosen = left[np.argsort(lower_bounds[left], kind="stable")[:at_once]]
         distances = _distances(backend, rows, chosen, space.metric, scale)
         costs[chosen] = (distances * weights).sum(axis=1)
-        if space.metric != "cosine":  # which breaks the triangle inequality
+        if space.metric not in ANGULAR:  # which break the triangle inequality
             far, cost = total * distances, costs[chosen, None]
             bounds = np.abs(far - cost) - _ROUNDING * (far + cost)
             np.maximum(lower_bounds, bounds.max(axis=0), out=lower_bounds)

@@ -10,6 +10,7 @@ from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.numpy.graphs.condensed_tree import CondensedTree
 from gpukm.backends.numpy.graphs.edges import roots_of
 from gpukm.backends.protocol import HostArray
+from gpukm.metrics import ANGULAR
 from gpukm.neighbors.spanning_tree import numbered_by_first_row
 
 SelectionMethod = Literal["eom", "leaf"]
@@ -75,7 +76,7 @@ class Selector:
         The cluster's birth distance alone would not do: for an isolated cluster it is huge.
         """
         labels, exits = found.labels, tree.row_exits
-        reach = _REACH**2 if metric == "cosine" else _REACH  # 1 - cos grows as the angle squared
+        reach = _REACH**2 if metric in ANGULAR else _REACH  # 1 - cos grows as the angle squared
         counted = np.flatnonzero((labels >= 0) & (exits > 0))
         ranked = exits[counted[np.lexsort((exits[counted], labels[counted]))]]
         sizes = np.bincount(labels[counted], minlength=len(found.clusters))

@@ -43,13 +43,14 @@ void define_centers(nb::module_ m) {
                 require(order.size() && panels_per_group, "there must be a centre and a group");
                 require(centering.is_double == std::is_same_v<Real, double>,
                         "the centring is for other centres");
-                check_screen(screen, centering, manhattan);
+                const Measure measure = manhattan ? kManhattan : kSquared;
+                check_screen(screen, centering, measure);
                 require(
                     screen != kFewColumns ||
                         (centering.d <= kMostFewColumns && !manhattan &&
                          order.size() <= std::min<size_t>(panels_per_group * kTileLanes, 1 << 24)),
                     "the kernel for few columns cannot take these centres");
-                new (self) Centers<Real>(centering, Screen(screen), manhattan,
+                new (self) Centers<Real>(centering, Screen(screen), measure,
                                          {order.data(), order.size()}, panels_per_group);
             },
             nb::keep_alive<1, 2>())

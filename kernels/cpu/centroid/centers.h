@@ -36,9 +36,9 @@ class Centers : public Panels<Real> {
 
     Buffer<Real> scaled;  // kFewColumns: [centre, column]
 
-    Centers(const Centering& centering, Screen screen, bool manhattan, std::span<const i32> order,
+    Centers(const Centering& centering, Screen screen, Measure measure, std::span<const i32> order,
             size_t panels_per_group)
-        : Panels<Real>(centering, screen, manhattan, order.size()),
+        : Panels<Real>(centering, screen, measure, order.size()),
           panels_per_group(panels_per_group),
           groups((this->count + panels_per_group - 1) / panels_per_group),
           center_in(order.begin(), order.end()),

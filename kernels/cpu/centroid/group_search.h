@@ -140,7 +140,7 @@ template <class Real>
 void search_group(const Rows& rows, const CodedRows& coded, const GroupedCenters<Real>& centers,
                   size_t group, std::span<const u32> visitors, bool is_first, NearestLists& lists) {
     const std::span<const i32> members = centers.of(group);
-    Panels<Real> panels(centers.centering, centers.screen, false, members.size());
+    Panels<Real> panels(centers.centering, centers.screen, kSquared, members.size());
     std::vector<u32> slots(members.size());
     std::iota(slots.begin(), slots.end(), 0);
     for (const u32 slot : slots)

@@ -185,7 +185,7 @@ void define_searches(nb::module_ m) {
            const Centering& centering, int screen, Array<i8> codes, Array<const Real> centers,
            Array<const i32> members, Array<const i32> offsets, Array<const i32> probes,
            Array<double> distances, Array<i32> indices) {
-            check_screen(screen, centering, false);
+            check_screen(screen, centering, kSquared);
             require(rows.sparse() == (screen == kSparse) && (screen == kInt8) == codes.is_valid(),
                     "the screen does not suit the rows");
             require(centers.ndim() == 2 && probes.ndim() == 2 && indices.ndim() == 2 &&

@@ -50,7 +50,10 @@ template <class T, size_t kBytes>
 using VectorOf = typename VectorType<T, kBytes>::type;
 
 // protocol.Measure
-enum Measure { kSquared = 0, kEuclidean = 1, kCosine = 2, kManhattan = 3 };
+enum Measure { kSquared = 0, kEuclidean = 1, kCosine = 2, kManhattan = 3, kChebyshev = 4 };
+
+// Whether its reference distance is a sum of squares.
+constexpr bool adds_squares(Measure measure) { return measure < kManhattan; }
 
 constexpr size_t round_up(size_t value, size_t step) { return (value + step - 1) / step * step; }
 

@@ -44,7 +44,7 @@ class Centering {
     }
 
     // The factor from reference distances to centred units.
-    double unit(bool manhattan) const { return manhattan ? scale : scale * scale; }
+    double unit(Measure measure) const { return adds_squares(measure) ? scale * scale : scale; }
 
    private:
     template <class Real>

@@ -38,9 +38,21 @@ GPUKM_INLINE PanelSums folded(const double* x, const double* panel, size_t d, si
     return sums;
 }
 
-void panel_distances(const double* x, const double* panel, size_t d, bool manhattan, double* out) {
-    const PanelSums sums = manhattan ? folded<Term::kAbsolute, 1>(x, panel, d, 0)
-                                     : folded<Term::kSquare, 1>(x, panel, d, 0);
+GPUKM_INLINE PanelSums largest_terms(const double* x, const double* panel, size_t d) {
+    PanelSums largest{};
+    for (size_t i = 0; i < d; i++, panel += kPanelCenters) {
+        GPUKM_UNROLL
+        for (size_t v = 0; v < kPanelVectors; v++)
+            largest.parts[v] =
+                maximum(largest.parts[v], absolute(x[i] - load(panel + v * kLanes<double>)));
+    }
+    return largest;
+}
+
+void panel_distances(const double* x, const double* panel, size_t d, Measure measure, double* out) {
+    const PanelSums sums = measure == kChebyshev   ? largest_terms(x, panel, d)
+                           : measure == kManhattan ? folded<Term::kAbsolute, 1>(x, panel, d, 0)
+                                                   : folded<Term::kSquare, 1>(x, panel, d, 0);
     for (size_t v = 0; v < kPanelVectors; v++) store(out + v * kLanes<double>, sums.parts[v]);
 }
 

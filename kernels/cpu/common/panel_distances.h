@@ -28,6 +28,6 @@ GPUKM_INLINE const double* as_doubles(const float* x, size_t d, double* room) {
 }
 
 // `panel` is [column, centre], as `lay_out_columns` writes it.
-void panel_distances(const double* x, const double* panel, size_t d, bool manhattan, double* out);
+void panel_distances(const double* x, const double* panel, size_t d, Measure measure, double* out);
 
 }  // namespace gpukm::GPUKM_ISA

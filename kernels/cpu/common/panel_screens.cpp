@@ -28,7 +28,7 @@ PanelScreens<Real>::PanelScreens(const Rows& rows, const Panels<Real>& panels,
       int8_(panels.full, coded, panels.centering),
       direct_bounds_(rows.d),
       reader_(rows),
-      reference_(rows, panels[0], panels.norms.data(), panels.manhattan) {
+      reference_(rows, panels[0], panels.norms.data(), panels.measure) {
     coarsest = panels.has_axes() ? kAxes : panels.screen == kFewColumns ? kDirect : panels.screen;
     unit = panels.unit(), per_unit = 1 / unit, is_exact = true;
     // For wide rows, a row of the finer screen's tile costs as much as rechecking `pairs` pairs.
@@ -55,7 +55,8 @@ void PanelScreens<Real>::bound(Screen screen, const TilePlace& at, Tile& tile) {
 template <class Real>
 void PanelScreens<Real>::bound_sparse(const TilePlace& at, Tile& tile) {
     if (!sparse_) {
-        sparse_.emplace(rows_, panels_.centering, panels_.centering.scale, panels_.manhattan);
+        sparse_.emplace(rows_, panels_.centering, panels_.centering.scale,
+                        panels_.measure == kManhattan);
         sparse_columns_ = panels_.columns();
     }
     const size_t first = at.panel * kTileLanes, width = panels_.width(at.panel);
@@ -90,7 +91,7 @@ void PanelScreens<Real>::bound_precisely(const TilePlace& at, const Lanes* wante
         for (size_t first = 0; first < kTileLanes; first += kPanelCenters) {
             if (!(wanted[r] >> first & first_lanes(kPanelCenters))) continue;
             double* const out = &tile.lower[r][first];
-            panel_distances(x, &precise_columns_[first * d], d, panels_.manhattan, out);
+            panel_distances(x, &precise_columns_[first * d], d, panels_.measure, out);
             for (size_t lane = 0; lane < kPanelCenters; lane += kLanes<double>)
                 store(out + lane, minimum(load(out + lane), broadcast(kNoLimit)));
         }

@@ -28,11 +28,11 @@ void Panels<Real>::encode(std::span<const u32> slots) {
     }
     for (size_t i = 0; screen == kSparse && i < slots.size(); i++) {
         const Real* values = (*this)[slots[i]];
-        double norm = norms[slots[i]] = reference_norm(values, d, manhattan);
+        double norm = norms[slots[i]] = reference_norm(values, d, measure == kManhattan);
         if (!centering.dominant.empty()) {
             std::vector<Real> rest(values, values + d);
             for (const u32 column : centering.dominant) rest[column] = 0;
-            norm = reference_norm(rest.data(), d, manhattan);
+            norm = reference_norm(rest.data(), d, measure == kManhattan);
         }
         screen_norms[slots[i]] = norm * unit();
     }

@@ -48,7 +48,7 @@ class Panels {
    public:
     const Centering& centering;
     const Screen screen;
-    const bool manhattan;
+    const Measure measure;
     const size_t k, d, count;  // `count` panels hold the k vectors
     Buffer<float> padding;     // [slot]: a floor for its bounds; infinite if the slot is empty
 
@@ -58,10 +58,10 @@ class Panels {
     Buffer<double> norms;                  // kSparse: [slot], the reference distance from zero
     Buffer<Real> screen_norms;  // kSparse: [slot], in centred units, without the dominant columns
 
-    Panels(const Centering& centering, Screen screen, bool manhattan, size_t k)
+    Panels(const Centering& centering, Screen screen, Measure measure, size_t k)
         : centering(centering),
           screen(screen),
-          manhattan(manhattan),
+          measure(measure),
           k(k),
           d(centering.d),
           count((k + kTileLanes - 1) / kTileLanes),
@@ -85,7 +85,7 @@ class Panels {
     void encode(std::span<const u32> slots);
 
     bool has_axes() const { return screen == kInt8 && centering.axes; }
-    double unit() const { return centering.unit(manhattan); }
+    double unit() const { return centering.unit(measure); }
     size_t slot_code_stride() const { return round_up(d, kCacheLine); }
     size_t width(size_t panel) const { return std::min(kTileLanes, k - panel * kTileLanes); }
 

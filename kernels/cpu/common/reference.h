@@ -1,5 +1,5 @@
 // The reference distance: term i is added to lane i % 32, and then the lanes fold in halves.
-// gpukm/backends/numpy/reference.py is the twin.
+// Chebyshev's takes the largest term instead. gpukm/backends/numpy/reference.py is the twin.
 #pragma once
 
 #include <algorithm>
@@ -28,11 +28,24 @@ GPUKM_INLINE double fold(Doubles (&lanes)[kReferenceVectors]) {
     return sum_lanes(lanes[0]);
 }
 
-enum class Term { kSquare, kAbsolute, kPlain };
+GPUKM_INLINE double largest_lane(Doubles a) {
+    double largest = a[0];
+    for (size_t lane = 1; lane < kLanes<double>; lane++)
+        largest = std::max<double>(largest, a[lane]);
+    return largest;
+}
+
+// kLargest is the absolute value, of which only the largest counts.
+enum class Term { kSquare, kAbsolute, kLargest, kPlain };
 
 template <Term kTerm>
 GPUKM_INLINE Doubles term_of(Doubles a) {
-    return kTerm == Term::kSquare ? a * a : kTerm == Term::kAbsolute ? absolute(a) : a;
+    return kTerm == Term::kSquare ? a * a : kTerm == Term::kPlain ? a : absolute(a);
+}
+
+template <Term kTerm>
+GPUKM_INLINE Doubles joined(Doubles a, Doubles b) {
+    return kTerm == Term::kLargest ? maximum(a, b) : a + b;
 }
 
 // The sum of term(x[i] - c[i]), or without a centre of term(x[i]).
@@ -66,6 +79,16 @@ GPUKM_INLINE double reference_distance(const Real* x, const Real* c, size_t d, b
                      : ordered_sum<Term::kSquare, true>(x, c, d);
 }
 
+// It is not inlined, as k-means's loops would hold a copy that they never run.
+template <class Real>
+__attribute__((noinline)) double chebyshev_distance(const Real* x, const Real* c, size_t d) {
+    Doubles largest{};
+    for (size_t i = 0; i < d; i += kLanes<double>)
+        largest = maximum(
+            largest, absolute(load_doubles_upto(x + i, d - i) - load_doubles_upto(c + i, d - i)));
+    return largest_lane(largest);
+}
+
 // The reference distance from zero.
 template <class Real>
 double reference_norm(const Real* x, size_t d, bool manhattan) {
@@ -87,13 +110,9 @@ double sparse_sum(const SparseRow<Real>& x, const Real* c, double norm, bool man
     return norm + fold(lanes);
 }
 
-// The dense reference distance of two sparse rows. A column that neither stores adds nothing.
-template <class Real>
-double merged_distance(const SparseRow<Real>& a, const SparseRow<Real>& b, bool manhattan) {
-    double terms[kReferenceLanes] = {};
-    const auto add = [&](size_t column, double step) {
-        terms[column % kReferenceLanes] += manhattan ? std::fabs(step) : step * step;
-    };
+// Calls add(column, difference) for each column that either row stores, in order.
+template <class Real, class Add>
+GPUKM_INLINE void merge_rows(const SparseRow<Real>& a, const SparseRow<Real>& b, Add add) {
     // A mask, as no branch predictor can tell which row's column comes next.
     const auto value_if = [](bool holds, double value) {
         return std::bit_cast<double>(std::bit_cast<u64>(value) & -u64{holds});
@@ -107,6 +126,21 @@ double merged_distance(const SparseRow<Real>& a, const SparseRow<Real>& b, bool 
     }
     for (; i < a.size; i++) add(a.column(i), a.values[i]);
     for (; j < b.size; j++) add(b.column(j), b.values[j]);
+}
+
+// The dense reference distance of two sparse rows. A column that neither stores adds nothing.
+template <class Real>
+double merged_distance(const SparseRow<Real>& a, const SparseRow<Real>& b, Measure measure) {
+    if (measure == kChebyshev) {
+        double largest = 0;
+        merge_rows(a, b,
+                   [&](size_t, double step) { largest = std::max(largest, std::fabs(step)); });
+        return largest;
+    }
+    double terms[kReferenceLanes] = {};
+    merge_rows(a, b, [&](size_t column, double step) {
+        terms[column % kReferenceLanes] += measure == kManhattan ? std::fabs(step) : step * step;
+    });
     Doubles lanes[kReferenceVectors];
     __builtin_memcpy(lanes, terms, sizeof lanes);
     return fold(lanes);
@@ -131,8 +165,7 @@ struct WideSum {
 template <class Real>
 class CancellingCenter {
    public:
-    CancellingCenter(const Real* c, size_t d, bool manhattan)
-        : c_(c), d_(d), manhattan_(manhattan) {
+    CancellingCenter(const Real* c, size_t d, Measure measure) : c_(c), d_(d), measure_(measure) {
         for (size_t first = 0; first < d; first += kReferenceLanes) {
             const size_t count = std::min(kReferenceLanes, d - first);
             if (ordered_sum<Term::kAbsolute, false>(c + first, c, count) == 0) continue;
@@ -149,14 +182,13 @@ class CancellingCenter {
     // The dense reference distance. Runs of 32 columns that are zero on both sides add nothing.
     double distance(const SparseRow<Real>& x) const {
         if (columns_.size() <= kFewValues)
-            return merged_distance(x, {values_.data(), columns_.data(), values_.size()},
-                                   manhattan_);
+            return merged_distance(x, {values_.data(), columns_.data(), values_.size()}, measure_);
         Doubles lanes[kReferenceVectors] = {};
         const u32* next = occupied_.data();
         for (size_t place = 0;;) {
             const size_t stored = place < x.size ? x.column(place) & -kReferenceLanes : d_;
             const size_t first = std::min<size_t>(*next, stored);
-            if (first == d_) return fold(lanes);
+            if (first == d_) return measure_ == kChebyshev ? largest_lane(lanes[0]) : fold(lanes);
             next += *next == first;
             Real values[kReferenceLanes] = {};
             for (; place < x.size && x.column(place) - first < kReferenceLanes; place++)
@@ -167,7 +199,10 @@ class CancellingCenter {
                 if (i >= d_) break;
                 const Doubles step =
                     load_doubles(values + offset) - load_doubles_upto(c_ + i, d_ - i);
-                lanes[v] += manhattan_ ? absolute(step) : step * step;
+                if (measure_ == kChebyshev)
+                    lanes[0] = maximum(lanes[0], absolute(step));
+                else
+                    lanes[v] += measure_ == kManhattan ? absolute(step) : step * step;
             }
         }
     }
@@ -191,11 +226,13 @@ class CancellingCenter {
    private:
     static constexpr size_t kFewValues = 64;  // a seed, being a row, often has no more
 
-    GPUKM_INLINE double term(double a) const { return manhattan_ ? std::fabs(a) : a * a; }
+    GPUKM_INLINE double term(double a) const {
+        return measure_ == kManhattan ? std::fabs(a) : a * a;
+    }
 
     const Real* c_;
     const size_t d_;
-    const bool manhattan_;
+    const Measure measure_;
     std::vector<u32> occupied_;  // the first column of each run that is not all zero, and then d
     std::vector<i32> columns_;   // of the first values that are not zero
     std::vector<Real> values_;
@@ -207,8 +244,8 @@ template <class Real>
 class Reference {
    public:
     // Only sparse rows need the centres' `norms`.
-    Reference(const Rows& rows, const Real* centers, const double* norms, bool manhattan)
-        : rows_(rows), reader_(rows), centers_(centers), norms_(norms), manhattan_(manhattan) {}
+    Reference(const Rows& rows, const Real* centers, const double* norms, Measure measure)
+        : rows_(rows), reader_(rows), centers_(centers), norms_(norms), measure_(measure) {}
 
     GPUKM_INLINE void select(size_t row) {
         row_ = row;
@@ -220,9 +257,13 @@ class Reference {
     // The distance from the selected row to a centre.
     GPUKM_INLINE double to(size_t center) const {
         const Real* c = centers_ + center * rows_.d;
-        if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan_);
+        if (measure_ == kChebyshev)
+            return rows_.sparse() ? cancelling(center).distance({rows_, row_})
+                                  : chebyshev_distance(dense_, c, rows_.d);
+        const bool manhattan = measure_ == kManhattan;
+        if (!rows_.sparse()) return reference_distance(dense_, c, rows_.d, manhattan);
         const SparseRow<Real> x(rows_, row_);
-        const double sum = sparse_sum(x, c, norms_[center], manhattan_);
+        const double sum = sparse_sum(x, c, norms_[center], manhattan);
         return sum < kCancelled * norms_[center] ? cancelling(center).distance(x) : sum;
     }
 
@@ -230,7 +271,7 @@ class Reference {
     const CancellingCenter<Real>& cancelling(size_t center) const {
         if (cancelling_.size() <= center) cancelling_.resize(center + 1);
         if (!cancelling_[center])
-            cancelling_[center].emplace(centers_ + center * rows_.d, rows_.d, manhattan_);
+            cancelling_[center].emplace(centers_ + center * rows_.d, rows_.d, measure_);
         return *cancelling_[center];
     }
 
@@ -239,7 +280,7 @@ class Reference {
     RowReader<Real> reader_;
     const Real* centers_;
     const double* norms_;
-    const bool manhattan_;
+    const Measure measure_;
     size_t row_ = 0;
     const Real* dense_ = nullptr;
     mutable std::vector<std::optional<CancellingCenter<Real>>> cancelling_;
@@ -251,7 +292,7 @@ void norms(const Real* centers, size_t k, size_t d, bool manhattan, double* out)
         out[center] = reference_norm(centers + center * d, d, manhattan);
 }
 
-// The `measure`, from a sum of squared or absolute differences.
+// The `measure`, from the reference distance.
 GPUKM_INLINE double finished(double distance, Measure measure) {
     return measure == kEuclidean ? std::sqrt(distance)
            : measure == kCosine  ? distance * 0.5
@@ -262,7 +303,7 @@ GPUKM_INLINE double finished(double distance, Measure measure) {
 template <class Real>
 void costs(const Rows& rows, Span span, const Real* centers, const double* norms, const i32* labels,
            Measure measure, double* out) {
-    Reference<Real> reference(rows, centers, norms, measure == kManhattan);
+    Reference<Real> reference(rows, centers, norms, measure);
     for (size_t row = span.first; row < span.end; row++) {
         reference.select(row);
         out[row] = finished(reference.to(labels ? labels[row] : 0), measure);
@@ -282,7 +323,7 @@ void distances_by_panels(const Rows& rows, Span span, const Real* centers, size_
         for (size_t row = span.first; row < span.end; row++) {
             const double* x = as_doubles(reader[row], d, room);
             for (size_t at = 0; at < count; at += kPanelCenters) {
-                panel_distances(x, &panels[at * d], d, measure == kManhattan, sums);
+                panel_distances(x, &panels[at * d], d, measure, sums);
                 const size_t own = std::min(kPanelCenters, count - at);
                 for (size_t center = 0; center < own; center++)
                     out[row * k + first + at + center] = finished(sums[center], measure) * scale;
@@ -297,7 +338,7 @@ void distances(const Rows& rows, Span span, const Real* centers, const double* n
                Measure measure, double scale, Out* out) {
     if (!rows.sparse() && rows.d <= std::min(kMostPanelColumns, kPanelCenters * k))
         return distances_by_panels(rows, span, centers, k, measure, scale, out);
-    Reference<Real> reference(rows, centers, norms, measure == kManhattan);
+    Reference<Real> reference(rows, centers, norms, measure);
     const size_t cached = 1 + (size_t{1} << 18) / (rows.d * sizeof(Real));  // centres, in L2
     for (size_t first = 0; first < k; first += cached) {
         for (size_t row = span.first; row < span.end; row++) {

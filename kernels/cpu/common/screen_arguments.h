@@ -10,11 +10,11 @@
 
 namespace gpukm::GPUKM_ISA {
 
-inline void check_screen(int screen, const Centering& centering, bool manhattan) {
+inline void check_screen(int screen, const Centering& centering, Measure measure) {
     require(screen >= kInt8 && screen <= kProduct, "there is no such screen");
-    require(screen != kProduct || (centering.d <= kMostProductColumns && !manhattan),
+    require(screen != kProduct || (centering.d <= kMostProductColumns && adds_squares(measure)),
             "the float32 products cannot take these rows");
-    require(screen != kInt8 || (centering.d <= kMostCodedColumns && !manhattan),
+    require(screen != kInt8 || (centering.d <= kMostCodedColumns && adds_squares(measure)),
             "the 8-bit screen cannot take these rows");
 }
 

@@ -2,7 +2,7 @@
 //
 // Differences do not cancel, so the error is a small share of the distance itself, however far
 // the rows are from the origin. It screens narrow rows and Manhattan distances, and is the finer
-// step after the 8-bit screen.
+// step after the 8-bit screen. For Chebyshev's distance, the largest difference replaces the sum.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 
 #include "common/base.h"
 #include "common/panels.h"
+#include "common/reference.h"
 #include "common/rows.h"
 #include "common/simd.h"
 #include "common/tile.h"
@@ -84,9 +85,14 @@ class DirectScreen {
             rows[r] = r >= height ? rows[0]
                       : in_place_ ? in_place_ + at.rows[r] * d
                                   : scale_row(at.rows[r], r);
-        for (size_t top = 0; top < height; top += kRows)
-            panels_.manhattan ? bound_rows<true>(rows + top, at.panel, tile.lower + top)
-                              : bound_rows<false>(rows + top, at.panel, tile.lower + top);
+        for (size_t top = 0; top < height; top += kRows) {
+            if (adds_squares(panels_.measure))
+                bound_rows<Term::kSquare>(rows + top, at.panel, tile.lower + top);
+            else if (panels_.measure == kManhattan)
+                bound_rows<Term::kAbsolute>(rows + top, at.panel, tile.lower + top);
+            else
+                bound_rows<Term::kLargest>(rows + top, at.panel, tile.lower + top);
+        }
     }
 
    private:
@@ -101,19 +107,19 @@ class DirectScreen {
         return &scaled_[r * stride_];
     }
 
-    template <bool kManhattan>
+    template <Term kTerm>
     GPUKM_INLINE void bound_rows(const Real* const* rows, size_t panel,
                                  float (*lower)[kTileLanes]) const {
         const size_t width = panels_.width(panel);
         for (size_t lane = 0; lane < width; lane += 2 * kLanes<Real>) {
             if (kPart == 1 && width - lane <= kLanes<Real>)
-                in_registers<kManhattan, kPart>(rows, panel, lane, lower);
+                in_registers<kTerm, kPart>(rows, panel, lane, lower);
             else
-                in_registers<kManhattan, 2>(rows, panel, lane, lower);
+                in_registers<kTerm, 2>(rows, panel, lane, lower);
         }
     }
 
-    template <bool kManhattan, size_t kVectors>
+    template <Term kTerm, size_t kVectors>
     GPUKM_INLINE void in_registers(const Real* const* rows, size_t panel, size_t lane,
                                    float (*lower)[kTileLanes]) const {
         const size_t d = panels_.d, step = panels_.stride(panel);
@@ -124,9 +130,12 @@ class DirectScreen {
             for (size_t r = 0; r < kRows; r++) {
                 const Vector<Real> x = broadcast(rows[r][i]);
                 GPUKM_UNROLL
-                for (size_t v = 0; v < kVectors; v++)
-                    sums[r][v] =
-                        add_term<kManhattan>(sums[r][v], x - load(column + v * kLanes<Real>));
+                for (size_t v = 0; v < kVectors; v++) {
+                    const Vector<Real> step = x - load(column + v * kLanes<Real>);
+                    sums[r][v] = kTerm == Term::kLargest
+                                     ? maximum(absolute(step), sums[r][v])
+                                     : add_term<kTerm == Term::kAbsolute>(sums[r][v], step);
+                }
             }
         }
         const DirectBounds<Real> bounds = direct_bounds_;

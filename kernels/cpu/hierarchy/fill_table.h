@@ -117,6 +117,8 @@ void fill_table(const PairTable& table, const Rows& rows, Span span, Measure mea
     std::copy_n(origin, rows.d, padded.data());
     if (measure == kManhattan)
         TableFiller<Real, Term::kAbsolute>(table, rows, measure, nullptr).fill(span);
+    else if (measure == kChebyshev)
+        TableFiller<Real, Term::kLargest>(table, rows, measure, nullptr).fill(span);
     else if (rows.d <= kMostUnroundedColumns)
         TableFiller<Real, Term::kSquare>(table, rows, measure, nullptr).fill(span);
     else

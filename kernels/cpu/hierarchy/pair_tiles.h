@@ -64,8 +64,10 @@ class PairTiles {
         for (size_t half = kReferenceLanes / 2; half; count = std::min(count, half), half /= 2)
             for (size_t part = half; part < count; part++)
                 for (size_t r = 0; r < kOtherRows; r++)
-                    for (size_t v = 0; v < kOwnVectors; v++)
-                        partial_sums_[part - half].sums[r][v] += partial_sums_[part].sums[r][v];
+                    for (size_t v = 0; v < kOwnVectors; v++) {
+                        Doubles& sum = partial_sums_[part - half].sums[r][v];
+                        sum = joined<kTerm>(sum, partial_sums_[part].sums[r][v]);
+                    }
         return partial_sums_[0];
     }
 
@@ -77,7 +79,8 @@ class PairTiles {
     size_t end(size_t part) const { return kProduct ? std::min(d_, first(part + 1)) : d_; }
 
     static GPUKM_INLINE Doubles added(Doubles sum, Doubles own, Doubles other) {
-        return kProduct ? multiply_add(own, other, sum) : sum + term_of<kTerm>(own - other);
+        return kProduct ? multiply_add(own, other, sum)
+                        : joined<kTerm>(sum, term_of<kTerm>(own - other));
     }
 
     const size_t d_, run_;

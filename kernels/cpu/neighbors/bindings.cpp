@@ -49,9 +49,9 @@ inline void define_index(nb::class_<Index>& index) {
     index.def(
         "__init__",
         [](Index* self, nb::handle tasks, const OwnedRows& rows, const Centering& centering,
-           int screen, bool manhattan, Array<i8> codes, Array<i32> order, Array<const i32> ends,
+           int screen, int measure, Array<i8> codes, Array<i32> order, Array<const i32> ends,
            Array<const i32> pivots, Array<const double> radii) {
-            check_screen(screen, centering, manhattan);
+            check_screen(screen, centering, Measure(measure));
             require(
                 rows.n > 0 && rows.sparse() == (screen == kSparse) &&
                     codes.is_valid() == (screen == kInt8) &&
@@ -63,9 +63,9 @@ inline void define_index(nb::class_<Index>& index) {
             nb::gil_scoped_release unlocked;
             new (self)
                 Index(threads_of(tasks), centered_by(centering, rows), centering, Screen(screen),
-                      manhattan, coded_rows(centering, rows, codes), order.data(), cells);
+                      Measure(measure), coded_rows(centering, rows, codes), order.data(), cells);
         },
-        "tasks"_a, "rows"_a, "centering"_a, "screen"_a, "manhattan"_a, optional_array("codes"),
+        "tasks"_a, "rows"_a, "centering"_a, "screen"_a, "measure"_a, optional_array("codes"),
         array("order"), array("ends"), array("pivots"), array("radii"), nb::keep_alive<1, 2>(),
         nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>(), nb::keep_alive<1, 7>(),
         nb::keep_alive<1, 8>());

@@ -116,7 +116,8 @@ class CellSweep {
         alignas(kCacheLine) double lower[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane += kLanes<double>)
             store(lower + lane, load_doubles(&tile_.lower[0][lane]) * screens.per_unit);
-        return block.open & cell.reached_by(block, lower, target_limit, index_.manhattan);
+        return block.open &
+               cell.reached_by(block, lower, target_limit, adds_squares(index_.measure));
     }
 
     QueryBatch<Asked>& batch_;

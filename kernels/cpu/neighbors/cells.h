@@ -23,12 +23,12 @@ struct Cell {
     // their reference distances to the pivot. The slack is far more than those distances' errors.
     // No lane's limit counts as less than `least_limit`.
     Lanes reached_by(const QueryBlock& block, const double* lower, double least_limit,
-                     bool manhattan) const {
+                     bool squared) const {
         alignas(kCacheLine) double reach[kTileLanes];
         for (size_t lane = 0; lane < kTileLanes; lane++) {
             const double limit = std::max(block.limits[lane], least_limit);
-            const double length = (manhattan ? limit : std::sqrt(limit)) + radius + 1e-140;
-            reach[lane] = (manhattan ? length : length * length) * (1 + 0x1p-20);
+            const double length = (squared ? std::sqrt(limit) : limit) + radius + 1e-140;
+            reach[lane] = (squared ? length * length : length) * (1 + 0x1p-20);
         }
         return lanes_at_most<double>(each_of(lower), each_of(+reach));
     }

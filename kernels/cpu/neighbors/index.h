@@ -32,7 +32,7 @@ class Index {
     Rows screened;  // what the screens read: `rows`, or if `is_copied` a copy by position
     const Centering& centering;
     const Screen screen;
-    const bool manhattan;
+    const Measure measure;
     CodedRows coded;         // for kInt8 and kProduct
     const i32* const order;  // the row at each position
     Tree tree;
@@ -40,13 +40,13 @@ class Index {
 
     // A k-d tree writes `order`. For any other screen, the caller supplies it, with its cells.
     Index(const Threads& threads, const Rows& rows, const Centering& centering, Screen screen,
-          bool manhattan, const CodedRows& coded, i32* order, std::span<const Cell> given_cells)
+          Measure measure, const CodedRows& coded, i32* order, std::span<const Cell> given_cells)
         : threads(threads),
           rows(rows),
           screened(rows),
           centering(centering),
           screen(screen),
-          manhattan(manhattan),
+          measure(measure),
           coded(coded),
           order(order) {
         if (has_boxes()) {

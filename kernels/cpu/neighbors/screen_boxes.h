@@ -84,7 +84,7 @@ class BoxScreenOf final : public BoxScreen {
             for (size_t half = kWidth / 2; half; half /= 2) {
                 GPUKM_UNROLL
                 for (size_t column = 0; column < half; column++)
-                    terms[column] += terms[column + half];
+                    terms[column] = joined<kTerm>(terms[column], terms[column + half]);
             }
             store(distances + lane, terms[0]);
         }

@@ -23,10 +23,12 @@ void define_scores(nb::module_ m) {
             "__init__",
             [](DistanceTable* self, int metric, int dropped_bits, size_t d,
                Array<const double> origin) {
-                require(metric >= 0 && metric <= int(PairMetric::kArc), "there is no such metric");
+                require(metric >= 0 && metric <= int(PairMetric::kChebyshev),
+                        "there is no such metric");
                 require(dropped_bits >= 0 && dropped_bits <= 52, "a float64 has no such bits");
                 const PairRule rule(PairMetric(metric), dropped_bits);
-                require(!origin.is_valid() || !rule.manhattan(), "a product gives squares only");
+                require(!origin.is_valid() || adds_squares(rule.measure()),
+                        "a product gives squares only");
                 new (self) DistanceTable(rule, data_of(origin, d), d);
             },
             "metric"_a, "dropped_bits"_a, "d"_a, optional_array("origin"))
@@ -63,11 +65,11 @@ void define_scores(nb::module_ m) {
                 require(totals.ndim() == 2 &&
                             totals.shape(1) == (transposed ? self.rows() : self.points()),
                         "the totals are [cluster, point]");
-                require(all_below(members.clusters, count, totals.shape(0)) &&
-                            all_below(members.offsets, count + 1, entries + 1) &&
-                            all_below(members.rows, entries,
-                                      transposed ? self.points() : self.rows()),
-                        "the members are out of range");
+                require(
+                    all_below(members.clusters, count, totals.shape(0)) &&
+                        all_below(members.offsets, count + 1, entries + 1) &&
+                        all_below(members.rows, entries, transposed ? self.points() : self.rows()),
+                    "the members are out of range");
                 nb::gil_scoped_release unlocked;
                 self.add(threads_of(tasks), members, transposed, totals.data());
             },

@@ -60,17 +60,22 @@ class DistanceTable {
     void fill_sparse(const Threads& threads, const Rows& rows, const Rows& points,
                      const Rows& centred_rows, const Rows& centred_points) {
         resize(rows.n, points.n);
-        const bool manhattan = rule_.manhattan();
+        const Measure measure = rule_.measure();
+        const bool manhattan = measure == kManhattan;
         const SparseProducts products(centred_points, manhattan);
         threads.for_each(rows_, 10.0 * points_, [&](size_t row) {
             const SparseRow<Real> given(rows, row);
             const SparseRow<double> x(centred_rows, row);
             const auto exact = [&](size_t point) {
-                return merged_distance(given, SparseRow<Real>(points, point), manhattan);
+                return merged_distance(given, SparseRow<Real>(points, point), measure);
             };
-            products.multiply(x, &at(row, 0));
-            rule_.settle(&at(row, 0), points_, reference_norm(x.values, x.size, manhattan),
-                         products.norms.data(), products.slack(x, d), exact);
+            if (measure == kChebyshev) {  // no product gives it
+                for (size_t point = 0; point < points_; point++) at(row, point) = exact(point);
+            } else {
+                products.multiply(x, &at(row, 0));
+                rule_.settle(&at(row, 0), points_, reference_norm(x.values, x.size, manhattan),
+                             products.norms.data(), products.slack(x, d), exact);
+            }
             rule_.finish(&at(row, 0), points_);
         });
     }
@@ -136,7 +141,7 @@ class DistanceTable {
             for (size_t row = own.first; row < own.end; row++) {
                 const double* const x = as_doubles(row_reader[row], d, widened.data());
                 for (size_t i = 0; i < count; i += kPanelCenters)
-                    panel_distances(x, &panels[i * d], d, rule_.manhattan(), &at(row, left + i));
+                    panel_distances(x, &panels[i * d], d, rule_.measure(), &at(row, left + i));
             }
         }
     }

@@ -11,14 +11,18 @@
 
 namespace gpukm::GPUKM_ISA {
 
-enum class PairMetric { kEuclidean, kManhattan, kArc };  // protocol.PairMetric
+enum class PairMetric { kEuclidean, kManhattan, kArc, kChebyshev };  // protocol.PairMetric
 
 class PairRule {
    public:
     PairRule(PairMetric metric, int dropped_bits)
         : metric_(metric), unit_(i64{1} << dropped_bits) {}
 
-    bool manhattan() const { return metric_ == PairMetric::kManhattan; }
+    Measure measure() const {
+        return metric_ == PairMetric::kManhattan   ? kManhattan
+               : metric_ == PairMetric::kChebyshev ? kChebyshev
+                                                   : kSquared;
+    }
     bool rounds() const { return unit_ > 1; }
 
     // Turns a row of products into values that round as the reference distances do. A pair's

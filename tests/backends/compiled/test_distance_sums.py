@@ -11,7 +11,7 @@ from tests.backends.compiled.strategies import problems
 from tests.backends.test_distance_sums import check_sums, unit_vectors
 from tests.data import blobs, sparse_rows
 
-METRICS = PairMetric.EUCLIDEAN, PairMetric.MANHATTAN
+METRICS = PairMetric.EUCLIDEAN, PairMetric.MANHATTAN, PairMetric.CHEBYSHEV
 
 
 @settings(max_examples=25)

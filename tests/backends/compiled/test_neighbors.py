@@ -6,40 +6,46 @@ from scipy.sparse import csr_array
 
 from gpukm.backends.compiled import neighbors
 from gpukm.backends.numpy import NumpyBackend
+from gpukm.backends.protocol import Measure
 from tests.backends.test_neighbors import check_merges, check_searches, some_rows
 
 every_case = pytest.mark.parametrize(
-    ("kind", "n", "d", "dtype", "manhattan", "count"),
+    ("kind", "n", "d", "dtype", "measure", "count"),
     [
-        ("blobs", 500, 1, np.float16, False, 3),
-        ("ties", 600, 3, np.float64, False, 70),
-        ("far", 300, 5, np.float32, False, 9),
-        ("blobs", 300, 13, np.float64, True, 300),
-        ("ties", 300, 16, np.uint8, False, 1),
-        ("blobs", 600, 17, np.float32, False, 9),
-        ("ties", 1100, 25, np.uint8, False, 20),
-        ("far", 300, 33, np.float64, False, 9),
-        ("blobs", 200, 50, np.float16, True, 9),
-        ("sparse", 530, 40, np.float64, False, 9),
-        ("sparse", 150, 70, np.float32, True, 9),
+        ("blobs", 500, 1, np.float16, Measure.SQUARED, 3),
+        ("ties", 600, 3, np.float64, Measure.SQUARED, 70),
+        ("far", 300, 5, np.float32, Measure.SQUARED, 9),
+        ("blobs", 300, 13, np.float64, Measure.MANHATTAN, 300),
+        ("ties", 300, 16, np.uint8, Measure.SQUARED, 1),
+        ("blobs", 600, 17, np.float32, Measure.SQUARED, 9),
+        ("ties", 1100, 25, np.uint8, Measure.SQUARED, 20),
+        ("far", 300, 33, np.float64, Measure.SQUARED, 9),
+        ("blobs", 200, 50, np.float16, Measure.MANHATTAN, 9),
+        ("sparse", 530, 40, np.float64, Measure.SQUARED, 9),
+        ("sparse", 150, 70, np.float32, Measure.MANHATTAN, 9),
+        ("blobs", 200, 2, np.float64, Measure.CHEBYSHEV, 9),
+        ("far", 200, 13, np.float32, Measure.CHEBYSHEV, 9),
+        ("ties", 100, 21, np.uint8, Measure.CHEBYSHEV, 9),
+        ("blobs", 70, 259, np.float64, Measure.CHEBYSHEV, 9),
+        ("sparse", 100, 40, np.float32, Measure.CHEBYSHEV, 9),
     ],
 )
 
 
-def check(engine, kind, n, d, dtype, manhattan, count):
+def check(engine, kind, n, d, dtype, measure, count):
     rows, others = some_rows(kind, n, d, dtype), some_rows(kind, 77, d, dtype, seed=1)
-    check_searches(engine, rows, others, manhattan, kind == "sparse", count)
+    check_searches(engine, rows, others, measure, kind == "sparse", count)
 
 
 @every_case
-def test_compiled(engine, kind, n, d, dtype, manhattan, count):
-    check(engine, kind, n, d, dtype, manhattan, count)
+def test_compiled(engine, kind, n, d, dtype, measure, count):
+    check(engine, kind, n, d, dtype, measure, count)
 
 
 @every_case
-def test_plain(kind, n, d, dtype, manhattan, count):
+def test_plain(kind, n, d, dtype, measure, count):
     with (plain := NumpyBackend(1 << 26)).activate():
-        check(plain, kind, n, d, dtype, manhattan, count)
+        check(plain, kind, n, d, dtype, measure, count)
 
 
 @pytest.mark.parametrize(("kind", "d"), [("ties", 3), ("blobs", 12), ("ties", 25), ("sparse", 40)])
@@ -51,15 +57,20 @@ def test_merges(engine, kind, d):
 
 
 @pytest.mark.parametrize(
-    ("kind", "d", "manhattan"), [("ties", 20, False), ("blobs", 20, True), ("sparse", 40, False)]
+    ("kind", "d", "measure"),
+    [
+        ("ties", 20, Measure.SQUARED),
+        ("blobs", 20, Measure.MANHATTAN),
+        ("sparse", 40, Measure.SQUARED),
+    ],
 )
-def test_two_passes_offer_each_pair_once_to_both_rows(engine, monkeypatch, kind, d, manhattan):
+def test_two_passes_offer_each_pair_once_to_both_rows(engine, monkeypatch, kind, d, measure):
     """A few rows are far from the rest, so that only the targets' limits reach their neighbours."""
     monkeypatch.setattr(neighbors, "_NEAR_ROWS", (200, 200))
     rows, shares = some_rows(kind, 1300, d, np.float32), []
     rows[::101] *= 5
     given = csr_array(rows) if kind == "sparse" else rows
-    index = engine.neighbor_index(given, manhattan, shares.append)
+    index = engine.neighbor_index(given, measure, shares.append)
     found = index.nearest(index.order, 6)
     assert shares == sorted(shares)
     np.testing.assert_equal([each[::-1] for each in found], index.nearest(index.order[::-1], 6))
@@ -86,14 +97,20 @@ def test_the_rows_own_nearest_take_half_the_products(engine):
 def test_extreme_values_and_a_far_row(engine, d, scale):
     rows = some_rows("blobs", 120, d, np.float64) * scale
     rows[7] = 1e99
-    check_searches(engine, rows, rows[:40] * 1.01, manhattan=False)
+    check_searches(engine, rows, rows[:40] * 1.01)
 
 
 @pytest.mark.parametrize(
-    ("d", "dtype", "manhattan", "scale"),
-    [(20, "f4", False, 1), (20, "f2", True, 1), (30, "f8", False, 1e-90), (30, "f4", False, 1e30)],
+    ("d", "dtype", "measure", "scale"),
+    [
+        (20, "f4", Measure.SQUARED, 1),
+        (20, "f2", Measure.MANHATTAN, 1),
+        (30, "f8", Measure.SQUARED, 1e-90),
+        (30, "f4", Measure.SQUARED, 1e30),
+        (17, "f4", Measure.CHEBYSHEV, 1e-30),
+    ],
 )
-def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, manhattan, scale):
+def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, measure, scale):
     """Groups along a line, so that the triangle inequality is nearly tight; and a few strays."""
     rng = np.random.default_rng(d)
     rows = (
@@ -101,9 +118,9 @@ def test_far_cells_are_skipped_and_change_nothing(engine, d, dtype, manhattan, s
     )
     rows[::97] += rng.normal(0, 1, (12, d))
     rows = (rows * scale).astype(dtype)
-    check_searches(engine, rows, rows[::30] * rows.dtype.type(1.1), manhattan, count=17)
+    check_searches(engine, rows, rows[::30] * rows.dtype.type(1.1), measure, count=17)
     found = np.empty((1100, 3)), np.empty((1100, 3), np.int32)
-    index, queries = engine.neighbor_index(rows, manhattan), np.arange(1100, dtype=np.int32)
+    index, queries = engine.neighbor_index(rows, measure), np.arange(1100, dtype=np.int32)
     search = index.compiled.nearest(None, queries, *found)
     assert search.run(slice(None)) < 0.7 * 1100 * 1100 / 32
 
@@ -144,22 +161,22 @@ def test_dense_rows_that_are_nearly_all_zero_are_searched_as_csr(engine, dtype):
     rng = np.random.default_rng(0)
     rows = ((rng.random((200, 400)) < 0.005) * rng.integers(1, 4, (200, 400))).astype(dtype)
     assert engine.neighbor_index(rows)._is_sparse
-    check_searches(engine, rows, rng.integers(0, 3, (40, 400)).astype(dtype), False, count=5)
+    check_searches(engine, rows, rng.integers(0, 3, (40, 400)).astype(dtype), count=5)
 
 
-@pytest.mark.parametrize("manhattan", [False, True])
-def test_csr_rows_with_a_dominant_column(engine, manhattan):
+@pytest.mark.parametrize("measure", [Measure.SQUARED, Measure.MANHATTAN, Measure.CHEBYSHEV])
+def test_csr_rows_with_a_dominant_column(engine, measure):
     rng = np.random.default_rng(0)
     rows = (rng.random((300, 100)) < 0.05) * 1.0
     rows[:, 3] = (rng.random(300) < 0.7) * (20240100 + rng.integers(1, 6, 300))
-    check_searches(engine, rows, rows[::9] + (rows[::9] == 1), manhattan, sparse=True)
+    check_searches(engine, rows, rows[::9] + (rows[::9] == 1), measure, sparse=True)
 
 
 @pytest.mark.parametrize("d", [8, 20, 40])
 def test_groups_so_far_apart_that_float32_ranks_nothing_between_them(engine, d):
     rows = np.random.default_rng(0).normal(size=(600, d))
     rows[:, 0] = 1e7 * (np.arange(600) % 3)
-    check_searches(engine, rows, rows[::20] + 4e6, False, count=210)
+    check_searches(engine, rows, rows[::20] + 4e6, count=210)
 
 
 @pytest.mark.parametrize("d", [2, 8, 30])

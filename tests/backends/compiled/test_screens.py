@@ -11,7 +11,7 @@ from gpukm.backends.compiled.centers import prepare
 from gpukm.backends.compiled.device import view_of
 from gpukm.backends.compiled.planning import Plan, Screen
 from gpukm.backends.numpy.reference import Reference
-from gpukm.backends.protocol import Block
+from gpukm.backends.protocol import Block, Measure
 from tests import oracles
 from tests.backends.compiled.strategies import problems
 from tests.data import blobs, near_ties, some_rows
@@ -20,7 +20,11 @@ from tests.data import blobs, near_ties, some_rows
 def reference(engine, rows, centers, manhattan=False):
     shape = rows.shape[0], len(centers)
     pairs = np.indices(shape).reshape(2, -1)
-    return Reference(engine, rows, centers, manhattan).of_pairs(*pairs).reshape(shape)
+    return (
+        Reference(engine, rows, centers, Measure.manhattan_if(manhattan))
+        .of_pairs(*pairs)
+        .reshape(shape)
+    )
 
 
 def pair_bounds(engine, rows, centers, screen, centering, manhattan=False, singly=False):

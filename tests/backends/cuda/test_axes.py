@@ -50,7 +50,7 @@ def test_no_pair_at_its_limit_is_lost(gpu, noise, size, outlier):
     X[3] *= outlier
     X = (np.concatenate([X, X * (1 + 2.0**-9)]) * size).astype(np.float32)
     relabelled(gpu, X[:20], X[:19:-1], X[20:])
-    table, index = table_of(X, X, manhattan=False), gpu.neighbor_index(gpu.to_device(X))
+    table, index = table_of(X, X), gpu.neighbor_index(gpu.to_device(X))
     limit = np.sort(table[np.arange(20), np.arange(20, 40)])[10]
     np.testing.assert_array_equal(
         index.weight_within(limit, None, 99), (table <= limit).sum(axis=1)
@@ -61,7 +61,7 @@ def test_no_pair_at_its_limit_is_lost(gpu, noise, size, outlier):
 @pytest.mark.parametrize("noise", [0.01, 30])
 def test_a_search_leaves_the_axes_only_if_they_keep_too_much(emulator, noise):
     X, gpu = flat_rows(200, 200, noise), select_backend("cuda", None, None)
-    limit = np.sort(table_of(X, X, manhattan=False))[:, 1].min() * 0.7
+    limit = np.sort(table_of(X, X))[:, 1].min() * 0.7
     with gpu.activate(), on_axes(), impatient_filters():
         index = gpu.neighbor_index(gpu.to_device(X))
         assert (index.weight_within(limit, None, 9) == 1).all()

@@ -194,7 +194,7 @@ def test_a_search_takes_a_few_queries_a_launch(emulator, gpu, short_launches, sp
     )
     with impatient_filters():
         totals = index.weight_within(limit, None, 100)
-    assert np.array_equal(totals, (table_of(rows, rows, manhattan=False) <= limit).sum(axis=1))
+    assert np.array_equal(totals, (table_of(rows, rows) <= limit).sum(axis=1))
     for kernel in ("filter_merged" if sparse else "screen_simt", "recheck_candidates"):
         assert emulator.launches[kernel] > emulator.launches["count_candidates"]
 

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from bench.gpu_paths import Path, forced
 from gpukm.backends import select_backend
+from gpukm.backends.protocol import Measure
 from tests.backends.cuda.workload import (
     check_few_queries,
     check_mutual,
@@ -42,7 +43,7 @@ def rows_and_others(kind, n, d, dtype):
 @pytest.mark.parametrize("kind", ["blobs", "far"])
 def test_a_finer_filter_takes_over_only_where_the_last_is_too_coarse(emulator, emulated_gpu, kind):
     with impatient_filters():
-        check_searches(emulated_gpu, *rows_and_others(kind, 170, 40, np.float32), manhattan=False)
+        check_searches(emulated_gpu, *rows_and_others(kind, 170, 40, np.float32))
     assert emulator.launches["screen_tensor"]
     assert bool(emulator.launches["screen_simt"]) == (kind == "far")
 
@@ -51,7 +52,7 @@ def test_a_finer_filter_takes_over_only_where_the_last_is_too_coarse(emulator, e
 def test_sparse_rows_that_cancel_are_merged(emulator, emulated_gpu):
     rows, others = far_sparse_rows(60, 40), far_sparse_rows(9, 40, seed=1)
     with impatient_filters():
-        check_searches(emulated_gpu, rows, others, manhattan=False, sparse=True)
+        check_searches(emulated_gpu, rows, others, sparse=True)
     assert emulator.launches["filter_inverted"]
     assert emulator.launches["filter_merged"]
 
@@ -62,34 +63,35 @@ def test_a_target_block_of_several_runs(gpu, sparse):
 
 
 @pytest.mark.parametrize(
-    ("kind", "d", "dtype", "manhattan"),
+    ("kind", "d", "dtype", "measure"),
     [
-        ("blobs", 40, np.float32, False),
-        pytest.param("far", 40, np.float32, False, marks=slow),
-        pytest.param("ties", 20, np.float64, True, marks=slow),
+        ("blobs", 40, np.float32, Measure.SQUARED),
+        pytest.param("far", 40, np.float32, Measure.SQUARED, marks=slow),
+        pytest.param("ties", 20, np.float64, Measure.MANHATTAN, marks=slow),
+        pytest.param("blobs", 20, np.float32, Measure.CHEBYSHEV, marks=slow),
     ],
 )
-def test_a_pair_serves_both_its_rows(gpu, kind, d, dtype, manhattan):
+def test_a_pair_serves_both_its_rows(gpu, kind, d, dtype, measure):
     """A few rows are far from the rest, so that only the targets' limits reach their neighbours."""
     rows = some_rows(kind, 230, d, dtype)
     rows[::23] *= 3
     with impatient_filters():
-        check_mutual(gpu, rows, manhattan)
+        check_mutual(gpu, rows, measure)
 
 
 def test_sparse_rows_may_store_nothing(gpu):
     zeros = np.zeros((40, 70), np.float32)
-    check_searches(gpu, zeros, some_rows("sparse", 5, 70, np.float32), False, sparse=True)
+    check_searches(gpu, zeros, some_rows("sparse", 5, 70, np.float32), sparse=True)
 
 
 @LAYOUTS
 def test_every_row_can_be_ranked(gpu, d, dtype):
-    check_searches(gpu, *rows_and_others("ties", 70, d, dtype), manhattan=False, count=70)
+    check_searches(gpu, *rows_and_others("ties", 70, d, dtype), count=70)
 
 
 def test_queries_may_be_stored_in_another_type(gpu):
     rows, others = some_rows("ties", 70, 35, np.uint8), some_rows("blobs", 9, 35, np.float32)
-    check_searches(gpu, rows, others / 4 + 1, manhattan=True)
+    check_searches(gpu, rows, others / 4 + 1, Measure.MANHATTAN)
 
 
 @pytest.mark.emulator
@@ -111,7 +113,7 @@ def test_batches_stay_in_the_budget_and_on_their_gpu(emulator, n, d, dtype):
     assert emulator.peak - before <= allowed
     assert emulator.launches["sort_nearest"] > 1
     assert emulator.devices == {1}
-    table = table_of(rows[index.order], rows, manhattan=False)
+    table = table_of(rows[index.order], rows)
     assert np.array_equal(found, np.argsort(table, axis=1, kind="stable")[:, :3])
 
 
@@ -187,26 +189,26 @@ def test_a_union_that_loses_a_race_tries_again(emulator):
 
 @slow
 @pytest.mark.parametrize(
-    ("d", "dtype", "manhattan"),
+    ("d", "dtype", "measure"),
     [
-        (1, np.float16, False),
-        (4, np.float32, False),
-        (8, np.float64, False),
-        (9, np.float16, False),
-        (70, np.uint8, False),
-        (70, np.float64, False),
-        (19, np.float64, True),
+        (1, np.float16, Measure.SQUARED),
+        (4, np.float32, Measure.SQUARED),
+        (8, np.float64, Measure.SQUARED),
+        (9, np.float16, Measure.SQUARED),
+        (70, np.uint8, Measure.SQUARED),
+        (70, np.float64, Measure.SQUARED),
+        (19, np.float64, Measure.MANHATTAN),
     ],
 )
-def test_other_types_and_widths(gpu, d, dtype, manhattan):
+def test_other_types_and_widths(gpu, d, dtype, measure):
     kind = "ties" if dtype == np.uint8 else "blobs"
-    check_searches(gpu, *rows_and_others(kind, 100, d, dtype), manhattan)
+    check_searches(gpu, *rows_and_others(kind, 100, d, dtype), measure)
 
 
 @slow
 def test_large_clusters_in_long_target_blocks(gpu):
     rows = some_rows("blobs", 500, 10, np.float32)
-    index, within = gpu.neighbor_index(gpu.to_device(rows)), table_of(rows, rows, False) <= 12
+    index, within = gpu.neighbor_index(gpu.to_device(rows)), table_of(rows, rows) <= 12
     members = np.arange(500) % 7 > 0
     groups = connected_components(within & members & members[:, None])[1]
     lowest = np.where(members, np.unique(groups, return_index=True)[1][groups], -1)
@@ -218,7 +220,9 @@ def test_large_clusters_in_long_target_blocks(gpu):
 
 @slow
 def test_sparse_float64_rows_by_manhattan_distance(gpu):
-    check_searches(gpu, *rows_and_others("sparse", 70, 70, np.float64), True, sparse=True)
+    check_searches(
+        gpu, *rows_and_others("sparse", 70, 70, np.float64), Measure.MANHATTAN, sparse=True
+    )
 
 
 @slow
@@ -230,19 +234,19 @@ def test_values_of_any_size(gpu, d, sparse, scale, outlier):
     others[7] *= outlier
     with impatient_filters():
         given = ((each * scale).astype(np.float32) for each in (rows, others))
-        check_searches(gpu, *given, manhattan=False, sparse=sparse)
+        check_searches(gpu, *given, sparse=sparse)
 
 
 @slow
 def test_without_wgmma(gpu):
     with forced(Path(wgmma=False)), impatient_filters():
-        check_searches(gpu, *rows_and_others("far", 170, 70, np.float32), manhattan=False)
+        check_searches(gpu, *rows_and_others("far", 170, 70, np.float32))
 
 
 @pytest.mark.emulator
 def test_without_tensor_cores(emulator, emulated_gpu):
     emulated_gpu.limits = emulated_gpu.limits._replace(capability=75)
-    check_searches(emulated_gpu, *rows_and_others("blobs", 70, 40, np.float32), manhattan=False)
+    check_searches(emulated_gpu, *rows_and_others("blobs", 70, 40, np.float32))
     assert not emulator.launches["screen_tensor"]
 
 

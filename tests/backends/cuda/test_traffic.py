@@ -113,7 +113,7 @@ def machine_code(variant, kernel, architecture):
 @pytest.mark.parametrize("kernel", ["screen_tensor", "screen_simt"])
 def test_the_loop_over_all_pairs_has_no_float64(kernel, reducer):
     """With penalties, as for prices and Ward's cost, on a GPU whose float64 is slow."""
-    rows = {"Value": F32, "Real": F32, "SPARSE": False, "MANHATTAN": False}
+    rows = {"Value": F32, "Real": F32, "SPARSE": False, "MANHATTAN": False, "CHEBYSHEV": False}
     tile = planning.search_tile(Limits(89, 128, 99 << 10), 128, FLOAT16, False)
     make = (
         partial(gpu_kernels.tensor_variant, tile)

@@ -11,13 +11,14 @@ from gpukm.backends.cuda.hierarchy.table import TILE_ROWS as TABLE_TILE_ROWS
 from gpukm.backends.cuda.launch.limits import Limits
 from gpukm.backends.cuda.launch.loader import Variant
 from gpukm.backends.cuda.mixture import STRIP
+from gpukm.backends.cuda.reference import measure_definitions
 from gpukm.backends.cuda.scores import THREADS as SCORE_THREADS
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.planning import GROUP, INT8
 from gpukm.backends.cuda.screens.task import Reducer
 from gpukm.backends.fixed_point import MAX_LIMBS, VALUE_LIMBS
 from gpukm.backends.mixture.screen import Shape
-from gpukm.backends.protocol import PARTIAL_SUMS, center_dtype
+from gpukm.backends.protocol import PARTIAL_SUMS, Measure, center_dtype
 
 U8, F16, F32, F64 = map(np.dtype, (np.uint8, np.float16, np.float32, np.float64))
 SHARED_KIB = {75: 64, 80: 163, 89: 99, 90: 227, 100: 227, 120: 99}
@@ -38,6 +39,7 @@ SEARCHES = [
     (Reducer.KEEP_MUTUAL, False),
 ]
 QUESTIONS = "WeightWithin", "Components", "LeastLabel", "NearestOutside", "Nearest"
+SQUARED = measure_definitions(Measure.SQUARED)
 
 
 def tensor_variants(architecture):
@@ -79,11 +81,14 @@ def hierarchy_variants():
     for value, either in itertools.product((U8, F16, F32, F64), (False, True)):
         rows = {"Value": value, "Real": center_dtype(value), "SPARSE": False}
         yield Variant.of(
-            "hierarchy/fill_table.cu", **rows, MANHATTAN=either, TILE_ROWS=TABLE_TILE_ROWS
+            "hierarchy/fill_table.cu",
+            **rows,
+            **measure_definitions(Measure.manhattan_if(either)),
+            TILE_ROWS=TABLE_TILE_ROWS,
         )
         for real in sorted({F32, rows["Real"]}) if either else ():
             yield Variant.of("hierarchy/cluster_means.cu", Member=value, Real=real)
-            means = {"Member": value, "Value": real, "Real": real, "SPARSE": 0, "MANHATTAN": 0}
+            means = {"Member": value, "Value": real, "Real": real, "SPARSE": 0} | SQUARED
             yield Variant.of(
                 "hierarchy/search_means.cu", **means, Question="NearestMean", PENALIZED=1
             )
@@ -114,16 +119,39 @@ def screen_variants(rows):
         )
 
 
+def chebyshev_variants():
+    """They differ from Manhattan's in one operation, so one type of rows will do."""
+    measure = measure_definitions(Measure.CHEBYSHEV)
+    nearest, tiles = {"Question": "Nearest", "PENALIZED": False}, {"TILE_ROWS": TABLE_TILE_ROWS}
+    dense, sparse = ({"Value": F32, "Real": F32, "SPARSE": each, **measure} for each in (0, 1))
+    points = dense | {"Value": F64, "Real": F64}
+    yield Variant.of("neighbors/search_tree.cu", **points, WIDTH=8, **nearest)
+    yield Variant.of("neighbors/filter_merged.cu", **sparse)
+    yield Variant.of("hierarchy/fill_table.cu", **dense, **tiles)
+    for reducer in Reducer.KEEP, Reducer.GUESS, Reducer.KEEP_MUTUAL:
+        yield simt_variant(dense, GROUP, reducer)
+    for rows in dense, sparse:
+        yield Variant.of("common/reference.cu", **rows)
+        yield Variant.of("neighbors/search_blocks.cu", **rows, **nearest)
+        yield Variant.of("scores/distance_sums.cu", **rows, **tiles, THREADS=SCORE_THREADS)
+
+
 def plain_variants():
     limb_counts = [*range(1, VALUE_LIMBS + 1), MAX_LIMBS]  # those between differ only in size
     yield Variant.of("common/convert.cu", Value=F32)
     yield Variant.of("draw.cu")
     yield from hierarchy_variants()
+    yield from chebyshev_variants()
     yield Variant.of("neighbors/labels.cu")
     for penalized in (False, True):
         yield Variant.of("neighbors/sort_nearest.cu", PENALIZED=penalized)
     for name, manhattan, width in itertools.product(QUESTIONS, (False, True), (2, 4, 8)):
-        points = {"Value": F64, "Real": F64, "SPARSE": False, "MANHATTAN": manhattan}
+        points = {
+            "Value": F64,
+            "Real": F64,
+            "SPARSE": False,
+            **measure_definitions(Measure.manhattan_if(manhattan)),
+        }
         if width == 8 or not manhattan:
             yield Variant.of(
                 "neighbors/search_tree.cu", **points, WIDTH=width, Question=name, PENALIZED=False
@@ -142,7 +170,7 @@ def plain_variants():
         yield Variant.of("sparsify.cu", **rows)
         yield Variant.of("common/centering.cu", **rows)
         for manhattan in (False, True):
-            measured = rows | {"MANHATTAN": manhattan}
+            measured = rows | measure_definitions(Measure.manhattan_if(manhattan))
             yield Variant.of("common/reference.cu", **measured)
             yield from screen_variants(measured)
             if sparse:
@@ -159,10 +187,8 @@ def plain_variants():
             continue
         yield Variant.of("common/stats.cu", Value=value, TOTAL_DIGITS=66)
         yield Variant.of("medians.cu", **rows)
-        yield Variant.of(
-            "group_search.cu", **rows, MANHATTAN=False, TILE_CENTERS=32, PENALIZED=False
-        )
-        yield Variant.of("common/axes.cu", **rows, MANHATTAN=False)
+        yield Variant.of("group_search.cu", **rows, **SQUARED, TILE_CENTERS=32, PENALIZED=False)
+        yield Variant.of("common/axes.cu", **rows, **SQUARED)
         yield Variant.of("neighbors/kd_tree.cu", **rows)
         for shape in map(int, Shape):
             yield Variant.of("mixture/screen.cu", **rows, SHAPE=shape, STRIP=STRIP)

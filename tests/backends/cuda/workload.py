@@ -155,7 +155,7 @@ def check_few_queries(gpu, rows, sparse=False):
     """The searches that can be made cheap for many rows. Most rows are of one component."""
     n, queries = len(rows), np.arange(19)
     index = gpu.neighbor_index(gpu.to_device(csr_array(rows) if sparse else rows))
-    table = table_of(rows[queries], rows, manhattan=False)
+    table = table_of(rows[queries], rows)
     ranked = np.argsort(table, axis=1, kind="stable")
     np.testing.assert_array_equal(index.nearest(queries, 5)[1], ranked[:, :5])
 
@@ -169,17 +169,17 @@ def check_few_queries(gpu, rows, sparse=False):
     np.testing.assert_equal(found, (ceilings, np.where(lightest, edges.argmin(axis=1), -1)))
 
 
-def check_mutual(gpu, rows, manhattan=False, targets=96, batch=150):
+def check_mutual(gpu, rows, measure=Measure.SQUARED, targets=96, batch=150):
     """Each row's nearest, in target blocks that the batches of queries do not line up with."""
     blocks = import_module("gpukm.backends.cuda.neighbors.target_blocks")
     with (
         mock.patch.object(blocks, "_MOST_TARGETS", targets),
         mock.patch.object(blocks.TargetBlocks, "batch_size", return_value=batch),
     ):
-        index = gpu.neighbor_index(gpu.to_device(rows), manhattan)
+        index = gpu.neighbor_index(gpu.to_device(rows), measure)
         assert index._layout.suits_mutual()
         found = index.nearest(index.order, 5)
-    table = table_of(rows[index.order], rows, manhattan)
+    table = table_of(rows[index.order], rows, measure)
     ranked = np.argsort(table, axis=1, kind="stable")[:, :5]
     np.testing.assert_equal(found, (np.take_along_axis(table, ranked, axis=1), ranked))
 
@@ -187,14 +187,14 @@ def check_mutual(gpu, rows, manhattan=False, targets=96, batch=150):
 def check_neighbors():
     gpu = select_backend("cuda", None, None)
     with gpu.activate():
-        check_searches(gpu, blobs(601, 3, 7), blobs(549, 3, 7, seed=1), manhattan=False)
+        check_searches(gpu, blobs(601, 3, 7), blobs(549, 3, 7, seed=1))
         with forced(Path(wgmma=False)):
-            check_searches(gpu, blobs(75, 131, 3), blobs(19, 131, 3), manhattan=False)
+            check_searches(gpu, blobs(75, 131, 3), blobs(19, 131, 3))
         with impatient_filters():
             far = (some_rows("far", n, 67, np.float32, seed=n) for n in (203, 139))
-            check_searches(gpu, *far, manhattan=False)
+            check_searches(gpu, *far)
             far = (far_sparse_rows(n, 259, seed=n) for n in (171, 19))
-            check_searches(gpu, *far, manhattan=False, sparse=True)
+            check_searches(gpu, *far, sparse=True)
         check_few_queries(gpu, blobs(4111, 3, 7))
         check_mutual(gpu, blobs(211, 35, 3))
         check_merges(gpu, blobs(75, 35, 3), blobs(19, 35, 3))

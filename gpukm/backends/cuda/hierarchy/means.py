@@ -70,7 +70,7 @@ class CudaClusterMeans:
         return costs.get(), nearest.get()
 
     def _search_blocks(self, queries: HostArray, answers: dict[str, Array]) -> None:
-        targets = TargetBlocks(self._gpu, self._rounded, False, self._live)
+        targets = TargetBlocks(self._gpu, self._rounded, Measure.SQUARED, self._live)
         for span in spans(len(queries), targets.batch_size(_ANSWER_BYTES)):
             question = Question(
                 "NearestMean",

@@ -29,12 +29,13 @@ class CudaPairTable:
         }
 
     def fill(self, rows: Array, measure: Measure | None, on_progress: OnProgress) -> None:
-        gpu, m, manhattan = self._gpu, self._m, measure == Measure.MANHATTAN
+        gpu, m, reference = self._gpu, self._m, (measure or Measure.SQUARED).reference
         module = reference_module(
-            gpu, "hierarchy/fill_table.cu", rows, manhattan, TILE_ROWS=TILE_ROWS
+            gpu, "hierarchy/fill_table.cu", rows, reference, TILE_ROWS=TILE_ROWS
         )
         row_terms = m * (WARP if measure is None else max(rows.shape[1], WARP))
-        unit = 1 if manhattan or rows.shape[1] <= MOST_UNROUNDED_COLUMNS else 1 << DROPPED_BITS
+        is_rounded = reference.adds_squares and rows.shape[1] > MOST_UNROUNDED_COLUMNS
+        unit = 1 << DROPPED_BITS * is_rounded
         tiles = 1 + gpu.limits.launch_terms("reference") // (TILE_ROWS * row_terms)
         for span in spans(m - 1, TILE_ROWS * tiles):
             count = span.stop - span.start

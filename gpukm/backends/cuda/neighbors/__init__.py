@@ -10,11 +10,10 @@ from gpukm.backends.protocol import Measure, NeighborIndex, OnProgress, Rows
 
 
 def neighbor_index(
-    gpu: Gpu, rows: Rows, manhattan: bool = False, on_progress: OnProgress | None = None
+    gpu: Gpu, rows: Rows, measure: Measure = Measure.SQUARED, on_progress: OnProgress | None = None
 ) -> NeighborIndex:
     layout = tree.Tree if _uses_tree(rows.shape[1], isinstance(rows, Csr)) else TargetBlocks
-    measure = Measure.MANHATTAN if manhattan else Measure.SQUARED
-    return CudaIndex(gpu, layout(gpu, rows, manhattan), rows, measure, on_progress)
+    return CudaIndex(gpu, layout(gpu, rows, measure), rows, measure, on_progress)
 
 
 def index_bytes(_: Gpu, d: int, row_bytes: int, sparse: bool) -> int:

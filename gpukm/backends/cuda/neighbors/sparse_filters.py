@@ -15,25 +15,27 @@ from gpukm.backends.cuda.neighbors.search import in_window
 from gpukm.backends.cuda.reference import estimate_tolerance, reference_module
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.task import Screen, Task
+from gpukm.backends.protocol import Measure
 
 POSTING_BYTES = 56  # per stored value of a target: its copy, its key, and the sort's buffers
 _RUN = WARP * WARP
 _WARPS_PER_PROCESSOR = 32
 
 
-def sparse_screens(gpu: Gpu, queries: Csr, manhattan: bool) -> Iterator[Screen]:
-    yield _Filter(gpu, queries, manhattan, inverted=True)
-    yield _Filter(gpu, queries, manhattan, inverted=False)
+def sparse_screens(gpu: Gpu, queries: Csr, measure: Measure) -> Iterator[Screen]:
+    if measure != Measure.CHEBYSHEV:  # which is not a sum over columns
+        yield _Filter(gpu, queries, measure, inverted=True)
+    yield _Filter(gpu, queries, measure, inverted=False)
 
 
 class _Filter:
     """A screen that has only the reducer KEEP, without penalties."""
 
-    def __init__(self, gpu: Gpu, queries: Csr, manhattan: bool, inverted: bool) -> None:
+    def __init__(self, gpu: Gpu, queries: Csr, measure: Measure, inverted: bool) -> None:
         self.next_cost = planning.DIRECT_COST if inverted else math.inf
         self._gpu, self._queries, self._inverted = gpu, queries, inverted
         self._kernel = "filter_inverted" if inverted else "filter_merged"
-        self._module = reference_module(gpu, f"neighbors/{self._kernel}.cu", queries, manhattan)
+        self._module = reference_module(gpu, f"neighbors/{self._kernel}.cu", queries, measure)
 
     def launches(self, task: Task, centers: Any) -> list[Launch]:
         gpu, queries, n = self._gpu, self._queries, centers.shape[0]

@@ -24,7 +24,7 @@ from gpukm.backends.cuda.neighbors.search import (
     thread_each,
 )
 from gpukm.backends.cuda.neighbors.sparse_filters import POSTING_BYTES, sparse_screens
-from gpukm.backends.cuda.reference import Centers
+from gpukm.backends.cuda.reference import Centers, measure_definitions
 from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.axes import choose_axes
 from gpukm.backends.cuda.screens.choice import search_screens
@@ -32,7 +32,15 @@ from gpukm.backends.cuda.screens.planning import CHUNK_BYTES, GROUP, TARGET_UNIT
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task, described_candidates
 from gpukm.backends.cuda.stats import extent
 from gpukm.backends.cuda.transfer import select, to_device
-from gpukm.backends.protocol import Array, HostArray, OnProgress, Queries, Rows, center_dtype
+from gpukm.backends.protocol import (
+    Array,
+    HostArray,
+    Measure,
+    OnProgress,
+    Queries,
+    Rows,
+    center_dtype,
+)
 from gpukm.backends.spans import spans
 
 _FIRST_TARGETS, _MOST_TARGETS = 32, 1 << 14  # rows in a target block
@@ -50,14 +58,14 @@ class TargetBlocks:
         self,
         gpu: Gpu,
         rows: Rows,
-        manhattan: bool,
+        measure: Measure,
         order: HostArray | None = None,
         like: Rows | None = None,
     ) -> None:
         self.order = shuffled(rows.shape[0]) if order is None else order
-        self.gpu, self.rows, self.manhattan = gpu, rows, manhattan
+        self.gpu, self.rows, self.measure = gpu, rows, measure
         self.places, self.like = to_device(gpu, self.order), rows if like is None else like
-        self.norms = None if like is None else Centers(gpu, like, rows, manhattan).fresh()["norms"]
+        self.norms = None if like is None else Centers(gpu, like, rows, measure).fresh()["norms"]
         self.passes = [(1, 2**31)]
         self._room = _working_bytes(gpu, self.like) // 2  # half for targets, half for queries
         target_bytes = _copy_bytes(rows) + isinstance(rows, Csr) * row_values(rows) * POSTING_BYTES
@@ -66,7 +74,9 @@ class TargetBlocks:
 
     @cached_property
     def axes(self) -> Array | None:
-        return None if self.manhattan else choose_axes(self.gpu, self.rows, len(self.order))
+        if not self.measure.adds_squares:
+            return None
+        return choose_axes(self.gpu, self.rows, len(self.order))
 
     def batch_size(self, answer_bytes: int) -> int:
         fitting = self._room // (_copy_bytes(self.like) + self.most_targets // 8 + answer_bytes)
@@ -129,7 +139,7 @@ class _Search:
     """One batch of queries on its way through the target blocks."""
 
     def __init__(self, blocks: TargetBlocks, question: Question, queries: Queries) -> None:
-        gpu, rows, manhattan = blocks.gpu, blocks.rows, blocks.manhattan
+        gpu, rows, measure = blocks.gpu, blocks.rows, blocks.measure
         self._gpu, self._blocks, self._question = gpu, blocks, question
         self._count, self._real = queries.shape[0], center_dtype(rows.dtype)
         batch = to_device(
@@ -138,15 +148,15 @@ class _Search:
         self._candidates = described_candidates(self._count, blocks.most_targets)
         types = {"Value": rows.dtype, "Real": self._real, "SPARSE": isinstance(batch, Csr)}
         self._module = gpu.module(
-            question.file, **types, MANHATTAN=manhattan, **question.definitions
+            question.file, **types, **measure_definitions(measure), **question.definitions
         )
         self._pairs = {"rows": described(rows), "queries": described_queries(batch, blocks.norms)}
         self._terms, self.guesses = row_values(batch), question.guesses
         if isinstance(rows, Csr):  # each lane merges the two rows on its own
             self._terms, self.guesses = 8 * (self._terms + row_values(rows)), 0
-            self._screens = sparse_screens(gpu, batch, manhattan)
+            self._screens = sparse_screens(gpu, batch, measure)
         else:
-            given = blocks.most_targets, manhattan, blocks.like, question.penalized
+            given = blocks.most_targets, measure, blocks.like, question.penalized
             # The axes rank too roughly for a guess.
             axes = None if self.guesses else blocks.axes
             self._screens = search_screens(gpu, batch, *given, axes=axes, keeper=question.keeper)

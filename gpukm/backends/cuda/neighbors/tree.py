@@ -17,7 +17,7 @@ from gpukm.backends.cuda.neighbors.search import (
 )
 from gpukm.backends.cuda.reference import reference_module
 from gpukm.backends.cuda.transfer import to_device, to_host
-from gpukm.backends.protocol import Array, OnProgress, Queries
+from gpukm.backends.protocol import Array, Measure, OnProgress, Queries
 
 MOST_COLUMNS = 8  # with more, boxes rule out too little to beat the tensor cores
 _SORT_BYTES = 48  # per row: its key, and argsort's copy of it, result and buffers
@@ -36,12 +36,12 @@ def row_bytes(d: int) -> int:
 
 
 class Tree:
-    def __init__(self, gpu: Gpu, rows: Array, manhattan: bool) -> None:
+    def __init__(self, gpu: Gpu, rows: Array, measure: Measure) -> None:
         self._gpu, self._rows, self._order = gpu, rows, kd_order(gpu, rows)
         self.order = to_host(gpu, self._order)
         points, height = gather_points(gpu, rows, self._order), root_height(len(rows))
         self._tree = {"points": points, "boxes": self._boxes(points, height)}
-        self._manhattan = manhattan
+        self._measure = measure
         # `components` connects the rows within small subtrees first, and then within ever larger
         # ones. A subtree that one pass has fully connected can be skipped as a whole in the next.
         heights = range(0, height + _PASS_LEVELS, _PASS_LEVELS)
@@ -76,7 +76,7 @@ class Tree:
             order = kd_order(gpu, queries)
             points = gather_points(gpu, queries, order)
         given = {"WIDTH": points.shape[1], **question.definitions}
-        reference_module(gpu, "neighbors/search_tree.cu", points, self._manhattan, **given).run(
+        reference_module(gpu, "neighbors/search_tree.cu", points, self._measure, **given).run(
             "search_tree",
             thread_each(count, _THREADS),
             question=question.members,

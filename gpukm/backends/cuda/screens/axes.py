@@ -16,7 +16,7 @@ from gpukm.backends.cuda.screens.operands import Centering
 from gpukm.backends.cuda.screens.task import Reducer, Task
 from gpukm.backends.cuda.screens.tensor import TensorScreen
 from gpukm.backends.cuda.transfer import take
-from gpukm.backends.protocol import Array, Rows
+from gpukm.backends.protocol import Array, Measure, Rows
 
 PROJECTED_BYTES = 6 * AXES + 8  # per row: in float32 and in float16, with its terms
 
@@ -59,13 +59,13 @@ class AxesScreen:
         launches = [self._projection(centers, narrow)]
         if task.reducer == Reducer.LABEL:
             given = {"work": task.members, "rows": described(self._rows), "centers": centers}
-            module = reference_module(self._gpu, "common/axes.cu", self._rows, False)
+            module = reference_module(self._gpu, "common/axes.cu", self._rows, Measure.SQUARED)
             config, tolerance = self._gpu.warps_for(task.n_rows), estimate_tolerance(self._rows)
             launches.append(module.bind("bound_own", config, **given, tolerance=tolerance))
         return launches + self._screen.launches(task, narrow)
 
     def _projection(self, rows: Array, narrow: Array) -> Launch:
-        module = reference_module(self._gpu, "common/axes.cu", rows, False)
+        module = reference_module(self._gpu, "common/axes.cu", rows, Measure.SQUARED)
         config = self._gpu.warps_for(ceil_div(len(rows), 8))
         return module.bind(
             "project_rows", config, rows=described(rows), **self._given, narrow=narrow

@@ -22,14 +22,14 @@ from gpukm.backends.cuda.screens.planning import FLOAT16, GROUP, INT8, Tile
 from gpukm.backends.cuda.screens.simt import SimtScreen
 from gpukm.backends.cuda.screens.task import Reducer, Screen, Task, described_candidates
 from gpukm.backends.cuda.screens.tensor import TensorScreen
-from gpukm.backends.protocol import Array, Block, Rows, center_dtype
+from gpukm.backends.protocol import Array, Block, Measure, Rows, center_dtype
 
 _TRIAL_COLUMNS = 272
 _verdicts: dict[tuple[Any, ...], bool] = {}
 
 
 def labelling_screens(
-    gpu: Gpu, rows: Rows, k: int, manhattan: bool = False, axes: Array | None = None
+    gpu: Gpu, rows: Rows, k: int, measure: Measure = Measure.SQUARED, axes: Array | None = None
 ) -> tuple[list[Screen], Centering]:
     # In a batch, only mma.sync launches can be merged. A small fit gains more from merging than
     # from wgmma.
@@ -50,7 +50,7 @@ def labelling_screens(
         trial = partial(_labels_rightly, gpu, like, k, tile)
         return tile if _is_trusted(gpu, (like.dtype, tile), trial) else None
 
-    factors = _factors(gpu, rows, k, manhattan)
+    factors = _factors(gpu, rows, k, measure)
     centering = (
         choose_centering(gpu, rows)
         if factors or isinstance(rows, Csr)
@@ -59,7 +59,7 @@ def labelling_screens(
     factors = factors if axes is None else factors[-1:]  # there is room for one coarse screen
     screens = list(_tensor_screens(gpu, rows, k, factors, tile_for, centering, axes))
     screens *= any(each.next_cost == planning.DIRECT_COST for each in screens)  # it needs float16
-    last = SimtScreen(gpu, rows, k, planning.tile_centers(k, GROUP), centering, manhattan)
+    last = SimtScreen(gpu, rows, k, planning.tile_centers(k, GROUP), centering, measure)
     return [*screens, last], centering
 
 
@@ -67,7 +67,7 @@ def search_screens(
     gpu: Gpu,
     queries: Rows,
     k: int,
-    manhattan: bool,
+    measure: Measure,
     typical: Rows,
     penalized: bool = False,
     coarse: bool = True,
@@ -81,15 +81,15 @@ def search_screens(
         trial = partial(_keeps_rightly, gpu, like, tile, penalized, keeper)
         return tile if _is_trusted(gpu, (penalized, keeper, tile), trial) else None
 
-    centering, factors = choose_centering(gpu, typical), _factors(gpu, queries, k, manhattan)
+    centering, factors = choose_centering(gpu, typical), _factors(gpu, queries, k, measure)
     yield from _tensor_screens(
         gpu, queries, k, factors if coarse else factors[-1:], tile_for, centering, axes
     )
-    yield SimtScreen(gpu, queries, k, GROUP, centering, manhattan)
+    yield SimtScreen(gpu, queries, k, GROUP, centering, measure)
 
 
-def _factors(gpu: Gpu, rows: Rows, k: int, manhattan: bool) -> tuple[np.dtype[Any], ...]:
-    suits = not (isinstance(rows, Csr) or manhattan)
+def _factors(gpu: Gpu, rows: Rows, k: int, measure: Measure) -> tuple[np.dtype[Any], ...]:
+    suits = measure.adds_squares and not isinstance(rows, Csr)
     return planning.tensor_factors(gpu.limits, rows.shape[1], k) if suits else ()
 
 

@@ -11,9 +11,10 @@ from gpukm.backends import error_bound
 from gpukm.backends.cuda.device import Gpu
 from gpukm.backends.cuda.launch.loader import Launch, LaunchConfig
 from gpukm.backends.cuda.launch.rows import Csr, described, module_for
+from gpukm.backends.cuda.reference import measure_definitions
 from gpukm.backends.cuda.screens.planning import FLOAT16, INT8
 from gpukm.backends.cuda.screens.task import Task
-from gpukm.backends.protocol import Array, Rows
+from gpukm.backends.protocol import Array, Measure, Rows
 
 # The `Terms` struct of kernels/common/terms.cuh, for a screen that uses no products.
 NO_TERMS: Mapping[str, Any] = {
@@ -111,7 +112,7 @@ class Operands:
             gpu,
             "common/operands.cu",
             rows,
-            MANHATTAN=arithmetic.manhattan,
+            **measure_definitions(Measure.manhattan_if(arithmetic.manhattan)),
             Score=real,
             Factor=factor,
             COPIES_ROWS=bool(row_pitch),

@@ -13,7 +13,7 @@ from gpukm.backends.cuda.screens import planning
 from gpukm.backends.cuda.screens.operands import NO_TERMS, Arithmetic, Centering, Operands
 from gpukm.backends.cuda.screens.planning import GROUP, SIMT_THREADS
 from gpukm.backends.cuda.screens.task import Reducer, Task
-from gpukm.backends.protocol import Array, Rows, center_dtype
+from gpukm.backends.protocol import Array, Measure, Rows, center_dtype
 
 
 class SimtScreen:
@@ -22,12 +22,12 @@ class SimtScreen:
     next_cost = math.inf
 
     def __init__(
-        self, gpu: Gpu, rows: Rows, k: int, tile: int, centering: Centering, manhattan: bool
+        self, gpu: Gpu, rows: Rows, k: int, tile: int, centering: Centering, measure: Measure
     ) -> None:
-        self._gpu, self._rows, self._tile, self._manhattan = gpu, rows, tile, manhattan
+        self._gpu, self._rows, self._tile, self._measure = gpu, rows, tile, measure
         shape, self._operands = (round_up(k, tile), rows.shape[1]), None
         if isinstance(rows, Csr):
-            arithmetic = Arithmetic.of_csr(rows, manhattan)
+            arithmetic = Arithmetic.of_csr(rows, measure == Measure.MANHATTAN)
             self._operands = Operands(gpu, rows, centering, arithmetic, None, shape, tile)
             self._vectors, self._terms = self._operands.vectors, self._operands.terms
         else:
@@ -41,7 +41,7 @@ class SimtScreen:
             gpu,
             "common/screen_simt.cu",
             rows,
-            self._manhattan,
+            self._measure,
             Score=centers.dtype,
             TILE_CENTERS=self._tile,
             THREADS=SIMT_THREADS,

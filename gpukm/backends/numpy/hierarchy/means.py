@@ -9,7 +9,7 @@ from gpukm.backends.mean_bound import SHRINK, MeanError, origin_among
 from gpukm.backends.numpy.device import Cpu
 from gpukm.backends.numpy.reference import ordered_sum
 from gpukm.backends.numpy.screens.product import ProductScreen, screen_rows
-from gpukm.backends.protocol import Agglomeration, HostArray, Linkage
+from gpukm.backends.protocol import Agglomeration, HostArray, Linkage, Measure
 from gpukm.backends.spans import spans
 
 
@@ -27,7 +27,7 @@ class ClusterMeans:
 
     def nearest(self, queries: HostArray) -> tuple[HostArray, HostArray]:
         live, own = np.flatnonzero(self._sizes), self._means[queries]
-        screen = ProductScreen(own, self._means[live], manhattan=False)
+        screen = ProductScreen(own, self._means[live], Measure.SQUARED)
         error = MeanError.of(own.dtype)
         shifts = error.share * np.linalg.norm(own, axis=1, keepdims=True) + error.tiny
         costs, nearest = np.empty(len(queries)), np.empty(len(queries), np.int32)

@@ -40,10 +40,10 @@ class PairTable:
             given = rows[row, row + 1 :].astype(np.float64)
             return np.square(given) if self._linkage == Linkage.WARD else given
         later, only = rows[row + 1 :], np.zeros(1, np.intp)
-        reference = Reference(self._cpu, later, rows[row : row + 1], measure == Measure.MANHATTAN)
+        reference = Reference(self._cpu, later, rows[row : row + 1], measure)
         parts = [reference.of_span(span, only) for span in spans(len(later), reference.span_rows)]
         sums = np.concatenate(parts)
-        if measure != Measure.MANHATTAN and rows.shape[1] > MOST_UNROUNDED_COLUMNS:
+        if measure.adds_squares and rows.shape[1] > MOST_UNROUNDED_COLUMNS:
             unit = 1 << DROPPED_BITS
             sums = ((sums.view(np.int64) + unit // 2) & -unit).view(np.float64)
         return finished(sums, measure)
