@@ -73,6 +73,8 @@ def _install_python():
     )
     places = (PureWindowsPath("Z:", folder) for folder in (ROOT, BUILD))
     (packages / "gpukm.pth").write_text("".join(f"{place}\n" for place in places))
+    # shutil would call this function, which Wine 8 lacks.
+    (packages / "wine.pth").write_text("import _winapi; vars(_winapi).pop('CopyFile2', None)\n")
 
 
 def _build_kernels(targets):
