@@ -94,9 +94,11 @@ def fit(
         missing: What a NaN does: it is an "error", its row is left out and labelled -1 ("drop"),
             or it becomes its column's "mean" or "median": for categories, their shares or the
             commonest. The model applies all these options to new rows.
-        sample_weight: A weight for each row, none negative.
-        random_state: Fixes seeding, sketches and batches.
-        backend: "auto", "numpy", "cuda" or "cuda:N". "cuda" never falls back to the CPU.
+        sample_weight: A weight for each row, none negative. HDBSCAN, hierarchies and the methods
+            on a graph take none.
+        random_state: An integer, or a NumPy `Generator` or `RandomState`. It fixes every draw.
+        backend: "auto", "numpy" for the CPU, "cuda" or "cuda:N". "cuda" never falls back to the
+            CPU. "auto" does, with a warning if there is a GPU that it cannot use.
         memory_limit: Bytes, or a size like "2GB". By default a share of what is free.
         progress: Show a bar on stderr. By default, for long work on a terminal or in a notebook.
         callback: Called with each `Iteration`. If it returns True, the fit ends there.

@@ -55,6 +55,7 @@ def knn(
 
     Args:
         X: Rows, as `fit` takes them. They must fit in memory.
+        count: How many neighbours: below n, or at most n with `queries` or `include_self`.
         queries: Other rows, which may be larger than memory. Without them, each row of X asks, and
             is not its own neighbour.
         metric: "euclidean", "cosine", "manhattan", "chebyshev", "correlation", "haversine",

@@ -2,9 +2,7 @@
 
 import re
 import shutil
-from pathlib import Path
 
-import numpy as np
 import pytest
 from matplotlib import pyplot
 from PIL import Image
@@ -13,13 +11,12 @@ from sklearn.datasets import load_digits
 import gpukm
 from docs.scripts import reference, speed_chart
 from docs.scripts.pages import DOCS, LESSONS, examples
-from tests.data import shards_of
 
 ROOT = DOCS.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(DOCS.rglob("*.md"))]
 WITH_EXAMPLES = (
     "methods kmeans density hierarchy graphs mixtures neighbors scores "
-    "categories report cli formats large-data migrating"
+    "categories report cli formats migrating"
 )
 
 
@@ -76,7 +73,5 @@ def test_the_tutorial_and_each_guide_run_alone(page, tmp_path, monkeypatch):
 def test_code_and_commands(name, tmp_path, monkeypatch):
     X = load_digits().data
     monkeypatch.chdir(tmp_path)
-    Path("shards").mkdir()
-    shards_of(X.astype(np.float32), Path("shards"), 3)
     gpukm.fit(X, 2).save("model.gpukm")
     run_examples(DOCS / f"{name}.md", {"gpukm": gpukm, "X": X})

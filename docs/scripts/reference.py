@@ -17,7 +17,7 @@ from gpukm.methods import METHODS
 from gpukm.methods.method import Method
 from gpukm.methods.option import Option, options_of
 from gpukm.models.model import Model
-from gpukm.options import DEFAULT_METHOD, methods_help
+from gpukm.options import DEFAULT_METHOD, all_options, methods_help
 
 PATH = Path(__file__).parents[1] / "reference.md"
 _HEAD = """\
@@ -57,16 +57,16 @@ def _table(heads: list[str], rows: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _call(name: str, function: Any) -> str:
-    """Without annotations. Of `fit`, it is the function as written, which ends in `**options`."""
-    code = function.__init__ if inspect.isclass(function) else function
-    if function is gpukm.fit:
-        code = type(code)(code.__code__, {}, argdefs=code.__defaults__)
-        code.__kwdefaults__ = function.__kwdefaults__
+    """Without annotations. `fit` gets `**options` in place of those of all the methods."""
+    signature = inspect.signature(function.__init__ if inspect.isclass(function) else function)
+    hidden = all_options().keys() - {"k"} if function is gpukm.fit else {"self"}
     arguments = [
         each.replace(annotation=each.empty)
-        for each in inspect.signature(code).parameters.values()
-        if each.name != "self"
+        for each in signature.parameters.values()
+        if each.name not in hidden
     ]
+    if function is gpukm.fit:
+        arguments.append(inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD))
     return name + str(inspect.Signature(arguments)).replace("'", '"')
 
 
@@ -98,7 +98,7 @@ def _method(name: str, method: type[Method]) -> list[str]:
         shared = [row for row in map(_option, options_of(usual).values()) if row in rows]
     summary = _markdown(method.__doc__.partition("\n")[0])
     metrics = ", ".join(f'`"{metric}"`' for metric in method.metrics)
-    text = f"{summary} It returns a {_link(method.model)}. Metrics: {metrics}."
+    text = f"{summary} Returns {_link(method.model)}. Metrics: {metrics}."
     if shared:
         names = ", ".join(row[0] for row in shared)
         text += f" It takes {names} as [`{DEFAULT_METHOD}`](#method-{DEFAULT_METHOD}) does."

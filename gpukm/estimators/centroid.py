@@ -26,8 +26,13 @@ from gpukm.options import checked_metric
 
 
 class CentroidEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):  # type: ignore[misc]
-    """Fitted attributes: `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, and `result_`,
-    the `Clustering`. `cluster_centers_` may be edited, or set without a fit."""
+    """Their fitted attributes are `cluster_centers_`, `labels_`, `inertia_`, `n_iter_`, and
+    `result_`, the `Clustering`.
+
+    `cluster_centers_` may be edited, or set without a fit: `predict`, `transform`, `score` and
+    `partial_fit` use it. The warning of too few distinct rows is both a `RuntimeWarning` and
+    scikit-learn's `ConvergenceWarning`.
+    """
 
     _auto_starts: ClassVar[int] = 10  # what n_init="auto" means for random starts
 

@@ -30,6 +30,8 @@ _METRICS = {
 class Leiden(RowsEstimator):
     """Communities of the nearest-neighbour graph. It serves as BERTopic's cluster model too.
 
+    Its fitted attributes are `labels_`, `n_clusters_`, `modularity_`, `resolution_` and `result_`.
+
     `result_` is the `Communities`, which finds others without a new search. With `n_clusters`,
     `resolution` is only the first that is tried. `metric` is "euclidean", "manhattan", "cosine",
     "chebyshev", "correlation", "haversine", "haversine-km", "precomputed", or "adjacency" for a

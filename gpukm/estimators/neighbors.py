@@ -34,7 +34,7 @@ class KNeighborsTransformer(
     As there, a row of the fit is its own neighbour, and `mode="distance"` stores one neighbour
     more to make up for that. `probes` is as for `knn`. A metric that `knn` lacks is computed by
     scikit-learn, a block of rows at a time. `algorithm`, `leaf_size` and `n_jobs` have no effect.
-    `X_fit_` is the fit's X, which is not copied.
+    `fit` only checks X and keeps it as `X_fit_`, without a copy; the search is in `transform`.
     """
 
     __module__ = "gpukm"  # pickles name the public path

@@ -25,7 +25,7 @@ from gpukm.sources.source import Source
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Clustering(Model):
-    """A fitted model. Its arrays are CuPy's if the data was on a GPU, and NumPy's otherwise.
+    """What a method with centres returns. Its arrays are CuPy's if X was on a GPU.
 
     Attributes:
         centers: k x d; float64 for float64 data and for places, and otherwise float32. In X's own
@@ -38,12 +38,7 @@ class Clustering(Model):
             `scale`, in the scaled units.
         n_iter: The iterations run from the winning start, on a sketch and afterwards.
         converged: Whether the centres settled, rather than the iteration limit being reached.
-        n_passes: How often all of X was read, the first check and the last labelling included.
-        backend: Where the fit ran: "numpy" or "cuda:N".
         history: One `Iteration` for each of the `n_iter`.
-        method: As given to `fit`.
-        metric: As given to `fit`, or the method's default.
-        columns: The columns' names, if the data had any.
         sketch_labels: The partition found on the sketch, for methods that use one.
         keep: For "sparsify", the share of the non-zero entries, as given or chosen. A chosen 1
             means that thinning could not pay, and the rows were clustered whole.
@@ -133,7 +128,10 @@ class Clustering(Model):
     def transform(
         self, X: Any, *, backend: str | None = None, memory_limit: int | str | None = None
     ) -> Any:
-        """The n x k distances from the rows to the centres, in the metric and not squared."""
+        """The n x k distances from the rows to the centres, in the metric and not squared.
+
+        A row's have the same bits alone, on any backend and in `nearest`.
+        """
         with self._session(X, backend, memory_limit) as session:
             return self._labeller().distances(session)
 

@@ -40,12 +40,22 @@ _NO_PREPROCESSING = Preprocessing()
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """A kind of model is a subclass that names its `_kind`, adds fields and defines `_predict`.
+    """What `fit` returns, whatever the method.
 
-    Its fields are saved by this class: those named in `_arrays`, `_row_arrays` and
-    `_private_arrays` as arrays, and the other public ones as JSON.
-    docs/design.md lists what else a subclass may define.
+    Attributes:
+        labels: Each row's cluster, as int32. A dropped row has -1, and so has noise.
+        n_clusters: How many clusters there are.
+        method: As given to `fit`.
+        metric: As given to `fit`, or the method's default.
+        backend: Where the fit ran: "numpy" or "cuda:N".
+        n_passes: How often all of X was read, the first check and the last labelling included.
+        columns: The columns' names, if the data had any.
     """
+
+    # A kind of model is a subclass that names its `_kind`, adds fields and defines `_predict`.
+    # Its fields are saved by this class: those named in `_arrays`, `_row_arrays` and
+    # `_private_arrays` as arrays, and the other public ones as JSON.
+    # docs/design.md lists what else a subclass may define.
 
     _kind: ClassVar[str]  # its name in model files
     _arrays: ClassVar[tuple[str, ...]] = ()
@@ -110,7 +120,10 @@ class Model:
 
     @property
     def sizes(self) -> HostArray | None:
-        """How many of the fit's rows each cluster has, as a NumPy array; None if unknown."""
+        """How many of the fit's rows each cluster has, whatever they weigh, as a NumPy array.
+
+        It is saved even where the labels are not. It is None if unknown.
+        """
         if self.labels is None:
             return self._saved_sizes
         centers = self._own_centers

@@ -60,7 +60,8 @@ class Profile:
         sizes: How many rows each cluster has.
         shares: The same, over all the rows that were not dropped.
         noise: How many of those rows are in no cluster.
-        centers: k x d, in X's own units. For a model without centres, the clusters' means.
+        centers: k x d, in X's own units. For a model without centres, the clusters' means; for
+            places, their mean directions on the sphere.
         deviations: k x d: how many standard deviations of a column the centre lies above its mean.
         categories: The `CategoryShares` of each categorical column, by its name.
         separations: How well each column of either kind tells the clusters apart, from 0 to 1.
@@ -88,7 +89,8 @@ class Profile:
     def distinctive(self, cluster: int, count: int = 3) -> dict[str, float]:
         """The deviations of up to `count` columns that set a cluster apart, the largest first.
 
-        A categorical column's is that of the category whose share is furthest above the overall.
+        Only those of at least 0.25 in size count. A categorical column's is that of the category
+        whose share is furthest above the overall.
         """
         return {trait.column: trait.deviation for trait in self._traits(cluster, count)}
 
@@ -98,7 +100,11 @@ class Profile:
         return {trait.column: trait.deviation for trait in traits}
 
     def to_records(self) -> list[dict[str, Any]]:
-        """A dictionary of plain values for each cluster, for JSON or `pandas.json_normalize`."""
+        """A dictionary of plain values for each cluster, for JSON or `pandas.json_normalize`.
+
+        It has `cluster`, `size`, `share`, `center` and `distinctive`, with any `categories` and
+        `described`.
+        """
         return [
             {"cluster": cluster, "size": int(size), "share": float(self.shares[cluster])}
             | self._record(cluster)

@@ -22,7 +22,7 @@ def ellipses(
 ) -> Any:
     """`clusters`, with each component's ellipses at one and two standard deviations.
 
-    With one column they are bars.
+    Only the 100 heaviest components are drawn. With one column they are bars.
     """
     model = model_of(model, Mixture)
     figure, axes, origin, projection = draw_clusters(model, X, labels, sample_size, figure)

@@ -16,7 +16,8 @@ _LONGEST_CATEGORY = 10  # characters that fit a cell
 def profile(found: Profile, *, figure: Any = None) -> Any:
     """Each cluster's centre by column, coloured by how far it lies from the column's mean.
 
-    A categorical column shows the cluster's commonest category. Described columns come last.
+    It shows up to 20 clusters and 20 columns, of which described ones come last. A categorical
+    column shows the cluster's commonest category.
     """
     if not isinstance(found, Profile):
         raise TypeError(f"pass what model.profile(X) returns, and not {type(found).__name__}")

@@ -52,7 +52,8 @@ def clusters(
 
     The sample is labelled as by `predict`, unless `labels` has one for each row of X. Noise is
     grey, and dropped rows are left out. The plane is that of the scaled rows, if the model scales
-    them; one or two columns are shown in their own units.
+    them; one or two columns are shown in their own units, and places as a map. A model of
+    precomputed distances has no such plane.
 
     A model of a graph needs no X. Its own rows are laid out by the graph, if they have over two
     columns. With n x 2 `coordinates`, such as UMAP's, any model's rows are drawn at those: the

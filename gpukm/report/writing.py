@@ -37,7 +37,7 @@ def write_report(
         describe: Columns that were not fitted, as `Model.profile` takes them; and so `names`.
         sample_weight: As given to `fit`.
         new_rows: X has other rows than the fit's, and they are labelled by `predict`.
-        title: The page's heading.
+        title: The page's heading; by default the number of segments, and the file's name.
     """
     from gpukm.report import page  # Jinja is imported only for this
 

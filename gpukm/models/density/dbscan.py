@@ -28,7 +28,7 @@ class _WithinEps(RowLabeller):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class DBSCANClustering(DensityClustering):
-    """Clusters are numbered in the order of their first core rows.
+    """What DBSCAN returns. Clusters are numbered in the order of their first core rows.
 
     Any other row, new or fitted, has the lowest label of the core rows within `eps`, or is noise.
 

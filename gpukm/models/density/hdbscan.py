@@ -60,15 +60,15 @@ class _WithinReach(RowLabeller):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HDBSCANClustering(DensityClustering):
-    """Clusters are numbered in the order of their first rows. The options are attributes too.
+    """What HDBSCAN returns. The options are attributes too.
 
-    A new row has the label of its nearest fitted row, if its core distance is at most twice
-    that of the cluster's thin edge, or of that row, and no more than the distance at which the
-    cluster was born. Otherwise it is noise.
+    Clusters are numbered in the order of their first rows. A new row has the label of its nearest
+    fitted row if it is nearly as dense as that cluster's own rows, and is otherwise noise.
 
     Attributes:
         probabilities: How firmly each row belongs to its cluster, up to 1; 0 for noise.
-        outlier_scores: GLOSH, from 0 for a row as dense as any in its region, up to 1.
+        outlier_scores: GLOSH, from 0 to 1: one less a row's density over the greatest finite one
+            in its part of the tree.
         core_distances: From each row to its `min_samples`-th nearest, itself included.
         centroids: The clusters' means, weighted by probability, if `store_centers` asks for them.
         medoids: The same for their most central rows.
@@ -102,12 +102,19 @@ class HDBSCANClustering(DensityClustering):
 
     @property
     def persistence(self) -> HostArray:
-        """For each cluster, from 0 to 1: over how wide a range of densities it keeps its rows."""
+        """For each cluster, from 0 to 1: over how wide a range of densities it keeps its rows.
+
+        That is the mean range over the greatest finite density in the tree. A density is
+        1 / distance, and equal rows that never leave count as 1.
+        """
         return persistence(tree := self._condensed_tree(), self._selection(tree))
 
     @property
     def exemplar_indices(self) -> list[HostArray]:
-        """For each cluster, the numbers of the rows at each of its peaks of density, ascending."""
+        """For each cluster, the numbers of the rows at each of its peaks of density, ascending.
+
+        Those are the rows that stay longest in each leaf of its part of the tree.
+        """
         found = self._selection(tree := self._condensed_tree())
         return [self._among_all(rows) for rows in exemplars(tree, found)]
 

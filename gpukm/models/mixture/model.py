@@ -30,9 +30,6 @@ class Mixture(Model):
         lower_bounds: The same before each iteration from the winning start.
         n_iter: How many iterations that start ran.
         converged: Whether the likelihood settled, rather than the iteration limit being reached.
-        n_passes: How often all of X was read.
-        backend: Where the fit ran: "numpy" or "cuda:N".
-        columns: The columns' names, if the data had any.
     """
 
     __module__ = "gpukm"  # pickles name the public path
