@@ -32,7 +32,7 @@ BARS = [
     Bar("Leiden: MNIST's graph", "igraph", "Leiden and spectral clustering", "MNIST |"),
     Bar("Spectral: 20,000 of MNIST", "scikit-learn", "Leiden and spectral clustering", "20,000"),
     Bar("Full mixture: 16 columns", "scikit-learn", MIXTURES, "LETTER, full"),
-    Bar("Full mixture: 784 columns", "scikit-learn", MIXTURES, "3,000 of MNIST, full"),
+    Bar("Diagonal mixture: noise", "scikit-learn", MIXTURES, "Noise, 20,000 × 128"),
 ]
 
 
