@@ -1,23 +1,23 @@
-"""Workbooks. Calamine reads Excel's and OpenDocument's, and openpyxl writes .xlsx."""
+"""Workbooks. Calamine reads Excel's and OpenDocument's, and XlsxWriter writes .xlsx."""
 
 import datetime
 import math
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any, NamedTuple
-from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow as pa
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-from openpyxl.styles import Font
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, get_time_format
+from openpyxl.styles.numbers import BUILTIN_FORMATS_REVERSE
 from openpyxl.utils import get_column_letter
-from openpyxl.writer.excel import ExcelWriter
+from openpyxl.utils.datetime import to_excel
 from pyarrow import types
 from python_calamine import (
     CalamineError,
@@ -26,6 +26,8 @@ from python_calamine import (
     SheetTypeEnum,
     SheetVisibleEnum,
 )
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
 
 from gpukm.io.column_types import typed
 from gpukm.io.contents import BATCH_CELLS, Output, as_text
@@ -205,32 +207,102 @@ def write(file: IO[bytes], output: Output, suffix: str) -> None:
     """A worksheet's cells keep their values and number formats."""
     names = output.names + output.added_names
     check_room(output.n, len(names))
-    book = Workbook(write_only=True)
-    title = getattr(output.parts[0], "title", "")
-    sheet = book.create_sheet(re.sub(r"[\\*?:/\[\]]", "_", title)[:31] or None)
-    sheet.freeze_panes, rows = "A2", _rows(output)
-    try:
-        sheet.append([_cell(sheet, name) for name in names])
-        while group := list(islice(rows, 1024)):
-            added = zip(*map(_values, output.take_added(len(group))), strict=True)
-            for row, more in zip(group, added, strict=True):
-                sheet.append([_cell(sheet, value) for value in (*row, *more)])
-        if output.summary is not None:
-            _write_summary(book.create_sheet("Summary"), output.summary)
-    finally:
-        with ZipFile(file, "w", ZIP_DEFLATED) as archive:  # `save` leaves it open on a full disk
-            ExcelWriter(book, archive).write_data()  # which also removes openpyxl's temporary file
+    with TemporaryDirectory(prefix="gpukm-", ignore_cleanup_errors=True) as folder:
+        # Not straight into `file`, as XlsxWriter would leave its archive open on a full disk.
+        path = Path(folder, "table.xlsx")
+        book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        try:
+            _write_sheets(book, names, output)
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None
+        finally:
+            _close_temporary_files(book)
+        with path.open("rb") as written:
+            shutil.copyfileobj(written, file)
 
 
-def _write_summary(sheet: Any, summary: Summary) -> None:
-    for number, width in enumerate(summary.widths, 1):
-        sheet.column_dimensions[get_column_letter(number)].width = width
-    for row in [[Heading(_SUMMARY_TITLE)], [], *summary.rows]:
-        cells = [_cell(sheet, value) for value in row]
-        for cell, value in zip(cells, row, strict=True):
-            if cell is not None and isinstance(value, Heading):
-                cell.font = Font(name="Calibri", size=11, bold=True)
-        sheet.append(cells)
+def _close_temporary_files(book: Any) -> None:
+    """XlsxWriter leaves them open after an error, and Windows could then not remove them."""
+    for sheet in book.worksheets():
+        for file in sheet.row_data_fh, sheet.fh:
+            with suppress(OSError):
+                file.close()
+
+
+def _write_sheets(book: Any, names: list[str], output: Output) -> None:
+    title = re.sub(r"[\\*?:/\[\]]", "_", getattr(output.parts[0], "title", ""))
+    title = title.encode("utf-16-le")[:62].decode("utf-16-le", "ignore").strip("'") or "Sheet"
+    table, rows = _SheetWriter(book, title), _rows(output)
+    table.sheet.freeze_panes(1, 0)
+    table.append(names)
+    while group := list(islice(rows, 1024)):
+        added = zip(*map(_values, output.take_added(len(group))), strict=True)
+        for row, more in zip(group, added, strict=True):
+            table.append((*row, *more))
+    if output.summary is not None:
+        summary = _SheetWriter(book, "Summary" + "1" * (title.lower() == "summary"))
+        for column, width in enumerate(output.summary.widths):
+            summary.sheet.set_column(column, column, width)
+        for row in [[Heading(_SUMMARY_TITLE)], [], *output.summary.rows]:
+            summary.append(row)
+
+
+class _ExactFloat(float):
+    """XlsxWriter formats a number to 16 digits, and a float may need 17."""
+
+    def __format__(self, _: str) -> str:
+        return float.__repr__(self)
+
+
+class _SheetWriter:
+    """Adds a sheet, and then its rows from the top down. Text is never a formula or a link."""
+
+    def __init__(self, book: Any, title: str) -> None:
+        self.sheet, self._row = book.add_worksheet(title), 0
+        self._bold = book.add_format({"bold": True})
+        # A built-in format goes by its number, so that a date still follows the reader's locale.
+        self._style = cache(
+            lambda text: book.add_format({"num_format": BUILTIN_FORMATS_REVERSE.get(text, text)})
+        )
+
+    def append(self, values: Iterable[Any]) -> None:
+        for column, value in enumerate(values):
+            self._write(column, value)
+        self._row += 1
+
+    def _write(self, column: int, value: Any) -> None:
+        style = None
+        if isinstance(value, Cell):
+            value, style = (
+                value.value,
+                self._style(value.number_format) if value.number_format else None,
+            )
+        elif isinstance(value, Heading):
+            style = self._bold
+        elif _would_change(value):
+            value = str(value)
+        if value is None or value == "" or value != value:
+            return
+        if isinstance(value, float) and math.isfinite(value):
+            self.sheet.write_number(self._row, column, _ExactFloat(value), style)
+        elif isinstance(value, bool):
+            self.sheet.write_boolean(self._row, column, value, style)
+        elif isinstance(value, int | Decimal):
+            self.sheet.write_number(self._row, column, value, style)
+        elif isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+            style = style or self._style(get_time_format(type(value)))
+            self.sheet.write_number(self._row, column, to_excel(value), style)
+        else:
+            self._write_text(column, str(value), style)
+
+    def _write_text(self, column: int, text: str, style: Any) -> None:
+        is_cut_short = self.sheet.write_string(self._row, column, text, style) != 0
+        if is_cut_short or ILLEGAL_CHARACTERS_RE.search(text):
+            raise ValueError(
+                f"a worksheet cannot hold {text[:40]!r}, as it has a control character or over "
+                f"{_MOST_CHARACTERS:,} others: {_ADVICE}"
+            )
 
 
 def _rows(output: Output) -> Iterator[Sequence[Any]]:
@@ -256,34 +328,10 @@ def _values(column: Any) -> list[Any]:
     return (column if any(test(kind) for test in tests) else as_text(column)).to_pylist()
 
 
-def _cell(sheet: Any, value: Any) -> Any:
-    number_format = None
-    if isinstance(value, Cell):
-        value, number_format = value.value, value.number_format
-    elif _would_change(value):
-        value = str(value)
-    if value is None or value == "" or value != value:
-        return None
-    is_float = isinstance(value, float)
-    if isinstance(value, str) and (
-        len(value) > _MOST_CHARACTERS or ILLEGAL_CHARACTERS_RE.search(value)
-    ):
-        raise ValueError(
-            f"a worksheet cannot hold {value[:40]!r}, as it has a control character or over "
-            f"{_MOST_CHARACTERS:,} others: {_ADVICE}"
-        )
-    cell = WriteOnlyCell(sheet, repr(value) if is_float else value)  # openpyxl would round a float
-    if is_float and math.isfinite(value):
-        cell.data_type = "n"
-    elif isinstance(value, str):
-        cell.data_type = "s"  # and never a formula
-    if number_format:
-        cell.number_format = number_format
-    return cell
-
-
 def _would_change(value: Any) -> bool:
     """Excel keeps 15 digits, and its calendar starts in 1900."""
-    if isinstance(value, int | Decimal):
-        return len(Decimal(value).as_tuple().digits) > _MOST_DIGITS
+    if isinstance(value, int):
+        return abs(value) >= 10**_MOST_DIGITS
+    if isinstance(value, Decimal):
+        return len(value.as_tuple().digits) > _MOST_DIGITS
     return isinstance(value, datetime.date) and value.year < 1900

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from python_calamine import CalamineWorkbook
 from scipy import sparse
 
 import gpukm
@@ -200,6 +201,31 @@ def test_a_worksheet_keeps_its_formats(run):
     row = openpyxl.load_workbook("o.xlsx").active[2]
     assert [cell.number_format for cell in row[:3]] == ["00000", "yyyy-mm-dd", "0%"]
     assert [cell.value for cell in row[:3]] == [1234, datetime.datetime(2024, 1, 31), 0.5]
+
+
+def test_a_workbook_holds_every_kind_of_cell_as_it_is(run):
+    day, moment = datetime.date(2024, 1, 31), datetime.datetime(2024, 1, 31, 12, 30, 5)
+    texts = ["<r>&</r>", "https://a.b", "{=A1}", " a\r\nb ", "_x0041_", "#N/A"]
+    row = [0.1 + 0.2, 10**15 - 1, True, day, moment, *texts]
+    table = {f"c{place}": [value] for place, value in enumerate([*row, 10**15, np.inf])}
+    pd.DataFrame(table).to_parquet("t.parquet")
+    for given, written in ("t.parquet", "o.xlsx"), ("o.xlsx", "again.xlsx"):
+        run(f"fit {given} -k 1 --columns c0 --output {written}")
+        with CalamineWorkbook.from_path(written) as book:
+            found = book.get_sheet_by_index(0, load_merged_cells=False).to_python()[1]
+        assert found[: len(table)] == [*row, str(10**15), "inf"]
+
+
+def test_a_sheet_called_summary_keeps_its_name_and_its_locales_dates(run):
+    book = openpyxl.Workbook()
+    for row in [("day", "x"), (datetime.date(2024, 1, 31), 0.5)]:
+        book.active.append(row)
+    book.active.title, book.active["A2"].number_format = "summary", "mm-dd-yy"
+    book.save("t.xlsx")
+    run("fit t.xlsx -k 1 --columns x --output o.xlsx")
+    written = openpyxl.load_workbook("o.xlsx")
+    assert written.sheetnames == ["summary", "Summary1"]
+    assert written.active["A2"]._style.numFmtId == 14
 
 
 @pytest.mark.parametrize("written", FORMATS)
