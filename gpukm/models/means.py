@@ -1,40 +1,28 @@
 """Each cluster's mean, which stands in for the centre that some models lack."""
 
 import operator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gpukm.backends.fixed_point import FixedPointFormat
 from gpukm.backends.numpy import NumpyBackend
-from gpukm.backends.protocol import Block, HostArray, Stopping, Sums, center_dtype
+from gpukm.backends.protocol import HostArray, Stopping, Sums
 from gpukm.data import sphere
 from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.local import LocalData
-from gpukm.data.sample import dense_rows
 from gpukm.data.session import Session
 from gpukm.metrics import SPHERES
-
-
-def cluster_means(data: Dataset, labels: HostArray, k: int, metric: str) -> HostArray:
-    """k x d weighted means, from exact sums. Noise is left out; a weightless cluster has NaN."""
-    if metric not in SPHERES:
-        return _means(data, labels, k)[:k]
-    # A cluster across the date line has its longitudes averaged as 0° to 360°.
-    half = SPHERES[metric].half_turn
-    turned = data.derived(lambda local: partial(_turned, local, half), 4, 32, 0, False, False)
-    latitudes, longitudes, eastwards, sizes = _means(turned, labels, k)[:k].T
-    crosses = (sizes > half / 2) & (eastwards != longitudes)
-    longitudes = np.where(crosses, eastwards - 2 * half * (eastwards > half), longitudes)
-    return np.column_stack([latitudes, longitudes]).astype(data.center_dtype)
 
 
 def group_means(
     session: Session, labels: HostArray, k: int, weights: HostArray | None, metric: str
 ) -> HostArray:
-    """(k + 1) x d, with the mean of the rows labelled -1 last. Places get their mean direction."""
+    """(k + 1) x d, with the mean of the rows labelled -1 last. Places get their mean direction.
+
+    They come from exact sums, and a group without weight has NaN.
+    """
     if metric in SPHERES:
         session.read_as_unit_vectors(metric)
     needs = MemoryNeeds(fixed_bytes=64 * k * session.source.shape[1], row_bytes=12)
@@ -43,13 +31,6 @@ def group_means(
         return means
     places = sphere.places_of(np.nan_to_num(means), metric)
     return np.where(np.isnan(means[:, :1]), np.nan, places)
-
-
-def _turned(local: LocalData, half: float, block: Block) -> Block:
-    places = dense_rows(local.backend, block.rows, np.arange(len(block)))
-    eastwards, sizes = places[:, 1] + 2 * half * (places[:, 1] < 0), np.abs(places[:, 1])
-    columns = np.column_stack([places, eastwards, sizes])
-    return replace(block, rows=local.backend.to_device(columns, center_dtype(places.dtype)))
 
 
 def _means(data: Dataset, labels: HostArray, k: int) -> HostArray:

@@ -155,12 +155,17 @@ def test_outlier_scores():
 
 @pytest.mark.parametrize("metric", METRICS)
 def test_centres(metric):
-    rows = rows_for(metric, 900, 3) / 2  # no cluster of places crosses the date line
+    rows = rows_for(metric, 900, 3) / 2
     model = hdbscan(rows, 30, metric=metric, store_centers="both")
     assert len(model.centroids) == len(model.medoids) == model.n_clusters > 1
     for label in range(model.n_clusters):
         own, weights = rows[model.labels == label], model.probabilities[model.labels == label]
-        np.testing.assert_allclose(model.centroids[label], np.average(own, 0, weights))
+        mean = np.average(own, 0, weights)
+        if metric == "haversine":
+            level = np.average(np.cos(own[:, 0]) * np.exp(1j * own[:, 1]), 0, weights)
+            up = np.average(np.sin(own[:, 0]), 0, weights)
+            mean = np.arctan2(up, abs(level)), np.angle(level)
+        np.testing.assert_allclose(model.centroids[label], mean)
         costs = pairwise_distances(own, metric=metric) @ weights
         np.testing.assert_array_equal(model.medoids[label], own[costs.argmin()])
 
@@ -181,12 +186,20 @@ def test_centres_of_places_across_the_date_line(backend, dtype):
     places = np.array([[-17, 179], [-17, -178], [-17, -178], [50, -1], [50, 2], [50, 2]], dtype)
     options = {"metric": "haversine-km", "store_centers": "both", "backend": backend}
     model = hdbscan(places, 3, **options)
-    np.testing.assert_allclose(model.centroids, [[-17, -179], [50, 1]], 1e-6)
     directions = gpukm.fit(places, 2, metric="haversine-km", init=places[[0, 3]], backend="numpy")
     np.testing.assert_allclose(model.profile(places).centers, directions.centers, 1e-12)
+    np.testing.assert_allclose(
+        model.centroids, directions.centers.astype(dtype), 1e-12, strict=True
+    )
     assert model.medoids.tolist() == [[-17, -178], [50, 2]]
     assert model.core_distances[0] == pytest.approx(319.0, abs=0.1)
     assert model.profile(places).note is None
+
+
+def test_the_centroid_of_a_ring_around_a_pole_is_the_pole():
+    places = np.array([[latitude, 90.0 * i] for latitude in (89, -89) for i in range(-1, 3)])
+    model = hdbscan(places, 3, metric="haversine-km", store_centers="centroid")
+    np.testing.assert_allclose(model.centroids[:, 0], [90, -90])
 
 
 @pytest.mark.parametrize("linkage", ["ward", "single", "average", "complete"])

@@ -10,7 +10,7 @@ from gpukm.data.dataset import Dataset
 from gpukm.data.session import Session
 from gpukm.metrics import ANGULAR, METRICS, SPHERES
 from gpukm.models.density.selection import rows_by_label
-from gpukm.models.means import cluster_means
+from gpukm.models.means import group_means
 from gpukm.neighbors.space import Space, all_rows, reported
 
 _CANDIDATES = 64  # the most rows whose costs are computed in one call
@@ -22,11 +22,12 @@ _ROUNDING = 1e-5  # a relative margin, far above the rounding error of float32 d
 def centroids_of(
     session: Session, labels: HostArray, probabilities: HostArray, metric: str
 ) -> HostArray:
+    """Afterwards the session gives places as unit vectors."""
     k, d = int(labels.max()) + 1, session.source.shape[1]
+    dtype = center_dtype(session.source.dtype)
     if not k:
-        return np.zeros((0, d), center_dtype(session.source.dtype))
-    data = Dataset.load(session, MemoryNeeds(fixed_bytes=64 * k * d, row_bytes=12), probabilities)
-    return cluster_means(data, labels, k, metric)
+        return np.zeros((0, d), dtype)
+    return group_means(session, labels, k, probabilities, metric)[:k].astype(dtype)
 
 
 def medoid_rows(

@@ -71,6 +71,7 @@ class HDBSCANClustering(DensityClustering):
             in its part of the tree.
         core_distances: From each row to its `min_samples`-th nearest, itself included.
         centroids: The clusters' means, weighted by probability, if `store_centers` asks for them.
+            For places, their mean directions.
         medoids: The same for their most central rows.
     """
 
@@ -208,12 +209,12 @@ class HDBSCANClustering(DensityClustering):
         device = device_of(self.labels)
         backend = self._requested_backend if device is None else f"cuda:{device}"
         with open_session(self._rows, backend, self._memory_limit) as session:
-            if self.store_centers != "medoid":
-                centers["centroids"] = centroids_of(session, labels, probabilities, self.metric)
             if self.store_centers != "centroid":
                 rows = self._rows[medoid_rows(session, labels, probabilities, self.metric)]
                 rows = rows.toarray() if issparse(rows) else rows
                 centers["medoids"] = rows.astype(center_dtype(rows.dtype))
+            if self.store_centers != "medoid":
+                centers["centroids"] = centroids_of(session, labels, probabilities, self.metric)
         scaling = self._preprocessing or Preprocessing()
         for name, values in centers.items():
             centers[name] = None if values is None else self._like_labels(scaling.unscaled(values))
