@@ -58,7 +58,7 @@ def predict(
     """Give each row of FILES its cluster in MODEL. Named columns are found by name."""
     output.check_distinct([model, *rest["files"]], [table, page, labels, distances])
     fitted = _cut(gpukm.load(model), k, resolution, distance_threshold)
-    rest["known_categorical"] = places_in_x(fitted._categorical)
+    rest |= {"for_model": True, "known_categorical": places_in_x(fitted._categorical)}
     outputs = segments.Outputs(table, page, rest, fitted._given_columns)
     with options.opened(rest, fitted._given_columns) as X:
         outputs.prepare(X)

@@ -1,7 +1,6 @@
 """`--output`, `--describe` and `--report`, which need the user's whole table."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +55,7 @@ class Outputs:
         """If there is a `page` and no seed, it puts one into the `flags`, to repeat the fit by."""
         self._table_path, self._page, self._described = table, page, flags["describe"]
         self._files, self._patterns = options.files_of(flags, known), flags["files"]
-        self._invocation = invocation.current()
+        self._invocation, self._known = invocation.current(), known or ()
         if page:
             self._invocation.fix_seed(flags)
 
@@ -80,19 +79,24 @@ class Outputs:
             if self._cells is None:
                 raise ValueError("--describe needs a table's columns, and these rows are sparse")
             self._columns = self._cells.chosen(self._described)
+            if fitted := [name for name in self._columns.names if name in self._known]:
+                raise ValueError(
+                    f"--describe is for columns that were not fitted, and {fitted[0]!r} was: "
+                    "--report describes the model's own columns"
+                )
 
     def findings(
         self, model: Model, labels: HostArray, flags: Mapping[str, Any], are_new: bool = False
     ) -> Findings:
         running = {name: flags[name] for name in ("backend", "memory_limit")}
         self._model, weights = model, flags.get("sample_weight")
-        is_unnamed = model.columns is None and not are_new and model.metric not in OF_PAIRS
-        if is_unnamed and self._described and self._cells:
+        is_unnamed = model._given_columns is None and model.metric not in OF_PAIRS
+        if is_unnamed and not are_new and self._described and self._cells:
             # Or "column 2" would be the second that was fitted, beside the file's "column_2".
             names, first = self._cells.names, self._files[0]
             fitted = first.options.chosen(names, len(names), str(first.path))
-            if len(fitted) == model._n_columns:  # reading also leaves out a blank column
-                model = replace(model, columns=tuple(names[place] for place in fitted))
+            if len(fitted) == model._n_given_columns:  # reading also leaves out a blank column
+                model = model._with_given_columns(tuple(names[place] for place in fitted))
         return Findings(
             model, self._X, labels, weights, running, self._cells, self._columns, are_new
         )

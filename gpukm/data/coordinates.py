@@ -48,11 +48,14 @@ class CoordinateColumns(ReadOptions):
 
     def chosen(self, names: Sequence[str] | None, width: int, file: str) -> list[int]:
         chosen = super().chosen(names, width, file)
-        if self.columns or self.categorical or not names:
+        if self.columns or not names:
             return chosen
         every = {place: _kind(_words(names[place]), by_ending=False) for place in chosen}
         kinds = {place: kind for place, kind in every.items() if kind}
-        return list(kinds) if sorted(kinds.values()) == ["latitude", "longitude"] else chosen
+        if sorted(kinds.values()) != ["latitude", "longitude"]:
+            return chosen
+        # The fit refuses categorical columns, and that error says more than one on other text.
+        return sorted({*kinds, *self.categorical_places(names, width, file, chosen)})
 
 
 def read_options_for(metric: object) -> type[ReadOptions]:

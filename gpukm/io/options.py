@@ -20,6 +20,7 @@ class ReadOptions:
     describe: tuple[Item, ...] = ()  # left out too, and read for the profile
     known_columns: tuple[str, ...] = ()  # a model's, which show where the header is
     known_categorical: tuple[int, ...] = ()  # indices among a model's columns, named or not
+    for_model: bool = False  # the rows are for a fitted model, even if it knows none of those
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = None
@@ -48,6 +49,11 @@ class ReadOptions:
     @property
     def has_categories(self) -> bool:
         return bool(self.categorical or self.known_categorical)
+
+    @property
+    def may_add_categories(self) -> bool:
+        """A model's categorical columns are settled."""
+        return not (self.for_model or self.known_columns or self.known_categorical)
 
     @property
     def all_numbers(self) -> Self:

@@ -75,7 +75,7 @@ class ParquetSource(Source):
             listed = ", ".join(f"{names[place]!r} ({fields[place].type})" for place in others)
             message = f"{len(others)} column(s) of {self.name} are not numbers: {listed}"
             words = [place for place in others if not types.is_nested(fields[place].type)]
-            if words and not (options.known_columns or options.known_categorical):
+            if words and options.may_add_categories:
                 flags = options.categorizing(words, names, len(names))
                 message += f"\nTo cluster words or codes as categories, say {flags}"
             if len(others) < len(places) and not options.finds_known(names):

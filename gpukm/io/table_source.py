@@ -190,7 +190,7 @@ def _problems(table: Table, faults: dict[int, int], n: int) -> list[str]:
     is_chosen = options.columns or table.names[0] in options.known_columns
     is_chosen = is_chosen or 0 in table.categorical
     words = [p for p in text if p not in layout.blank_columns and not _looks_like_ids(table, p)]
-    if words and not (options.known_columns or options.known_categorical):
+    if words and options.may_add_categories:
         flags = options.categorizing(words, layout.names, layout.width)
         advice.append(f"To cluster words or codes as categories, say {flags}")
     if is_index and table.clustered[0] == 0 and not is_chosen and 0 not in cells:

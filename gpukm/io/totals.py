@@ -7,6 +7,7 @@ compared with the runs of unlabelled rows above and below it, and with all of th
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ import pyarrow.compute as pc
 
 from gpukm.backends.protocol import HostArray
 from gpukm.io.numbers import matches, text_of
+from gpukm.sources.categories import Tally
+from gpukm.sources.coded import codes_of_keys
 from gpukm.sources.dropped import DroppedRows
 from gpukm.sources.source import Source
 
@@ -214,7 +217,21 @@ class WithoutTotals(Source):
         self.whole, self.totals = whole, totals
         self.name, self.columns, self.least_dtype = whole.name, whole.columns, whole.least_dtype
         self.shape, self.opening_passes = (totals.n_kept, whole.shape[1]), whole.opening_passes
-        self.coded, self.tallies = whole.coded, whole.tallies
+        self.coded = whole.coded
+
+    @cached_property
+    def tallies(self) -> dict[int, Tally]:
+        """Without the categories that only the totals have, such as "All"."""
+        tallies, used = self.whole.tallies, {column: set[float]() for column in self.coded}
+        if not tallies or any(tally.overflows for tally in tallies.values()):
+            return tallies
+        for piece in self.pieces(self.scan_rows):
+            for column, codes in used.items():
+                codes.update(np.unique(piece[:, column]).tolist())
+        for column, tally in tallies.items():
+            pairs = zip(tally.counts, codes_of_keys(tally.counts).tolist(), strict=True)
+            tally.discard({key for key, code in pairs if code not in used[column]})
+        return tallies
 
     def pieces(self, most_rows: int) -> Iterator[HostArray]:
         start = 0

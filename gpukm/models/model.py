@@ -17,7 +17,7 @@ from gpukm.data.budget import MemoryNeeds
 from gpukm.data.dataset import Dataset
 from gpukm.data.inputs import checked_weights, on_host
 from gpukm.data.preprocessing import fitting
-from gpukm.data.preprocessing.one_hot import CategoricalColumn, names_in_x, places_in_x
+from gpukm.data.preprocessing.one_hot import CategoricalColumn, laid_out, names_in_x, places_in_x
 from gpukm.data.preprocessing.transform import Missing, Preprocessing, Scale
 from gpukm.data.session import Session, device_holding, open_session
 from gpukm.io.options import PLAIN, ReadOptions
@@ -108,6 +108,23 @@ class Model:
             return self.columns
         names = names_in_x(self._categorical, self.columns or ())
         return names if self._preprocessing.has_names else None
+
+    @property
+    def _n_given_columns(self) -> int | None:
+        """How many X had: `_n_columns`, but with one for each categorical column."""
+        if not self._categorical:
+            return self._n_columns
+        return len(names_in_x(self._categorical, self.columns or ()))
+
+    def _with_given_columns(self, names: tuple[str, ...]) -> Self:
+        """The model as if X's columns had had these names."""
+        if self._preprocessing is None or not self._categorical:
+            return replace(self, columns=names)
+        categories = (column.categories for column in self._categorical)
+        by_place = dict(zip(places_in_x(self._categorical), categories, strict=True))
+        columns, features = laid_out(names, by_place)
+        learned = replace(self._preprocessing, categorical=columns, has_names=True)
+        return replace(self, columns=features, _preprocessing=learned)
 
     @property
     def _categorical(self) -> tuple[CategoricalColumn, ...]:
@@ -378,6 +395,7 @@ class Model:
         names = [name for name, kind in self._json_fields().items() if _plain_type(kind)]
         facts = {name: getattr(self, name) for name in names} | self._preprocessing_options()
         if self._categorical:
+            facts["columns"] = self._n_given_columns
             facts["categorical"] = list(self.categories)
             facts["categorical_weight"] = self.categorical_weight
         return facts

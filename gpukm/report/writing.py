@@ -10,6 +10,7 @@ from gpukm.models.model import Model
 from gpukm.models.profiling import described, tables
 from gpukm.report.findings import Findings
 from gpukm.report.segments import Segments
+from gpukm.sources.frames import is_frame, with_index
 from gpukm.sources.source import Source
 
 PAGES = ".html", ".htm"
@@ -66,8 +67,9 @@ def write_segments(
 ) -> None:
     """Write all of X's columns with each row's cluster, as the command line's `--output` does.
 
-    X is a frame or files, and `path` ends in .csv, .tsv, .parquet or .xlsx. A workbook also gets a
-    sheet with a summary of the clusters. The other arguments are those of `write_report`.
+    X is a frame or files, and `path` ends in .csv, .tsv, .parquet or .xlsx. A pandas index comes
+    first, unless it is of integers and has no name. A workbook also gets a sheet with a summary of
+    the clusters. The other arguments are those of `write_report`.
     """
     if Path(path).suffix.lower() not in WRITERS:
         raise ValueError(f"{os.fspath(path)} must end in {', '.join(WRITERS)}")
@@ -77,7 +79,10 @@ def write_segments(
         raise TypeError(
             "X must be a frame or files of dense rows, whose columns can be written back"
         )
-    parts = [part for part, _ in findings.table.parts]
+    from gpukm.io.cells import Cells
+
+    table = Cells.of_frame(with_index(X), "X") if is_frame(X) else findings.table
+    parts = [part for part, _ in table.parts]
     if any(Path(path).resolve() == Path(part.name).resolve() for part in parts):
         raise ValueError(f"{os.fspath(path)} would overwrite X")
     sources = [findings.X] if isinstance(findings.X, Source) else []

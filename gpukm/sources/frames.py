@@ -65,6 +65,17 @@ def _may_be_row_numbers(name: Any) -> bool:
     return isinstance(name, str) and re.fullmatch(_ROW_NUMBERS, name) is not None
 
 
+def with_index(frame: Any) -> Any:
+    """With a pandas index as its first columns, unless that has only row numbers."""
+    import narwhals as nw
+
+    index = nw.maybe_get_index(nw.from_native(frame, eager_only=True))
+    if index is None or (index.names == [None] and index.dtype.kind in "iu"):
+        return frame
+    levels = [level for level, name in enumerate(index.names) if name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
 def without_index(frame: Any, name: str) -> Any:
     """As a file's reader does, this leaves out a known index, and asks about a likely one."""
     if not index_columns(frame):

@@ -56,6 +56,53 @@ def test_columns_without_names_keep_their_places_in_the_file(run):
     (found,) = json.loads(run("fit x.npy -k 1 --describe 2 --json").stdout)["profile"]
     assert found["center"] == {"column_1": 1, "column_3": 3}
     assert found["described"]["center"] == {"column_2": 2}
+    facts = json.loads(run("fit x.npy -k 1 --describe 1 --categorical 2 --json").stdout)
+    assert facts["profile"][0]["center"] == {"column_3": 3}
+    assert facts["profile"][0]["categories"] == {"column_2": {"2": 1}}
+
+
+def test_the_command_counts_columns_as_the_report_does(run):
+    assert json.loads(run(f"{FIT} --json --report r.html").stdout)["columns"] == 3
+    assert "<b>3</b>columns used" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_predict_neither_describes_a_fitted_column_nor_offers_a_flag_that_it_lacks(run):
+    run(f"{FIT} --model m")
+    assert "and 'age' was" in run("predict m t.csv --describe region,age", 1).stderr
+    gpukm.fit(np.eye(2), 1).save("m")
+    message = run("predict m t.csv", 1).stderr
+    assert "--exclude" in message
+    assert "--categorical" not in message
+
+
+def test_the_label_of_a_total_is_no_unseen_category(run):
+    Path("t.csv").write_text("plan,x\na,1\nb,2\na,4\nb,8\nTotal,15\n")
+    run("fit t.csv -k 2 --categorical plan --model m")
+    notes = run("predict m t.csv").stderr
+    assert "totals are left out" in notes
+    assert "categories" not in notes
+
+
+def test_places_refuse_categories_before_the_other_text(run):
+    Path("t.csv").write_text("name,kind,lat,lon\na,x,1,2\nb,x,3,4\n")
+    message = run("fit t.csv -k 1 --metric haversine-km --categorical kind", 1).stderr
+    assert "takes no categorical columns" in message
+
+
+def test_a_frames_index_is_written_unless_it_numbers_the_rows():
+    model, names = gpukm.fit(TABLE, 2, columns=["age", "spend"]), list(TABLE)
+    for frame in TABLE.set_index("name"), TABLE.set_index("name", drop=False), TABLE[::-1]:
+        gpukm.write_segments(model, frame, "o.csv")
+        written = pd.read_csv("o.csv")
+        assert list(written) == [*names, "cluster", "distance"]
+        assert set(written["name"]) == set(TABLE["name"])
+
+
+def test_a_dask_frame_of_text_describes_as_its_pandas_frame_does():
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(TABLE, 2)
+    model = gpukm.fit(TABLE, 2, columns=["age", "spend"])
+    expected = model.profile(TABLE, describe="region").to_records()
+    assert model.profile(lazy, describe=lazy["region"]).to_records() == expected
 
 
 def test_the_report_tells_what_reading_skipped_and_hides_the_home_folder(

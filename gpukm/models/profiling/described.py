@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, issparse, vstack
 from gpukm.backends import device_of
 from gpukm.backends.numpy import NumpyBackend
 from gpukm.backends.protocol import HostArray
+from gpukm.data.dask_chunks import is_dask
 from gpukm.data.inputs import on_host
 from gpukm.data.opening import open_source
 from gpukm.data.stats import LARGEST_VALUE
@@ -50,6 +51,8 @@ def opened(describe: Any, names: Any, table: "Cells | None", n: int) -> "Cells |
                 "file: pass the columns themselves, as a frame"
             )
         return table.chosen(describe)
+    if is_dask(describe) and hasattr(describe, "index"):  # a frame or a series, which may hold text
+        describe = describe.compute()
     if device_of(describe) is not None:
         describe = _from_device(describe)
     elif hasattr(type(describe), "to_frame"):  # a series
