@@ -26,6 +26,7 @@ _VARIABLES = {
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "ucrtbase=n,b;propsys,mscoree,mshtml,winedbg.exe,winebus.sys,wineusb.sys=",
     "LC_ALL": "C.UTF-8",  # of file names; the code page is 1252, as on most Western machines
+    "MPLBACKEND": "agg",  # Matplotlib assumes that Windows has a screen
     # uv compiles no bytecode, so a package's syntax warnings would come at its first import.
     "PYTEST_ADDOPTS": "-W ignore::SyntaxWarning -o cache_dir=build/wine/pytest",
 }
