@@ -144,7 +144,8 @@ def draw_clusters(model: Model, X: Any, labels: Any, sample_size: int, figure: A
     ):
         _move_onto_clusters(marks, numbers, points, labels)
     colours = cluster_colours(model, labels[~noise])
-    axes.scatter(*points[~noise].T, s=6, c=colours, alpha=0.6, linewidths=0)
+    area = np.clip(10_000 / max(len(points), 1), 6, 24)  # of a dot; a few rows need larger ones
+    axes.scatter(*points[~noise].T, s=area, c=colours, alpha=0.6, linewidths=0)
     if noise.any():
         axes.scatter(*points[noise].T, s=4, c=NOISE_COLOUR, linewidths=0, zorder=0, label="noise")
         axes.legend(loc="upper right", markerscale=3)
