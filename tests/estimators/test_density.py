@@ -12,6 +12,7 @@ from sklearn import cluster
 from sklearn.neighbors import RadiusNeighborsTransformer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.metaestimators import available_if
 
 import gpukm
 from tests.density import assert_same_clusters, with_noise
@@ -23,7 +24,8 @@ X = with_noise(200, 3)
 def test_scikit_learns_checks(estimator, check, monkeypatch):
     # These two take whatever has predict_proba for a classifier, with a column for each class of y.
     if check.func.__name__ in ("check_estimator_sparse_array", "check_estimator_sparse_matrix"):
-        monkeypatch.delattr(gpukm.HDBSCAN, "predict_proba")
+        hidden = available_if(lambda _: False)(gpukm.HDBSCAN.predict_proba)
+        monkeypatch.setattr(gpukm.HDBSCAN, "predict_proba", hidden)
     check(estimator)
 
 
