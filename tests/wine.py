@@ -28,7 +28,8 @@ _VARIABLES = {
     "LC_ALL": "C.UTF-8",  # of file names; the code page is 1252, as on most Western machines
     "MPLBACKEND": "agg",  # Matplotlib assumes that Windows has a screen
     # uv compiles no bytecode, so a package's syntax warnings would come at its first import.
-    "PYTEST_ADDOPTS": "-W ignore::SyntaxWarning -o cache_dir=build/wine/pytest",
+    # Zarr's plugin is not needed, and warns if a DLL of its checksums does not load.
+    "PYTEST_ADDOPTS": "-W ignore::SyntaxWarning -p no:zarr -o cache_dir=build/wine/pytest",
 }
 # Extensions written in Rust call this function, which Wine 8 has under its older name alone.
 _RANDOM_BYTES = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
