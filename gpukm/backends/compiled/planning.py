@@ -14,6 +14,7 @@ MOST_TREE_COLUMNS = 16  # of a k-d tree
 _MOST_CODED_COLUMNS = 1 << 16
 _MOST_DIRECT_BYTES = 96  # per row; for wider rows, the 8-bit screen is faster
 _MOST_UNSCREENED_COLUMNS = 4
+_MOST_SUBTRACTED_COLUMNS = 4  # as in `FewProducts::pays`: wider rows are ranked by products
 _MOST_FEW_COLUMNS = 32
 _MOST_FEW_COLUMNS_WORK = 32_000  # operations per row x bytes per value; past this, Yinyang wins
 _GROUPS = 16, 128  # the range of the cap on a row's number of lower bounds
@@ -69,7 +70,7 @@ def plan(
 def _few_columns_work(d: int, dtype: DTypeLike) -> int:
     """For one pair: by differences, or by float32 products, which leave some rows to those."""
     return (
-        (2 * d + 5) * center_dtype(dtype).itemsize if d <= _MOST_UNSCREENED_COLUMNS else 5 * (d + 6)
+        (2 * d + 5) * center_dtype(dtype).itemsize if d <= _MOST_SUBTRACTED_COLUMNS else 5 * (d + 6)
     )
 
 

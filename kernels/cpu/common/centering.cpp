@@ -18,9 +18,7 @@ Real farthest_value(const Real* x, const Real* origin, size_t d) {
     Vector<Real> most{};
     for (size_t i = 0; i < d; i += kLanes<Real>)
         most = maximum(absolute(load_upto(x + i, d - i) - load(origin + i)), most);
-    Real result = 0;
-    for (size_t lane = 0; lane < kLanes<Real>; lane++) result = std::max<Real>(result, most[lane]);
-    return result;
+    return largest_lane(most);
 }
 
 inline double nth_smallest(std::vector<double>& values, size_t rank) {

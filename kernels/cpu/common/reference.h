@@ -28,13 +28,6 @@ GPUKM_INLINE double fold(Doubles (&lanes)[kReferenceVectors]) {
     return sum_lanes(lanes[0]);
 }
 
-GPUKM_INLINE double largest_lane(Doubles a) {
-    double largest = a[0];
-    for (size_t lane = 1; lane < kLanes<double>; lane++)
-        largest = std::max<double>(largest, a[lane]);
-    return largest;
-}
-
 // kLargest is the absolute value, of which only the largest counts.
 enum class Term { kSquare, kAbsolute, kLargest, kPlain };
 

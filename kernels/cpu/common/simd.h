@@ -72,6 +72,15 @@ GPUKM_INLINE Vector<T> broadcast(T value) {
 GPUKM_INLINE Floats absolute(Floats a) { return (Floats)((Ints)a & INT32_MAX); }
 GPUKM_INLINE Doubles absolute(Doubles a) { return (Doubles)((Longs)a & INT64_MAX); }
 
+// Of magnitudes. A NaN does not count.
+template <class Magnitudes>
+GPUKM_INLINE auto largest_lane(Magnitudes a) {
+    std::remove_cvref_t<decltype(a[0])> largest = 0;
+    for (size_t lane = 0; lane < sizeof a / sizeof largest; lane++)
+        largest = largest < a[lane] ? a[lane] : largest;
+    return largest;
+}
+
 GPUKM_INLINE void transpose_square(Short<double> (&rows)[2]) {
     const Short<double> a = rows[0], b = rows[1];
     rows[0] = Short<double>{a[0], b[0]}, rows[1] = Short<double>{a[1], b[1]};

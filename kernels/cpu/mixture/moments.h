@@ -26,11 +26,6 @@ struct Reach {
     GPUKM_INLINE void operator()(size_t, Doubles values) {
         lanes = maximum(lanes, absolute(values));
     }
-    double largest() const {
-        double most = 0;
-        for (size_t lane = 0; lane < kLanes<double>; lane++) most = std::max(most, lanes[lane]);
-        return most;
-    }
 };
 
 // Collects a run of rows for each component, and adds a full run in registers.
@@ -106,11 +101,11 @@ class MomentAdder {
             Reach reach;
             for (size_t a = 0; a < d; a += kLanes<double>)
                 reach(a, load_upto(origin + j * d + a, d - a) - load_upto(origin + a, d - a));
-            center_reaches_.push_back(reach.largest() * moments_.scale);
+            center_reaches_.push_back(largest_lane(reach.lanes) * moments_.scale);
         }
         Reach reach;
         differences_.each(row, origin, reach);
-        reached_row_ = row, row_reach_ = reach.largest() * moments_.scale;
+        reached_row_ = row, row_reach_ = largest_lane(reach.lanes) * moments_.scale;
     }
 
     void add_run(size_t run) {
