@@ -17,6 +17,10 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 
+# The sources share most of their templates, which a unity build compiles once for ten files.
+option(CMAKE_UNITY_BUILD "Turn it off to compile only the files that an edit touches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+
 if(MINGW)
   add_compile_definitions(MS_WIN64=)  # or the headers of Python 3.11 assume 32 bits
   # Python does not search the PATH for DLLs, so it would not find the compiler's.
@@ -37,7 +41,6 @@ function(add_extension name)
   )
   # These shorten the build. GCC would vectorise each loop's remainder too, which is much code for
   # no gain, and would collect its garbage far more often than it needs to.
-  target_precompile_headers(${name} PRIVATE kernels/cpu/common/arguments.h <cmath> <functional>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_compile_options(
       ${name} PRIVATE --param=vect-epilogues-nomask=0 --param=ggc-min-heapsize=524288
@@ -58,7 +61,6 @@ function(add_instruction_set isa)
     ${name} PRIVATE GPUKM_ISA=${isa} GPUKM_ISA_HEADER="isa/${isa}.h" GPUKM_MODULE_NAME=${name}
   )
   target_compile_options(${name} PRIVATE ${ARGN})
-  target_precompile_headers(${name} PRIVATE kernels/cpu/common/simd.h)
 endfunction()
 
 include(CheckCXXSourceCompiles)
