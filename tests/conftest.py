@@ -1,11 +1,12 @@
 """The three places where a backend test runs, and the real data."""
 
 import os
+import sys
 from functools import cache
 
 import pytest
 
-from gpukm.backends import select_backend
+from gpukm.backends import nvml, select_backend
 from tests.emulator import compiler, emulated
 
 _ON_CUDA = [
@@ -18,7 +19,8 @@ _ON_CUDA = [
 def _has_gpu():
     import cupy
 
-    return cupy.cuda.is_available()
+    # On Windows, CUDA 13 crashes without a driver.
+    return (sys.platform != "win32" or nvml.gpu_names()) and cupy.cuda.is_available()
 
 
 def pytest_runtest_setup(item):

@@ -1,6 +1,7 @@
 """What differs on Windows: open files, the console, the shell and waits. See test_wine.py."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ import pytest
 from click.testing import CliRunner
 
 import gpukm
+from gpukm.backends import nvml
 from gpukm.backends.numpy import device
 from gpukm.cli import main
 from gpukm.io import archive
@@ -116,6 +118,27 @@ def test_a_fit_leaves_its_file_closed(name):
     model = gpukm.fit(name, 2)
     assert not archive.is_held_open(Path(name))
     assert model.inertia == 1
+
+
+WITH_A_DRIVER_FOR_CUDA_12 = """
+from gpukm.backends import nvml
+nvml.gpu_names = lambda: ("NVIDIA L4",)
+nvml.pynvml.nvmlSystemGetCudaDriverVersion = lambda: 12040
+"""
+
+
+@pytest.mark.parametrize("driver", ["", WITH_A_DRIVER_FOR_CUDA_12], ids=["none", "older"])
+def test_cupy_for_cuda_13_without_its_driver_does_not_crash(driver):
+    cupy = pytest.importorskip("cupy")
+    if cupy.cuda.driver.get_build_version() < 13000 or nvml.gpu_names():
+        pytest.skip("CuPy is older, or there is a driver")
+    script = f"{driver}import cupy, gpukm; print(gpukm.fit([[0.0], [1]], 2).backend)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "numpy", done.stderr
+    if driver:
+        assert re.search(r"needs a driver for CUDA 13.*cupy-cuda12x", done.stderr)
+    else:
+        assert command("doctor").returncode == 0
 
 
 def test_numpys_blas_is_found_so_that_its_threads_can_be_limited():

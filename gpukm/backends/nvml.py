@@ -22,6 +22,11 @@ def driver() -> str | None:
     return f"{pynvml.nvmlSystemGetDriverVersion()}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}"
 
 
+def cuda_major() -> int:
+    """The latest major version of CUDA that the driver supports, or 0 without a GPU."""
+    return int(pynvml.nvmlSystemGetCudaDriverVersion()) // 1000 if gpu_names() else 0
+
+
 def free_memory(pci_bus_id: str) -> int:
     """0 where NVML cannot tell. Its device numbers are not CUDA's, hence the bus id."""
     if not gpu_names():
@@ -37,7 +42,7 @@ def cure() -> str:
     """What to do when CUDA cannot be used."""
     if not gpu_names():
         return "No NVIDIA GPU with a working driver was found; use backend='numpy'."
-    major = min(max(pynvml.nvmlSystemGetCudaDriverVersion() // 1000, 12), 13)
+    major = min(max(cuda_major(), 12), 13)
     return (
         f'Install the CuPy that suits this driver, with pip install "cupy-cuda{major}x[ctk]", '
         "and check CUDA_VISIBLE_DEVICES."

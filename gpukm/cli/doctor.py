@@ -1,6 +1,7 @@
 """`gpukm doctor`."""
 
 import platform
+import sys
 import warnings
 from functools import partial
 from importlib import import_module
@@ -66,6 +67,8 @@ def _cupy_version() -> str:
 
 def _cuda_finds_no_gpu() -> bool:
     """A container may have CUDA without NVML, so NVML's silence does not show that."""
+    if sys.platform == "win32":  # where every driver brings NVML, and CUDA may crash without one
+        return True
     try:
         runtime = import_module("cupy").cuda.runtime
     except ImportError:

@@ -1,5 +1,6 @@
 """One GPU: its limits, its memory budget, launch sizes, and the capture of CUDA graphs."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -44,6 +45,19 @@ def _limits(device: int) -> Limits:
     )
 
 
+def _count_gpus() -> int:
+    # Without a driver of its own version, CUDA 13 on Windows has no names for its errors, and
+    # CuPy then reads a null pointer.
+    needed = cupy.cuda.driver.get_build_version() // 1000 if sys.platform == "win32" else 0
+    if needed >= 13 and nvml.cuda_major() < needed:
+        cause = f"it needs a driver for CUDA {needed}"
+        raise RuntimeError(f"CuPy finds no GPU ({cause}). {nvml.cure()}")
+    try:
+        return int(cupy.cuda.runtime.getDeviceCount())
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise RuntimeError(f"CuPy finds no GPU ({error}). {nvml.cure()}") from error
+
+
 class Gpu:
     # Set only for a fit in a batch (batch.py): whether it should stop, and a function that runs one
     # iteration's launches a given number of times, merged with those of the other fits.
@@ -51,10 +65,7 @@ class Gpu:
     run_with_others: Callable[[list[KernelLaunch], int], None] | None = None
 
     def __init__(self, device: int | None = None, memory_limit: int | None = None) -> None:
-        try:
-            count = cupy.cuda.runtime.getDeviceCount()
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            raise RuntimeError(f"CuPy finds no GPU ({error}). {nvml.cure()}") from error
+        count = _count_gpus()
         self.id: int = cupy.cuda.runtime.getDevice() if device is None else device
         if self.id >= count:
             raise RuntimeError(f"there is no cuda:{self.id}: CuPy finds {count} GPU(s)")
