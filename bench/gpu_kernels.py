@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from importlib.metadata import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,10 +67,9 @@ def compile_variant(variant: Variant, architecture: int) -> Compiled:
 
 def disassemble(cubin: bytes, kernel: str) -> list[Instruction]:
     tool = next(file for file in files("nvidia-cuda-nvdisasm") or () if file.stem == "nvdisasm")
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(cubin)
-        file.flush()
-        text = subprocess.check_output([tool.locate(), "-c", file.name], text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "cubin")).write_bytes(cubin)
+        text = subprocess.check_output([tool.locate(), "-c", path], text=True)
     text = text.split(f"\n.text.{kernel}:")[1].split("\n.text.")[0]
     labels = {name: int(at, 16) for name, at in re.findall(r"(\.L\w+):(?=\n[^*]*\*(\w+))", text)}
     lines = re.findall(r"/\*(\w+)\*/\s+(?:@\S+ )?([\w.]+)(?:[^;]*`\((\.L\w+)\))?", text)

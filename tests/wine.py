@@ -60,16 +60,17 @@ def output_of(*command, **variables):
 
 
 def _install_python():
+    """Under Python 3.12, Dask waits for a clock as coarse as Windows's, and Wine's is not."""
     if not (PYTHON / "python.exe").exists():
         platform = "--platform=win-64", "--override-channels", "--channel=conda-forge"
-        output_of("micromamba", "create", "--yes", f"--prefix={PYTHON}", *platform, "python=3.12")
+        output_of("micromamba", "create", "--yes", f"--prefix={PYTHON}", *platform, "python=3.13")
         (PYTHON / "random.def").write_text(_RANDOM_BYTES)
         output_of(MINGW, "-shared", PYTHON / "random.def", "-o", PYTHON / "bcryptprimitives.dll")
         # This also makes Wine's registry, which stays incomplete without propsys.
         output_of("wine", "winecfg", "-v", "win10", WINEDLLOVERRIDES="mscoree,mshtml=")
     packages = PYTHON / "Lib" / "site-packages"
-    platform = "--python-platform=x86_64-pc-windows-msvc", "--python-version=3.12"
-    wanted = "--requirements=pyproject.toml", "--extra=test"
+    platform = "--python-platform=x86_64-pc-windows-msvc", "--python-version=3.13"
+    wanted = "--requirements=pyproject.toml", "--extra=test", "--extra=nvrtc"
     output_of(
         sys.executable, "-m", "uv", "pip", "install", f"--target={packages}", *platform, *wanted
     )
@@ -95,7 +96,7 @@ def _build_kernels(targets):
         "CMAKE_MODULE_LINKER_FLAGS": f"-L{gcc} -pthread",
         "Python_EXECUTABLE": PYTHON / "python.exe",
         "Python_INCLUDE_DIR": PYTHON / "include",
-        "Python_LIBRARY": PYTHON / "libs" / "python312.lib",
+        "Python_LIBRARY": PYTHON / "libs" / "python313.lib",
         "Python_SABI_LIBRARY": PYTHON / "libs" / "python3.lib",
         "SKBUILD_SABI_COMPONENT": "Development.SABIModule",
         "NB_SUFFIX": ".pyd",  # nanobind would ask Python for these two without the emulator

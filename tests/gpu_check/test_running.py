@@ -1,6 +1,7 @@
 """What `make gpu-check` does with steps that fail, hang or find no time."""
 
 import re
+import sys
 from contextlib import suppress
 from types import SimpleNamespace
 from zipfile import ZipFile
@@ -12,6 +13,8 @@ from tests.gpu_check import __main__ as gpu_check
 from tests.gpu_check import kit
 from tests.gpu_check.running import Report
 from tests.gpu_check.steps import Step
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs sh and process groups")
 
 # It says which process it started, and both then wait for ever.
 HANG = "sleep 1000 & echo child $!; exec sleep 1000"

@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gpukm
-from tests.bare import bare_python
 
 BINS = '''
 from dataclasses import dataclass
@@ -74,12 +75,13 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def python(folder):
-    executable = bare_python(folder / "bare")
+    """Without `site`, or an editable install would send the import to the checkout."""
+    environment = os.environ | {"GPUKM_CPU": "numpy", "PYTHONPATH": sysconfig.get_path("purelib")}
 
     def run(*arguments, status=0):
-        environment = os.environ | {"GPUKM_CPU": "numpy"}
+        command = sys.executable, "-S", "-Xutf8", *arguments
         done = subprocess.run(
-            [executable, *arguments], cwd=folder, env=environment, text=True, capture_output=True
+            command, cwd=folder, env=environment, encoding="utf-8", capture_output=True
         )
         assert done.returncode == status, done.stderr
         return done.stderr if status else done.stdout
