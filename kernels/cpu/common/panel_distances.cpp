@@ -13,20 +13,25 @@ struct PanelSums {
     Doubles parts[kPanelVectors];
 };
 
+// Column i's terms for the panel's vector v. GCC would leave a lambda as a call in `folded`.
+template <Term kTerm>
+GPUKM_INLINE Doubles term_at(const double* x, const double* panel, size_t i, size_t v) {
+    return term_of<kTerm>(x[i] - load(panel + i * kPanelCenters + v * kLanes<double>));
+}
+
 // What the reference sum has in lane `first`, once its lanes are folded down to kLeft.
 template <Term kTerm, size_t kLeft>
 GPUKM_INLINE PanelSums folded(const double* x, const double* panel, size_t d, size_t first) {
     PanelSums sums;
     if constexpr (kLeft == kReferenceLanes) {
-        const auto term = [&](size_t i, size_t v) {
-            return term_of<kTerm>(x[i] - load(panel + i * kPanelCenters + v * kLanes<double>));
-        };
         // No term is negative, so adding the first to zero would change no bit.
         GPUKM_UNROLL
-        for (size_t v = 0; v < kPanelVectors; v++) sums.parts[v] = term(first, v);
+        for (size_t v = 0; v < kPanelVectors; v++)
+            sums.parts[v] = term_at<kTerm>(x, panel, first, v);
         for (size_t i = first + kReferenceLanes; i < d; i += kReferenceLanes) {
             GPUKM_UNROLL
-            for (size_t v = 0; v < kPanelVectors; v++) sums.parts[v] += term(i, v);
+            for (size_t v = 0; v < kPanelVectors; v++)
+                sums.parts[v] += term_at<kTerm>(x, panel, i, v);
         }
     } else {
         sums = folded<kTerm, 2 * kLeft>(x, panel, d, first);
@@ -40,11 +45,10 @@ GPUKM_INLINE PanelSums folded(const double* x, const double* panel, size_t d, si
 
 GPUKM_INLINE PanelSums largest_terms(const double* x, const double* panel, size_t d) {
     PanelSums largest{};
-    for (size_t i = 0; i < d; i++, panel += kPanelCenters) {
+    for (size_t i = 0; i < d; i++) {
         GPUKM_UNROLL
         for (size_t v = 0; v < kPanelVectors; v++)
-            largest.parts[v] =
-                maximum(largest.parts[v], absolute(x[i] - load(panel + v * kLanes<double>)));
+            largest.parts[v] = maximum(largest.parts[v], term_at<Term::kLargest>(x, panel, i, v));
     }
     return largest;
 }
