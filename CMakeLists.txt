@@ -16,6 +16,8 @@ find_package(
 find_package(nanobind CONFIG REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
+# There are no C++ modules. The scan would rule out a unity build, and need clang-scan-deps.
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # The sources share most of their templates, which a unity build compiles once for ten files.
 option(CMAKE_UNITY_BUILD "Turn it off to compile only the files that an edit touches" ON)
