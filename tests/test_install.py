@@ -13,6 +13,7 @@ import pytest
 from packaging.utils import parse_wheel_filename
 
 from gpukm.backends.compiled import library
+from tests.backends.compiled import every_result
 from tests.bare import bare_python
 from tests.every_method import CENTROID_METHODS
 
@@ -108,6 +109,11 @@ def test_the_wheel_works_where_there_is_no_compiler(version, programs, wheel, tm
     run(gpukm, "fit", *PENGUINS, "--report", "report.html", **there)  # it needs its templates
     assert "<svg" in (tmp_path / "report.html").read_text("utf-8")
     assert_complete(programs[version].parent / "lib" / f"python{version}" / "site-packages")
+
+    # These Pythons may have a later NumPy than this one.
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    run(python, "-Werror", "-m", every_result.__name__, "results", **there)
+    every_result.assert_same_as_here(tmp_path / "results")
 
 
 def test_from_git_without_a_compiler_it_works_and_says_once_that_it_is_slower(tmp_path):

@@ -1,4 +1,4 @@
-"""Every method's result from one seed, to compare two CPUs. As a script, it pickles them."""
+"""Every method's result from one seed, to compare two builds. As a script, it pickles them."""
 
 import pickle
 import sys
@@ -8,7 +8,8 @@ import numpy as np
 
 import gpukm
 from gpukm.methods import METHODS
-from tests.every_method import options_for
+from gpukm.models.model import Model
+from tests.every_method import assert_same_model, options_for
 from tests.released.bits import WEIGHTS, rows, sparse
 
 SMALL = {"max_iter": 5, "dim": 12, "keep": 0.4, "batch_size": 100, "eps": 3.4}
@@ -47,6 +48,14 @@ def results():
         "Davies-Bouldin": gpukm.davies_bouldin_score(X, labels, backend="numpy"),
         "Calinski-Harabasz": gpukm.calinski_harabasz_score(X, labels, backend="numpy"),
     }
+
+
+def assert_same_as_here(file):
+    found = pickle.loads(file.read_bytes())
+    for name, expected in results().items():
+        print(name)  # the last line then names a result that differs
+        compare = assert_same_model if isinstance(expected, Model) else np.testing.assert_equal
+        compare(found[name], expected)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The kernels under the sanitizers, on emulated Arm CPUs, and for macOS. No build may warn."""
 
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -9,12 +8,9 @@ import sysconfig
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from gpukm.models.model import Model
 from tests.backends.compiled import arm, every_result
-from tests.every_method import assert_same_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.toolchain]
 
@@ -121,8 +117,10 @@ class TestOnArm:
         assert run(python, "-c", script, PYTHONPATH=folder, QEMU_CPU=cpu) == found
 
     def test_the_kernels(self, for_arm):
-        names = "screens axes twins hierarchy mixture projection distance_sums released_bits"
-        too_long = "many_cases or wander or test_wide_rows or of_wide_rows or too_wide"
+        names = (
+            "screens axes twins neighbors hierarchy mixture projection distance_sums released_bits"
+        )
+        too_long = "many_cases or wander or test_wide_rows or of_wide_rows or too_wide or far_cells"
         chosen = f"neon and not ({too_long}) and (not released_bits or neon-2-)"
         assert passes(*for_arm, names, chosen, QEMU_CPU=arm.WITH_DOT_PRODUCTS)
 
@@ -135,11 +133,7 @@ class TestOnArm:
         python, folder = for_arm
         variables = {"PYTHONPATH": folder, "QEMU_CPU": arm.WITH_I8MM, "GPUKM_CPU": path}
         run(python, "-m", every_result.__name__, tmp_path / "results", **variables)
-        found = pickle.loads((tmp_path / "results").read_bytes())
-        for name, expected in every_result.results().items():
-            print(name)  # the last line then names a result that differs
-            compare = assert_same_model if isinstance(expected, Model) else np.testing.assert_equal
-            compare(found[name], expected)
+        every_result.assert_same_as_here(tmp_path / "results")
 
 
 def test_the_sources_compile_for_macos(tmp_path):
