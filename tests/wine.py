@@ -60,7 +60,7 @@ def output_of(*command, **variables):
 
 
 def _install_python():
-    """Under Python 3.12, Dask waits for a clock as coarse as Windows's, and Wine's is not."""
+    """Not 3.12, where Dask hangs as it calibrates its clock: Wine's ticks are too fine for it."""
     if not (PYTHON / "python.exe").exists():
         platform = "--platform=win-64", "--override-channels", "--channel=conda-forge"
         output_of("micromamba", "create", "--yes", f"--prefix={PYTHON}", *platform, "python=3.13")
