@@ -6,6 +6,8 @@ CUDA_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA[A-Z ]* Version:
 # Without a GPU, CuPy's bare wheel is enough to check signatures and compile kernels.
 CUPY_EXTRA := $(or $(CUDA_EXTRA),nvrtc)
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+# Many tests start a Python, and each would spend a second on compiling gpukm.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint docs bench gpu-check gpu-kit mutate
 

@@ -1,5 +1,6 @@
 """The three places where a backend test runs, and the real data."""
 
+import gc
 import os
 import sys
 from functools import cache
@@ -21,6 +22,10 @@ def _has_gpu():
 
     # On Windows, CUDA 13 crashes without a driver.
     return (sys.platform != "win32" or nvml.gpu_names()) and cupy.cuda.is_available()
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full garbage collection would walk thousands of tests and their modules
 
 
 def pytest_runtest_setup(item):
