@@ -14,7 +14,7 @@ from tests.gpu_check import kit
 from tests.gpu_check.running import Report
 from tests.gpu_check.steps import Step
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it needs sh and process groups")
+needs_sh = pytest.mark.skipif(sys.platform == "win32", reason="it needs sh and process groups")
 
 # It says which process it started, and both then wait for ever.
 HANG = "sleep 1000 & echo child $!; exec sleep 1000"
@@ -34,6 +34,7 @@ def summary(report):
     return [line.split(" s  ")[-1] for line in lines]
 
 
+@needs_sh
 def test_a_steps_results_are_in_the_file_before_the_next_begins(report):
     chosen = [
         step("first", "echo figures; echo fault >&2; exit 3"),
@@ -47,6 +48,7 @@ def test_a_steps_results_are_in_the_file_before_the_next_begins(report):
     assert summary(report) == ["FAILED", "passed", "not run: it has no data"]
 
 
+@needs_sh
 def test_a_step_that_hangs_fails_and_leaves_no_process(report):
     assert not gpu_check.check([step("hangs", HANG, limit=0.2), step("next", ":")], 500, report)
     assert summary(report) == ["FAILED: cut off after 0.2 s", "passed"]
@@ -55,6 +57,7 @@ def test_a_step_that_hangs_fails_and_leaves_no_process(report):
             assert psutil.Process(int(child)).status() != psutil.STATUS_SLEEPING
 
 
+@needs_sh
 def test_the_steps_that_had_no_time_are_named_for_the_next_run(report, monkeypatch):
     monkeypatch.setattr(gpu_check, "LEAST_SECONDS", 0)
     monkeypatch.setattr(
