@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import cupy
 
 from bench import data, measure
+from gpukm.backends.cuda.device import has_gpu
 
 EMULATED_NOTICE = (
     "EMULATED: a rehearsal on the CPU emulator, at tiny sizes. "
@@ -35,7 +36,7 @@ def emulated() -> bool:
 
 
 def require_gpu() -> None:
-    if not cupy.cuda.is_available():
+    if not has_gpu():
         raise measure.Unavailable("there is no GPU")
     if emulated():
         print(EMULATED_NOTICE, end="\n\n")

@@ -2,12 +2,11 @@
 
 import gc
 import os
-import sys
 from functools import cache
 
 import pytest
 
-from gpukm.backends import nvml, select_backend
+from gpukm.backends import select_backend
 from tests.emulator import compiler, emulated
 
 _ON_CUDA = [
@@ -18,10 +17,9 @@ _ON_CUDA = [
 
 @cache
 def _has_gpu():
-    import cupy
+    from gpukm.backends.cuda.device import has_gpu
 
-    # On Windows, CUDA 13 crashes without a driver.
-    return (sys.platform != "win32" or nvml.gpu_names()) and cupy.cuda.is_available()
+    return has_gpu()
 
 
 def pytest_collection_finish():

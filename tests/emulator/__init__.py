@@ -19,8 +19,7 @@ STAND_INS = {
     ),
     "cupy.cuda": (
         *(streams.Device, streams.Stream, streams.Event, streams.Graph),
-        *(streams.MemoryPool, streams.get_current_stream),
-        *(streams.is_available, streams.set_allocator),
+        *(streams.MemoryPool, streams.get_current_stream, streams.set_allocator),
     ),
     "cupy.cuda.compiler": (kernels.CompileException,),
     "cupy.cuda.memory": (arrays.OutOfMemoryError,),

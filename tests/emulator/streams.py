@@ -34,10 +34,6 @@ def getDevice():
     return current.device
 
 
-def is_available():
-    return True
-
-
 def memGetInfo():
     use_device()
     return machine.memory - machine.used, machine.memory

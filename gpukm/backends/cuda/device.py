@@ -58,6 +58,14 @@ def _count_gpus() -> int:
         raise RuntimeError(f"CuPy finds no GPU ({error}). {nvml.cure()}") from error
 
 
+def has_gpu() -> bool:
+    """In place of `cupy.cuda.is_available`, which crashes on Windows without a driver."""
+    try:
+        return _count_gpus() > 0
+    except RuntimeError:
+        return False
+
+
 class Gpu:
     # Set only for a fit in a batch (batch.py): whether it should stop, and a function that runs one
     # iteration's launches a given number of times, merged with those of the other fits.

@@ -85,7 +85,7 @@ def test_a_fault_of_ours_ends_the_table(capsys, ours):
 
 
 def test_every_full_size_work_and_library_can_be_sent_to_a_process(monkeypatch):
-    monkeypatch.setattr(gpu_works.cupy.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(gpu_works, "has_gpu", lambda: True)
     monkeypatch.setattr(gpu_works, "emulated", lambda: False)
     monkeypatch.setattr(gpu_works.data, "tokens_file", lambda download: "not downloaded")
     works, libraries = pickle.loads(pickle.dumps((gpu_works.works(), gpu_peers.PEERS)))
